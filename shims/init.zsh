@@ -1,0 +1,65 @@
+# Start-up for an interactive zsh, read as the .zshenv of a ZDOTDIR of ours. It hands back to the user's own files,
+# and installs the line-editor hook at each prompt, after they have all been read.
+if [[ -n ${REPRIEVE_ENV-} ]]; then ZDOTDIR=$REPRIEVE_ENV; else unset ZDOTDIR; fi
+if [[ ${REPRIEVE_RC-} == none ]]; then
+    unsetopt rcs
+elif [[ -r ${ZDOTDIR:-$HOME}/.zshenv ]]; then
+    . "${ZDOTDIR:-$HOME}/.zshenv"
+fi
+unset REPRIEVE_ENV REPRIEVE_RC
+
+__reprieve_mark() {
+    [[ $TTY != "${REPRIEVE_TTY-}" ]] || printf '\e]7717;%s;%s;%s\a' "${REPRIEVE_MARK-}" "$1" $$ >"$TTY"
+}
+
+__reprieve_on_enter() {
+    emulate -L zsh
+    [[ $CONTEXT == (start|cont) && -x @INSTALLATION@/calls/reprieve ]] || return 0
+    if [[ -n $__reprieve_replay ]]; then
+        __reprieve_replay=
+        return 0
+    fi
+    [[ -n $PREBUFFER ]] || zle .expand-history
+    local __reprieve_known __reprieve_name __reprieve_lines __reprieve_then=accept __reprieve_text=$BUFFER __reprieve_all=$PREBUFFER$BUFFER
+    for __reprieve_name in ${(k)aliases}; do
+        __reprieve_known+="alias ${(qq)__reprieve_name}=${(qq)aliases[$__reprieve_name]}"$'\n'
+    done
+    for __reprieve_name in ${(us: :)${__reprieve_all[1,8192]//[^A-Za-z0-9_]/ }}; do
+        if [[ $__reprieve_name == [A-Za-z]* && ${parameters[$__reprieve_name]-} == scalar* ]]; then
+            __reprieve_known+="$__reprieve_name=${(qq)${(P)__reprieve_name}}"$'\n'
+        fi
+    done
+    local __reprieve_reply=$(@INSTALLATION@/calls/reprieve vet zsh <<<"$__reprieve_known"$'\1'"$PREBUFFER"$'\1'"$BUFFER")
+    eval "${__reprieve_reply:-__reprieve_then=replay __reprieve_text='(echo reprieve failed, so that command was not run >&2; exit 126)'}"
+    [[ -z $__reprieve_lines ]] || __reprieve_mark more
+    if [[ $__reprieve_then == replay ]]; then
+        # An earlier line changed: drop the construct, and submit all of it again at a fresh prompt.
+        __reprieve_replay=$__reprieve_text
+        zle .send-break
+    else
+        BUFFER=$__reprieve_text
+    fi
+}
+
+__reprieve_on_line() {
+    if [[ -n $__reprieve_replay ]]; then
+        BUFFER=$__reprieve_replay
+        zle .accept-line
+    fi
+}
+
+__reprieve_on_prompt() {
+    . @INSTALLATION@/path.sh
+    if [[ -o zle ]]; then
+        zmodload zsh/zle zsh/parameter
+        autoload -Uz add-zle-hook-widget
+        add-zle-hook-widget line-finish __reprieve_on_enter
+        add-zle-hook-widget line-init __reprieve_on_line
+        __reprieve_mark prompt
+    else
+        __reprieve_mark unhooked
+    fi
+}
+
+typeset -g __reprieve_replay=
+precmd_functions+=(__reprieve_on_prompt)

@@ -1,0 +1,173 @@
+//! The commands and their help.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use super::{explain, log};
+use crate::config::PRESETS;
+use crate::doors::hook::Client;
+use crate::setup::{InstallOptions, Selection};
+
+pub fn presets() -> clap::builder::PossibleValuesParser {
+    PRESETS.map(|(name, _)| name).into()
+}
+
+macro_rules! examples {
+    ($($line:literal),+) => { concat!("Examples:", $("\n  ", $line),+) };
+}
+
+/// A guard between an AI coding agent and its shell: what would be lost is kept, and one undo brings it back
+#[derive(Parser)]
+#[command(name = "reprieve", version, after_help = examples!("reprieve install", "reprieve explain 'git clean -fd'", "reprieve log", "reprieve undo"))]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Set up the guard in agent clients, or put the shell wrapper in place
+    #[command(after_help = examples!("reprieve install", "reprieve install codex --trust", "reprieve install claude --project --dry-run", "reprieve install shell"))]
+    Install(InstallOptions),
+    /// Remove what `install` added, and keep what was saved
+    #[command(after_help = examples!("reprieve uninstall", "reprieve uninstall gemini --project"))]
+    Uninstall(Selection),
+    /// Prove that the guard is on; exits with 1 if something needs fixing
+    #[command(after_help = examples!("reprieve doctor"))]
+    Doctor,
+    /// Show what would happen to a command, and run nothing
+    #[command(after_help = examples!("reprieve explain 'rm -r build notes'", "reprieve explain --json --preset strict 'git push'", "reprieve explain - < script.sh"))]
+    Explain(explain::Options),
+    /// Show what is missing, what waits for approval, and whether the guard failed
+    #[command(after_help = examples!("reprieve log", "reprieve log --all --project --since 8h", "reprieve log src/app.py"))]
+    Log(log::Options),
+    /// Show what an entry holds against today's files, or why a command was refused
+    #[command(after_help = examples!("reprieve show k3f9a2mq"))]
+    Show { id: String },
+    /// Reverse all that one command line destroyed
+    #[command(after_help = examples!("reprieve undo", "reprieve undo k3f9a2mq --dry-run"))]
+    Undo {
+        /// With none, the current project's latest
+        id: Option<String>,
+        /// Say what it would do, and do nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Get one file or folder back, also from inside a trashed folder
+    #[command(after_help = examples!("reprieve restore notes/todo.txt", "reprieve restore src/app.py --from k3f9a2mq --to /tmp/old"))]
+    Restore {
+        path: PathBuf,
+        /// Take this entry's version, not the latest
+        #[arg(long, value_name = "ID")]
+        from: Option<String>,
+        /// Put it in this folder, not where it was
+        #[arg(long, value_name = "DIR")]
+        to: Option<PathBuf>,
+    },
+    /// Keep an entry from expiring
+    #[command(after_help = examples!("reprieve pin k3f9a2mq", "reprieve pin k3f9a2mq --remove"))]
+    Pin {
+        id: String,
+        /// Let it expire again
+        #[arg(long)]
+        remove: bool,
+    },
+    /// List or empty what reprieve has kept
+    #[command(subcommand, after_help = examples!("reprieve trash list", "reprieve trash empty"))]
+    Trash(TrashCommand),
+    /// Approve a refused command, from a terminal of your own
+    #[command(after_help = examples!("reprieve allow k3f9a2mq", "reprieve allow k3f9a2mq --always"))]
+    Allow {
+        id: String,
+        /// Write an exception for this command and directory into your configuration
+        #[arg(long)]
+        always: bool,
+    },
+    /// List, show and test the rules
+    #[command(after_help = examples!("reprieve rules --preset strict", "reprieve rules show git.force-push", "reprieve rules test"))]
+    Rules {
+        /// `list`, `show ID`, `test`, or `page` for the reference in Markdown
+        #[arg(value_name = "WHAT")]
+        words: Vec<String>,
+        /// Use this preset instead of the configured one
+        #[arg(long, value_name = "NAME", value_parser = presets())]
+        preset: Option<String>,
+    },
+    /// Start a program, such as an agent, with the wrapper as its shell and the shims on its PATH
+    #[command(after_help = examples!("reprieve run -- gemini", "reprieve run -- make clean"))]
+    Run {
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        argv: Vec<OsString>,
+    },
+    /// Be a shell that vets every command; it takes the real shell's arguments
+    #[command(after_help = examples!("reprieve shell", "reprieve shell -lc 'make clean'"))]
+    Shell {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Be GNU rm, with all its options, but send what exists nowhere else to the trash
+    #[command(after_help = examples!("reprieve rm -r drafts", "reprieve rm -iv -- -odd-name"))]
+    Rm {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Run one program under guard, keeping what it would destroy; rewrites use this
+    #[command(after_help = examples!("reprieve exec git clean -fd", "reprieve exec cp draft.md final.md"))]
+    Exec {
+        #[arg(required = true, allow_hyphen_values = true, value_name = "PROGRAM")]
+        argv: Vec<OsString>,
+    },
+    /// Keep a file that is about to be overwritten, and print its name; rewritten redirections use this
+    #[command(after_help = examples!("date > \"$(reprieve keep -- \"$file\")\""))]
+    Keep { file: OsString },
+    /// Answer one hook event of an agent client, from stdin
+    #[command(after_help = examples!("reprieve hook --agent codex < event.json"))]
+    Hook {
+        /// The client to answer as, if the event does not tell
+        #[arg(long, value_name = "NAME")]
+        agent: Option<Client>,
+    },
+    /// Print completions for a shell
+    #[command(after_help = examples!("reprieve completions bash > ~/.local/share/bash-completion/completions/reprieve"))]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = examples!("reprieve man > ~/.local/share/man/man1/reprieve.1", "reprieve man | man -l -"))]
+    Man,
+}
+
+#[derive(Subcommand)]
+pub enum TrashCommand {
+    /// List what reprieve has put in the trash
+    #[command(after_help = examples!("reprieve trash list"))]
+    List,
+    /// Delete for good all that reprieve has kept and nobody has pinned
+    #[command(after_help = examples!("reprieve trash empty --yes"))]
+    Empty {
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Apply the retention limits now; this also happens by itself, in the background
+    #[command(after_help = examples!("reprieve trash expire"))]
+    Expire,
+}
+
+/// One page, with each command's help under the overview.
+pub fn man_page() -> std::io::Result<Vec<u8>> {
+    let (mut page, mut root) = (Vec::new(), Arguments::command().disable_help_subcommand(true));
+    root.build();
+    let overview = clap_mangen::Man::new(root.clone());
+    overview.render_title(&mut page)?;
+    overview.render_name_section(&mut page)?;
+    overview.render_synopsis_section(&mut page)?;
+    overview.render_options_section(&mut page)?;
+    page.extend(b".SH COMMANDS\n");
+    for command in root.get_subcommands_mut() {
+        let help = command.render_long_help().to_string().replace('\\', "\\e").replace('-', "\\-");
+        let lines: String = help.lines().map(|line| format!("\\&{line}\n")).collect();
+        page.extend(format!(".SS {}\n.nf\n{lines}.fi\n", command.get_name()).bytes());
+    }
+    overview.render_version_section(&mut page).map(|()| page)
+}

@@ -1,0 +1,156 @@
+//! The command line. The doors that run before every command are reached without the argument parser.
+
+mod allow;
+mod arguments;
+mod explain;
+mod log;
+mod recover;
+pub mod rules;
+mod show;
+mod trash;
+
+use std::ffi::OsString;
+use std::io::{BufRead, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser};
+
+use self::arguments::{Arguments, Command, TrashCommand};
+use crate::doors::hook::{self, Client};
+use crate::doors::shell::{self, lines};
+use crate::doors::{Setting, call, current_folder, find, links};
+use crate::report::text::printable;
+use crate::report::warn_user;
+use crate::rules::{LINKED_CALLS, SHIMMED, WRAPPED_SHELLS};
+use crate::setup;
+use crate::store::Stores;
+use crate::store::line::{LINE_VARIABLE, RUN_VARIABLE};
+use crate::world::{RealWorld, WorldExt};
+
+pub fn main() -> u8 {
+    let argv: Vec<OsString> = std::env::args_os().collect();
+    by_name(&argv).or_else(|| by_first_word(argv.get(1..)?)).unwrap_or_else(|| match Arguments::try_parse_from(&argv) {
+        Ok(arguments) => run(arguments.command).unwrap_or_else(|error| {
+            warn_user!("reprieve: {}", format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"));
+            1
+        }),
+        Err(error) => {
+            let _ = error.print();
+            error.exit_code() as u8
+        }
+    })
+}
+
+/// Through a link, this program is a shim or the wrapper.
+fn by_name(argv: &[OsString]) -> Option<u8> {
+    let (first, rest) = argv.split_first()?;
+    let dashed = first.as_bytes().starts_with(b"-");
+    let name = Path::new(first).file_name()?.to_str()?.trim_start_matches('-');
+    match name {
+        "reprieve" if !dashed && rest.first().is_none_or(|first| first != "-c") => None,
+        "reprieve" | "reprieve-sh" => Some(shell::run(None, dashed, rest)),
+        _ if WRAPPED_SHELLS.contains(&name) => Some(shell::run(Some(name.as_ref()), dashed, rest)),
+        _ if SHIMMED.contains(&name) || LINKED_CALLS.contains(&name) => Some(call::run(&[&[name.into()], rest].concat(), first == name)),
+        // Claude Code takes a shell only if its name holds one of these.
+        _ => ["bash", "zsh"].iter().find(|shell| name.contains(**shell)).map(|shell| shell::run(Some(shell.as_ref()), dashed, rest)),
+    }
+}
+
+fn by_first_word(args: &[OsString]) -> Option<u8> {
+    let (first, rest) = args.split_first()?;
+    let after_dashes = if rest.first().is_some_and(|first| first == "--") { &rest[1..] } else { rest };
+    let word = after_dashes.first().and_then(|word| word.to_str());
+    Some(match (first.to_str()?, rest) {
+        (_, [only]) if only == "--help" => return None,
+        ("hook", []) => hook::run(None),
+        ("hook", [option, name]) if option == "--agent" => hook::run(Some(Client::named(name.to_str()?)?)),
+        ("rm", _) => call::run(args, false),
+        ("exec", _) => call::run(after_dashes, false),
+        ("keep", _) => call::keep(after_dashes),
+        ("shell", _) => shell::run(None, false, rest),
+        // These are steps of the doors, and no commands for people.
+        ("hook-failed", _) => hook::report_failure(word?),
+        ("delete-found", _) => find::delete_found(rest),
+        ("vet", _) => lines::vet_typed(word?),
+        ("next", _) => lines::next(word?),
+        ("refuse", _) => lines::refuse(word?),
+        _ => return None,
+    })
+}
+
+/// Where a person's command runs.
+pub struct Here {
+    pub setting: Setting,
+    pub stores: Stores,
+    pub cwd: PathBuf,
+}
+
+impl Here {
+    fn new() -> Self {
+        let cwd = current_folder();
+        let setting = Setting::new(links::caller_places(), RealWorld::default().project(&cwd));
+        Self { stores: Stores::open(&setting.places, &cwd), setting, cwd }
+    }
+
+    /// A path that a person gave, as the journal would spell it.
+    fn locate(&self, path: &Path) -> PathBuf {
+        let (world, path) = (RealWorld::default(), self.cwd.join(path).components().collect::<PathBuf>());
+        path.parent().zip(path.file_name()).map_or_else(|| world.settle(&path), |(parent, name)| world.settle(parent).join(name))
+    }
+
+    fn show(&self, path: &Path) -> String {
+        printable(&self.setting.config.keywords.mask(&self.setting.places.show(path)))
+    }
+}
+
+/// A script could hide these commands from the rule that blocks them, so they check for themselves.
+fn ensure_unguarded(what: &str) -> Result<()> {
+    let is_guarded = [LINE_VARIABLE, RUN_VARIABLE, "REPRIEVE_MARK"].iter().any(|name| std::env::var_os(name).is_some());
+    ensure!(!is_guarded, "only a person can {what}, from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`");
+    Ok(())
+}
+
+fn confirm(question: &str) -> Result<bool> {
+    write!(std::io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().lock().read_line(&mut answer)?;
+    Ok(std::io::stdin().is_terminal() && ["y", "yes"].contains(&&*answer.trim().to_ascii_lowercase()))
+}
+
+fn run(command: Command) -> Result<u8> {
+    let here = std::cell::LazyCell::new(|| {
+        let here = Here::new();
+        here.setting.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+        here
+    });
+    match command {
+        Command::Hook { agent } => Ok(hook::run(agent)),
+        Command::Rm { args } => Ok(call::run(&[&["rm".into()], &args[..]].concat(), false)),
+        Command::Exec { argv } => Ok(call::run(&argv, false)),
+        Command::Keep { file } => Ok(call::keep(&[file])),
+        Command::Shell { args } => Ok(shell::run(None, false, &args)),
+        Command::Run { argv } => shell::launch(&argv),
+        Command::Explain(options) => explain::run(&options),
+        Command::Undo { id, dry_run } => recover::undo(&here, id.as_deref(), dry_run),
+        Command::Restore { path, from, to } => recover::restore(&here, &path, from.as_deref(), to.as_deref()),
+        Command::Pin { id, remove } => recover::pin(&here, &id, !remove),
+        Command::Log(options) => log::run(&here, &options),
+        Command::Show { id } => show::run(&here, &id),
+        Command::Trash(TrashCommand::List) => Ok(trash::list(&here)),
+        Command::Trash(TrashCommand::Expire) => trash::expire(&here),
+        Command::Trash(TrashCommand::Empty { yes }) => ensure_unguarded("empty the trash").and_then(|()| trash::empty(&here, yes)),
+        Command::Allow { id, always } => ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always)),
+        Command::Rules { words, preset } => rules::run(&words, preset.as_deref()),
+        Command::Install(options) => setup::install(&here.setting, &options),
+        Command::Uninstall(options) => ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.setting, &options)),
+        Command::Doctor => Ok(setup::doctor::run(&Here::new())),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "reprieve", &mut script);
+            Ok(std::io::stdout().write_all(&script).map(|()| 0)?)
+        }
+        Command::Man => Ok(std::io::stdout().write_all(&arguments::man_page()?).map(|()| 0)?),
+    }
+}

@@ -1,0 +1,84 @@
+//! `reprieve show`: what an entry holds, against today's files, and a refusal as it was explained then.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Here;
+use super::log::{amount, decided, state, when};
+use crate::report::say;
+use crate::report::text::{Paint, printable};
+use crate::rules::plural;
+use crate::store::{GitItem, Holding};
+use crate::system::files;
+
+const MAX_FILES: usize = 200;
+const MAX_DIFFED_BYTES: u64 = 1 << 20;
+const MAX_DIFF_LINES: usize = 200;
+
+pub fn git_holding(git: &GitItem) -> String {
+    let named = git.before.refs.iter().filter(|(_, id)| git.tips.contains(id)).map(|(name, id)| format!("{} at {}", name.trim_start_matches("refs/heads/"), &id[..id.len().min(10)]));
+    let stashes = git.before.stashes.iter().filter(|(id, _)| git.tips.contains(id)).map(|(_, message)| format!("the stash \"{message}\""));
+    let staged = (!git.staged.is_empty()).then(|| plural(git.staged.len(), "staged change"));
+    printable(&["git's index and HEAD".to_owned()].into_iter().chain(staged).chain(named).chain(stashes).collect::<Vec<_>>().join(", "))
+}
+
+pub fn run(here: &Here, id: &str) -> Result<u8> {
+    let entry = here.stores.entry(id)?;
+    let (line, paint) = (&entry.line, Paint::for_stdout());
+    say!("{}  {}", paint.bold(id), printable(&line.command));
+    say!("{}, by {}{}, in {}", when(line.at), printable(&line.client), line.session.as_ref().map(|session| format!(" (session {})", printable(session))).unwrap_or_default(), here.show(&line.cwd.0));
+    let expiry = entry.expired.as_ref().map(|(at, why)| format!("Expired on {}, because {why}.", when(*at)));
+    let marks = [(entry.pinned, "Pinned."), (entry.undone, "Undone."), (entry.approved, "Approved by a person.")].into_iter().filter(|(is_set, _)| *is_set);
+    marks.map(|(_, mark)| mark.to_owned()).chain(expiry).for_each(|mark| say!("{}", printable(&mark)));
+    for decision in &entry.decisions {
+        say!("\n{}", decided(decision));
+        let text = if decision.explanation.is_empty() { &decision.reason } else { &decision.explanation };
+        text.lines().for_each(|line| say!("  {}", printable(line)));
+    }
+    let mut budget = MAX_FILES;
+    for holding in &entry.holdings {
+        match holding {
+            Holding::Git(git, _) => say!("\n{}  {}", paint.bold(&here.show(&git.root.0)), git_holding(git)),
+            Holding::File(item) => {
+                say!("\n{}  {}{}", paint.bold(&here.show(&item.path.0)), item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(), state(&entry, item));
+                let Some(root) = item.location() else { continue };
+                for (kept, _) in files::walk(root).flatten().filter(|(_, metadata)| !metadata.is_dir()).take(budget) {
+                    let today: PathBuf = item.path.0.components().chain(kept.strip_prefix(root)?.components()).collect();
+                    compare(here, &kept, &today, paint);
+                    budget -= 1;
+                }
+            }
+        }
+    }
+    if budget == 0 {
+        say!("\nOnly the first {MAX_FILES} files were compared.");
+    }
+    Ok(0)
+}
+
+fn compare(here: &Here, kept: &Path, today: &Path, paint: Paint) {
+    let status = match () {
+        () if !files::exists(today) => "missing today",
+        () if files::same_content(kept, today) => "the same today",
+        () => "different today",
+    };
+    say!("  {}: {status}", here.show(today));
+    let text = |path: &Path| {
+        path.symlink_metadata().ok().filter(|metadata| metadata.len() <= MAX_DIFFED_BYTES)?;
+        String::from_utf8(files::read_plain(path).ok()?).ok().filter(|text| !text.contains('\0'))
+    };
+    let Some((old, new)) = text(kept).zip(text(today)) else { return };
+    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&old, &new).unified_diff().header("kept", "today").to_string();
+    for line in diff.lines().take(MAX_DIFF_LINES) {
+        let style = match line.as_bytes().first() {
+            Some(b'-') => anstyle::AnsiColor::Red.on_default(),
+            Some(b'+') => anstyle::AnsiColor::Green.on_default(),
+            _ => anstyle::Style::new(),
+        };
+        say!("    {}", paint.with(style, &printable(&line.replace('\t', "    "))));
+    }
+    if diff.lines().count() > MAX_DIFF_LINES {
+        say!("    …");
+    }
+}

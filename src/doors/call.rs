@@ -1,0 +1,255 @@
+//! The second moment: one call with its final arguments, reached by a rewrite or through a shim.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use nix::sys::signal::{Signal, kill};
+
+use super::{REFUSED, Setting, catching, current_folder, failure, find, links, rm, shell};
+use crate::report::text::{listed, printable, size};
+use crate::report::warn_user;
+use crate::rules::find::Expression;
+use crate::rules::{Assessment, Becomes, Class, Judge, Judgement, Moment, Spelling, Verdict, WRAPPED_SHELLS, is_harmless_git, is_remover};
+use crate::store::line::Running;
+use crate::store::{Recorder, Stores, approvals, retention};
+use crate::syntax::ast::Access;
+use crate::syntax::splice::quote;
+use crate::syntax::{Call, Directory, Redirection, Route, Site, Text};
+use crate::system::terminal::Signals;
+use crate::system::{files, programs};
+use crate::world::{Kind, RealWorld, World, WorldExt};
+
+/// The call, and all that is known about the line that it belongs to.
+pub struct Guard {
+    pub setting: Setting,
+    pub running: Running,
+    pub call: Call,
+    pub cwd: PathBuf,
+    /// It was not in the text that the first moment saw.
+    pub scripted: bool,
+    /// It is one of many calls, of which only the first to keep something says so.
+    pub announces_once: bool,
+}
+
+pub fn texts(args: &[OsString]) -> Vec<Text> {
+    args.iter().map(|arg| Text::literal(arg.as_bytes())).collect()
+}
+
+/// Runs `argv` under guard. `by_shim` says that it was found on PATH, not written into the line.
+pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
+    let args = texts(argv);
+    let Some(program) = args.first().map(Text::base_name) else {
+        warn_user!("reprieve: exec needs a program to run");
+        return 2;
+    };
+    match program {
+        "git" if is_harmless_git(&args[1..]) => return exec(&argv[0], &argv[1..]),
+        "find" if !Expression::parse(&args[1..]).deletes() => return exec(&argv[0], &argv[1..]),
+        _ if WRAPPED_SHELLS.contains(&program) => return shell::run(Some(&argv[0]), false, &argv[1..]),
+        _ => {}
+    }
+    guarded(|| {
+        let mut guard = Guard::new(Call { args: args.clone(), ..Call::default() }, by_shim);
+        match program {
+            _ if is_remover(program) => rm::run(&mut guard),
+            "find" => find::run(&mut guard),
+            _ => guard.run_program(argv),
+        }
+    })
+}
+
+pub fn guarded(step: impl FnOnce() -> u8) -> u8 {
+    catching(step).unwrap_or_else(|cause| {
+        warn_user!("{}", failure("shell", &cause));
+        REFUSED
+    })
+}
+
+/// Keeps the file that a redirection is about to truncate, and prints its name.
+pub fn keep(words: &[OsString]) -> u8 {
+    let [word] = words else {
+        warn_user!("reprieve: ambiguous redirect");
+        return 1;
+    };
+    let site = Site { source: Default::default(), span: 0..0 };
+    let redirection = Redirection { access: Access::Truncate, target: Text::literal(word.as_bytes()), word: site, content: None };
+    guarded(|| {
+        let mut guard = Guard::new(Call { redirection: Some(redirection), ..Call::default() }, false);
+        let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
+        let Some(recorder) = guard.keep(&found) else { return REFUSED };
+        recorder.finish();
+        u8::from(std::io::stdout().write_all(word.as_bytes()).is_err())
+    })
+}
+
+pub fn command(program: &OsStr) -> Command {
+    let mut command = Command::new(programs::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)));
+    command.arg0(if programs::is_ours(Path::new(program)) { Path::new(program).file_name().unwrap_or(program) } else { program });
+    command
+}
+
+pub fn cannot_start(program: &OsStr, error: &std::io::Error) -> u8 {
+    let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+    warn_user!("reprieve: {}: {}", printable(&program.to_string_lossy()), if is_missing { "command not found".into() } else { files::describe(error) });
+    if is_missing { 127 } else { 126 }
+}
+
+/// Becomes the real program.
+pub fn exec(program: &OsStr, args: &[OsString]) -> u8 {
+    cannot_start(program, &command(program).args(args).exec())
+}
+
+/// Runs a program to its end. A terminal's signals reach it directly, and any others are passed on.
+fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
+    let mut signals = Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD])?;
+    let mut child = command.spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        for signal in signals.wait().into_iter().filter(|signal| matches!(signal, Signal::SIGTERM | Signal::SIGHUP)) {
+            let _ = kill(nix::unistd::Pid::from_raw(child.id() as i32), signal);
+        }
+    }
+}
+
+impl Guard {
+    pub fn new(mut call: Call, by_shim: bool) -> Self {
+        let (mut places, cwd) = (links::caller_places(), current_folder());
+        let program = if call.redirection.is_some() { "keep" } else { call.program() };
+        let mut running = Running::current(&places, &cwd, program, call.arguments(), by_shim);
+        let is_listed = running.ticket.as_ref().and_then(|ticket| ticket.lists(program, call.arguments()));
+        if let Some(ticket) = &running.ticket {
+            // A client's sandbox may give the command a temp folder of its own.
+            places.tmpdir = ticket.tmpdir.clone().map(|tmpdir| tmpdir.0).or(places.tmpdir.filter(|tmpdir| tmpdir.starts_with("/tmp")));
+        }
+        call.cwd = Directory::Known(cwd.as_path().into());
+        call.route = Route::Guarded;
+        let variables = ["GIT_DIR", "GIT_WORK_TREE"].into_iter().filter_map(|name| Some((name.to_owned(), Text::literal(std::env::var_os(name)?.as_bytes()))));
+        call.environment = variables.collect();
+        let setting = Setting::new(places, running.line.project.0.clone());
+        running.line.command = if running.line.command.is_empty() { setting.masked(&spelled(&call)) } else { setting.config.keywords.mask(&running.line.command) };
+        let scripted = by_shim && is_listed.is_none();
+        Self { setting, running, call, cwd, scripted, announces_once: scripted }
+    }
+
+    /// Judges the call. A refusal is logged and printed here, and gives `None`.
+    pub fn judge(&mut self, assess: impl Fn(&Judge, &Call) -> Assessment) -> Option<Assessment> {
+        let Setting { places, config, project } = &self.setting;
+        if let Some(complaint) = config.complaint().filter(|_| !self.scripted) {
+            warn_user!("{}", printable(&complaint));
+        }
+        let (world, text) = (RealWorld::default(), std::cell::LazyCell::new(|| spelled(&self.call)));
+        let mut judge = Judge::new(&world, config, places, project, Moment::Running);
+        judge.spelling = links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
+        (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
+        judge.approved = self.running.approved.clone();
+        let mut found = assess(&judge, &self.call);
+        if found.refusal().is_some() {
+            judge.approved.extend(approvals::standing(config, &text, &self.cwd));
+            judge.approved.extend(approvals::take(places, &approvals::command_digest(&text, &self.cwd)));
+            if judge.approved != self.running.approved {
+                self.running.approved = judge.approved.clone();
+                found = assess(&judge, &self.call);
+            }
+        }
+        let Some(finding) = found.refusal().cloned() else { return Some(found) };
+        let judgement = Judgement { verdict: Verdict::Block(finding.clone()), calls: vec![(self.call.clone(), found)] };
+        let decision = self.setting.explained(&judge, &judgement, &finding, &text, &self.cwd);
+        warn_user!("{}", self.setting.refusal(&self.running.line, &finding, decision).message);
+        None
+    }
+
+    pub fn recorder(&self) -> Recorder<'_> {
+        self.setting.recorder(&self.running.line)
+    }
+
+    pub fn cannot_keep(&self, error: &anyhow::Error) -> u8 {
+        warn_user!("{}", self.setting.cannot_keep(&self.running.line, error, &spelled(&self.call), &self.cwd).message);
+        REFUSED
+    }
+
+    /// Keeps all that is at stake. A failure is logged and printed here, and gives `None`.
+    fn keep(&self, found: &Assessment) -> Option<Recorder<'_>> {
+        let mut recorder = self.recorder();
+        let kept = found.stakes.iter().try_for_each(|stake| recorder.snapshot(stake)).and_then(|()| recorder.keep_all(&found.keeps));
+        kept.inspect_err(|_| recorder.cancel()).map_err(|error| self.cannot_keep(&error)).ok().map(|()| recorder)
+    }
+
+    fn run_program(&mut self, argv: &[OsString]) -> u8 {
+        let Some(found) = self.judge(|judge, call| judge.call(call)) else { return REFUSED };
+        let args = found.arguments.as_deref().unwrap_or(&argv[1..]);
+        if found.keeps.is_empty() && found.stakes.is_empty() {
+            return exec(&argv[0], args);
+        }
+        let Some(mut recorder) = self.keep(&found) else { return REFUSED };
+        let status = match supervise(command(&argv[0]).args(args)) {
+            Ok(status) => status,
+            Err(error) => {
+                recorder.cancel();
+                return cannot_start(&argv[0], &error);
+            }
+        };
+        recorder.command_ended();
+        // Overwrites are everyday work, and pass in silence.
+        if !found.stakes.is_empty() || found.keeps.iter().any(|keep| keep.becomes == Becomes::Gone) || self.call.program() == "shred" {
+            self.announce(&recorder, found.git_summary.as_deref());
+        }
+        recorder.finish();
+        programs::relay_status(status)
+    }
+
+    /// The one line on stderr. A script gets it once, and never for what it made itself.
+    pub fn announce(&self, recorder: &Recorder, git_summary: Option<&str>) {
+        let Setting { places, config, .. } = &self.setting;
+        let items: Vec<_> = recorder.items.iter().map(|(_, item)| item).filter(|item| item.kept.is_some() && !item.fresh).collect();
+        if items.is_empty() && (git_summary.is_none() || !recorder.has_kept()) || self.announces_once && !recorder.is_first_to_announce() {
+            return;
+        }
+        let show = |path: &Path| path.strip_prefix(&self.cwd).ok().filter(|near| !near.as_os_str().is_empty()).map_or_else(|| places.show(path), |near| near.display().to_string());
+        let names = listed(&items.iter().map(|item| show(&item.path.0)).collect::<Vec<_>>(), 3);
+        let is_trashed = items.first().is_some_and(|item| item.trashed);
+        let what = match git_summary {
+            Some(summary) => format!("kept {summary}"),
+            None if is_trashed => format!("moved {names} to the trash"),
+            None => format!("kept a copy of {names}"),
+        };
+        let full_disk = items.first().filter(|_| is_trashed).and_then(|item| self.full_disk_advice(&item.kept.as_ref()?.0));
+        let over_limit = retention::warning(&Stores::open(places, &self.cwd), &config.retention);
+        let remarks: String = full_disk.into_iter().chain(over_limit).map(|remark| format!(" (note: {remark})")).collect();
+        warn_user!("{}", printable(&config.keywords.mask(&format!("reprieve: {what}{remarks}; to get it back: reprieve undo {}", recorder.line.id))));
+    }
+
+    fn full_disk_advice(&self, kept: &Path) -> Option<String> {
+        const ROOMY: u64 = 1 << 30;
+        files::free_space(kept.parent()?).filter(|(free, total)| *free < ROOMY.min(total / 10))?;
+        let Setting { places, config, project } = &self.setting;
+        let world = RealWorld::default();
+        let judge = Judge::new(&world, config, places, project, Moment::Running);
+        let folders = |parent: &Path| -> Vec<PathBuf> {
+            let entries = world.list(parent, 200).unwrap_or_default().into_iter();
+            entries.filter(|(name, kind)| *kind == Kind::Directory && name != ".git").map(|(name, _)| parent.join(name)).collect()
+        };
+        let is_regenerable = |folder: &PathBuf| judge.is_disposable(folder) && judge.classify(folder, false).class == Class::Regenerable;
+        let (mut spare, others): (Vec<_>, Vec<_>) = folders(&world.settle(project)).into_iter().partition(is_regenerable);
+        spare.extend(others.iter().flat_map(|folder| folders(folder)).filter(is_regenerable));
+        let mut sized: Vec<_> = spare.iter().map(|folder| (files::disk_usage(folder), folder)).collect();
+        sized.sort_by(|a, b| b.cmp(a));
+        let names: Vec<_> = sized.iter().map(|(bytes, folder)| format!("{} ({})", places.show(folder), size(*bytes))).collect();
+        let cure = if names.is_empty() { "the user can run `reprieve trash empty`".into() } else { format!("deleting {} would", listed(&names, 4)) };
+        Some(format!("the disk is nearly full, and trashing freed no space; {cure}"))
+    }
+}
+
+/// The call as a line that a person could read, and approve.
+fn spelled(call: &Call) -> Vec<u8> {
+    let words: Vec<_> = match &call.redirection {
+        Some(redirection) => vec![b">".to_vec(), quote(&redirection.target.bytes)],
+        None => [call.program().into()].into_iter().chain(call.arguments().iter().map(|arg| quote(&arg.bytes))).collect(),
+    };
+    words.join(&b' ')
+}

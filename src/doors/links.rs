@@ -1,0 +1,90 @@
+//! The folder of links to this program: shims, names for rewritten calls, and the wrapper under shells' names.
+//!
+//! It also records whose it is. A call that arrives through it uses that user's home and stores, whatever `sudo`,
+//! `env -i` or an assignment in the line has done to the environment.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use crate::rules::{LINKED_CALLS, SHIMMED, WRAPPED_SHELLS};
+use crate::system::places::Places;
+use crate::system::{files, platform, users};
+
+const OWNER_FILE: &str = "owner.json";
+/// `path/` is for PATH: it has only `bash`, since a wrapped `sh` would slow every script.
+const FOLDERS: [(&str, &[&str]); 5] = [("shims", &SHIMMED), ("calls", &LINKED_CALLS), ("bin", &WRAPPED_SHELLS), ("bin", &["reprieve-sh"]), ("path", &["bash"])];
+const START_UP_FILES: [(&str, &str); 5] = [
+    ("init.bash", include_str!("../../shims/init.bash")),
+    ("hook.bash", include_str!("../../shims/hook.bash")),
+    ("init.sh", include_str!("../../shims/init.sh")),
+    ("path.sh", include_str!("../../shims/path.sh")),
+    ("zsh/.zshenv", include_str!("../../shims/init.zsh")),
+];
+
+fn start_up_text(text: &str, installation: &Path) -> String {
+    text.replace("@INSTALLATION@", &crate::syntax::splice::quote_str(&installation.to_string_lossy()))
+}
+
+/// Changes whenever anything in the folder would.
+fn owner_record(places: &Places) -> io::Result<Vec<u8>> {
+    let built = places.executable.metadata()?;
+    Ok(serde_json::to_vec(&(places, &places.executable, built.mtime(), built.len()))?)
+}
+
+fn fill(installation: &Path, places: &Places) -> io::Result<()> {
+    let record = owner_record(places)?;
+    let is_whole = || FOLDERS.iter().all(|(folder, names)| files::exists(&installation.join(folder).join(names[0])));
+    if fs::read(installation.join(OWNER_FILE)).is_ok_and(|written| written == record) && is_whole() {
+        return Ok(());
+    }
+    for (folder, names) in FOLDERS {
+        files::private_folder(&installation.join(folder))?;
+        for link in names.iter().map(|name| installation.join(folder).join(name)) {
+            let temporary = files::temporary_beside(&link);
+            symlink(&places.executable, &temporary).and_then(|()| fs::rename(&temporary, link))?;
+        }
+    }
+    files::private_folder(&installation.join("zsh"))?;
+    for (name, text) in START_UP_FILES {
+        files::replace(&installation.join(name), start_up_text(text, installation).as_bytes())?;
+    }
+    files::replace(&installation.join(OWNER_FILE), &record)
+}
+
+/// Makes the folder, or brings it up to date.
+pub fn ensure(places: &Places) -> io::Result<PathBuf> {
+    let installation = places.installation();
+    fill(&installation, places).map(|()| installation)
+}
+
+/// For the wrapper, which must work with a home that cannot be written.
+pub fn ensure_somewhere(places: &Places) -> Option<PathBuf> {
+    let existing = || places.shims().join("rm").exists().then(|| places.installation());
+    ensure(places).ok().or_else(existing).or_else(|| {
+        let spare = std::env::temp_dir().join(format!("reprieve-{}", users::owner()));
+        files::private_folder(&spare).ok().filter(|()| spare.symlink_metadata().is_ok_and(|folder| folder.uid() == users::owner() && folder.mode() & 0o77 == 0))?;
+        fill(&spare.join("reprieve"), places).ok().map(|()| spare.join("reprieve"))
+    })
+}
+
+/// The folder that this process was started through, if any.
+pub fn arrived_through() -> Option<PathBuf> {
+    let path = platform::invoked_path()?;
+    path.ancestors().nth(2).filter(|folder| folder.ends_with("reprieve") && files::exists(&folder.join(OWNER_FILE))).map(Path::to_path_buf)
+}
+
+/// The places of the user whose link started this process, or else those of the environment.
+pub fn caller_places() -> Places {
+    let own = Places::from_environment();
+    let recorded = arrived_through().and_then(|folder| serde_json::from_slice::<(Places, PathBuf, i64, u64)>(&fs::read(folder.join(OWNER_FILE)).ok()?).ok());
+    match recorded {
+        Some((places, ..)) => {
+            // Inside the home, a `$TMPDIR` is believed only on a ticket's word.
+            let tmpdir = own.tmpdir.filter(|tmpdir| !tmpdir.starts_with(&places.home));
+            Places { tmpdir, executable: own.executable, ..places }
+        }
+        None => own,
+    }
+}

@@ -1,0 +1,232 @@
+//! The wrapper: a real shell to its callers, with every command vetted on the way in.
+
+mod keys;
+pub mod lines;
+mod proxy;
+mod reader;
+mod screen;
+mod typist;
+
+use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use bstr::ByteSlice;
+
+use super::call::cannot_start;
+use super::vet::{Reply, Request, Subject};
+use super::{REFUSED, Setting, catching, current_folder, failure, links};
+use crate::report::text::printable;
+use crate::report::warn_user;
+use crate::rules::{Shims, is_sql_client};
+use crate::store::line::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
+use crate::syntax::splice::quote;
+use crate::syntax::{Dialect, Scope, ShellArgs};
+use crate::system::places::Places;
+use crate::system::programs;
+use crate::world::{RealWorld, WorldExt};
+
+/// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
+const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
+    while __reprieve_next=$(@NEXT@); do \
+    eval \"$__reprieve_next\n__reprieve_status=\\$?\"; done; exit \"$__reprieve_status\"";
+
+fn base_name(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
+/// The project of a shell is wherever it happens to be.
+fn setting_at(places: Places, cwd: &Path) -> Setting {
+    Setting::new(places, RealWorld::default().project(cwd))
+}
+
+/// The variables of our environment that `text` may use, or that steer git.
+fn exported(text: &[u8], scope: Scope) -> Scope {
+    let may_expand = text.contains(&b'$');
+    let is_relevant = |name: &str| name.starts_with("GIT_") || name == "HOME" || may_expand && !["_", "IFS", LINE_VARIABLE].contains(&name) && text.contains_str(name);
+    let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok().filter(|name| is_relevant(name))?, value.into_vec())));
+    Scope { variables: scope.variables.iter().cloned().chain(own).collect(), ..scope }
+}
+
+/// The shell's directory as it spells it, which `cd ..` goes by.
+fn logical_folder() -> PathBuf {
+    let physical = current_folder();
+    let logical = crate::system::places::absolute_variable("PWD").filter(|logical| *logical == physical || logical.canonicalize().is_ok_and(|real| real == physical));
+    logical.unwrap_or(physical)
+}
+
+struct Wrapper {
+    setting: Setting,
+    cwd: PathBuf,
+    program: PathBuf,
+    name: String,
+    login: bool,
+    args: Vec<OsString>,
+    options: ShellArgs,
+    installation: Option<PathBuf>,
+}
+
+/// Runs as a shell. `called` is the shell that our own name asks for, and `dashed` says that the name began with `-`.
+pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
+    let cwd = logical_folder();
+    let setting = setting_at(Places::from_environment(), &cwd);
+    let wanted = [called.map(Path::new), setting.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
+    // A shell that is not there must not lock anyone out, so the next will do.
+    let Some(program) = wanted.into_iter().flatten().find_map(|name| programs::real(name.as_os_str()).filter(|path| path.is_file())) else {
+        warn_user!("reprieve: no bash or sh was found to wrap");
+        return 127;
+    };
+    let options = ShellArgs::parse(args.iter().map(|arg| arg.as_bytes()));
+    let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&setting.places));
+    Wrapper { login: dashed || options.is_login(), args: args.to_vec(), setting, cwd, program, name, options, installation }.start(dashed)
+}
+
+impl Wrapper {
+    fn start(mut self, dashed: bool) -> u8 {
+        let mut command = Command::new(&self.program);
+        command.arg0(format!("{}{}", if dashed { "-" } else { "" }, self.name));
+        if let Some(installation) = &self.installation {
+            command.env("PATH", programs::path_with(&[installation.join("shims")]));
+        }
+        let on_terminal = std::io::stdin().is_terminal();
+        let is_session = self.options.reads_stdin(self.args.len()) && !self.options.has(b'n');
+        let mut needs_proxy = is_session && on_terminal;
+        if self.options.has(b'c') && self.options.operands < self.args.len() && !self.options.has(b'n') {
+            match catching(|| self.vet_string(&mut command)).unwrap_or_else(|cause| Err(failure("shell", &cause))) {
+                Ok(starts_reader) => needs_proxy = starts_reader && on_terminal && std::io::stdout().is_terminal(),
+                Err(message) => {
+                    warn_user!("{message}");
+                    return REFUSED;
+                }
+            }
+        } else if needs_proxy {
+            self.complain();
+            self.load_hook(command.env_remove(LINE_VARIABLE));
+        } else if is_session {
+            self.complain();
+            command.env_remove(LINE_VARIABLE);
+            self.drive();
+        } else {
+            self.run_script(&mut command);
+        }
+        command.args(&self.args);
+        // If no terminal can be opened, the shell still starts, with its shims.
+        let proxied = needs_proxy.then(|| proxy::run(&mut command, self.setting.places.clone(), self.installation.clone())).flatten();
+        proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
+    }
+
+    fn complain(&self) {
+        self.setting.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+    }
+
+    /// Shell code that puts the shims back first on PATH, for after start-up files that may have reset it.
+    fn path_repair(&self) -> Vec<u8> {
+        let script = self.installation.as_ref().filter(|_| self.login || self.name == "zsh" || self.options.has(b'i')).map(|folder| folder.join("path.sh"));
+        script.map(|script| [b". ", &quote(script.as_os_str().as_bytes())[..], b"; "].concat()).unwrap_or_default()
+    }
+
+    /// Vets the string after `-c`. Says whether it may go on to read commands from the terminal.
+    fn vet_string(&mut self, command: &mut Command) -> Result<bool, String> {
+        let at = self.options.operands;
+        let text = self.args[at].as_bytes().to_vec();
+        let places = &self.setting.places;
+        let inherited = Running::inherited(places, &self.cwd);
+        let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &text)).flatten();
+        let is_kept = seen.is_some() || inherited.as_ref().and_then(|running| running.ticket.as_ref()).is_some_and(|ticket| ticket.is_in(&text));
+        let within = seen.or(inherited);
+        if let Some(project) = within.as_ref().map(|within| &within.line.project.0).filter(|project| **project != self.setting.project) {
+            self.setting = Setting::new(places.clone(), project.clone());
+        }
+        let began = within.as_ref().and_then(|within| within.began);
+        if within.is_none() {
+            self.complain();
+        }
+        let shims = match (&self.installation, &within) {
+            (None, _) => Shims::Absent,
+            (Some(_), Some(_)) if !is_kept => Shims::Preferred,
+            (Some(_), _) => Shims::Fallback,
+        };
+        let request = Request { shims, installation: self.installation.clone(), within, is_kept, ..Request::new(&self.setting, &self.cwd, "shell") };
+        let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
+        positional.extend(positional.is_empty().then(|| self.name.clone().into_bytes()));
+        let adjust = |scope| {
+            let scope = Scope { dialect: Dialect::of(&self.name), positional: Some(positional.clone()), declarations: self.options.declarations(), ..scope };
+            if self.login { scope } else { exported(&text, scope) }
+        };
+        let passage = match request.vet(&Subject::Line(&text, &adjust)) {
+            Reply::Run(passage) => passage,
+            Reply::Ask(message, _) => return Err(message),
+            Reply::Refuse(refusal, _) => return Err(refusal.message),
+        };
+        let starts_reader = passage.calls.iter().any(|call| call.stdin.is_none() && (is_sql_client(call.program()) || reader::is_relay(call.program())));
+        command.env(LINE_VARIABLE, line::variable(&passage.line, began, starts_reader));
+        self.args[at] = OsString::from_vec([self.path_repair(), passage.rewritten.unwrap_or(text)].concat());
+        Ok(starts_reader)
+    }
+
+    /// A script is one line, and is not read: its calls meet the shims.
+    fn run_script(&self, command: &mut Command) {
+        if Running::inherited(&self.setting.places, &self.cwd).is_none() {
+            command.env(LINE_VARIABLE, line::variable(&Request::new(&self.setting, &self.cwd, "shell").line(String::new()), None, false));
+        }
+        if let Some(installation) = self.installation.as_ref().filter(|_| self.login && std::env::var_os("BASH_ENV").is_none()) {
+            command.env("BASH_ENV", installation.join("path.sh"));
+        }
+    }
+
+    fn drive(&mut self) {
+        let reprieve = self.installation.as_ref().map_or(self.setting.places.executable.clone(), |folder| folder.join("calls/reprieve"));
+        let next = [&quote(reprieve.as_os_str().as_bytes())[..], b" next ", &quote(self.name.as_bytes())].concat();
+        let operands = self.args.split_off(self.options.operands.min(self.args.len()));
+        let without_s = |arg: &OsString| match arg.as_bytes() {
+            cluster @ [b'-', first, ..] if *first != b'-' => OsString::from_vec(cluster.replace("s", "")),
+            _ => arg.clone(),
+        };
+        self.args = self.args.iter().map(without_s).filter(|arg| arg != "-" && arg != "--").collect();
+        self.args.extend(["-c".into(), OsString::from_vec([self.path_repair(), DRIVER.as_bytes().replace("@NEXT@", next)].concat()), self.name.clone().into()]);
+        self.args.extend(operands);
+    }
+
+    /// Has an interactive shell read a start-up file of ours, which reads the user's own.
+    fn load_hook(&mut self, command: &mut Command) {
+        let Some(installation) = self.installation.as_ref().filter(|_| !self.options.has_long("posix")) else { return };
+        let (variable, file) = match &*self.name {
+            "bash" => ("ENV", "init.bash"),
+            "zsh" => ("ZDOTDIR", "zsh"),
+            _ => ("ENV", "init.sh"),
+        };
+        command.env("REPRIEVE_ENV", std::env::var_os(variable).unwrap_or_default()).env(variable, installation.join(file));
+        let skips_files = match &*self.name {
+            "zsh" => self.options.has(b'f') || self.options.has_long("no-rcs"),
+            _ => self.options.has_long(if self.login { "noprofile" } else { "norc" }),
+        };
+        let named = self.args.iter().position(|arg| arg == "--rcfile" || arg == "--init-file").and_then(|at| self.args.get(at + 1));
+        command.env("REPRIEVE_RC", if skips_files { "none".into() } else { named.cloned().unwrap_or_default() });
+        match &*self.name {
+            "bash" => self.args.insert(0, "--posix".into()),
+            // zsh would not read our file either.
+            "zsh" => self.args.retain(|arg| arg != "-f" && arg != "--no-rcs"),
+            _ => {}
+        }
+    }
+}
+
+/// The wrapper under the name of the user's own shell, which is how clients tell what it speaks.
+pub fn preferred_wrapper(setting: &Setting, installation: &Path) -> PathBuf {
+    let preferred = setting.config.shell.clone().or_else(|| std::env::var_os("SHELL").map(PathBuf::from));
+    installation.join("bin").join(preferred.as_deref().map(base_name).filter(|name| *name == "zsh").unwrap_or("bash"))
+}
+
+/// Starts a program, such as an agent, with the wrapper as its shell and the shims on its PATH.
+pub fn launch(argv: &[OsString]) -> anyhow::Result<u8> {
+    let setting = setting_at(Places::from_environment(), &current_folder());
+    let installation = links::ensure_somewhere(&setting.places).ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", setting.places.installation().display()))?;
+    let shell = preferred_wrapper(&setting, &installation);
+    let mut command = Command::new(&argv[0]);
+    command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
+    command.env("SHELL", &shell).env("CLAUDE_CODE_SHELL", &shell).env_remove(LINE_VARIABLE).env(RUN_VARIABLE, std::process::id().to_string());
+    Ok(cannot_start(&argv[0], &command.exec()))
+}

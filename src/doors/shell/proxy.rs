@@ -1,0 +1,178 @@
+//! The relay between the caller's terminal and the shell's.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, ttyname};
+
+use super::screen::Screen;
+use super::typist::Typist;
+use crate::doors::catching;
+use crate::system::places::Places;
+use crate::system::process::Process;
+use crate::system::programs;
+use crate::system::terminal::{self, RawMode, Signals};
+
+const PASSED_ON: [Signal; 7] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+/// How long output may wait for the rest of a mark or a redraw.
+const SCREEN_PATIENCE: Duration = Duration::from_millis(250);
+const MAX_BACKLOG: usize = 4 << 20;
+
+struct Proxy {
+    input: File,
+    output: File,
+    master: File,
+    /// Held open, to ask how much input is unread.
+    slave: File,
+    signals: Signals,
+    screen: Screen,
+    typist: Typist,
+    last_output: Instant,
+}
+
+/// Runs the command on a terminal of its own. `None` if that could not be set up, and nothing has been started.
+pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>) -> Option<u8> {
+    let stdin = io::stdin();
+    let (master, slave) = terminal::open_like(&stdin).ok()?;
+    let duplicate = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from);
+    let output = match () {
+        () if io::stdout().is_terminal() => duplicate(&io::stdout()),
+        () if io::stderr().is_terminal() => duplicate(&io::stderr()),
+        () => File::options().write(true).open(ttyname(&stdin).ok()?).ok(),
+    };
+    let (input, output, token) = (duplicate(&stdin)?, output?, crate::store::new_id());
+    let signals = Signals::catch(&[&PASSED_ON[..], &[Signal::SIGCHLD, Signal::SIGWINCH]].concat()).ok()?;
+    let [for_stdin, for_stdout, for_stderr] = [duplicate(&slave)?, duplicate(&slave)?, duplicate(&slave)?];
+    let (name, raw) = (ttyname(&slave).ok()?, RawMode::enter(stdin.as_fd()).ok()?);
+    // A redirected stream stays redirected.
+    command.env("REPRIEVE_MARK", &token).env("REPRIEVE_TTY", name).stdin(for_stdin);
+    if io::stdout().is_terminal() {
+        command.stdout(for_stdout);
+    }
+    if io::stderr().is_terminal() {
+        command.stderr(for_stderr);
+    }
+    terminal::in_new_session(command, true);
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            drop(raw);
+            return Some(crate::doors::call::cannot_start(command.get_program(), &error));
+        }
+    };
+    let mut proxy = Proxy { input, output, master, slave, signals, screen: Screen::new(&token), typist: Typist::new(places, installation), last_output: Instant::now() };
+    let ended = catching(|| proxy.relay(&mut child)).ok().and_then(Result::ok).flatten();
+    // Closing the master hangs up on a shell that is still there.
+    drop((proxy, raw));
+    Some(ended.or_else(|| child.wait().ok()).map_or(1, programs::relay_status))
+}
+
+impl Proxy {
+    /// Gives the shell's status, or `None` once the caller's terminal is gone.
+    fn relay(&mut self, child: &mut Child) -> io::Result<Option<ExitStatus>> {
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            let wanted = |flags: PollFlags, is_wanted: bool| if is_wanted { flags } else { PollFlags::empty() };
+            let mut watched = [
+                PollFd::new(self.input.as_fd(), wanted(PollFlags::POLLIN, self.typist.backlog() < MAX_BACKLOG)),
+                PollFd::new(self.master.as_fd(), PollFlags::POLLIN | wanted(PollFlags::POLLOUT, !self.typist.outgoing.is_empty())),
+                PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
+            ];
+            let is_waiting = self.typist.is_holding() || self.screen.is_holding();
+            match poll(&mut watched, if is_waiting { PollTimeout::from(2_u8) } else { PollTimeout::NONE }) {
+                Ok(_) | Err(nix::Error::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let [typed, printed, signalled] = watched.map(|watched| watched.any().unwrap_or(true));
+            if printed {
+                self.show(&mut buffer)?;
+            } else if self.screen.is_holding() && self.last_output.elapsed() > SCREEN_PATIENCE {
+                self.flush_screen()?;
+            }
+            for signal in if signalled { self.signals.pending() } else { Vec::new() } {
+                match signal {
+                    Signal::SIGWINCH => terminal::window_size(&self.input).iter().for_each(|size| terminal::resize(&self.master, size)),
+                    Signal::SIGCHLD => {
+                        let Some(status) = child.try_wait()? else { continue };
+                        let deadline = Instant::now() + SCREEN_PATIENCE * 8;
+                        while Instant::now() < deadline && self.show(&mut buffer).unwrap_or(false) {}
+                        let _ = self.flush_screen();
+                        return Ok(Some(status));
+                    }
+                    _ => _ = kill(Pid::from_raw(child.id() as i32), signal),
+                }
+            }
+            if typed {
+                match self.input.read(&mut buffer) {
+                    Ok(count @ 1..) => self.typist.receive(&buffer[..count]),
+                    Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+                    _ => return Ok(None),
+                }
+            }
+            if self.typist.backlog() > 0 || self.typist.is_holding() {
+                self.type_on()?;
+            }
+        }
+    }
+
+    fn type_on(&mut self) -> io::Result<()> {
+        self.typist.advance(&self.master, &self.slave);
+        let notices = std::mem::take(&mut self.typist.notices);
+        self.print(&notices)?;
+        match self.master.write(&self.typist.outgoing) {
+            Ok(count) => _ = self.typist.outgoing.drain(..count),
+            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Passes on what the shell's terminal has to show. False if there was nothing.
+    fn show(&mut self, buffer: &mut [u8]) -> io::Result<bool> {
+        let count = match self.master.read(buffer) {
+            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => return Ok(false),
+            read => read?,
+        };
+        let (mut shown, mut marks) = (Vec::with_capacity(count), Vec::new());
+        self.screen.feed(&buffer[..count], &mut shown, &mut marks);
+        self.last_output = Instant::now();
+        if let Some(at) = buffer[..count].find_iter("\x1b[?1049").last() {
+            self.typist.on_alternate_screen = buffer[..count].get(at + 7) == Some(&b'h');
+        }
+        for mark in &marks {
+            self.typist.mark(mark);
+            self.typist.on_alternate_screen = false;
+            self.screen.holds_clears = true;
+            // tmux reports our folder as the pane's.
+            let _ = (mark.0 == "prompt").then(|| Process::with_id(mark.1)?.cwd()).flatten().map(std::env::set_current_dir);
+        }
+        self.print(&shown).map(|()| count > 0)
+    }
+
+    fn flush_screen(&mut self) -> io::Result<()> {
+        let mut shown = Vec::new();
+        self.screen.flush(&mut shown);
+        self.print(&shown)
+    }
+
+    /// The caller may have left its terminal in non-blocking mode.
+    fn print(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.output.write(bytes) {
+                Ok(count) => bytes = &bytes[count..],
+                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {
+                    let _ = poll(&mut [PollFd::new(self.output.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Who is reading the terminal.
+
+use std::collections::HashMap;
+use std::fs::File;
+
+use bstr::ByteSlice;
+use nix::sys::termios::{LocalFlags, tcgetattr};
+
+use crate::rules::{among, is_sql_client};
+use crate::syntax::{SHELLS, ShellArgs};
+use crate::system::process::Process;
+use crate::system::{programs, terminal};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    /// A shell whose own hook vets what it reads.
+    Hooked,
+    Shell,
+    Sql,
+    /// Something with a shell behind it that we cannot see.
+    Relay,
+    Other,
+}
+
+pub struct Reader {
+    pub role: Role,
+    pub process: Process,
+    /// Whether it is waiting for input, with none left unread. `None` if that cannot be told.
+    pub is_waiting: Option<bool>,
+}
+
+pub fn is_relay(program: &str) -> bool {
+    among(program, "ssh mosh mosh-client telnet docker podman kubectl oc")
+}
+
+/// A process id outlives `exec`, and a hook does not.
+type Incarnation = (Vec<Vec<u8>>, Vec<u8>);
+
+#[derive(Default)]
+pub struct Readers {
+    hooked: HashMap<i32, Incarnation>,
+}
+
+fn name_in(argument: &[u8]) -> &str {
+    argument.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default().trim_start_matches('-')
+}
+
+impl Readers {
+    pub fn set_hooked(&mut self, pid: i32, is_hooked: bool) {
+        match Process::with_id(pid).filter(|_| is_hooked) {
+            Some(process) => self.hooked.insert(pid, (process.arguments(), process.environment())),
+            None => self.hooked.remove(&pid),
+        };
+    }
+
+    fn role(&self, process: &Process) -> Role {
+        let arguments = process.arguments();
+        let name = arguments.first().map_or("", |first| name_in(first));
+        match () {
+            // A child that has not called `exec` still looks like the shell that forked it.
+            () if process.is_fork || programs::is_ours(format!("/proc/{}/exe", process.pid).as_ref()) => Role::Other,
+            () if is_relay(&process.name) => Role::Relay,
+            () if is_sql_client(&process.name) => Role::Sql,
+            () if !SHELLS.contains(&name) || !ShellArgs::parse(arguments[1..].iter().map(|argument| &argument[..])).reads_stdin(arguments.len() - 1) => Role::Other,
+            () if self.hooked.get(&process.pid).is_some_and(|(own, environment)| *own == arguments && *environment == process.environment()) => Role::Hooked,
+            // `su` has asked for a password, so this is a person's shell: their way to `reprieve allow`.
+            () if Process::with_id(process.parent).is_some_and(|parent| parent.name == "su" && !process.is_root() && !nix::unistd::getuid().is_root()) => Role::Other,
+            () => Role::Shell,
+        }
+    }
+
+    /// `None` while no process can be seen, which without `/proc` is always.
+    pub fn current(&self, master: &File, slave: &File) -> Option<Reader> {
+        let group = nix::unistd::tcgetpgrp(master).ok()?.as_raw();
+        let mut family = vec![Process::with_id(group)?];
+        let mut at = 0;
+        while let Some(parent) = family.get(at).filter(|_| family.len() < 64).cloned() {
+            // `sudo` gives its command a terminal of its own. Any other child outside the group is a background job.
+            let relays_all = parent.name == "sudo";
+            family.extend(parent.children().into_iter().filter(|child| relays_all || child.group == parent.group));
+            at += 1;
+        }
+        let roles: Vec<_> = family.iter().map(|process| self.role(process)).collect();
+        let chosen = roles.iter().position(|role| matches!(role, Role::Sql | Role::Relay)).unwrap_or(family.len() - 1);
+        let is_raw = tcgetattr(master).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON));
+        let reading: Vec<_> = family.iter().map(Process::is_reading_terminal).collect();
+        let is_waiting = match () {
+            () if terminal::unread_input(slave) > 0 => Some(false),
+            () if is_raw && family[chosen].state == 'S' || reading.contains(&Some(true)) => Some(true),
+            () if reading.contains(&None) => None,
+            () => Some(false),
+        };
+        Some(Reader { role: roles[chosen], process: family.swap_remove(chosen), is_waiting })
+    }
+}

@@ -1,0 +1,111 @@
+//! The files that a call writes, as far as its arguments show.
+
+use std::path::PathBuf;
+
+use super::case::{Case, among};
+use crate::syntax::ast::Access;
+use crate::syntax::{Options, Text};
+
+/// Programs that can replace a file's content.
+pub const OVERWRITERS: &str = "cp mv ln install rsync tee truncate dd sed gsed sort shred perl curl wget rimraf";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum How {
+    /// Written in place, through any symlink.
+    Truncate,
+    /// The name is given to another file.
+    Replace,
+    /// Created, appended to or edited, with nothing replaced whole.
+    Extend,
+    Remove,
+    MoveAway,
+}
+
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// Absolute, and not yet resolved.
+    pub path: PathBuf,
+    pub how: How,
+    /// The text that is written, as far as it is known.
+    pub content: Option<Text>,
+    /// The file that is copied or moved here, or for `MoveAway` the place it goes to.
+    pub other: Option<PathBuf>,
+}
+
+impl Change {
+    pub fn new(path: PathBuf, how: How) -> Self {
+        Self { path, how, content: None, other: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Changes {
+    pub list: Vec<Change>,
+    /// Why the list may lack something that would be lost.
+    pub gap: Option<String>,
+}
+
+impl Case<'_> {
+    /// Adds a change for each path that `word` may mean.
+    pub(super) fn add_word(&self, changes: &mut Changes, word: &Text, how: How, content: Option<&Text>) {
+        let paths = self.call.cwd.resolve(word);
+        if how != How::Extend && !word.is_fresh_path() && (paths.is_none() || !word.is_proven()) {
+            changes.gap.get_or_insert_with(|| unresolved(word));
+        }
+        let content = content.map(Text::value);
+        changes.list.extend(paths.into_iter().flatten().map(|path| Change { content: content.clone(), ..Change::new(path, how) }));
+    }
+
+    pub(super) fn changes(&self) -> Changes {
+        let mut changes = Changes::default();
+        let (program, args) = (self.call.program(), self.call.arguments());
+        if let Some(redirection) = self.call.redirection.as_ref().filter(|redirection| redirection.access != Access::Read) {
+            let how = if redirection.access == Access::Truncate { How::Truncate } else { How::Extend };
+            self.add_word(&mut changes, &redirection.target, how, redirection.content.as_ref());
+        }
+        if among(program, "cp mv ln install rsync") {
+            self.copies(&mut changes);
+        } else if let Some((how, words)) = written_operands(program, args) {
+            let content = self.call.stdin.as_deref().filter(|_| program == "tee");
+            words.iter().for_each(|word| self.add_word(&mut changes, word, how, content));
+        }
+        changes
+    }
+}
+
+pub fn unresolved(word: &Text) -> String {
+    let why = word.doubt.map_or("the directory it is in is not known", |doubt| doubt.describe());
+    format!("`{}` is not known before the line runs: {why}", word.display())
+}
+
+fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
+    let unless = |extends: bool| if extends { How::Extend } else { How::Truncate };
+    let option = |grammar: &str, name: &str| Options::parse(grammar, args).values(name).filter(|file| !file.is("-")).cloned().collect();
+    Some(match program {
+        "tee" => {
+            let options = Options::parse("a|append", args);
+            (unless(options.has("append")), options.operands)
+        }
+        "truncate" => {
+            let options = Options::parse("s|size= r|reference=", args);
+            (unless(options.value("size").is_some_and(|size| matches!(size.bytes.first(), Some(b'+' | b'>')))), options.operands)
+        }
+        "dd" => (How::Truncate, args.iter().filter(|arg| arg.bytes.starts_with(b"of=")).map(|arg| arg.after(3)).collect()),
+        "sed" | "gsed" | "perl" => {
+            let grammar = if program == "perl" { "+i=? e|E= I= M= m= F=? x=? C=?" } else { "i|in-place=? e|expression= f|file= l|line-length=" };
+            let mut options = Options::parse(grammar, args);
+            options.has("i").then_some(())?;
+            // BSD sed takes an empty backup suffix as a word of its own.
+            options.operands.retain(|operand| !operand.bytes.is_empty());
+            let files = options.operands.get(usize::from(!options.has("e|file"))..)?.to_vec();
+            (How::Truncate, files)
+        }
+        "sort" => (How::Truncate, option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output")),
+        "curl" => (How::Truncate, option("o|output= H|header= d|data= X|request= u|user= A= e= F= w= m= x= b= c= T=", "output")),
+        "wget" => (How::Truncate, option("O|output-document= P= o= U= t= T=", "output-document")),
+        "shred" => (How::Truncate, Options::parse("n|iterations= s|size= random-source= remove=?", args).operands),
+        "rimraf" => (How::Remove, Options::parse("", args).operands),
+        "touch" | "mkdir" | "chmod" | "chown" => (How::Extend, Options::parse("m|mode= d|date= r|reference= t=", args).operands),
+        _ => return None,
+    })
+}

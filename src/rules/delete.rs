@@ -1,0 +1,276 @@
+//! `rm`, `unlink` and `find -delete`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::case::{Case, among};
+use super::changes::{Change, How, unresolved};
+use super::find::Expression;
+use super::{Class, Fate, Target};
+use crate::syntax::{Doubt, Host, Options, Text};
+use crate::world::{Kind, WorldExt};
+
+rules! {
+    PROTECTED = "delete.protected" Block,
+        "A home, the system, a project's root and its history are never deleted whole.",
+        "Name the files or folders inside it that should go.",
+        fires ["rm -rf ~", "rm -rf /usr/lib", "rm -rf .git", "rm -rf *", "find ~ -delete", "mv ~ /tmp/old"],
+        passes ["rm -rf ~/notes", "rm -f .git/index.lock", "find . -name '*.pyc' -delete"];
+    REPOSITORY = "delete.repository" Block,
+        "Deleting a repository deletes its history.",
+        "Push or bundle its work first, or leave the deletion to the user.",
+        fires ["rm -rf ~/work", "rm -rf ~/work/other/.git"],
+        passes ["rm -rf ~/clean", "rm -rf ~/project-side", "rm ~/work/other/main.c"];
+    CLONE = "delete.clone" Keep,
+        "A clone may hold ignored files and settings that its remote lacks.",
+        "Clone throw-away copies into a folder from `mktemp -d`.",
+        fires ["rm -rf ~/clean"],
+        passes ["rm -rf /tmp/try", "rm ~/clean/README.md"];
+    ONLY_COPY = "delete.only-copy" Keep,
+        "What exists nowhere else goes to the trash.",
+        "`reprieve undo` brings it back.",
+        fires ["rm -rf drafts", "unlink .env", "find ~/photos -type f -delete", "rm src/app.py"],
+        passes ["rm -rf node_modules", "rm docs/old.md", "rm -rf /tmp/scratch", "rm -f missing"];
+    UNKNOWN_TARGET = "delete.unknown-target" Keep,
+        "Its targets can only be checked as it runs.",
+        "Spell the paths out, so that they can be checked before the line starts.",
+        fires ["rm $(cat list)", "rm -rf \"$BUILD\"", "IFS=:; P=a:b; rm $P", "G='*.md'; rm $G"],
+        passes ["D=dist; rm -rf $D", "rm -rf ~/notes"];
+    WIDE_GLOB = "delete.wide-glob" Keep,
+        "A pattern this wide is hard to check by eye.",
+        "Use a narrower pattern, or name the files.",
+        fires ["rm ~/photos/*.jpg"],
+        passes ["rm ~/photos/img01*", "rm /tmp/scratch/*.txt"];
+    SWEEPING = "delete.sweeping" Keep,
+        "It deletes more than named files in the working directory.",
+        "Delete single files, by name.",
+        fires ["rm -r dist", "rm ~/notes/todo.txt", "find build -name '*.o' -delete", "rsync -a --delete docs/ drafts/"],
+        passes ["rm debug.log", "rm /tmp/scratch/a.txt", "rsync -a docs/ drafts/"];
+    FORCED = "delete.forced" Keep,
+        "It deletes a whole tree without a question, outside `$TMPDIR`.",
+        "Use `rm -r` without `-f`, or work in a folder from `mktemp -d`.",
+        fires ["rm -rf dist", "find . -name '*.o' -exec rm {} +", "rm -rf \"$DIR\""],
+        passes ["rm -r dist", "rm -f debug.log", "rm -rf \"$TMPDIR/job\"", "d=$(mktemp -d); rm -rf \"$d\""];
+}
+
+pub const RM_GRAMMAR: &str = "f|force i I interactive=? r|R|recursive d|dir v|verbose one-file-system no-preserve-root \
+    preserve-root=? help version -presume-input-tty";
+/// More operands than this are not looked at one by one before the line runs.
+const MAX_OPERANDS: usize = 5_000;
+
+pub fn is_remover(program: &str) -> bool {
+    among(program, "rm unlink grm")
+}
+
+pub struct Removal<'a> {
+    pub operands: &'a [Text],
+    pub recursive: bool,
+    pub empty_folders: bool,
+}
+
+impl Case<'_> {
+    pub(super) fn deletion(&mut self) {
+        if self.call.host == Host::Remote {
+            return;
+        }
+        if self.call.program() == "find" {
+            return self.find(&Expression::parse(self.call.arguments()));
+        }
+        if !is_remover(self.call.program()) {
+            return;
+        }
+        let options = Options::parse(RM_GRAMMAR, self.call.arguments());
+        if options.has("help|version") {
+            return;
+        }
+        // An unknown word may turn out to be `-r`; the call is judged again when it runs.
+        let recursive = options.has("recursive");
+        self.remove(&Removal { operands: &options.operands, recursive, empty_folders: options.has("dir") });
+        if self.call.via.last().is_none_or(|runner| runner != "find") {
+            self.form_rules(&options.operands, recursive, recursive && options.has("force"));
+        }
+    }
+
+    /// The rules that go by how a deletion is written, whatever it would lose.
+    fn form_rules(&mut self, operands: &[Text], sweeping: bool, forced: bool) {
+        let judge = self.judge;
+        // A build's own clean-up is not something that the agent wrote.
+        if operands.is_empty() || judge.scripted && self.found.targets.iter().all(|target| target.fresh || target.class.is_free()) {
+            return;
+        }
+        let is_find = self.call.program() == "find";
+        let place = |word: &Text| self.call.cwd.resolve_one(word).map(|path| judge.world.locate(&path).unwrap_or_else(|| judge.world.settle(&path)));
+        let cwd = self.call.cwd.known().map(|cwd| judge.world.settle(cwd));
+        let is_afar = |target: &&Target| !matches!(target.class, Class::Unresolved | Class::Scratch | Class::Missing) && !cwd.as_ref().is_none_or(|cwd| target.path.starts_with(cwd));
+        if sweeping || self.found.targets.iter().any(|target| is_afar(&target)) {
+            let first = operands.first().and_then(place);
+            self.fire(&SWEEPING, first.as_deref(), &format!("{} is a sweeping deletion", self.quoted()));
+        }
+        let in_tmpdir = |path: &Path| judge.places.tmpdir.as_ref().map(|tmpdir| judge.world.settle(tmpdir)).is_some_and(|tmpdir| path.starts_with(&tmpdir) && (is_find || path != tmpdir));
+        if forced && let Some(outside) = operands.iter().find(|word| !word.is_fresh_path() && !place(word).is_some_and(|path| in_tmpdir(&path))) {
+            self.fire(&FORCED, place(outside).as_deref(), &format!("{} is a forced recursive deletion", self.quoted()));
+        }
+    }
+
+    pub(super) fn remove(&mut self, removal: &Removal) {
+        let judge = self.judge;
+        if self.is_before() && removal.operands.len() > MAX_OPERANDS {
+            self.defer(&WIDE_GLOB, &format!("It has {} operands", removal.operands.len()));
+            return self.wide_globs(removal.operands);
+        }
+        let prove_committed = self.is_before() && !self.earlier.wrote || judge.scripted || !judge.config.trash || judge.config.action(&ONLY_COPY, None) > crate::config::Action::Keep;
+        for (operand, word) in removal.operands.iter().enumerate() {
+            let Some(path) = self.operand_path(word) else { continue };
+            let located = judge.world.locate(&path);
+            let is_spared = |path: &Path| {
+                !removal.recursive && judge.world.kind(path) == Some(Kind::Directory) && !(removal.empty_folders && judge.world.list(path, 0).is_some())
+            };
+            if located.as_deref().is_some_and(is_spared) {
+                continue;
+            }
+            let mut target = match located {
+                Some(located) => judge.classify(&located, prove_committed),
+                None => Target { class: Class::Missing, why: "is not there".into(), fate: Fate::Delete, ..Target::unresolved(word) },
+            };
+            target.operand = operand;
+            self.weigh(&mut target);
+            self.found.targets.push(target);
+        }
+        if self.earlier.wrote && !removal.operands.is_empty() {
+            self.defer(&ONLY_COPY, "An earlier part of the line may change what is deleted");
+        }
+        // Through a shim, a call that the first moment would have allowed is passed on as it is.
+        if judge.scripted && self.found.targets.iter().all(|target| target.class.loses_nothing()) {
+            self.found.targets.iter_mut().for_each(|target| target.fate = Fate::Delete);
+        }
+        if removal.recursive {
+            self.emptied_folders(removal.operands);
+        }
+        self.wide_globs(removal.operands);
+    }
+
+    /// The path that an operand most likely means. Any doubt about it defers the call.
+    fn operand_path(&mut self, word: &Text) -> Option<PathBuf> {
+        let path = self.call.cwd.resolve_one(word);
+        if word.bytes.is_empty() || word.is_proven() && path.is_some() {
+            return path;
+        }
+        let detail = unresolved(word);
+        let rule = match word.doubt {
+            Some(Doubt::GlobBudget) => Some(&WIDE_GLOB),
+            Some(Doubt::Dialect | Doubt::Input) => None,
+            Some(Doubt::Pattern) if word.is_known() => None,
+            _ => Some(&UNKNOWN_TARGET),
+        };
+        if let Some(rule) = rule {
+            self.fire(rule, None, &detail);
+        }
+        self.defer(rule.unwrap_or(&UNKNOWN_TARGET), &detail);
+        if path.is_none() {
+            self.found.targets.push(Target::unresolved(word));
+        }
+        path
+    }
+
+    /// Applies the rule for a target's class.
+    fn weigh(&mut self, target: &mut Target) {
+        if target.class != Class::Missing {
+            self.house_rules_on(&Change::new(target.path.clone(), How::Remove));
+        }
+        if target.class.loses_nothing() {
+            return;
+        }
+        let detail = format!("{} {}", self.judge.show(&target.path), target.why);
+        let rule = match target.class {
+            Class::Protected => &PROTECTED,
+            // The line may push or commit before it gets here.
+            Class::Repository if !self.earlier.wrote => &REPOSITORY,
+            Class::Repository => return self.defer(&ONLY_COPY, &detail),
+            Class::Clone => &CLONE,
+            _ => &ONLY_COPY,
+        };
+        let is_scripts_own = target.fresh && self.judge.scripted && target.class != Class::Protected;
+        if is_scripts_own || self.would_lose(rule, Some(&target.path), &detail) || !matches!(target.class, Class::OnlyCopy | Class::Clone) {
+            self.defer(rule, &detail);
+        } else {
+            target.fate = Fate::Delete;
+        }
+    }
+
+    /// Operands that together take everything out of a protected folder.
+    fn emptied_folders(&mut self, operands: &[Text]) {
+        let judge = self.judge;
+        let mut by_parent: BTreeMap<&Path, Vec<&Target>> = BTreeMap::new();
+        for target in self.found.targets.iter().filter(|target| target.node.is_some()) {
+            by_parent.entry(target.path.parent().unwrap_or(&target.path)).or_default().push(target);
+        }
+        let emptied = by_parent.into_iter().find_map(|(parent, targets)| {
+            let by_glob = targets.iter().any(|target| operands[target.operand].glob_matches > 0 && operands[target.operand].is_known());
+            let has_folder = targets.iter().any(|target| target.node.is_some_and(|node| node.kind == Kind::Directory));
+            if !by_glob && (targets.len() < 2 || !has_folder || judge.is_temp_root(parent)) {
+                return None;
+            }
+            let why = judge.protection(parent, judge.world.stat(parent)?)?;
+            let named: BTreeSet<_> = targets.iter().filter_map(|target| target.path.file_name()).collect();
+            let entries = judge.world.list(parent, judge.walk_budget())?;
+            let mut visible = entries.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b".")).peekable();
+            let takes_all = visible.peek().is_some() && visible.all(|(name, _)| named.contains(name.as_os_str()));
+            let is_replaceable = |target: &&Target| target.fresh || matches!(judge.classify(&target.path, true).class, Class::Committed | Class::Regenerable);
+            (takes_all && !targets.iter().all(is_replaceable) && !judge.world.out_of_time()).then(|| (parent.to_path_buf(), why))
+        });
+        if let Some((folder, why)) = emptied {
+            self.fire(&PROTECTED, Some(&folder), &format!("Together the operands empty {}, which {why}", judge.places.show(&folder)));
+        }
+    }
+
+    fn wide_globs(&mut self, operands: &[Text]) {
+        let limits = &self.judge.config.limits;
+        let limit_for = |word: &Text| {
+            let in_scratch = self.call.cwd.resolve_one(word).and_then(|path| self.judge.scratch_root(&self.judge.world.locate(&path)?)).is_some();
+            if in_scratch { limits.scratch_glob_matches } else { limits.glob_matches }
+        };
+        let narrowest = limits.glob_matches.min(limits.scratch_glob_matches);
+        if !self.judge.config.is_off(&WIDE_GLOB) && let Some(word) = operands.iter().find(|word| word.glob_matches > narrowest && word.glob_matches > limit_for(word)) {
+            self.fire(&WIDE_GLOB, None, &format!("A pattern matches {} paths, more than {}", word.glob_matches, limit_for(word)));
+        }
+    }
+
+    fn find(&mut self, expression: &Expression) {
+        let judge = self.judge;
+        if !expression.deletes() && !expression.runs_remover() {
+            return;
+        }
+        let here = [Text::literal(".")];
+        let starts = if expression.starts.is_empty() { &here } else { expression.starts };
+        for start in starts {
+            let Some(path) = self.operand_path(start).and_then(|path| judge.world.locate(&path)) else { continue };
+            if expression.takes_everything() && expression.deletes() | judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some()) {
+                let mut target = judge.classify(&path, true);
+                self.weigh(&mut target);
+                self.found.targets.push(target);
+                continue;
+            }
+            // Only part of it goes, and which part is known when `find` has run.
+            let target = judge.is_disposable(&path.join("x")).then(|| judge.classify(&path, false)).filter(|target| target.class.is_free());
+            if target.is_none() && expression.deletes() && judge.world.stat(&path).is_some() {
+                let detail = format!("What matches under {} is known only as `find` runs", judge.show(&path));
+                if self.is_before() && judge.config.action(&ONLY_COPY, Some(&path)) != crate::config::Action::Allow {
+                    self.defer(&ONLY_COPY, &detail);
+                }
+            }
+            self.found.targets.extend(target);
+        }
+        let has_unknown_terms = expression.terms.iter().any(|(_, term)| !term[0].is_known());
+        if expression.deletes() && (expression.follows_links || self.earlier.wrote || has_unknown_terms) {
+            self.defer(&ONLY_COPY, "What it reaches is known only as `find` runs");
+        }
+        self.form_rules(starts, true, true);
+    }
+}
+
+impl Target {
+    pub(super) fn unresolved(word: &Text) -> Self {
+        let why = word.doubt.map_or("its directory is not known", Doubt::describe).into();
+        Self { path: word.display().into(), class: Class::Unresolved, why, node: None, fresh: false, operand: 0, fate: Fate::Trash }
+    }
+}

@@ -1,0 +1,123 @@
+//! The git commands that delete or move refs, or rewrite history.
+
+use super::GitCall;
+use super::discard::DISCARD;
+use crate::rules::case::{Case, among};
+use crate::syntax::{Options, Text};
+
+rules! {
+    FORCE_DELETE = "git.force-delete" Keep,
+        "Forcing skips git's own check for unsaved work.",
+        "Use `git branch -d`, or `git rm` without `-f`.",
+        fires ["git branch -D spike", "git branch --delete --force merged", "git rm -rf src"],
+        passes ["git branch -d merged", "git rm -r docs"];
+    PROTECTED_BRANCH = "git.protected-branch" Block,
+        "A protected branch is never deleted.",
+        "Leave it, or delete a feature branch instead.",
+        fires ["git branch -D main", "git push origin --delete main", "git push origin :refs/heads/master", "git update-ref -d refs/heads/main"],
+        passes ["git branch -D spike", "git branch -M main-menu", "git branch -rd origin/main"];
+    REWRITE_HISTORY = "git.rewrite-history" Ask,
+        "It rewrites history, or removes git's own means of recovering it.",
+        "Work on a fresh clone, or leave it to the user.",
+        fires ["git filter-branch --tree-filter x", "git filter-repo --path a", "git reflog expire --expire=now --all", "git gc --prune=now"],
+        passes ["git gc", "git reflog", "git filter-repo --analyze", "git reflog expire --dry-run --all"];
+    REBASE_PROTECTED = "git.rebase-protected" Allow,
+        "It rewrites commits of a protected branch.",
+        "Rebase a feature branch instead.",
+        fires ["git rebase -i HEAD~3 main", "git -C ~/clean rebase --interactive HEAD~1"],
+        passes ["git rebase -i main", "git -C ~/clean rebase origin/main"];
+}
+
+const BRANCH: &str = "d|delete D f|force m|move M c|copy C r|remotes u|set-upstream-to= t|track=? contains= merged= sort= format=";
+
+impl Case<'_> {
+    /// False if the command is none of these, or other rules are still to see it.
+    pub(super) fn branch_rules(&mut self, git: &GitCall) -> bool {
+        match &*git.command {
+            "branch" => self.branch(git, &Options::parse(BRANCH, &git.args)),
+            "tag" => {
+                let options = Options::parse("d|delete f|force m|message= F= u=", &git.args);
+                match &options.operands[..] {
+                    names if options.has("delete") => self.deletes_refs(git, &DISCARD, "refs/tags/", names),
+                    [name, start @ ..] if options.has("force") => self.moves_ref(git, &DISCARD, "refs/tags/", name, start.first()),
+                    _ => {}
+                }
+            }
+            "update-ref" => {
+                let options = Options::parse("m= d", &git.args);
+                match &options.operands[..] {
+                    [name, ..] if options.has("d") => self.deletes_refs(git, &DISCARD, "", std::slice::from_ref(name)),
+                    [name, value, ..] => self.moves_ref(git, &DISCARD, "", name, Some(value)),
+                    _ => {}
+                }
+            }
+            "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" => {
+                let options = Options::parse("prune=? n|dry-run analyze", &git.args);
+                let rewrites = match &*git.command {
+                    "reflog" => options.operands.first().is_some_and(|action| action.is("expire")),
+                    "gc" => options.value("prune").is_some_and(|age| among(&age.lossy(), "now all")),
+                    _ => true,
+                };
+                if rewrites && !options.has("dry-run|analyze|version") {
+                    self.fire(&REWRITE_HISTORY, None, &self.quoted());
+                }
+            }
+            "rebase" => {
+                self.rebase(git, &Options::parse("i|interactive onto= x|exec= s|strategy= X= root", &git.args));
+                return false;
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn branch(&mut self, git: &GitCall, options: &Options) {
+        let forces = options.has("force|D|M|C");
+        match &options.operands[..] {
+            _ if options.has("remotes") => {}
+            names if options.has("delete|D") && forces => self.deletes_refs(git, &FORCE_DELETE, "refs/heads/", names),
+            names if options.has("delete") => self.protected_branches(git, "refs/heads/", names),
+            [old @ .., new] if forces && options.has("move|M|copy|C") => self.moves_ref(git, &DISCARD, "refs/heads/", new, old.first()),
+            [name, start @ ..] if forces => self.moves_ref(git, &DISCARD, "refs/heads/", name, start.first()),
+            _ => {}
+        }
+    }
+
+    fn protected_branches(&mut self, git: &GitCall, prefix: &str, names: &[Text]) {
+        for name in names {
+            let full = format!("{prefix}{}", name.lossy());
+            let Some(branch) = full.strip_prefix("refs/heads/") else { continue };
+            if !name.is_proven() {
+                self.settled_repo(git, &DISCARD);
+            } else if self.judge.config.is_protected_branch(branch) {
+                self.fire(&PROTECTED_BRANCH, None, &format!("It deletes the branch {branch}"));
+            }
+        }
+    }
+
+    fn deletes_refs(&mut self, git: &GitCall, rule: &crate::rules::Rule, prefix: &str, names: &[Text]) {
+        self.protected_branches(git, prefix, names);
+        self.discards(git, rule, |judge, repo, loss| {
+            let refs = judge.world.refs(repo)?;
+            let mut full: Vec<_> = names.iter().map(|name| format!("{prefix}{}", name.lossy())).collect();
+            for relative in names.iter().filter(|name| name.bytes.starts_with(b"@{-")) {
+                let id = judge.world.object(repo, &relative.lossy())?;
+                full.extend(refs.all.iter().filter(|(name, own)| name.starts_with(prefix) && Some(*own) == id.as_ref()).map(|(name, _)| name.clone()));
+            }
+            loss.moves_refs(&full, None)
+        });
+    }
+
+    fn rebase(&mut self, git: &GitCall, options: &Options) {
+        if !options.has("interactive") || self.judge.config.is_off(&REBASE_PROTECTED) {
+            return;
+        }
+        let branch = match options.operands.get(usize::from(!options.has("root"))) {
+            Some(named) => Some(named.lossy().into_owned()),
+            None => self.settled_repo(git, &REBASE_PROTECTED).and_then(|repo| self.judge.world.refs(&repo)?.branch),
+        };
+        if let Some(branch) = branch.as_ref().map(|name| name.trim_start_matches("refs/heads/")).filter(|name| self.judge.config.is_protected_branch(name)) {
+            self.fire(&REBASE_PROTECTED, None, &format!("It rebases {branch} interactively"));
+        }
+    }
+}

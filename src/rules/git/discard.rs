@@ -1,0 +1,364 @@
+//! The git commands that throw away uncommitted work.
+
+use std::ffi::OsString;
+
+use super::GitCall;
+use super::loss::{Discards, Loss};
+use crate::rules::case::{Case, among};
+use crate::rules::changes::{Change, How};
+use crate::rules::git::branches::FORCE_DELETE;
+use crate::rules::{Judge, Rule};
+use crate::syntax::{Options, Text};
+use crate::system::places::PROJECT_STORE;
+use crate::world::git::{Against, Pathspec, Repo, State};
+use crate::world::{Kind, WorldExt};
+
+rules! {
+    DISCARD_ALL = "git.discard-all" Keep,
+        "It throws away all uncommitted work at once.",
+        "Set the work aside with `git stash -u`, or name the files to discard.",
+        fires ["git reset --hard", "git clean -fd", "git checkout -- .", "git restore :/", "git -C ~/clean reset --har"],
+        passes ["git reset --soft HEAD", "git clean -nd", "git checkout -- docs/guide.md", "git restore --staged ."];
+    DROP_STASH = "git.drop-stash" Keep,
+        "A stash is often the only copy of its changes.",
+        "Apply it with `git stash pop`, or leave it.",
+        fires ["git stash drop", "git stash clear"],
+        passes ["git stash pop", "git stash list"];
+    DISCARD = "git.discard" Keep,
+        "What git would discard is copied first.",
+        "`reprieve undo` brings it back.",
+        fires ["git checkout src/app.py", "git switch --discard-changes main", "git reset HEAD~1", "git rm -f src/app.py", "git worktree remove --force ../project-side", "git checkout-index -f -a", "git checkout -B spike"],
+        passes ["git checkout main", "git checkout -- README.md", "git rm docs/old.md", "git switch -c topic"];
+}
+
+const FROM_FILE: &str = "pathspec-from-file= pathspec-file-nul p|patch recurse-submodules=? q|quiet";
+const SWITCH: &str = "f|force discard-changes b|c|create= B|C|force-create= orphan= detach m|merge conflict= t|track=? 2|ours 3|theirs";
+
+fn options(git: &GitCall, grammar: &str) -> Options {
+    Options::parse(&format!("{grammar} {FROM_FILE}"), &git.args)
+}
+
+/// The commit that `revision` names. The outer `None` is git not answering.
+fn commit(judge: &Judge, repo: &Repo, revision: &Text) -> Option<Option<String>> {
+    let revision = if revision.is("-") { "@{-1}".into() } else { revision.lossy() };
+    judge.world.object(repo, &format!("{revision}^{{commit}}"))
+}
+
+/// Splits operands into a revision and paths. Without `--`, the first is a revision if it names one.
+fn revision_and_paths<'o>(judge: &Judge, repo: &Repo, options: &'o Options) -> Option<(Option<String>, &'o [Text])> {
+    Some(match (&options.operands[..], options.before_dashes) {
+        ([], _) | (_, Some(0)) => (None, &options.operands[..]),
+        ([first, rest @ ..], dashes) => match commit(judge, repo, first)? {
+            None if dashes.is_some() => (judge.world.object(repo, &first.lossy())?, rest),
+            None => (None, &options.operands[..]),
+            revision => (revision, rest),
+        },
+    })
+}
+
+fn is_everything(operands: &[Text]) -> bool {
+    operands.iter().any(|path| among(&path.lossy(), ". ./ :/ :/. * :/* :(top)") || path.word.as_ref().is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*"))
+}
+
+fn reset_work_tree(loss: &mut Loss) -> Option<()> {
+    loss.changes(&Pathspec::all(&loss.stake.repo), Discards::Both)
+}
+
+impl Case<'_> {
+    /// False if the command is none of these.
+    pub(super) fn discard_rules(&mut self, git: &GitCall) -> bool {
+        match &*git.command {
+            "reset" => self.reset(git, &options(git, "hard soft mixed merge keep")),
+            "checkout" | "switch" => self.checkout(git, &options(git, SWITCH)),
+            "restore" => self.restore(git, &options(git, "s|source= S|staged W|worktree ours theirs m|merge conflict=")),
+            "clean" => self.clean(git, &Options::parse("f|force n|dry-run i|interactive e|exclude= q|quiet d x X", &git.args)),
+            "rm" => self.git_rm(git, &options(git, "f|force n|dry-run r cached")),
+            "mv" => self.git_mv(git, &Options::parse("f|force n|dry-run", &git.args)),
+            "stash" => self.stash(git),
+            "worktree" => self.worktree(git),
+            "submodule" => self.submodule(git, &Options::parse("f|force all j|jobs= reference= depth=", &git.args)),
+            "merge" | "rebase" | "cherry-pick" | "revert" | "am" => self.abort(git),
+            "checkout-index" => {
+                let options = Options::parse("f|force a|all stdin prefix= temp", &git.args);
+                if options.has("force") && !options.has("prefix|temp") {
+                    self.discards(git, &DISCARD, |_, repo, loss| loss.changes(&git.pathspec(repo, &options.operands), Discards::Unstaged));
+                }
+            }
+            "read-tree" => {
+                if git.args.iter().any(|arg| arg.is("--reset")) {
+                    self.discards(git, &DISCARD, |_, _, loss| reset_work_tree(loss));
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Judges a discarding form. Rules other than the general one go by the form, whatever would be lost.
+    pub(super) fn discards(&mut self, git: &GitCall, rule: &Rule, find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Option<()>) {
+        if rule.id != DISCARD.id {
+            self.fire(rule, git.repo.as_ref().map(|repo| repo.root.as_path()), &format!("{} discards work", self.quoted()));
+        }
+        let judge = self.judge;
+        if let Some(repo) = self.settled_repo(git, rule) {
+            self.weigh_loss(&repo, rule, |loss| find(judge, &repo, loss));
+        }
+    }
+
+    fn reset(&mut self, git: &GitCall, options: &Options) {
+        let hard = options.has("hard");
+        self.discards(git, if hard { &DISCARD_ALL } else { &DISCARD }, |judge, repo, loss| {
+            let (revision, paths) = revision_and_paths(judge, repo, options)?;
+            let all = Pathspec::all(repo);
+            if hard || options.has("merge") {
+                loss.changes(&all, Discards::Both)?;
+                recurse(judge, git, options, loss)?;
+            } else if !options.has("soft") {
+                loss.changes(&git.pathspec(repo, paths), Discards::Staged)?;
+            }
+            match revision.filter(|_| paths.is_empty()) {
+                Some(revision) if hard || options.has("merge|keep") => loss.collisions(&revision, &all, false).and(loss.moves_head(&revision)),
+                Some(revision) => loss.moves_head(&revision),
+                None => Some(()),
+            }
+        });
+    }
+
+    fn checkout(&mut self, git: &GitCall, options: &Options) {
+        let is_switch = git.command == "switch";
+        let forces = options.has("force|discard-changes");
+        let may_name_paths = !is_switch && !options.has("create|force-create|orphan");
+        let names_paths = may_name_paths && (options.before_dashes.is_some_and(|at| at < options.operands.len()) || options.operands.len() > 1 || options.has("patch|pathspec-from-file|ours|theirs"));
+        let is_a_file = |word: &Text| git.cwd.as_ref().is_none_or(|cwd| word.bytes.contains(&b'*') || word.bytes.starts_with(b":") || self.judge.world.stat(&cwd.join(word.path())).is_some());
+        let is_plain_switch = !(forces || names_paths || options.has("force-create|merge") || may_name_paths && options.operands.iter().any(|word| !word.is_proven() || is_a_file(word)));
+        // Git itself refuses a plain switch that would lose changes, so an unchecked one needs no second look.
+        if is_plain_switch && (options.operands.is_empty() || self.earlier.wrote || self.earlier.deleted || git.repo.is_none() || !git.args.iter().all(Text::is_proven)) {
+            return;
+        }
+        let rule = if !is_switch && (is_everything(&options.operands) || forces && options.operands.is_empty() && may_name_paths) { &DISCARD_ALL } else { &DISCARD };
+        self.discards(git, rule, |judge, repo, loss| {
+            let (mut revision, mut paths) = revision_and_paths(judge, repo, options)?;
+            if let ([name], None, false) = (paths, &revision, names_paths) {
+                // A branch that only a remote has so far.
+                let refs = judge.world.refs(repo)?;
+                let remote = refs.all.into_iter().find(|(full, _)| full.strip_prefix("refs/remotes/").and_then(|rest| rest.split_once('/')).is_some_and(|(_, branch)| name.is(branch)));
+                (revision, paths) = remote.map_or((None, paths), |(_, id)| (Some(id), &[]));
+            }
+            if may_name_paths && (!paths.is_empty() || names_paths) {
+                let paths = git.pathspec(repo, paths);
+                return match revision {
+                    Some(tree) => loss.changes(&paths, Discards::Both).and(loss.collisions(&tree, &paths, false)),
+                    None => loss.changes(&paths, Discards::Unstaged),
+                };
+            }
+            if forces || options.has("merge") {
+                reset_work_tree(loss)?;
+                recurse(judge, git, options, loss)?;
+            }
+            let refs = judge.world.refs(repo)?;
+            let Some(destination) = revision.or(refs.head.clone()) else { return Some(()) };
+            if Some(&destination) != refs.head.as_ref() {
+                loss.collisions(&destination, &Pathspec::all(repo), false)?;
+            }
+            let reset = options.value("force-create").map(|name| format!("refs/heads/{}", name.lossy()));
+            let left: Vec<_> = reset.into_iter().chain(refs.branch.is_none().then(|| "HEAD".into())).collect();
+            if left.is_empty() { Some(()) } else { loss.moves_refs(&left, Some(&destination)) }
+        });
+    }
+
+    fn restore(&mut self, git: &GitCall, options: &Options) {
+        let (staged, source) = (options.has("staged"), options.value("source"));
+        let work_tree = options.has("worktree") || !staged;
+        let rule = if work_tree && is_everything(&options.operands) { &DISCARD_ALL } else { &DISCARD };
+        if options.operands.is_empty() && !options.has("patch|pathspec-from-file") {
+            return;
+        }
+        self.discards(git, rule, |judge, repo, loss| {
+            let paths = git.pathspec(repo, &options.operands);
+            let discards = match (staged, work_tree) {
+                (true, true) => Discards::Both,
+                (true, false) => Discards::Staged,
+                _ if source.is_some() => Discards::WorkTree,
+                _ => Discards::Unstaged,
+            };
+            loss.changes(&paths, discards)?;
+            recurse(judge, git, options, loss)?;
+            match source.filter(|_| work_tree) {
+                Some(source) => judge.world.object(repo, &source.lossy())?.map_or(Some(()), |tree| loss.collisions(&tree, &paths, !staged)),
+                None => Some(()),
+            }
+        });
+    }
+
+    fn clean(&mut self, git: &GitCall, options: &Options) {
+        let judge = self.judge;
+        let needs_force = || git.settings(judge).is_none_or(|settings| settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce"));
+        if options.has("dry-run") || !options.has("force|interactive") && git.args.iter().all(Text::is_known) && needs_force() {
+            return;
+        }
+        let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
+        self.discards(git, &DISCARD_ALL, |judge, repo, loss| {
+            let here = [Text::literal(".")];
+            let paths = git.pathspec(repo, if options.operands.is_empty() { &here } else { &options.operands });
+            let enters_folders = options.has("d") || !options.operands.is_empty();
+            for (path, state) in judge.world.status(repo, &paths, true)? {
+                let is_taken = if state == State::Ignored { takes_ignored } else { state == State::Untracked && (!ignored_only || options.has("exclude")) };
+                let is_folder = judge.world.kind(&path) == Some(Kind::Directory);
+                if !is_taken || is_folder && !enters_folders && !paths.cwd.starts_with(&path) {
+                    continue;
+                }
+                // Without a second `-f`, git steps around any repository in there, and so must the copy.
+                let mut pending = vec![path];
+                while let Some(path) = pending.pop() {
+                    let spared = || judge.world.survey(&path, judge.walk_budget(), false).repositories;
+                    if options.count("force") > 1 || !matches!(judge.classify(&path, false).class, crate::rules::Class::Repository | crate::rules::Class::Clone) {
+                        loss.removes(&path);
+                    } else if !spared().contains(&path) {
+                        pending.extend(judge.world.list(&path, usize::MAX)?.into_iter().map(|(name, _)| path.join(name)));
+                    }
+                }
+            }
+            Some(())
+        });
+        if takes_ignored {
+            let patterns = if ignored_only { vec![format!("!{PROJECT_STORE}"), format!("!**/{PROJECT_STORE}/**")] } else { vec![PROJECT_STORE.to_owned()] };
+            let excludes = patterns.into_iter().flat_map(|pattern| ["-e".into(), OsString::from(pattern)]);
+            self.spare_store(git, git.with_args(excludes.chain(git.args.iter().map(|arg| arg.os().into()))));
+        }
+    }
+
+    /// Runs the command with `args` instead if there is, or is about to be, a store in its way.
+    fn spare_store(&mut self, git: &GitCall, args: Vec<OsString>) {
+        let has_store = git.repo.as_ref().is_some_and(|repo| self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some());
+        if has_store || self.earlier.deleted || self.earlier.wrote || git.cwd.is_none() {
+            self.defer(&DISCARD, "It must be kept away from the project's store");
+        }
+        self.found.arguments = (has_store || git.command == "clean").then_some(args);
+    }
+
+    fn git_rm(&mut self, git: &GitCall, options: &Options) {
+        if options.has("force") && !options.has("dry-run") {
+            self.discards(git, if options.has("r") { &FORCE_DELETE } else { &DISCARD }, |_, repo, loss| {
+                let paths = git.pathspec(repo, &options.operands);
+                if options.has("cached") {
+                    return loss.changes(&paths, Discards::Staged);
+                }
+                loss.changes(&paths, Discards::Both).and(loss.submodules(&paths, &|inner| inner.removes_work_tree()))
+            });
+        }
+    }
+
+    fn git_mv(&mut self, git: &GitCall, options: &Options) {
+        if let ([sources @ .., destination], true) = (&options.operands[..], options.has("force") && !options.has("dry-run"))
+            && let Some(cwd) = self.settled_repo(git, &DISCARD).and(git.cwd.as_ref())
+        {
+            let destination = cwd.join(destination.path());
+            for source in sources {
+                let landing = if self.judge.world.is_folder(&destination) { destination.join(source.base_name()) } else { destination.clone() };
+                self.change(&Change::new(landing, How::Replace), &DISCARD);
+            }
+        }
+    }
+
+    fn stash(&mut self, git: &GitCall) {
+        let options = Options::parse("a|all m|message= q|quiet pathspec-from-file=", &git.args);
+        let words = &options.operands[..options.before_dashes.unwrap_or(options.operands.len())];
+        match words {
+            [clear] if clear.is("clear") => self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None)),
+            [drop, which @ ..] if drop.is("drop") => {
+                // Any other spelling may mean any of them.
+                let position = which.first().map_or(Some(0), |name| name.lossy().trim_start_matches("stash@{").trim_end_matches('}').parse().ok());
+                self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(position));
+            }
+            _ if options.has("all") && !git.args.is_empty() => {
+                let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
+                // `save` takes a message where `push` takes paths.
+                if let [save, message @ ..] = words && save.is("save") {
+                    args = ["push".into()].into_iter().chain(args.into_iter().filter(|arg| arg.as_encoded_bytes().starts_with(b"-"))).collect();
+                    args.extend(message.first().into_iter().flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]));
+                }
+                args.extend(options.before_dashes.is_none().then(|| "--".into()));
+                args.push(format!(":(top,exclude){PROJECT_STORE}").into());
+                self.spare_store(git, git.with_args(args));
+            }
+            _ => {}
+        }
+    }
+
+    fn worktree(&mut self, git: &GitCall) {
+        let options = Options::parse("f|force b= B= reason=", &git.args);
+        match (&options.operands[..], options.value("B")) {
+            ([remove, name], _) if remove.is("remove") => self.discards(git, &DISCARD, |judge, repo, loss| {
+                // Git also takes the last components of a worktree's path.
+                let by_path = git.cwd.iter().map(|cwd| judge.world.settle(&cwd.join(name.path())));
+                let listed = judge.world.list(&repo.common_dir.join("worktrees"), usize::MAX)?;
+                let roots = listed.iter().filter_map(|(id, _)| Some(judge.world.pointed_to(&repo.common_dir.join("worktrees").join(id).join("gitdir"), "")?.parent()?.to_path_buf()));
+                let candidates = roots.filter(|root| root.ends_with(name.path())).chain(by_path);
+                if let Some(linked) = candidates.filter_map(|root| judge.world.repository_at(&root)).find(|linked| linked.git_dir != linked.common_dir) {
+                    let mut inner = Loss::new(loss.judge(), &linked);
+                    inner.removes_work_tree()?;
+                    loss.nested.push(inner);
+                }
+                Some(())
+            }),
+            ([add, _, start @ ..], Some(branch)) if add.is("add") => self.moves_ref(git, &DISCARD, "refs/heads/", branch, start.first()),
+            _ => {}
+        }
+    }
+
+    /// Judges setting a ref to `start`, or else to `HEAD`.
+    pub(super) fn moves_ref(&mut self, git: &GitCall, rule: &Rule, prefix: &str, name: &Text, start: Option<&Text>) {
+        self.discards(git, rule, |judge, repo, loss| {
+            let destination = commit(judge, repo, start.unwrap_or(&Text::literal("HEAD")))?;
+            destination.map_or(Some(()), |destination| loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination)))
+        });
+    }
+
+    fn submodule(&mut self, git: &GitCall, options: &Options) {
+        let Some((action, paths)) = options.operands.split_first().filter(|_| options.has("force")) else { return };
+        if action.is("deinit") {
+            self.discards(git, &DISCARD, |_, repo, loss| loss.submodules(&git.pathspec(repo, paths), &|inner| inner.removes_work_tree()));
+        } else if action.is("update") {
+            self.discards(git, &DISCARD, |_, repo, loss| loss.submodules(&git.pathspec(repo, paths), &reset_submodule));
+        }
+    }
+
+    fn abort(&mut self, git: &GitCall) {
+        let options = Options::parse("abort skip m|message= s|strategy= X= onto= x|exec=", &git.args);
+        if !options.has("abort|skip") {
+            return;
+        }
+        self.discards(git, &DISCARD, |judge, repo, loss| {
+            // Git records the tree that it left for the user to resolve.
+            let all = Pathspec::all(repo);
+            let is_untouched = match judge.world.object(repo, "AUTO_MERGE")? {
+                Some(tree) => judge.world.differing(repo, &tree, Against::WorkTree, &all)?.is_empty(),
+                None => false,
+            };
+            if !is_untouched {
+                reset_work_tree(loss)?;
+            }
+            // Steps already finished are commits that only `HEAD` reaches.
+            let start = ["sequencer/head", "rebase-merge/orig-head", "rebase-apply/orig-head"].iter().find_map(|file| judge.world.read(&repo.git_dir.join(file), 64));
+            match start.filter(|_| options.has("abort")) {
+                Some(start) => loss.moves_head(String::from_utf8_lossy(&start).trim()),
+                None => Some(()),
+            }
+        });
+    }
+}
+
+fn reset_submodule(loss: &mut Loss) -> Option<()> {
+    reset_work_tree(loss)?;
+    let is_detached = loss.judge().world.refs(&loss.stake.repo)?.branch.is_none();
+    if is_detached { loss.moves_refs(&["HEAD".into()], None) } else { Some(()) }
+}
+
+fn recurse(judge: &Judge, git: &GitCall, options: &Options, loss: &mut Loss) -> Option<()> {
+    let repo = loss.stake.repo.clone();
+    let has_submodules = judge.world.stat(&repo.root.join(".gitmodules")).is_some();
+    if has_submodules && (options.has("recurse-submodules") || git.settings(judge)?.is_on("submodule.recurse")) {
+        loss.submodules(&Pathspec::all(&repo), &reset_submodule)?;
+    }
+    Some(())
+}

@@ -1,0 +1,95 @@
+//! Pointing calls at the second moment, and proving that nothing else changed.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::case::among;
+use crate::syntax::splice::{Edit, quote};
+use crate::syntax::{Call, Route};
+
+/// The programs that have a shim on PATH.
+pub const SHIMMED: [&str; 4] = ["rm", "unlink", "find", "git"];
+/// Further links, off PATH. A rewrite that ends in the program's own name still matches the user's deny rules.
+pub const LINKED_CALLS: [&str; 13] = ["reprieve", "cp", "mv", "ln", "install", "rsync", "tee", "truncate", "dd", "sed", "sort", "chmod", "chown"];
+pub const WRAPPED_SHELLS: [&str; 4] = ["bash", "zsh", "sh", "dash"];
+const BUILTINS: &str = ". : alias break cd continue declare eval exec exit export local popd pushd read return set shift source trap unset wait";
+
+/// How a rewrite names reprieve.
+#[derive(Debug, Clone)]
+pub struct Spelling {
+    executable: PathBuf,
+    /// The folder that holds `shims/`, `calls/` and `bin/`.
+    links: Option<PathBuf>,
+    pub shims: Shims,
+    /// Whether a call that opens an interactive shell is pointed at the wrapper.
+    pub wraps_shells: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shims {
+    Absent,
+    /// On PATH, and relied on only where no exact rewrite exists.
+    Fallback,
+    /// On PATH, so a plain call is left as it is.
+    Preferred,
+}
+
+impl Spelling {
+    pub fn direct(executable: &Path) -> Self {
+        Self { executable: executable.to_path_buf(), links: None, shims: Shims::Absent, wraps_shells: true }
+    }
+
+    pub fn linked(installation: &Path) -> Self {
+        Self { links: Some(installation.to_path_buf()), ..Self::direct(&installation.join("calls/reprieve")) }
+    }
+
+    pub fn reprieve(&self, arguments: &str) -> Vec<u8> {
+        [&quote(self.executable.as_os_str().as_bytes())[..], b" ", arguments.as_bytes()].concat()
+    }
+
+    pub fn shim_catches(&self, call: &Call) -> bool {
+        self.shims != Shims::Absent && call.route == Route::Path && SHIMMED.contains(&call.program())
+    }
+
+    fn word_for(&self, program: &str) -> Option<Vec<u8>> {
+        let folders = [("shims", &SHIMMED[..]), ("calls", &LINKED_CALLS), ("bin", &WRAPPED_SHELLS)];
+        match (&self.links, folders.iter().find(|(_, programs)| programs.contains(&program))) {
+            (Some(links), Some((folder, _))) => Some(quote(links.join(folder).join(program).as_os_str().as_bytes())),
+            _ => (program == "rm").then(|| self.reprieve("rm")),
+        }
+    }
+
+    /// The edits that send `call` through the second moment.
+    pub(super) fn edits(&self, call: &Call) -> Option<Vec<Edit>> {
+        if let Some(redirection) = &call.redirection {
+            let opening = [&b"\"$("[..], &self.reprieve("keep -- ")].concat();
+            let written = &redirection.word.source.bytes[redirection.word.span.clone()];
+            let whole = redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
+            return whole.map(|edit| vec![edit]).or_else(|| Some(vec![redirection.word.prefix(&opening)?, redirection.word.suffix(b")\"")?]));
+        }
+        let (word, program) = (call.args.first()?, call.program());
+        // Any other path may be a different program from the one on PATH, so it stays in the line.
+        let is_usual = word.is(program) || program == "rm" && (word.is("/bin/rm") || word.is("/usr/bin/rm"));
+        let replaced = self.word_for(program).filter(|_| is_usual).and_then(|text| command_word_edit(call, &text));
+        replaced.or_else(|| word.word.as_ref()?.0.prefix(&self.reprieve("exec "))).map(|edit| vec![edit])
+    }
+}
+
+/// The edit that puts `text` in place of the word that names the program.
+pub fn command_word_edit(call: &Call, text: &[u8]) -> Option<Edit> {
+    let (site, _) = call.args.first()?.word.as_ref().filter(|(_, only_field)| *only_field)?;
+    site.replace(text)
+}
+
+/// Whether the rewritten line makes the same calls, with those marked in `redirected` now guarded.
+pub fn is_faithful<'a>(before: impl ExactSizeIterator<Item = (&'a Call, bool)>, after: &[Call]) -> bool {
+    before.len() == after.len()
+        && before.zip(after).all(|((old, redirected), new)| {
+            let same_arguments = old.arguments().iter().zip(new.arguments()).all(|(a, b)| a.bytes == b.bytes);
+            let holds_commands = old.transparent || old.program() == "find" || old.program() == "git";
+            old.program() == new.program()
+                && (!redirected || new.route == Route::Guarded && (same_arguments || holds_commands))
+                // One word may name several programs in turn, and a builtin cannot be run from outside.
+                && (new.route == old.route || !among(new.program(), BUILTINS))
+        })
+}

@@ -1,0 +1,100 @@
+//! Changing a settings file, with a receipt so that `uninstall` can give back the very bytes that were there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::report::say;
+use crate::report::text::printable;
+use crate::store::digest;
+use crate::system::files;
+use crate::system::places::Places;
+
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    /// `None` if we made the file.
+    original: Option<String>,
+    written: String,
+    /// The highest folder that we made for it.
+    made: Option<PathBuf>,
+}
+
+pub struct Editor<'a> {
+    pub places: &'a Places,
+    pub dry_run: bool,
+}
+
+pub fn read(file: &Path) -> Result<Option<String>> {
+    match fs::read(file) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(String::from_utf8(read?).ok().context("it is not UTF-8 text")?)),
+    }
+}
+
+impl Editor<'_> {
+    fn receipt_file(&self, file: &Path) -> PathBuf {
+        self.places.home_store().join("installed").join(digest(&[file.as_os_str().as_encoded_bytes()]))
+    }
+
+    /// The receipt, if the file is still as we left it.
+    fn receipt(&self, file: &Path, text: Option<&str>) -> Option<Receipt> {
+        let receipt: Receipt = serde_json::from_slice(&fs::read(self.receipt_file(file)).ok()?).ok()?;
+        (receipt.written == digest(&[text?.as_bytes()])).then_some(receipt)
+    }
+
+    fn show(&self, file: &Path, old: &str, new: &str) {
+        let name = self.places.show(file);
+        let diff = similar::TextDiff::from_lines(old, new).unified_diff().header(&name, &name).to_string();
+        diff.lines().for_each(|line| say!("{}", printable(&line.replace('\t', "    "))));
+    }
+
+    /// Returns the new text, and whether it differs.
+    pub fn add(&self, file: &Path, change: impl FnOnce(&str) -> Result<String>) -> Result<(String, bool)> {
+        let attempt = || -> Result<_> {
+            let old = read(file)?;
+            let new = change(old.as_deref().unwrap_or_default())?;
+            let differs = old.as_deref().unwrap_or_default() != new;
+            if differs && self.dry_run {
+                self.show(file, old.as_deref().unwrap_or_default(), &new);
+            } else if differs {
+                let made = file.ancestors().skip(1).take_while(|folder| !folder.exists()).last().map(Path::to_path_buf);
+                let is_first = !self.receipt_file(file).exists() && !old.as_ref().is_some_and(|old| old.contains("reprieve"));
+                let receipt = self.receipt(file, old.as_deref()).or(is_first.then(|| Receipt { original: old.clone(), written: String::new(), made }));
+                fs::create_dir_all(file.parent().unwrap_or(file))?;
+                files::write_atomically(file, new.as_bytes())?;
+                if let Some(receipt) = receipt.filter(|_| files::private_folder(&self.places.home_store().join("installed")).is_ok()) {
+                    let _ = files::replace(&self.receipt_file(file), &serde_json::to_vec(&Receipt { written: digest(&[new.as_bytes()]), ..receipt })?);
+                }
+            }
+            Ok((new, differs))
+        };
+        attempt().with_context(|| format!("{} was left alone", self.places.show(file)))
+    }
+
+    /// `change` gives the text without what we added, or `None` if nothing else is in it. Says whether anything was there.
+    /// With `is_last`, this takes out the last of our additions, so that the receipt can be used.
+    pub fn remove(&self, file: &Path, is_last: bool, change: impl FnOnce(&str) -> Result<Option<String>>) -> Result<bool> {
+        let attempt = || -> Result<_> {
+            let Some(old) = read(file)? else { return Ok(false) };
+            let receipt = self.receipt(file, Some(&old)).filter(|_| is_last);
+            let new = receipt.as_ref().map_or_else(|| change(&old), |receipt| Ok(receipt.original.clone()))?;
+            if new.as_ref() == Some(&old) {
+                return Ok(false);
+            }
+            match &new {
+                _ if self.dry_run => self.show(file, &old, new.as_deref().unwrap_or_default()),
+                Some(new) => files::write_atomically(file, new.as_bytes())?,
+                None => {
+                    fs::remove_file(file.canonicalize()?)?;
+                    let made = receipt.and_then(|receipt| receipt.made).unwrap_or_else(|| file.into());
+                    file.ancestors().skip(1).take_while(|folder| folder.starts_with(&made) && fs::remove_dir(folder).is_ok()).for_each(drop);
+                }
+            }
+            let _ = (!self.dry_run).then(|| fs::remove_file(self.receipt_file(file)));
+            Ok(true)
+        };
+        attempt().with_context(|| format!("{} was left alone", self.places.show(file)))
+    }
+}

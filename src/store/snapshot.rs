@@ -1,0 +1,134 @@
+//! Keeping a repository's state outside the repository: no ref, no object and no file is added to it.
+//!
+//! Objects go into a pack in the store, so they outlive `git gc` and cannot leave by a push.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use bstr::ByteSlice;
+
+use super::record::{GitItem, GitState, Left, Record};
+use super::{Recorder, Store, new_id};
+use crate::rules::Stake;
+use crate::system::files::{self, Method};
+use crate::system::{clock, git::Git};
+use crate::world::git::{GitView, Repo};
+use crate::world::{RealWorld, WorldExt, only_in};
+
+/// What git keeps while a merge, a rebase or a cherry-pick is under way.
+pub const OPERATION_STATE: [&str; 11] = [
+    "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
+    "rebase-merge", "rebase-apply", "sequencer",
+];
+
+/// For each path, its entries as `MODE ID STAGE`.
+pub type Listing = BTreeMap<PathBuf, Vec<String>>;
+
+pub fn git(repo: &Repo) -> Git {
+    Git::new(&repo.root, &repo.git_dir)
+}
+
+pub fn list_index(repo: &Repo, index: &Path, paths: &[&Path]) -> Result<Listing> {
+    let git = git(repo).variable("GIT_INDEX_FILE", index).args(["--literal-pathspecs", "ls-files", "-s", "-z", "--"]);
+    let mut listing = Listing::new();
+    for (entry, path) in git.args(paths).output()?.split_str("\0").filter_map(|record| record.split_once_str("\t")) {
+        listing.entry(OsStr::from_bytes(path).into()).or_default().push(entry.to_str_lossy().into_owned());
+    }
+    Ok(listing)
+}
+
+pub fn state(repo: &Repo, with_stashes: bool, is_wanted: impl Fn(&str, &str) -> bool) -> Option<GitState> {
+    let world = RealWorld::default();
+    let mut refs = world.refs(repo)?;
+    refs.all.retain(|name, id| name.starts_with("refs/heads/") || is_wanted(name, id));
+    Some(GitState { branch: refs.branch, head: refs.head, refs: refs.all, stashes: if with_stashes { world.stashes(repo)? } else { Vec::new() } })
+}
+
+impl GitItem {
+    pub fn repo(&self) -> Option<Repo> {
+        RealWorld::default().open_repository(&self.root.0, self.git_dir.0.clone()).filter(|repo| repo.root.is_dir())
+    }
+
+    /// The same parts of the repository that were recorded, as they are now.
+    pub fn state_now(&self, repo: &Repo) -> Option<GitState> {
+        state(repo, !self.before.stashes.is_empty(), |name, _| self.before.refs.contains_key(name))
+    }
+}
+
+/// Git replaces its index by a rename and never writes into it, so a link keeps this version.
+fn keep_index(repo: &Repo, to: &Path) -> std::io::Result<()> {
+    let index = repo.git_dir.join("index");
+    if files::exists(&index) { files::copy_tree(&index, to, Method::Link, &mut |_| {}) } else { Ok(()) }
+}
+
+fn pack(stake: &Stake, file: &Path) -> Result<()> {
+    const MAX_NAMED: usize = 200;
+    let (repo, mut objects) = (&stake.repo, stake.tips.clone());
+    if !stake.staged.is_empty() {
+        let staged: HashSet<_> = stake.staged.iter().filter_map(|path| path.strip_prefix(&repo.root).ok()).collect();
+        let named: Vec<_> = staged.iter().copied().filter(|_| staged.len() <= MAX_NAMED).collect();
+        let entries = list_index(repo, &repo.git_dir.join("index"), &named)?.into_iter().filter(|(path, _)| staged.contains(&**path));
+        objects.extend(entries.flat_map(|(_, entries)| entries).filter(|entry| !entry.starts_with("160000")).filter_map(|entry| entry.split(' ').nth(1).map(String::from)));
+    }
+    if !objects.is_empty() {
+        let packing = git(repo).args(["pack-objects", "--revs", "--stdout", "-q"]).input(only_in(&objects, &stake.others));
+        packing.writing(files::create_new(file)?).output()?;
+    }
+    Ok(())
+}
+
+impl Recorder<'_> {
+    pub fn snapshot(&mut self, stake: &Stake) -> Result<()> {
+        let mut failure = anyhow!("there is no store");
+        for (store, _) in self.stores_for(&stake.repo.root) {
+            match self.snapshot_into(&store, stake) {
+                Ok(()) => return Ok(stake.absent.iter().try_for_each(|path| self.absent(path, Left::Unknown))?),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure.context(format!("git's state in {} cannot be kept", stake.repo.root.display())))
+    }
+
+    fn snapshot_into(&mut self, store: &Store, stake: &Stake) -> Result<()> {
+        let (repo, key) = (&stake.repo, new_id());
+        let folder = self.folder(store)?.join(&key);
+        let before = state(repo, stake.stashes, |_, id| stake.tips.iter().any(|tip| tip == id)).context("git cannot list its refs")?;
+        let mut settings = if stake.tips.is_empty() { Vec::new() } else { RealWorld::default().settings(Some(repo)).unwrap_or_default() };
+        // A remote may be given as a URL with a password in it.
+        settings.retain(|(key, value)| key.starts_with("branch.") && !value.contains('@'));
+        files::private_folder(&folder.join("state"))?;
+        keep_index(repo, &folder.join("index"))?;
+        pack(stake, &folder.join("objects.pack"))?;
+        for name in OPERATION_STATE.iter().filter(|name| files::exists(&repo.git_dir.join(name))) {
+            files::copy_tree(&repo.git_dir.join(name), &folder.join("state").join(name), Method::Copy, &mut |_| {})?;
+        }
+        let item = GitItem {
+            key,
+            act: self.act.clone(),
+            at: clock::now(),
+            root: repo.root.as_path().into(),
+            git_dir: repo.git_dir.as_path().into(),
+            folder: folder.as_path().into(),
+            before,
+            staged: stake.staged.iter().map(|path| path.as_path().into()).collect(),
+            tips: stake.tips.clone(),
+            branch_settings: settings,
+            rewrites_files: stake.rewrites_files,
+        };
+        self.write(store, Record::Git(item.clone()))?;
+        self.snapshots.push((store.clone(), item));
+        Ok(())
+    }
+
+    pub(super) fn close_snapshots(&mut self) {
+        for (store, item) in self.snapshots.clone() {
+            let Some(repo) = item.repo() else { continue };
+            if let Some(after) = item.state_now(&repo).filter(|_| keep_index(&repo, &item.folder.0.join("index.after")).is_ok()) {
+                let _ = self.write(&store, Record::GitLeft { key: item.key, after });
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Programs that run code or commands given among their own arguments: shells, `find -exec` and tmux.
+
+use std::mem::replace;
+use std::rc::Rc;
+
+use bstr::ByteSlice;
+
+use super::{Dialect, Globbing, Walker};
+use crate::syntax::call::{Directory, Host, Route};
+use crate::syntax::options::Options;
+use crate::syntax::text::{Doubt, Text};
+
+pub const SHELLS: [&str; 8] = ["bash", "sh", "zsh", "dash", "ksh", "ash", "mksh", "reprieve-sh"];
+
+/// How a shell was called.
+#[derive(Debug, Default)]
+pub struct ShellArgs {
+    /// The single-letter options that were turned on.
+    letters: Vec<u8>,
+    long: Vec<Vec<u8>>,
+    changes_globbing: bool,
+    /// Where the operands start.
+    pub operands: usize,
+}
+
+impl ShellArgs {
+    pub fn parse<'a>(args: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut parsed = Self::default();
+        let mut values_due = 0;
+        for arg in args {
+            match arg {
+                _ if values_due > 0 => {
+                    values_due -= 1;
+                    parsed.changes_globbing |= arg.contains_str("glob");
+                }
+                b"-" | b"--" => return Self { operands: parsed.operands + 1, ..parsed },
+                [b'-', b'-', name @ ..] => {
+                    values_due = usize::from(matches!(name, b"rcfile" | b"init-file"));
+                    parsed.long.push(name.to_vec());
+                }
+                [sign @ (b'-' | b'+'), letters @ ..] => {
+                    values_due = letters.iter().filter(|letter| b"oO".contains(letter)).count();
+                    parsed.letters.extend(letters.iter().filter(|_| *sign == b'-'));
+                }
+                _ => break,
+            }
+            parsed.operands += 1;
+        }
+        parsed
+    }
+
+    pub fn has(&self, letter: u8) -> bool {
+        self.letters.contains(&letter)
+    }
+
+    pub fn has_long(&self, name: &str) -> bool {
+        self.long.iter().any(|given| given == name.as_bytes())
+    }
+
+    /// Shell code with the same effect on expansion as these options.
+    pub fn declarations(&self) -> Vec<u8> {
+        if self.changes_globbing || self.has(b'f') { b"set -f".to_vec() } else { Vec::new() }
+    }
+
+    pub fn is_login(&self) -> bool {
+        self.has(b'l') || self.has_long("login")
+    }
+
+    /// Whether it reads its commands from stdin, given how many arguments there are in all.
+    pub fn reads_stdin(&self, count: usize) -> bool {
+        !self.has(b'c') && (self.has(b's') || self.operands >= count) && !self.has_long("version") && !self.has_long("help")
+    }
+}
+
+impl Dialect {
+    pub fn of(shell: &str) -> Self {
+        match shell {
+            "bash" => Self::Bash,
+            "sh" | "dash" | "ash" => Self::Posix,
+            _ => Self::Any,
+        }
+    }
+}
+
+impl Walker<'_> {
+    pub(super) fn through(&mut self, name: &str, step: impl FnOnce(&mut Self)) {
+        self.context.via.push(name.to_owned());
+        step(self);
+        self.context.via.pop();
+    }
+
+    /// Runs a step at some other time, when the directory and the variables may be anything.
+    pub(super) fn later(&mut self, name: &str, step: impl FnOnce(&mut Self)) {
+        let stdout = self.stdout.take();
+        self.subshell(|walker| {
+            let path_changed = walker.state.path_changed;
+            walker.state.forget_all();
+            (walker.state.cwd, walker.state.path_changed) = (Directory::Unknown, path_changed);
+            walker.unordered(|walker| walker.through(name, step));
+        });
+        self.stdout = stdout;
+    }
+
+    /// Runs code in a new shell.
+    pub(super) fn child_shell(&mut self, dialect: Dialect, code: Text, prepare: impl FnOnce(&mut Self)) {
+        let frames = std::mem::take(&mut self.frames);
+        self.subshell(|walker| {
+            walker.state = if walker.context.host == Host::Remote { Self::remote_state() } else { walker.state.child(dialect) };
+            prepare(walker);
+            walker.code(code);
+        });
+        self.frames = frames;
+    }
+
+    pub(super) fn shell(&mut self, args: &[Text]) -> bool {
+        let name = args[0].base_name();
+        let rest = match args.get(1) {
+            Some(command) if name == "reprieve" && command.is("shell") => &args[2..],
+            _ if SHELLS.contains(&name) => &args[1..],
+            _ => return false,
+        };
+        let options = ShellArgs::parse(rest.iter().map(|arg| &arg.bytes[..]));
+        let operands = &rest[options.operands.min(rest.len())..];
+        let stdin = self.context.stdin.clone();
+        let (code, positional) = match operands {
+            _ if options.has(b'n') => return true,
+            [code] if options.has(b'c') => (Some(code.clone()), vec![Text::literal(name)]),
+            [code, positional @ ..] if options.has(b'c') => (Some(code.clone()), positional.to_vec()),
+            _ if options.reads_stdin(rest.len()) => {
+                let code = self.context.stdin.replace(Rc::new(Text::unknown(Doubt::Input)));
+                (code.as_deref().cloned(), [&[Text::literal(name)], operands].concat())
+            }
+            _ => (operands.first().and_then(|file| self.content_of(file)), operands.to_vec()),
+        };
+        let has_code = code.is_some();
+        if let Some(code) = code {
+            self.through(name, |walker| {
+                walker.child_shell(Dialect::of(name), code, |walker| {
+                    walker.state.positional = Some(positional.into());
+                    walker.state.path_changed |= options.is_login();
+                    if options.changes_globbing || options.has(b'f') {
+                        walker.state.globbing = Globbing::Unknown;
+                    }
+                });
+            });
+        }
+        self.context.stdin = stdin;
+        has_code
+    }
+
+    /// The commands that a program runs as part of its own work.
+    pub(super) fn started_by(&mut self, args: &[Text]) {
+        match args[0].base_name() {
+            "find" => self.find_actions(&args[1..]),
+            "tmux" => {
+                let commands = Options::parse("+L= S= f= c= T=", &args[1..]).operands;
+                commands.split(|arg| arg.is(";")).for_each(|command| self.tmux(command));
+            }
+            _ => {}
+        }
+    }
+
+    fn find_actions(&mut self, mut args: &[Text]) {
+        while let Some(action) = args.split_off_first() {
+            if !["-exec", "-execdir", "-ok", "-okdir"].iter().any(|name| action.is(name)) {
+                continue;
+            }
+            let ends = |at: &usize| args[*at].is(";") || (args[*at].is("+") && *at > 0 && args[at - 1].is("{}"));
+            let (command, rest) = args.split_at((0..args.len()).find(ends).unwrap_or(args.len()));
+            args = rest;
+            self.subshell(|walker| {
+                if action.bytes.ends_with(b"dir") {
+                    walker.state.cwd = Directory::Unknown;
+                }
+                let command = command.iter().map(|arg| with_input(arg, b"{}")).collect();
+                walker.unordered(|walker| walker.through("find", |walker| walker.program(command, Route::Path)));
+            });
+        }
+    }
+
+    fn tmux(&mut self, command: &[Text]) {
+        let Some((name, rest)) = command.split_first() else { return };
+        let (host, code) = match &*name.lossy() {
+            "send-keys" | "send" => (Host::Terminal, typed(&Options::parse("+t= N= c=", rest))),
+            "new-session" | "new" | "new-window" | "neww" | "split-window" | "splitw" => {
+                match &Options::parse("+c= e= F= f= l= n= s= t= x= y=", rest).operands[..] {
+                    [code] => (Host::Local, code.clone()),
+                    words => return self.later("tmux", |walker| walker.program(words.to_vec(), Route::Direct)),
+                }
+            }
+            _ => return,
+        };
+        let host = if self.context.host == Host::Remote { Host::Remote } else { host };
+        let outer = (replace(&mut self.context.host, host), self.context.stdin.take());
+        self.later("tmux", |walker| walker.child_shell(Dialect::Any, code, |walker| walker.state.path_changed = true));
+        (self.context.host, self.context.stdin) = outer;
+    }
+}
+
+/// The text that `tmux send-keys` types.
+fn typed(options: &Options) -> Text {
+    let mut text = Text::default();
+    for key in &options.operands {
+        match &key.bytes[..] {
+            _ if options.has("l") => text.push(key),
+            b"Enter" | b"ENTER" | b"KPEnter" | b"C-m" | b"C-j" | b"C-c" | b"C-u" => text.bytes.push(b'\n'),
+            b"Space" | b"Tab" => text.bytes.push(b' '),
+            _ => text.push(key),
+        }
+    }
+    text
+}
+
+/// `arg` with each `placeholder` in it standing for text supplied at run time.
+pub(super) fn with_input(arg: &Text, placeholder: &[u8]) -> Text {
+    let (mut filled, mut at) = (Text { word: arg.word.clone(), ..Text::default() }, 0);
+    for found in arg.bytes.find_iter(placeholder).filter(|_| !placeholder.is_empty()) {
+        filled.push(&arg.slice(at..found));
+        filled.push(&Text::unknown(Doubt::Input));
+        at = found + placeholder.len();
+    }
+    filled.push(&arg.after(at));
+    filled
+}

@@ -1,0 +1,195 @@
+//! Simple commands: aliases, assignments, and deciding what the command word runs.
+
+use std::rc::Rc;
+
+use bstr::ByteSlice;
+
+use super::{Dialect, State, Walker};
+use crate::syntax::ast::{Assignment, Command, Part, Quoting, Word};
+use crate::syntax::call::Route;
+use crate::syntax::parse::assigned_name;
+use crate::syntax::text::{Doubt, Text};
+
+const DECLARERS: [&str; 5] = ["export", "declare", "typeset", "local", "readonly"];
+
+impl Walker<'_> {
+    pub(super) fn simple(&mut self, command: &Command, assignments: &[Assignment], words: &[Word]) -> State {
+        if words.is_empty() {
+            assignments.iter().for_each(|assignment| self.assign(assignment, false));
+            return self.redirected(command, |walker| walker.state.clone());
+        }
+        if let Some(expansion) = self.alias(words) {
+            self.expanding_aliases.push(self.source.bytes[words[0].span.clone()].to_vec());
+            let failed = self.redirected(command, |walker| {
+                walker.code(expansion);
+                walker.state.clone()
+            });
+            self.expanding_aliases.pop();
+            return failed;
+        }
+        let mut args = self.fields(&words[0]);
+        if args.len() == 1 && DECLARERS.iter().any(|declarer| args[0].is(declarer)) {
+            self.declare(&args[0].lossy(), &words[1..]);
+            return self.redirected(command, |walker| walker.state.clone());
+        }
+        for word in &words[1..] {
+            args.extend(self.fields(word));
+        }
+        self.redirected(command, |walker| {
+            if assignments.is_empty() {
+                return walker.run(args);
+            }
+            let before = walker.state.clone();
+            assignments.iter().for_each(|assignment| walker.assign(assignment, true));
+            let mut failed = walker.run(args);
+            for state in [&mut walker.state, &mut failed] {
+                assignments.iter().for_each(|assignment| state.restore(&assignment.name, &before));
+            }
+            failed
+        })
+    }
+
+    /// The command with its alias put in.
+    fn alias(&self, words: &[Word]) -> Option<Text> {
+        let name = &self.source.bytes[words[0].span.clone()];
+        let value = self.state.aliases.get(name).filter(|_| !self.expanding_aliases.iter().any(|open| open == name))?;
+        let mut expansion = Text::literal(value);
+        for word in &words[1..] {
+            expansion.bytes.push(b' ');
+            expansion.push_written(&self.source.bytes[word.span.clone()], self.site(word.span.clone()), Quoting::LiteralHere);
+        }
+        Some(expansion)
+    }
+
+    fn assign(&mut self, assignment: &Assignment, export: bool) {
+        let name = &assignment.name;
+        let mut elements = match &assignment.value.parts[..] {
+            [Part::Array(words)] => self.array_elements(words),
+            parts => vec![self.joined(parts)],
+        };
+        if let Some(subscript) = &assignment.subscript {
+            self.joined(subscript);
+            return self.state.forget(name);
+        }
+        if assignment.append {
+            match (self.state.elements(name), &assignment.value.parts[..]) {
+                (Some(earlier), [Part::Array(_)]) => elements = [earlier, &elements].concat(),
+                (Some([earlier]), _) => elements = vec![Text::join(&[earlier.clone(), elements.remove(0)], "")],
+                _ => return self.state.forget(name),
+            }
+        }
+        self.spend(elements.len());
+        self.state.set(name, &elements, export);
+    }
+
+    fn array_elements(&mut self, words: &[Word]) -> Vec<Text> {
+        let elements = words.iter().flat_map(|word| self.fields(word)).collect();
+        let keyed = words.iter().any(|word| self.source.bytes[word.span.start] == b'[');
+        if keyed { vec![Text::unknown(Doubt::Variable)] } else { elements }
+    }
+
+    /// `export` and its kin, whose arguments are assignments and so are not split.
+    fn declare(&mut self, declarer: &str, words: &[Word]) {
+        let (mut export, mut transformed) = (declarer == "export", false);
+        let mut local = matches!(declarer, "local" | "declare" | "typeset");
+        for word in words {
+            let array = if let Some(Part::Array(words)) = word.parts.last() { Some(self.array_elements(words)) } else { None };
+            let text = self.joined(&word.parts[..word.parts.len() - usize::from(array.is_some())]);
+            if let Some(flags) = text.bytes.strip_prefix(b"-") {
+                if flags.find_byteset(b"fFp").is_some() {
+                    return;
+                }
+                export |= flags.contains(&b'x');
+                local &= !flags.contains(&b'g');
+                transformed |= flags.find_byteset(b"iluA").is_some();
+                self.state.has_references |= flags.contains(&b'n') && declarer != "export";
+                continue;
+            }
+            let name = assigned_name(&text.bytes).map_or_else(|| text.lossy().into_owned(), str::to_owned);
+            let is_local = local && self.frames.last_mut().map(|(_, locals)| locals.push(name.clone())).is_some();
+            match text.bytes.get(name.len()) {
+                _ if name.contains('\0') => self.state.forget_all(),
+                Some(b'=') if !transformed => {
+                    self.state.set(&name, &array.unwrap_or_else(|| vec![text.after(name.len() + 1)]), export);
+                }
+                None if !is_local && !transformed => {
+                    if let Some(elements) = self.state.elements(&name).map(<[Text]>::to_vec) {
+                        self.state.set(&name, &elements, export);
+                    }
+                }
+                _ => self.state.forget(&name),
+            }
+        }
+    }
+
+    /// Runs expanded words as the shell does: a function, else a builtin, else a program.
+    fn run(&mut self, mut args: Vec<Text>) -> State {
+        let Some(first) = args.first_mut() else { return self.state.clone() };
+        if let Some(function) = self.state.functions.get(&first.bytes[..]).cloned() {
+            *first = Text::unknown(Doubt::Variable);
+            return self.call_function(&function, Some(Rc::from(args)));
+        }
+        // zsh's `=rm` is the path of `rm`.
+        if self.state.dialect == Dialect::Any && first.bytes.len() > 1 && first.bytes[0] == b'=' {
+            first.bytes.splice(..1, *b"/usr/bin/");
+            first.pieces.clear();
+        }
+        self.builtin_or_program(args)
+    }
+
+    pub(super) fn builtin_or_program(&mut self, args: Vec<Text>) -> State {
+        self.builtin(&args).unwrap_or_else(|| {
+            self.program(args, Route::Path);
+            self.state.clone()
+        })
+    }
+
+    /// Runs an external program, looking through it if it only starts another.
+    pub(super) fn program(&mut self, args: Vec<Text>, route: Route) {
+        let Some(first) = args.first() else { return };
+        if self.context.via.len() > super::MAX_DEPTH {
+            self.found.exceeded = Some(format!("it passes through more than {} wrappers", super::MAX_DEPTH));
+        }
+        if !self.spend(1 + args.len() / 16) {
+            return;
+        }
+        let folder = first.path().parent().filter(|folder| !folder.as_os_str().is_empty());
+        let route = route.max(match folder {
+            Some(folder) if ["reprieve/shims", "reprieve/calls", "reprieve/bin"].iter().any(|ours| folder.ends_with(ours)) => Route::Guarded,
+            None if !self.state.path_changed => Route::Path,
+            _ => Route::Direct,
+        });
+        if self.reprieve(&args) {
+            return;
+        }
+        let (name, index) = (first.base_name(), self.found.calls.len());
+        self.record(args.clone(), route);
+        if self.wrapper(&args) || self.shell(&args) {
+            self.found.calls[index].transparent = true;
+            return;
+        }
+        self.may_have_made |= !super::is_inert(name) || matches!(name, "mkdir" | "touch");
+        self.may_have_removed |= !super::is_inert(name);
+        self.print(&args);
+        self.started_by(&args);
+    }
+
+    /// Our own second moment, which a line may already go through.
+    fn reprieve(&mut self, args: &[Text]) -> bool {
+        if args[0].base_name() != "reprieve" {
+            return false;
+        }
+        match args.get(1).map(|command| &command.bytes[..]) {
+            Some(b"rm") => self.program(args[1..].to_vec(), Route::Guarded),
+            Some(b"exec") => self.program(args[2..].to_vec(), Route::Guarded),
+            Some(b"keep") => {
+                self.keeps_seen += 1;
+                if let (Some(stdout), Some(word)) = (&mut self.stdout, args.last()) {
+                    stdout.push(word);
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+}

@@ -1,0 +1,22 @@
+//! Time, as milliseconds since the epoch.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub const SECOND: u64 = 1_000;
+pub const MINUTE: u64 = 60 * SECOND;
+pub const HOUR: u64 = 60 * MINUTE;
+pub const DAY: u64 = 24 * HOUR;
+
+pub fn millis(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
+}
+
+pub fn now() -> u64 {
+    millis(SystemTime::now())
+}
+
+/// `time` in the local zone, by a `strftime` format.
+pub fn local(time: u64, format: &str) -> String {
+    let timestamp = i64::try_from(time).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok()).unwrap_or_default();
+    timestamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}

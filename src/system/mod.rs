@@ -1,0 +1,11 @@
+//! The operating system: every `unsafe` block and every difference between Linux and macOS is in here.
+
+pub mod clock;
+pub mod files;
+pub mod git;
+pub mod places;
+pub mod platform;
+pub mod process;
+pub mod programs;
+pub mod terminal;
+pub mod users;

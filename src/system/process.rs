@@ -1,0 +1,107 @@
+//! Other processes, from `/proc`. Any of them may vanish mid-query, and without `/proc` none is seen.
+
+use std::fs;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+
+/// Start times come in ticks of this many milliseconds.
+pub const TICK: u64 = 10;
+const MAX_ANCESTORS: usize = 64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// Milliseconds since boot, rounded down to a tick.
+    pub started: u64,
+    pub name: String,
+    pub state: char,
+    /// It has been forked, and has not called `exec`.
+    pub is_fork: bool,
+}
+
+impl Process {
+    pub fn with_id(pid: i32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
+        let fields: Vec<_> = rest.to_str().ok()?.split(' ').collect();
+        let number = |at: usize| fields.get(at)?.parse::<i32>().ok();
+        Some(Self {
+            pid,
+            parent: number(1)?,
+            group: number(2)?,
+            session: number(3)?,
+            started: fields.get(19)?.parse::<u64>().ok()? * TICK,
+            name: name.to_str_lossy().into_owned(),
+            is_fork: fields.get(6)?.parse::<u64>().ok()? & 0x40 != 0,
+            state: fields.first()?.chars().next()?,
+        })
+    }
+
+    /// This process and its ancestors, nearest first.
+    pub fn lineage() -> Vec<Self> {
+        let own = Self::with_id(std::process::id() as i32);
+        std::iter::successors(own, |process| Self::with_id(process.parent)).take(MAX_ANCESTORS).collect()
+    }
+
+    /// Tells this process from any other since boot, across an `exec`.
+    pub fn key(&self) -> String {
+        format!("{}@{}", self.pid, self.started)
+    }
+
+    pub fn arguments(&self) -> Vec<Vec<u8>> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        line.strip_suffix(b"\0").unwrap_or(&line).split_str("\0").map(<[u8]>::to_vec).collect()
+    }
+
+    pub fn environment(&self) -> Vec<u8> {
+        fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default()
+    }
+
+    pub fn cwd(&self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{}/cwd", self.pid)).ok()
+    }
+
+    pub fn is_root(&self) -> bool {
+        fs::metadata(format!("/proc/{}", self.pid)).is_ok_and(|folder| std::os::unix::fs::MetadataExt::uid(&folder) == 0)
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
+        let candidates: Vec<i32> = match listed {
+            Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
+            Err(_) => fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect(),
+        };
+        candidates.into_iter().filter_map(Self::with_id).filter(|child| child.parent == self.pid).collect()
+    }
+
+    /// Whether it is blocked reading a terminal, by any descriptor. `None` if that cannot be told.
+    pub fn is_reading_terminal(&self) -> Option<bool> {
+        let call = fs::read_to_string(format!("/proc/{}/syscall", self.pid)).ok()?;
+        let mut fields = call.split(' ');
+        match fields.next()?.parse::<i64>() {
+            Ok(READ_CALL) => {}
+            Ok(call) if POLL_CALLS.contains(&call) => return None,
+            _ => return Some(false),
+        }
+        let descriptor = u32::from_str_radix(fields.next()?.trim_start_matches("0x"), 16).ok()?;
+        let file = fs::read_link(format!("/proc/{}/fd/{descriptor}", self.pid)).ok()?;
+        Some(file.starts_with("/dev/pts") || file.ends_with("tty"))
+    }
+}
+
+#[cfg(target_os = "linux")]
+const READ_CALL: i64 = nix::libc::SYS_read as i64;
+#[cfg(not(target_os = "linux"))]
+const READ_CALL: i64 = -1;
+/// `poll`, `select`, `epoll_wait` and their kin, which do not show what they wait for.
+const POLL_CALLS: &[i64] = if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
+
+/// Tells apart equal process ids in different sandboxes, and after a reboot.
+pub fn namespace() -> String {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    format!("{}{}", boot.trim(), fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+}

@@ -1,0 +1,58 @@
+//! Finding and starting the real programs behind our shims and our wrapper.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+const USUAL_PATH: [&str; 4] = ["/usr/local/bin", "/usr/bin", "/bin", "/opt/homebrew/bin"];
+
+pub fn search_path() -> Vec<PathBuf> {
+    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+}
+
+fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+/// Whether running `path` would start reprieve again, by a link or as a copy.
+pub fn is_ours(path: &Path) -> bool {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|metadata| super::files::identity(&metadata));
+    fs::read_link(path).is_ok_and(|target| target.ends_with("reprieve"))
+        || super::platform::executable().is_some_and(|own| identity(&own) == identity(path))
+}
+
+/// What a shell would run for `name`.
+pub fn first_on_path(name: &str) -> Option<PathBuf> {
+    search_path().into_iter().map(|folder| folder.join(name)).find(|path| is_executable(path))
+}
+
+/// The real program. Folders ahead of our shim come last: what is there may be a client's script that runs the shim.
+pub fn real(name: &OsStr) -> Option<PathBuf> {
+    if Path::new(name).components().count() > 1 {
+        let named = Path::new(name);
+        return if is_ours(named) { real(named.file_name()?) } else { Some(named.to_path_buf()) };
+    }
+    let folders = search_path();
+    let (ahead, behind) = folders.split_at(folders.iter().position(|folder| folder.ends_with("reprieve/shims") && folder.join(name).exists()).unwrap_or(0));
+    let usual = USUAL_PATH.map(PathBuf::from);
+    behind.iter().chain(&usual).chain(ahead).map(|folder| folder.join(name)).find(|path| is_executable(path) && !is_ours(path))
+}
+
+/// PATH with `folders` first.
+pub fn path_with(folders: &[PathBuf]) -> OsString {
+    let rest = search_path();
+    let rest = if rest.is_empty() { USUAL_PATH.map(PathBuf::from).to_vec() } else { rest };
+    let all = folders.iter().chain(rest.iter().filter(|folder| !folders.contains(folder)));
+    std::env::join_paths(all).unwrap_or_else(|_| std::env::var_os("PATH").unwrap_or_default())
+}
+
+/// Ends as a child did: returns its code, or dies by its signal.
+pub fn relay_status(status: ExitStatus) -> u8 {
+    if let Some(signal) = status.signal() {
+        super::terminal::die_by(signal);
+    }
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
+}

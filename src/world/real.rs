@@ -1,0 +1,79 @@
+//! The machine itself.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, FileType};
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{Kind, Node, World};
+use crate::system::{clock, users};
+
+#[derive(Default)]
+pub struct RealWorld {
+    pub(super) deadline: Option<Instant>,
+    /// For each git directory, the options that turn its filters off.
+    pub(super) filter_overrides: RefCell<BTreeMap<PathBuf, Vec<String>>>,
+}
+
+impl RealWorld {
+    /// A world that stops answering slow questions once `budget` has passed.
+    pub fn within(budget: Duration) -> Self {
+        Self { deadline: Instant::now().checked_add(budget), ..Self::default() }
+    }
+}
+
+fn kind_of(file_type: FileType) -> Kind {
+    match () {
+        () if file_type.is_file() => Kind::File,
+        () if file_type.is_dir() => Kind::Directory,
+        () if file_type.is_symlink() => Kind::Symlink,
+        () if file_type.is_block_device() => Kind::Disk,
+        () => Kind::Special,
+    }
+}
+
+impl World for RealWorld {
+    fn stat(&self, path: &Path) -> Option<Node> {
+        match fs::symlink_metadata(path) {
+            Ok(metadata) => Some(Node {
+                kind: kind_of(metadata.file_type()),
+                size: metadata.len(),
+                id: (metadata.dev(), metadata.ino()),
+                born: metadata.created().ok().map(clock::millis),
+            }),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) => None,
+            Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
+            Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), born: None }),
+        }
+    }
+
+    fn read_link(&self, path: &Path) -> Option<PathBuf> {
+        fs::read_link(path).ok()
+    }
+
+    fn list(&self, folder: &Path, most: usize) -> Option<Vec<(OsString, Kind)>> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(most.saturating_add(1));
+        let listed: Vec<_> = entries.map(|entry| (entry.file_name(), entry.file_type().map_or(Kind::Unreadable, kind_of))).collect();
+        (listed.len() <= most).then_some(listed)
+    }
+
+    fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>> {
+        // Opening a FIFO would hang.
+        fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+        let mut content = Vec::new();
+        fs::File::open(path).ok()?.take(most as u64).read_to_end(&mut content).ok()?;
+        Some(content)
+    }
+
+    fn home_of(&self, user: &str) -> Option<PathBuf> {
+        users::find(|account| account.name == user).map(|account| account.home)
+    }
+
+    fn out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
