@@ -52,7 +52,8 @@ impl Line {
     pub fn parse(text: &str, cwd: &Path) -> Result<Self, Error> {
         let (world, config, places) = (RealWorld::default(), Config::default(), Places::from_environment());
         let cwd = std::path::absolute(cwd).map_err(|error| Error::Unreadable(error.to_string()))?;
-        let scope = Scope { cwd: Some(cwd.clone()), ..Judge::new(&world, &config, &places, &cwd, Moment::Before).scope() };
+        let scope =
+            Scope { cwd: Some(cwd.clone()), ..Judge::new(&world, &config, &places, &cwd, Moment::Before).scope() };
         let mut walk = syntax::walk(text.as_bytes(), &scope, &world);
         match walk.exceeded.or(walk.unparsed.pop().map(|(_, why)| why)) {
             Some(why) => Err(Error::Unreadable(why)),
@@ -67,7 +68,11 @@ impl Line {
 
     /// The line with `replacement`, which is shell text, wherever it runs `program`. No other byte changes.
     pub fn substitute(&self, program: &str, replacement: &str) -> Result<String, Error> {
-        let edits = self.calls_of(program).iter().map(|call| command_word_edit(call.0, replacement.as_bytes())).collect::<Option<_>>();
+        let edits = self
+            .calls_of(program)
+            .iter()
+            .map(|call| command_word_edit(call.0, replacement.as_bytes()))
+            .collect::<Option<_>>();
         let edited = edits.and_then(|edits| splice::apply(self.text.as_bytes(), edits));
         edited.and_then(|(text, _)| String::from_utf8(text).ok()).ok_or(Error::NoExactSubstitution)
     }
@@ -80,7 +85,9 @@ impl Call<'_> {
         if operands.len() > limit || operands.iter().any(|word| word.doubt == Some(syntax::Doubt::GlobBudget)) {
             return Err(Error::TooManyTargets);
         }
-        let path = |word| self.0.cwd.resolve_one(word).filter(|_| word.is_proven()).ok_or_else(|| Error::Unresolved(word.display()));
+        let path = |word| {
+            self.0.cwd.resolve_one(word).filter(|_| word.is_proven()).ok_or_else(|| Error::Unresolved(word.display()))
+        };
         operands.iter().map(path).collect()
     }
 }

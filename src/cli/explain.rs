@@ -46,7 +46,12 @@ pub struct Options {
 fn line(words: &[OsString]) -> Result<Vec<u8>> {
     let mut line = Vec::new();
     match words {
-        [dash] if dash == "-" => _ = std::io::stdin().take(MAX_LINE_BYTES as u64 + 1).read_to_end(&mut line).context("stdin cannot be read")?,
+        [dash] if dash == "-" => {
+            _ = std::io::stdin()
+                .take(MAX_LINE_BYTES as u64 + 1)
+                .read_to_end(&mut line)
+                .context("stdin cannot be read")?
+        }
         [whole] => line.extend(whole.as_bytes()),
         _ => line = words.iter().map(|word| quote(word.as_bytes())).collect::<Vec<_>>().join(&b' '),
     }
@@ -56,29 +61,42 @@ fn line(words: &[OsString]) -> Result<Vec<u8>> {
 
 pub fn run(options: &Options) -> Result<u8> {
     let (line, preset) = (line(&options.command)?, options.preset.as_deref());
-    let explain = |world: &dyn World, places: &Places, cwd: PathBuf, config: &dyn Fn(&std::path::Path) -> Config| -> Result<u8> {
-        ensure!(world.is_folder(&cwd), "{} is not a directory", cwd.display());
-        let project = world.project(&cwd);
-        let config = config(&project);
-        config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
-        let mut judge = Judge::new(world, &config, places, &project, Moment::Before);
-        judge.approved = approvals::standing(&config, &line, &cwd);
-        let judgement = judge.line(&line, &Scope { cwd: Some(cwd), ..judge.scope() });
-        let explanation = Explanation::new(&judge, &line, &judgement, COUNTED_ENTRIES);
-        let text = if options.json { serde_json::to_string_pretty(&explanation)? } else { explanation.render(Paint::for_stdout()) };
-        say!("{}", text.trim_end());
-        Ok(0)
-    };
+    let explain =
+        |world: &dyn World, places: &Places, cwd: PathBuf, config: &dyn Fn(&std::path::Path) -> Config| -> Result<u8> {
+            ensure!(world.is_folder(&cwd), "{} is not a directory", cwd.display());
+            let project = world.project(&cwd);
+            let config = config(&project);
+            config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+            let mut judge = Judge::new(world, &config, places, &project, Moment::Before);
+            judge.approved = approvals::standing(&config, &line, &cwd);
+            let judgement = judge.line(&line, &Scope { cwd: Some(cwd), ..judge.scope() });
+            let explanation = Explanation::new(&judge, &line, &judgement, COUNTED_ENTRIES);
+            let text = if options.json {
+                serde_json::to_string_pretty(&explanation)?
+            } else {
+                explanation.render(Paint::for_stdout())
+            };
+            say!("{}", text.trim_end());
+            Ok(0)
+        };
     let chosen = options.cwd.clone().unwrap_or_default();
     let Some(file) = &options.world else {
         let places = Places::from_environment();
-        return explain(&RealWorld::within(LOOK_TIME), &places, current_folder().join(chosen).components().collect(), &|project| Config::load(&places, project, preset));
+        return explain(
+            &RealWorld::within(LOOK_TIME),
+            &places,
+            current_folder().join(chosen).components().collect(),
+            &|project| Config::load(&places, project, preset),
+        );
     };
     let read = || -> Result<_> {
         let declaration = Declaration::parse(&crate::config::read_text(file)?.context("there is no such file")?)?;
         Ok((VirtualWorld::new(&declaration)?, declaration))
     };
     let (world, declaration) = read().with_context(|| file.display().to_string())?;
-    let cwd = if chosen.starts_with("~") { declaration.path(chosen) } else { world.cwd.join(chosen).components().collect() };
-    explain(&world, &world.places, cwd, &|project| Config::from_texts(None, None, Base { home: &world.places.home, project, preset }))
+    let cwd =
+        if chosen.starts_with("~") { declaration.path(chosen) } else { world.cwd.join(chosen).components().collect() };
+    explain(&world, &world.places, cwd, &|project| {
+        Config::from_texts(None, None, Base { home: &world.places.home, project, preset })
+    })
 }

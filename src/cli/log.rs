@@ -46,10 +46,12 @@ pub struct Options {
 
 fn moment(text: &str) -> Result<u64> {
     let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system());
-    let ago = || now.checked_sub(text.trim_end_matches(" ago").parse::<jiff::Span>().ok()?).ok().map(|then| then.timestamp());
+    let ago =
+        || now.checked_sub(text.trim_end_matches(" ago").parse::<jiff::Span>().ok()?).ok().map(|then| then.timestamp());
     let local = || now.time_zone().to_timestamp(text.parse::<jiff::civil::DateTime>().ok()?).ok();
     let time = text.parse::<jiff::Timestamp>().ok().or_else(local).or_else(ago);
-    time.map(|time| time.as_millisecond().max(0) as u64).ok_or_else(|| anyhow!("expected an age such as 8h or 2d, or a date such as 2026-12-24"))
+    time.map(|time| time.as_millisecond().max(0) as u64)
+        .ok_or_else(|| anyhow!("expected an age such as 8h or 2d, or a date such as 2026-12-24"))
 }
 
 pub fn when(at: u64) -> String {
@@ -58,7 +60,14 @@ pub fn when(at: u64) -> String {
 
 pub fn headline(here: &Here, entry: &Entry) -> String {
     let line = &entry.line;
-    format!("{}  {}  {}  {}  {}", line.id, when(line.at), printable(&line.client), here.show(&line.cwd.0), printable(&shortened(&line.command, 100)))
+    format!(
+        "{}  {}  {}  {}  {}",
+        line.id,
+        when(line.at),
+        printable(&line.client),
+        here.show(&line.cwd.0),
+        printable(&shortened(&line.command, 100))
+    )
 }
 
 pub fn decided(decision: &Decision) -> String {
@@ -100,7 +109,9 @@ fn as_json(entry: &Entry) -> Value {
     let decisions = entry.decisions.iter().map(|decision| {
         json!({ "time": time(decision.at), "outcome": decision.outcome, "rule": decision.rules.first(), "decided_by": decision.by, "reason": decision.reason, "command": decision.command })
     });
-    let repositories = entry.holdings.iter().filter_map(|holding| if let Holding::Git(git, _) = holding { Some(git.root.0.to_string_lossy()) } else { None });
+    let repositories = entry.holdings.iter().filter_map(|holding| {
+        if let Holding::Git(git, _) = holding { Some(git.root.0.to_string_lossy()) } else { None }
+    });
     json!({
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
         "project": line.project.0.to_string_lossy(), "cwd": line.cwd.0.to_string_lossy(), "command": line.command,
@@ -113,16 +124,23 @@ fn as_json(entry: &Entry) -> Value {
 fn holdings(here: &Here, entry: &Entry, is_shown: impl Fn(&Holding) -> bool) -> Vec<String> {
     let shown: Vec<_> = entry.holdings.iter().filter(|holding| is_shown(holding)).collect();
     let describe = |holding: &&Holding| match holding {
-        Holding::File(item) => format!("{}  {}{}", here.show(&item.path.0), item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(), state(entry, item)),
+        Holding::File(item) => format!(
+            "{}  {}{}",
+            here.show(&item.path.0),
+            item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(),
+            state(entry, item)
+        ),
         Holding::Git(git, _) => format!("{}  {}", here.show(&git.root.0), super::show::git_holding(git)),
     };
-    let more = (shown.len() > MAX_PATHS).then(|| format!("… and {} more; see `reprieve show {}`", shown.len() - MAX_PATHS, entry.line.id));
+    let more = (shown.len() > MAX_PATHS)
+        .then(|| format!("… and {} more; see `reprieve show {}`", shown.len() - MAX_PATHS, entry.line.id));
     shown.iter().take(MAX_PATHS).map(describe).chain(more).collect()
 }
 
 fn is_missing(entry: &Entry, holding: &Holding) -> bool {
     let is_back = |item: &Item| item.location().is_some_and(|kept| files::same_content(kept, &item.path.0));
-    !entry.restored.contains(holding.key()) && !matches!(holding, Holding::File(item) if item.kept.is_none() || item.fresh || is_back(item))
+    !entry.restored.contains(holding.key())
+        && !matches!(holding, Holding::File(item) if item.kept.is_none() || item.fresh || is_back(item))
 }
 
 fn print(here: &Here, entry: &Entry, details: &[String]) {
@@ -134,7 +152,8 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let project = options.project.as_ref().map(|folder| RealWorld::default().project(&here.cwd.join(folder)));
     let path = options.path.as_ref().map(|path| here.locate(path));
     let is_summary = !options.all && !options.json && path.is_none();
-    let is_narrowed = options.session.is_some() || options.since.is_some() || options.until.is_some() || options.limit == 0;
+    let is_narrowed =
+        options.session.is_some() || options.since.is_some() || options.until.is_some() || options.limit == 0;
     let reach = (is_summary && !is_narrowed).then_some(SUMMARY_REACH);
     let filter = Filter { project: project.as_deref(), since: options.since.unwrap_or(0), reach, ..Filter::default() };
     let limit = if options.limit == 0 { usize::MAX } else { options.limit };
@@ -147,11 +166,20 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
         Box::new(wanted) as Box<dyn Iterator<Item = Entry>>
     };
     if options.json {
-        say!("{}", serde_json::to_string_pretty(&entries(Kind::ALL).take(limit).map(|entry| as_json(&entry)).collect::<Vec<_>>())?);
+        say!(
+            "{}",
+            serde_json::to_string_pretty(
+                &entries(Kind::ALL).take(limit).map(|entry| as_json(&entry)).collect::<Vec<_>>()
+            )?
+        );
     } else if is_summary {
-        let count = |kind: &'static [Kind]| if is_narrowed { entries(kind).count() } else { here.stores.count(Filter { kinds: kind, ..filter }) };
+        let count = |kind: &'static [Kind]| {
+            if is_narrowed { entries(kind).count() } else { here.stores.count(Filter { kinds: kind, ..filter }) }
+        };
         summary(here, entries(&[Kind::Loss]), entries(&[Kind::Refusal]).take(limit.saturating_mul(2)).collect(), limit);
-        for (count, what) in [(count(&[Kind::Overwrite]), "overwrote files"), (count(&[Kind::ScriptsOwn]), "cleaned up their own files")] {
+        for (count, what) in
+            [(count(&[Kind::Overwrite]), "overwrote files"), (count(&[Kind::ScriptsOwn]), "cleaned up their own files")]
+        {
             if count > 0 {
                 say!("Routine: {} {what}, and copies were kept.", plural(count, "command"));
             }
@@ -160,13 +188,24 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     } else {
         let listed: Vec<_> = entries(if path.is_some() { Kind::KEEPING } else { Kind::ALL }).take(limit).collect();
         for entry in &listed {
-            let decisions = entry.decisions.iter().map(|decision| format!("{}: {}", decided(decision), printable(&shortened(&decision.reason, 160))));
-            let is_shown = |holding: &Holding| path.as_ref().is_none_or(|path| matches!(holding, Holding::File(item) if item.concerns(path)));
-            let marks = [(entry.approved, "approved by a person"), (entry.undone, "undone"), (entry.pinned, "pinned")].into_iter().filter(|(is_set, _)| *is_set).map(|(_, mark)| mark.to_owned());
+            let decisions = entry
+                .decisions
+                .iter()
+                .map(|decision| format!("{}: {}", decided(decision), printable(&shortened(&decision.reason, 160))));
+            let is_shown = |holding: &Holding| {
+                path.as_ref().is_none_or(|path| matches!(holding, Holding::File(item) if item.concerns(path)))
+            };
+            let marks = [(entry.approved, "approved by a person"), (entry.undone, "undone"), (entry.pinned, "pinned")]
+                .into_iter()
+                .filter(|(is_set, _)| *is_set)
+                .map(|(_, mark)| mark.to_owned());
             print(here, entry, &decisions.chain(holdings(here, entry, is_shown)).chain(marks).collect::<Vec<_>>());
         }
         match listed.len() {
-            0 => say!("The log has nothing{}.", path.map(|path| format!(" about {}", here.show(&path))).unwrap_or_default()),
+            0 => say!(
+                "The log has nothing{}.",
+                path.map(|path| format!(" about {}", here.show(&path))).unwrap_or_default()
+            ),
             count if count == limit => say!("These are the latest {limit}; `-n 0` lists all."),
             _ => {}
         }
@@ -182,17 +221,48 @@ fn summary(here: &Here, losses: impl Iterator<Item = Entry>, refusals: Vec<Entry
             say!("  These are the latest {limit}; `-n 0` lists all.");
         }
     };
-    let losses: Vec<_> = losses.filter(|entry| entry.is_undoable() && entry.holdings.iter().any(|holding| is_missing(entry, holding))).take(limit).collect();
-    section("Still missing (`reprieve undo ID` brings it back)", "Nothing is missing.", losses.iter().map(|entry| (entry, holdings(here, entry, |holding| is_missing(entry, holding)))).collect());
+    let losses: Vec<_> = losses
+        .filter(|entry| entry.is_undoable() && entry.holdings.iter().any(|holding| is_missing(entry, holding)))
+        .take(limit)
+        .collect();
+    section(
+        "Still missing (`reprieve undo ID` brings it back)",
+        "Nothing is missing.",
+        losses.iter().map(|entry| (entry, holdings(here, entry, |holding| is_missing(entry, holding)))).collect(),
+    );
     let decided_by = |by: Decider| -> Vec<_> {
-        let reasons = |entry: &Entry| entry.decisions.iter().filter(|decision| decision.by == by).map(|decision| printable(&shortened(&decision.reason, 200))).take(MAX_PATHS).collect::<Vec<_>>();
-        refusals.iter().filter(|entry| !entry.approved).map(|entry| (entry, reasons(entry))).filter(|(_, reasons)| !reasons.is_empty()).take(limit).collect()
+        let reasons = |entry: &Entry| {
+            entry
+                .decisions
+                .iter()
+                .filter(|decision| decision.by == by)
+                .map(|decision| printable(&shortened(&decision.reason, 200)))
+                .take(MAX_PATHS)
+                .collect::<Vec<_>>()
+        };
+        refusals
+            .iter()
+            .filter(|entry| !entry.approved)
+            .map(|entry| (entry, reasons(entry)))
+            .filter(|(_, reasons)| !reasons.is_empty())
+            .take(limit)
+            .collect()
     };
-    section("Waiting for approval (`reprieve allow ID`)", "Nothing waits for approval.", decided_by(Decider::NobodyToAsk));
-    section("The guard failed, and so blocked these (`reprieve doctor`)", "The guard has not failed.", decided_by(Decider::GuardFailure));
+    section(
+        "Waiting for approval (`reprieve allow ID`)",
+        "Nothing waits for approval.",
+        decided_by(Decider::NobodyToAsk),
+    );
+    section(
+        "The guard failed, and so blocked these (`reprieve doctor`)",
+        "The guard has not failed.",
+        decided_by(Decider::GuardFailure),
+    );
     let by_rule = decided_by(Decider::Rule);
     if !by_rule.is_empty() {
         section("Blocked by a rule, and notices (`reprieve show ID`)", "", by_rule);
     }
-    retention::warning(&here.stores, &here.setting.config.retention).into_iter().for_each(|warning| say!("Warning: {warning}."));
+    retention::warning(&here.stores, &here.setting.config.retention)
+        .into_iter()
+        .for_each(|warning| say!("Warning: {warning}."));
 }

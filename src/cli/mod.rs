@@ -52,9 +52,14 @@ fn by_name(argv: &[OsString]) -> Option<u8> {
         "reprieve" if !dashed && rest.first().is_none_or(|first| first != "-c") => None,
         "reprieve" | "reprieve-sh" => Some(shell::run(None, dashed, rest)),
         _ if WRAPPED_SHELLS.contains(&name) => Some(shell::run(Some(name.as_ref()), dashed, rest)),
-        _ if SHIMMED.contains(&name) || LINKED_CALLS.contains(&name) => Some(call::run(&[&[name.into()], rest].concat(), first == name)),
+        _ if SHIMMED.contains(&name) || LINKED_CALLS.contains(&name) => {
+            Some(call::run(&[&[name.into()], rest].concat(), first == name))
+        }
         // Claude Code takes a shell only if its name holds one of these.
-        _ => ["bash", "zsh"].iter().find(|shell| name.contains(**shell)).map(|shell| shell::run(Some(shell.as_ref()), dashed, rest)),
+        _ => ["bash", "zsh"]
+            .iter()
+            .find(|shell| name.contains(**shell))
+            .map(|shell| shell::run(Some(shell.as_ref()), dashed, rest)),
     }
 }
 
@@ -97,7 +102,9 @@ impl Here {
     /// A path that a person gave, as the journal would spell it.
     fn locate(&self, path: &Path) -> PathBuf {
         let (world, path) = (RealWorld::default(), self.cwd.join(path).components().collect::<PathBuf>());
-        path.parent().zip(path.file_name()).map_or_else(|| world.settle(&path), |(parent, name)| world.settle(parent).join(name))
+        path.parent()
+            .zip(path.file_name())
+            .map_or_else(|| world.settle(&path), |(parent, name)| world.settle(parent).join(name))
     }
 
     fn show(&self, path: &Path) -> String {
@@ -108,7 +115,10 @@ impl Here {
 /// A script could hide these commands from the rule that blocks them, so they check for themselves.
 fn ensure_unguarded(what: &str) -> Result<()> {
     let is_guarded = [LINE_VARIABLE, RUN_VARIABLE, "REPRIEVE_MARK"].iter().any(|name| std::env::var_os(name).is_some());
-    ensure!(!is_guarded, "only a person can {what}, from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`");
+    ensure!(
+        !is_guarded,
+        "only a person can {what}, from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`"
+    );
     Ok(())
 }
 
@@ -140,11 +150,17 @@ fn run(command: Command) -> Result<u8> {
         Command::Show { id } => show::run(&here, &id),
         Command::Trash(TrashCommand::List) => Ok(trash::list(&here)),
         Command::Trash(TrashCommand::Expire) => trash::expire(&here),
-        Command::Trash(TrashCommand::Empty { yes }) => ensure_unguarded("empty the trash").and_then(|()| trash::empty(&here, yes)),
-        Command::Allow { id, always } => ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always)),
+        Command::Trash(TrashCommand::Empty { yes }) => {
+            ensure_unguarded("empty the trash").and_then(|()| trash::empty(&here, yes))
+        }
+        Command::Allow { id, always } => {
+            ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always))
+        }
         Command::Rules { words, preset } => rules::run(&words, preset.as_deref()),
         Command::Install(options) => setup::install(&here.setting, &options),
-        Command::Uninstall(options) => ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.setting, &options)),
+        Command::Uninstall(options) => {
+            ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.setting, &options))
+        }
         Command::Doctor => Ok(setup::doctor::run(&Here::new())),
         Command::Completions { shell } => {
             let mut script = Vec::new();

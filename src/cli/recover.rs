@@ -18,20 +18,30 @@ const MAX_LISTED_STEPS: usize = 40;
 const MAX_CANDIDATES: usize = 200;
 
 fn latest(here: &Here) -> Result<Entry> {
-    let undoable = |project, kinds| here.stores.recent(Filter { project, kinds, ..Filter::default() }).filter(Entry::is_undoable);
+    let undoable =
+        |project, kinds| here.stores.recent(Filter { project, kinds, ..Filter::default() }).filter(Entry::is_undoable);
     let project = Some(&*here.setting.project);
     // What a script made and cleaned up is rarely what anyone misses.
-    if let Some(entry) = undoable(project, &[Kind::Loss, Kind::Overwrite]).next().or_else(|| undoable(project, &[Kind::ScriptsOwn]).next()) {
+    if let Some(entry) = undoable(project, &[Kind::Loss, Kind::Overwrite])
+        .next()
+        .or_else(|| undoable(project, &[Kind::ScriptsOwn]).next())
+    {
         return Ok(entry);
     }
     let mut projects = HashSet::new();
-    let mut elsewhere: Vec<_> = undoable(None, &[Kind::Loss, Kind::Overwrite]).take(MAX_CANDIDATES).filter(|entry| projects.insert(entry.line.project.0.clone())).collect();
+    let mut elsewhere: Vec<_> = undoable(None, &[Kind::Loss, Kind::Overwrite])
+        .take(MAX_CANDIDATES)
+        .filter(|entry| projects.insert(entry.line.project.0.clone()))
+        .collect();
     match elsewhere.len() {
         0 => bail!("there is nothing to undo"),
         1 => Ok(elsewhere.remove(0)),
         _ => {
             let candidates: Vec<_> = elsewhere.iter().map(|entry| format!("  {}", headline(here, entry))).collect();
-            bail!("nothing was kept in this project, and several others have something; choose with `reprieve undo ID`:\n{}", candidates.join("\n"))
+            bail!(
+                "nothing was kept in this project, and several others have something; choose with `reprieve undo ID`:\n{}",
+                candidates.join("\n")
+            )
         }
     }
 }
@@ -41,10 +51,23 @@ fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool
         bail!("what {} kept was deleted on {}, because {why}", entry.line.id, clock::local(*at, "%Y-%m-%d"));
     }
     if entry.distrusted > 0 {
-        warn_user!("reprieve: ignoring {} that reach outside the project, in a store that was not made here", plural(entry.distrusted, "record"));
+        warn_user!(
+            "reprieve: ignoring {} that reach outside the project, in a store that was not made here",
+            plural(entry.distrusted, "record")
+        );
     }
-    let (project, cwd, undoes) = (here.setting.project.as_path().into(), here.cwd.as_path().into(), Some(entry.line.id.clone()));
-    let line = Line { id: new_id(), at: clock::now(), project, cwd, command, client: "reprieve".into(), session: None, undoes };
+    let (project, cwd, undoes) =
+        (here.setting.project.as_path().into(), here.cwd.as_path().into(), Some(entry.line.id.clone()));
+    let line = Line {
+        id: new_id(),
+        at: clock::now(),
+        project,
+        cwd,
+        command,
+        client: "reprieve".into(),
+        session: None,
+        undoes,
+    };
     Ok(Restorer::new(entry, &here.stores, here.setting.recorder(&line), dry_run))
 }
 
@@ -52,13 +75,22 @@ fn describe(here: &Here, step: &Step) -> String {
     match step {
         Step::Restored(path) => format!("restore   {}", here.show(path)),
         Step::Replaced(path) => format!("restore   {}, in place of what the command left", here.show(path)),
-        Step::Alongside(path, spare) => format!("conflict  {} has changed since and stays; the old version goes to {}", here.show(path), here.show(spare)),
+        Step::Alongside(path, spare) => format!(
+            "conflict  {} has changed since and stays; the old version goes to {}",
+            here.show(path),
+            here.show(spare)
+        ),
         Step::MovedBack(path, origin) => format!("move      {} back to {}", here.show(path), here.show(origin)),
         Step::Removed(path) => format!("trash     {}, which was not there before", here.show(path)),
         Step::Unchanged(path) => format!("leave     {}, which is already as it was", here.show(path)),
         Step::Git(what) => format!("restore   {}", printable(what)),
-        Step::Gone(path) => format!("reprieve: {} is no longer in the trash: it was emptied, or restored by another program", here.show(path)),
-        Step::Failed(path, why) => format!("reprieve: {} could not be restored, and is still kept: {}", here.show(path), printable(why)),
+        Step::Gone(path) => format!(
+            "reprieve: {} is no longer in the trash: it was emptied, or restored by another program",
+            here.show(path)
+        ),
+        Step::Failed(path, why) => {
+            format!("reprieve: {} could not be restored, and is still kept: {}", here.show(path), printable(why))
+        }
     }
 }
 
@@ -91,7 +123,8 @@ pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
     let _alone = here.stores.lock(&id);
     let entry = here.stores.entry(&id)?;
     ensure!(entry.keeps(), "{id} destroyed nothing that had to be kept");
-    let again = entry.undone_by.as_ref().map(|by| format!("; `reprieve undo {by}` takes that back")).unwrap_or_default();
+    let again =
+        entry.undone_by.as_ref().map(|by| format!("; `reprieve undo {by}` takes that back")).unwrap_or_default();
     ensure!(entry.pending().next().is_some(), "{id} has already been undone{again}");
     let mut restorer = restorer(here, &entry, format!("reprieve undo {id}"), dry_run)?;
     say!("{} {}", if dry_run { "Would undo" } else { "Undoing" }, headline(here, &entry));
@@ -105,14 +138,22 @@ pub fn restore(here: &Here, given: &Path, from: Option<&str>, to: Option<&Path>)
     let entry = match from {
         Some(id) => here.stores.entry(id)?,
         None => {
-            let mut concerned = here.stores.recent(Filter { kinds: Kind::KEEPING, ..Filter::default() }).filter(|entry| entry.items().any(|item| item.concerns(&path)));
+            let mut concerned = here
+                .stores
+                .recent(Filter { kinds: Kind::KEEPING, ..Filter::default() })
+                .filter(|entry| entry.items().any(|item| item.concerns(&path)));
             let latest = concerned.next().with_context(|| format!("nothing was kept of {}", path.display()))?;
             if holds(&latest) { latest } else { concerned.find(holds).unwrap_or(latest) }
         }
     };
     let mut restorer = restorer(here, &entry, format!("reprieve restore {}", given.display()), false)?;
     restorer.restore(&path, to.as_deref());
-    ensure!(!restorer.steps.is_empty(), "{} holds no version of {}; `reprieve log PATH` tells what happened to it", entry.line.id, path.display());
+    ensure!(
+        !restorer.steps.is_empty(),
+        "{} holds no version of {}; `reprieve log PATH` tells what happened to it",
+        entry.line.id,
+        path.display()
+    );
     say!("From {}", headline(here, &entry));
     Ok(report(here, &restorer))
 }

@@ -24,16 +24,25 @@ pub fn run(words: &[String], preset: Option<&str>) -> Result<u8> {
         [] | ["list"] => {
             say!("Preset: {}", config.preset);
             Rule::all().for_each(|rule| say!("{:27} {:6} {}", rule.id, config.action(rule, None).name(), rule.reason));
-            config.user_rules.iter().for_each(|rule| say!("{:27} {:6} {}", printable(&rule.id), response(rule), printable(&rule.reason)));
+            config
+                .user_rules
+                .iter()
+                .for_each(|rule| say!("{:27} {:6} {}", printable(&rule.id), response(rule), printable(&rule.reason)));
         }
         ["page"] => say!("{}", reference_page().trim_end()),
         ["test"] => {
             let judge = Judge::new(&world, &config, &places, &world.project(&cwd), Moment::Before);
-            let own = config.user_rules.iter().flat_map(|rule| check(&judge, &cwd, &rule.id, &rule.fires, &rule.passes));
+            let own =
+                config.user_rules.iter().flat_map(|rule| check(&judge, &cwd, &rule.id, &rule.fires, &rule.passes));
             let results: Vec<_> = check_built_in()?.into_iter().chain(own).collect();
             results.iter().flatten().for_each(|failure| say!("FAILED {}", printable(failure)));
             let failed = results.iter().flatten().count();
-            say!("{} of {} passed, for the built-in rules and {}.", results.len() - failed, plural(results.len(), "example"), plural(config.user_rules.len(), "configured rule"));
+            say!(
+                "{} of {} passed, for the built-in rules and {}.",
+                results.len() - failed,
+                plural(results.len(), "example"),
+                plural(config.user_rules.len(), "configured rule")
+            );
             return Ok(u8::from(failed > 0 || !config.problems.is_empty()));
         }
         ["show", id] | [id] => show(&config, id)?,
@@ -48,13 +57,20 @@ fn response(rule: &UserRule) -> &'static str {
 
 fn show(config: &Config, id: &str) -> Result<()> {
     let owned = |examples: &[&str]| examples.iter().map(|example| (*example).to_owned()).collect::<Vec<_>>();
-    let (action, reason, alternative, fires, passes) = match (Rule::named(id), config.user_rules.iter().find(|rule| rule.id == id)) {
-        (Some(rule), _) => (config.action(rule, None).name(), rule.reason, rule.alternative, owned(rule.fires), owned(rule.passes)),
-        (None, Some(rule)) => (response(rule), &*rule.reason, &*rule.alternative, rule.fires.clone(), rule.passes.clone()),
-        (None, None) => bail!("no rule is named `{id}`{}", suggestion(id, Rule::all().map(|rule| rule.id))),
-    };
+    let (action, reason, alternative, fires, passes) =
+        match (Rule::named(id), config.user_rules.iter().find(|rule| rule.id == id)) {
+            (Some(rule), _) => {
+                (config.action(rule, None).name(), rule.reason, rule.alternative, owned(rule.fires), owned(rule.passes))
+            }
+            (None, Some(rule)) => {
+                (response(rule), &*rule.reason, &*rule.alternative, rule.fires.clone(), rule.passes.clone())
+            }
+            (None, None) => bail!("no rule is named `{id}`{}", suggestion(id, Rule::all().map(|rule| rule.id))),
+        };
     say!("{id}: {action}\n  {}\n  Instead: {}", printable(reason), printable(alternative));
-    for (title, examples) in [("Fires on:", fires), ("Passes:", passes)].iter().filter(|(_, examples)| !examples.is_empty()) {
+    for (title, examples) in
+        [("Fires on:", fires), ("Passes:", passes)].iter().filter(|(_, examples)| !examples.is_empty())
+    {
         say!("{title}");
         examples.iter().for_each(|example| say!("  {}", printable(example)));
     }
@@ -71,18 +87,33 @@ pub fn judge_example(judge: &Judge, cwd: &Path, example: &str) -> Judgement {
     let operation = match tool {
         "read" => FileOperation::Read(path),
         "delete" => FileOperation::Change(Change::new(path, How::Remove)),
-        _ => FileOperation::Change(Change { content: words.next().map(crate::syntax::Text::literal), ..Change::new(path, How::Truncate) }),
+        _ => FileOperation::Change(Change {
+            content: words.next().map(crate::syntax::Text::literal),
+            ..Change::new(path, How::Truncate)
+        }),
     };
     judge.file_tool(cwd, &[operation])
 }
 
 /// For each example, what is wrong, if anything.
-fn check(judge: &Judge, cwd: &Path, id: &str, fires: &[impl AsRef<str>], passes: &[impl AsRef<str>]) -> Vec<Option<String>> {
-    let examples = fires.iter().map(|example| (example.as_ref(), true)).chain(passes.iter().map(|example| (example.as_ref(), false)));
+fn check(
+    judge: &Judge,
+    cwd: &Path,
+    id: &str,
+    fires: &[impl AsRef<str>],
+    passes: &[impl AsRef<str>],
+) -> Vec<Option<String>> {
+    let examples = fires
+        .iter()
+        .map(|example| (example.as_ref(), true))
+        .chain(passes.iter().map(|example| (example.as_ref(), false)));
     let check = |(example, must_fire): (&str, bool)| {
         let judgement = judge_example(judge, cwd, example);
-        let mut findings = judgement.calls.iter().flat_map(|(_, found)| &found.refusals).chain(judgement.verdict.finding().filter(|finding| finding.action > Action::Keep || Rule::named(id).is_none()));
-        (findings.any(|finding| finding.rule == id) != must_fire).then(|| format!("{id} must{} fire on: {example}", if must_fire { "" } else { " not" }))
+        let mut findings = judgement.calls.iter().flat_map(|(_, found)| &found.refusals).chain(
+            judgement.verdict.finding().filter(|finding| finding.action > Action::Keep || Rule::named(id).is_none()),
+        );
+        (findings.any(|finding| finding.rule == id) != must_fire)
+            .then(|| format!("{id} must{} fire on: {example}", if must_fire { "" } else { " not" }))
     };
     examples.map(check).collect()
 }
@@ -93,23 +124,46 @@ pub fn check_built_in() -> Result<Vec<Option<String>>> {
     let check_rule = |rule: &Rule| {
         let mut config = Config::default();
         config.set_action(rule, Action::Block);
-        check(&Judge::new(&world, &config, &world.places, &world.cwd, Moment::Before), &world.cwd, rule.id, rule.fires, rule.passes)
+        check(
+            &Judge::new(&world, &config, &world.places, &world.cwd, Moment::Before),
+            &world.cwd,
+            rule.id,
+            rule.fires,
+            rule.passes,
+        )
     };
     Ok(Rule::all().flat_map(check_rule).collect())
 }
 
 pub fn reference_page() -> String {
     let mut page = String::from(include_str!("rules_preface.md"));
-    let presets = PRESETS.map(|(name, _)| Config::from_texts(None, None, Base { home: "/".as_ref(), project: "/".as_ref(), preset: Some(name) }));
+    let presets = PRESETS.map(|(name, _)| {
+        Config::from_texts(None, None, Base { home: "/".as_ref(), project: "/".as_ref(), preset: Some(name) })
+    });
     let _ = writeln!(page, "\n| Rule | {} |\n|---|---|---|---|---|", PRESETS.map(|(name, _)| name).join(" | "));
     for rule in Rule::all() {
-        let cells = presets.iter().map(|config| config.action(rule, None)).enumerate().map(|(at, action)| if at == 0 || action != rule.default { action.name() } else { "" });
-        let _ = writeln!(page, "| [`{}`](#{}) | {} |", rule.id, rule.id.replace('.', ""), cells.collect::<Vec<_>>().join(" | "));
+        let cells = presets
+            .iter()
+            .map(|config| config.action(rule, None))
+            .enumerate()
+            .map(|(at, action)| if at == 0 || action != rule.default { action.name() } else { "" });
+        let _ = writeln!(
+            page,
+            "| [`{}`](#{}) | {} |",
+            rule.id,
+            rule.id.replace('.', ""),
+            cells.collect::<Vec<_>>().join(" | ")
+        );
     }
     for rule in Rule::all() {
         let _ = writeln!(page, "\n## {}\n\n{} {}", rule.id, rule.reason, rule.alternative);
         let lists = [("fires", rule.fires), ("passes", rule.passes)];
-        let lines: Vec<_> = lists.iter().flat_map(|(label, examples)| examples.iter().map(move |example| format!("{label:7}{}\n", printable(example)))).collect();
+        let lines: Vec<_> = lists
+            .iter()
+            .flat_map(|(label, examples)| {
+                examples.iter().map(move |example| format!("{label:7}{}\n", printable(example)))
+            })
+            .collect();
         if !lines.is_empty() {
             let _ = writeln!(page, "\n```text\n{}```", lines.concat());
         }
@@ -127,6 +181,9 @@ mod tests {
 
     #[test]
     fn the_reference_page_is_current() {
-        assert!(super::reference_page() == include_str!("../../docs/rules.md"), "run `cargo run -q -- rules page > docs/rules.md`");
+        assert!(
+            super::reference_page() == include_str!("../../docs/rules.md"),
+            "run `cargo run -q -- rules page > docs/rules.md`"
+        );
     }
 }

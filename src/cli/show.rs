@@ -17,19 +17,45 @@ const MAX_DIFFED_BYTES: u64 = 1 << 20;
 const MAX_DIFF_LINES: usize = 200;
 
 pub fn git_holding(git: &GitItem) -> String {
-    let named = git.before.refs.iter().filter(|(_, id)| git.tips.contains(id)).map(|(name, id)| format!("{} at {}", name.trim_start_matches("refs/heads/"), &id[..id.len().min(10)]));
-    let stashes = git.before.stashes.iter().filter(|(id, _)| git.tips.contains(id)).map(|(_, message)| format!("the stash \"{message}\""));
+    let named = git
+        .before
+        .refs
+        .iter()
+        .filter(|(_, id)| git.tips.contains(id))
+        .map(|(name, id)| format!("{} at {}", name.trim_start_matches("refs/heads/"), &id[..id.len().min(10)]));
+    let stashes = git
+        .before
+        .stashes
+        .iter()
+        .filter(|(id, _)| git.tips.contains(id))
+        .map(|(_, message)| format!("the stash \"{message}\""));
     let staged = (!git.staged.is_empty()).then(|| plural(git.staged.len(), "staged change"));
-    printable(&["git's index and HEAD".to_owned()].into_iter().chain(staged).chain(named).chain(stashes).collect::<Vec<_>>().join(", "))
+    printable(
+        &["git's index and HEAD".to_owned()]
+            .into_iter()
+            .chain(staged)
+            .chain(named)
+            .chain(stashes)
+            .collect::<Vec<_>>()
+            .join(", "),
+    )
 }
 
 pub fn run(here: &Here, id: &str) -> Result<u8> {
     let entry = here.stores.entry(id)?;
     let (line, paint) = (&entry.line, Paint::for_stdout());
     say!("{}  {}", paint.bold(id), printable(&line.command));
-    say!("{}, by {}{}, in {}", when(line.at), printable(&line.client), line.session.as_ref().map(|session| format!(" (session {})", printable(session))).unwrap_or_default(), here.show(&line.cwd.0));
+    say!(
+        "{}, by {}{}, in {}",
+        when(line.at),
+        printable(&line.client),
+        line.session.as_ref().map(|session| format!(" (session {})", printable(session))).unwrap_or_default(),
+        here.show(&line.cwd.0)
+    );
     let expiry = entry.expired.as_ref().map(|(at, why)| format!("Expired on {}, because {why}.", when(*at)));
-    let marks = [(entry.pinned, "Pinned."), (entry.undone, "Undone."), (entry.approved, "Approved by a person.")].into_iter().filter(|(is_set, _)| *is_set);
+    let marks = [(entry.pinned, "Pinned."), (entry.undone, "Undone."), (entry.approved, "Approved by a person.")]
+        .into_iter()
+        .filter(|(is_set, _)| *is_set);
     marks.map(|(_, mark)| mark.to_owned()).chain(expiry).for_each(|mark| say!("{}", printable(&mark)));
     for decision in &entry.decisions {
         say!("\n{}", decided(decision));
@@ -41,10 +67,16 @@ pub fn run(here: &Here, id: &str) -> Result<u8> {
         match holding {
             Holding::Git(git, _) => say!("\n{}  {}", paint.bold(&here.show(&git.root.0)), git_holding(git)),
             Holding::File(item) => {
-                say!("\n{}  {}{}", paint.bold(&here.show(&item.path.0)), item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(), state(&entry, item));
+                say!(
+                    "\n{}  {}{}",
+                    paint.bold(&here.show(&item.path.0)),
+                    item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(),
+                    state(&entry, item)
+                );
                 let Some(root) = item.location() else { continue };
                 for (kept, _) in files::walk(root).flatten().filter(|(_, metadata)| !metadata.is_dir()).take(budget) {
-                    let today: PathBuf = item.path.0.components().chain(kept.strip_prefix(root)?.components()).collect();
+                    let today: PathBuf =
+                        item.path.0.components().chain(kept.strip_prefix(root)?.components()).collect();
                     compare(here, &kept, &today, paint);
                     budget -= 1;
                 }
@@ -69,7 +101,12 @@ fn compare(here: &Here, kept: &Path, today: &Path, paint: Paint) {
         String::from_utf8(files::read_plain(path).ok()?).ok().filter(|text| !text.contains('\0'))
     };
     let Some((old, new)) = text(kept).zip(text(today)) else { return };
-    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&old, &new).unified_diff().header("kept", "today").to_string();
+    let diff = similar::TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_lines(&old, &new)
+        .unified_diff()
+        .header("kept", "today")
+        .to_string();
     for line in diff.lines().take(MAX_DIFF_LINES) {
         let style = match line.as_bytes().first() {
             Some(b'-') => anstyle::AnsiColor::Red.on_default(),

@@ -18,16 +18,29 @@ pub fn list(here: &Here) -> u8 {
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.latest()));
     let mut listed = HashSet::new();
     for entry in &entries {
-        for (item, kept) in entry.items().filter(|item| item.trashed).filter_map(|item| Some((item, item.location()?))) {
+        for (item, kept) in entry.items().filter(|item| item.trashed).filter_map(|item| Some((item, item.location()?)))
+        {
             listed.insert(item.key.clone());
-            say!("{}  {}  {}  {}{}", entry.line.id, when(item.at), here.show(&item.path.0), amount(kept), if entry.pinned { "  pinned" } else { "" });
+            say!(
+                "{}  {}  {}  {}{}",
+                entry.line.id,
+                when(item.at),
+                here.show(&item.path.0),
+                amount(kept),
+                if entry.pinned { "  pinned" } else { "" }
+            );
         }
     }
     // The journal may be gone while the trash is not.
     let mut others = 0;
     for (info, path, at) in platform::system_trash() {
         match crate::store::trash::owner_of(&info) {
-            Some(key) if listed.insert(key.clone()) => say!("{:8}  {}  {}  not in the journal; restore it with a file manager or `gio trash`", "-", when(at), here.show(&path)),
+            Some(key) if listed.insert(key.clone()) => say!(
+                "{:8}  {}  {}  not in the journal; restore it with a file manager or `gio trash`",
+                "-",
+                when(at),
+                here.show(&path)
+            ),
             Some(_) => {}
             None => others += 1,
         }
@@ -43,24 +56,49 @@ pub fn list(here: &Here) -> u8 {
 
 pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
     let holds_something = |entry: &Entry| entry.holdings.iter().any(|holding| Holding::location(holding).is_some());
-    let (pinned, doomed): (Vec<_>, Vec<_>) = retention::every_entry(&here.stores).into_iter().filter(holds_something).partition(|entry| entry.pinned);
-    let bytes = doomed.iter().flat_map(|entry| &entry.holdings).filter_map(Holding::location).map(crate::system::files::disk_usage).sum();
+    let (pinned, doomed): (Vec<_>, Vec<_>) =
+        retention::every_entry(&here.stores).into_iter().filter(holds_something).partition(|entry| entry.pinned);
+    let bytes = doomed
+        .iter()
+        .flat_map(|entry| &entry.holdings)
+        .filter_map(Holding::location)
+        .map(crate::system::files::disk_usage)
+        .sum();
     let what = format!("what {} kept ({})", plural(doomed.len(), "command"), size(bytes));
-    if !doomed.is_empty() && !is_confirmed && std::io::stdin().is_terminal() && !confirm(&format!("Delete for good {what}?"))? {
+    if !doomed.is_empty()
+        && !is_confirmed
+        && std::io::stdin().is_terminal()
+        && !confirm(&format!("Delete for good {what}?"))?
+    {
         return Ok(1);
     }
     doomed.iter().try_for_each(|entry| retention::expire(entry, &here.stores, "a person emptied the trash"))?;
     retention::sweep(&here.setting.places, &here.stores, &here.setting.config.retention)?;
-    say!("Deleted {what}.{}", if pinned.is_empty() { String::new() } else { format!(" Left what {} kept.", plural(pinned.len(), "pinned command")) });
+    say!(
+        "Deleted {what}.{}",
+        if pinned.is_empty() {
+            String::new()
+        } else {
+            format!(" Left what {} kept.", plural(pinned.len(), "pinned command"))
+        }
+    );
     Ok(0)
 }
 
 pub fn expire(here: &Here) -> Result<u8> {
     let (places, config) = (&here.setting.places, &here.setting.config);
     // A limit that could not be read may have been a generous one.
-    anyhow::ensure!(!config.problems.iter().any(|problem| problem.starts_with(&*places.config_file().to_string_lossy())), "nothing expires while the configuration has an error");
+    anyhow::ensure!(
+        !config.problems.iter().any(|problem| problem.starts_with(&*places.config_file().to_string_lossy())),
+        "nothing expires while the configuration has an error"
+    );
     let swept = retention::sweep(places, &here.stores, &config.retention)?;
-    say!("Expired what {} had kept, which freed {}. The stores hold {}.", plural(swept.expired, "command"), size(swept.freed), size(swept.remaining));
+    say!(
+        "Expired what {} had kept, which freed {}. The stores hold {}.",
+        plural(swept.expired, "command"),
+        size(swept.freed),
+        size(swept.remaining)
+    );
     retention::warning(&here.stores, &config.retention).into_iter().for_each(|warning| say!("Warning: {warning}."));
     Ok(0)
 }

@@ -25,8 +25,11 @@ pub type Read<T> = Result<T, Problem>;
 /// A hint at the nearest of `known`, if one is near.
 pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let last = |key: &'a str| key.rsplit('.').next().unwrap_or(key);
-    let distance = |name: &'a str| strsim::damerau_levenshtein(given, name).min(strsim::damerau_levenshtein(given, last(name)) + 1);
-    let nearest = known.into_iter().min_by_key(|name| distance(name)).filter(|name| distance(name) <= (given.len() / 3).max(2));
+    let distance = |name: &'a str| {
+        strsim::damerau_levenshtein(given, name).min(strsim::damerau_levenshtein(given, last(name)) + 1)
+    };
+    let nearest =
+        known.into_iter().min_by_key(|name| distance(name)).filter(|name| distance(name) <= (given.len() / 3).max(2));
     nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
@@ -39,7 +42,10 @@ impl<'a> Field<'a> {
     pub fn leaves(&self) -> Vec<Field<'a>> {
         let DeValue::Table(table) = self.value.get_ref() else { return vec![self.clone()] };
         let dot = if self.key.is_empty() { "" } else { "." };
-        table.iter().flat_map(|(key, value)| Field { key: format!("{}{dot}{}", self.key, key.get_ref()), value }.leaves()).collect()
+        table
+            .iter()
+            .flat_map(|(key, value)| Field { key: format!("{}{dot}{}", self.key, key.get_ref()), value }.leaves())
+            .collect()
     }
 
     /// A lone value counts as a list of one.
@@ -56,8 +62,14 @@ impl<'a> Field<'a> {
     pub fn members<const N: usize>(&self, keys: [&str; N]) -> Read<[Option<Field<'a>>; N]> {
         let mut members = [const { None }; N];
         for leaf in self.leaves() {
-            let name = leaf.key.get(self.key.len() + 1..).ok_or_else(|| self.problem(format!("write it as a table, under [[{}]]", self.key)))?;
-            let at = keys.iter().position(|key| *key == name).ok_or_else(|| leaf.problem(format!("unknown key{}", suggestion(name, keys))))?;
+            let name = leaf
+                .key
+                .get(self.key.len() + 1..)
+                .ok_or_else(|| self.problem(format!("write it as a table, under [[{}]]", self.key)))?;
+            let at = keys
+                .iter()
+                .position(|key| *key == name)
+                .ok_or_else(|| leaf.problem(format!("unknown key{}", suggestion(name, keys))))?;
             members[at] = Some(leaf);
         }
         Ok(members)
@@ -76,20 +88,33 @@ impl<'a> Field<'a> {
     }
 
     pub fn count(&self) -> Read<u64> {
-        let number = self.value.get_ref().as_integer().and_then(|number| u64::from_str_radix(number.as_str(), number.radix()).ok());
-        number.filter(|number| *number > 0).ok_or_else(|| self.problem("expected a whole number above 0, without quotes"))
+        let number = self
+            .value
+            .get_ref()
+            .as_integer()
+            .and_then(|number| u64::from_str_radix(number.as_str(), number.radix()).ok());
+        number
+            .filter(|number| *number > 0)
+            .ok_or_else(|| self.problem("expected a whole number above 0, without quotes"))
     }
 
     pub fn size(&self) -> Read<u64> {
         let Ok(text) = self.text() else { return self.count() };
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let unit = unit.trim().to_ascii_uppercase();
-        let scale = (0..).zip(["", "K", "M", "G", "T"]).find_map(|(power, letter)| match unit.strip_prefix(letter)? {
-            "" | "IB" => Some(1024_f64.powi(power)),
-            "B" => Some(1000_f64.powi(power)),
-            _ => None,
-        });
-        let bytes = number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| number * scale).filter(|bytes| *bytes >= 1.0);
+        let scale =
+            (0..).zip(["", "K", "M", "G", "T"]).find_map(|(power, letter)| match unit.strip_prefix(letter)? {
+                "" | "IB" => Some(1024_f64.powi(power)),
+                "B" => Some(1000_f64.powi(power)),
+                _ => None,
+            });
+        let bytes = number
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .zip(scale)
+            .map(|(number, scale)| number * scale)
+            .filter(|bytes| *bytes >= 1.0);
         bytes.map(|bytes| bytes as u64).ok_or_else(|| self.problem("expected a size such as \"5 GiB\" or \"1.5 GB\""))
     }
 
@@ -114,7 +139,9 @@ impl<'a> Field<'a> {
         let from_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| Path::new(&text).strip_prefix(home).ok());
         match from_home {
             Some(rest) => Ok((base.home, rest.to_string_lossy().into_owned())),
-            None if text.is_empty() || text.starts_with(['~', '$']) => Err(self.problem("a path starts with /, ~/ or a name in the project")),
+            None if text.is_empty() || text.starts_with(['~', '$']) => {
+                Err(self.problem("a path starts with /, ~/ or a name in the project"))
+            }
             None => Ok((base.project, text)),
         }
     }
@@ -132,7 +159,8 @@ impl<'a> Field<'a> {
         }
         self.pattern()?;
         let anchor = anchor.canonicalize().unwrap_or_else(|_| anchor.to_path_buf());
-        let full: PathBuf = Path::new(&glob::Pattern::escape(&anchor.to_string_lossy())).join(&rest).components().collect();
+        let full: PathBuf =
+            Path::new(&glob::Pattern::escape(&anchor.to_string_lossy())).join(&rest).components().collect();
         Ok(PathPattern { path: anchor.join(rest), pattern: glob::Pattern::new(&full.to_string_lossy()).ok() })
     }
 }

@@ -28,7 +28,8 @@ pub enum Action {
 }
 
 impl Action {
-    pub const NAMES: [(&str, Self); 4] = [("allow", Self::Allow), ("keep", Self::Keep), ("ask", Self::Ask), ("block", Self::Block)];
+    pub const NAMES: [(&str, Self); 4] =
+        [("allow", Self::Allow), ("keep", Self::Keep), ("ask", Self::Ask), ("block", Self::Block)];
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
@@ -61,7 +62,8 @@ struct Actions {
 
 impl Actions {
     fn get(&self, rule: &str, place: Option<&Path>) -> Option<Action> {
-        let applies = |paths: &[PathPattern]| place.is_some_and(|place| paths.iter().any(|pattern| pattern.covers(place)));
+        let applies =
+            |paths: &[PathPattern]| place.is_some_and(|place| paths.iter().any(|pattern| pattern.covers(place)));
         let narrow = self.under_paths.iter().rev().find(|(id, paths, _)| id == rule && applies(paths));
         narrow.map(|(_, _, action)| action).or(self.by_rule.get(rule)).copied()
     }
@@ -165,7 +167,13 @@ impl Default for Config {
             regenerable: Vec::new(),
             allowed_folders: Vec::new(),
             banned: Vec::new(),
-            limits: Limits { glob_matches: 10, scratch_glob_matches: 2_000, walk_entries: 20_000, look_ms: 180, deadline_ms: 8_000 },
+            limits: Limits {
+                glob_matches: 10,
+                scratch_glob_matches: 2_000,
+                walk_entries: 20_000,
+                look_ms: 180,
+                deadline_ms: 8_000,
+            },
             retention: Retention { days: 14, bytes: 5 << 30 },
             terminal_tools: words("write_stdin terminal_send write_bash send_to_terminal"),
             terminal_fields: words("chars text input data keys command"),
@@ -218,13 +226,17 @@ impl Config {
 
     /// Whether the rule is allowed everywhere, so that checking for it can be skipped.
     pub fn is_off(&self, rule: &Rule) -> bool {
-        self.action(rule, None) == Action::Allow && self.actions.under_paths.iter().chain(&self.floor.under_paths).all(|(id, ..)| id != rule.id)
+        self.action(rule, None) == Action::Allow
+            && self.actions.under_paths.iter().chain(&self.floor.under_paths).all(|(id, ..)| id != rule.id)
     }
 
     /// Whether a command can be refused for more than the words in it suggest.
     pub fn has_house_rules(&self) -> bool {
         let has_actions = |actions: &Actions| !actions.by_rule.is_empty() || !actions.under_paths.is_empty();
-        has_actions(&self.actions) || has_actions(&self.floor) || !self.misplaced.is_empty() || !self.keywords.words.is_empty()
+        has_actions(&self.actions)
+            || has_actions(&self.floor)
+            || !self.misplaced.is_empty()
+            || !self.keywords.words.is_empty()
     }
 
     pub fn set_action(&mut self, rule: &Rule, action: Action) {
@@ -232,11 +244,14 @@ impl Config {
     }
 
     pub fn is_protected_branch(&self, name: &str) -> bool {
-        self.protected_branches.iter().any(|branch| branch == name || glob::Pattern::new(branch).is_ok_and(|pattern| pattern.matches(name)))
+        self.protected_branches
+            .iter()
+            .any(|branch| branch == name || glob::Pattern::new(branch).is_ok_and(|pattern| pattern.matches(name)))
     }
 
     /// What to tell people each time, while a file is broken.
     pub fn complaint(&self) -> Option<String> {
-        (!self.problems.is_empty()).then(|| format!("reprieve: {}. The guard is still on, without that setting.", self.problems.join("; ")))
+        (!self.problems.is_empty())
+            .then(|| format!("reprieve: {}. The guard is still on, without that setting.", self.problems.join("; ")))
     }
 }

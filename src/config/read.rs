@@ -53,13 +53,19 @@ pub enum Origin {
 /// A file's text, as editors on any system save it. `None` if there is no file.
 pub fn text(file: &Path) -> io::Result<Option<String>> {
     match file.metadata() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(None),
-        Ok(metadata) if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES => return Err(io::Error::other("not a regular file of at most 1 MiB")),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        Ok(metadata) if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES => {
+            return Err(io::Error::other("not a regular file of at most 1 MiB"));
+        }
         other => other?,
     };
     let mut bytes = Vec::new();
     std::fs::File::open(file)?.read_to_end(&mut bytes)?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok();
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
     let text = match bytes[..] {
         [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
         [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
@@ -88,7 +94,9 @@ pub fn apply(config: &mut Config, file: &Path, text: &str, origin: Origin, base:
     // The preset comes first wherever it is written, since the other keys override it.
     fields.sort_by_key(|field| (field.key != "preset", field.value.span().start));
     let is_list_of_tables = |field: &Field| matches!(&*field.key, "override" | "misplaced" | "rule" | "exception");
-    for field in fields.iter().flat_map(|field| if is_list_of_tables(field) { field.items() } else { vec![field.clone()] }) {
+    for field in
+        fields.iter().flat_map(|field| if is_list_of_tables(field) { field.items() } else { vec![field.clone()] })
+    {
         if let Err(Problem { offset, key, message }) = reader.field(&field) {
             reader.config.problems.push(format!("{}:{}: `{key}`: {message}", file.display(), line_of(offset)));
         }
@@ -121,7 +129,9 @@ impl Reader<'_> {
         }
         let in_project = self.origin == Origin::Project;
         match KEYS.iter().find(|(key, _)| *key == field.key) {
-            None => return Err(field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.map(|(key, _)| key))))),
+            None => {
+                return Err(field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.map(|(key, _)| key)))));
+            }
             Some((_, false)) if in_project => return Err(field.problem(ONLY_TIGHTEN)),
             Some(_) => {}
         }
@@ -147,7 +157,9 @@ impl Reader<'_> {
             "paths.allowed_folders" => config.allowed_folders.extend(paths()?),
             "programs.banned" => config.banned.extend(texts()?),
             "limits.glob_matches" => config.limits.glob_matches = lowered(config.limits.glob_matches)?,
-            "limits.scratch_glob_matches" => config.limits.scratch_glob_matches = lowered(config.limits.scratch_glob_matches)?,
+            "limits.scratch_glob_matches" => {
+                config.limits.scratch_glob_matches = lowered(config.limits.scratch_glob_matches)?
+            }
             "limits.walk_entries" => config.limits.walk_entries = field.count()? as usize,
             "limits.look_ms" => config.limits.look_ms = field.count()?,
             "limits.deadline_ms" => config.limits.deadline_ms = field.count()?,
@@ -181,12 +193,17 @@ impl Reader<'_> {
     }
 
     fn rule_action(&self, named_at: &Field, id: &str, action: &Field) -> Read<Action> {
-        let unknown = || named_at.problem(format!("no rule is named `{id}`{}", suggestion(id, Rule::all().map(|rule| rule.id))));
+        let unknown =
+            || named_at.problem(format!("no rule is named `{id}`{}", suggestion(id, Rule::all().map(|rule| rule.id))));
         let rule = Rule::named(id).ok_or_else(unknown)?;
         match action.action()? {
             _ if rule.is_fixed() => Err(action.problem("this rule cannot be changed")),
-            Action::Keep if !rule.can_keep() => Err(action.problem("no copy can be kept for this rule; use allow, ask or block")),
-            given if self.origin == Origin::Project && given < self.config.action(rule, None).min(rule.default) => Err(action.problem(ONLY_TIGHTEN)),
+            Action::Keep if !rule.can_keep() => {
+                Err(action.problem("no copy can be kept for this rule; use allow, ask or block"))
+            }
+            given if self.origin == Origin::Project && given < self.config.action(rule, None).min(rule.default) => {
+                Err(action.problem(ONLY_TIGHTEN))
+            }
             given => Ok(given),
         }
     }
@@ -203,15 +220,17 @@ impl Reader<'_> {
     fn user_rule(&mut self, field: &Field) -> Read<()> {
         let keys = ["id", "program", "args", "action", "with", "reason", "alternative", "fires", "passes"];
         let [id, program, args, action, with, reason, alternative, fires, passes] = field.members(keys)?;
-        let (id, program, action) = (field.required(id, "id")?, field.required(program, "program")?.text()?, field.required(action, "action")?);
+        let (id, program, action) =
+            (field.required(id, "id")?, field.required(program, "program")?.text()?, field.required(action, "action")?);
         if Rule::named(&id.text()?).is_some() {
             return Err(id.problem("a built-in rule has this id"));
         }
-        let response = match action.choice(&[("block", Some(Action::Block)), ("ask", Some(Action::Ask)), ("swap", None)])?.1 {
-            Some(action) => Response::Refuse(action),
-            None if self.origin == Origin::Project => return Err(action.problem(ONLY_TIGHTEN)),
-            None => Response::Swap(field.required(with, "with")?.text()?),
-        };
+        let response =
+            match action.choice(&[("block", Some(Action::Block)), ("ask", Some(Action::Ask)), ("swap", None)])?.1 {
+                Some(action) => Response::Refuse(action),
+                None if self.origin == Origin::Project => return Err(action.problem(ONLY_TIGHTEN)),
+                None => Response::Swap(field.required(with, "with")?.text()?),
+            };
         let text_or = |member: Option<Field>, usual: String| member.map_or(Ok(usual), |member| member.text());
         let texts = |member: Option<Field>| member.map_or(Ok(Vec::new()), |member| member.each(Field::text));
         self.config.user_rules.push(UserRule {

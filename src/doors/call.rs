@@ -13,7 +13,10 @@ use super::{REFUSED, Setting, catching, current_folder, failure, find, links, rm
 use crate::report::text::{listed, printable, size};
 use crate::report::warn_user;
 use crate::rules::find::Expression;
-use crate::rules::{Assessment, Becomes, Class, Judge, Judgement, Moment, Spelling, Verdict, WRAPPED_SHELLS, is_harmless_git, is_remover};
+use crate::rules::{
+    Assessment, Becomes, Class, Judge, Judgement, Moment, Spelling, Verdict, WRAPPED_SHELLS, is_harmless_git,
+    is_remover,
+};
 use crate::store::line::Running;
 use crate::store::{Recorder, Stores, approvals, retention};
 use crate::syntax::ast::Access;
@@ -76,7 +79,8 @@ pub fn keep(words: &[OsString]) -> u8 {
         return 1;
     };
     let site = Site { source: Default::default(), span: 0..0 };
-    let redirection = Redirection { access: Access::Truncate, target: Text::literal(word.as_bytes()), word: site, content: None };
+    let redirection =
+        Redirection { access: Access::Truncate, target: Text::literal(word.as_bytes()), word: site, content: None };
     guarded(|| {
         let mut guard = Guard::new(Call { redirection: Some(redirection), ..Call::default() }, false);
         let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
@@ -88,13 +92,21 @@ pub fn keep(words: &[OsString]) -> u8 {
 
 pub fn command(program: &OsStr) -> Command {
     let mut command = Command::new(programs::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)));
-    command.arg0(if programs::is_ours(Path::new(program)) { Path::new(program).file_name().unwrap_or(program) } else { program });
+    command.arg0(if programs::is_ours(Path::new(program)) {
+        Path::new(program).file_name().unwrap_or(program)
+    } else {
+        program
+    });
     command
 }
 
 pub fn cannot_start(program: &OsStr, error: &std::io::Error) -> u8 {
     let is_missing = error.kind() == std::io::ErrorKind::NotFound;
-    warn_user!("reprieve: {}: {}", printable(&program.to_string_lossy()), if is_missing { "command not found".into() } else { files::describe(error) });
+    warn_user!(
+        "reprieve: {}: {}",
+        printable(&program.to_string_lossy()),
+        if is_missing { "command not found".into() } else { files::describe(error) }
+    );
     if is_missing { 127 } else { 126 }
 }
 
@@ -105,7 +117,8 @@ pub fn exec(program: &OsStr, args: &[OsString]) -> u8 {
 
 /// Runs a program to its end. A terminal's signals reach it directly, and any others are passed on.
 fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
-    let mut signals = Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD])?;
+    let mut signals =
+        Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD])?;
     let mut child = command.spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {
@@ -125,14 +138,24 @@ impl Guard {
         let is_listed = running.ticket.as_ref().and_then(|ticket| ticket.lists(program, call.arguments()));
         if let Some(ticket) = &running.ticket {
             // A client's sandbox may give the command a temp folder of its own.
-            places.tmpdir = ticket.tmpdir.clone().map(|tmpdir| tmpdir.0).or(places.tmpdir.filter(|tmpdir| tmpdir.starts_with("/tmp")));
+            places.tmpdir = ticket
+                .tmpdir
+                .clone()
+                .map(|tmpdir| tmpdir.0)
+                .or(places.tmpdir.filter(|tmpdir| tmpdir.starts_with("/tmp")));
         }
         call.cwd = Directory::Known(cwd.as_path().into());
         call.route = Route::Guarded;
-        let variables = ["GIT_DIR", "GIT_WORK_TREE"].into_iter().filter_map(|name| Some((name.to_owned(), Text::literal(std::env::var_os(name)?.as_bytes()))));
+        let variables = ["GIT_DIR", "GIT_WORK_TREE"]
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), Text::literal(std::env::var_os(name)?.as_bytes()))));
         call.environment = variables.collect();
         let setting = Setting::new(places, running.line.project.0.clone());
-        running.line.command = if running.line.command.is_empty() { setting.masked(&spelled(&call)) } else { setting.config.keywords.mask(&running.line.command) };
+        running.line.command = if running.line.command.is_empty() {
+            setting.masked(&spelled(&call))
+        } else {
+            setting.config.keywords.mask(&running.line.command)
+        };
         let scripted = by_shim && is_listed.is_none();
         Self { setting, running, call, cwd, scripted, announces_once: scripted }
     }
@@ -176,7 +199,11 @@ impl Guard {
     /// Keeps all that is at stake. A failure is logged and printed here, and gives `None`.
     fn keep(&self, found: &Assessment) -> Option<Recorder<'_>> {
         let mut recorder = self.recorder();
-        let kept = found.stakes.iter().try_for_each(|stake| recorder.snapshot(stake)).and_then(|()| recorder.keep_all(&found.keeps));
+        let kept = found
+            .stakes
+            .iter()
+            .try_for_each(|stake| recorder.snapshot(stake))
+            .and_then(|()| recorder.keep_all(&found.keeps));
         kept.inspect_err(|_| recorder.cancel()).map_err(|error| self.cannot_keep(&error)).ok().map(|()| recorder)
     }
 
@@ -196,7 +223,10 @@ impl Guard {
         };
         recorder.command_ended();
         // Overwrites are everyday work, and pass in silence.
-        if !found.stakes.is_empty() || found.keeps.iter().any(|keep| keep.becomes == Becomes::Gone) || self.call.program() == "shred" {
+        if !found.stakes.is_empty()
+            || found.keeps.iter().any(|keep| keep.becomes == Becomes::Gone)
+            || self.call.program() == "shred"
+        {
             self.announce(&recorder, found.git_summary.as_deref());
         }
         recorder.finish();
@@ -206,11 +236,19 @@ impl Guard {
     /// The one line on stderr. A script gets it once, and never for what it made itself.
     pub fn announce(&self, recorder: &Recorder, git_summary: Option<&str>) {
         let Setting { places, config, .. } = &self.setting;
-        let items: Vec<_> = recorder.items.iter().map(|(_, item)| item).filter(|item| item.kept.is_some() && !item.fresh).collect();
-        if items.is_empty() && (git_summary.is_none() || !recorder.has_kept()) || self.announces_once && !recorder.is_first_to_announce() {
+        let items: Vec<_> =
+            recorder.items.iter().map(|(_, item)| item).filter(|item| item.kept.is_some() && !item.fresh).collect();
+        if items.is_empty() && (git_summary.is_none() || !recorder.has_kept())
+            || self.announces_once && !recorder.is_first_to_announce()
+        {
             return;
         }
-        let show = |path: &Path| path.strip_prefix(&self.cwd).ok().filter(|near| !near.as_os_str().is_empty()).map_or_else(|| places.show(path), |near| near.display().to_string());
+        let show = |path: &Path| {
+            path.strip_prefix(&self.cwd)
+                .ok()
+                .filter(|near| !near.as_os_str().is_empty())
+                .map_or_else(|| places.show(path), |near| near.display().to_string())
+        };
         let names = listed(&items.iter().map(|item| show(&item.path.0)).collect::<Vec<_>>(), 3);
         let is_trashed = items.first().is_some_and(|item| item.trashed);
         let what = match git_summary {
@@ -218,10 +256,19 @@ impl Guard {
             None if is_trashed => format!("moved {names} to the trash"),
             None => format!("kept a copy of {names}"),
         };
-        let full_disk = items.first().filter(|_| is_trashed).and_then(|item| self.full_disk_advice(&item.kept.as_ref()?.0));
+        let full_disk =
+            items.first().filter(|_| is_trashed).and_then(|item| self.full_disk_advice(&item.kept.as_ref()?.0));
         let over_limit = retention::warning(&Stores::open(places, &self.cwd), &config.retention);
-        let remarks: String = full_disk.into_iter().chain(over_limit).map(|remark| format!(" (note: {remark})")).collect();
-        warn_user!("{}", printable(&config.keywords.mask(&format!("reprieve: {what}{remarks}; to get it back: reprieve undo {}", recorder.line.id))));
+        let remarks: String =
+            full_disk.into_iter().chain(over_limit).map(|remark| format!(" (note: {remark})")).collect();
+        warn_user!(
+            "{}",
+            printable(
+                &config
+                    .keywords
+                    .mask(&format!("reprieve: {what}{remarks}; to get it back: reprieve undo {}", recorder.line.id))
+            )
+        );
     }
 
     fn full_disk_advice(&self, kept: &Path) -> Option<String> {
@@ -232,15 +279,25 @@ impl Guard {
         let judge = Judge::new(&world, config, places, project, Moment::Running);
         let folders = |parent: &Path| -> Vec<PathBuf> {
             let entries = world.list(parent, 200).unwrap_or_default().into_iter();
-            entries.filter(|(name, kind)| *kind == Kind::Directory && name != ".git").map(|(name, _)| parent.join(name)).collect()
+            entries
+                .filter(|(name, kind)| *kind == Kind::Directory && name != ".git")
+                .map(|(name, _)| parent.join(name))
+                .collect()
         };
-        let is_regenerable = |folder: &PathBuf| judge.is_disposable(folder) && judge.classify(folder, false).class == Class::Regenerable;
-        let (mut spare, others): (Vec<_>, Vec<_>) = folders(&world.settle(project)).into_iter().partition(is_regenerable);
+        let is_regenerable =
+            |folder: &PathBuf| judge.is_disposable(folder) && judge.classify(folder, false).class == Class::Regenerable;
+        let (mut spare, others): (Vec<_>, Vec<_>) =
+            folders(&world.settle(project)).into_iter().partition(is_regenerable);
         spare.extend(others.iter().flat_map(|folder| folders(folder)).filter(is_regenerable));
         let mut sized: Vec<_> = spare.iter().map(|folder| (files::disk_usage(folder), folder)).collect();
         sized.sort_by(|a, b| b.cmp(a));
-        let names: Vec<_> = sized.iter().map(|(bytes, folder)| format!("{} ({})", places.show(folder), size(*bytes))).collect();
-        let cure = if names.is_empty() { "the user can run `reprieve trash empty`".into() } else { format!("deleting {} would", listed(&names, 4)) };
+        let names: Vec<_> =
+            sized.iter().map(|(bytes, folder)| format!("{} ({})", places.show(folder), size(*bytes))).collect();
+        let cure = if names.is_empty() {
+            "the user can run `reprieve trash empty`".into()
+        } else {
+            format!("deleting {} would", listed(&names, 4))
+        };
         Some(format!("the disk is nearly full, and trashing freed no space; {cure}"))
     }
 }
@@ -249,7 +306,9 @@ impl Guard {
 fn spelled(call: &Call) -> Vec<u8> {
     let words: Vec<_> = match &call.redirection {
         Some(redirection) => vec![b">".to_vec(), quote(&redirection.target.bytes)],
-        None => [call.program().into()].into_iter().chain(call.arguments().iter().map(|arg| quote(&arg.bytes))).collect(),
+        None => {
+            [call.program().into()].into_iter().chain(call.arguments().iter().map(|arg| quote(&arg.bytes))).collect()
+        }
     };
     words.join(&b' ')
 }

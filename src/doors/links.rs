@@ -14,7 +14,13 @@ use crate::system::{files, platform, users};
 
 const OWNER_FILE: &str = "owner.json";
 /// `path/` is for PATH: it has only `bash`, since a wrapped `sh` would slow every script.
-const FOLDERS: [(&str, &[&str]); 5] = [("shims", &SHIMMED), ("calls", &LINKED_CALLS), ("bin", &WRAPPED_SHELLS), ("bin", &["reprieve-sh"]), ("path", &["bash"])];
+const FOLDERS: [(&str, &[&str]); 5] = [
+    ("shims", &SHIMMED),
+    ("calls", &LINKED_CALLS),
+    ("bin", &WRAPPED_SHELLS),
+    ("bin", &["reprieve-sh"]),
+    ("path", &["bash"]),
+];
 const START_UP_FILES: [(&str, &str); 5] = [
     ("init.bash", include_str!("../../shims/init.bash")),
     ("hook.bash", include_str!("../../shims/hook.bash")),
@@ -64,7 +70,9 @@ pub fn ensure_somewhere(places: &Places) -> Option<PathBuf> {
     let existing = || places.shims().join("rm").exists().then(|| places.installation());
     ensure(places).ok().or_else(existing).or_else(|| {
         let spare = std::env::temp_dir().join(format!("reprieve-{}", users::owner()));
-        files::private_folder(&spare).ok().filter(|()| spare.symlink_metadata().is_ok_and(|folder| folder.uid() == users::owner() && folder.mode() & 0o77 == 0))?;
+        files::private_folder(&spare).ok().filter(|()| {
+            spare.symlink_metadata().is_ok_and(|folder| folder.uid() == users::owner() && folder.mode() & 0o77 == 0)
+        })?;
         fill(&spare.join("reprieve"), places).ok().map(|()| spare.join("reprieve"))
     })
 }
@@ -72,13 +80,18 @@ pub fn ensure_somewhere(places: &Places) -> Option<PathBuf> {
 /// The folder that this process was started through, if any.
 pub fn arrived_through() -> Option<PathBuf> {
     let path = platform::invoked_path()?;
-    path.ancestors().nth(2).filter(|folder| folder.ends_with("reprieve") && files::exists(&folder.join(OWNER_FILE))).map(Path::to_path_buf)
+    path.ancestors()
+        .nth(2)
+        .filter(|folder| folder.ends_with("reprieve") && files::exists(&folder.join(OWNER_FILE)))
+        .map(Path::to_path_buf)
 }
 
 /// The places of the user whose link started this process, or else those of the environment.
 pub fn caller_places() -> Places {
     let own = Places::from_environment();
-    let recorded = arrived_through().and_then(|folder| serde_json::from_slice::<(Places, PathBuf, i64, u64)>(&fs::read(folder.join(OWNER_FILE)).ok()?).ok());
+    let recorded = arrived_through().and_then(|folder| {
+        serde_json::from_slice::<(Places, PathBuf, i64, u64)>(&fs::read(folder.join(OWNER_FILE)).ok()?).ok()
+    });
     match recorded {
         Some((places, ..)) => {
             // Inside the home, a `$TMPDIR` is believed only on a ticket's word.

@@ -51,7 +51,9 @@ impl Setting {
 
     fn decision(&self, finding: &Finding, command: &[u8], cwd: &Path) -> Decision {
         let (outcome, by) = match finding.action {
-            _ if finding.rule == FAILURE.id || finding.rule == CANNOT_KEEP.id => (Outcome::Block, Decider::GuardFailure),
+            _ if finding.rule == FAILURE.id || finding.rule == CANNOT_KEEP.id => {
+                (Outcome::Block, Decider::GuardFailure)
+            }
             Action::Block => (Outcome::Block, Decider::Rule),
             Action::Ask => (Outcome::Ask, Decider::NobodyToAsk),
             Action::Keep => (Outcome::Rewrite, Decider::Rule),
@@ -72,7 +74,14 @@ impl Setting {
     }
 
     /// The record of a refused judgement, with every rule that an approval would have to overrule.
-    fn explained(&self, judge: &Judge, judgement: &Judgement, finding: &Finding, command: &[u8], cwd: &Path) -> Decision {
+    fn explained(
+        &self,
+        judge: &Judge,
+        judgement: &Judgement,
+        finding: &Finding,
+        command: &[u8],
+        cwd: &Path,
+    ) -> Decision {
         let mut decision = self.decision(finding, command, cwd);
         for other in judgement.calls.iter().flat_map(|(_, found)| &found.refusals) {
             decision.rules.extend((!decision.rules.contains(&other.rule)).then(|| other.rule.clone()));
@@ -94,7 +103,8 @@ impl Setting {
     }
 
     fn cannot_keep(&self, line: &Line, error: &anyhow::Error, command: &[u8], cwd: &Path) -> Refusal {
-        let finding = Finding::new(&CANNOT_KEEP, Action::Block, &format!("It would destroy an only copy, and {error:#}"));
+        let finding =
+            Finding::new(&CANNOT_KEEP, Action::Block, &format!("It would destroy an only copy, and {error:#}"));
         self.refusal(line, &finding, self.decision(&finding, command, cwd))
     }
 }
@@ -129,7 +139,14 @@ pub fn failure(client: &str, cause: &str) -> String {
     let project = crate::world::RealWorld::default().project(&cwd);
     let setting = Setting { places: Places::from_environment(), config: Config::default(), project };
     let finding = Finding::new(&FAILURE, Action::Block, &format!("The guard itself failed: {cause}"));
-    let line = Line { id: crate::store::new_id(), at: clock::now(), project: setting.project.as_path().into(), cwd: cwd.as_path().into(), client: client.into(), ..Line::default() };
+    let line = Line {
+        id: crate::store::new_id(),
+        at: clock::now(),
+        project: setting.project.as_path().into(),
+        cwd: cwd.as_path().into(),
+        client: client.into(),
+        ..Line::default()
+    };
     // At home only: a store is not worth making in whatever folder this is.
     let _ = setting.recorder(&line).note_at_home(Record::Decision(setting.decision(&finding, b"", &cwd)));
     report::refusal(&finding, None)

@@ -56,12 +56,33 @@ pub enum Subject<'a> {
 impl<'a> Request<'a> {
     pub fn new(setting: &'a Setting, cwd: &Path, client: &'a str) -> Self {
         let (session, installation, within) = (None, None, None);
-        Self { setting, cwd: cwd.into(), client, session, can_ask: &|| false, shims: Shims::Absent, wraps_shells: true, installation, within, is_kept: false, is_trial: false }
+        Self {
+            setting,
+            cwd: cwd.into(),
+            client,
+            session,
+            can_ask: &|| false,
+            shims: Shims::Absent,
+            wraps_shells: true,
+            installation,
+            within,
+            is_kept: false,
+            is_trial: false,
+        }
     }
 
     pub fn line(&self, command: String) -> Line {
         let (project, cwd) = (self.setting.project.as_path().into(), self.cwd.as_path().into());
-        let own = Line { id: new_id(), at: platform::file_clock(), project, cwd, command, client: self.client.into(), session: self.session.clone(), undoes: None };
+        let own = Line {
+            id: new_id(),
+            at: platform::file_clock(),
+            project,
+            cwd,
+            command,
+            client: self.client.into(),
+            session: self.session.clone(),
+            undoes: None,
+        };
         self.within.as_ref().map_or(own.clone(), |within| Line { command: own.command, ..within.line.clone() })
     }
 
@@ -85,7 +106,9 @@ impl<'a> Request<'a> {
             let world = new_world();
             let judge = self.judge(&world, approved, links);
             match subject {
-                Subject::Line(text, adjust) => judge.line(text, &adjust(Scope { cwd: Some(self.cwd.clone()), ..judge.scope() })),
+                Subject::Line(text, adjust) => {
+                    judge.line(text, &adjust(Scope { cwd: Some(self.cwd.clone()), ..judge.scope() }))
+                }
                 Subject::Files(operations, _) => judge.file_tool(&self.cwd, operations),
             }
         };
@@ -101,7 +124,10 @@ impl<'a> Request<'a> {
             }
         }
         // The links are made only when a rewrite first needs them.
-        if judgement.verdict.plan().is_some_and(|plan| plan.rewritten.is_some()) && self.installation.is_none() && links::ensure(places).is_err() {
+        if judgement.verdict.plan().is_some_and(|plan| plan.rewritten.is_some())
+            && self.installation.is_none()
+            && links::ensure(places).is_err()
+        {
             links = None;
             judgement = weigh(&approved, None);
         }
@@ -111,9 +137,14 @@ impl<'a> Request<'a> {
     fn act(&self, judge: &Judge, text: &[u8], judgement: Judgement) -> Reply {
         let setting = self.setting;
         let overruled: Vec<_> = judgement.calls.iter().flat_map(|(_, found)| found.overruled.clone()).collect();
-        let is_second_moment = |(call, found): &&(Call, crate::rules::Assessment)| found.deferral.is_some() || call.route == Route::Guarded;
+        let is_second_moment = |(call, found): &&(Call, crate::rules::Assessment)| {
+            found.deferral.is_some() || call.route == Route::Guarded
+        };
         let keeps = judgement.verdict.plan().map_or(&[][..], |plan| &plan.keeps);
-        let is_eventful = judgement.verdict.finding().is_some() || !keeps.is_empty() || !overruled.is_empty() || judgement.calls.iter().any(|call| is_second_moment(&call));
+        let is_eventful = judgement.verdict.finding().is_some()
+            || !keeps.is_empty()
+            || !overruled.is_empty()
+            || judgement.calls.iter().any(|call| is_second_moment(&call));
         let line = self.line(if is_eventful { setting.masked(text) } else { String::new() });
         let refuse = |refusal: Refusal, is_offender: &dyn Fn(&crate::rules::Assessment) -> bool| {
             let offenders = judgement.calls.iter().filter(|(_, found)| is_offender(found));
@@ -126,7 +157,11 @@ impl<'a> Request<'a> {
             }
             let asks = finding.action == Action::Ask && (self.can_ask)();
             let decision = setting.explained(judge, &judgement, finding, text, &self.cwd);
-            let refusal = setting.refusal(&line, finding, Decision { by: if asks { Decider::Person } else { decision.by }, ..decision });
+            let refusal = setting.refusal(
+                &line,
+                finding,
+                Decision { by: if asks { Decider::Person } else { decision.by }, ..decision },
+            );
             if !asks {
                 return refuse(refusal, &|found| !found.refusals.is_empty());
             }
@@ -137,22 +172,46 @@ impl<'a> Request<'a> {
             if let Err(error) = recorder.keep_all(if self.is_kept { &[] } else { keeps }) {
                 return refuse(setting.cannot_keep(&line, &error, text, &self.cwd), &|found| !found.keeps.is_empty());
             }
-            let approval = overruled.first().map(|rule| Finding { rule: rule.clone(), action: Action::Allow, reason: "A person approved it.".into(), alternative: String::new() });
-            let rewrite = if let Verdict::Rewrite(finding, _) = &judgement.verdict { Some(finding.clone()) } else { None };
+            let approval = overruled.first().map(|rule| Finding {
+                rule: rule.clone(),
+                action: Action::Allow,
+                reason: "A person approved it.".into(),
+                alternative: String::new(),
+            });
+            let rewrite =
+                if let Verdict::Rewrite(finding, _) = &judgement.verdict { Some(finding.clone()) } else { None };
             // A full disk must not stop the deletion that would free it, so neither of these may fail the line.
             if self.within.is_none() {
-                approval.iter().chain(&rewrite).for_each(|finding| _ = recorder.note_at_home(Record::Decision(setting.decision(finding, text, &self.cwd))));
+                approval.iter().chain(&rewrite).for_each(|finding| {
+                    _ = recorder.note_at_home(Record::Decision(setting.decision(finding, text, &self.cwd)))
+                });
                 // If the client asks and the line then runs at all, a person said yes.
-                let asked = judgement.calls.iter().flat_map(|(_, found)| &found.refusals).map(|finding| finding.rule.clone());
-                let listed = judgement.calls.iter().filter(|call| is_second_moment(call) || SHIMMED.contains(&call.0.program()) && !call.1.refusals.is_empty() | !call.1.overruled.is_empty());
-                let running = judgement.verdict.plan().and_then(|plan| plan.rewritten.as_ref()).map_or(text, |(rewritten, _)| rewritten);
-                let _ = Ticket::issue(&setting.places, &line, running, listed.map(|(call, _)| call), overruled.into_iter().chain(asked).collect());
+                let asked =
+                    judgement.calls.iter().flat_map(|(_, found)| &found.refusals).map(|finding| finding.rule.clone());
+                let listed = judgement.calls.iter().filter(|call| {
+                    is_second_moment(call)
+                        || SHIMMED.contains(&call.0.program())
+                            && !call.1.refusals.is_empty() | !call.1.overruled.is_empty()
+                });
+                let running = judgement
+                    .verdict
+                    .plan()
+                    .and_then(|plan| plan.rewritten.as_ref())
+                    .map_or(text, |(rewritten, _)| rewritten);
+                let _ = Ticket::issue(
+                    &setting.places,
+                    &line,
+                    running,
+                    listed.map(|(call, _)| call),
+                    overruled.into_iter().chain(asked).collect(),
+                );
             }
             recorder.finish();
         }
         let finding = judgement.verdict.finding().cloned();
         let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.clone()).map(|(text, _)| text);
-        let passage = Passage { line, rewritten, finding, calls: judgement.calls.into_iter().map(|(call, _)| call).collect() };
+        let passage =
+            Passage { line, rewritten, finding, calls: judgement.calls.into_iter().map(|(call, _)| call).collect() };
         match question {
             Some(question) => Reply::Ask(question, passage),
             None => Reply::Run(passage),

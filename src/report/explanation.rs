@@ -68,11 +68,19 @@ fn explain_target(judge: &Judge, call: &Call, target: &Target, budget: &mut usiz
         Kind::Directory => {
             let survey = world.survey(&target.path, *budget, true);
             *budget = if survey.complete { budget.saturating_sub(survey.files.len()) } else { *budget / 2 };
-            (survey.files.len(), survey.files.iter().filter_map(|file| world.stat(file)).map(|node| node.size).sum(), survey.complete)
+            (
+                survey.files.len(),
+                survey.files.iter().filter_map(|file| world.stat(file)).map(|node| node.size).sum(),
+                survey.complete,
+            )
         }
         _ => (1, node.size, true),
     });
-    let near = call.cwd.known().and_then(|cwd| target.path.strip_prefix(world.settle(cwd)).ok()).filter(|near| !near.as_os_str().is_empty());
+    let near = call
+        .cwd
+        .known()
+        .and_then(|cwd| target.path.strip_prefix(world.settle(cwd)).ok())
+        .filter(|near| !near.as_os_str().is_empty());
     ExplainedTarget {
         path: target.path.display().to_string(),
         class: target.class.name(),
@@ -85,7 +93,13 @@ fn explain_target(judge: &Judge, call: &Call, target: &Target, budget: &mut usiz
 }
 
 fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usize) -> ExplainedCall {
-    let spelled = |word: &Text| if word.is_known() && word.bytes.iter().any(|byte| b" '\"\n;&|<>$".contains(byte)) { quote_str(&word.lossy()) } else { word.display() };
+    let spelled = |word: &Text| {
+        if word.is_known() && word.bytes.iter().any(|byte| b" '\"\n;&|<>$".contains(byte)) {
+            quote_str(&word.lossy())
+        } else {
+            word.display()
+        }
+    };
     let (args, site): (Vec<_>, _) = match &call.redirection {
         Some(redirection) => {
             let operator = match redirection.access {
@@ -97,7 +111,12 @@ fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usi
         }
         None => (call.args.clone(), call.args.first().and_then(|word| Some(&word.word.as_ref()?.0))),
     };
-    let heading: Vec<_> = args.iter().enumerate().take(100).map(|(at, word)| if at == 0 { word.display() } else { spelled(word) }).collect();
+    let heading: Vec<_> = args
+        .iter()
+        .enumerate()
+        .take(100)
+        .map(|(at, word)| if at == 0 { word.display() } else { spelled(word) })
+        .collect();
     let finding = found.refusal().or(found.deferral.as_ref());
     let place = match (call.host, call.cwd.known()) {
         (Host::Remote, _) => "on another host".into(),
@@ -110,7 +129,9 @@ fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usi
         cwd: call.cwd.known().map(|cwd| cwd.display().to_string()),
         span: site.and_then(|site| site.line_span()).map(|span| [span.start, span.end]),
         via: call.via.clone(),
-        verdict: found.refusal().map_or(if found.deferral.is_some() { "rewrite" } else { "allow" }, |finding| finding.action.name()),
+        verdict: found
+            .refusal()
+            .map_or(if found.deferral.is_some() { "rewrite" } else { "allow" }, |finding| finding.action.name()),
         rule: finding.map(|finding| finding.rule.clone()),
         targets: found.targets.iter().map(|target| explain_target(judge, call, target, budget)).collect(),
         heading: shortened(&heading.join(" "), 100),
@@ -134,16 +155,29 @@ impl Explanation {
         let (verdict, finding) = (&judgement.verdict, judgement.verdict.finding());
         let rewritten = verdict.plan().and_then(|plan| plan.rewritten.clone());
         let is_shown = |(call, found): &&(Call, Assessment)| {
-            (!call.args.is_empty() || call.redirection.is_some()) && (!call.transparent || !found.refusals.is_empty()) || !found.targets.is_empty()
+            (!call.args.is_empty() || call.redirection.is_some()) && (!call.transparent || !found.refusals.is_empty())
+                || !found.targets.is_empty()
         };
         Self {
             verdict: verdict.name(),
             rule: finding.map(|finding| finding.rule.clone()),
             reason: finding.map(|finding| judge.config.keywords.mask(&finding.reason)),
             alternative: finding.map(|finding| finding.alternative.clone()),
-            command: verdict.plan().map(|_| rewritten.as_ref().map_or(line, |(text, _)| text).to_str_lossy().into_owned()),
-            keeps: verdict.plan().iter().flat_map(|plan| &plan.keeps).map(|keep| keep.path.display().to_string()).collect(),
-            calls: judgement.calls.iter().filter(is_shown).map(|(call, found)| explain_call(judge, call, found, &mut budget)).collect(),
+            command: verdict
+                .plan()
+                .map(|_| rewritten.as_ref().map_or(line, |(text, _)| text).to_str_lossy().into_owned()),
+            keeps: verdict
+                .plan()
+                .iter()
+                .flat_map(|plan| &plan.keeps)
+                .map(|keep| keep.path.display().to_string())
+                .collect(),
+            calls: judgement
+                .calls
+                .iter()
+                .filter(is_shown)
+                .map(|(call, found)| explain_call(judge, call, found, &mut budget))
+                .collect(),
             rewritten,
         }
     }
@@ -151,7 +185,8 @@ impl Explanation {
     pub fn render(&self, paint: Paint) -> String {
         let mut out = String::new();
         let is_long = self.calls.len() > MAX_SHOWN_CALLS;
-        let shown: Vec<_> = self.calls.iter().filter(|call| !is_long || call.rule.is_some()).take(MAX_SHOWN_CALLS).collect();
+        let shown: Vec<_> =
+            self.calls.iter().filter(|call| !is_long || call.rule.is_some()).take(MAX_SHOWN_CALLS).collect();
         shown.iter().for_each(|call| call.render(&mut out, paint));
         if is_long {
             let _ = writeln!(out, "… and {}", plural(self.calls.len() - shown.len(), "more call"));
@@ -161,10 +196,22 @@ impl Explanation {
         match (&self.rule, &self.reason, &self.alternative) {
             (Some(rule), Some(reason), Some(alternative)) => {
                 let label = if self.verdict == "rewrite" { "If need be" } else { "Instead" };
-                let _ = writeln!(out, "  rule {}\n  {}\n  {label}: {}", printable(rule), printable(reason), printable(alternative));
+                let _ = writeln!(
+                    out,
+                    "  rule {}\n  {}\n  {label}: {}",
+                    printable(rule),
+                    printable(reason),
+                    printable(alternative)
+                );
             }
             _ if self.keeps.is_empty() => out.push_str("  Nothing that matters would be lost.\n"),
-            _ => _ = writeln!(out, "  It runs as written, after a copy of {} is kept for `reprieve undo`.", plural(self.keeps.len(), "path")),
+            _ => {
+                _ = writeln!(
+                    out,
+                    "  It runs as written, after a copy of {} is kept for `reprieve undo`.",
+                    plural(self.keeps.len(), "path")
+                )
+            }
         }
         if let Some((text, changes)) = &self.rewritten {
             out.push_str("  Runs as:\n");
@@ -176,10 +223,17 @@ impl Explanation {
 
 impl ExplainedCall {
     fn render(&self, out: &mut String, paint: Paint) {
-        let _ = writeln!(out, "{}  {}", paint.bold(&printable(&self.heading)), paint.dim(&printable(&format!("({})", self.place))));
+        let _ = writeln!(
+            out,
+            "{}  {}",
+            paint.bold(&printable(&self.heading)),
+            paint.dim(&printable(&format!("({})", self.place)))
+        );
         let targets = &self.targets[..self.targets.len().min(MAX_SHOWN_TARGETS)];
         let amount = |target: &ExplainedTarget| match (target.files, target.bytes) {
-            (Some(files), Some(bytes)) => format!("{}{}, {}", if target.complete { "" } else { "over " }, plural(files, "file"), size(bytes)),
+            (Some(files), Some(bytes)) => {
+                format!("{}{}, {}", if target.complete { "" } else { "over " }, plural(files, "file"), size(bytes))
+            }
             _ => String::new(),
         };
         let rows: Vec<_> = targets.iter().map(|target| (printable(&target.shown), amount(target), target)).collect();
@@ -200,9 +254,13 @@ fn render_changes(out: &mut String, text: &[u8], changes: &[Span], paint: Paint)
     let mut start = 0;
     for line in text.split_str("\n") {
         let (mut shown, mut carets, mut at, end) = (String::new(), String::new(), start, start + line.len());
-        let inside = changes.iter().filter(|change| change.start < end && change.end > start).map(|change| change.start.max(start)..change.end.min(end));
+        let inside = changes
+            .iter()
+            .filter(|change| change.start < end && change.end > start)
+            .map(|change| change.start.max(start)..change.end.min(end));
         for change in inside.chain(std::iter::once(end..end)) {
-            let (same, new) = (printable(&text[at..change.start].to_str_lossy()), printable(&text[change.clone()].to_str_lossy()));
+            let (same, new) =
+                (printable(&text[at..change.start].to_str_lossy()), printable(&text[change.clone()].to_str_lossy()));
             carets.extend([" ".repeat(same.chars().count()), "^".repeat(new.chars().count())]);
             shown.extend([same, if new.is_empty() { new } else { paint.with(colour("rewrite").underline(), &new) }]);
             at = change.end;

@@ -6,8 +6,10 @@ use super::text::shortened;
 
 const MASK: &str = "***";
 const MAX_LOGGED: usize = 2_000;
-const SECRET_NAMES: [&str; 10] = ["token", "secret", "password", "passwd", "pwd", "key", "credential", "authorization", "cookie", "pass"];
-const SECRET_PREFIXES: [&str; 12] = ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "xox", "AKIA", "npm_", "eyJ"];
+const SECRET_NAMES: [&str; 10] =
+    ["token", "secret", "password", "passwd", "pwd", "key", "credential", "authorization", "cookie", "pass"];
+const SECRET_PREFIXES: [&str; 12] =
+    ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "xox", "AKIA", "npm_", "eyJ"];
 
 /// A command as the log holds it.
 pub fn command(command: &[u8]) -> String {
@@ -16,7 +18,10 @@ pub fn command(command: &[u8]) -> String {
 
 fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let ends_part = |secret: &&str| name.match_indices(*secret).any(|(at, _)| !name[at + secret.len()..].starts_with(|c: char| c.is_ascii_alphabetic() && c != 's'));
+    let ends_part = |secret: &&str| {
+        name.match_indices(*secret)
+            .any(|(at, _)| !name[at + secret.len()..].starts_with(|c: char| c.is_ascii_alphabetic() && c != 's'))
+    };
     SECRET_NAMES.iter().any(ends_part)
 }
 
@@ -30,19 +35,27 @@ fn value_in(text: &str) -> std::ops::Range<usize> {
 
 pub fn credentials(text: &str) -> String {
     let is_word_part = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    let attached_password = ["mysql", "mariadb", "sshpass", "mongo", " login"].iter().any(|client| text.contains(client));
+    let attached_password =
+        ["mysql", "mariadb", "sshpass", "mongo", " login"].iter().any(|client| text.contains(client));
     let (mut masked, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(is_word_part) {
         masked.push_str(&rest[..start]);
         rest = &rest[start..];
         let (word, after) = rest.split_at(rest.find(|c| !is_word_part(c)).unwrap_or(rest.len()));
         let gap = after.len() - after.trim_start_matches(' ').len();
-        let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
-        let takes_next = word.starts_with("--") && names_secret(word) || word == "-p" && attached_password || word == "-a" && text.contains("redis-cli");
-        let is_sql = ["password", "by"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword)) && after[gap..].starts_with('\'');
+        let is_scheme =
+            |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+        let takes_next = word.starts_with("--") && names_secret(word)
+            || word == "-p" && attached_password
+            || word == "-a" && text.contains("redis-cli");
+        let is_sql = ["password", "by"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+            && after[gap..].starts_with('\'');
         let is_header_value = is_scheme(word) && masked.trim_end().ends_with(':') || word == "Bearer";
         let is_login = ["-u", "--user"].contains(&word) && after[gap..][value_in(&after[gap..])].contains(':');
-        let key_end = after.trim_start_matches(['"', '\'']).strip_prefix(':').map(|value| after.len() - value.trim_start_matches(' ').len());
+        let key_end = after
+            .trim_start_matches(['"', '\''])
+            .strip_prefix(':')
+            .map(|value| after.len() - value.trim_start_matches(' ').len());
         // How far past the word a secret value starts.
         let offset = match () {
             () if word.len() >= 16 && SECRET_PREFIXES.iter().any(|prefix| word.starts_with(prefix)) => Some(0),
@@ -59,10 +72,15 @@ pub fn credentials(text: &str) -> String {
                 }
                 None
             }
-            () => key_end.filter(|end| names_secret(word) && !is_scheme(after[*end..].split(' ').next().unwrap_or_default())).map(|end| word.len() + end),
+            () => key_end
+                .filter(|end| names_secret(word) && !is_scheme(after[*end..].split(' ').next().unwrap_or_default()))
+                .map(|end| word.len() + end),
         };
-        let value = offset.map(|offset| (offset, value_in(&rest[offset..]))).filter(|(offset, value)| !value.is_empty() && !rest[offset + value.start..].starts_with('$'));
-        let (kept, end) = value.map_or((word.len(), word.len()), |(offset, value)| (offset + value.start, offset + value.end));
+        let value = offset
+            .map(|offset| (offset, value_in(&rest[offset..])))
+            .filter(|(offset, value)| !value.is_empty() && !rest[offset + value.start..].starts_with('$'));
+        let (kept, end) =
+            value.map_or((word.len(), word.len()), |(offset, value)| (offset + value.start, offset + value.end));
         masked.extend([&rest[..kept], if kept < end { MASK } else { "" }]);
         rest = &rest[end..];
     }

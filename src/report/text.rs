@@ -11,7 +11,9 @@ pub fn printable(text: &str) -> String {
         match character {
             '\n' | '\t' | '\r' => shown.extend(character.escape_default()),
             '\0'..='\x1f' | '\x7f' => shown.push_str(&format!("\\x{:02x}", character as u32)),
-            '\u{80}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(character.escape_unicode()),
+            '\u{80}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(character.escape_unicode())
+            }
             _ => shown.push(character),
         }
     }
@@ -26,7 +28,11 @@ pub fn size(bytes: u64) -> String {
     let power = bytes.checked_ilog2().map_or(0, |bits| (bits / 10).min(4));
     match power {
         0 => format!("{bytes} B"),
-        _ => format!("{:.1} {}", bytes as f64 / 1024_f64.powi(power as i32), ["KiB", "MiB", "GiB", "TiB"][power as usize - 1]),
+        _ => format!(
+            "{:.1} {}",
+            bytes as f64 / 1024_f64.powi(power as i32),
+            ["KiB", "MiB", "GiB", "TiB"][power as usize - 1]
+        ),
     }
 }
 

@@ -72,7 +72,9 @@ impl<'a> Case<'a> {
             self.found.overruled.push(finding.rule);
             return Action::Keep;
         }
-        if action >= Action::Ask && !self.found.refusals.iter().any(|earlier| earlier.rule == finding.rule && earlier.action >= action) {
+        if action >= Action::Ask
+            && !self.found.refusals.iter().any(|earlier| earlier.rule == finding.rule && earlier.action >= action)
+        {
             self.found.refusals.push(finding);
         }
         action
@@ -98,7 +100,8 @@ impl<'a> Case<'a> {
 
     /// The call as people would read it, cut short.
     pub fn quoted(&self) -> String {
-        let words: Vec<_> = self.call.args.iter().take(8).map(|arg| arg.display().chars().take(60).collect::<String>()).collect();
+        let words: Vec<_> =
+            self.call.args.iter().take(8).map(|arg| arg.display().chars().take(60).collect::<String>()).collect();
         format!("`{}{}`", words.join(" "), if self.call.args.len() > 8 { " …" } else { "" })
     }
 
@@ -109,10 +112,17 @@ impl<'a> Case<'a> {
             if !rule.args.iter().all(|pattern| args.any(|arg| pattern.matches(&arg))) {
                 continue;
             }
-            let finding = |action| Finding { rule: rule.id.clone(), action, reason: rule.reason.clone(), alternative: rule.alternative.clone() };
+            let finding = |action| Finding {
+                rule: rule.id.clone(),
+                action,
+                reason: rule.reason.clone(),
+                alternative: rule.alternative.clone(),
+            };
             match &rule.response {
                 Response::Refuse(action) => _ = self.refuse(finding(*action)),
-                Response::Swap(with) => _ = self.found.swap.get_or_insert_with(|| (with.clone(), finding(Action::Keep))),
+                Response::Swap(with) => {
+                    _ = self.found.swap.get_or_insert_with(|| (with.clone(), finding(Action::Keep)))
+                }
             }
         }
     }

@@ -47,13 +47,15 @@ const fn row(rule: &'static Rule, programs: &'static str, grammar: &'static str,
 
 const DOCKER_PROGRAMS: &str = "docker podman nerdctl";
 const DOCKER: &str = "H|host= c|context= config= log-level= v|volumes f|force filter=";
-const COMPOSE: &str = "H|host= context= f|file= p|project-name= profile= env-file= project-directory= v|volumes t|timeout= rmi=";
+const COMPOSE: &str =
+    "H|host= context= f|file= p|project-name= profile= env-file= project-directory= v|volumes t|timeout= rmi=";
 const KUBECTL: &str = "n|namespace= context|kube-context= cluster= kubeconfig= user= l|selector= f|filename= o|output= all A|all-namespaces";
 const AWS: &str = "profile= region= endpoint-url= output= query= recursive force delete";
 const CLOUD: &str = "project= account= subscription= g|resource-group= n|name= r|R|recursive d";
 const PACKAGES: &str = "prefix= w|workspace= filter|F= C|dir= cwd= registry= o= t= c=";
 const AWS_DELETES: &str = "delete-db-instance|delete-db-cluster|delete-table|delete-cluster|delete-cache-cluster|delete-replication-group|delete-stack|delete-file-system";
-const RAILS_RESETS: &str = "db:drop*|db:reset|db:purge*|db:truncate_all|db:migrate:reset|db:schema:load|db:seed:replant";
+const RAILS_RESETS: &str =
+    "db:drop*|db:reset|db:purge*|db:truncate_all|db:migrate:reset|db:schema:load|db:seed:replant";
 const INSTALLERS: &str = "pip pipx conda mamba micromamba gem bundle cargo go apt apt-get aptitude dnf yum zypper brew port snap flatpak \
     choco winget cpanm cabal stack opam luarocks poetry pipenv pdm composer";
 
@@ -126,18 +128,24 @@ const ROWS: &[Row] = &[
 ];
 
 pub fn is_listed(program: &str) -> bool {
-    program == "aws" || ROWS.iter().any(|row| row.rule.default > crate::config::Action::Keep && among(program, row.programs))
+    program == "aws"
+        || ROWS.iter().any(|row| row.rule.default > crate::config::Action::Keep && among(program, row.programs))
 }
 
 fn word_matches(choices: &str, word: &Text) -> bool {
-    choices.split('|').any(|choice| word.is(choice) || choice.contains('*') && glob::Pattern::new(choice).is_ok_and(|pattern| pattern.matches(&word.lossy())))
+    choices.split('|').any(|choice| {
+        word.is(choice)
+            || choice.contains('*') && glob::Pattern::new(choice).is_ok_and(|pattern| pattern.matches(&word.lossy()))
+    })
 }
 
 fn words_match(patterns: &[&str], operands: &[Text]) -> bool {
     match patterns {
         [] => true,
         ["..", rest @ ..] => (0..operands.len().min(16)).any(|skipped| words_match(rest, &operands[skipped..])),
-        [choices, rest @ ..] => operands.first().is_some_and(|word| word_matches(choices, word)) && words_match(rest, &operands[1..]),
+        [choices, rest @ ..] => {
+            operands.first().is_some_and(|word| word_matches(choices, word)) && words_match(rest, &operands[1..])
+        }
     }
 }
 
@@ -147,7 +155,10 @@ impl Row {
         let is_real_run = |value: &Text| value.is("none") || value.is("false");
         let is_dry = options.has("dry-run|dryrun|help|version") && !options.value("dry-run").is_some_and(is_real_run);
         let patterns: Vec<_> = self.words.split_whitespace().collect();
-        !is_dry && !options.has(self.unless) && (self.with.is_empty() || options.has(self.with)) && words_match(&patterns, &options.operands)
+        !is_dry
+            && !options.has(self.unless)
+            && (self.with.is_empty() || options.has(self.with))
+            && words_match(&patterns, &options.operands)
     }
 }
 
@@ -155,7 +166,9 @@ impl Row {
 fn started_tool(program: &str, args: &[Text]) -> Option<(String, Vec<Text>)> {
     let grammar = match without_version(program) {
         "python" | "php" | "ruby" | "yarn" | "pnpm" | "bun" => "+W= X=",
-        "aws" => return Some(("aws-service".into(), Options::parse(&format!("+{AWS}"), args).operands.get(1..)?.to_vec())),
+        "aws" => {
+            return Some(("aws-service".into(), Options::parse(&format!("+{AWS}"), args).operands.get(1..)?.to_vec()));
+        }
         _ => return None,
     };
     let operands = Options::parse(grammar, args).operands;
@@ -172,7 +185,11 @@ impl Case<'_> {
         if let Some((tool, args)) = started_tool(program, args) {
             self.rows(&tool, &args);
         }
-        let installs_in_r = || args.iter().chain(self.call.stdin.as_deref()).any(|code| ["install.packages(", "::install", "install_github("].iter().any(|call| code.lossy().contains(call)));
+        let installs_in_r = || {
+            args.iter().chain(self.call.stdin.as_deref()).any(|code| {
+                ["install.packages(", "::install", "install_github("].iter().any(|call| code.lossy().contains(call))
+            })
+        };
         if program == "yarn" && args.is_empty() || among(program, "R Rscript") && installs_in_r() {
             self.fire(&INSTALL, None, &format!("{} installs packages", self.quoted()));
         }
@@ -187,12 +204,24 @@ impl Case<'_> {
         // Go's tools spell long options with one dash.
         let respelled: Vec<_>;
         let args = if among(name, "terraform tofu terragrunt") {
-            respelled = args.iter().map(|arg| if matches!(arg.bytes[..], [b'-', b'a'..=b'z', ..]) { Text::literal([b"-", &arg.bytes[..]].concat()) } else { arg.clone() }).collect();
+            respelled = args
+                .iter()
+                .map(|arg| {
+                    if matches!(arg.bytes[..], [b'-', b'a'..=b'z', ..]) {
+                        Text::literal([b"-", &arg.bytes[..]].concat())
+                    } else {
+                        arg.clone()
+                    }
+                })
+                .collect();
             &respelled
         } else {
             args
         };
-        for row in ROWS.iter().filter(|row| row.programs.contains(name) && among(name, row.programs) && !config.is_off(row.rule)) {
+        for row in ROWS
+            .iter()
+            .filter(|row| row.programs.contains(name) && among(name, row.programs) && !config.is_off(row.rule))
+        {
             if row.matches(args) {
                 self.fire(row.rule, None, &self.quoted());
             }

@@ -53,13 +53,17 @@ impl Case<'_> {
             changes.gap.get_or_insert_with(|| unresolved(word));
         }
         let content = content.map(Text::value);
-        changes.list.extend(paths.into_iter().flatten().map(|path| Change { content: content.clone(), ..Change::new(path, how) }));
+        changes.list.extend(
+            paths.into_iter().flatten().map(|path| Change { content: content.clone(), ..Change::new(path, how) }),
+        );
     }
 
     pub(super) fn changes(&self) -> Changes {
         let mut changes = Changes::default();
         let (program, args) = (self.call.program(), self.call.arguments());
-        if let Some(redirection) = self.call.redirection.as_ref().filter(|redirection| redirection.access != Access::Read) {
+        if let Some(redirection) =
+            self.call.redirection.as_ref().filter(|redirection| redirection.access != Access::Read)
+        {
             let how = if redirection.access == Access::Truncate { How::Truncate } else { How::Extend };
             self.add_word(&mut changes, &redirection.target, how, redirection.content.as_ref());
         }
@@ -80,7 +84,9 @@ pub fn unresolved(word: &Text) -> String {
 
 fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
     let unless = |extends: bool| if extends { How::Extend } else { How::Truncate };
-    let option = |grammar: &str, name: &str| Options::parse(grammar, args).values(name).filter(|file| !file.is("-")).cloned().collect();
+    let option = |grammar: &str, name: &str| {
+        Options::parse(grammar, args).values(name).filter(|file| !file.is("-")).cloned().collect()
+    };
     Some(match program {
         "tee" => {
             let options = Options::parse("a|append", args);
@@ -88,11 +94,20 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
         }
         "truncate" => {
             let options = Options::parse("s|size= r|reference=", args);
-            (unless(options.value("size").is_some_and(|size| matches!(size.bytes.first(), Some(b'+' | b'>')))), options.operands)
+            (
+                unless(options.value("size").is_some_and(|size| matches!(size.bytes.first(), Some(b'+' | b'>')))),
+                options.operands,
+            )
         }
-        "dd" => (How::Truncate, args.iter().filter(|arg| arg.bytes.starts_with(b"of=")).map(|arg| arg.after(3)).collect()),
+        "dd" => {
+            (How::Truncate, args.iter().filter(|arg| arg.bytes.starts_with(b"of=")).map(|arg| arg.after(3)).collect())
+        }
         "sed" | "gsed" | "perl" => {
-            let grammar = if program == "perl" { "+i=? e|E= I= M= m= F=? x=? C=?" } else { "i|in-place=? e|expression= f|file= l|line-length=" };
+            let grammar = if program == "perl" {
+                "+i=? e|E= I= M= m= F=? x=? C=?"
+            } else {
+                "i|in-place=? e|expression= f|file= l|line-length="
+            };
             let mut options = Options::parse(grammar, args);
             options.has("i").then_some(())?;
             // BSD sed takes an empty backup suffix as a word of its own.
@@ -100,12 +115,20 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             let files = options.operands.get(usize::from(!options.has("e|file"))..)?.to_vec();
             (How::Truncate, files)
         }
-        "sort" => (How::Truncate, option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output")),
-        "curl" => (How::Truncate, option("o|output= H|header= d|data= X|request= u|user= A= e= F= w= m= x= b= c= T=", "output")),
+        "sort" => (
+            How::Truncate,
+            option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output"),
+        ),
+        "curl" => (
+            How::Truncate,
+            option("o|output= H|header= d|data= X|request= u|user= A= e= F= w= m= x= b= c= T=", "output"),
+        ),
         "wget" => (How::Truncate, option("O|output-document= P= o= U= t= T=", "output-document")),
         "shred" => (How::Truncate, Options::parse("n|iterations= s|size= random-source= remove=?", args).operands),
         "rimraf" => (How::Remove, Options::parse("", args).operands),
-        "touch" | "mkdir" | "chmod" | "chown" => (How::Extend, Options::parse("m|mode= d|date= r|reference= t=", args).operands),
+        "touch" | "mkdir" | "chmod" | "chown" => {
+            (How::Extend, Options::parse("m|mode= d|date= r|reference= t=", args).operands)
+        }
         _ => return None,
     })
 }

@@ -73,7 +73,12 @@ impl<T> Default for Answers<T> {
 }
 
 impl<T> Answers<T> {
-    fn get(&mut self, repo: &Repo, path: &Path, ask: impl FnOnce(&Pathspec) -> Option<Vec<(PathBuf, T)>>) -> Listing<T> {
+    fn get(
+        &mut self,
+        repo: &Repo,
+        path: &Path,
+        ask: impl FnOnce(&Pathspec) -> Option<Vec<(PathBuf, T)>>,
+    ) -> Listing<T> {
         let earlier = self.0.entry(repo.root.clone()).or_default();
         if let Some((_, answer)) = earlier.iter().find(|(asked, _)| path.starts_with(asked)) {
             return answer.clone();
@@ -142,16 +147,25 @@ impl Judge<'_> {
         let mut survey = self.survey(path, kind, prove_committed && repo.is_some());
         survey.repositories.extend(history_of(path).map(Path::to_path_buf));
         if let Some(root) = scratch {
-            survey.repositories.extend(repo.map(|repo| repo.root).filter(|around| around.starts_with(&root) && *around != root));
-            return match survey.repositories.iter().find(|root| fresh && self.scripted || self.has_unsaved_work(root, true)) {
+            survey
+                .repositories
+                .extend(repo.map(|repo| repo.root).filter(|around| around.starts_with(&root) && *around != root));
+            return match survey
+                .repositories
+                .iter()
+                .find(|root| fresh && self.scripted || self.has_unsaved_work(root, true))
+            {
                 Some(root) => only_copy(&format!("has unsaved work in the repository at {}", self.show(root))),
                 None if !survey.complete => only_copy("is too large to check in advance"),
                 None => (Class::Scratch, format!("is inside {}", self.places.show(&root))),
             };
         }
         let is_linked = |root: &Path| self.world.kind(&root.join(".git")) == Some(Kind::File);
-        if let Some(root) = survey.repositories.iter().find(|root| !is_linked(root) && !fresh && self.has_unsaved_work(root, false)) {
-            let relation = if root.as_path() == path { "is".into() } else { format!("takes with it {},", self.show(root)) };
+        if let Some(root) =
+            survey.repositories.iter().find(|root| !is_linked(root) && !fresh && self.has_unsaved_work(root, false))
+        {
+            let relation =
+                if root.as_path() == path { "is".into() } else { format!("takes with it {},", self.show(root)) };
             return match self.world.out_of_time() {
                 true => only_copy("could not be checked in time"),
                 false => (Class::Repository, format!("{relation} a repository with work that exists nowhere else")),
@@ -159,7 +173,9 @@ impl Judge<'_> {
         }
         match (survey.repositories.first(), repo) {
             _ if fresh => only_copy("was made by this command line"),
-            (Some(_), _) if survey.repositories.iter().all(|root| is_linked(root)) => only_copy("holds a linked work tree"),
+            (Some(_), _) if survey.repositories.iter().all(|root| is_linked(root)) => {
+                only_copy("holds a linked work tree")
+            }
             (Some(_), _) => (Class::Clone, "holds a clone with nothing unpushed or uncommitted".into()),
             _ if !survey.complete => only_copy("is too large to check in advance"),
             (None, None) => only_copy("is outside any repository"),
@@ -175,9 +191,15 @@ impl Judge<'_> {
     pub(super) fn build_output(&self, path: &Path, repo: &Repo) -> Option<String> {
         path.ancestors().take_while(|folder| *folder != repo.root).find_map(|part| {
             let name = part.file_name()?.to_str()?;
-            let known_folder = among(name, BUILD_FOLDERS) && !matches!(self.world.kind(part), Some(Kind::File | Kind::Symlink));
-            let known = known_folder || name.rsplit_once('.').is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS));
-            let tagged = || self.world.read(&part.join("CACHEDIR.TAG"), 43).is_some_and(|tag| tag == b"Signature: 8a477f597d28d172789f06886806bc55");
+            let known_folder =
+                among(name, BUILD_FOLDERS) && !matches!(self.world.kind(part), Some(Kind::File | Kind::Symlink));
+            let known =
+                known_folder || name.rsplit_once('.').is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS));
+            let tagged = || {
+                self.world
+                    .read(&part.join("CACHEDIR.TAG"), 43)
+                    .is_some_and(|tag| tag == b"Signature: 8a477f597d28d172789f06886806bc55")
+            };
             (known || self.config.regenerable.iter().any(|place| place.is(part)) || tagged()).then(|| name.to_owned())
         })
     }
@@ -201,9 +223,15 @@ impl Judge<'_> {
                 return true;
             }
             let inside = at_or_below(&status, folder);
-            let placeholder = |(file, _): &(PathBuf, Tracking)| !file.starts_with(path) && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            let placeholder = |(file, _): &(PathBuf, Tracking)| {
+                !file.starts_with(path)
+                    && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            };
             let all_ignored = !inside.is_empty() && inside.iter().all(|(_, state)| *state == State::Ignored);
-            all_ignored && self.tracked(repo, folder).is_some_and(|tracked| at_or_below(&tracked, folder).iter().all(placeholder))
+            all_ignored
+                && self
+                    .tracked(repo, folder)
+                    .is_some_and(|tracked| at_or_below(&tracked, folder).iter().all(placeholder))
         })
     }
 
@@ -216,7 +244,9 @@ impl Judge<'_> {
         };
         let Some(status) = self.status(repo, path) else { return unknown() };
         let above = path.ancestors().find_map(|above| exactly(&status, above).map(|state| (above, state)));
-        if let Some((file, state)) = above.or_else(|| at_or_below(&status, path).first().map(|(file, state)| (file.as_path(), *state))) {
+        if let Some((file, state)) =
+            above.or_else(|| at_or_below(&status, path).first().map(|(file, state)| (file.as_path(), *state)))
+        {
             let what = match state {
                 State::Changed { .. } => "has uncommitted changes",
                 State::Untracked => "is untracked",
@@ -226,7 +256,9 @@ impl Judge<'_> {
         }
         let Some(tracked) = self.tracked(repo, path) else { return unknown() };
         let unproven = files.iter().filter(|file| exactly(&tracked, file) != Some(Tracking::Plain)).min();
-        unproven.map(|file| about(file, "is not tracked in plain sight")).or_else(|| files.is_empty().then(|| "holds no files".into()))
+        unproven
+            .map(|file| about(file, "is not tracked in plain sight"))
+            .or_else(|| files.is_empty().then(|| "holds no files".into()))
     }
 
     /// Whether a repository has changes, stashes or commits that no remote has. What cannot be told counts.
@@ -235,7 +267,9 @@ impl Judge<'_> {
             let repo = self.world.repository_at(root)?;
             let status = self.world.status(&repo, &Pathspec::all(&repo), true)?;
             let refs = self.world.refs(&repo)?;
-            let under = |prefix: &'static str| refs.all.iter().filter(move |(name, _)| name.starts_with(prefix)).map(|(_, id)| id.clone());
+            let under = |prefix: &'static str| {
+                refs.all.iter().filter(move |(name, _)| name.starts_with(prefix)).map(|(_, id)| id.clone())
+            };
             // A linked worktree's branches live on in the main repository.
             let linked = in_scratch && repo.git_dir != repo.common_dir;
             let (tips, others): (Vec<_>, Vec<_>) = match linked {
@@ -243,7 +277,11 @@ impl Judge<'_> {
                 false => (under("refs/heads/").chain(refs.head.clone()).collect(), under("refs/remotes/").collect()),
             };
             let clean = status.iter().all(|(_, state)| *state == State::Ignored);
-            Some(clean && self.world.commits_only_in(&repo, &tips, &others)? == 0 && (linked || self.world.stashes(&repo)?.is_empty()))
+            Some(
+                clean
+                    && self.world.commits_only_in(&repo, &tips, &others)? == 0
+                    && (linked || self.world.stashes(&repo)?.is_empty()),
+            )
         };
         saved() != Some(true)
     }

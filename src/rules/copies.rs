@@ -66,7 +66,10 @@ impl Case<'_> {
             excluded: names.filter(|_| !options.has("delete-excluded|include")).collect(),
         };
         if is_rsync && options.has("remove-source-files") {
-            sources.iter().filter(|source| !is_remote(source)).for_each(|source| self.add_word(changes, source, How::Remove, None));
+            sources
+                .iter()
+                .filter(|source| !is_remote(source))
+                .for_each(|source| self.add_word(changes, source, How::Remove, None));
         }
         if is_rsync && is_remote(destination) {
             return;
@@ -77,8 +80,12 @@ impl Case<'_> {
             changes.gap = Some(unresolved(destination));
         }
         for destination in destinations.into_iter().flatten() {
-            let is_link = program == "ln" && options.has("no-dereference") && self.judge.world.kind(&destination) == Some(Kind::Symlink);
-            let into = self.judge.world.is_folder(&destination) && !is_link && (is_rsync || !options.has("no-target-directory"));
+            let is_link = program == "ln"
+                && options.has("no-dereference")
+                && self.judge.world.kind(&destination) == Some(Kind::Symlink);
+            let into = self.judge.world.is_folder(&destination)
+                && !is_link
+                && (is_rsync || !options.has("no-target-directory"));
             for source in sources {
                 let keeps_parents = options.has("parents|relative");
                 match self.landing(source, &destination, into, keeps_parents) {
@@ -89,7 +96,12 @@ impl Case<'_> {
             }
             let may_grow = |source: &Text| source.glob_matches > 0 || source.bytes.contains(&b'*') || overlay.recursive;
             let is_occupied = || self.judge.world.list(&self.judge.world.settle(&destination), 0).is_none();
-            if can_lose && self.earlier.wrote && sources.iter().any(may_grow) && is_occupied() && !self.judge.is_disposable(&destination.join("x")) {
+            if can_lose
+                && self.earlier.wrote
+                && sources.iter().any(may_grow)
+                && is_occupied()
+                && !self.judge.is_disposable(&destination.join("x"))
+            {
                 changes.gap.get_or_insert_with(|| "An earlier part of the line may add to what is copied".into());
             }
         }
@@ -104,18 +116,30 @@ impl Case<'_> {
         if !into || contents_only && !keeps_parents || start > 0 && local.bytes.contains(&b'*') {
             return Some(destination.to_path_buf());
         }
-        let name = if keeps_parents { local.path().strip_prefix("/").unwrap_or(local.path()).as_os_str() } else { local.path().file_name().unwrap_or_default() };
+        let name = if keeps_parents {
+            local.path().strip_prefix("/").unwrap_or(local.path()).as_os_str()
+        } else {
+            local.path().file_name().unwrap_or_default()
+        };
         let is_sure = !name.as_encoded_bytes().contains(&0) && (source.is_proven() || !source.is_known());
-        (is_sure || self.call.program() != "mv" && self.judge.scratch_root(&self.judge.world.settle(destination).join("x")).is_some()).then(|| destination.join(if is_sure { name } else { "…".as_ref() }))
+        (is_sure
+            || self.call.program() != "mv"
+                && self.judge.scratch_root(&self.judge.world.settle(destination).join("x")).is_some())
+        .then(|| destination.join(if is_sure { name } else { "…".as_ref() }))
     }
 
     fn land(&self, changes: &mut Changes, source: &Text, landing: PathBuf, overlay: &Overlay) {
         let program = self.call.program();
-        let origin = self.call.cwd.resolve_one(source).filter(|_| program != "ln" && !(program == "rsync" && is_remote(source)));
+        let origin =
+            self.call.cwd.resolve_one(source).filter(|_| program != "ln" && !(program == "rsync" && is_remote(source)));
         if program == "mv" {
             match &origin {
-                Some(origin) => changes.list.push(Change { other: Some(landing.clone()), ..Change::new(origin.clone(), How::MoveAway) }),
-                None if self.judge.is_disposable(&landing) && !source.is_fresh_path() => changes.gap = Some(unresolved(source)),
+                Some(origin) => changes
+                    .list
+                    .push(Change { other: Some(landing.clone()), ..Change::new(origin.clone(), How::MoveAway) }),
+                None if self.judge.is_disposable(&landing) && !source.is_fresh_path() => {
+                    changes.gap = Some(unresolved(source))
+                }
                 None => {}
             }
         }
@@ -130,7 +154,13 @@ impl Case<'_> {
     }
 
     /// Walks what both trees have. With no source to look at, anything in the destination may be hit.
-    fn overlay(&self, changes: &mut Changes, source: Option<PathBuf>, landing: PathBuf, overlay: &Overlay) -> Option<()> {
+    fn overlay(
+        &self,
+        changes: &mut Changes,
+        source: Option<PathBuf>,
+        landing: PathBuf,
+        overlay: &Overlay,
+    ) -> Option<()> {
         let world = self.judge.world;
         let mut budget = self.judge.walk_budget();
         let mut pending = vec![(source.map(|source| world.settle(&source)), world.settle(&landing))];
@@ -145,7 +175,9 @@ impl Case<'_> {
                 None => None,
             };
             for (name, kind) in list(&landing)? {
-                if name == PROJECT_STORE || overlay.excluded.iter().any(|pattern| pattern.matches(&name.to_string_lossy())) {
+                if name == PROJECT_STORE
+                    || overlay.excluded.iter().any(|pattern| pattern.matches(&name.to_string_lossy()))
+                {
                     continue;
                 }
                 let (path, origin) = (landing.join(&name), source.as_ref().map(|source| source.join(&name)));
@@ -153,7 +185,9 @@ impl Case<'_> {
                     Some(None) if overlay.mirrors => changes.list.push(Change::new(path, How::Remove)),
                     Some(None) => {}
                     None | Some(Some(Kind::Directory)) if kind == Kind::Directory => pending.push((origin, path)),
-                    _ if kind == Kind::Directory && overlay.mirrors => changes.list.push(Change::new(path, How::Remove)),
+                    _ if kind == Kind::Directory && overlay.mirrors => {
+                        changes.list.push(Change::new(path, How::Remove))
+                    }
                     _ => changes.list.push(Change { other: origin, ..Change::new(path, overlay.how) }),
                 }
             }
@@ -168,11 +202,16 @@ impl Case<'_> {
             return;
         }
         self.fire(&SWEEPING, None, &format!("{} deletes whatever the source lacks", self.quoted()));
-        let Some(destination) = options.operands.last().filter(|last| !is_remote(last)).and_then(|last| self.call.cwd.resolve_one(last)) else { return };
+        let Some(destination) =
+            options.operands.last().filter(|last| !is_remote(last)).and_then(|last| self.call.cwd.resolve_one(last))
+        else {
+            return;
+        };
         if self.judge.anchors().project.starts_with(self.judge.world.settle(&destination)) {
             self.defer(&SWEEPING, "It mirrors over the project, where reprieve may keep a store");
             let spared = OsString::from(format!("--filter=protect {PROJECT_STORE}/"));
-            self.found.arguments = Some([spared].into_iter().chain(self.call.arguments().iter().map(|arg| arg.os().into())).collect());
+            self.found.arguments =
+                Some([spared].into_iter().chain(self.call.arguments().iter().map(|arg| arg.os().into())).collect());
         }
     }
 }

@@ -13,7 +13,8 @@ rules! {
         passes ["psql -c \"SELECT 'DROP TABLE users'\"", "psql -c 'DELETE FROM jobs WHERE id = 4'", "mysql -e 'SELECT TRUNCATE(1.5, 0) -- drop table x'", "sqlite3 :memory: 'create table t(a); drop table t'", "redis-cli GET flushall", "rails db:migrate"];
 }
 
-const SQL_CLIENTS: &str = "psql pgcli mysql mycli mariadb sqlite3 sqlite litecli duckdb sqlcmd clickhouse-client cockroach";
+const SQL_CLIENTS: &str =
+    "psql pgcli mysql mycli mariadb sqlite3 sqlite litecli duckdb sqlcmd clickhouse-client cockroach";
 const OTHER_CLIENTS: &str = "redis-cli valkey-cli mongo mongosh";
 
 pub fn is_sql_client(program: &str) -> bool {
@@ -27,8 +28,10 @@ pub fn is_client(program: &str) -> bool {
 /// The words of each statement in upper case with their depth in parentheses, without strings and comments.
 fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
     let (mut statements, mut words, mut depth, mut rest) = (Vec::new(), Vec::new(), 0_usize, sql);
-    let through = |rest: &[u8], skip: usize, end: &[u8]| rest[skip..].find(end).map_or(rest.len(), |at| skip + at + end.len());
-    let word_length = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+    let through =
+        |rest: &[u8], skip: usize, end: &[u8]| rest[skip..].find(end).map_or(rest.len(), |at| skip + at + end.len());
+    let word_length =
+        |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
     while let Some(&byte) = rest.first() {
         let length = match rest {
             // A client's own commands, such as `\c shop` and `.mode csv`, end with their line.
@@ -36,7 +39,9 @@ fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
             [b'-', b'-', ..] => through(rest, 2, b"\n"),
             [b'/', b'*', ..] => through(rest, 2, b"*/"),
             [b'\'' | b'"' | b'`', ..] => through(rest, 1, &[byte]),
-            [b'$', tag @ ..] if tag.get(word_length(tag)) == Some(&b'$') => through(rest, word_length(tag) + 2, &rest[..word_length(tag) + 2]),
+            [b'$', tag @ ..] if tag.get(word_length(tag)) == Some(&b'$') => {
+                through(rest, word_length(tag) + 2, &rest[..word_length(tag) + 2])
+            }
             _ if word_length(rest) > 0 => {
                 words.push((rest[..word_length(rest)].to_str_lossy().to_ascii_uppercase(), depth));
                 word_length(rest)
@@ -60,14 +65,20 @@ fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
 /// All of `sql` if a client would run it now, else nothing.
 pub fn complete_sql_length(sql: &[u8]) -> usize {
     // A word put after it shows whether a string or a statement is still open.
-    let is_closed = statements(&[sql, b" END"].concat()).last().is_some_and(|words| words.len() == 1 && words[0].0 == "END");
-    let is_sent = sql.lines().next_back().is_some_and(|line| line.contains(&b';') || line.contains_str("\\g") || line.trim_ascii().eq_ignore_ascii_case(b"go"));
+    let is_closed =
+        statements(&[sql, b" END"].concat()).last().is_some_and(|words| words.len() == 1 && words[0].0 == "END");
+    let is_sent = sql.lines().next_back().is_some_and(|line| {
+        line.contains(&b';') || line.contains_str("\\g") || line.trim_ascii().eq_ignore_ascii_case(b"go")
+    });
     if is_closed || is_sent { sql.len() } else { 0 }
 }
 
 fn destructive_part(words: &[(String, usize)]) -> Option<&'static str> {
     let is_unbounded_delete = |at: usize| {
-        let mut same_level = words[at..].iter().take_while(|(_, depth)| *depth >= words[at].1).filter(|(_, depth)| *depth == words[at].1);
+        let mut same_level = words[at..]
+            .iter()
+            .take_while(|(_, depth)| *depth >= words[at].1)
+            .filter(|(_, depth)| *depth == words[at].1);
         words[at].0 == "DELETE" && !same_level.any(|(word, _)| word == "WHERE")
     };
     match &*words.first()?.0 {
@@ -104,9 +115,12 @@ impl Case<'_> {
         }
         match program {
             "redis-cli" | "valkey-cli" => {
-                let typed = texts.iter().flat_map(|text| text.bytes.lines()).filter_map(|line| line.split_str(" ").next());
+                let typed =
+                    texts.iter().flat_map(|text| text.bytes.lines()).filter_map(|line| line.split_str(" ").next());
                 let mut commands = options.operands.first().map(|command| &command.bytes[..]).into_iter().chain(typed);
-                if commands.any(|command| command.eq_ignore_ascii_case(b"flushall") || command.eq_ignore_ascii_case(b"flushdb")) {
+                if commands.any(|command| {
+                    command.eq_ignore_ascii_case(b"flushall") || command.eq_ignore_ascii_case(b"flushdb")
+                }) {
                     self.fire(&DESTROY, None, "It flushes a Redis database");
                 }
             }

@@ -95,19 +95,39 @@ impl Case<'_> {
     fn form_rules(&mut self, operands: &[Text], sweeping: bool, forced: bool) {
         let judge = self.judge;
         // A build's own clean-up is not something that the agent wrote.
-        if operands.is_empty() || judge.scripted && self.found.targets.iter().all(|target| target.fresh || target.class.is_free()) {
+        if operands.is_empty()
+            || judge.scripted && self.found.targets.iter().all(|target| target.fresh || target.class.is_free())
+        {
             return;
         }
         let is_find = self.call.program() == "find";
-        let place = |word: &Text| self.call.cwd.resolve_one(word).map(|path| judge.world.locate(&path).unwrap_or_else(|| judge.world.settle(&path)));
+        let place = |word: &Text| {
+            self.call
+                .cwd
+                .resolve_one(word)
+                .map(|path| judge.world.locate(&path).unwrap_or_else(|| judge.world.settle(&path)))
+        };
         let cwd = self.call.cwd.known().map(|cwd| judge.world.settle(cwd));
-        let is_afar = |target: &&Target| !matches!(target.class, Class::Unresolved | Class::Scratch | Class::Missing) && !cwd.as_ref().is_none_or(|cwd| target.path.starts_with(cwd));
+        let is_afar = |target: &&Target| {
+            !matches!(target.class, Class::Unresolved | Class::Scratch | Class::Missing)
+                && !cwd.as_ref().is_none_or(|cwd| target.path.starts_with(cwd))
+        };
         if sweeping || self.found.targets.iter().any(|target| is_afar(&target)) {
             let first = operands.first().and_then(place);
             self.fire(&SWEEPING, first.as_deref(), &format!("{} is a sweeping deletion", self.quoted()));
         }
-        let in_tmpdir = |path: &Path| judge.places.tmpdir.as_ref().map(|tmpdir| judge.world.settle(tmpdir)).is_some_and(|tmpdir| path.starts_with(&tmpdir) && (is_find || path != tmpdir));
-        if forced && let Some(outside) = operands.iter().find(|word| !word.is_fresh_path() && !place(word).is_some_and(|path| in_tmpdir(&path))) {
+        let in_tmpdir = |path: &Path| {
+            judge
+                .places
+                .tmpdir
+                .as_ref()
+                .map(|tmpdir| judge.world.settle(tmpdir))
+                .is_some_and(|tmpdir| path.starts_with(&tmpdir) && (is_find || path != tmpdir))
+        };
+        if forced
+            && let Some(outside) =
+                operands.iter().find(|word| !word.is_fresh_path() && !place(word).is_some_and(|path| in_tmpdir(&path)))
+        {
             self.fire(&FORCED, place(outside).as_deref(), &format!("{} is a forced recursive deletion", self.quoted()));
         }
     }
@@ -118,19 +138,29 @@ impl Case<'_> {
             self.defer(&WIDE_GLOB, &format!("It has {} operands", removal.operands.len()));
             return self.wide_globs(removal.operands);
         }
-        let prove_committed = self.is_before() && !self.earlier.wrote || judge.scripted || !judge.config.trash || judge.config.action(&ONLY_COPY, None) > crate::config::Action::Keep;
+        let prove_committed = self.is_before() && !self.earlier.wrote
+            || judge.scripted
+            || !judge.config.trash
+            || judge.config.action(&ONLY_COPY, None) > crate::config::Action::Keep;
         for (operand, word) in removal.operands.iter().enumerate() {
             let Some(path) = self.operand_path(word) else { continue };
             let located = judge.world.locate(&path);
             let is_spared = |path: &Path| {
-                !removal.recursive && judge.world.kind(path) == Some(Kind::Directory) && !(removal.empty_folders && judge.world.list(path, 0).is_some())
+                !removal.recursive
+                    && judge.world.kind(path) == Some(Kind::Directory)
+                    && !(removal.empty_folders && judge.world.list(path, 0).is_some())
             };
             if located.as_deref().is_some_and(is_spared) {
                 continue;
             }
             let mut target = match located {
                 Some(located) => judge.classify(&located, prove_committed),
-                None => Target { class: Class::Missing, why: "is not there".into(), fate: Fate::Delete, ..Target::unresolved(word) },
+                None => Target {
+                    class: Class::Missing,
+                    why: "is not there".into(),
+                    fate: Fate::Delete,
+                    ..Target::unresolved(word)
+                },
             };
             target.operand = operand;
             self.weigh(&mut target);
@@ -190,7 +220,10 @@ impl Case<'_> {
             _ => &ONLY_COPY,
         };
         let is_scripts_own = target.fresh && self.judge.scripted && target.class != Class::Protected;
-        if is_scripts_own || self.would_lose(rule, Some(&target.path), &detail) || !matches!(target.class, Class::OnlyCopy | Class::Clone) {
+        if is_scripts_own
+            || self.would_lose(rule, Some(&target.path), &detail)
+            || !matches!(target.class, Class::OnlyCopy | Class::Clone)
+        {
             self.defer(rule, &detail);
         } else {
             target.fate = Fate::Delete;
@@ -205,7 +238,9 @@ impl Case<'_> {
             by_parent.entry(target.path.parent().unwrap_or(&target.path)).or_default().push(target);
         }
         let emptied = by_parent.into_iter().find_map(|(parent, targets)| {
-            let by_glob = targets.iter().any(|target| operands[target.operand].glob_matches > 0 && operands[target.operand].is_known());
+            let by_glob = targets
+                .iter()
+                .any(|target| operands[target.operand].glob_matches > 0 && operands[target.operand].is_known());
             let has_folder = targets.iter().any(|target| target.node.is_some_and(|node| node.kind == Kind::Directory));
             if !by_glob && (targets.len() < 2 || !has_folder || judge.is_temp_root(parent)) {
                 return None;
@@ -215,23 +250,43 @@ impl Case<'_> {
             let entries = judge.world.list(parent, judge.walk_budget())?;
             let mut visible = entries.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b".")).peekable();
             let takes_all = visible.peek().is_some() && visible.all(|(name, _)| named.contains(name.as_os_str()));
-            let is_replaceable = |target: &&Target| target.fresh || matches!(judge.classify(&target.path, true).class, Class::Committed | Class::Regenerable);
-            (takes_all && !targets.iter().all(is_replaceable) && !judge.world.out_of_time()).then(|| (parent.to_path_buf(), why))
+            let is_replaceable = |target: &&Target| {
+                target.fresh
+                    || matches!(judge.classify(&target.path, true).class, Class::Committed | Class::Regenerable)
+            };
+            (takes_all && !targets.iter().all(is_replaceable) && !judge.world.out_of_time())
+                .then(|| (parent.to_path_buf(), why))
         });
         if let Some((folder, why)) = emptied {
-            self.fire(&PROTECTED, Some(&folder), &format!("Together the operands empty {}, which {why}", judge.places.show(&folder)));
+            self.fire(
+                &PROTECTED,
+                Some(&folder),
+                &format!("Together the operands empty {}, which {why}", judge.places.show(&folder)),
+            );
         }
     }
 
     fn wide_globs(&mut self, operands: &[Text]) {
         let limits = &self.judge.config.limits;
         let limit_for = |word: &Text| {
-            let in_scratch = self.call.cwd.resolve_one(word).and_then(|path| self.judge.scratch_root(&self.judge.world.locate(&path)?)).is_some();
+            let in_scratch = self
+                .call
+                .cwd
+                .resolve_one(word)
+                .and_then(|path| self.judge.scratch_root(&self.judge.world.locate(&path)?))
+                .is_some();
             if in_scratch { limits.scratch_glob_matches } else { limits.glob_matches }
         };
         let narrowest = limits.glob_matches.min(limits.scratch_glob_matches);
-        if !self.judge.config.is_off(&WIDE_GLOB) && let Some(word) = operands.iter().find(|word| word.glob_matches > narrowest && word.glob_matches > limit_for(word)) {
-            self.fire(&WIDE_GLOB, None, &format!("A pattern matches {} paths, more than {}", word.glob_matches, limit_for(word)));
+        if !self.judge.config.is_off(&WIDE_GLOB)
+            && let Some(word) =
+                operands.iter().find(|word| word.glob_matches > narrowest && word.glob_matches > limit_for(word))
+        {
+            self.fire(
+                &WIDE_GLOB,
+                None,
+                &format!("A pattern matches {} paths, more than {}", word.glob_matches, limit_for(word)),
+            );
         }
     }
 
@@ -244,14 +299,20 @@ impl Case<'_> {
         let starts = if expression.starts.is_empty() { &here } else { expression.starts };
         for start in starts {
             let Some(path) = self.operand_path(start).and_then(|path| judge.world.locate(&path)) else { continue };
-            if expression.takes_everything() && expression.deletes() | judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some()) {
+            if expression.takes_everything()
+                && expression.deletes()
+                    | judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some())
+            {
                 let mut target = judge.classify(&path, true);
                 self.weigh(&mut target);
                 self.found.targets.push(target);
                 continue;
             }
             // Only part of it goes, and which part is known when `find` has run.
-            let target = judge.is_disposable(&path.join("x")).then(|| judge.classify(&path, false)).filter(|target| target.class.is_free());
+            let target = judge
+                .is_disposable(&path.join("x"))
+                .then(|| judge.classify(&path, false))
+                .filter(|target| target.class.is_free());
             if target.is_none() && expression.deletes() && judge.world.stat(&path).is_some() {
                 let detail = format!("What matches under {} is known only as `find` runs", judge.show(&path));
                 if self.is_before() && judge.config.action(&ONLY_COPY, Some(&path)) != crate::config::Action::Allow {
@@ -271,6 +332,14 @@ impl Case<'_> {
 impl Target {
     pub(super) fn unresolved(word: &Text) -> Self {
         let why = word.doubt.map_or("its directory is not known", Doubt::describe).into();
-        Self { path: word.display().into(), class: Class::Unresolved, why, node: None, fresh: false, operand: 0, fate: Fate::Trash }
+        Self {
+            path: word.display().into(),
+            class: Class::Unresolved,
+            why,
+            node: None,
+            fresh: false,
+            operand: 0,
+            fate: Fate::Trash,
+        }
     }
 }

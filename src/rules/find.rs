@@ -21,7 +21,9 @@ pub struct Expression<'a> {
 impl<'a> Expression<'a> {
     pub fn parse(args: &'a [Text]) -> Self {
         let (mut at, mut follows_links) = (0, false);
-        while let Some([b'-', option @ (b'H' | b'L' | b'P' | b'O' | b'D' | b'E' | b'x' | b'-'), rest @ ..]) = args.get(at).map(|arg| &arg.bytes[..]) {
+        while let Some([b'-', option @ (b'H' | b'L' | b'P' | b'O' | b'D' | b'E' | b'x' | b'-'), rest @ ..]) =
+            args.get(at).map(|arg| &arg.bytes[..])
+        {
             if !rest.is_empty() && *option != b'O' {
                 break;
             }
@@ -29,14 +31,17 @@ impl<'a> Expression<'a> {
             at += 1 + usize::from(*option == b'D');
         }
         let rest = args.get(at..).unwrap_or_default();
-        let starts = &rest[..rest.iter().take_while(|arg| !matches!(&arg.bytes[..], [b'-', _, ..] | b"(" | b"!")).count()];
+        let starts =
+            &rest[..rest.iter().take_while(|arg| !matches!(&arg.bytes[..], [b'-', _, ..] | b"(" | b"!")).count()];
         at += starts.len();
         let mut terms = Vec::new();
         while let Some(term) = args.get(at) {
             let name = term.lossy();
             let ends_command = |end: &usize| args[*end].is(";") || args[*end].is("+") && args[end - 1].is("{}");
             let end = match () {
-                () if among(&name, RUNNERS) => (at + 1..args.len()).find(ends_command).map_or(args.len(), |end| end + 1),
+                () if among(&name, RUNNERS) => {
+                    (at + 1..args.len()).find(ends_command).map_or(args.len(), |end| end + 1)
+                }
                 () if name == "-fprintf" => at + 3,
                 () if among(&name, WITH_ONE_VALUE) || name.starts_with("-newer") => at + 2,
                 () => at + 1,
@@ -62,12 +67,15 @@ impl<'a> Expression<'a> {
     }
 
     pub fn runs_remover(&self) -> bool {
-        self.terms.iter().any(|(_, term)| among(&term[0].lossy(), RUNNERS) && term.get(1).is_some_and(|program| is_remover(program.base_name())))
+        self.terms.iter().any(|(_, term)| {
+            among(&term[0].lossy(), RUNNERS) && term.get(1).is_some_and(|program| is_remover(program.base_name()))
+        })
     }
 
     /// Whether it takes every file below its starting points.
     pub fn takes_everything(&self) -> bool {
-        let is_rare_type = |term: &[Text]| term[0].is("-type") && !term.get(1).is_some_and(|kind| kind.bytes.contains(&b'f'));
+        let is_rare_type =
+            |term: &[Text]| term[0].is("-type") && !term.get(1).is_some_and(|kind| kind.bytes.contains(&b'f'));
         self.terms.iter().all(|(_, term)| among(&term[0].lossy(), UNSELECTIVE) && !is_rare_type(term))
     }
 }

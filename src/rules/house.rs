@@ -87,7 +87,11 @@ impl Case<'_> {
     pub(super) fn house_rules(&mut self) {
         let (call, config) = (self.call, self.judge.config);
         if self.is_before() && !call.args.is_empty() && call.variable("REPRIEVE_LINE").is_some_and(Text::is_known) {
-            self.fire(&DISABLE, None, "The line sets REPRIEVE_LINE, by which reprieve tells one command line from another");
+            self.fire(
+                &DISABLE,
+                None,
+                "The line sets REPRIEVE_LINE, by which reprieve tells one command line from another",
+            );
         }
         if call.host == Host::Remote || self.judge.scripted {
             return;
@@ -120,10 +124,15 @@ impl Case<'_> {
             return;
         }
         let path = judge.world.settle(path);
-        let is_private = |path: &Path| ["Documents", "Downloads"].iter().any(|name| path.starts_with(judge.world.settle(&judge.places.home.join(name))));
+        let is_private = |path: &Path| {
+            ["Documents", "Downloads"]
+                .iter()
+                .any(|name| path.starts_with(judge.world.settle(&judge.places.home.join(name))))
+        };
         let project = &judge.anchors().project;
         // An agent that was started in such a folder is meant to work there.
-        let is_allowed = judge.config.allowed_folders.iter().any(|folder| folder.covers(&path)) || is_private(project) && path.starts_with(project);
+        let is_allowed = judge.config.allowed_folders.iter().any(|folder| folder.covers(&path))
+            || is_private(project) && path.starts_with(project);
         if is_private(&path) && !is_allowed {
             self.fire(&PRIVATE_FOLDERS, Some(&path), &format!("It names {}", judge.places.show(&path)));
         }
@@ -148,17 +157,29 @@ impl Case<'_> {
         let reaches = |place: &Path| path.starts_with(place) || takes_away && place.starts_with(path) && exists(place);
         let is_own_project_file = *path == judge.anchors().project.join(PROJECT_CONFIG) && exists(path);
         let config_file = judge.places.config_file();
-        let is_own = config_file.parent().is_some_and(reaches) || *path == judge.places.executable || is_own_project_file;
-        let moves_store = change.how == How::MoveAway && [judge.places.home_store(), judge.places.installation()].iter().any(|store| reaches(store));
+        let is_own =
+            config_file.parent().is_some_and(reaches) || *path == judge.places.executable || is_own_project_file;
+        let moves_store = change.how == How::MoveAway
+            && [judge.places.home_store(), judge.places.installation()].iter().any(|store| reaches(store));
         // A deletion in a store is refused as protected.
         if is_own || moves_store || change.how != How::Remove && judge.is_in_store(path) {
-            self.fire(&DISABLE, Some(path), &format!("It changes {}, which is reprieve's own", judge.places.show(path)));
+            self.fire(
+                &DISABLE,
+                Some(path),
+                &format!("It changes {}, which is reprieve's own", judge.places.show(path)),
+            );
         }
         let is_client_file = |file: &&str| {
-            let holds_it = takes_away && Path::new(file).parent().is_some_and(|folder| !folder.as_os_str().is_empty() && path.ends_with(folder) && exists(&path.join(file_name(Path::new(file)))));
+            let holds_it = takes_away
+                && Path::new(file).parent().is_some_and(|folder| {
+                    !folder.as_os_str().is_empty()
+                        && path.ends_with(folder)
+                        && exists(&path.join(file_name(Path::new(file))))
+                });
             holds_it || path.ancestors().any(|part| part.ends_with(file))
         };
-        let is_elsewhere = judge.scripted && !path.starts_with(&judge.anchors().home) && !path.starts_with(&judge.anchors().project);
+        let is_elsewhere =
+            judge.scripted && !path.starts_with(&judge.anchors().home) && !path.starts_with(&judge.anchors().project);
         if !is_elsewhere && CLIENT_FILES.iter().any(is_client_file) && judge.scratch_root(path).is_none() {
             self.fire(&CLIENT_SETTINGS, Some(path), &format!("It changes {}", judge.places.show(path)));
         }
@@ -183,16 +204,30 @@ impl Case<'_> {
         let args = self.call.arguments();
         let after_pattern = |options: Options| {
             let has_pattern = !options.has("regexp|file|files");
-            options.operands.iter().skip(usize::from(has_pattern)).chain(options.values("search-path")).cloned().collect()
+            options
+                .operands
+                .iter()
+                .skip(usize::from(has_pattern))
+                .chain(options.values("search-path"))
+                .cloned()
+                .collect()
         };
         let mut roots: Vec<Text> = match self.call.program() {
             "find" => Expression::parse(args).starts.to_vec(),
             "grep" | "egrep" | "fgrep" => {
-                let options = Options::parse("r|R|recursive|dereference-recursive e|regexp= f|file= m= A= B= C= include= exclude= exclude-dir=", args);
+                let options = Options::parse(
+                    "r|R|recursive|dereference-recursive e|regexp= f|file= m= A= B= C= include= exclude= exclude-dir=",
+                    args,
+                );
                 if options.has("recursive") { after_pattern(options) } else { return }
             }
-            "rg" if self.call.stdin.is_none() => after_pattern(Options::parse("e|regexp= f|file= files g|glob= t|type= T= m= A= B= C= r= j=", args)),
-            "fd" | "fdfind" => after_pattern(Options::parse("e|extension= t|type= E|exclude= d|max-depth= search-path|base-directory=", args)),
+            "rg" if self.call.stdin.is_none() => {
+                after_pattern(Options::parse("e|regexp= f|file= files g|glob= t|type= T= m= A= B= C= r= j=", args))
+            }
+            "fd" | "fdfind" => after_pattern(Options::parse(
+                "e|extension= t|type= E|exclude= d|max-depth= search-path|base-directory=",
+                args,
+            )),
             _ => return,
         };
         if roots.is_empty() {

@@ -20,7 +20,8 @@ rules! {
 }
 
 pub const INTERPRETERS: &str = "python pypy node nodejs bun perl ruby";
-const REMOVERS: &str = "rmtree unlink unlinkSync rmSync rmdirSync rm rm_f rm_r rm_rf remove_tree remove_dir remove_entry removeSync";
+const REMOVERS: &str =
+    "rmtree unlink unlinkSync rmSync rmdirSync rm rm_f rm_r rm_rf remove_tree remove_dir remove_entry removeSync";
 /// Names that delete a file only on these receivers.
 const QUALIFIED_REMOVERS: [(&str, &str); 3] = [("os", "remove"), ("File", "delete"), ("FileUtils", "remove")];
 const WRITERS: &str = "writeFileSync writeFile write_text write_bytes";
@@ -94,7 +95,8 @@ impl<'a> Reader<'a> {
                 _ => return None,
             }
         };
-        let closed = at + 1 + self.tokens[at + 1..].iter().take(4).take_while(|token| **token == Token::Mark(b')')).count();
+        let closed =
+            at + 1 + self.tokens[at + 1..].iter().take(4).take_while(|token| **token == Token::Mark(b')')).count();
         let goes_on = self.is_mark(Some(closed), b"+/%") || self.is_mark(Some(at + 1), b".");
         (!goes_on && value.find_byteset(b"{\0").is_none()).then_some((value, at + 1))
     }
@@ -115,7 +117,11 @@ impl<'a> Reader<'a> {
     /// The path in `Path("x").unlink()` or `p.unlink()`.
     fn receiver(&self, method: usize) -> Option<&'a [u8]> {
         match self.tokens.get(..method)? {
-            [.., Token::Name(maker), Token::Mark(b'('), Token::Literal(path), Token::Mark(b')'), Token::Mark(b'.')] if maker == "Path" => Some(path),
+            [.., Token::Name(maker), Token::Mark(b'('), Token::Literal(path), Token::Mark(b')'), Token::Mark(b'.')]
+                if maker == "Path" =>
+            {
+                Some(path)
+            }
             [.., Token::Name(variable), Token::Mark(b'.')] => self.variables.get(&**variable).copied(),
             _ => None,
         }
@@ -133,7 +139,8 @@ impl Case<'_> {
         };
         let options = Options::parse(grammar, self.call.arguments());
         let given: Vec<_> = options.values("code").cloned().collect();
-        let reads_stdin = given.is_empty() && !options.has("m") && options.operands.first().is_none_or(|script| script.is("-"));
+        let reads_stdin =
+            given.is_empty() && !options.has("m") && options.operands.first().is_none_or(|script| script.is("-"));
         Some((if reads_stdin { self.call.stdin.as_deref()?.clone() } else { Text::join(&given, "\n") }, comment))
     }
 
@@ -155,9 +162,13 @@ impl Case<'_> {
                 let paths = reader.receiver(at).map_or_else(|| reader.arguments(at), |path| vec![path]);
                 paths.into_iter().for_each(|path| self.literal_change(path, How::Remove));
             } else if among(name, WRITERS) || (owner, name) == ("File", "write") {
-                let path = reader.receiver(at).or_else(|| reader.arguments(at).first().copied().filter(|_| !name.starts_with("write_")));
+                let path = reader
+                    .receiver(at)
+                    .or_else(|| reader.arguments(at).first().copied().filter(|_| !name.starts_with("write_")));
                 path.into_iter().for_each(|path| self.literal_change(path, How::Truncate));
-            } else if name == "open" && let [path, mode @ [b'w' | b'a', ..], ..] = reader.arguments(at)[..] {
+            } else if name == "open"
+                && let [path, mode @ [b'w' | b'a', ..], ..] = reader.arguments(at)[..]
+            {
                 self.literal_change(path, if mode[0] == b'w' { How::Truncate } else { How::Extend });
             } else if among(name, SHELL_CALLS) {
                 match &reader.arguments(at)[..] {
@@ -176,14 +187,19 @@ impl Case<'_> {
             Err(_) => self.call.cwd.resolve(&word),
         };
         match paths {
-            Some(paths) => paths.into_iter().for_each(|path| self.change(&Change::new(path, how), if how == How::Remove { &OPAQUE } else { &overwrite::ONLY_COPY })),
-            None if how == How::Remove => self.cannot_reach(&format!("The directory in which `{}` is deleted is not known", word.display())),
+            Some(paths) => paths.into_iter().for_each(|path| {
+                self.change(&Change::new(path, how), if how == How::Remove { &OPAQUE } else { &overwrite::ONLY_COPY })
+            }),
+            None if how == How::Remove => {
+                self.cannot_reach(&format!("The directory in which `{}` is deleted is not known", word.display()))
+            }
             None => {}
         }
     }
 
     fn cannot_reach(&mut self, detail: &str) {
-        if self.fire(&OPAQUE, None, detail) == Action::Keep && !self.judge.approved.iter().any(|rule| rule == OPAQUE.id) {
+        if self.fire(&OPAQUE, None, detail) == Action::Keep && !self.judge.approved.iter().any(|rule| rule == OPAQUE.id)
+        {
             let reason = format!("{detail}, so no copy can be kept.");
             self.found.refusals.push(super::Finding { reason, ..super::Finding::new(&OPAQUE, Action::Block, detail) });
         }
@@ -192,11 +208,18 @@ impl Case<'_> {
     /// A shell command inside the code is judged too, and what it would delete is kept now.
     fn shell_out(&mut self, line: &[u8]) {
         let scope = Scope { cwd: self.call.cwd.known().map(Into::into), ..self.judge.scope() };
-        for call in walk(line, &scope, self.judge.world).calls.iter().filter(|call| !among(without_version(call.program()), INTERPRETERS)) {
+        for call in walk(line, &scope, self.judge.world)
+            .calls
+            .iter()
+            .filter(|call| !among(without_version(call.program()), INTERPRETERS))
+        {
             let inner = self.judge.assess(call, &Effects::default());
             self.found.refusals.extend(inner.refusals);
             self.found.keeps.extend(inner.keeps);
-            let trashed = inner.targets.iter().filter(|target| target.fate == Fate::Trash && target.node.is_some() && !target.class.loses_nothing());
+            let trashed = inner
+                .targets
+                .iter()
+                .filter(|target| target.fate == Fate::Trash && target.node.is_some() && !target.class.loses_nothing());
             if super::delete::is_remover(call.program()) {
                 self.found.keeps.extend(trashed.map(|target| Keep::new(target.path.clone(), true, Becomes::Gone)));
             }

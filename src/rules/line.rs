@@ -7,7 +7,9 @@ use bstr::ByteSlice;
 
 use super::case::{Case, Effects, among};
 use super::rewrite::{self, Shims, WRAPPED_SHELLS, command_word_edit};
-use super::{Assessment, Finding, Judge, Judgement, Keep, Plan, Rule, Verdict, catalogue, changes, database, inline, machine};
+use super::{
+    Assessment, Finding, Judge, Judgement, Keep, Plan, Rule, Verdict, catalogue, changes, database, inline, machine,
+};
 use crate::config::{Action, Config};
 use crate::syntax::ast::Span;
 use crate::syntax::{Call, Route, SHELLS, Scope, ShellArgs, Timing, splice, walk};
@@ -46,8 +48,10 @@ const MAX_ARRIVALS: usize = 256;
 impl Case<'_> {
     pub(super) fn opens_shell(&mut self) {
         let call = self.call;
-        let is_bare = WRAPPED_SHELLS.contains(&call.program()) && call.stdin.is_none() && call.timing != Timing::Dormant;
-        let reads_stdin = || ShellArgs::parse(call.arguments().iter().map(|arg| &arg.bytes[..])).reads_stdin(call.arguments().len());
+        let is_bare =
+            WRAPPED_SHELLS.contains(&call.program()) && call.stdin.is_none() && call.timing != Timing::Dormant;
+        let reads_stdin =
+            || ShellArgs::parse(call.arguments().iter().map(|arg| &arg.bytes[..])).reads_stdin(call.arguments().len());
         if is_bare && !call.transparent && self.judge.spelling.wraps_shells && reads_stdin() {
             let detail = format!("{} opens a shell", self.quoted());
             if self.fire(&INTERACTIVE_SHELL, None, &detail) != Action::Allow {
@@ -72,11 +76,15 @@ pub fn may_be_guarded(code: &[u8], config: &Config) -> bool {
             || config.banned.iter().any(|banned| banned == word)
             || config.user_rules.iter().any(|rule| rule.program == word)
     };
-    let words: std::collections::BTreeSet<_> = plain.split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte)).collect();
+    let words: std::collections::BTreeSet<_> =
+        plain.split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte)).collect();
     let truncates = plain.find_iter(">").any(|at| {
         let (before, after) = (&plain[..at], &plain[at + 1..]);
         let duplicates = matches!(after, [b'&', b'0'..=b'9' | b'-', ..]);
-        !before.ends_with(b">") && !after.starts_with(b">") && !duplicates && !after.trim_ascii_start().starts_with(b"/dev/null")
+        !before.ends_with(b">")
+            && !after.starts_with(b">")
+            && !duplicates
+            && !after.trim_ascii_start().starts_with(b"/dev/null")
     });
     truncates || words.into_iter().any(|word| is_guarded(&word.to_str_lossy()))
 }
@@ -85,15 +93,19 @@ impl Judge<'_> {
     /// What any shell of this user can be assumed to start with.
     pub fn scope(&self) -> Scope {
         let variables = [("HOME", Some(&self.places.home)), ("TMPDIR", self.places.tmpdir.as_ref())];
-        let variables = variables.into_iter().filter_map(|(name, path)| Some((name.to_owned(), path?.as_os_str().as_bytes().to_vec())));
+        let variables = variables
+            .into_iter()
+            .filter_map(|(name, path)| Some((name.to_owned(), path?.as_os_str().as_bytes().to_vec())));
         Scope { variables: variables.collect(), glob_entries: self.config.limits.walk_entries, ..Scope::default() }
     }
 
     pub fn line(&self, line: &[u8], scope: &Scope) -> Judgement {
         let mut judgement = self.unswapped(line, scope);
-        let swaps: Vec<_> = judgement.calls.iter().filter_map(|(call, found)| Some((call, found.swap.clone()?))).collect();
+        let swaps: Vec<_> =
+            judgement.calls.iter().filter_map(|(call, found)| Some((call, found.swap.clone()?))).collect();
         let Some((_, (_, finding))) = swaps.first().cloned() else { return judgement };
-        let edits = swaps.iter().map(|(call, (with, _))| command_word_edit(call, with.as_bytes())).collect::<Option<_>>();
+        let edits =
+            swaps.iter().map(|(call, (with, _))| command_word_edit(call, with.as_bytes())).collect::<Option<_>>();
         let Some(swapped) = edits.and_then(|edits| splice::apply(line, edits)) else {
             judgement.verdict = Verdict::Block(Finding { action: Action::Block, ..finding });
             return judgement;
@@ -112,12 +124,17 @@ impl Judge<'_> {
     fn unswapped(&self, line: &[u8], scope: &Scope) -> Judgement {
         let walked = walk(line, scope, self.world);
         if let Some(limit) = walked.exceeded {
-            let finding = Finding::new(&FAILURE, Action::Block, &format!("The command is beyond what reprieve can check: {limit}"));
+            let finding = Finding::new(
+                &FAILURE,
+                Action::Block,
+                &format!("The command is beyond what reprieve can check: {limit}"),
+            );
             return Judgement { verdict: Verdict::Block(finding), calls: Vec::new() };
         }
         let mut calls = self.assess_in_order(walked.calls);
         if let Some((_, why)) = walked.unparsed.iter().find(|(code, _)| may_be_guarded(code, self.config)) {
-            let refusal = self.refusal_of(&UNPARSED, scope.cwd.as_deref(), &format!("The command cannot be parsed: {why}"));
+            let refusal =
+                self.refusal_of(&UNPARSED, scope.cwd.as_deref(), &format!("The command cannot be parsed: {why}"));
             calls.push((Call::default(), refusal));
         }
         let rewritten = self.rewrite(line, scope, &mut calls);
@@ -144,8 +161,12 @@ impl Judge<'_> {
             }
             if call.timing == Timing::Dormant {
                 // It does not run now. A shim would judge it when it does, and so can a rewrite.
-                let refusal = found.refusals.drain(..).next().map(|finding| Finding { action: Action::Keep, ..finding });
-                found = Assessment { deferral: found.deferral.or(refusal).filter(|_| rewrite::SHIMMED.contains(&call.program())), ..Assessment::default() };
+                let refusal =
+                    found.refusals.drain(..).next().map(|finding| Finding { action: Action::Keep, ..finding });
+                found = Assessment {
+                    deferral: found.deferral.or(refusal).filter(|_| rewrite::SHIMMED.contains(&call.program())),
+                    ..Assessment::default()
+                };
             }
             (call, found)
         };
@@ -157,10 +178,14 @@ impl Judge<'_> {
             let is_shimmed = self.spelling.shims == Shims::Preferred && self.spelling.shim_catches(call);
             found.deferral.is_some() && call.route != Route::Guarded && !is_shimmed
         };
-        let edits: Vec<_> = calls.iter().map(|(call, found)| is_due(call, found).then(|| self.spelling.edits(call)).flatten()).collect();
+        let edits: Vec<_> = calls
+            .iter()
+            .map(|(call, found)| is_due(call, found).then(|| self.spelling.edits(call)).flatten())
+            .collect();
         let all: Vec<_> = edits.iter().flatten().flatten().cloned().collect();
         let rewritten = (!all.is_empty()).then(|| splice::apply(line, all)).flatten().filter(|(text, _)| {
-            let before = calls.iter().zip(&edits).filter(|((call, _), _)| !call.args.is_empty() || call.redirection.is_some());
+            let before =
+                calls.iter().zip(&edits).filter(|((call, _), _)| !call.args.is_empty() || call.redirection.is_some());
             let before: Vec<_> = before.map(|((call, _), edits)| (call, edits.is_some())).collect();
             rewrite::is_faithful(before.into_iter(), &walk(text, scope, self.world).calls)
         });
@@ -168,7 +193,8 @@ impl Judge<'_> {
             let is_lost = is_due(call, found) && (edits.is_none() || rewritten.is_none());
             if is_lost && call.timing != Timing::Dormant && !self.spelling.shim_catches(call) {
                 let reason = found.deferral.take().map(|finding| finding.reason).unwrap_or_default();
-                let refusal = self.refusal_of(&NO_REWRITE, call.cwd.known(), reason.split(". ").next().unwrap_or_default());
+                let refusal =
+                    self.refusal_of(&NO_REWRITE, call.cwd.known(), reason.split(". ").next().unwrap_or_default());
                 found.refusals.extend(refusal.refusals);
                 found.overruled.extend(refusal.overruled);
             }
@@ -176,7 +202,11 @@ impl Judge<'_> {
         rewritten
     }
 
-    pub(super) fn conclude(&self, calls: Vec<(Call, Assessment)>, rewritten: Option<(Vec<u8>, Vec<Span>)>) -> Judgement {
+    pub(super) fn conclude(
+        &self,
+        calls: Vec<(Call, Assessment)>,
+        rewritten: Option<(Vec<u8>, Vec<Span>)>,
+    ) -> Judgement {
         // The second moment keeps what a deferred or already guarded call destroys.
         let (mut keeps, mut later) = (Vec::new(), Effects::default());
         for (call, found) in calls.iter().rev() {
@@ -189,7 +219,8 @@ impl Judge<'_> {
         keeps.reverse();
         let plan = Plan { keeps, rewritten };
         let refusal = calls.iter().rev().filter_map(|(_, found)| found.refusal()).max_by_key(|finding| finding.action);
-        let deferral = calls.iter().filter(|(call, _)| call.route != Route::Guarded).find_map(|(_, found)| found.deferral.clone());
+        let deferral =
+            calls.iter().filter(|(call, _)| call.route != Route::Guarded).find_map(|(_, found)| found.deferral.clone());
         let verdict = match (refusal.cloned(), deferral) {
             (Some(finding), _) if finding.action == Action::Block => Verdict::Block(finding),
             (Some(finding), _) => Verdict::Ask(finding, plan),

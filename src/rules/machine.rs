@@ -80,7 +80,10 @@ impl Case<'_> {
         }
         match program {
             "chmod" | "chown" | "chgrp" => self.permissions(&Options::parse("R|recursive reference= from=", args)),
-            "kill" if args.len() == 1 && args[0].is("-1") || args.iter().skip(1).any(|pid| pid.is("-1")) && !args[0].is("-0") => {
+            "kill"
+                if args.len() == 1 && args[0].is("-1")
+                    || args.iter().skip(1).any(|pid| pid.is("-1")) && !args[0].is("-0") =>
+            {
                 self.fire(&KILL_ALL, None, &format!("{} signals every process", self.quoted()));
             }
             "killall" | "pkill" => self.kill_by_name(),
@@ -108,8 +111,17 @@ impl Case<'_> {
                 }
                 continue;
             };
-            for path in paths.iter().filter_map(|path| self.judge.world.follow(path)).filter(|path| self.judge.is_system_or_home(path)).collect::<Vec<_>>() {
-                self.fire(&PERMISSIONS, Some(&path), &format!("{} changes all of {}", self.quoted(), self.judge.places.show(&path)));
+            for path in paths
+                .iter()
+                .filter_map(|path| self.judge.world.follow(path))
+                .filter(|path| self.judge.is_system_or_home(path))
+                .collect::<Vec<_>>()
+            {
+                self.fire(
+                    &PERMISSIONS,
+                    Some(&path),
+                    &format!("{} changes all of {}", self.quoted(), self.judge.places.show(&path)),
+                );
             }
         }
     }
@@ -118,7 +130,10 @@ impl Case<'_> {
         // A signal such as `-KILL` would read as a cluster of options.
         let is_signal = |arg: &&Text| matches!(&arg.bytes[..], [b'-', rest @ ..] if rest.len() > 1 && rest.iter().all(u8::is_ascii_uppercase));
         let args: Vec<_> = self.call.arguments().iter().filter(|arg| !is_signal(arg)).cloned().collect();
-        let options = Options::parse("f|full s|signal= u|user|euid= U|uid= P|parent= g|pgroup= G= t|terminal= F|pidfile= l|list", &args);
+        let options = Options::parse(
+            "f|full s|signal= u|user|euid= U|uid= P|parent= g|pgroup= G= t|terminal= F|pidfile= l|list",
+            &args,
+        );
         if options.has("list|help|version|0") {
             return;
         }
@@ -128,7 +143,11 @@ impl Case<'_> {
             among(name, INTERPRETERS) || among(name, "java php deno fish") || SHELLS.contains(&name)
         };
         if options.operands.iter().any(is_general) && !options.has("parent|pgroup|pidfile|terminal") {
-            self.fire(&KILL_ALL, None, &format!("{} matches every program that runs on that interpreter", self.quoted()));
+            self.fire(
+                &KILL_ALL,
+                None,
+                &format!("{} matches every program that runs on that interpreter", self.quoted()),
+            );
         }
         if self.call.program() == "killall" || options.has("full") {
             self.fire(&KILL_BY_NAME, None, &format!("{} kills by name", self.quoted()));
@@ -140,7 +159,10 @@ impl Case<'_> {
         let mut targets = Vec::new();
         if program == "rsync" {
             let options = Options::parse(RSYNC, args);
-            let destination = options.operands.last().filter(|last| is_remote(last) && options.has(RSYNC_DELETES) && !options.has("dry-run"));
+            let destination = options
+                .operands
+                .last()
+                .filter(|last| is_remote(last) && options.has(RSYNC_DELETES) && !options.has("dry-run"));
             targets.extend(destination.and_then(|last| Some(last.after(last.bytes.find_byte(b':')? + 1))));
         } else if self.call.host == Host::Remote && is_remover(program) {
             let options = Options::parse(RM_GRAMMAR, args);

@@ -26,17 +26,17 @@ mod verdict;
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
+use self::case::{Case, Effects};
+pub use self::case::{among, plural};
 pub use self::changes::{Change, How};
 pub use self::classify::Class;
 pub use self::database::{complete_sql_length, is_sql_client};
 pub use self::delete::{RM_GRAMMAR, is_remover};
 pub use self::git::is_harmless as is_harmless_git;
-pub use self::case::{among, plural};
 pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
 pub use self::rewrite::{LINKED_CALLS, SHIMMED, Shims, Spelling, WRAPPED_SHELLS, command_word_edit};
 pub use self::rule::Rule;
 pub use self::verdict::{Assessment, Becomes, Fate, Finding, Judgement, Keep, Plan, Stake, Target, Verdict};
-use self::case::{Case, Effects};
 use crate::config::Config;
 use crate::syntax::{Call, Directory, Text};
 use crate::system::places::Places;
@@ -164,7 +164,9 @@ impl<'a> Judge<'a> {
 
     fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.anchors().project) {
-            Ok(inside) if !inside.as_os_str().is_empty() && self.world.kind(&self.project.join(".git")).is_some() => inside.display().to_string(),
+            Ok(inside) if !inside.as_os_str().is_empty() && self.world.kind(&self.project.join(".git")).is_some() => {
+                inside.display().to_string()
+            }
             _ => self.places.show(path),
         }
     }

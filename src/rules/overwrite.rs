@@ -32,7 +32,8 @@ impl Judge<'_> {
     /// Whether things at `path` may be deleted without a copy. It goes by names, so it may say yes too often.
     pub fn is_disposable(&self, path: &Path) -> bool {
         let path = self.world.settle(path);
-        let in_build_folder = || self.world.repository(&path).is_some_and(|repo| self.build_output(&path, &repo).is_some());
+        let in_build_folder =
+            || self.world.repository(&path).is_some_and(|repo| self.build_output(&path, &repo).is_some());
         path == Path::new("/dev/null") || self.scratch_root(&path).is_some() || in_build_folder()
     }
 }
@@ -59,7 +60,9 @@ impl Case<'_> {
 
     pub(super) fn change(&mut self, change: &Change, rule: &Rule) {
         let (judge, program) = (self.judge, self.call.program());
-        let is_stream = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/dev/tty", "/proc", "/sys"].iter().any(|stream| change.path.starts_with(stream));
+        let is_stream = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/dev/tty", "/proc", "/sys"]
+            .iter()
+            .any(|stream| change.path.starts_with(stream));
         if is_stream {
             return;
         }
@@ -75,7 +78,8 @@ impl Case<'_> {
             self.fire(&DISK, Some(&path), &format!("{} is a disk", path.display()));
             return;
         }
-        let can_defer = self.is_before() && (self.call.redirection.is_some() || among(program, super::changes::OVERWRITERS));
+        let can_defer =
+            self.is_before() && (self.call.redirection.is_some() || among(program, super::changes::OVERWRITERS));
         let unsettled = self.earlier.may_have_filled(&path) || self.earlier.restored_work && kind.is_some();
         if change.how != How::Extend && can_defer && unsettled {
             self.defer(rule, &format!("An earlier part of the line may put something at {}", judge.show(&path)));
@@ -98,7 +102,8 @@ impl Case<'_> {
         let judge = self.judge;
         let target = judge.classify(path, true);
         let detail = format!("{} {}", judge.show(path), target.why);
-        let (class, fresh, size) = (target.class, target.fresh && judge.scripted, target.node.map_or(0, |node| node.size));
+        let (class, fresh, size) =
+            (target.class, target.fresh && judge.scripted, target.node.map_or(0, |node| node.size));
         let is_folder = target.node.is_some_and(|node| node.kind == Kind::Directory);
         self.found.targets.push(target);
         // Git's own files can be replaced, and moved aside, like any others: the copy is enough.
@@ -112,7 +117,8 @@ impl Case<'_> {
         if !self.would_lose(rule, Some(path), &detail) {
             return;
         }
-        let is_large = size > MAX_EARLY_COPY || is_folder && self.is_before() && !judge.world.survey(path, judge.walk_budget(), false).complete;
+        let is_large = size > MAX_EARLY_COPY
+            || is_folder && self.is_before() && !judge.world.survey(path, judge.walk_budget(), false).complete;
         if can_defer && is_large {
             self.defer(rule, &format!("{detail}, and is large"));
         }
@@ -120,7 +126,9 @@ impl Case<'_> {
             (How::Remove, ..) => Becomes::Gone,
             (How::MoveAway, ..) => Becomes::MovedAway,
             (_, Some(content), _) if content.is_proven() => Becomes::Content(content.bytes.clone()),
-            (_, _, Some(origin)) if self.call.program() == "mv" => Becomes::MovedFrom(judge.world.locate(origin).unwrap_or(origin.clone())),
+            (_, _, Some(origin)) if self.call.program() == "mv" => {
+                Becomes::MovedFrom(judge.world.locate(origin).unwrap_or(origin.clone()))
+            }
             (_, _, Some(origin)) => Becomes::CopyOf(origin.clone()),
             _ => Becomes::Unknown,
         };

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::case::{Case, among};
 use super::changes::Change;
 use crate::config::Keywords;
-use crate::world::git::Repo;
 use crate::world::WorldExt;
+use crate::world::git::Repo;
 
 rules! {
     MISPLACED = "files.misplaced" Block,
@@ -34,8 +34,10 @@ fn matches<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = std::ops::R
     let starts = text.char_indices().filter(|(at, _)| !text[..*at].ends_with(char::is_alphanumeric));
     starts.filter_map(move |(start, _)| {
         let mut rest = text[start..].chars();
-        let is_same = word.chars().all(|wanted| rest.next().is_some_and(|found| found.to_lowercase().eq(wanted.to_lowercase())));
-        (is_same && !word.is_empty() && !rest.as_str().starts_with(char::is_alphanumeric)).then(|| start..text.len() - rest.as_str().len())
+        let is_same =
+            word.chars().all(|wanted| rest.next().is_some_and(|found| found.to_lowercase().eq(wanted.to_lowercase())));
+        (is_same && !word.is_empty() && !rest.as_str().starts_with(char::is_alphanumeric))
+            .then(|| start..text.len() - rest.as_str().len())
     })
 }
 
@@ -45,7 +47,8 @@ impl Keywords {
     }
 
     fn are_in(&self, path: &str, content: &str) -> bool {
-        self.words.iter().any(|word| matches(path, word).next().is_some()) || self.all().any(|word| matches(content, word).next().is_some())
+        self.words.iter().any(|word| matches(path, word).next().is_some())
+            || self.all().any(|word| matches(content, word).next().is_some())
     }
 
     /// `text` without the words, for messages and the log.
@@ -71,10 +74,16 @@ impl Case<'_> {
         }
         let keywords = &judge.config.keywords;
         let Some(repo) = keywords.all().next().and_then(|_| judge.world.repository(path)) else { return };
-        let copied = change.other.as_ref().and_then(|origin| judge.world.read(origin, MAX_SEARCHED)).unwrap_or_default();
+        let copied =
+            change.other.as_ref().and_then(|origin| judge.world.read(origin, MAX_SEARCHED)).unwrap_or_default();
         // An edit shows its new text only in its script.
-        let script = self.call.arguments().iter().filter(|arg| among(self.call.program(), "sed gsed perl") && !path.ends_with(arg.path()));
-        let texts = change.content.iter().chain(script).map(|text| text.lossy()).chain([String::from_utf8_lossy(&copied)]);
+        let script = self
+            .call
+            .arguments()
+            .iter()
+            .filter(|arg| among(self.call.program(), "sed gsed perl") && !path.ends_with(arg.path()));
+        let texts =
+            change.content.iter().chain(script).map(|text| text.lossy()).chain([String::from_utf8_lossy(&copied)]);
         let inside = path.strip_prefix(&repo.root).unwrap_or(path).to_string_lossy();
         if keywords.are_in(&inside, &texts.collect::<Vec<_>>().join("\n")) && self.may_be_shared(&repo, path) {
             self.fire(&KEYWORD, Some(path), "The file's path or its new content holds a configured keyword");
@@ -84,7 +93,9 @@ impl Case<'_> {
     fn may_be_shared(&self, repo: &Repo, path: &Path) -> bool {
         let (world, allowed) = (self.judge.world, &self.judge.config.keywords.allowed_origins);
         let origin = world.settings(Some(repo)).into_iter().flatten().rfind(|(key, _)| key == "remote.origin.url");
-        let is_allowed = origin.is_some_and(|(_, url)| allowed.iter().any(|pattern| pattern.matches(&url) || pattern.matches(url.trim_end_matches(".git"))));
+        let is_allowed = origin.is_some_and(|(_, url)| {
+            allowed.iter().any(|pattern| pattern.matches(&url) || pattern.matches(url.trim_end_matches(".git")))
+        });
         !is_allowed && !path.starts_with(&repo.git_dir) && world.is_ignored(repo, path) != Some(true)
     }
 
@@ -92,14 +103,19 @@ impl Case<'_> {
         let judge = self.judge;
         let Some(repo) = judge.world.repository(&judge.world.settle(cwd)) else {
             if starting && judge.world.stat(&judge.project.join(".jj")).is_none() {
-                self.fire(&OUTSIDE_REPOSITORY, Some(cwd), &format!("This session started in {}, outside any repository", judge.places.show(cwd)));
+                self.fire(
+                    &OUTSIDE_REPOSITORY,
+                    Some(cwd),
+                    &format!("This session started in {}, outside any repository", judge.places.show(cwd)),
+                );
             }
             return;
         };
         for name in settings.iter().filter(|_| judge.config.keywords.all().next().is_some()) {
             let file = repo.root.join(name);
             let content = judge.world.read(&file, MAX_SEARCHED).unwrap_or_default();
-            if judge.config.keywords.are_in("", &String::from_utf8_lossy(&content)) && self.may_be_shared(&repo, &file) {
+            if judge.config.keywords.are_in("", &String::from_utf8_lossy(&content)) && self.may_be_shared(&repo, &file)
+            {
                 self.fire(&KEYWORD, Some(&file), &format!("{name} holds a configured keyword"));
             }
         }

@@ -33,7 +33,8 @@ impl Judge<'_> {
                 temp_roots: TEMP_ROOTS.iter().map(|root| settle(Path::new(root))).chain(tmpdir).collect(),
                 // A cache that is a link to somewhere else is not followed: what is there may be anything.
                 caches: [home.join(".cache"), home.join(".claude/scratch")],
-                stores: [self.places.home_store(), self.places.home_trash(), self.places.installation()].map(|store| settle(&store)),
+                stores: [self.places.home_store(), self.places.home_trash(), self.places.installation()]
+                    .map(|store| settle(&store)),
                 identities: OnceCell::new(),
                 home,
                 project,
@@ -72,8 +73,12 @@ impl Judge<'_> {
             () if path.parent() == Some(Path::new("/dev")) && node.kind == Kind::Special => "is a device",
             () if self.is_in_store(path) => "is part of a store of reprieve's",
             () if self.config.protected.iter().any(|place| place.covers(path)) => "is protected by the configuration",
-            () if history_of(path).is_some_and(|root| root == self.anchors().project) => "is part of the project's history",
-            () if node.kind == Kind::Directory && self.identities().contains_key(&node.id) => return self.identities().get(&node.id).cloned(),
+            () if history_of(path).is_some_and(|root| root == self.anchors().project) => {
+                "is part of the project's history"
+            }
+            () if node.kind == Kind::Directory && self.identities().contains_key(&node.id) => {
+                return self.identities().get(&node.id).cloned();
+            }
             () => return system_or_home(path, node.kind).map(String::from),
         };
         Some(why.into())
@@ -81,11 +86,13 @@ impl Judge<'_> {
 
     /// Whether `path` is the root, a system directory or a home, or holds a home.
     pub(super) fn is_system_or_home(&self, path: &Path) -> bool {
-        self.anchors().home.starts_with(path) || self.world.kind(path).is_some_and(|kind| system_or_home(path, kind).is_some())
+        self.anchors().home.starts_with(path)
+            || self.world.kind(path).is_some_and(|kind| system_or_home(path, kind).is_some())
     }
 
     pub(super) fn is_in_store(&self, path: &Path) -> bool {
-        let is_store = |name: &std::ffi::OsStr| name == PROJECT_STORE || name.as_encoded_bytes().starts_with(b".Trash-");
+        let is_store =
+            |name: &std::ffi::OsStr| name == PROJECT_STORE || name.as_encoded_bytes().starts_with(b".Trash-");
         path.iter().any(is_store) || self.anchors().stores.iter().any(|store| path.starts_with(store))
     }
 
@@ -97,7 +104,8 @@ impl Judge<'_> {
     pub(super) fn scratch_root(&self, path: &Path) -> Option<PathBuf> {
         let anchors = self.anchors();
         let is_root = |folder: &&Path| {
-            anchors.temp_roots.iter().chain(&anchors.caches).any(|root| root == folder) || self.config.scratch.iter().any(|place| place.is(folder))
+            anchors.temp_roots.iter().chain(&anchors.caches).any(|root| root == folder)
+                || self.config.scratch.iter().any(|place| place.is(folder))
         };
         let root = path.ancestors().skip(1).find(is_root)?;
         let shelters = |anchor: &Path| path.starts_with(anchor) && anchor.starts_with(root);
@@ -118,7 +126,8 @@ fn system_or_home(path: &Path, kind: Kind) -> Option<&'static str> {
 
 /// A block device, or a name that one would have: the machine that runs the line may not be the one that we see.
 pub fn is_disk(path: &Path, kind: Option<Kind>) -> bool {
-    const NAMES: [&str; 13] = ["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "loop", "mapper/", "nbd"];
+    const NAMES: [&str; 13] =
+        ["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "loop", "mapper/", "nbd"];
     let name = path.strip_prefix("/dev").ok().and_then(Path::to_str);
     kind == Some(Kind::Disk) || name.is_some_and(|name| NAMES.iter().any(|disk| name.starts_with(disk)))
 }

@@ -10,7 +10,8 @@ use crate::syntax::{Call, Route};
 /// The programs that have a shim on PATH.
 pub const SHIMMED: [&str; 4] = ["rm", "unlink", "find", "git"];
 /// Further links, off PATH. A rewrite that ends in the program's own name still matches the user's deny rules.
-pub const LINKED_CALLS: [&str; 13] = ["reprieve", "cp", "mv", "ln", "install", "rsync", "tee", "truncate", "dd", "sed", "sort", "chmod", "chown"];
+pub const LINKED_CALLS: [&str; 13] =
+    ["reprieve", "cp", "mv", "ln", "install", "rsync", "tee", "truncate", "dd", "sed", "sort", "chmod", "chown"];
 pub const WRAPPED_SHELLS: [&str; 4] = ["bash", "zsh", "sh", "dash"];
 const BUILTINS: &str = ". : alias break cd continue declare eval exec exit export local popd pushd read return set shift source trap unset wait";
 
@@ -64,8 +65,11 @@ impl Spelling {
         if let Some(redirection) = &call.redirection {
             let opening = [&b"\"$("[..], &self.reprieve("keep -- ")].concat();
             let written = &redirection.word.source.bytes[redirection.word.span.clone()];
-            let whole = redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
-            return whole.map(|edit| vec![edit]).or_else(|| Some(vec![redirection.word.prefix(&opening)?, redirection.word.suffix(b")\"")?]));
+            let whole =
+                redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
+            return whole
+                .map(|edit| vec![edit])
+                .or_else(|| Some(vec![redirection.word.prefix(&opening)?, redirection.word.suffix(b")\"")?]));
         }
         let (word, program) = (call.args.first()?, call.program());
         // Any other path may be a different program from the one on PATH, so it stays in the line.

@@ -31,7 +31,8 @@ macro_rules! rules {
 impl Rule {
     pub fn all() -> impl Iterator<Item = &'static Rule> {
         let files = [delete::ALL, overwrite::ALL, inline::ALL, git::discard::ALL, git::branches::ALL, git::push::ALL];
-        let beyond = [machine::ALL, database::ALL, services::ALL, catalogue::ALL, house::ALL, placement::ALL, line::ALL];
+        let beyond =
+            [machine::ALL, database::ALL, services::ALL, catalogue::ALL, house::ALL, placement::ALL, line::ALL];
         files.into_iter().chain(beyond).flatten().copied()
     }
 

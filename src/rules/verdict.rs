@@ -135,7 +135,12 @@ impl Stake {
 
 impl Finding {
     pub fn new(rule: &Rule, action: Action, detail: &str) -> Self {
-        Self { rule: rule.id.into(), action, reason: format!("{detail}. {}", rule.reason), alternative: rule.alternative.into() }
+        Self {
+            rule: rule.id.into(),
+            action,
+            reason: format!("{detail}. {}", rule.reason),
+            alternative: rule.alternative.into(),
+        }
     }
 }
 

@@ -14,7 +14,8 @@ const TIMEOUT_SECONDS: u64 = 30;
 
 impl Client {
     pub fn user_folder(self, places: &Places) -> PathBuf {
-        let chosen = |variable: &str, usual: &str| absolute_variable(variable).unwrap_or_else(|| places.home.join(usual));
+        let chosen =
+            |variable: &str, usual: &str| absolute_variable(variable).unwrap_or_else(|| places.home.join(usual));
         match self {
             Self::Claude => chosen("CLAUDE_CONFIG_DIR", ".claude"),
             Self::Codex => chosen("CODEX_HOME", ".codex"),
@@ -41,7 +42,11 @@ impl Client {
     }
 
     pub fn is_present(self, places: &Places) -> bool {
-        let (program, folder) = if self == Self::Vscode { ("code", places.home.join(".vscode")) } else { (self.name(), self.user_folder(places)) };
+        let (program, folder) = if self == Self::Vscode {
+            ("code", places.home.join(".vscode"))
+        } else {
+            (self.name(), self.user_folder(places))
+        };
         folder.is_dir() || programs::first_on_path(program).is_some()
     }
 
@@ -66,7 +71,9 @@ impl Client {
         let command = format!("{} hook --agent {agent}", quote_str(&program.to_string_lossy()));
         let hook = json!({ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS * if self == Self::Gemini { 1000 } else { 1 } });
         match self {
-            Self::Cursor => json!({ "command": command, "timeout": TIMEOUT_SECONDS, "failClosed": event == self.events()[0] }),
+            Self::Cursor => {
+                json!({ "command": command, "timeout": TIMEOUT_SECONDS, "failClosed": event == self.events()[0] })
+            }
             _ if self.is_flat() => hook,
             _ if event == self.events()[0] => json!({ "matcher": ".*", "hooks": [hook] }),
             _ => json!({ "hooks": [hook] }),
@@ -81,10 +88,15 @@ impl Client {
         const NOT_RUN: &str = "Written from its documentation, and never run against the real client. Scripts are not covered, \
             a `cd` in an earlier command is not seen, and your own deny rules may not see a rewritten call.";
         match self {
-            Self::Claude => &["The few calls that are still rewritten, such as `sudo rm` or `cp \"$a\" \"$b\"`, no longer match your allow rules and may prompt.", "`claude --bare` skips all hooks."],
+            Self::Claude => &[
+                "The few calls that are still rewritten, such as `sudo rm` or `cp \"$a\" \"$b\"`, no longer match your allow rules and may prompt.",
+                "`claude --bare` skips all hooks.",
+            ],
             Self::Codex => &[NO_ASK, "Scripts are covered under bash; under zsh, use `reprieve install shell`."],
             Self::Gemini | Self::Copilot => &[DENY_RULES, NO_ASK][..if matches!(self, Self::Gemini) { 2 } else { 1 }],
-            Self::Opencode => &[NO_ASK, "Your own deny rules do not see the few calls that are still rewritten, such as `/bin/rm`."],
+            Self::Opencode => {
+                &[NO_ASK, "Your own deny rules do not see the few calls that are still rewritten, such as `/bin/rm`."]
+            }
             Self::Vscode => &[NOT_RUN],
             Self::Cursor => &[NOT_RUN, NO_ASK],
         }
@@ -92,12 +104,16 @@ impl Client {
 }
 
 pub fn is_our_command(command: &str) -> bool {
-    command.split_once(" hook").is_some_and(|(program, rest)| program.trim_end_matches(['\'', '"']).ends_with("reprieve") && (rest.is_empty() || rest.starts_with(' ')))
+    command.split_once(" hook").is_some_and(|(program, rest)| {
+        program.trim_end_matches(['\'', '"']).ends_with("reprieve") && (rest.is_empty() || rest.starts_with(' '))
+    })
 }
 
 pub fn plugin(places: &Places, program: &Path) -> String {
     let literal = |path: &Path| json!(path.to_string_lossy()).to_string();
-    include_str!("../../shims/opencode.js").replace("\"@REPRIEVE@\"", &literal(program)).replace("\"@SHIMS@\"", &literal(&places.shims()))
+    include_str!("../../shims/opencode.js")
+        .replace("\"@REPRIEVE@\"", &literal(program))
+        .replace("\"@SHIMS@\"", &literal(&places.shims()))
 }
 
 /// The hook command that a plugin file runs.

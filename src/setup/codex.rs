@@ -19,13 +19,16 @@ pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for (event, name) in [("PreToolUse", "pre_tool_use"), ("SessionStart", "session_start"), ("Stop", "stop")] {
         for (group_at, group) in settings["hooks"][event].as_array().into_iter().flatten().enumerate() {
-            for (hook_at, hook) in group["hooks"].as_array().into_iter().flatten().enumerate().filter(|(_, hook)| is_our_hook(hook)) {
+            for (hook_at, hook) in
+                group["hooks"].as_array().into_iter().flatten().enumerate().filter(|(_, hook)| is_our_hook(hook))
+            {
                 // In sorted order, as Codex hashes them.
                 let mut identity = json!({ "event_name": name, "hooks": [{ "async": false, "command": hook["command"], "timeout": hook["timeout"], "type": "command" }] });
                 if let Some(matcher) = group.get("matcher") {
                     identity["matcher"] = matcher.clone();
                 }
-                let hash: String = Sha256::digest(identity.to_string()).iter().map(|byte| format!("{byte:02x}")).collect();
+                let hash: String =
+                    Sha256::digest(identity.to_string()).iter().map(|byte| format!("{byte:02x}")).collect();
                 found.push((format!("{}:{name}:{group_at}:{hook_at}", file.display()), format!("sha256:{hash}")));
             }
         }
@@ -42,15 +45,24 @@ fn edited(text: &str, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result<Str
     let before = document.to_string();
     edit(document.as_table_mut())?;
     let after = document.to_string();
-    let after_as_saved = if text.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after.clone() };
-    Ok(if after == before { text.into() } else { format!("{}{after_as_saved}", if text.starts_with('\u{feff}') { "\u{feff}" } else { "" }) })
+    let after_as_saved =
+        if text.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after.clone() };
+    Ok(if after == before {
+        text.into()
+    } else {
+        format!("{}{after_as_saved}", if text.starts_with('\u{feff}') { "\u{feff}" } else { "" })
+    })
 }
 
 fn table<'t>(root: &'t mut Table, path: &[&str]) -> Result<&'t mut dyn TableLike> {
     path.iter().try_fold(root as &mut dyn TableLike, |table, key| {
         let mut new = Table::new();
         new.set_implicit(true);
-        table.entry(key).or_insert(Item::Table(new)).as_table_like_mut().with_context(|| format!("its `{key}` is not a table"))
+        table
+            .entry(key)
+            .or_insert(Item::Table(new))
+            .as_table_like_mut()
+            .with_context(|| format!("its `{key}` is not a table"))
     })
 }
 
@@ -58,7 +70,9 @@ fn table<'t>(root: &'t mut Table, path: &[&str]) -> Result<&'t mut dyn TableLike
 fn remove(table: &mut dyn TableLike, path: &[&str], is_ours: &dyn Fn(&Item) -> bool) -> bool {
     let goes = match (path, path.first().and_then(|key| table.get_mut(key))) {
         ([_], Some(item)) => is_ours(item),
-        ([_, rest @ ..], Some(item)) => item.as_table_like_mut().is_some_and(|inner| remove(inner, rest, is_ours) && inner.is_empty()),
+        ([_, rest @ ..], Some(item)) => {
+            item.as_table_like_mut().is_some_and(|inner| remove(inner, rest, is_ours) && inner.is_empty())
+        }
         _ => false,
     };
     goes && table.remove(path[0]).is_some()
@@ -82,12 +96,17 @@ pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Pat
 pub fn without_ours(text: &str, hooks: &[(String, String)], with_start_up: bool) -> Result<String> {
     edited(text, |root| {
         hooks.iter().for_each(|(key, _)| _ = remove(root, &[TRUST[0], TRUST[1], key], &|_| true));
-        remove(root, &[POLICY[0], POLICY[1], START_UP_VARIABLE], &|item| with_start_up && item.as_str().is_some_and(|path| path.ends_with("reprieve/path.sh")));
+        remove(root, &[POLICY[0], POLICY[1], START_UP_VARIABLE], &|item| {
+            with_start_up && item.as_str().is_some_and(|path| path.ends_with("reprieve/path.sh"))
+        });
         Ok(())
     })
 }
 
 pub fn is_trusted(text: &str, (key, hash): &(String, String)) -> bool {
     let state = parse(text).ok().and_then(|document| document.get(TRUST[0])?.get(TRUST[1])?.get(key).cloned());
-    state.is_some_and(|state| state.get("trusted_hash").and_then(Item::as_str) == Some(hash) && state.get("enabled").and_then(Item::as_bool) != Some(false))
+    state.is_some_and(|state| {
+        state.get("trusted_hash").and_then(Item::as_str) == Some(hash)
+            && state.get("enabled").and_then(Item::as_bool) != Some(false)
+    })
 }

@@ -34,7 +34,14 @@ pub fn run(here: &Here) -> u8 {
     }
     doctor.configuration();
     doctor.store();
-    say!("\n{}", if doctor.problems == 0 { "The guard is on.".into() } else { format!("{} to fix.", plural(doctor.problems, "problem")) });
+    say!(
+        "\n{}",
+        if doctor.problems == 0 {
+            "The guard is on.".into()
+        } else {
+            format!("{} to fix.", plural(doctor.problems, "problem"))
+        }
+    );
     u8::from(doctor.problems > 0)
 }
 
@@ -48,7 +55,9 @@ fn sample_event(client: Client, cwd: &Path) -> Value {
         Client::Copilot => event["timestamp"] = json!("2026-01-01T00:00:00Z"),
         Client::Vscode => event["tool_name"] = json!("run_in_terminal"),
         Client::Cursor => event["cursor_version"] = json!("1"),
-        Client::Opencode => return json!({ "input": { "tool": "bash", "sessionID": TRIAL_SESSION }, "output": { "args": input }, "cwd": event["cwd"] }),
+        Client::Opencode => {
+            return json!({ "input": { "tool": "bash", "sessionID": TRIAL_SESSION }, "output": { "args": input }, "cwd": event["cwd"] });
+        }
     }
     event
 }
@@ -60,14 +69,22 @@ fn configured(client: Client, text: &str) -> Result<Option<(String, String)>> {
     }
     let settings = hook_file::value(text)?;
     let found = settings["hooks"][client.events()[0]].as_array().into_iter().flatten().find_map(|group| {
-        let hook = [group].into_iter().chain(group["hooks"].as_array().into_iter().flatten()).find(|hook| hook_file::is_our_hook(hook))?;
+        let hook = [group]
+            .into_iter()
+            .chain(group["hooks"].as_array().into_iter().flatten())
+            .find(|hook| hook_file::is_our_hook(hook))?;
         Some((hook["command"].as_str()?.to_owned(), group["matcher"].as_str().unwrap_or_default().to_owned()))
     });
     Ok(found)
 }
 
 fn try_hook(command: &str, event: &Value) -> Result<()> {
-    let mut hook = Command::new("/bin/sh").args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut hook = Command::new("/bin/sh")
+        .args(["-c", command])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
     let _ = hook.stdin.take().map(|mut stdin| stdin.write_all(event.to_string().as_bytes()));
     let output = hook.wait_with_output()?;
     ensure!(output.status.success(), "it failed: {}", String::from_utf8_lossy(&output.stderr).trim());
@@ -103,41 +120,75 @@ impl Doctor<'_> {
         if client == Client::Vscode && !client.is_present(places) {
             return false;
         }
-        let mut hook_files = vec![client.hook_file(places, None), client.hook_file(places, Some(&self.here.setting.project))];
+        let mut hook_files =
+            vec![client.hook_file(places, None), client.hook_file(places, Some(&self.here.setting.project))];
         hook_files.dedup();
         let mut has_hook = false;
         for (at, file) in hook_files.iter().enumerate() {
-            let (name, again) = (places.show(file), format!("Run `reprieve install {}{}`.", client.name(), if at == 0 { "" } else { " --project" }));
-            let found = edit::read(file).and_then(|text| text.map_or(Ok(None), |text| Ok(configured(client, &text)?.map(|hook| (hook, text)))));
+            let (name, again) = (
+                places.show(file),
+                format!("Run `reprieve install {}{}`.", client.name(), if at == 0 { "" } else { " --project" }),
+            );
+            let found = edit::read(file)
+                .and_then(|text| text.map_or(Ok(None), |text| Ok(configured(client, &text)?.map(|hook| (hook, text)))));
             let ((command, matcher), text) = match found {
                 Ok(Some(found)) => found,
                 Ok(None) => continue,
                 Err(error) => {
-                    self.problem(&format!("{title}: {name} cannot be read: {error:#}."), &format!("Mend the file. {again}"));
+                    self.problem(
+                        &format!("{title}: {name} cannot be read: {error:#}."),
+                        &format!("Mend the file. {again}"),
+                    );
                     continue;
                 }
             };
             has_hook = true;
             let settings = hook_file::value(&text).unwrap_or_default();
-            let is_trusted = || codex::identities(file, &settings).first().is_some_and(|hook| codex::is_trusted(&edit::read(&codex_config(places)).ok().flatten().unwrap_or_default(), hook));
+            let is_trusted = || {
+                codex::identities(file, &settings).first().is_some_and(|hook| {
+                    codex::is_trusted(&edit::read(&codex_config(places)).ok().flatten().unwrap_or_default(), hook)
+                })
+            };
             match try_hook(&command, &sample_event(client, &self.here.cwd)) {
                 Err(error) => self.problem(&format!("{title}: the hook in {name} does not work: {error:#}."), &again),
                 Ok(()) if client == Client::Codex && !is_trusted() => {
-                    self.problem("Codex: the hook is not trusted, so Codex skips it without a word.", "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.");
+                    self.problem(
+                        "Codex: the hook is not trusted, so Codex skips it without a word.",
+                        "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
+                    );
                 }
                 Ok(()) if settings["disableAllHooks"] == true || settings["hooksConfig"]["enabled"] == false => {
-                    self.problem(&format!("{title}: {name} turns all hooks off."), "Remove `disableAllHooks` or `hooksConfig.enabled` from it.");
+                    self.problem(
+                        &format!("{title}: {name} turns all hooks off."),
+                        "Remove `disableAllHooks` or `hooksConfig.enabled` from it.",
+                    );
                 }
-                Ok(()) if !["", "*", ".*"].contains(&&*matcher) => self.warning(&format!("{title}: the hook in {name} sees only the tools that match `{matcher}`."), &again),
+                Ok(()) if !["", "*", ".*"].contains(&&*matcher) => self.warning(
+                    &format!("{title}: the hook in {name} sees only the tools that match `{matcher}`."),
+                    &again,
+                ),
                 Ok(()) => self.ok(&format!("{title}: the hook in {name} refused a sample disaster.")),
             }
         }
         if has_hook {
-            let last_call = last_call_marker(places, client).metadata().and_then(|marker| marker.modified()).ok().map(clock::millis);
-            self.line("", AnsiColor::White, &last_call.map_or(format!("{title} has not called the hook yet."), |at| format!("{title} last called the hook at {}.", clock::local(at, "%Y-%m-%d %H:%M"))));
+            let last_call = last_call_marker(places, client)
+                .metadata()
+                .and_then(|marker| marker.modified())
+                .ok()
+                .map(clock::millis);
+            self.line(
+                "",
+                AnsiColor::White,
+                &last_call.map_or(format!("{title} has not called the hook yet."), |at| {
+                    format!("{title} last called the hook at {}.", clock::local(at, "%Y-%m-%d %H:%M"))
+                }),
+            );
             client.limits().iter().for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
         } else if client.is_present(places) {
-            self.warning(&format!("{title} is on this machine, and has no hook."), &format!("Run `reprieve install {}`.", client.name()));
+            self.warning(
+                &format!("{title} is on this machine, and has no hook."),
+                &format!("Run `reprieve install {}`.", client.name()),
+            );
         }
         has_hook
     }
@@ -149,23 +200,42 @@ impl Doctor<'_> {
         if !files::exists(&wrapper) && !is_needed {
             return false;
         }
-        let broken = SHIMMED.iter().map(|name| places.shims().join(name)).chain([wrapper.clone()]).find(|link| !link.exists());
-        let finds_shim = || Command::new(&wrapper).args(["-c", "command -v rm"]).stdin(Stdio::null()).output().is_ok_and(|output| output.stdout.trim_ascii().ends_with(b"reprieve/shims/rm"));
+        let broken =
+            SHIMMED.iter().map(|name| places.shims().join(name)).chain([wrapper.clone()]).find(|link| !link.exists());
+        let finds_shim = || {
+            Command::new(&wrapper)
+                .args(["-c", "command -v rm"])
+                .stdin(Stdio::null())
+                .output()
+                .is_ok_and(|output| output.stdout.trim_ascii().ends_with(b"reprieve/shims/rm"))
+        };
         match broken {
-            Some(link) => self.problem(&format!("{} is missing, or points at nothing.", places.show(&link)), "Run `reprieve install shell`."),
-            None if !finds_shim() => self.problem("Inside the wrapper, `rm` is not the shim.", "Check that BASH_ENV does not reset PATH, and run `reprieve install shell`."),
+            Some(link) => self.problem(
+                &format!("{} is missing, or points at nothing.", places.show(&link)),
+                "Run `reprieve install shell`.",
+            ),
+            None if !finds_shim() => self.problem(
+                "Inside the wrapper, `rm` is not the shim.",
+                "Check that BASH_ENV does not reset PATH, and run `reprieve install shell`.",
+            ),
             None => self.ok("The wrapper starts a shell, and `rm` is the shim inside it."),
         }
         if programs::first_on_path("reprieve").is_none() {
             let folder = places.executable.parent().unwrap_or(&places.executable);
-            self.warning("`reprieve` is not on PATH, so an agent cannot run `reprieve undo`.", &format!("Add {} to PATH.", folder.display()));
+            self.warning(
+                "`reprieve` is not on PATH, so an agent cannot run `reprieve undo`.",
+                &format!("Add {} to PATH.", folder.display()),
+            );
         }
         true
     }
 
     fn configuration(&mut self) {
         let config = &self.here.setting.config;
-        config.problems.iter().for_each(|problem| self.problem(problem, "Mend that line. Until then the guard runs without it."));
+        config
+            .problems
+            .iter()
+            .for_each(|problem| self.problem(problem, "Mend that line. Until then the guard runs without it."));
         if config.problems.is_empty() {
             self.ok(&format!("The configuration is sound (preset {}).", config.preset));
         }
@@ -173,11 +243,19 @@ impl Doctor<'_> {
 
     fn round_trip(&self) -> Result<()> {
         let setting = &self.here.setting;
-        let line = || Line { id: new_id(), at: clock::now(), project: setting.project.as_path().into(), command: "reprieve doctor".into(), ..Line::default() };
+        let line = || Line {
+            id: new_id(),
+            at: clock::now(),
+            project: setting.project.as_path().into(),
+            command: "reprieve doctor".into(),
+            ..Line::default()
+        };
         let (deletion, undo) = (line(), line());
         let folders = [&setting.project, &setting.places.home];
         let mut probes = folders.into_iter().map(|folder| folder.join(format!(".reprieve-doctor-{}", deletion.id)));
-        let probe = probes.find(|probe| files::append(probe, deletion.id.as_bytes()).is_ok()).context("no test file can be made here or in the home")?;
+        let probe = probes
+            .find(|probe| files::append(probe, deletion.id.as_bytes()).is_ok())
+            .context("no test file can be made here or in the home")?;
         let attempt = || -> Result<()> {
             setting.recorder(&deletion).trash(&probe, false)?;
             let stores = Stores::open(&setting.places, &self.here.cwd);
@@ -185,7 +263,10 @@ impl Doctor<'_> {
             Restorer::new(&entry, &stores, setting.recorder(&undo), false).undo();
             stores.forget(&deletion.id);
             stores.forget(&undo.id);
-            ensure!(std::fs::read(&probe).is_ok_and(|content| content == deletion.id.as_bytes()), "the test file did not come back");
+            ensure!(
+                std::fs::read(&probe).is_ok_and(|content| content == deletion.id.as_bytes()),
+                "the test file did not come back"
+            );
             Ok(())
         };
         let result = attempt();
@@ -197,23 +278,55 @@ impl Doctor<'_> {
         let (places, config) = (&self.here.setting.places, &self.here.setting.config);
         match self.round_trip() {
             Ok(()) => self.ok("A test file went to the trash and came back."),
-            Err(error) => self.problem(&format!("Trash and undo do not work: {error:#}."), &format!("Make {} and {} writable, or free some space.", places.show(&places.home_store()), places.show(&places.home_trash()))),
+            Err(error) => self.problem(
+                &format!("Trash and undo do not work: {error:#}."),
+                &format!(
+                    "Make {} and {} writable, or free some space.",
+                    places.show(&places.home_store()),
+                    places.show(&places.home_trash())
+                ),
+            ),
         }
         let used = retention::every_entry(&self.here.stores).iter().map(|entry| entry.size().0).sum();
         let usage = format!("The stores hold {} of {}.", size(used), size(config.retention.bytes));
         if used > config.retention.bytes {
-            self.problem(&format!("{usage} Large copies are refused."), "Raise `retention.size`, or run `reprieve trash empty`.");
+            self.problem(
+                &format!("{usage} Large copies are refused."),
+                "Raise `retention.size`, or run `reprieve trash empty`.",
+            );
         } else {
             self.ok(&usage);
         }
-        let in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists()) || ["REMOTE_CONTAINERS", "CODESPACES", "container"].iter().any(|name| std::env::var_os(name).is_some());
+        let in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
+            || ["REMOTE_CONTAINERS", "CODESPACES", "container"].iter().any(|name| std::env::var_os(name).is_some());
         if in_container && platform::mount_point(&places.home_store()) == Path::new("/") {
-            self.warning(&format!("A rebuild of this container would erase {}.", places.show(&places.home_store())), "Mount a volume at ~/.local. A project on its own mount has its own store, which is safe.");
+            self.warning(
+                &format!("A rebuild of this container would erase {}.", places.show(&places.home_store())),
+                "Mount a volume at ~/.local. A project on its own mount has its own store, which is safe.",
+            );
         }
-        let recent = self.here.stores.recent(Filter { kinds: &[Kind::Refusal], since: clock::now().saturating_sub(clock::DAY), ..Filter::default() });
-        let failures: Vec<_> = recent.filter_map(|entry| Some((entry.decisions.into_iter().rfind(|decision| decision.by == Decider::GuardFailure)?, entry.line.id))).collect();
+        let recent = self.here.stores.recent(Filter {
+            kinds: &[Kind::Refusal],
+            since: clock::now().saturating_sub(clock::DAY),
+            ..Filter::default()
+        });
+        let failures: Vec<_> = recent
+            .filter_map(|entry| {
+                Some((
+                    entry.decisions.into_iter().rfind(|decision| decision.by == Decider::GuardFailure)?,
+                    entry.line.id,
+                ))
+            })
+            .collect();
         match failures.first() {
-            Some((latest, id)) => self.problem(&format!("The guard failed {} in the last day. The latest: {}", plural(failures.len(), "time"), latest.reason), &format!("See `reprieve show {id}`. Each such command was blocked, so nothing was lost.")),
+            Some((latest, id)) => self.problem(
+                &format!(
+                    "The guard failed {} in the last day. The latest: {}",
+                    plural(failures.len(), "time"),
+                    latest.reason
+                ),
+                &format!("See `reprieve show {id}`. Each such command was blocked, so nothing was lost."),
+            ),
             None => self.ok("The guard has not failed in the last day."),
         }
     }

@@ -60,12 +60,22 @@ impl Editor<'_> {
                 self.show(file, old.as_deref().unwrap_or_default(), &new);
             } else if differs {
                 let made = file.ancestors().skip(1).take_while(|folder| !folder.exists()).last().map(Path::to_path_buf);
-                let is_first = !self.receipt_file(file).exists() && !old.as_ref().is_some_and(|old| old.contains("reprieve"));
-                let receipt = self.receipt(file, old.as_deref()).or(is_first.then(|| Receipt { original: old.clone(), written: String::new(), made }));
+                let is_first =
+                    !self.receipt_file(file).exists() && !old.as_ref().is_some_and(|old| old.contains("reprieve"));
+                let receipt = self.receipt(file, old.as_deref()).or(is_first.then(|| Receipt {
+                    original: old.clone(),
+                    written: String::new(),
+                    made,
+                }));
                 fs::create_dir_all(file.parent().unwrap_or(file))?;
                 files::write_atomically(file, new.as_bytes())?;
-                if let Some(receipt) = receipt.filter(|_| files::private_folder(&self.places.home_store().join("installed")).is_ok()) {
-                    let _ = files::replace(&self.receipt_file(file), &serde_json::to_vec(&Receipt { written: digest(&[new.as_bytes()]), ..receipt })?);
+                if let Some(receipt) =
+                    receipt.filter(|_| files::private_folder(&self.places.home_store().join("installed")).is_ok())
+                {
+                    let _ = files::replace(
+                        &self.receipt_file(file),
+                        &serde_json::to_vec(&Receipt { written: digest(&[new.as_bytes()]), ..receipt })?,
+                    );
                 }
             }
             Ok((new, differs))
@@ -75,7 +85,12 @@ impl Editor<'_> {
 
     /// `change` gives the text without what we added, or `None` if nothing else is in it. Says whether anything was there.
     /// With `is_last`, this takes out the last of our additions, so that the receipt can be used.
-    pub fn remove(&self, file: &Path, is_last: bool, change: impl FnOnce(&str) -> Result<Option<String>>) -> Result<bool> {
+    pub fn remove(
+        &self,
+        file: &Path,
+        is_last: bool,
+        change: impl FnOnce(&str) -> Result<Option<String>>,
+    ) -> Result<bool> {
         let attempt = || -> Result<_> {
             let Some(old) = read(file)? else { return Ok(false) };
             let receipt = self.receipt(file, Some(&old)).filter(|_| is_last);
@@ -89,7 +104,10 @@ impl Editor<'_> {
                 None => {
                     fs::remove_file(file.canonicalize()?)?;
                     let made = receipt.and_then(|receipt| receipt.made).unwrap_or_else(|| file.into());
-                    file.ancestors().skip(1).take_while(|folder| folder.starts_with(&made) && fs::remove_dir(folder).is_ok()).for_each(drop);
+                    file.ancestors()
+                        .skip(1)
+                        .take_while(|folder| folder.starts_with(&made) && fs::remove_dir(folder).is_ok())
+                        .for_each(drop);
                 }
             }
             let _ = (!self.dry_run).then(|| fs::remove_file(self.receipt_file(file)));

@@ -14,7 +14,12 @@ const BOM: &str = "\u{feff}";
 
 fn parse(text: &str) -> Result<CstRootNode> {
     // Comments and trailing commas are how people write these files; anything looser is a mistake.
-    let options = ParseOptions { allow_loose_object_property_names: false, allow_missing_commas: false, allow_single_quoted_strings: false, ..ParseOptions::default() };
+    let options = ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    };
     let root = CstRootNode::parse(text.trim_start_matches(BOM), &options).context("it is not valid JSON")?;
     if root.value().is_some() && root.object_value().is_none() {
         bail!("it is not a JSON object");
@@ -37,7 +42,9 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(fields) => CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), input(value))).collect()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+        }
     }
 }
 
@@ -67,7 +74,10 @@ pub fn with_hooks(text: &str, client: Client, program: &Path) -> Result<String> 
     }
     let hooks = settings.object_value_or_create("hooks").context("its `hooks` is not an object")?;
     for event in client.events() {
-        let (list, entry) = (hooks.array_value_or_create(event).with_context(|| format!("its `hooks.{event}` is not a list"))?, client.hook_entry(event, program));
+        let (list, entry) = (
+            hooks.array_value_or_create(event).with_context(|| format!("its `hooks.{event}` is not a list"))?,
+            client.hook_entry(event, program),
+        );
         if !list.elements().iter().any(|element| element.to_serde_value().as_ref() == Some(&entry)) {
             remove_from(&list);
             list.append(input(&entry));
@@ -78,8 +88,14 @@ pub fn with_hooks(text: &str, client: Client, program: &Path) -> Result<String> 
 
 pub fn without_hooks(text: &str) -> Result<String> {
     let root = parse(text)?;
-    if let Some(member) = root.object_value().and_then(|settings| settings.get("hooks")) && let Some(hooks) = member.object_value() {
-        let emptied: Vec<_> = hooks.properties().into_iter().filter(|event| event.array_value().is_some_and(|list| remove_from(&list) && list.elements().is_empty())).collect();
+    if let Some(member) = root.object_value().and_then(|settings| settings.get("hooks"))
+        && let Some(hooks) = member.object_value()
+    {
+        let emptied: Vec<_> = hooks
+            .properties()
+            .into_iter()
+            .filter(|event| event.array_value().is_some_and(|list| remove_from(&list) && list.elements().is_empty()))
+            .collect();
         let was_all_ours = !emptied.is_empty() && emptied.len() == hooks.properties().len();
         emptied.into_iter().for_each(|event| event.remove());
         if was_all_ours {

@@ -47,7 +47,9 @@ fn targets() -> clap::builder::PossibleValuesParser {
 
 impl Selection {
     fn clients(&self, otherwise: impl Fn(&Client) -> bool) -> Vec<Client> {
-        let is_chosen = |client: &Client| if self.names.is_empty() { otherwise(client) } else { self.names.iter().any(|name| name == client.name()) };
+        let is_chosen = |client: &Client| {
+            if self.names.is_empty() { otherwise(client) } else { self.names.iter().any(|name| name == client.name()) }
+        };
         Client::ALL.into_iter().filter(is_chosen).collect()
     }
 
@@ -62,7 +64,11 @@ fn codex_config(places: &Places) -> PathBuf {
 
 /// Runs a step for each client, and goes on after one that fails.
 fn for_each(clients: &[Client], step: impl Fn(Client) -> Result<()>) -> u8 {
-    let failed = clients.iter().filter(|client| step(**client).inspect_err(|error| warn_user!("reprieve: {}: {}", client.title(), printable(&format!("{error:#}")))).is_err());
+    let failed = clients.iter().filter(|client| {
+        step(**client)
+            .inspect_err(|error| warn_user!("reprieve: {}: {}", client.title(), printable(&format!("{error:#}"))))
+            .is_err()
+    });
     u8::from(failed.count() > 0)
 }
 
@@ -70,33 +76,58 @@ pub fn install(setting: &Setting, options: &InstallOptions) -> Result<u8> {
     let (places, selection) = (&setting.places, &options.selection);
     let clients = selection.clients(|client| client.is_present(places));
     if clients.is_empty() && !selection.has_shell() {
-        bail!("no agent client was found; name one of {}, or `shell` for the wrapper", Client::ALL.map(Client::name).join(", "));
+        bail!(
+            "no agent client was found; name one of {}, or `shell` for the wrapper",
+            Client::ALL.map(Client::name).join(", ")
+        );
     }
     if !selection.dry_run {
-        links::ensure(places).with_context(|| format!("the shims cannot be written to {}", places.installation().display()))?;
+        links::ensure(places)
+            .with_context(|| format!("the shims cannot be written to {}", places.installation().display()))?;
         let _ = last_call_marker(places, Client::Claude).parent().map(files::private_folder);
     }
     let status = for_each(&clients, |client| install_client(setting, client, options));
     if selection.has_shell() {
         let wrapper = quote_str(&shell::preferred_wrapper(setting, &places.installation()).to_string_lossy());
-        say!("The wrapper {} in place. For one program, run `reprieve run -- PROGRAM`, or set:", if selection.dry_run { "would be" } else { "is" });
-        say!("    export SHELL={wrapper}\nAs a login shell, which Codex and ssh use:\n    echo {wrapper} | sudo tee -a /etc/shells\n    chsh -s {wrapper}");
+        say!(
+            "The wrapper {} in place. For one program, run `reprieve run -- PROGRAM`, or set:",
+            if selection.dry_run { "would be" } else { "is" }
+        );
+        say!(
+            "    export SHELL={wrapper}\nAs a login shell, which Codex and ssh use:\n    echo {wrapper} | sudo tee -a /etc/shells\n    chsh -s {wrapper}"
+        );
     } else if selection.names.is_empty() {
-        let absent: Vec<_> = Client::ALL.iter().filter(|client| !clients.contains(client)).map(|client| client.title()).collect();
+        let absent: Vec<_> =
+            Client::ALL.iter().filter(|client| !clients.contains(client)).map(|client| client.title()).collect();
         say!("Not found, and so not covered: {}.", if absent.is_empty() { "none".into() } else { absent.join(", ") });
     }
-    say!("{}", if selection.dry_run { "Nothing was changed." } else { "Restart any running agent, then check with `reprieve doctor`." });
+    say!(
+        "{}",
+        if selection.dry_run {
+            "Nothing was changed."
+        } else {
+            "Restart any running agent, then check with `reprieve doctor`."
+        }
+    );
     Ok(status)
 }
 
 fn install_client(setting: &Setting, client: Client, options: &InstallOptions) -> Result<()> {
     let (places, selection) = (&setting.places, &options.selection);
-    let (editor, file) = (Editor { places, dry_run: selection.dry_run }, client.hook_file(places, selection.project.then_some(&setting.project)));
+    let (editor, file) = (
+        Editor { places, dry_run: selection.dry_run },
+        client.hook_file(places, selection.project.then_some(&setting.project)),
+    );
     // A project's settings are shared, and a path from this machine would mean nothing to anyone else.
-    let is_on_path = || programs::first_on_path("reprieve").and_then(|found| found.canonicalize().ok()).as_ref() == Some(&places.executable);
+    let is_on_path = || {
+        programs::first_on_path("reprieve").and_then(|found| found.canonicalize().ok()).as_ref()
+            == Some(&places.executable)
+    };
     let program = if selection.project && is_on_path() { Path::new("reprieve") } else { &places.executable };
     let (text, changed) = editor.add(&file, |text| match client {
-        Client::Opencode if text.is_empty() || clients::plugin_command(text).is_some() => Ok(clients::plugin(places, program)),
+        Client::Opencode if text.is_empty() || clients::plugin_command(text).is_some() => {
+            Ok(clients::plugin(places, program))
+        }
         Client::Opencode => bail!("it is not reprieve's plugin"),
         _ => hook_file::with_hooks(text, client, program),
     })?;
@@ -109,9 +140,13 @@ fn install_client(setting: &Setting, client: Client, options: &InstallOptions) -
     if client == Client::Codex {
         let hooks = codex::identities(&file, &hook_file::value(&text)?);
         let start_up = (!selection.project).then(|| places.installation().join("path.sh"));
-        let (config, _) = editor.add(&codex_config(places), |text| codex::with_ours(text, if options.trust { &hooks } else { &[] }, start_up.as_deref()))?;
+        let (config, _) = editor.add(&codex_config(places), |text| {
+            codex::with_ours(text, if options.trust { &hooks } else { &[] }, start_up.as_deref())
+        })?;
         if !hooks.first().is_some_and(|hook| codex::is_trusted(&config, hook)) {
-            say!("  NOT ON YET: Codex silently skips a hook until you trust it. Do that with /hooks in Codex, or run `reprieve install codex --trust`.");
+            say!(
+                "  NOT ON YET: Codex silently skips a hook until you trust it. Do that with /hooks in Codex, or run `reprieve install codex --trust`."
+            );
         }
     }
     client.limits().iter().for_each(|limit| say!("  Limit: {limit}"));
@@ -125,9 +160,16 @@ pub fn uninstall(setting: &Setting, selection: &Selection) -> Result<u8> {
         let file = client.hook_file(places, selection.project.then_some(&setting.project));
         let mut removed = false;
         if client == Client::Codex {
-            let hooks = codex::identities(&file, &hook_file::value(&edit::read(&file)?.unwrap_or_default()).unwrap_or_default());
-            let has_ours = edit::read(&codex_config(places))?.is_some_and(|text| text.contains("reprieve") || !hooks.is_empty());
-            removed = has_ours && editor.remove(&codex_config(places), !selection.project, |text| codex::without_ours(text, &hooks, !selection.project).map(Some))?;
+            let hooks = codex::identities(
+                &file,
+                &hook_file::value(&edit::read(&file)?.unwrap_or_default()).unwrap_or_default(),
+            );
+            let has_ours =
+                edit::read(&codex_config(places))?.is_some_and(|text| text.contains("reprieve") || !hooks.is_empty());
+            removed = has_ours
+                && editor.remove(&codex_config(places), !selection.project, |text| {
+                    codex::without_ours(text, &hooks, !selection.project).map(Some)
+                })?;
         }
         removed |= editor.remove(&file, true, |text| match client {
             Client::Opencode => Ok(clients::plugin_command(text).is_none().then(|| text.to_owned())),
@@ -135,17 +177,29 @@ pub fn uninstall(setting: &Setting, selection: &Selection) -> Result<u8> {
             _ => hook_file::without_hooks(text).map(Some),
         })?;
         if removed || !selection.names.is_empty() {
-            let outcome = if !removed { "there was nothing of reprieve's in" } else if selection.dry_run { "would be removed from" } else { "removed from" };
+            let outcome = if !removed {
+                "there was nothing of reprieve's in"
+            } else if selection.dry_run {
+                "would be removed from"
+            } else {
+                "removed from"
+            };
             say!("{}: {outcome} {}.", client.title(), printable(&places.show(&file)));
         }
         Ok(())
     });
     if (selection.has_shell() || selection.names.is_empty() && !selection.project) && !selection.dry_run {
         let login_shell = users::find(|account| account.uid == users::owner()).map(|account| account.shell);
-        ensure!(!login_shell.is_some_and(|shell| shell.starts_with(places.installation())), "the wrapper is your login shell and was left in place; run `chsh -s /bin/bash` first");
+        ensure!(
+            !login_shell.is_some_and(|shell| shell.starts_with(places.installation())),
+            "the wrapper is your login shell and was left in place; run `chsh -s /bin/bash` first"
+        );
         files::remove(&places.installation())?;
         say!("The shims and the wrapper are removed.");
     }
-    say!("{}", if selection.dry_run { "Nothing was changed." } else { "What was kept stays until `reprieve trash empty`." });
+    say!(
+        "{}",
+        if selection.dry_run { "Nothing was changed." } else { "What was kept stays until `reprieve trash empty`." }
+    );
     Ok(status)
 }

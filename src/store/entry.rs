@@ -86,8 +86,14 @@ impl Decision {
 /// Whether `path` is inside `folder`, by no link and no `..`.
 fn is_confined(path: &Path, folder: &Path) -> bool {
     let Ok(inside) = path.strip_prefix(folder) else { return false };
-    let is_plain = inside.components().all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
-    is_plain && path.ancestors().skip(1).take_while(|above| above.starts_with(folder) && *above != folder).all(|above| !above.is_symlink())
+    let is_plain =
+        inside.components().all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
+    is_plain
+        && path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| above.starts_with(folder) && *above != folder)
+            .all(|above| !above.is_symlink())
 }
 
 impl Store {
@@ -95,7 +101,10 @@ impl Store {
         let text = files::read_plain(&self.journal(id)).unwrap_or_default();
         let mut records: Vec<Record> = text.lines().filter_map(|line| serde_json::from_slice(line).ok()).collect();
         if let Some(base) = &self.base {
-            records.iter_mut().flat_map(Record::paths).for_each(|path| path.0 = base.join(&path.0).components().collect());
+            records
+                .iter_mut()
+                .flat_map(Record::paths)
+                .for_each(|path| path.0 = base.join(&path.0).components().collect());
         }
         records
     }
@@ -115,7 +124,12 @@ impl Store {
         let base = self.base.as_deref().unwrap_or(Path::new("/"));
         let stays_inside = |left: &Left| !matches!(left, Left::Moved { from, .. } if !is_confined(&from.0, base));
         match record {
-            Record::Item(item) => item.path.0 != base && is_confined(&item.path.0, base) && item.kept.as_ref().is_some_and(|kept| is_confined(&kept.0, &self.root)) && stays_inside(&item.left),
+            Record::Item(item) => {
+                item.path.0 != base
+                    && is_confined(&item.path.0, base)
+                    && item.kept.as_ref().is_some_and(|kept| is_confined(&kept.0, &self.root))
+                    && stays_inside(&item.left)
+            }
             Record::Left { left, .. } => stays_inside(left),
             Record::Git(_) | Record::Decision(_) | Record::Approved { .. } => false,
             _ => true,
@@ -176,7 +190,11 @@ impl Entry {
     }
 
     pub fn latest(&self) -> u64 {
-        self.holdings.iter().map(Holding::at).chain(self.decisions.iter().map(|decision| decision.at)).fold(self.line.at, u64::max)
+        self.holdings
+            .iter()
+            .map(Holding::at)
+            .chain(self.decisions.iter().map(|decision| decision.at))
+            .fold(self.line.at, u64::max)
     }
 
     pub fn keeps(&self) -> bool {
@@ -205,7 +223,9 @@ impl Entry {
         match self.measured {
             _ if self.expired.is_some() || !self.keeps() => (0, false),
             // A trash can be emptied behind our back, so a figure holds only while every item is still there.
-            Some((items, bytes)) if items == self.holdings.iter().filter_map(Holding::location).count() => (bytes, false),
+            Some((items, bytes)) if items == self.holdings.iter().filter_map(Holding::location).count() => {
+                (bytes, false)
+            }
             _ => (self.holdings.iter().filter_map(Holding::location).map(files::disk_usage).sum(), true),
         }
     }

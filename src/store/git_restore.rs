@@ -24,7 +24,12 @@ fn short(name: &str) -> &str {
 
 impl Restorer<'_> {
     /// `copied` holds the paths that the same command kept as files, which are put back as files.
-    pub(super) fn restore_git(&mut self, item: &GitItem, after: Option<&GitState>, copied: &HashSet<&Path>) -> Result<()> {
+    pub(super) fn restore_git(
+        &mut self,
+        item: &GitItem,
+        after: Option<&GitState>,
+        copied: &HashSet<&Path>,
+    ) -> Result<()> {
         let Some(repo) = item.repo() else {
             anyhow::ensure!(self.is_dry(), "there is no longer a repository at {}", item.root.0.display());
             return Ok(());
@@ -34,19 +39,31 @@ impl Restorer<'_> {
         let moved_on = after.is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head));
         let status = RealWorld::default().status(&repo, &Pathspec::all(&repo), false).unwrap_or_default();
         if !self.is_dry() {
-            let staged = status.iter().filter(|(_, state)| matches!(state, State::Changed { staged: true, .. })).map(|(path, _)| path.clone());
-            self.recorder.snapshot(&Stake { staged: staged.collect(), rewrites_files: item.rewrites_files, ..Stake::new(&repo) })?;
+            let staged = status
+                .iter()
+                .filter(|(_, state)| matches!(state, State::Changed { staged: true, .. }))
+                .map(|(path, _)| path.clone());
+            self.recorder.snapshot(&Stake {
+                staged: staged.collect(),
+                rewrites_files: item.rewrites_files,
+                ..Stake::new(&repo)
+            })?;
             if let Ok(pack) = files::open_plain(&item.folder.0.join("objects.pack")) {
                 git(&repo).args(["unpack-objects", "-q"]).reading(pack).output()?;
             }
         }
-        let edited = status.into_iter().filter(|(_, state)| matches!(state, State::Changed { unstaged: true, .. })).map(|(path, _)| path);
+        let edited = status
+            .into_iter()
+            .filter(|(_, state)| matches!(state, State::Changed { unstaged: true, .. }))
+            .map(|(path, _)| path);
         let edited: HashSet<_> = edited.collect();
         self.restore_index(item, &repo, moved_on, &|path| copied.contains(path) || edited.contains(path))?;
         self.restore_refs(item, &repo, after, &now, moved_on)?;
         self.restore_stashes(item, &repo, after, &now)?;
         let state = item.folder.0.join("state");
-        for name in OPERATION_STATE.iter().filter(|name| !moved_on && !self.is_dry() && files::exists(&state.join(name))) {
+        for name in
+            OPERATION_STATE.iter().filter(|name| !moved_on && !self.is_dry() && files::exists(&state.join(name)))
+        {
             if !files::exists(&repo.git_dir.join(name)) {
                 files::copy_tree(&state.join(name), &repo.git_dir.join(name), Method::Copy, &mut |_| {})?;
             }
@@ -62,7 +79,14 @@ impl Restorer<'_> {
         Ok(())
     }
 
-    fn restore_refs(&mut self, item: &GitItem, repo: &Repo, after: Option<&GitState>, now: &GitState, moved_on: bool) -> Result<()> {
+    fn restore_refs(
+        &mut self,
+        item: &GitItem,
+        repo: &Repo,
+        after: Option<&GitState>,
+        now: &GitState,
+        moved_on: bool,
+    ) -> Result<()> {
         let (before, id) = (&item.before, self.entry.line.id.clone());
         for (name, old) in &before.refs {
             let (left, current) = (after.map(|after| after.refs.get(name)), now.refs.get(name));
@@ -71,33 +95,51 @@ impl Restorer<'_> {
             }
             if current.is_some() && (left != Some(current) || moved_on && now.branch.as_ref() == Some(name)) {
                 let spare = format!("{name}-restored-{id}");
-                self.change(repo, &["update-ref", &spare, old], format!("{} as {}, since it has moved on", short(name), short(&spare)))?;
+                self.change(
+                    repo,
+                    &["update-ref", &spare, old],
+                    format!("{} as {}, since it has moved on", short(name), short(&spare)),
+                )?;
                 continue;
             }
             let args = ["update-ref", "-m", "reprieve undo", name, old, current.map_or("", |current| current)];
             self.change(repo, &args, format!("{} to {}", short(name), &old[..old.len().min(10)]))?;
             let section = format!("branch.{}.", short(name));
-            for (key, value) in item.branch_settings.iter().filter(|(key, _)| current.is_none() && !self.is_dry() && key.starts_with(&section)) {
+            for (key, value) in item
+                .branch_settings
+                .iter()
+                .filter(|(key, _)| current.is_none() && !self.is_dry() && key.starts_with(&section))
+            {
                 run(repo, &["config", key, value])?;
             }
         }
         match (&before.branch, &before.head) {
-            (Some(branch), _) if !moved_on && now.branch != before.branch => self.change(repo, &["symbolic-ref", "HEAD", branch], format!("HEAD to {}", short(branch))),
-            (None, _) if now.branch.is_none() && now.head == before.head => Ok(()),
-            (None, Some(head)) if !moved_on => self.change(repo, &["update-ref", "--no-deref", "HEAD", head], "the detached HEAD".into()),
-            (None, Some(head)) if item.tips.contains(head) => {
-                self.change(repo, &["update-ref", &format!("refs/heads/restored-{id}"), head], format!("the detached HEAD as the branch restored-{id}"))
+            (Some(branch), _) if !moved_on && now.branch != before.branch => {
+                self.change(repo, &["symbolic-ref", "HEAD", branch], format!("HEAD to {}", short(branch)))
             }
+            (None, _) if now.branch.is_none() && now.head == before.head => Ok(()),
+            (None, Some(head)) if !moved_on => {
+                self.change(repo, &["update-ref", "--no-deref", "HEAD", head], "the detached HEAD".into())
+            }
+            (None, Some(head)) if item.tips.contains(head) => self.change(
+                repo,
+                &["update-ref", &format!("refs/heads/restored-{id}"), head],
+                format!("the detached HEAD as the branch restored-{id}"),
+            ),
             _ => Ok(()),
         }
     }
 
     fn restore_stashes(&mut self, item: &GitItem, repo: &Repo, after: Option<&GitState>, now: &GitState) -> Result<()> {
         let before = &item.before.stashes;
-        let was_dropped = |stash: &(String, String)| item.tips.contains(&stash.0) && after.is_none_or(|after| !after.stashes.contains(stash));
+        let was_dropped = |stash: &(String, String)| {
+            item.tips.contains(&stash.0) && after.is_none_or(|after| !after.stashes.contains(stash))
+        };
         let newer = now.stashes.iter().filter(|stash| !before.contains(stash));
-        let wanted: Vec<_> = newer.chain(before.iter().filter(|stash| was_dropped(stash) || now.stashes.contains(stash))).collect();
-        let settled = wanted.iter().rev().zip(now.stashes.iter().rev()).take_while(|(wanted, now)| **wanted == *now).count();
+        let wanted: Vec<_> =
+            newer.chain(before.iter().filter(|stash| was_dropped(stash) || now.stashes.contains(stash))).collect();
+        let settled =
+            wanted.iter().rev().zip(now.stashes.iter().rev()).take_while(|(wanted, now)| **wanted == *now).count();
         // The list only grows at its top. The right order is built there first, so no stash is ever out of it.
         let added = &wanted[..wanted.len() - settled];
         for stash @ (id, message) in added.iter().rev().copied() {
@@ -112,13 +154,30 @@ impl Restorer<'_> {
         Ok(())
     }
 
-    fn restore_index(&mut self, item: &GitItem, repo: &Repo, moved_on: bool, leave_file: &dyn Fn(&Path) -> bool) -> Result<()> {
+    fn restore_index(
+        &mut self,
+        item: &GitItem,
+        repo: &Repo,
+        moved_on: bool,
+        leave_file: &dyn Fn(&Path) -> bool,
+    ) -> Result<()> {
         let (folder, live) = (&item.folder.0, repo.git_dir.join("index"));
         let (before, now) = (list_index(repo, &folder.join("index"), &[])?, list_index(repo, &live, &[])?);
-        let after = if files::exists(&folder.join("index.after")) { list_index(repo, &folder.join("index.after"), &[])? } else { now.clone() };
+        let after = if files::exists(&folder.join("index.after")) {
+            list_index(repo, &folder.join("index.after"), &[])?
+        } else {
+            now.clone()
+        };
         let staged: HashSet<_> = item.staged.iter().filter_map(|path| path.0.strip_prefix(&repo.root).ok()).collect();
-        let changed: BTreeSet<_> = before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path) && before.get(*path) != now.get(*path)).collect();
-        let (due, overtaken): (Vec<_>, Vec<_>) = changed.into_iter().filter(|path| !moved_on || staged.contains(path.as_path())).partition(|path| now.get(*path) == after.get(*path));
+        let changed: BTreeSet<_> = before
+            .keys()
+            .chain(after.keys())
+            .filter(|path| before.get(*path) != after.get(*path) && before.get(*path) != now.get(*path))
+            .collect();
+        let (due, overtaken): (Vec<_>, Vec<_>) = changed
+            .into_iter()
+            .filter(|path| !moved_on || staged.contains(path.as_path()))
+            .partition(|path| now.get(*path) == after.get(*path));
         for path in overtaken.into_iter().filter(|path| staged.contains(path.as_path())) {
             self.staged_alongside(repo, path, &before)?;
         }
@@ -132,17 +191,29 @@ impl Restorer<'_> {
         if !moved_on && now == after && files::exists(&folder.join("index")) {
             // The file itself also has the flags that a listing lacks. This is how git takes its own lock.
             let lock = repo.git_dir.join("index.lock");
-            files::copy_tree(&folder.join("index"), &lock, Method::Copy, &mut |_| {}).context("git's index is locked")?;
+            files::copy_tree(&folder.join("index"), &lock, Method::Copy, &mut |_| {})
+                .context("git's index is locked")?;
             std::fs::rename(lock, live)?;
         } else {
-            let none = "0".repeat(before.values().chain(now.values()).flatten().next().and_then(|entry| entry.split(' ').nth(1)).map_or(40, str::len));
+            let none = "0".repeat(
+                before
+                    .values()
+                    .chain(now.values())
+                    .flatten()
+                    .next()
+                    .and_then(|entry| entry.split(' ').nth(1))
+                    .map_or(40, str::len),
+            );
             let lines = due.iter().flat_map(|path| {
-                let entries = [format!("0 {none} 0")].into_iter().chain(before.get(*path).into_iter().flatten().cloned());
+                let entries =
+                    [format!("0 {none} 0")].into_iter().chain(before.get(*path).into_iter().flatten().cloned());
                 entries.flat_map(|entry| [entry.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat())
             });
             git(repo).args(["update-index", "-z", "--index-info"]).input(lines.collect()).output()?;
         }
-        let is_gits_own = |path: &&PathBuf| !leave_file(&repo.root.join(path)) && (now.contains_key(*path) || !files::exists(&repo.root.join(path)));
+        let is_gits_own = |path: &&PathBuf| {
+            !leave_file(&repo.root.join(path)) && (now.contains_key(*path) || !files::exists(&repo.root.join(path)))
+        };
         let clean: Vec<_> = due.into_iter().filter(|_| item.rewrites_files && !moved_on).filter(is_gits_own).collect();
         self.check_out(repo, &clean, &before)
     }
@@ -153,7 +224,10 @@ impl Restorer<'_> {
         for path in paths {
             let full = repo.root.join(path);
             if !files::is_folder(&full) && std::fs::remove_file(&full).is_ok() {
-                full.ancestors().skip(1).take_while(|folder| *folder != repo.root && std::fs::remove_dir(folder).is_ok()).for_each(drop);
+                full.ancestors()
+                    .skip(1)
+                    .take_while(|folder| *folder != repo.root && std::fs::remove_dir(folder).is_ok())
+                    .for_each(drop);
             }
             if index.get(*path).is_some_and(|entries| entries.iter().all(|entry| entry.ends_with(" 0"))) {
                 wanted.extend([path.as_os_str().as_bytes(), b"\0"].concat());

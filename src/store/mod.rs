@@ -122,7 +122,9 @@ impl Store {
             files::append(&self.root.join("seal"), self.seal()?.as_bytes())?;
         }
         match self.format() {
-            Some(format) if format > FORMAT => return Err(io::Error::other(format!("{} was written by a newer reprieve", self.root.display()))),
+            Some(format) if format > FORMAT => {
+                return Err(io::Error::other(format!("{} was written by a newer reprieve", self.root.display())));
+            }
             Some(_) => {}
             None => {
                 files::append(&self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;
@@ -144,7 +146,10 @@ impl Store {
 
     /// Whether we made this store where it is. One that came with a clone or an archive may say anything.
     fn is_trusted(&self) -> bool {
-        self.base.is_none() || self.seal().is_ok_and(|seal| files::read_plain(&self.root.join("seal")).is_ok_and(|written| written == seal.as_bytes()))
+        self.base.is_none()
+            || self.seal().is_ok_and(|seal| {
+                files::read_plain(&self.root.join("seal")).is_ok_and(|written| written == seal.as_bytes())
+            })
     }
 
     fn index(&self, line: &Line, kind: Kind) -> io::Result<()> {
@@ -152,7 +157,17 @@ impl Store {
             self.rebuild_index()?;
         }
         let _writing = self.lock(false);
-        files::append(&self.root.join("index"), Indexed { at: crate::system::clock::now(), id: line.id.clone(), project: project_tag(&line.project.0), kind }.line().as_bytes())
+        files::append(
+            &self.root.join("index"),
+            Indexed {
+                at: crate::system::clock::now(),
+                id: line.id.clone(),
+                project: project_tag(&line.project.0),
+                kind,
+            }
+            .line()
+            .as_bytes(),
+        )
     }
 
     /// Keeps appends to the index apart from its replacement. Not every filesystem can lock.
@@ -172,7 +187,9 @@ impl Store {
 
     /// The index from its end, read a block at a time so that the latest entries cost the same in any size of journal.
     fn indexed(&self) -> Box<dyn Iterator<Item = Indexed> + '_> {
-        let Ok(file) = files::open_plain(&self.root.join("index")) else { return Box::new(self.unindexed().into_iter()) };
+        let Ok(file) = files::open_plain(&self.root.join("index")) else {
+            return Box::new(self.unindexed().into_iter());
+        };
         let (mut end, mut carried) = (file.metadata().map_or(0, |metadata| metadata.len()), Vec::new());
         let blocks = std::iter::from_fn(move || {
             let start = end.checked_sub(1)?.saturating_sub(1 << 14);
@@ -183,7 +200,12 @@ impl Store {
             let whole = block.split_off(block.find_byte(b'\n').unwrap_or(block.len()));
             carried = block;
             let parse = |line: &[u8]| match line.to_str().ok()?.split(' ').collect::<Vec<_>>()[..] {
-                [at, id, project, kind] if is_id(id) => Some(Indexed { at: at.parse().ok()?, id: id.into(), project: project.into(), kind: *Kind::ALL.iter().find(|known| kind.as_bytes() == [**known as u8])? }),
+                [at, id, project, kind] if is_id(id) => Some(Indexed {
+                    at: at.parse().ok()?,
+                    id: id.into(),
+                    project: project.into(),
+                    kind: *Kind::ALL.iter().find(|known| kind.as_bytes() == [**known as u8])?,
+                }),
                 _ => None,
             };
             Some(whole.rsplit_str("\n").filter_map(parse).collect::<Vec<_>>())
@@ -192,16 +214,26 @@ impl Store {
     }
 
     fn ids(&self) -> Vec<String> {
-        let names = fs::read_dir(self.root.join("journal")).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        names.filter_map(|name| Some(name.to_str()?.strip_suffix(".jsonl")?.to_owned())).filter(|id| is_id(id)).collect()
+        let names =
+            fs::read_dir(self.root.join("journal")).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        names
+            .filter_map(|name| Some(name.to_str()?.strip_suffix(".jsonl")?.to_owned()))
+            .filter(|id| is_id(id))
+            .collect()
     }
 
     /// The index is only a shortcut: the journal can stand in for it.
     fn unindexed(&self) -> Vec<Indexed> {
         let entries = self.ids().into_iter().filter_map(|id| Entry::read(std::slice::from_ref(self), &id));
         let listings = |entry: Entry| {
-            let kinds: Vec<_> = entry.holdings.iter().map(Holding::kind).chain(entry.decisions.iter().map(Decision::kind)).collect();
-            let listing = move |kind: &Kind| Indexed { at: entry.latest(), id: entry.line.id.clone(), project: project_tag(&entry.line.project.0), kind: *kind };
+            let kinds: Vec<_> =
+                entry.holdings.iter().map(Holding::kind).chain(entry.decisions.iter().map(Decision::kind)).collect();
+            let listing = move |kind: &Kind| Indexed {
+                at: entry.latest(),
+                id: entry.line.id.clone(),
+                project: project_tag(&entry.line.project.0),
+                kind: *kind,
+            };
             Kind::ALL.iter().filter(move |kind| kinds.contains(kind)).map(listing)
         };
         let mut all: Vec<_> = entries.flat_map(listings).collect();
@@ -226,24 +258,42 @@ pub struct Filter<'a> {
 
 impl Stores {
     pub fn open(places: &Places, cwd: &Path) -> Self {
-        let known = fs::read_dir(places.home_store().join("projects")).into_iter().flatten().flatten().filter_map(|link| fs::read_link(link.path()).ok());
-        let mut projects: Vec<_> = cwd.ancestors().map(Path::to_path_buf).chain(known).filter(|project| files::is_folder(&project.join(PROJECT_STORE))).collect();
+        let known = fs::read_dir(places.home_store().join("projects"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|link| fs::read_link(link.path()).ok());
+        let mut projects: Vec<_> = cwd
+            .ancestors()
+            .map(Path::to_path_buf)
+            .chain(known)
+            .filter(|project| files::is_folder(&project.join(PROJECT_STORE)))
+            .collect();
         projects.sort();
         projects.dedup();
-        Self { all: [Store::home(places)].into_iter().chain(projects.iter().map(|project| Store::in_project(project))).collect() }
+        Self {
+            all: [Store::home(places)]
+                .into_iter()
+                .chain(projects.iter().map(|project| Store::in_project(project)))
+                .collect(),
+        }
     }
 
     /// Notes that a project may get a store of its own, since nothing inside a sandbox can tell us later.
     pub fn register(places: &Places, project: &Path) {
         let folder = places.home_store().join("projects");
-        let _ = files::private_folder(&folder).and_then(|()| std::os::unix::fs::symlink(project, folder.join(project_tag(project))));
+        let _ = files::private_folder(&folder)
+            .and_then(|()| std::os::unix::fs::symlink(project, folder.join(project_tag(project))));
     }
 
     pub fn entry(&self, id: &str) -> anyhow::Result<Entry> {
         if let Some(store) = self.all.iter().find(|store| store.format() > Some(FORMAT)) {
             anyhow::bail!("{} was written by a newer reprieve; upgrade to read it", store.root.display());
         }
-        is_id(id).then(|| Entry::read(&self.all, id)).flatten().ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
+        is_id(id)
+            .then(|| Entry::read(&self.all, id))
+            .flatten()
+            .ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
     }
 
     /// Entries by their latest activity, newest first.
@@ -257,7 +307,8 @@ impl Stores {
 
     /// Adds a record to an entry, in each store that has part of it.
     pub fn amend(&self, id: &str, record: &Record) -> io::Result<()> {
-        let results: Vec<_> = self.holding(id).map(|store| files::append(&store.journal(id), &store.encode(record.clone())?)).collect();
+        let results: Vec<_> =
+            self.holding(id).map(|store| files::append(&store.journal(id), &store.encode(record.clone())?)).collect();
         results.into_iter().reduce(Result::or).unwrap_or(Ok(()))
     }
 
@@ -267,7 +318,9 @@ impl Stores {
 
     /// Waits for whoever else is restoring or expiring this entry.
     pub fn lock(&self, id: &str) -> Option<fs::File> {
-        self.holding(id).find_map(|store| files::open_plain(&store.journal(id)).ok()).filter(|journal| journal.lock().is_ok())
+        self.holding(id)
+            .find_map(|store| files::open_plain(&store.journal(id)).ok())
+            .filter(|journal| journal.lock().is_ok())
     }
 
     /// Drops an entry from the journal.
@@ -279,15 +332,21 @@ impl Stores {
         let tag = filter.project.map(project_tag);
         let mut streams: Vec<_> = self.all.iter().map(|store| (store, store.indexed().peekable())).collect();
         let merged = std::iter::from_fn(move || {
-            let newest = streams.iter_mut().enumerate().filter_map(|(at, (_, stream))| Some((stream.peek()?.at, at))).max()?.1;
+            let newest =
+                streams.iter_mut().enumerate().filter_map(|(at, (_, stream))| Some((stream.peek()?.at, at))).max()?.1;
             Some((streams[newest].0, streams[newest].1.next()?))
         });
         let mut seen = HashSet::new();
         let is_wanted = move |(store, indexed): &(&Store, Indexed)| {
             // A project's own store is that project's wherever it has been moved to.
-            let in_project = tag.as_ref().is_none_or(|tag| *tag == indexed.project || store.base.as_deref() == filter.project);
+            let in_project =
+                tag.as_ref().is_none_or(|tag| *tag == indexed.project || store.base.as_deref() == filter.project);
             in_project && filter.kinds.contains(&indexed.kind) && seen.insert(indexed.id.clone())
         };
-        merged.take(filter.reach.unwrap_or(usize::MAX)).take_while(move |(_, indexed)| indexed.at >= filter.since).filter(is_wanted).map(|(_, indexed)| indexed.id)
+        merged
+            .take(filter.reach.unwrap_or(usize::MAX))
+            .take_while(move |(_, indexed)| indexed.at >= filter.since)
+            .filter(is_wanted)
+            .map(|(_, indexed)| indexed.id)
     }
 }

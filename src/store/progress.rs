@@ -18,7 +18,12 @@ pub fn copy(verb: &str, from: &Path, to: &Path, method: Method) -> std::io::Resu
             due = Instant::now() + INTERVAL;
             let total = *total.get_or_insert_with(|| files::disk_usage(from));
             let name = printable(&from.file_name().unwrap_or_default().to_string_lossy());
-            let _ = write!(std::io::stderr(), "\rreprieve: {verb} {name}: {} of {}\x1b[K", size(done), size(total.max(done)));
+            let _ = write!(
+                std::io::stderr(),
+                "\rreprieve: {verb} {name}: {} of {}\x1b[K",
+                size(done),
+                size(total.max(done))
+            );
         }
     });
     if total.is_some() {

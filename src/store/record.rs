@@ -33,7 +33,9 @@ impl From<Spelled> for StoredPath {
 
 impl From<StoredPath> for Spelled {
     fn from(path: StoredPath) -> Self {
-        path.0.to_str().map_or_else(|| Self::Bytes(path.0.as_os_str().as_bytes().into()), |text| Self::Text(text.into()))
+        path.0
+            .to_str()
+            .map_or_else(|| Self::Bytes(path.0.as_os_str().as_bytes().into()), |text| Self::Text(text.into()))
     }
 }
 
@@ -49,18 +51,42 @@ pub enum Record {
     Line(Line),
     Item(Item),
     /// What the command turned out to leave at an item's path.
-    Left { key: String, left: Left },
+    Left {
+        key: String,
+        left: Left,
+    },
     /// The act that an item announced did not happen.
-    Cancelled { key: String },
-    Restored { key: String },
+    Cancelled {
+        key: String,
+    },
+    Restored {
+        key: String,
+    },
     Git(GitItem),
-    GitLeft { key: String, after: GitState },
+    GitLeft {
+        key: String,
+        after: GitState,
+    },
     Decision(Decision),
-    Approved { at: u64, always: bool },
-    Undone { at: u64, by: Option<String> },
-    Pinned { pinned: bool },
-    Measured { items: usize, bytes: u64 },
-    Expired { at: u64, why: String },
+    Approved {
+        at: u64,
+        always: bool,
+    },
+    Undone {
+        at: u64,
+        by: Option<String>,
+    },
+    Pinned {
+        pinned: bool,
+    },
+    Measured {
+        items: usize,
+        bytes: u64,
+    },
+    Expired {
+        at: u64,
+        why: String,
+    },
 }
 
 /// One command line. Everything that it destroys is kept under its id.
@@ -176,9 +202,13 @@ impl Record {
         }
         match self {
             Self::Line(line) => vec![&mut line.project, &mut line.cwd],
-            Self::Item(item) => [Some(&mut item.path), item.kept.as_mut(), moved(&mut item.left)].into_iter().flatten().collect(),
+            Self::Item(item) => {
+                [Some(&mut item.path), item.kept.as_mut(), moved(&mut item.left)].into_iter().flatten().collect()
+            }
             Self::Left { left, .. } => moved(left).into_iter().collect(),
-            Self::Git(git) => [&mut git.root, &mut git.git_dir, &mut git.folder].into_iter().chain(&mut git.staged).collect(),
+            Self::Git(git) => {
+                [&mut git.root, &mut git.git_dir, &mut git.folder].into_iter().chain(&mut git.staged).collect()
+            }
             Self::Decision(decision) => vec![&mut decision.cwd],
             _ => Vec::new(),
         }
@@ -189,7 +219,11 @@ impl Record {
 pub fn stamp(path: &Path) -> Option<String> {
     let entries = files::walk(path).flatten().map(|(_, metadata)| match metadata.is_dir() {
         true => 0,
-        false => (metadata.mtime() as u64).wrapping_mul(1_000_000_007) ^ metadata.mtime_nsec() as u64 ^ metadata.len().rotate_left(32),
+        false => {
+            (metadata.mtime() as u64).wrapping_mul(1_000_000_007)
+                ^ metadata.mtime_nsec() as u64
+                ^ metadata.len().rotate_left(32)
+        }
     });
     let (count, sum) = entries.fold((0_u64, 0_u64), |(count, sum), mark| (count + 1, sum.wrapping_add(mark)));
     (count > 0).then(|| format!("{count}:{sum:x}"))

@@ -84,7 +84,9 @@ impl<'a> Recorder<'a> {
             Record::Decision(decision) => Some(decision.kind()),
             _ => None,
         };
-        if let Some(kind) = kind && !self.open(store)?.indexed_as.contains(&kind) {
+        if let Some(kind) = kind
+            && !self.open(store)?.indexed_as.contains(&kind)
+        {
             store.index(&self.line, kind)?;
             self.open(store)?.indexed_as.push(kind);
         }
@@ -105,7 +107,8 @@ impl<'a> Recorder<'a> {
     /// Takes back all that this process kept, when the command is not going to run after all.
     pub fn cancel(&mut self) {
         let items = std::mem::take(&mut self.items).into_iter().map(|(store, item)| (store, item.key, item.kept));
-        let snapshots = std::mem::take(&mut self.snapshots).into_iter().map(|(store, git)| (store, git.key, Some(git.folder)));
+        let snapshots =
+            std::mem::take(&mut self.snapshots).into_iter().map(|(store, git)| (store, git.key, Some(git.folder)));
         for (store, key, kept) in items.chain(snapshots) {
             kept.into_iter().for_each(|kept| _ = files::remove(&kept.0));
             let _ = self.write(&store, Record::Cancelled { key });
@@ -115,7 +118,9 @@ impl<'a> Recorder<'a> {
     /// True for one process of a line.
     pub fn is_first_to_announce(&self) -> bool {
         let folder = self.journals.first().map(|journal| journal.store.root.join("copies").join(&self.line.id));
-        folder.is_none_or(|folder| files::private_folder(&folder).is_err() || files::create_new(&folder.join("announced")).is_ok())
+        folder.is_none_or(|folder| {
+            files::private_folder(&folder).is_err() || files::create_new(&folder.join("announced")).is_ok()
+        })
     }
 
     /// A recorder for adding to another line's entry.
@@ -127,7 +132,8 @@ impl<'a> Recorder<'a> {
     pub(super) fn stores_for(&self, path: &Path) -> Vec<(Store, bool)> {
         let mount = platform::mount_point(path);
         let stores = [Some(Store::home(self.places)), self.project_store(Some(&mount))].into_iter().flatten();
-        let mut stores: Vec<_> = stores.map(|store| (is_on(&store.root, &mount), store)).map(|(near, store)| (store, near)).collect();
+        let mut stores: Vec<_> =
+            stores.map(|store| (is_on(&store.root, &mount), store)).map(|(near, store)| (store, near)).collect();
         stores.sort_by_key(|(_, near)| !near);
         stores
     }
@@ -138,9 +144,17 @@ impl<'a> Recorder<'a> {
         let at_home = is_on(&home_trash.root, mount);
         let mut bins = vec![(home_trash, home.clone(), at_home)];
         if !at_home && !mount.starts_with(&self.line.project.0) {
-            bins.extend([Some(home), project.clone()].into_iter().flatten().map(|store| (Trash::of_mount(mount), store, true)));
+            bins.extend(
+                [Some(home), project.clone()].into_iter().flatten().map(|store| (Trash::of_mount(mount), store, true)),
+            );
         }
-        bins.extend(project.map(|store| (Trash { root: store.root.join("Trash"), top: store.base.clone() }, store.clone(), is_on(&store.root, mount))));
+        bins.extend(project.map(|store| {
+            (
+                Trash { root: store.root.join("Trash"), top: store.base.clone() },
+                store.clone(),
+                is_on(&store.root, mount),
+            )
+        }));
         bins.sort_by_key(|(_, _, near)| !near);
         bins
     }
@@ -162,7 +176,16 @@ impl<'a> Recorder<'a> {
     }
 
     fn item(&self, path: &Path, left: Left, fresh: bool) -> Item {
-        Item { key: new_id(), act: self.act.clone(), at: clock::now(), path: path.into(), kept: None, trashed: false, left, fresh }
+        Item {
+            key: new_id(),
+            act: self.act.clone(),
+            at: clock::now(),
+            path: path.into(),
+            kept: None,
+            trashed: false,
+            left,
+            fresh,
+        }
     }
 
     /// Moves `path` to a trash. On any failure it is still whole, in its place or in the trash.
@@ -175,7 +198,9 @@ impl<'a> Recorder<'a> {
         item.kept = Some(kept.as_path().into());
         self.write(&store, Record::Item(item.clone())).inspect_err(|_| trash::release(&kept))?;
         let moved = match if near { rename(path, &kept) } else { Err(io::ErrorKind::CrossesDevices.into()) } {
-            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => self.copy(path, &kept, Method::Verify).map(|()| false),
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                self.copy(path, &kept, Method::Verify).map(|()| false)
+            }
             renamed => renamed.map(|()| true).map_err(Into::into),
         };
         if moved.is_err() {
@@ -192,7 +217,10 @@ impl<'a> Recorder<'a> {
         if bytes > LARGE_COPY.min(self.retention.bytes / 8) {
             let used = retention::usage(&Stores::open(self.places, &self.line.project.0));
             let (limit, needed) = (size(self.retention.bytes), size(bytes));
-            ensure!(used + bytes <= self.retention.bytes, "a copy of {needed} would take the store past its limit of {limit}; the user can raise `retention.size` or run `reprieve trash empty`");
+            ensure!(
+                used + bytes <= self.retention.bytes,
+                "a copy of {needed} would take the store past its limit of {limit}; the user can raise `retention.size` or run `reprieve trash empty`"
+            );
         }
         Ok(progress::copy("keeping", from, to, method)?)
     }
@@ -225,13 +253,16 @@ impl<'a> Recorder<'a> {
                 let kept = self.folder(&store)?.join(&item.key);
                 item.kept = Some(kept.as_path().into());
                 self.write(&store, Record::Item(item.clone()))?;
-                let copied = self.copy(&keep.path, &kept, if keep.linkable && near { Method::Link } else { Method::Copy });
+                let copied =
+                    self.copy(&keep.path, &kept, if keep.linkable && near { Method::Link } else { Method::Copy });
                 copied.inspect_err(|_| _ = self.write(&store, Record::Cancelled { key: item.key.clone() }))
             };
             match attempt() {
                 Ok(()) => return Ok(self.items.push((store, item))),
                 // Another store would not help with a file that cannot be read, or with the limit.
-                Err(error) if !error.is::<io::Error>() || files::walk(&keep.path).any(|entry| entry.is_err()) => return Err(error),
+                Err(error) if !error.is::<io::Error>() || files::walk(&keep.path).any(|entry| entry.is_err()) => {
+                    return Err(error);
+                }
                 Err(error) => failure = error.context(self.places.show(&store.root)),
             }
         }
@@ -272,7 +303,10 @@ impl<'a> Recorder<'a> {
         for journal in &self.journals {
             let own = self.items.iter().filter(|(store, _)| *store == journal.store);
             // Folders are measured by the sweep: walking one here would cost more than trashing it did.
-            let bytes = own.filter_map(|(_, item)| item.kept.as_ref()?.0.symlink_metadata().ok()).map(|metadata| metadata.len()).sum();
+            let bytes = own
+                .filter_map(|(_, item)| item.kept.as_ref()?.0.symlink_metadata().ok())
+                .map(|metadata| metadata.len())
+                .sum();
             retention::account(&journal.store, bytes, self.retention);
         }
     }
@@ -289,8 +323,12 @@ fn is_on(store: &Path, mount: &Path) -> bool {
 /// Moving a folder rewrites its `..`, which needs a permission that deleting it does not.
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     files::rename_new(from, to).or_else(|error| {
-        let mode = from.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|metadata| metadata.permissions().mode());
-        let Some(mode) = mode.filter(|mode| error.kind() == io::ErrorKind::PermissionDenied && mode & 0o200 == 0) else { return Err(error) };
+        let mode =
+            from.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|metadata| metadata.permissions().mode());
+        let Some(mode) = mode.filter(|mode| error.kind() == io::ErrorKind::PermissionDenied && mode & 0o200 == 0)
+        else {
+            return Err(error);
+        };
         fs::set_permissions(from, fs::Permissions::from_mode(mode | 0o200)).map_err(|_| error)?;
         let renamed = files::rename_new(from, to);
         fs::set_permissions(if renamed.is_ok() { to } else { from }, fs::Permissions::from_mode(mode))?;
@@ -309,7 +347,9 @@ fn predict(keep: &Keep) -> Left {
         Becomes::Gone | Becomes::MovedAway => Left::Nothing,
         Becomes::Content(bytes) if bytes.len() as u64 <= MAX_DIGESTED => content(digest(&[bytes])),
         Becomes::CopyOf(origin) => content_digest(origin).map_or(Left::Unknown, content),
-        Becomes::MovedFrom(origin) => stamp(origin).map_or(Left::Unknown, |stamp| Left::Moved { from: origin.as_path().into(), stamp }),
+        Becomes::MovedFrom(origin) => {
+            stamp(origin).map_or(Left::Unknown, |stamp| Left::Moved { from: origin.as_path().into(), stamp })
+        }
         _ => Left::Unknown,
     }
 }

@@ -36,12 +36,23 @@ pub(super) fn account(store: &Store, bytes: u64, retention: &Retention) {
         let _ = files::append(&store.root.join("usage"), format!("{bytes}\n").as_bytes());
     }
     let marker = store.root.join("swept");
-    let age = clock::now().saturating_sub(marker.metadata().and_then(|metadata| metadata.modified()).map_or(0, clock::millis));
+    let age = clock::now()
+        .saturating_sub(marker.metadata().and_then(|metadata| metadata.modified()).map_or(0, clock::millis));
     let is_due = age > SWEEP_INTERVAL || age > clock::MINUTE && bytes > retention.bytes / 20;
-    if is_due && files::replace(&marker, b"").is_ok() && let Some(program) = platform::executable() {
+    if is_due
+        && files::replace(&marker, b"").is_ok()
+        && let Some(program) = platform::executable()
+    {
         let mut sweep = Command::new(program);
         sweep.args(["trash", "expire"]).current_dir(store.base.as_deref().unwrap_or("/".as_ref()));
-        sweep.env("XDG_STATE_HOME", if store.base.is_none() { store.root.parent().unwrap_or(&store.root).into() } else { Places::from_environment().state_home });
+        sweep.env(
+            "XDG_STATE_HOME",
+            if store.base.is_none() {
+                store.root.parent().unwrap_or(&store.root).into()
+            } else {
+                Places::from_environment().state_home
+            },
+        );
         terminal::in_new_session(sweep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()), false);
         let _ = sweep.spawn();
     }
@@ -101,16 +112,30 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention) -> io::Res
             () => continue,
         };
         if expire(entry, stores, why).is_ok() && entry.expired.replace((now, why.into())).is_none() {
-            swept = Swept { expired: swept.expired + 1, freed: swept.freed + *bytes, remaining: swept.remaining - *bytes };
+            swept =
+                Swept { expired: swept.expired + 1, freed: swept.freed + *bytes, remaining: swept.remaining - *bytes };
             *bytes = 0;
         }
     }
-    let mut empty: Vec<_> = entries.iter().map(|(_, entry)| entry).filter(|entry| !entry.keeps() || entry.holdings.iter().all(|held| held.location().is_none()) && entry.expired.is_some()).collect();
+    let mut empty: Vec<_> = entries
+        .iter()
+        .map(|(_, entry)| entry)
+        .filter(|entry| {
+            !entry.keeps() || entry.holdings.iter().all(|held| held.location().is_none()) && entry.expired.is_some()
+        })
+        .collect();
     empty.sort_by_key(|entry| age(entry));
-    let forgotten = empty.iter().enumerate().filter(|(rank, entry)| *rank >= MAX_EMPTY_ENTRIES || age(entry) > lifetime.saturating_add(LOG_AFTERLIFE));
+    let forgotten = empty
+        .iter()
+        .enumerate()
+        .filter(|(rank, entry)| *rank >= MAX_EMPTY_ENTRIES || age(entry) > lifetime.saturating_add(LOG_AFTERLIFE));
     let removed = forgotten.filter(|(_, entry)| stores.forget(&entry.line.id)).count();
     for store in stores.all.iter().filter(|store| store.root.is_dir()) {
-        let own: u64 = entries.iter().filter(|(bytes, entry)| *bytes > 0 && stores.holding(&entry.line.id).next() == Some(store)).map(|(bytes, _)| bytes).sum();
+        let own: u64 = entries
+            .iter()
+            .filter(|(bytes, entry)| *bytes > 0 && stores.holding(&entry.line.id).next() == Some(store))
+            .map(|(bytes, _)| bytes)
+            .sum();
         let _ = files::replace(&store.root.join("usage"), format!("{own}\n").as_bytes());
         if removed > 0 {
             let _ = store.rebuild_index();
@@ -123,7 +148,10 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention) -> io::Res
 fn measure(entry: &Entry, stores: &Stores) -> u64 {
     let (bytes, is_new) = entry.size();
     if is_new {
-        let _ = stores.amend(&entry.line.id, &Record::Measured { items: entry.holdings.iter().filter_map(Holding::location).count(), bytes });
+        let _ = stores.amend(
+            &entry.line.id,
+            &Record::Measured { items: entry.holdings.iter().filter_map(Holding::location).count(), bytes },
+        );
     }
     bytes
 }
@@ -133,15 +161,40 @@ fn leave_notice(places: &Places, retention: &Retention, stores: &Stores, swept: 
         return;
     }
     let project = stores.all.iter().find_map(|store| store.base.as_deref()).unwrap_or("/".as_ref());
-    let line = Line { id: new_id(), at: clock::now(), project: project.into(), command: "reprieve trash expire".into(), client: "reprieve".into(), ..Line::default() };
-    let reason = format!("Expired what {} had kept, which freed {}.", plural(swept.expired, "command"), size(swept.freed));
+    let line = Line {
+        id: new_id(),
+        at: clock::now(),
+        project: project.into(),
+        command: "reprieve trash expire".into(),
+        client: "reprieve".into(),
+        ..Line::default()
+    };
+    let reason =
+        format!("Expired what {} had kept, which freed {}.", plural(swept.expired, "command"), size(swept.freed));
     let (rules, alternative, explanation, cwd, digest) = Default::default();
-    let notice = Decision { at: line.at, outcome: Outcome::Notice, by: Decider::Rule, rules, reason, alternative, explanation, command: line.command.clone(), cwd, digest };
+    let notice = Decision {
+        at: line.at,
+        outcome: Outcome::Notice,
+        by: Decider::Rule,
+        rules,
+        reason,
+        alternative,
+        explanation,
+        command: line.command.clone(),
+        cwd,
+        digest,
+    };
     let _ = Recorder::new(places, retention, line).note(Record::Decision(notice));
 }
 
 /// What to tell people while the stores are over their limit.
 pub fn warning(stores: &Stores, retention: &Retention) -> Option<String> {
     let (used, limit) = (usage(stores), retention.bytes);
-    (used > limit).then(|| format!("the store holds {}, over its limit of {}, and takes no large copies until enough of it is 72 hours old", size(used), size(limit)))
+    (used > limit).then(|| {
+        format!(
+            "the store holds {}, over its limit of {}, and takes no large copies until enough of it is 72 hours old",
+            size(used),
+            size(limit)
+        )
+    })
 }

@@ -20,8 +20,17 @@ use crate::world::{RealWorld, WorldExt, only_in};
 
 /// What git keeps while a merge, a rebase or a cherry-pick is under way.
 pub const OPERATION_STATE: [&str; 11] = [
-    "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
-    "rebase-merge", "rebase-apply", "sequencer",
+    "MERGE_HEAD",
+    "MERGE_MSG",
+    "MERGE_MODE",
+    "MERGE_AUTOSTASH",
+    "AUTO_MERGE",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "REBASE_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
 ];
 
 /// For each path, its entries as `MODE ID STAGE`.
@@ -44,7 +53,12 @@ pub fn state(repo: &Repo, with_stashes: bool, is_wanted: impl Fn(&str, &str) -> 
     let world = RealWorld::default();
     let mut refs = world.refs(repo)?;
     refs.all.retain(|name, id| name.starts_with("refs/heads/") || is_wanted(name, id));
-    Some(GitState { branch: refs.branch, head: refs.head, refs: refs.all, stashes: if with_stashes { world.stashes(repo)? } else { Vec::new() } })
+    Some(GitState {
+        branch: refs.branch,
+        head: refs.head,
+        refs: refs.all,
+        stashes: if with_stashes { world.stashes(repo)? } else { Vec::new() },
+    })
 }
 
 impl GitItem {
@@ -70,11 +84,19 @@ fn pack(stake: &Stake, file: &Path) -> Result<()> {
     if !stake.staged.is_empty() {
         let staged: HashSet<_> = stake.staged.iter().filter_map(|path| path.strip_prefix(&repo.root).ok()).collect();
         let named: Vec<_> = staged.iter().copied().filter(|_| staged.len() <= MAX_NAMED).collect();
-        let entries = list_index(repo, &repo.git_dir.join("index"), &named)?.into_iter().filter(|(path, _)| staged.contains(&**path));
-        objects.extend(entries.flat_map(|(_, entries)| entries).filter(|entry| !entry.starts_with("160000")).filter_map(|entry| entry.split(' ').nth(1).map(String::from)));
+        let entries = list_index(repo, &repo.git_dir.join("index"), &named)?
+            .into_iter()
+            .filter(|(path, _)| staged.contains(&**path));
+        objects.extend(
+            entries
+                .flat_map(|(_, entries)| entries)
+                .filter(|entry| !entry.starts_with("160000"))
+                .filter_map(|entry| entry.split(' ').nth(1).map(String::from)),
+        );
     }
     if !objects.is_empty() {
-        let packing = git(repo).args(["pack-objects", "--revs", "--stdout", "-q"]).input(only_in(&objects, &stake.others));
+        let packing =
+            git(repo).args(["pack-objects", "--revs", "--stdout", "-q"]).input(only_in(&objects, &stake.others));
         packing.writing(files::create_new(file)?).output()?;
     }
     Ok(())
@@ -95,8 +117,13 @@ impl Recorder<'_> {
     fn snapshot_into(&mut self, store: &Store, stake: &Stake) -> Result<()> {
         let (repo, key) = (&stake.repo, new_id());
         let folder = self.folder(store)?.join(&key);
-        let before = state(repo, stake.stashes, |_, id| stake.tips.iter().any(|tip| tip == id)).context("git cannot list its refs")?;
-        let mut settings = if stake.tips.is_empty() { Vec::new() } else { RealWorld::default().settings(Some(repo)).unwrap_or_default() };
+        let before = state(repo, stake.stashes, |_, id| stake.tips.iter().any(|tip| tip == id))
+            .context("git cannot list its refs")?;
+        let mut settings = if stake.tips.is_empty() {
+            Vec::new()
+        } else {
+            RealWorld::default().settings(Some(repo)).unwrap_or_default()
+        };
         // A remote may be given as a URL with a password in it.
         settings.retain(|(key, value)| key.starts_with("branch.") && !value.contains('@'));
         files::private_folder(&folder.join("state"))?;
@@ -126,7 +153,9 @@ impl Recorder<'_> {
     pub(super) fn close_snapshots(&mut self) {
         for (store, item) in self.snapshots.clone() {
             let Some(repo) = item.repo() else { continue };
-            if let Some(after) = item.state_now(&repo).filter(|_| keep_index(&repo, &item.folder.0.join("index.after")).is_ok()) {
+            if let Some(after) =
+                item.state_now(&repo).filter(|_| keep_index(&repo, &item.folder.0.join("index.after")).is_ok())
+            {
                 let _ = self.write(&store, Record::GitLeft { key: item.key, after });
             }
         }

@@ -45,7 +45,10 @@ impl Fingerprint {
 
     /// Envelopes requote the command.
     fn unquoted(text: &[u8]) -> Vec<u64> {
-        text.iter().filter(|byte| !b"'\"\\".contains(byte) && !byte.is_ascii_whitespace()).map(|byte| u64::from(*byte)).collect()
+        text.iter()
+            .filter(|byte| !b"'\"\\".contains(byte) && !byte.is_ascii_whitespace())
+            .map(|byte| u64::from(*byte))
+            .collect()
     }
 
     fn hash(bytes: &[u64]) -> u64 {
@@ -74,24 +77,49 @@ fn arguments_digest(args: &[Text]) -> String {
 }
 
 fn names(places: &Places) -> Vec<PathBuf> {
-    let mut names: Vec<_> = fs::read_dir(places.home_store().join("tickets")).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut names: Vec<_> = fs::read_dir(places.home_store().join("tickets"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     names.retain(|name| name.extension().is_some_and(|extension| extension == "json"));
     names.sort_by(|a, b| b.cmp(a));
     names
 }
 
 impl Ticket {
-    pub fn issue<'a>(places: &Places, line: &Line, text: &[u8], calls: impl Iterator<Item = &'a Call>, approved: Vec<String>) -> io::Result<()> {
-        let mut calls: Vec<_> = calls.map(|call| match call.redirection {
-            Some(_) => ("keep".to_owned(), None),
-            None => (call.program().to_owned(), call.args.iter().all(Text::is_proven).then(|| arguments_digest(call.arguments()))),
-        }).collect();
+    pub fn issue<'a>(
+        places: &Places,
+        line: &Line,
+        text: &[u8],
+        calls: impl Iterator<Item = &'a Call>,
+        approved: Vec<String>,
+    ) -> io::Result<()> {
+        let mut calls: Vec<_> = calls
+            .map(|call| match call.redirection {
+                Some(_) => ("keep".to_owned(), None),
+                None => (
+                    call.program().to_owned(),
+                    call.args.iter().all(Text::is_proven).then(|| arguments_digest(call.arguments())),
+                ),
+            })
+            .collect();
         calls.iter_mut().skip(MAX_CALLS).for_each(|(_, arguments)| *arguments = None);
         calls.sort();
         calls.dedup();
         let outside = Process::lineage().iter().skip(1).map(Process::key).collect();
         let tmpdir = places.tmpdir.as_deref().map(Into::into);
-        let ticket = Self { line: line.clone(), uptime: platform::uptime(), tmpdir, approved, outside, calls, text: Fingerprint::of(text), file: PathBuf::new() };
+        let ticket = Self {
+            line: line.clone(),
+            uptime: platform::uptime(),
+            tmpdir,
+            approved,
+            outside,
+            calls,
+            text: Fingerprint::of(text),
+            file: PathBuf::new(),
+        };
         let folder = places.home_store().join("tickets");
         Store::home(places).create().and_then(|()| files::private_folder(&folder))?;
         Stores::register(places, &line.project.0);
@@ -104,7 +132,8 @@ impl Ticket {
     fn read(file: PathBuf) -> Option<Self> {
         let ticket: Self = serde_json::from_slice(&files::read_plain(&file).ok()?).ok()?;
         // The second test fails after a reboot.
-        (clock::now().saturating_sub(ticket.line.at) < LIFETIME && ticket.uptime <= platform::uptime()).then_some(Self { file, ..ticket })
+        (clock::now().saturating_sub(ticket.line.at) < LIFETIME && ticket.uptime <= platform::uptime())
+            .then_some(Self { file, ..ticket })
     }
 
     /// Newest first.
@@ -114,7 +143,10 @@ impl Ticket {
 
     pub fn with_id(places: &Places, id: &str) -> Option<Self> {
         let ending = format!("-{id}.json");
-        names(places).into_iter().find(|name| name.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes())).and_then(Self::read)
+        names(places)
+            .into_iter()
+            .find(|name| name.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
+            .and_then(Self::read)
     }
 
     pub fn is_in(&self, text: &[u8]) -> bool {

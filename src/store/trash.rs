@@ -35,7 +35,9 @@ impl Trash {
             return Err(io::Error::other(format!("{} belongs to someone else", self.root.display())));
         }
         // The mount, or the home, may be inside a repository.
-        if !files::exists(&self.root.join(".gitignore")) && self.root.ancestors().any(|above| files::exists(&above.join(".git"))) {
+        if !files::exists(&self.root.join(".gitignore"))
+            && self.root.ancestors().any(|above| files::exists(&above.join(".git")))
+        {
             files::append(&self.root.join(".gitignore"), b"*\n")?;
         }
         for part in ["files", "info"] {
@@ -48,17 +50,23 @@ impl Trash {
     /// Claims a name by writing its `.trashinfo`, and returns where the item is to go.
     pub fn reserve(&self, path: &Path, key: &str, date: &str, plain_name: bool) -> io::Result<PathBuf> {
         let name = path.file_name().unwrap_or_default().as_bytes();
-        let cut = name.char_indices().map(|(start, ..)| start).take_while(|start| *start <= MAX_NAME).last().filter(|_| name.len() > MAX_NAME);
+        let cut = name
+            .char_indices()
+            .map(|(start, ..)| start)
+            .take_while(|start| *start <= MAX_NAME)
+            .last()
+            .filter(|_| name.len() > MAX_NAME);
         let short = &name[..cut.unwrap_or(name.len())];
         let place = |name: Vec<u8>| self.root.join("files").join(OsString::from_vec(name));
         let plain = plain_name.then(|| place(short.to_vec())).filter(|kept| !files::exists(kept));
-        let (kept, mut info) = match plain.and_then(|kept| files::create_new(&info_file(&kept)).ok().map(|info| (kept, info))) {
-            Some(reserved) => reserved,
-            None => {
-                let kept = place([short, b".", key.as_bytes()].concat());
-                files::create_new(&info_file(&kept)).map(|info| (kept, info))?
-            }
-        };
+        let (kept, mut info) =
+            match plain.and_then(|kept| files::create_new(&info_file(&kept)).ok().map(|info| (kept, info))) {
+                Some(reserved) => reserved,
+                None => {
+                    let kept = place([short, b".", key.as_bytes()].concat());
+                    files::create_new(&info_file(&kept)).map(|info| (kept, info))?
+                }
+            };
         let original = self.top.as_ref().and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path);
         let text = format!("[Trash Info]\nPath={}\nDeletionDate={date}\n{OWNER_KEY}{key}\n", percent_encoded(original));
         info.write_all(text.as_bytes()).inspect_err(|_| release(&kept))?;

@@ -62,9 +62,12 @@ fn is_as_left(item: &Item, rewritten_later: &HashSet<PathBuf>) -> bool {
 
 impl<'a> Restorer<'a> {
     pub fn new(entry: &'a Entry, stores: &Stores, recorder: Recorder<'a>, dry_run: bool) -> Self {
-        let later = stores.recent(Filter { kinds: Kind::KEEPING, since: entry.latest(), ..Filter::default() }).take(MAX_LATER_ENTRIES);
+        let later = stores
+            .recent(Filter { kinds: Kind::KEEPING, since: entry.latest(), ..Filter::default() })
+            .take(MAX_LATER_ENTRIES);
         let later = later.filter(|later| later.line.id != entry.line.id && later.is_undoable());
-        let rewritten = later.flat_map(|later| later.items().map(|item| item.path.0.clone()).collect::<Vec<_>>()).collect();
+        let rewritten =
+            later.flat_map(|later| later.items().map(|item| item.path.0.clone()).collect::<Vec<_>>()).collect();
         let own = entry.items().filter(|item| is_as_left(item, &rewritten)).map(|item| item.path.0.clone()).collect();
         Self { entry, recorder, dry_run, own, steps: Vec::new() }
     }
@@ -109,10 +112,14 @@ impl<'a> Restorer<'a> {
             let inside = path.strip_prefix(&item.path.0).unwrap_or(Path::new(""));
             let whole: PathBuf = item.path.0.components().chain(inside.components()).collect();
             let Some(kept) = item.version_of(&whole) else {
-                self.steps.extend((item.location().is_none() && !entry.restored.contains(&item.key)).then(|| Step::Gone(whole)));
+                self.steps.extend(
+                    (item.location().is_none() && !entry.restored.contains(&item.key)).then(|| Step::Gone(whole)),
+                );
                 continue;
             };
-            let destination = to.zip(whole.strip_prefix(path.parent().unwrap_or(path)).ok()).map_or(whole.clone(), |(to, name)| to.join(name));
+            let destination = to
+                .zip(whole.strip_prefix(path.parent().unwrap_or(path)).ok())
+                .map_or(whole.clone(), |(to, name)| to.join(name));
             let is_whole = destination == item.path.0;
             match self.put_back(&kept, &destination, is_whole && item.trashed) {
                 Ok(()) if is_whole => {
@@ -133,7 +140,10 @@ impl<'a> Restorer<'a> {
         self.recorder.command_ended();
         let mut marks = self.recorder.for_line(&self.entry.line);
         let by = self.recorder.has_kept().then(|| self.recorder.line.id.clone());
-        let records = done.iter().map(|key| Record::Restored { key: (*key).into() }).chain(is_undone.then(|| Record::Undone { at: clock::now(), by }));
+        let records = done
+            .iter()
+            .map(|key| Record::Restored { key: (*key).into() })
+            .chain(is_undone.then(|| Record::Undone { at: clock::now(), by }));
         records.for_each(|record| _ = marks.note(record));
     }
 
@@ -155,7 +165,9 @@ impl<'a> Restorer<'a> {
         }
         let Some(kept) = item.location() else {
             // The act may have been cut short before it began, or an earlier undo before it was recorded.
-            let is_in_place = item.trashed && item.kept.as_ref().is_some_and(|kept| trash::is_ours(&kept.0, &item.key)) && files::exists(path);
+            let is_in_place = item.trashed
+                && item.kept.as_ref().is_some_and(|kept| trash::is_ours(&kept.0, &item.key))
+                && files::exists(path);
             if is_in_place {
                 self.release(item);
                 self.steps.push(Step::Unchanged(path.clone()));
@@ -187,13 +199,18 @@ impl<'a> Restorer<'a> {
     fn put_back(&mut self, kept: &Path, path: &Path, consume: bool) -> Result<()> {
         let obstacle = path.ancestors().skip(1).find(|above| files::exists(above)).filter(|above| !above.is_dir());
         let Ok(present) = path.symlink_metadata() else {
-            let destination = obstacle.and_then(|obstacle| Some(self.alongside(obstacle, "restored").join(path.strip_prefix(obstacle).ok()?)));
+            let destination = obstacle.and_then(|obstacle| {
+                Some(self.alongside(obstacle, "restored").join(path.strip_prefix(obstacle).ok()?))
+            });
             self.act(|restorer| restorer.place(kept, destination.as_deref().unwrap_or(path), consume))?;
-            self.steps.push(destination.map_or_else(|| Step::Restored(path.into()), |spare| Step::Alongside(path.into(), spare)));
+            self.steps.push(
+                destination.map_or_else(|| Step::Restored(path.into()), |spare| Step::Alongside(path.into(), spare)),
+            );
             return Ok(());
         };
         if present.is_dir() && files::is_folder(kept) {
-            let mut names: Vec<_> = fs::read_dir(kept)?.map(|entry| entry.map(|entry| entry.file_name())).collect::<io::Result<_>>()?;
+            let mut names: Vec<_> =
+                fs::read_dir(kept)?.map(|entry| entry.map(|entry| entry.file_name())).collect::<io::Result<_>>()?;
             names.sort();
             names.iter().try_for_each(|name| self.put_back(&kept.join(name), &path.join(name), consume))?;
             let _ = (consume && !self.dry_run).then(|| fs::remove_dir(kept));
@@ -222,7 +239,8 @@ impl<'a> Restorer<'a> {
         }
         self.recorder.keep_all(&[Keep::new(path.into(), false, Becomes::Unknown)])?;
         let temporary = files::temporary_beside(path);
-        let swap = || progress::copy("restoring", kept, &temporary, Method::Copy).and_then(|()| fs::rename(&temporary, path));
+        let swap =
+            || progress::copy("restoring", kept, &temporary, Method::Copy).and_then(|()| fs::rename(&temporary, path));
         // A file with other names, a mounted one, or one in a folder that we cannot write gets its content back in place.
         if present.nlink() > 1 || swap().inspect_err(|_| _ = fs::remove_file(&temporary)).is_err() {
             io::copy(&mut files::open_plain(kept)?, &mut fs::File::create(path)?)?;
@@ -247,10 +265,17 @@ impl<'a> Restorer<'a> {
     /// A free name beside `path` that keeps its extension.
     pub(super) fn alongside(&self, path: &Path, label: &str) -> PathBuf {
         let extension = path.extension().filter(|extension| extension.len() <= 16);
-        let stem = if extension.is_some() { path.file_stem() } else { path.file_name() }.unwrap_or_default().as_encoded_bytes();
+        let stem = if extension.is_some() { path.file_stem() } else { path.file_name() }
+            .unwrap_or_default()
+            .as_encoded_bytes();
         let names = (1..).map(|attempt| {
-            let mut name: OsString = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&stem[..stem.len().min(200)]).into();
-            name.push(format!(".{label}-{}{}", self.entry.line.id, if attempt > 1 { format!("-{attempt}") } else { String::new() }));
+            let mut name: OsString =
+                <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&stem[..stem.len().min(200)]).into();
+            name.push(format!(
+                ".{label}-{}{}",
+                self.entry.line.id,
+                if attempt > 1 { format!("-{attempt}") } else { String::new() }
+            ));
             extension.into_iter().for_each(|extension| name.extend([".".as_ref(), extension]));
             path.with_file_name(name)
         });

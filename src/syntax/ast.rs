@@ -36,18 +36,38 @@ pub struct Command {
 
 #[derive(Debug)]
 pub enum Form {
-    Simple { assignments: Vec<Assignment>, words: Vec<Word> },
+    Simple {
+        assignments: Vec<Assignment>,
+        words: Vec<Word>,
+    },
     Group(Script),
     Subshell(Script),
-    If { branches: Vec<(Script, Script)>, otherwise: Script },
+    If {
+        branches: Vec<(Script, Script)>,
+        otherwise: Script,
+    },
     /// `while` and `until`.
-    Loop { condition: Script, body: Script },
+    Loop {
+        condition: Script,
+        body: Script,
+    },
     /// `for` and `select`. `exhaustive` says that the body runs once for each word, in order.
-    For { name: String, words: Option<Vec<Word>>, exhaustive: bool, body: Script },
-    Case { subject: Word, arms: Vec<(Vec<Word>, Script)> },
+    For {
+        name: String,
+        words: Option<Vec<Word>>,
+        exhaustive: bool,
+        body: Script,
+    },
+    Case {
+        subject: Word,
+        arms: Vec<(Vec<Word>, Script)>,
+    },
     /// `[[ ]]` and `(( ))`, which matter only for the substitutions inside them.
     Test(Vec<Word>),
-    Function { name: Vec<u8>, body: Rc<Command> },
+    Function {
+        name: Vec<u8>,
+        body: Rc<Command>,
+    },
     Coprocess(Box<Command>),
 }
 
@@ -71,7 +91,10 @@ pub struct Redirect {
 pub enum Target {
     File(Access, Word),
     /// `>&WORD` and `<&WORD`. A word that is not a descriptor names a file to truncate.
-    Duplicate { output: bool, word: Word },
+    Duplicate {
+        output: bool,
+        word: Word,
+    },
     HereString(Word),
     /// Filled in when the parser reaches the end of the operator's line.
     HereDocument(Rc<OnceCell<Word>>),
@@ -112,10 +135,19 @@ pub enum Part {
     /// Text made by brace expansion, which has no place in the source.
     Generated(Vec<u8>),
     Parameter(Rc<Parameter>),
-    Substitution { script: Rc<Script>, quoted: bool },
+    Substitution {
+        script: Rc<Script>,
+        quoted: bool,
+    },
     /// The still unparsed text between backticks.
-    Backticks { text: Rc<Vec<Part>>, quoted: bool },
-    Process { script: Rc<Script>, output: bool },
+    Backticks {
+        text: Rc<Vec<Part>>,
+        quoted: bool,
+    },
+    Process {
+        script: Rc<Script>,
+        output: bool,
+    },
     Array(Rc<Vec<Word>>),
     /// Something whose value is not modelled, such as arithmetic, with the parts nested in it.
     Opaque(Rc<Vec<Part>>),
@@ -135,9 +167,18 @@ pub struct Parameter {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Operator {
     /// `-` and `=`; with a colon, an empty value counts as unset.
-    Default { colon: bool, assign: bool },
-    Alternative { colon: bool },
+    Default {
+        colon: bool,
+        assign: bool,
+    },
+    Alternative {
+        colon: bool,
+    },
     Require,
-    TrimStart { longest: bool },
-    TrimEnd { longest: bool },
+    TrimStart {
+        longest: bool,
+    },
+    TrimEnd {
+        longest: bool,
+    },
 }

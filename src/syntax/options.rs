@@ -50,7 +50,8 @@ fn look_up<'g>(grammar: &'g str, name: &str, long: bool) -> Option<(&'g str, Tak
     if exact.is_some() || !long || name.is_empty() {
         return exact;
     }
-    let mut abbreviated = entries(grammar).filter(|(names, _)| names.split('|').any(|own| own.len() > 1 && own.starts_with(name)));
+    let mut abbreviated =
+        entries(grammar).filter(|(names, _)| names.split('|').any(|own| own.len() > 1 && own.starts_with(name)));
     abbreviated.next().filter(|_| abbreviated.next().is_none())
 }
 
@@ -83,7 +84,9 @@ impl Options {
         let name = arg.bytes[2..equals.unwrap_or(arg.bytes.len())].to_str_lossy();
         let found = look_up(grammar, &name, true);
         // Git's `--no-force` takes back an earlier `--force`.
-        if let (None, Some((names, _))) = (found, name.strip_prefix("no-").and_then(|name| look_up(grammar, name, true))) {
+        if let (None, Some((names, _))) =
+            (found, name.strip_prefix("no-").and_then(|name| look_up(grammar, name, true)))
+        {
             self.given.retain(|given| given.names != names);
         }
         let (names, takes) = found.unwrap_or((&name, Takes::AttachedValue));

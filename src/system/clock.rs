@@ -17,6 +17,7 @@ pub fn now() -> u64 {
 
 /// `time` in the local zone, by a `strftime` format.
 pub fn local(time: u64, format: &str) -> String {
-    let timestamp = i64::try_from(time).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok()).unwrap_or_default();
+    let timestamp =
+        i64::try_from(time).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok()).unwrap_or_default();
     timestamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }

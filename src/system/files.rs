@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{
+    DirBuilderExt, FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink,
+};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, OFlag};
@@ -46,7 +48,9 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
     match DirBuilder::new().mode(0o700).create(path) {
         Ok(()) => hand_over(path),
         Err(_) if is_folder(path) => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound && path.parent().is_some_and(|parent| !exists(parent)) => {
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound && path.parent().is_some_and(|parent| !exists(parent)) =>
+        {
             private_folder(path.parent().unwrap_or(path))?;
             private_folder(path)
         }
@@ -133,7 +137,10 @@ pub fn walk(root: &Path) -> impl Iterator<Item = io::Result<(PathBuf, Metadata)>
 
 /// How many files a tree holds, and their length in all.
 pub fn measure(root: &Path) -> (u64, u64) {
-    walk(root).flatten().filter(|(_, metadata)| !metadata.is_dir()).fold((0, 0), |(files, bytes), (_, metadata)| (files + 1, bytes + metadata.len()))
+    walk(root)
+        .flatten()
+        .filter(|(_, metadata)| !metadata.is_dir())
+        .fold((0, 0), |(files, bytes), (_, metadata)| (files + 1, bytes + metadata.len()))
 }
 
 /// The space that a tree takes, which for a sparse file is less than its length.
@@ -153,10 +160,20 @@ pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()>
     if unlock {
         let _ = nix::sys::stat::fchmodat(&folder, name, Mode::S_IRWXU, nix::sys::stat::FchmodatFlags::FollowSymlink);
     }
-    let mut inner = nix::dir::Dir::openat(&folder, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
-    let names: Vec<_> = inner.iter().flatten().map(|entry| entry.file_name().to_bytes().to_vec()).filter(|name| name != b"." && name != b"..").collect();
+    let mut inner =
+        nix::dir::Dir::openat(&folder, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
+    let names: Vec<_> = inner
+        .iter()
+        .flatten()
+        .map(|entry| entry.file_name().to_bytes().to_vec())
+        .filter(|name| name != b"." && name != b"..")
+        .collect();
     for child in names {
-        match remove_at(inner.as_fd(), Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&child)), unlock) {
+        match remove_at(
+            inner.as_fd(),
+            Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&child)),
+            unlock,
+        ) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
@@ -192,7 +209,8 @@ fn copy_entries(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut
     let (mut folders, mut linked) = (Vec::new(), HashMap::<FileId, PathBuf>::new());
     for entry in walk(from) {
         let (source, metadata) = entry?;
-        let copy: PathBuf = to.components().chain(source.strip_prefix(from).map_err(io::Error::other)?.components()).collect();
+        let copy: PathBuf =
+            to.components().chain(source.strip_prefix(from).map_err(io::Error::other)?.components()).collect();
         let kind = metadata.file_type();
         if kind.is_dir() {
             DirBuilder::new().mode(0o700).create(&copy)?;
@@ -210,7 +228,12 @@ fn copy_entries(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut
         } else if kind.is_fifo() {
             nix::unistd::mkfifo(&copy, Mode::S_IRUSR)?;
         } else {
-            nix::sys::stat::mknod(&copy, nix::sys::stat::SFlag::from_bits_truncate(metadata.mode() as _), Mode::S_IRUSR, metadata.rdev() as _)?;
+            nix::sys::stat::mknod(
+                &copy,
+                nix::sys::stat::SFlag::from_bits_truncate(metadata.mode() as _),
+                Mode::S_IRUSR,
+                metadata.rdev() as _,
+            )?;
         }
         copy_attributes(&metadata, &copy)?;
         if metadata.nlink() > 1 {
@@ -226,7 +249,10 @@ pub fn copy_attributes(metadata: &Metadata, to: &Path) -> io::Result<()> {
     if !metadata.is_symlink() {
         fs::set_permissions(to, fs::Permissions::from_mode(metadata.mode()))?;
     }
-    let times = [TimeSpec::new(metadata.atime(), metadata.atime_nsec()), TimeSpec::new(metadata.mtime(), metadata.mtime_nsec())];
+    let times = [
+        TimeSpec::new(metadata.atime(), metadata.atime_nsec()),
+        TimeSpec::new(metadata.mtime(), metadata.mtime_nsec()),
+    ];
     Ok(utimensat(AT_FDCWD, to, &times[0], &times[1], UtimensatFlags::NoFollowSymlink)?)
 }
 
@@ -236,7 +262,9 @@ fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u6
         let length = source.metadata()?.len();
         let (mut buffer, mut at) = (vec![0; CHUNK.min(length as usize + 1)], 0);
         // Holes are skipped. A filesystem that cannot find them reports all of the file as data.
-        while let Some(start) = lseek(&source, at as i64, Whence::SeekData).map_or_else(|error| (error != nix::Error::ENXIO).then_some(at), |start| Some(start as u64)) {
+        while let Some(start) = lseek(&source, at as i64, Whence::SeekData)
+            .map_or_else(|error| (error != nix::Error::ENXIO).then_some(at), |start| Some(start as u64))
+        {
             let count = source.read_at(&mut buffer, start)?;
             if count == 0 {
                 break;
@@ -257,7 +285,10 @@ fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u6
 pub fn same_content(a: &Path, b: &Path) -> bool {
     let compare = || -> io::Result<bool> {
         let (first, second) = (a.symlink_metadata()?, b.symlink_metadata()?);
-        if identity(&first) == identity(&second) || first.file_type() != second.file_type() || first.len() != second.len() {
+        if identity(&first) == identity(&second)
+            || first.file_type() != second.file_type()
+            || first.len() != second.len()
+        {
             return Ok(identity(&first) == identity(&second));
         }
         if !first.is_file() {

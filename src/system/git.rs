@@ -30,7 +30,14 @@ impl Git {
         }
         // A partial clone would otherwise go to the network for a missing object.
         command.env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C").current_dir("/");
-        command.args(["--no-optional-locks", "--no-pager", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
+        command.args([
+            "--no-optional-locks",
+            "--no-pager",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.hooksPath=/dev/null",
+        ]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, input: None, deadline: None }
     }
@@ -120,12 +127,14 @@ fn failure(stderr: &[u8]) -> io::Error {
 
 fn drain(child: &mut Child, deadline: Option<Instant>) -> io::Result<[Vec<u8>; 2]> {
     let as_file = |fd: std::os::fd::OwnedFd| std::fs::File::from(fd);
-    let mut pipes = [child.stdout.take().map(|pipe| as_file(pipe.into())), child.stderr.take().map(|pipe| as_file(pipe.into()))];
+    let mut pipes =
+        [child.stdout.take().map(|pipe| as_file(pipe.into())), child.stderr.take().map(|pipe| as_file(pipe.into()))];
     let (mut outputs, mut buffer) = ([Vec::new(), Vec::new()], [0; 1 << 16]);
     while pipes.iter().any(Option::is_some) {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
-        let mut watched: Vec<_> = pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+        let mut watched: Vec<_> =
+            pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
         match poll(&mut watched, timeout) {
             Err(nix::Error::EINTR) => continue,
             Ok(0) => return Err(io::ErrorKind::TimedOut.into()),

@@ -41,7 +41,8 @@ impl Places {
 
     pub fn from_environment() -> Self {
         let account_home = || users::find(|account| account.uid == users::owner()).map(|account| account.home);
-        let home = users::invoker().and_then(|_| account_home()).or_else(|| absolute_variable("HOME")).or_else(account_home);
+        let home =
+            users::invoker().and_then(|_| account_home()).or_else(|| absolute_variable("HOME")).or_else(account_home);
         let usual = Self::under(home.unwrap_or_else(|| "/nonexistent".into()));
         Self {
             config_home: absolute_variable("XDG_CONFIG_HOME").unwrap_or(usual.config_home),
@@ -77,7 +78,9 @@ impl Places {
     /// For people: the home as `~`.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.home) {
-            Ok(rest) if self.home.parent().is_some() => Path::new("~").components().chain(rest.components()).collect::<PathBuf>().display().to_string(),
+            Ok(rest) if self.home.parent().is_some() => {
+                Path::new("~").components().chain(rest.components()).collect::<PathBuf>().display().to_string()
+            }
             _ => path.display().to_string(),
         }
     }

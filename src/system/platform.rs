@@ -27,7 +27,9 @@ pub fn executable() -> Option<PathBuf> {
 #[cfg(target_os = "linux")]
 pub fn invoked_path() -> Option<PathBuf> {
     // SAFETY: the kernel's auxiliary vector holds null or a C string that lives as long as the process.
-    let name = unsafe { (libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref().map(|start| CStr::from_ptr(start)) }?;
+    let name = unsafe {
+        (libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref().map(|start| CStr::from_ptr(start))
+    }?;
     Some(OsStr::from_bytes(name.to_bytes()).into())
 }
 
@@ -71,7 +73,10 @@ pub fn mount_point(path: &Path) -> PathBuf {
     use std::os::unix::fs::MetadataExt;
     let device = |path: &Path| path.symlink_metadata().ok().map(|metadata| metadata.dev());
     let listed = mount_points();
-    let is_top = |folder: &&Path| listed.iter().any(|mount| mount == folder) || listed.is_empty() && folder.parent().is_none_or(|parent| device(parent) != device(folder));
+    let is_top = |folder: &&Path| {
+        listed.iter().any(|mount| mount == folder)
+            || listed.is_empty() && folder.parent().is_none_or(|parent| device(parent) != device(folder))
+    };
     path.ancestors().find(is_top).unwrap_or(Path::new("/")).to_path_buf()
 }
 
@@ -80,8 +85,13 @@ pub fn mount_points() -> &'static [PathBuf] {
     MOUNTS.get_or_init(|| {
         use bstr::ByteSlice;
         let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
-        let unescape = |field: &[u8]| field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\");
-        table.lines().filter_map(|line| Some(OsStr::from_bytes(&unescape(line.split_str(" ").nth(4)?)).into())).collect()
+        let unescape = |field: &[u8]| {
+            field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\")
+        };
+        table
+            .lines()
+            .filter_map(|line| Some(OsStr::from_bytes(&unescape(line.split_str(" ").nth(4)?)).into()))
+            .collect()
     })
 }
 
@@ -91,7 +101,10 @@ pub fn system_trash() -> Vec<(PathBuf, PathBuf, u64)> {
     let items = trash::os_limited::list().unwrap_or_default();
     #[cfg(not(target_os = "linux"))]
     let items: Vec<trash::TrashItem> = Vec::new();
-    items.into_iter().map(|item| (item.id.clone().into(), item.original_path(), item.time_deleted.max(0) as u64 * 1000)).collect()
+    items
+        .into_iter()
+        .map(|item| (item.id.clone().into(), item.original_path(), item.time_deleted.max(0) as u64 * 1000))
+        .collect()
 }
 
 /// The time by the clock that stamps new files, which lags the precise one by up to a tick.

@@ -66,14 +66,20 @@ impl Process {
     }
 
     pub fn is_root(&self) -> bool {
-        fs::metadata(format!("/proc/{}", self.pid)).is_ok_and(|folder| std::os::unix::fs::MetadataExt::uid(&folder) == 0)
+        fs::metadata(format!("/proc/{}", self.pid))
+            .is_ok_and(|folder| std::os::unix::fs::MetadataExt::uid(&folder) == 0)
     }
 
     pub fn children(&self) -> Vec<Self> {
         let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
         let candidates: Vec<i32> = match listed {
             Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
-            Err(_) => fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect(),
+            Err(_) => fs::read_dir("/proc")
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+                .collect(),
         };
         candidates.into_iter().filter_map(Self::with_id).filter(|child| child.parent == self.pid).collect()
     }
@@ -98,7 +104,8 @@ const READ_CALL: i64 = nix::libc::SYS_read as i64;
 #[cfg(not(target_os = "linux"))]
 const READ_CALL: i64 = -1;
 /// `poll`, `select`, `epoll_wait` and their kin, which do not show what they wait for.
-const POLL_CALLS: &[i64] = if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
+const POLL_CALLS: &[i64] =
+    if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
 
 /// Tells apart equal process ids in different sandboxes, and after a reboot.
 pub fn namespace() -> String {

@@ -36,9 +36,16 @@ pub fn real(name: &OsStr) -> Option<PathBuf> {
         return if is_ours(named) { real(named.file_name()?) } else { Some(named.to_path_buf()) };
     }
     let folders = search_path();
-    let (ahead, behind) = folders.split_at(folders.iter().position(|folder| folder.ends_with("reprieve/shims") && folder.join(name).exists()).unwrap_or(0));
+    let (ahead, behind) = folders.split_at(
+        folders.iter().position(|folder| folder.ends_with("reprieve/shims") && folder.join(name).exists()).unwrap_or(0),
+    );
     let usual = USUAL_PATH.map(PathBuf::from);
-    behind.iter().chain(&usual).chain(ahead).map(|folder| folder.join(name)).find(|path| is_executable(path) && !is_ours(path))
+    behind
+        .iter()
+        .chain(&usual)
+        .chain(ahead)
+        .map(|folder| folder.join(name))
+        .find(|path| is_executable(path) && !is_ours(path))
 }
 
 /// PATH with `folders` first.

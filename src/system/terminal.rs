@@ -48,7 +48,11 @@ pub fn in_new_session(command: &mut Command, controlled: bool) {
     unsafe {
         command.pre_exec(move || {
             nix::unistd::setsid()?;
-            if controlled && libc::ioctl(0, libc::TIOCSCTTY as _, 0) != 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+            if controlled && libc::ioctl(0, libc::TIOCSCTTY as _, 0) != 0 {
+                Err(io::Error::last_os_error())
+            } else {
+                Ok(())
+            }
         });
     }
 }
@@ -78,7 +82,9 @@ impl Drop for RawMode<'_> {
 
 fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
     // SAFETY: the only handler passed in is `note_signal`, which is async-signal-safe.
-    unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty())) }.ok().map(|earlier| earlier.handler())
+    unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty())) }
+        .ok()
+        .map(|earlier| earlier.handler())
 }
 
 static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
@@ -102,7 +108,9 @@ impl Signals {
         }
         SIGNAL_PIPE.store(writer.into_raw_fd(), Ordering::Relaxed);
         for &signal in signals {
-            if matches!(set_handler(signal, SigHandler::Handler(note_signal)), Some(SigHandler::SigIgn)) && signal != Signal::SIGCHLD {
+            if matches!(set_handler(signal, SigHandler::Handler(note_signal)), Some(SigHandler::SigIgn))
+                && signal != Signal::SIGCHLD
+            {
                 set_handler(signal, SigHandler::SigIgn);
             }
         }
@@ -110,7 +118,10 @@ impl Signals {
     }
 
     pub fn wait(&mut self) -> Vec<Signal> {
-        let _ = nix::poll::poll(&mut [nix::poll::PollFd::new(self.0.as_fd(), nix::poll::PollFlags::POLLIN)], nix::poll::PollTimeout::NONE);
+        let _ = nix::poll::poll(
+            &mut [nix::poll::PollFd::new(self.0.as_fd(), nix::poll::PollFlags::POLLIN)],
+            nix::poll::PollTimeout::NONE,
+        );
         self.pending()
     }
 
@@ -139,7 +150,10 @@ extern "C" fn hand_over(signal: libc::c_int) {
     // SAFETY: all three calls are async-signal-safe, and the strings are never freed.
     unsafe {
         if let Some([program, argument]) = SUCCESSOR.get() {
-            libc::execv(program.as_ptr(), [c"reprieve".as_ptr(), argument.as_ptr(), cause.as_ptr(), std::ptr::null()].as_ptr());
+            libc::execv(
+                program.as_ptr(),
+                [c"reprieve".as_ptr(), argument.as_ptr(), cause.as_ptr(), std::ptr::null()].as_ptr(),
+            );
         }
         libc::write(2, FALLBACK.as_ptr().cast(), FALLBACK.len());
         libc::_exit(2);
@@ -149,14 +163,17 @@ extern "C" fn hand_over(signal: libc::c_int) {
 /// When time, stack or memory runs out, runs `reprieve ARGUMENT CAUSE` in our place, or else exits with 2.
 /// That needs no watchdog thread, and the report is made from a sound process.
 pub fn on_failure(argument: Option<&str>) {
-    let program = super::platform::executable().and_then(|path| std::ffi::CString::new(path.into_os_string().into_encoded_bytes()).ok());
+    let program = super::platform::executable()
+        .and_then(|path| std::ffi::CString::new(path.into_os_string().into_encoded_bytes()).ok());
     if let Some(successor) = program.zip(argument.and_then(|argument| std::ffi::CString::new(argument).ok())) {
         SUCCESSOR.get_or_init(|| successor.into());
     }
     // Rust's own handlers turn an overflow or a failed allocation into an abort.
     for signal in [Signal::SIGALRM, Signal::SIGABRT] {
         // SAFETY: `hand_over` is async-signal-safe.
-        let _ = unsafe { sigaction(signal, &SigAction::new(SigHandler::Handler(hand_over), SaFlags::SA_NODEFER, SigSet::empty())) };
+        let _ = unsafe {
+            sigaction(signal, &SigAction::new(SigHandler::Handler(hand_over), SaFlags::SA_NODEFER, SigSet::empty()))
+        };
     }
 }
 

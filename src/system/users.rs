@@ -15,7 +15,9 @@ pub fn find(wanted: impl Fn(&Account) -> bool) -> Option<Account> {
     let passwd = std::fs::read("/etc/passwd").ok()?;
     let passwd = String::from_utf8_lossy(&passwd);
     let mut accounts = passwd.lines().filter_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
-        [name, _, uid, _, _, home, shell] => Some(Account { name: name.into(), uid: uid.parse().ok()?, home: home.into(), shell: shell.into() }),
+        [name, _, uid, _, _, home, shell] => {
+            Some(Account { name: name.into(), uid: uid.parse().ok()?, home: home.into(), shell: shell.into() })
+        }
         _ => None,
     });
     accounts.find(wanted)

@@ -59,7 +59,8 @@ impl VirtualWorld {
     pub fn new(declaration: &Declaration) -> Result<Self> {
         let tmpdir = declaration.tmpdir.as_ref().map(|tmpdir| declaration.path(tmpdir));
         let places = Places { tmpdir, ..Places::under(declaration.home.clone()) };
-        let mut world = Self { entries: BTreeMap::new(), histories: Vec::new(), places, cwd: declaration.path(&declaration.cwd) };
+        let mut world =
+            Self { entries: BTreeMap::new(), histories: Vec::new(), places, cwd: declaration.path(&declaration.cwd) };
         for folder in [declaration.home.clone(), world.cwd.clone()].into_iter().chain(world.places.tmpdir.clone()) {
             world.add(folder, Entry::Folder);
         }
@@ -114,7 +115,12 @@ impl World for VirtualWorld {
             Entry::File(content) => content.len(),
             Entry::Link(target) => target.as_os_str().len(),
         };
-        Some(Node { kind: entry.kind(), size: size as u64, id: (1, std::ptr::from_ref(entry).addr() as u64), born: None })
+        Some(Node {
+            kind: entry.kind(),
+            size: size as u64,
+            id: (1, std::ptr::from_ref(entry).addr() as u64),
+            born: None,
+        })
     }
 
     fn read_link(&self, path: &Path) -> Option<PathBuf> {
@@ -123,12 +129,17 @@ impl World for VirtualWorld {
 
     fn list(&self, folder: &Path, most: usize) -> Option<Vec<(OsString, Kind)>> {
         let children = self.below(folder).filter(|(path, _)| path.parent() == Some(folder));
-        let listed: Vec<_> = children.filter_map(|(path, entry)| Some((path.file_name()?.to_owned(), entry.kind()))).collect();
+        let listed: Vec<_> =
+            children.filter_map(|(path, entry)| Some((path.file_name()?.to_owned(), entry.kind()))).collect();
         (listed.len() <= most).then_some(listed)
     }
 
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>> {
-        if let Entry::File(content) = self.entries.get(path)? { Some(content.iter().take(most).copied().collect()) } else { None }
+        if let Entry::File(content) = self.entries.get(path)? {
+            Some(content.iter().take(most).copied().collect())
+        } else {
+            None
+        }
     }
 
     fn home_of(&self, user: &str) -> Option<PathBuf> {

@@ -52,8 +52,13 @@ impl History {
         let root = declaration.path(&own.root);
         let (mut declared, mut git_dir) = (own.clone(), root.join(".git"));
         if let Some(main) = &own.worktree_of {
-            let main = world.histories.iter().find(|history| history.root == declaration.path(main)).context("`worktree_of` names no earlier repository")?;
-            let RepositoryDeclaration { committed, ignore, pushed, branches, stashes, settings, .. } = main.declared.clone();
+            let main = world
+                .histories
+                .iter()
+                .find(|history| history.root == declaration.path(main))
+                .context("`worktree_of` names no earlier repository")?;
+            let RepositoryDeclaration { committed, ignore, pushed, branches, stashes, settings, .. } =
+                main.declared.clone();
             declared = RepositoryDeclaration { committed, ignore, pushed, branches, stashes, settings, ..declared };
             git_dir = main.root.join(".git/worktrees").join(root.file_name().unwrap_or_default());
             world.add(root.join(".git"), Entry::File(format!("gitdir: {}\n", git_dir.display()).into_bytes()));
@@ -98,11 +103,15 @@ impl History {
     fn ignores(&self, path: &Path, is_folder: bool) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let applicable = self.declared.ignore.iter().filter(|pattern| is_folder || !pattern.ends_with('/'));
-        applicable.filter_map(|pattern| Pattern::new(pattern.trim_end_matches('/')).ok()).any(|pattern| pattern.matches(&name))
+        applicable
+            .filter_map(|pattern| Pattern::new(pattern.trim_end_matches('/')).ok())
+            .any(|pattern| pattern.matches(&name))
     }
 
     fn only_in(tips: &[String], others: &[String]) -> BTreeSet<String> {
-        let reach = |tips: &[String]| tips.iter().flat_map(|tip| [tip.clone(), FIRST_COMMIT.to_owned()]).collect::<BTreeSet<_>>();
+        let reach = |tips: &[String]| {
+            tips.iter().flat_map(|tip| [tip.clone(), FIRST_COMMIT.to_owned()]).collect::<BTreeSet<_>>()
+        };
         &reach(tips) - &reach(others)
     }
 }
@@ -116,7 +125,8 @@ impl VirtualWorld {
         paths.patterns.is_empty()
             || paths.patterns.iter().any(|pattern| {
                 let full = if pattern == ":/" { PathBuf::from("/") } else { self.settle(&paths.cwd.join(pattern)) };
-                path.starts_with(&full) || !paths.literal && Pattern::new(&full.to_string_lossy()).is_ok_and(|p| p.matches_path(path))
+                path.starts_with(&full)
+                    || !paths.literal && Pattern::new(&full.to_string_lossy()).is_ok_and(|p| p.matches_path(path))
             })
     }
 
@@ -124,11 +134,14 @@ impl VirtualWorld {
     fn report_other(&self, history: &History, file: &Path, paths: &Pathspec) -> (PathBuf, State) {
         let mut chain: Vec<_> = file.ancestors().take_while(|path| *path != history.root).collect();
         chain.reverse();
-        let holds_tracked = |folder: &Path| history.index().iter().any(|name| history.root.join(name).starts_with(folder));
+        let holds_tracked =
+            |folder: &Path| history.index().iter().any(|name| history.root.join(name).starts_with(folder));
         let ignored_from = chain.iter().position(|path| history.ignores(path, *path != file));
         let nested = |path: &Path| self.entries.contains_key(&path.join(".git"));
         let (start, state) = ignored_from.map_or((0, State::Untracked), |start| (start, State::Ignored));
-        let reported = chain[start..].iter().find(|path| !holds_tracked(path) && (state == State::Ignored || nested(path) || self.selects(paths, path)));
+        let reported = chain[start..].iter().find(|path| {
+            !holds_tracked(path) && (state == State::Ignored || nested(path) || self.selects(paths, path))
+        });
         (reported.unwrap_or(&file).to_path_buf(), state)
     }
 }
@@ -137,9 +150,12 @@ impl GitView for VirtualWorld {
     fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Option<Vec<(PathBuf, State)>> {
         let history = self.history(repo)?;
         let (index, mut entries) = (history.index(), BTreeMap::new());
-        for (path, _) in self.below(&repo.root).filter(|(path, entry)| !matches!(entry, Entry::Folder) && self.selects(paths, path)) {
+        for (path, _) in
+            self.below(&repo.root).filter(|(path, entry)| !matches!(entry, Entry::Folder) && self.selects(paths, path))
+        {
             let name = path.strip_prefix(&repo.root).ok()?.to_string_lossy().into_owned();
-            let (staged, unstaged) = (history.declared.staged.contains(&name), history.declared.modified.contains(&name));
+            let (staged, unstaged) =
+                (history.declared.staged.contains(&name), history.declared.modified.contains(&name));
             if staged || unstaged {
                 entries.insert(path.clone(), State::Changed { staged, unstaged });
             } else if with_untracked && !index.contains(&*name) && !Path::new(&name).starts_with(".git") {
@@ -158,7 +174,8 @@ impl GitView for VirtualWorld {
         let history = self.history(repo)?;
         let (theirs, ours, declared) = (history.tree(tree), history.index(), &history.declared);
         let edited = declared.staged.iter().chain(declared.modified.iter().filter(|_| against == Against::WorkTree));
-        let names: BTreeSet<_> = theirs.symmetric_difference(&ours).copied().chain(edited.map(String::as_str)).collect();
+        let names: BTreeSet<_> =
+            theirs.symmetric_difference(&ours).copied().chain(edited.map(String::as_str)).collect();
         let entries = names.into_iter().map(|name| (repo.root.join(name), !ours.contains(name)));
         Some(entries.filter(|(path, _)| self.selects(paths, path)).collect())
     }
@@ -179,9 +196,14 @@ impl GitView for VirtualWorld {
         let refs = &self.history(repo)?.refs;
         let revision = revision.trim_end_matches("^{commit}");
         let name = ["~1", "~", "^"].iter().find_map(|parent| revision.strip_suffix(parent)).unwrap_or(revision);
-        let named = ["", "refs/heads/", "refs/remotes/"].iter().find_map(|prefix| refs.all.get(&format!("{prefix}{name}")));
+        let named =
+            ["", "refs/heads/", "refs/remotes/"].iter().find_map(|prefix| refs.all.get(&format!("{prefix}{name}")));
         let id = if name == "HEAD" { refs.head.as_ref() } else { named };
-        Some(if name == revision { id.cloned() } else { id.filter(|id| *id != FIRST_COMMIT).map(|_| FIRST_COMMIT.into()) })
+        Some(if name == revision {
+            id.cloned()
+        } else {
+            id.filter(|id| *id != FIRST_COMMIT).map(|_| FIRST_COMMIT.into())
+        })
     }
 
     fn commits_only_in(&self, _: &Repo, tips: &[String], others: &[String]) -> Option<usize> {
@@ -190,11 +212,18 @@ impl GitView for VirtualWorld {
 
     fn files_added_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Option<Vec<PathBuf>> {
         let history = self.history(repo)?;
-        let files = History::only_in(tips, others).into_iter().flat_map(|commit| history.added_by(&commit).iter().map(PathBuf::from));
+        let files = History::only_in(tips, others)
+            .into_iter()
+            .flat_map(|commit| history.added_by(&commit).iter().map(PathBuf::from));
         Some(files.collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     fn settings(&self, repo: Option<&Repo>) -> Option<Vec<(String, String)>> {
-        Some(repo.and_then(|repo| self.history(repo)).into_iter().flat_map(|history| history.declared.settings.clone()).collect())
+        Some(
+            repo.and_then(|repo| self.history(repo))
+                .into_iter()
+                .flat_map(|history| history.declared.settings.clone())
+                .collect(),
+        )
     }
 }

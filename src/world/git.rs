@@ -34,7 +34,10 @@ impl Pathspec {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum State {
-    Changed { staged: bool, unstaged: bool },
+    Changed {
+        staged: bool,
+        unstaged: bool,
+    },
     /// These two may name a folder, and then hold for all of it.
     Untracked,
     Ignored,

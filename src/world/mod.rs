@@ -78,8 +78,10 @@ pub trait WorldExt: World {
 
     /// `path` resolved as far as it exists, with the rest as written.
     fn settle(&self, path: &Path) -> PathBuf {
-        let settled = path.ancestors().find_map(|ancestor| Some((self.follow(ancestor)?, path.strip_prefix(ancestor).ok()?)));
-        settled.map_or_else(|| path.to_path_buf(), |(known, rest)| known.components().chain(rest.components()).collect())
+        let settled =
+            path.ancestors().find_map(|ancestor| Some((self.follow(ancestor)?, path.strip_prefix(ancestor).ok()?)));
+        settled
+            .map_or_else(|| path.to_path_buf(), |(known, rest)| known.components().chain(rest.components()).collect())
     }
 
     fn kind(&self, path: &Path) -> Option<Kind> {
@@ -91,7 +93,9 @@ pub trait WorldExt: World {
     }
 
     fn can_enter(&self, path: &Path) -> bool {
-        self.follow(path).is_some_and(|path| self.kind(&path) == Some(Kind::Directory) && self.kind(&path.join(".")) == Some(Kind::Directory))
+        self.follow(path).is_some_and(|path| {
+            self.kind(&path) == Some(Kind::Directory) && self.kind(&path.join(".")) == Some(Kind::Directory)
+        })
     }
 
     /// Walks up to `budget` entries below `root`, without following symlinks.
@@ -101,7 +105,8 @@ pub trait WorldExt: World {
             let Some(entries) = self.list(&folder, budget).filter(|_| !self.out_of_time()) else { return survey };
             budget -= entries.len();
             let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-            let is_bare = folder.extension().is_some_and(|extension| extension == "git") && has("HEAD") && has("objects");
+            let is_bare =
+                folder.extension().is_some_and(|extension| extension == "git") && has("HEAD") && has("objects");
             if is_bare || has(".git") || has(".jj") {
                 survey.repositories.push(folder.clone());
             }
@@ -147,7 +152,8 @@ pub trait WorldExt: World {
     /// The repository, else the directory, that an agent in `cwd` works in.
     fn project(&self, cwd: &Path) -> PathBuf {
         let cwd = self.settle(cwd);
-        let is_root = |folder: &&Path| self.stat(&folder.join(".git")).or_else(|| self.stat(&folder.join(".jj"))).is_some();
+        let is_root =
+            |folder: &&Path| self.stat(&folder.join(".git")).or_else(|| self.stat(&folder.join(".jj"))).is_some();
         cwd.ancestors().find(is_root).unwrap_or(&cwd).to_path_buf()
     }
 }

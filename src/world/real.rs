@@ -45,7 +45,11 @@ impl World for RealWorld {
                 id: (metadata.dev(), metadata.ino()),
                 born: metadata.created().ok().map(clock::millis),
             }),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) => None,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) =>
+            {
+                None
+            }
             Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
             Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), born: None }),
         }
@@ -57,7 +61,8 @@ impl World for RealWorld {
 
     fn list(&self, folder: &Path, most: usize) -> Option<Vec<(OsString, Kind)>> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(most.saturating_add(1));
-        let listed: Vec<_> = entries.map(|entry| (entry.file_name(), entry.file_type().map_or(Kind::Unreadable, kind_of))).collect();
+        let listed: Vec<_> =
+            entries.map(|entry| (entry.file_name(), entry.file_type().map_or(Kind::Unreadable, kind_of))).collect();
         (listed.len() <= most).then_some(listed)
     }
 

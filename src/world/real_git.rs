@@ -39,7 +39,8 @@ impl RealWorld {
         if !self.filter_overrides.borrow().contains_key(&repo.git_dir) {
             let settings = if self.may_configure_filters(repo) { self.settings(Some(repo))? } else { Vec::new() };
             let names = settings.iter().filter_map(|(key, _)| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0));
-            let keys = names.flat_map(|name| ["clean", "process", "required"].map(|key| format!("filter.{name}.{key}")));
+            let keys =
+                names.flat_map(|name| ["clean", "process", "required"].map(|key| format!("filter.{name}.{key}")));
             self.filter_overrides.borrow_mut().insert(repo.git_dir.clone(), keys.collect());
         }
         Some(self.git(repo).unsetting(&self.filter_overrides.borrow()[&repo.git_dir]))
@@ -49,11 +50,13 @@ impl RealWorld {
     fn may_configure_filters(&self, repo: &Repo) -> bool {
         let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
         let home = variable("HOME").unwrap_or_default();
-        let user = [home.join(".gitconfig"), variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git/config")];
+        let user =
+            [home.join(".gitconfig"), variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git/config")];
         let system = ["/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig"].map(PathBuf::from);
         let own = [repo.common_dir.join("config"), repo.git_dir.join("config.worktree")];
         let chosen = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable);
-        let mut texts = own.into_iter().chain(user).chain(system).chain(chosen).filter_map(|file| self.read(&file, usize::MAX));
+        let mut texts =
+            own.into_iter().chain(user).chain(system).chain(chosen).filter_map(|file| self.read(&file, usize::MAX));
         texts.any(|text| ["filter", "include"].iter().any(|word| text.to_ascii_lowercase().contains_str(word)))
     }
 }
@@ -97,7 +100,9 @@ impl GitView for RealWorld {
     fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Option<Vec<(PathBuf, bool)>> {
         let (git, mut args) = match against {
             Against::Index => (self.git(repo), vec!["diff-index", "--cached"]),
-            Against::WorkTree => (self.git_without_filters(repo)?, vec!["diff", "--no-ext-diff", "--no-textconv", "--no-relative"]),
+            Against::WorkTree => {
+                (self.git_without_filters(repo)?, vec!["diff", "--no-ext-diff", "--no-textconv", "--no-relative"])
+            }
         };
         args.extend(["--name-status", "-z", "--no-renames", "--ignore-submodules=all", tree]);
         let output = self.on_paths(git, &args, paths)?;
@@ -110,7 +115,11 @@ impl GitView for RealWorld {
     }
 
     fn refs(&self, repo: &Repo) -> Option<Refs> {
-        let output = self.git(repo).args(["for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)"]).output().ok()?;
+        let output = self
+            .git(repo)
+            .args(["for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)"])
+            .output()
+            .ok()?;
         let mut refs = Refs::default();
         for line in output.to_str_lossy().lines() {
             if let [id, name, ""] = line.get(1..)?.split(' ').collect::<Vec<_>>()[..]
@@ -133,7 +142,11 @@ impl GitView for RealWorld {
     fn stashes(&self, repo: &Repo) -> Option<Vec<(String, String)>> {
         let args = ["log", "-g", "--no-show-signature", "--format=%H %gs", "--ignore-missing", "refs/stash", "--"];
         let output = self.git(repo).args(args).output().ok()?;
-        output.to_str_lossy().lines().map(|line| line.split_once(' ').map(|(id, message)| (id.into(), message.into()))).collect()
+        output
+            .to_str_lossy()
+            .lines()
+            .map(|line| line.split_once(' ').map(|(id, message)| (id.into(), message.into())))
+            .collect()
     }
 
     fn object(&self, repo: &Repo, revision: &str) -> Option<Option<String>> {
@@ -142,12 +155,23 @@ impl GitView for RealWorld {
     }
 
     fn commits_only_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Option<usize> {
-        let output = self.git(repo).args(["rev-list", "--count", "--stdin"]).input(only_in(tips, others)).output().ok()?;
+        let output =
+            self.git(repo).args(["rev-list", "--count", "--stdin"]).input(only_in(tips, others)).output().ok()?;
         output.trim_ascii().to_str().ok()?.parse().ok()
     }
 
     fn files_added_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Option<Vec<PathBuf>> {
-        let args = ["log", "--stdin", "--no-show-signature", "--format=", "--name-only", "-z", "--no-renames", "--root", "--diff-filter=A"];
+        let args = [
+            "log",
+            "--stdin",
+            "--no-show-signature",
+            "--format=",
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--root",
+            "--diff-filter=A",
+        ];
         let output = self.git(repo).args(args).input(only_in(tips, others)).output().ok()?;
         let mut files: Vec<_> = records(&output).map(|name| Path::new(OsStr::from_bytes(name)).to_path_buf()).collect();
         files.sort();

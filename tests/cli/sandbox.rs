@@ -96,7 +96,10 @@ impl Sandbox {
         }
         // A copy is made by another process, or a fork in another test could hold it open for writing.
         let built = env!("CARGO_BIN_EXE_reprieve");
-        assert!(fs::hard_link(built, &reprieve).is_ok() || Command::new("cp").arg(built).arg(&reprieve).status().unwrap().success());
+        assert!(
+            fs::hard_link(built, &reprieve).is_ok()
+                || Command::new("cp").arg(built).arg(&reprieve).status().unwrap().success()
+        );
         fs::write(home.join(".gitconfig"), "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[advice]\ndetachedHead = false\n").unwrap();
         let sandbox = Self { _folder: folder, project: home.join("project"), root, home, reprieve };
         for part in ["", "tmp", "home", "home/project", "home/.gitconfig"] {
@@ -110,12 +113,14 @@ impl Sandbox {
     /// With a repository that has a commit, an ignored build folder, and work that exists nowhere else.
     pub fn with_project() -> Self {
         let sandbox = Self::new();
-        sandbox.bare(
-            "git init -q . && mkdir -p src drafts dist ~/notes && echo app > src/app.py && echo readme > README.md
+        sandbox
+            .bare(
+                "git init -q . && mkdir -p src drafts dist ~/notes && echo app > src/app.py && echo readme > README.md
              printf 'dist/\\n.env\\n' > .gitignore && git add . && git commit -qm start
              echo idea > drafts/idea.md && echo plan > drafts/plan.md && echo secret > .env && echo built > dist/app.js
              echo edited >> src/app.py && echo todo > ~/notes/todo.txt && chmod 600 .env",
-        ).ok();
+            )
+            .ok();
         sandbox
     }
 
@@ -134,7 +139,10 @@ impl Sandbox {
     }
 
     pub fn configure(&self, text: &str) {
-        self.write("~/.config/reprieve/config.toml", format!("limits.look_ms = 30000\nlimits.deadline_ms = 60000\n{text}"));
+        self.write(
+            "~/.config/reprieve/config.toml",
+            format!("limits.look_ms = 30000\nlimits.deadline_ms = 60000\n{text}"),
+        );
     }
 
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -152,9 +160,16 @@ impl Sandbox {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().current_dir(&self.project).env("HOME", &self.home).env("TMPDIR", self.root.join("tmp")).env("LANG", "C.UTF-8");
+        command
+            .env_clear()
+            .current_dir(&self.project)
+            .env("HOME", &self.home)
+            .env("TMPDIR", self.root.join("tmp"))
+            .env("LANG", "C.UTF-8");
         command.env("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.root.display()));
-        for (name, folder) in [("CONFIG", ".config"), ("DATA", ".local/share"), ("STATE", ".local/state"), ("CACHE", ".cache")] {
+        for (name, folder) in
+            [("CONFIG", ".config"), ("DATA", ".local/share"), ("STATE", ".local/state"), ("CACHE", ".cache")]
+        {
             command.env(format!("XDG_{name}_HOME"), self.home.join(folder));
         }
         if is_root() {
@@ -207,7 +222,9 @@ impl Sandbox {
 }
 
 pub fn tree(root: &Path) -> Tree {
-    let is_seen = |entry: &walkdir::DirEntry| ![".git", ".local", ".reprieve"].iter().any(|hidden| entry.file_name() == *hidden) || entry.depth() == 0;
+    let is_seen = |entry: &walkdir::DirEntry| {
+        ![".git", ".local", ".reprieve"].iter().any(|hidden| entry.file_name() == *hidden) || entry.depth() == 0
+    };
     let entries = walkdir::WalkDir::new(root).into_iter().filter_entry(is_seen).flatten();
     let describe = |path: PathBuf| {
         let metadata = path.symlink_metadata().ok()?;
@@ -224,7 +241,12 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         fn unlock(folder: &Path) {
             let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
-            fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .for_each(|entry| unlock(&entry.path()));
         }
         unlock(&self.root);
     }

@@ -29,17 +29,20 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(sandbox: &Sandbox, argv: &[&str], term: &str) -> Self {
         let size = nix::pty::Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
-        let pair = {
-            // Another test's child must not inherit these before they are marked.
-            let pair = nix::pty::openpty(&size, None).unwrap();
-            [&pair.master, &pair.slave].map(|end| fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap());
-            pair
-        };
+        let pair = nix::pty::openpty(&size, None).unwrap();
+        for end in [&pair.master, &pair.slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
+        }
         let slave = File::from(pair.slave);
         sandbox.own(&nix::unistd::ttyname(&slave).unwrap());
         let mut command = sandbox.command("setsid");
         command.arg("--ctty").args(argv).env("TERM", term).env("PS1", PROMPT).env("MALLOC_PERTURB_", "165");
-        let child = command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave.try_clone().unwrap()).spawn().unwrap();
+        let child = command
+            .stdin(slave.try_clone().unwrap())
+            .stdout(slave.try_clone().unwrap())
+            .stderr(slave.try_clone().unwrap())
+            .spawn()
+            .unwrap();
         Self { master: Some(pair.master.into()), slave, child, seen: String::new(), at: 0 }
     }
 
@@ -62,7 +65,11 @@ impl Terminal {
     pub fn expect(&mut self, text: &str) -> &mut Self {
         let (deadline, mut master) = (Instant::now() + Duration::from_secs(30), self.master.as_ref().unwrap());
         while !self.seen[self.at..].contains(text) {
-            assert!(Instant::now() < deadline, "waited for {text:?}, and saw:\n{}", self.seen.escape_debug().to_string().replace("\\n", "\n"));
+            assert!(
+                Instant::now() < deadline,
+                "waited for {text:?}, and saw:\n{}",
+                self.seen.escape_debug().to_string().replace("\\n", "\n")
+            );
             if poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap() > 0 {
                 let mut buffer = [0; 1 << 16];
                 let count = master.read(&mut buffer).unwrap();
@@ -128,7 +135,11 @@ fn split_writes_several_lines_and_type_ahead() {
 #[test]
 fn a_block_is_a_failure_like_any_other() {
     each_shell(ALL, |sandbox, terminal| {
-        terminal.send("/bin/rm -rf .git && touch ran; echo \"MARK$?\"\r").expect("rule delete.protected").expect("MARK126").expect(PROMPT);
+        terminal
+            .send("/bin/rm -rf .git && touch ran; echo \"MARK$?\"\r")
+            .expect("rule delete.protected")
+            .expect("MARK126")
+            .expect(PROMPT);
         assert!(!sandbox.exists("ran"));
         terminal.enter("false\r", 1).enter("echo new > .env; /bin/rm -r drafts\r", 0);
         undone(sandbox, "drafts/plan.md");
@@ -149,7 +160,10 @@ fn live_variables_and_aliases() {
 #[test]
 fn simple_editing_and_paste() {
     each_shell(ALL, |_, terminal| {
-        terminal.refused("/bin/rm -rf .gix\x7ft\r").refused("junk\x15/bin/rm -rf dist \x17.git\r").enter("/bin/rm -rf .git\x15true\r", 0);
+        terminal
+            .refused("/bin/rm -rf .gix\x7ft\r")
+            .refused("junk\x15/bin/rm -rf dist \x17.git\r")
+            .enter("/bin/rm -rf .git\x15true\r", 0);
     });
     each_shell(HOOKED, |sandbox, terminal| {
         terminal.refused("\x1b[200~true\n/bin/rm -rf .git\x1b[201~\r");
@@ -161,7 +175,10 @@ fn simple_editing_and_paste() {
 #[test]
 fn arrows_tab_history_and_vi_mode() {
     each_shell(HOOKED, |_, terminal| {
-        terminal.refused("bin/rm -rf .git\x01/\r").refused("/bin/rm -rf .gt\x1b[Di\r").refused("/bin/rm -rf ~/proj\t\r");
+        terminal
+            .refused("bin/rm -rf .git\x01/\r")
+            .refused("/bin/rm -rf .gt\x1b[Di\r")
+            .refused("/bin/rm -rf ~/proj\t\r");
         terminal.send(": /bin/rm -rf .git\r").expect(PROMPT).refused("\x1b[A\x01\x04\x04\r");
         terminal.send("echo .git\r").expect(PROMPT).refused("/bin/rm -rf !$\r");
         terminal.send("true /bin/rm -rf .git\r").expect(PROMPT).refused("\x12true /\x01\x1bd\r");
@@ -173,7 +190,10 @@ fn arrows_tab_history_and_vi_mode() {
 #[test]
 fn constructs_over_several_lines() {
     each_shell(ALL, |sandbox, terminal| {
-        terminal.send("for f in idea plan; do\r/bin/rm drafts/$f.md\rdone; echo \"END$?\"\r").expect("END0").expect(PROMPT);
+        terminal
+            .send("for f in idea plan; do\r/bin/rm drafts/$f.md\rdone; echo \"END$?\"\r")
+            .expect("END0")
+            .expect(PROMPT);
         undone(sandbox, "drafts/idea.md");
         assert!(sandbox.exists("drafts/plan.md"));
         terminal.refused("/bin/rm -rf \\\r.git\r").refused("echo 'open\rquote'; /bin/rm -rf .git\r");
@@ -185,20 +205,38 @@ fn constructs_over_several_lines() {
 #[test]
 fn input_for_a_program_passes_untouched_and_unlogged() {
     each_shell(ALL, |sandbox, terminal| {
-        terminal.send("echo go$((1+1)); cat > typed\r").expect("go2").send("rm -rf .git hunter2\rit's\r\x04").expect(PROMPT);
+        terminal
+            .send("echo go$((1+1)); cat > typed\r")
+            .expect("go2")
+            .send("rm -rf .git hunter2\rit's\r\x04")
+            .expect(PROMPT);
         assert_eq!(sandbox.read("typed"), "rm -rf .git hunter2\nit's\n");
-        terminal.send("echo go$((1+2)); read answer; echo \"[$answer]\"\r").expect("go3").send("rm -rf .git hunter2\r").expect("[rm -rf .git hunter2]");
+        terminal
+            .send("echo go$((1+2)); read answer; echo \"[$answer]\"\r")
+            .expect("go3")
+            .send("rm -rf .git hunter2\r")
+            .expect("[rm -rf .git hunter2]");
         let password = "sh -c 'stty -echo; echo pass$((1+3)); head -n1 </dev/tty >password; stty echo'\r";
         terminal.expect(PROMPT).send(password).expect("pass4").send("rm -rf .git hunter2\r").expect(PROMPT);
         assert_eq!(sandbox.read("password"), "rm -rf .git hunter2\n");
         if has("python3") {
-            terminal.send("python3 -q\r").expect(">>> ").send("rm = 3\rprint('is', rm > 2)\r").expect("is True").send("\x04").expect(PROMPT);
+            terminal
+                .send("python3 -q\r")
+                .expect(">>> ")
+                .send("rm = 3\rprint('is', rm > 2)\r")
+                .expect("is True")
+                .send("\x04")
+                .expect(PROMPT);
         }
         if has("less") {
             terminal.send("less typed\r").expect("(END)").send("/rm -rf .git\rq").expect(PROMPT);
         }
         if has("vim") {
-            terminal.send("vim -u NONE -n typed\r").expect("hunter2").send("ggcGrm -rf .git\rx\x1b:wq\r").expect(PROMPT);
+            terminal
+                .send("vim -u NONE -n typed\r")
+                .expect("hunter2")
+                .send("ggcGrm -rf .git\rx\x1b:wq\r")
+                .expect(PROMPT);
             assert_eq!(sandbox.read("typed"), "rm -rf .git\nx\n");
         }
         terminal.refused("/bin/rm -rf .git\r");
@@ -208,7 +246,16 @@ fn input_for_a_program_passes_untouched_and_unlogged() {
 
 #[test]
 fn nested_shells() {
-    let nested = ["bash", "bash --norc", "bash --noediting", "sh", "env -i PS1='READY> ' /bin/bash --norc", "zsh", "exec sh", "exec bash"];
+    let nested = [
+        "bash",
+        "bash --norc",
+        "bash --noediting",
+        "sh",
+        "env -i PS1='READY> ' /bin/bash --norc",
+        "zsh",
+        "exec sh",
+        "exec bash",
+    ];
     each_shell(&["bash"], |_, terminal| {
         for shell in nested.iter().filter(|shell| **shell != "zsh" || has("zsh")) {
             eprintln!("  nested: {shell}");
@@ -227,7 +274,12 @@ fn a_relay_gets_blocks_and_no_rewrites() {
         // A stand-in for ssh: a shell on a terminal that we cannot see into.
         std::fs::write(sandbox.root.join("bin/ssh"), "#!/bin/sh\nPS1='FAR> ' script -qc /bin/sh /dev/null\n").unwrap();
         std::fs::set_permissions(sandbox.root.join("bin/ssh"), std::fs::Permissions::from_mode(0o755)).unwrap();
-        terminal.send("ssh host\r").expect("FAR> ").send("/bin/rm -rf .git; echo \"<$?>\"\r").expect("rule remote.delete").expect("<126>");
+        terminal
+            .send("ssh host\r")
+            .expect("FAR> ")
+            .send("/bin/rm -rf .git; echo \"<$?>\"\r")
+            .expect("rule remote.delete")
+            .expect("<126>");
         terminal.expect("FAR> ").send("/bin/rm README.md; echo \"<$?>\"\r").expect("<0>");
         assert!(!sandbox.exists("README.md") && !sandbox.exists("~/.local/share/Trash"));
     });
@@ -239,7 +291,11 @@ fn sql_typed_into_a_client() {
         sandbox.bare("sqlite3 app.db 'create table users(a); insert into users values (41), (1)'").ok();
         terminal.send("sqlite3 app.db\rDROP TABLE users;\r").expect("rule database.destroy").expect("sqlite> ");
         terminal.send("DROP TABLE\rusers;\r").expect("rule database.destroy");
-        terminal.send("DELETE FROM users\rWHERE a = 1;\rselect sum(a) * 100 from users;\r").expect("4100").send(".quit\r").expect(PROMPT);
+        terminal
+            .send("DELETE FROM users\rWHERE a = 1;\rselect sum(a) * 100 from users;\r")
+            .expect("4100")
+            .send(".quit\r")
+            .expect(PROMPT);
     });
 }
 
@@ -248,7 +304,11 @@ fn dumb_terminals_and_no_echo() {
     for shell in ALL.iter().filter(|shell| has(shell)) {
         let sandbox = Sandbox::with_project();
         let mut terminal = Terminal::shell(&sandbox, shell, "dumb");
-        terminal.refused("/bin/rm -rf .git\n").enter("stty -echo\n", 0).refused("/bin/rm -rf .git\n").enter("/bin/rm -r drafts\n", 0);
+        terminal
+            .refused("/bin/rm -rf .git\n")
+            .enter("stty -echo\n", 0)
+            .refused("/bin/rm -rf .git\n")
+            .enter("/bin/rm -r drafts\n", 0);
         undone(&sandbox, "drafts");
     }
 }
@@ -269,7 +329,7 @@ fn the_prompt_appears_once_and_no_mark_shows() {
 fn typed_through_tmux() {
     if has("tmux") {
         let sandbox = Sandbox::with_project();
-        let line = "t() { tmux -S \"$TMPDIR/s\" \"$@\"; }; t new -d 'reprieve shell --norc'
+        let line = "export SHELL=/bin/sh; t() { tmux -S \"$TMPDIR/s\" \"$@\"; }; t new -d 'reprieve shell --norc'
             t send-keys '/bin/rm -rf .git; echo $? > status; /bin/rm -r drafts; tmux wait-for -S end' Enter; timeout 30 tmux -S \"$TMPDIR/s\" wait-for end; t kill-session";
         sandbox.bare(line).ok();
         assert_eq!(sandbox.read("status"), "126\n");
@@ -282,10 +342,27 @@ fn signals_job_control_and_resizing() {
     each_shell(ALL, |_, terminal| {
         let sleeper = "sh -c 'echo up$((1+1)); exec sleep 100'\r";
         terminal.send(sleeper).expect("up2").send("\x03").expect(PROMPT).enter("", 130);
-        terminal.send("sh -c 'echo up$((1+1)); exec cat'\r").expect("up2").send("\x1a").expect(PROMPT).send("fg\r").expect("cat").send("\x04").expect(PROMPT).enter("", 0);
+        terminal
+            .send("sh -c 'echo up$((1+1)); exec cat'\r")
+            .expect("up2")
+            .send("\x1a")
+            .expect(PROMPT)
+            .send("fg\r")
+            .expect("cat")
+            .send("\x04")
+            .expect(PROMPT)
+            .enter("", 0);
         terminal.send(sleeper).expect("up2").send("/bin/rm -rf .git\r").send("\x03").expect(PROMPT);
         let tty = nix::unistd::ttyname(&terminal.slave).unwrap();
-        assert!(std::process::Command::new("stty").arg("-F").arg(tty).args(["rows", "31", "cols", "150"]).status().unwrap().success());
+        assert!(
+            std::process::Command::new("stty")
+                .arg("-F")
+                .arg(tty)
+                .args(["rows", "31", "cols", "150"])
+                .status()
+                .unwrap()
+                .success()
+        );
         terminal.send("stty size\r").expect("31 150");
     });
 }
@@ -315,7 +392,13 @@ fn start_up_files_that_get_in_the_way() {
     sandbox.write("~/.bashrc", rc);
     sandbox.write("~/.bash_profile", ". ~/.bashrc; echo profile read");
     let mut terminal = Terminal::open(&sandbox, &["reprieve", "shell", "-l"], "xterm");
-    terminal.expect("profile read").expect(PROMPT).send("false\r").expect("was 1").expect(PROMPT).refused("bin/rm -rf .git\x01/\r");
+    terminal
+        .expect("profile read")
+        .expect(PROMPT)
+        .send("false\r")
+        .expect("was 1")
+        .expect(PROMPT)
+        .refused("bin/rm -rf .git\x01/\r");
     terminal.send("command -v rm\r").expect("reprieve/shims/rm").expect(PROMPT);
     terminal.send("bin/rm -rf .git\x01/\x07").expect("reprieve blocked").expect(PROMPT);
     terminal.enter("PROMPT_COMMAND=\r", 0).refused("bin/rm -rf .git\x01/\r");
@@ -338,7 +421,12 @@ fn a_login_survives_a_broken_configuration_and_a_locked_home() {
     sandbox.write("~/.bash_profile", "PS1='READY> '");
     sandbox.bare("chmod 555 ~").ok();
     let mut terminal = Terminal::open(&sandbox, &["bash", "-c", "exec -a -reprieve-sh reprieve"], "xterm");
-    terminal.expect("config.toml:2").expect(PROMPT).send("shopt -q login_shell && echo \"is $0\"\r").expect("is -bash").expect(PROMPT);
+    terminal
+        .expect("config.toml:2")
+        .expect(PROMPT)
+        .send("shopt -q login_shell && echo \"is $0\"\r")
+        .expect("is -bash")
+        .expect(PROMPT);
     terminal.refused("/bin/rm -rf .git\r").enter("rm -r drafts\r", 0);
     undone(&sandbox, "drafts");
 }

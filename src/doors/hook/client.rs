@@ -18,7 +18,8 @@ pub enum Client {
 const VSCODE_TOOLS: [&str; 3] = ["run_in_terminal", "runTerminalCommand", "replace_string_in_file"];
 
 impl Client {
-    pub const ALL: [Self; 7] = [Self::Claude, Self::Codex, Self::Gemini, Self::Copilot, Self::Vscode, Self::Cursor, Self::Opencode];
+    pub const ALL: [Self; 7] =
+        [Self::Claude, Self::Codex, Self::Gemini, Self::Copilot, Self::Vscode, Self::Cursor, Self::Opencode];
 
     pub fn name(self) -> &'static str {
         ["claude", "codex", "gemini", "copilot", "vscode", "cursor", "opencode"][self as usize]
@@ -54,7 +55,9 @@ impl Client {
     pub fn can_ask(self, payload: &Value, even_without_prompts: bool) -> bool {
         let mode = payload.get("permission_mode").and_then(Value::as_str).unwrap_or_default();
         let started_with = |flags: &[&str]| {
-            let launchers = Process::lineage().into_iter().map(|process| process.arguments()).filter(|arguments| arguments.iter().take(2).any(|word| String::from_utf8_lossy(word).contains(self.name())));
+            let launchers = Process::lineage().into_iter().map(|process| process.arguments()).filter(|arguments| {
+                arguments.iter().take(2).any(|word| String::from_utf8_lossy(word).contains(self.name()))
+            });
             launchers.flatten().any(|argument| flags.iter().any(|flag| argument.starts_with(flag.as_bytes())))
         };
         match self {
@@ -62,7 +65,10 @@ impl Client {
             Self::Codex | Self::Opencode | Self::Gemini => false,
             Self::Cursor => payload.get("hook_event_name").is_some_and(|event| event == "beforeShellExecution"),
             _ if even_without_prompts => true,
-            Self::Copilot => !started_with(&["--allow-all", "--yolo", "--no-ask-user"]) && std::env::var_os("COPILOT_ALLOW_ALL").is_none(),
+            Self::Copilot => {
+                !started_with(&["--allow-all", "--yolo", "--no-ask-user"])
+                    && std::env::var_os("COPILOT_ALLOW_ALL").is_none()
+            }
             Self::Claude | Self::Vscode => !["bypassPermissions", "dontAsk"].contains(&mode),
         }
     }

@@ -10,7 +10,8 @@ use crate::rules::{Change, FileOperation, How, among};
 use crate::syntax::Text;
 use crate::syntax::splice::quote_str;
 
-const SHELL_TOOLS: &str = "Bash bash Monitor Shell shell local_shell exec_command run_shell_command run_in_terminal runTerminalCommand";
+const SHELL_TOOLS: &str =
+    "Bash bash Monitor Shell shell local_shell exec_command run_shell_command run_in_terminal runTerminalCommand";
 const WRITE_TOOLS: &str = "Write write write_file create create_file createFile";
 const EDIT_TOOLS: &str = "Edit edit MultiEdit multiedit NotebookEdit StrReplace replace str_replace_editor str_replace_based_edit_tool \
     replace_string_in_file multi_replace_string_in_file insert_edit_into_file editFiles apply_patch patch";
@@ -50,61 +51,97 @@ fn text<'v>(object: &'v Value, keys: &str) -> Option<&'v str> {
 impl Envelope {
     pub fn read(bytes: &[u8], told: Option<Client>) -> Result<Self, String> {
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-        let payload: Value = serde_json::from_slice(bytes).map_err(|error| format!("the hook's input is not JSON ({error})"))?;
+        let payload: Value =
+            serde_json::from_slice(bytes).map_err(|error| format!("the hook's input is not JSON ({error})"))?;
         let client = Client::of(&payload, told);
         let tool = text(&payload, "tool_name toolName").or_else(|| payload.pointer("/input/tool")?.as_str());
-        let name = text(&payload, "hook_event_name hookEventName").or(tool.filter(|_| payload.get("toolResult").is_none()).map(|_| "PreToolUse"));
-        let name = name.or(payload.get("sessionId").map(|_| "")).ok_or("the hook's input names no event and no tool")?;
-        let input = ["/tool_input", "/toolArgs", "/toolInput", "/output/args"].iter().find_map(|pointer| payload.pointer(pointer));
+        let name = text(&payload, "hook_event_name hookEventName")
+            .or(tool.filter(|_| payload.get("toolResult").is_none()).map(|_| "PreToolUse"));
+        let name =
+            name.or(payload.get("sessionId").map(|_| "")).ok_or("the hook's input names no event and no tool")?;
+        let input = ["/tool_input", "/toolArgs", "/toolInput", "/output/args"]
+            .iter()
+            .find_map(|pointer| payload.pointer(pointer));
         let input = match input {
             // Some versions of Copilot send the arguments as JSON inside a string.
-            Some(Value::String(inner)) if inner.starts_with('{') => serde_json::from_str(inner).unwrap_or(Value::String(inner.clone())),
+            Some(Value::String(inner)) if inner.starts_with('{') => {
+                serde_json::from_str(inner).unwrap_or(Value::String(inner.clone()))
+            }
             None if name == "beforeShellExecution" => payload.clone(),
             input => input.cloned().unwrap_or_default(),
         };
-        let given = text(&payload, "cwd").filter(|cwd| !cwd.is_empty()).or_else(|| payload.pointer("/workspace_roots/0")?.as_str()).unwrap_or_default();
+        let given = text(&payload, "cwd")
+            .filter(|cwd| !cwd.is_empty())
+            .or_else(|| payload.pointer("/workspace_roots/0")?.as_str())
+            .unwrap_or_default();
         let given = Path::new(given.strip_prefix("file://").unwrap_or(given));
-        let base: PathBuf = if given.is_absolute() { given.into() } else { crate::doors::current_folder().join(given) }.components().collect();
+        let base: PathBuf = if given.is_absolute() { given.into() } else { crate::doors::current_folder().join(given) }
+            .components()
+            .collect();
         let tool = tool.unwrap_or(if name == "beforeShellExecution" { "Shell" } else { "" });
-        let per_call = text(&input, "dir_path workdir working_directory directory cwd").filter(|_| among(tool, SHELL_TOOLS));
+        let per_call =
+            text(&input, "dir_path workdir working_directory directory cwd").filter(|_| among(tool, SHELL_TOOLS));
         let cwd = base.join(per_call.unwrap_or_default()).components().collect();
         Ok(Self { client, name: name.into(), tool: tool.into(), input, base, cwd, payload })
     }
 
     pub fn session(&self) -> Option<String> {
-        text(&self.payload, "session_id sessionId conversation_id").or_else(|| self.payload.pointer("/input/sessionID")?.as_str()).map(String::from)
+        text(&self.payload, "session_id sessionId conversation_id")
+            .or_else(|| self.payload.pointer("/input/sessionID")?.as_str())
+            .map(String::from)
     }
 
     pub fn is_relevant(&self) -> bool {
-        among(&self.name, "PreToolUse preToolUse BeforeTool beforeShellExecution SessionStart sessionStart Stop stop AfterAgent")
+        among(
+            &self.name,
+            "PreToolUse preToolUse BeforeTool beforeShellExecution SessionStart sessionStart Stop stop AfterAgent",
+        )
     }
 
     pub fn event(&self, config: &Config, home: &Path) -> Result<Event, String> {
         let (tool, input) = (&*self.tool, &self.input);
-        let path = |name: &str| Path::new(name).strip_prefix("~").map_or_else(|_| self.cwd.join(name.strip_prefix("file://").unwrap_or(name)), |rest| home.join(rest));
+        let path = |name: &str| {
+            Path::new(name)
+                .strip_prefix("~")
+                .map_or_else(|_| self.cwd.join(name.strip_prefix("file://").unwrap_or(name)), |rest| home.join(rest))
+        };
         let named = text(input, PATH_KEYS).map(path);
         Ok(match () {
             () if among(&self.name, "SessionStart sessionStart") => Event::SessionStart,
             () if among(&self.name, "Stop stop AfterAgent") => Event::Stop,
             () if tool.is_empty() => return Err("the hook's input names no tool".into()),
-            () if among(tool, SHELL_TOOLS) => match ["command", "cmd"].into_iter().find_map(|key| Some((key, input.get(key)?))) {
-                Some((key, Value::String(command))) => Event::Shell(command.clone(), key),
-                Some((key, Value::Array(words))) if words.iter().all(Value::is_string) => {
-                    Event::Shell(words.iter().filter_map(Value::as_str).map(quote_str).collect::<Vec<_>>().join(" "), key)
+            () if among(tool, SHELL_TOOLS) => {
+                match ["command", "cmd"].into_iter().find_map(|key| Some((key, input.get(key)?))) {
+                    Some((key, Value::String(command))) => Event::Shell(command.clone(), key),
+                    Some((key, Value::Array(words))) if words.iter().all(Value::is_string) => Event::Shell(
+                        words.iter().filter_map(Value::as_str).map(quote_str).collect::<Vec<_>>().join(" "),
+                        key,
+                    ),
+                    None if tool == "Monitor" => Event::Other,
+                    _ => return Err(format!("the input of the tool {tool} holds no command")),
                 }
-                None if tool == "Monitor" => Event::Other,
-                _ => return Err(format!("the input of the tool {tool} holds no command")),
-            },
+            }
             () if config.terminal_tools.iter().any(|ending| tool.ends_with(ending)) => {
-                let typed = config.terminal_fields.iter().find_map(|field| Some(Event::Typed(input.get(field)?.as_str()?.into(), field.clone())));
+                let typed = config
+                    .terminal_fields
+                    .iter()
+                    .find_map(|field| Some(Event::Typed(input.get(field)?.as_str()?.into(), field.clone())));
                 typed.unwrap_or(Event::Other)
             }
             () if among(tool, READ_TOOLS) => Event::Files(named.map(FileOperation::Read).into_iter().collect()),
             () if among(tool, SEARCH_TOOLS) => Event::Files(named.map(FileOperation::Search).into_iter().collect()),
-            () if among(tool, DELETE_TOOLS) => Event::Files(named.map(|path| FileOperation::Change(Change::new(path, How::Remove))).into_iter().collect()),
+            () if among(tool, DELETE_TOOLS) => Event::Files(
+                named.map(|path| FileOperation::Change(Change::new(path, How::Remove))).into_iter().collect(),
+            ),
             () if among(tool, WRITE_TOOLS) || among(tool, EDIT_TOOLS) => {
-                let patch = input.as_str().or_else(|| text(input, "command patchText patch input")).filter(|patch| patch.contains("*** Begin Patch"));
-                let changes = patch.map_or_else(|| edits(input, named, among(tool, WRITE_TOOLS), &path), |patch| patched(patch, &path));
+                let patch = input
+                    .as_str()
+                    .or_else(|| text(input, "command patchText patch input"))
+                    .filter(|patch| patch.contains("*** Begin Patch"));
+                let changes = patch.map_or_else(
+                    || edits(input, named, among(tool, WRITE_TOOLS), &path),
+                    |patch| patched(patch, &path),
+                );
                 Event::Files(changes.into_iter().map(FileOperation::Change).collect())
             }
             () => Event::Other,
@@ -118,17 +155,27 @@ fn edits(input: &Value, named: Option<PathBuf>, writes_whole: bool, path: &dyn F
         let file = part.as_str().or_else(|| text(part, PATH_KEYS)).map(path).or(named.clone())?;
         let whole = text(part, CONTENT_KEYS);
         let replaces = writes_whole || whole.is_some() || text(part, "old_string oldString old_str") == Some("");
-        Some(Change { content: whole.or_else(|| text(part, NEW_TEXT_KEYS)).map(Text::literal), ..Change::new(file, if replaces { How::Truncate } else { How::Extend }) })
+        Some(Change {
+            content: whole.or_else(|| text(part, NEW_TEXT_KEYS)).map(Text::literal),
+            ..Change::new(file, if replaces { How::Truncate } else { How::Extend })
+        })
     };
     [input].into_iter().chain(parts).filter_map(change).collect()
 }
 
 /// The files that an `apply_patch` text adds, updates, moves and deletes.
 fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
-    let headers = [("*** Add File:", How::Truncate), ("*** Update File:", How::Extend), ("*** Move to:", How::Replace), ("*** Delete File:", How::Remove)];
+    let headers = [
+        ("*** Add File:", How::Truncate),
+        ("*** Update File:", How::Extend),
+        ("*** Move to:", How::Replace),
+        ("*** Delete File:", How::Remove),
+    ];
     let mut changes: Vec<Change> = Vec::new();
     for line in patch.lines() {
-        if let Some((name, how)) = headers.iter().find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how))) {
+        if let Some((name, how)) =
+            headers.iter().find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how)))
+        {
             let mut change = Change::new(path(name), how);
             if let Some(source) = changes.last_mut().filter(|_| how == How::Replace) {
                 (source.how, source.other) = (How::MoveAway, Some(change.path.clone()));

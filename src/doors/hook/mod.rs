@@ -57,7 +57,14 @@ pub fn report_failure(cause: &str) -> u8 {
     // Whatever hung that process may hang the logging too.
     terminal::on_failure(None);
     terminal::set_alarm(1_000);
-    fail(None, if cause == "deadline" { "it did not reach a verdict in time (`limits.deadline_ms`)" } else { "it ran out of memory or stack" })
+    fail(
+        None,
+        if cause == "deadline" {
+            "it did not reach a verdict in time (`limits.deadline_ms`)"
+        } else {
+            "it ran out of memory or stack"
+        },
+    )
 }
 
 /// The file whose time says when a client last called. `install` makes its folder.
@@ -67,7 +74,11 @@ pub fn last_call_marker(places: &Places, client: Client) -> PathBuf {
 
 fn answer(told: Option<Client>) -> Result<Option<Value>, String> {
     let mut input = Vec::with_capacity(4096);
-    std::io::stdin().lock().take(MAX_PAYLOAD + 1).read_to_end(&mut input).map_err(|error| format!("its input cannot be read ({error})"))?;
+    std::io::stdin()
+        .lock()
+        .take(MAX_PAYLOAD + 1)
+        .read_to_end(&mut input)
+        .map_err(|error| format!("its input cannot be read ({error})"))?;
     if input.len() as u64 > MAX_PAYLOAD {
         return Err(format!("its input is larger than {} MiB", MAX_PAYLOAD >> 20));
     }
@@ -86,7 +97,9 @@ fn answer(told: Option<Client>) -> Result<Option<Value>, String> {
     }
     let mut answer = match envelope.event(&setting.config, &setting.places.home)? {
         Event::Other => return Ok(None),
-        Event::Shell(command, _) | Event::Typed(command, _) if command.contains('\0') => return Err("the command holds a NUL byte".into()),
+        Event::Shell(command, _) | Event::Typed(command, _) if command.contains('\0') => {
+            return Err("the command holds a NUL byte".into());
+        }
         Event::Shell(command, field) => hook.shell(&command, field),
         Event::Typed(text, field) => hook.typed(&text, &field),
         Event::Files(operations) => hook.files(&operations),
@@ -107,7 +120,8 @@ fn answer(told: Option<Client>) -> Result<Option<Value>, String> {
 fn project(cwd: &Path) -> PathBuf {
     let world = RealWorld::default();
     let project = world.project(cwd);
-    let started_in = absolute_variable("CLAUDE_PROJECT_DIR").filter(|start| cwd.starts_with(start) && !files::exists(&project.join(".git")));
+    let started_in = absolute_variable("CLAUDE_PROJECT_DIR")
+        .filter(|start| cwd.starts_with(start) && !files::exists(&project.join(".git")));
     started_in.map_or(project, |start| world.project(&start))
 }
 
@@ -130,13 +144,20 @@ impl Hook<'_> {
     fn vet(&self, request: Request, subject: &Subject, rewrite: impl FnOnce(&[u8]) -> Value) -> Answer {
         let can_ask = || self.envelope.client.can_ask(&self.envelope.payload, self.setting.config.ask_without_prompts);
         let (objection, passage) = match (Request { can_ask: &can_ask, ..request }).vet(subject) {
-            Reply::Refuse(refusal, _) => return Answer { objection: Some(Objection::Deny(refusal.message)), ..Answer::default() },
+            Reply::Refuse(refusal, _) => {
+                return Answer { objection: Some(Objection::Deny(refusal.message)), ..Answer::default() };
+            }
             Reply::Ask(question, passage) => (Some(Objection::Ask(question)), passage),
             Reply::Run(passage) => (None, passage),
         };
-        let Passage { rewritten: Some(command), finding, line, .. } = passage else { return Answer { objection, ..Answer::default() } };
+        let Passage { rewritten: Some(command), finding, line, .. } = passage else {
+            return Answer { objection, ..Answer::default() };
+        };
         if self.envelope.name == "beforeShellExecution" {
-            let message = format!("reprieve cannot make this command undoable from this hook. Run it as: {}", command.to_str_lossy());
+            let message = format!(
+                "reprieve cannot make this command undoable from this hook. Run it as: {}",
+                command.to_str_lossy()
+            );
             return Answer { objection: Some(Objection::Deny(message)), ..Answer::default() };
         }
         let note = finding.filter(|finding| finding.action == Action::Keep).map(|finding| {
@@ -148,7 +169,11 @@ impl Hook<'_> {
 
     fn with_field(&self, field: &str, text: &[u8]) -> Value {
         let mut input = self.envelope.input.clone();
-        input[field] = if input[field].is_array() { json!(["bash", "-c", text.to_str_lossy()]) } else { json!(text.to_str_lossy()) };
+        input[field] = if input[field].is_array() {
+            json!(["bash", "-c", text.to_str_lossy()])
+        } else {
+            json!(text.to_str_lossy())
+        };
         input
     }
 
@@ -157,7 +182,9 @@ impl Hook<'_> {
         let adjust = |scope| Scope { host: if is_remote { Host::Remote } else { Host::Local }, ..scope };
         let may_be_shimmed = SHIMMED.iter().any(|program| command.contains(program));
         let shims = if may_be_shimmed && self.has_shims() { Shims::Preferred } else { Shims::Absent };
-        self.vet(Request { shims, ..self.request() }, &Subject::Line(command.as_bytes(), &adjust), |text| self.with_field(field, text))
+        self.vet(Request { shims, ..self.request() }, &Subject::Line(command.as_bytes(), &adjust), |text| {
+            self.with_field(field, text)
+        })
     }
 
     /// The terminal may be anywhere by now, and may not be running a shell.
@@ -166,7 +193,13 @@ impl Hook<'_> {
         let adjust = |scope| Scope { cwd: None, host: Host::Terminal, ..scope };
         self.vet(self.request(), &Subject::Line(line.as_bytes(), &adjust), |rewritten| {
             let mut endings = text.bytes().filter(|byte| b"\r\n".contains(byte));
-            self.with_field(field, &rewritten.iter().map(|byte| if *byte == b'\n' { endings.next().unwrap_or(b'\n') } else { *byte }).collect::<Vec<_>>())
+            self.with_field(
+                field,
+                &rewritten
+                    .iter()
+                    .map(|byte| if *byte == b'\n' { endings.next().unwrap_or(b'\n') } else { *byte })
+                    .collect::<Vec<_>>(),
+            )
         })
     }
 
@@ -175,7 +208,8 @@ impl Hook<'_> {
             FileOperation::Read(path) | FileOperation::Search(path) => path.display().to_string(),
             FileOperation::Change(change) => change.path.display().to_string(),
         };
-        let description = format!("{} {}", self.envelope.tool, operations.iter().map(path).collect::<Vec<_>>().join(" "));
+        let description =
+            format!("{} {}", self.envelope.tool, operations.iter().map(path).collect::<Vec<_>>().join(" "));
         self.vet(self.request(), &Subject::Files(operations, description.as_bytes()), |_| Value::Null)
     }
 
@@ -185,11 +219,17 @@ impl Hook<'_> {
 
     /// Whether a plain `rm` in this client's shell is sure to be our shim. Codex's login profile resets PATH.
     fn has_shims(&self) -> bool {
-        let first_are_ours = || SHIMMED.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
+        let first_are_ours =
+            || SHIMMED.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
         match self.envelope.client {
-            Client::Claude => self.session_marker().is_some_and(|marker| files::exists(&marker)) && self.setting.places.shims().join("rm").exists(),
+            Client::Claude => {
+                self.session_marker().is_some_and(|marker| files::exists(&marker))
+                    && self.setting.places.shims().join("rm").exists()
+            }
             Client::Gemini | Client::Opencode => first_are_ours(),
-            Client::Copilot => first_are_ours() && !SHIMMED.iter().any(|name| Path::new("/usr/local/bin").join(name).exists()),
+            Client::Copilot => {
+                first_are_ours() && !SHIMMED.iter().any(|name| Path::new("/usr/local/bin").join(name).exists())
+            }
             _ => false,
         }
     }
@@ -199,15 +239,31 @@ impl Hook<'_> {
         let (file, marker) = (absolute_variable("CLAUDE_ENV_FILE")?, self.session_marker()?);
         let shims = links::ensure(&self.setting.places).ok()?.join("shims");
         files::append(&file, format!("export PATH={}:\"$PATH\"\n", quote_str(shims.to_str()?)).as_bytes()).ok()?;
-        Store::home(&self.setting.places).create().and_then(|()| files::private_folder(marker.parent().unwrap_or(&marker))).ok()?;
+        Store::home(&self.setting.places)
+            .create()
+            .and_then(|()| files::private_folder(marker.parent().unwrap_or(&marker)))
+            .ok()?;
         files::append(&marker, b"").ok()
     }
 
     fn session_findings(&self, starting: bool) -> Option<String> {
         let Setting { places, config, project } = self.setting;
         let world = RealWorld::default();
-        let findings = Judge::new(&world, config, places, project, Moment::Before).session(&self.envelope.cwd, self.envelope.client.project_settings(), starting);
-        let lines: Vec<_> = findings.iter().map(|finding| printable(&config.keywords.mask(&format!("reprieve (rule {}): {} {}", finding.rule, finding.reason, finding.alternative)))).collect();
+        let findings = Judge::new(&world, config, places, project, Moment::Before).session(
+            &self.envelope.cwd,
+            self.envelope.client.project_settings(),
+            starting,
+        );
+        let lines: Vec<_> = findings
+            .iter()
+            .map(|finding| {
+                printable(
+                    &config
+                        .keywords
+                        .mask(&format!("reprieve (rule {}): {} {}", finding.rule, finding.reason, finding.alternative)),
+                )
+            })
+            .collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 

@@ -41,17 +41,34 @@ impl Envelope {
         };
         let note = note.map(Value::from);
         // Codex and Cursor take a rewrite only with an `allow`. Elsewhere that would skip the user's own prompt.
-        let decision = decision.or_else(|| (input.is_some() && matches!(self.client, Client::Codex | Client::Cursor)).then(|| json!("allow")));
+        let decision = decision.or_else(|| {
+            (input.is_some() && matches!(self.client, Client::Codex | Client::Cursor)).then(|| json!("allow"))
+        });
         match self.client {
             Client::Opencode => object([("deny", reason), ("args", input), ("note", note)]),
-            Client::Gemini if decision.is_some() => object([("decision", decision), ("reason", reason.clone()), ("systemMessage", reason)]),
+            Client::Gemini if decision.is_some() => {
+                object([("decision", decision), ("reason", reason.clone()), ("systemMessage", reason)])
+            }
             Client::Gemini if self.name == "BeforeTool" => self.specific(object([("tool_input", input)])),
             Client::Cursor if self.name == "sessionStart" => object([("additional_context", note)]),
-            Client::Cursor => object([("permission", decision), ("user_message", reason.clone()), ("agent_message", reason.or(note)), ("updated_input", input)]),
-            Client::Copilot if self.payload.get("hook_event_name").is_none() => {
-                object([("permissionDecision", decision), ("permissionDecisionReason", reason), ("modifiedArgs", input), ("additionalContext", note)])
-            }
-            _ => self.specific(object([("permissionDecision", decision), ("permissionDecisionReason", reason), ("updatedInput", input), ("additionalContext", note)])),
+            Client::Cursor => object([
+                ("permission", decision),
+                ("user_message", reason.clone()),
+                ("agent_message", reason.or(note)),
+                ("updated_input", input),
+            ]),
+            Client::Copilot if self.payload.get("hook_event_name").is_none() => object([
+                ("permissionDecision", decision),
+                ("permissionDecisionReason", reason),
+                ("modifiedArgs", input),
+                ("additionalContext", note),
+            ]),
+            _ => self.specific(object([
+                ("permissionDecision", decision),
+                ("permissionDecisionReason", reason),
+                ("updatedInput", input),
+                ("additionalContext", note),
+            ])),
         }
     }
 
@@ -60,7 +77,9 @@ impl Envelope {
         match self.client {
             Client::Cursor => json!({ "followup_message": reason }),
             Client::Gemini => json!({ "decision": "deny", "reason": reason }),
-            Client::Vscode => json!({ "hookSpecificOutput": { "hookEventName": self.name, "decision": "block", "reason": reason } }),
+            Client::Vscode => {
+                json!({ "hookSpecificOutput": { "hookEventName": self.name, "decision": "block", "reason": reason } })
+            }
             _ => json!({ "decision": "block", "reason": reason }),
         }
     }

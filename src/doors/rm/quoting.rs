@@ -6,7 +6,10 @@ use std::path::Path;
 use bstr::ByteSlice;
 
 fn locale_is_utf8() -> bool {
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty());
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+        .iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|value| !value.is_empty());
     locale.is_some_and(|locale| locale.to_ascii_lowercase().replace('-', "").contains("utf8"))
 }
 
@@ -19,7 +22,10 @@ pub fn quoted(path: &Path) -> Vec<u8> {
     });
     let characters: Vec<_> = characters.collect();
     let is_tame = |(at, (bytes, is_printable)): (usize, &(&[u8], bool))| {
-        *is_printable && (!bytes[0].is_ascii_punctuation() || b"%+,-./:@]_'".contains(&bytes[0]) || at == 0 && b"#~".contains(&bytes[0]))
+        *is_printable
+            && (!bytes[0].is_ascii_punctuation()
+                || b"%+,-./:@]_'".contains(&bytes[0])
+                || at == 0 && b"#~".contains(&bytes[0]))
     };
     if name.contains(&b'\'') && characters.iter().enumerate().all(is_tame) {
         return [b"\"", name, b"\""].concat();

@@ -44,7 +44,17 @@ impl Manner {
     pub fn named(program: &'static str) -> Self {
         let (recursive, empty_folders, ignores_missing, verbose, one_file_system, spares_mounts) = Default::default();
         let (prompting, has_terminal) = (Prompting::IfWriteProtected, io::stdin().is_terminal());
-        Self { program, recursive, empty_folders, ignores_missing, verbose, one_file_system, spares_mounts, prompting, has_terminal }
+        Self {
+            program,
+            recursive,
+            empty_folders,
+            ignores_missing,
+            verbose,
+            one_file_system,
+            spares_mounts,
+            prompting,
+            has_terminal,
+        }
     }
 
     fn may_prompt(self) -> bool {
@@ -90,7 +100,11 @@ fn permission_to_unlink(path: &Path, metadata: &Metadata) -> io::Result<()> {
     if !user.is_root() && metadata.uid() != user.as_raw() && folder.metadata().is_ok_and(is_guarded_by_sticky_bit) {
         return Err(Errno::EPERM.into());
     }
-    if platform::mount_points().iter().any(|mount| mount.as_os_str() == path.as_os_str()) { Err(Errno::EBUSY.into()) } else { Ok(()) }
+    if platform::mount_points().iter().any(|mount| mount.as_os_str() == path.as_os_str()) {
+        Err(Errno::EBUSY.into())
+    } else {
+        Ok(())
+    }
 }
 
 fn is_empty_folder(path: &Path) -> bool {
@@ -118,7 +132,17 @@ impl<'a> Remover<'a> {
             recorder.bin(&target.path)?;
         }
         let targets = targets.iter().map(|target| (target.operand, target)).collect();
-        Ok(Self { guard, recorder, manner, targets, fate: Fate::Trash, fresh: false, device: 0, status: 0, output: io::BufWriter::new(io::stdout()) })
+        Ok(Self {
+            guard,
+            recorder,
+            manner,
+            targets,
+            fate: Fate::Trash,
+            fresh: false,
+            device: 0,
+            status: 0,
+            output: io::BufWriter::new(io::stdout()),
+        })
     }
 
     pub fn finish(mut self) -> u8 {
@@ -143,7 +167,8 @@ impl<'a> Remover<'a> {
 
     /// Reports a failure to remove, and says whether the entry can count as gone.
     pub fn cannot_remove(&mut self, shown: &Path, error: &io::Error) -> bool {
-        if self.manner.ignores_missing && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+        if self.manner.ignores_missing && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+        {
             return true;
         }
         let verb: &[u8] = match self.manner.program {
@@ -164,17 +189,25 @@ impl<'a> Remover<'a> {
     pub fn operand(&mut self, position: usize, operand: &Path) {
         let written = operand.as_os_str().as_bytes();
         let trimmed = written.trim_end_with(|c| c == '/');
-        let shown = Path::new(std::ffi::OsStr::from_bytes(if written.len() > 2 { &written[..written.len().min(trimmed.len() + 1)] } else { written }));
-        let (metadata, path) = match (operand.symlink_metadata(), RealWorld::default().locate(&self.guard.cwd.join(operand))) {
-            (Ok(metadata), Some(path)) => (metadata, path),
-            (found, _) => {
-                self.cannot_remove(shown, &found.err().unwrap_or(Errno::ENOENT.into()));
-                return;
-            }
-        };
+        let shown = Path::new(std::ffi::OsStr::from_bytes(if written.len() > 2 {
+            &written[..written.len().min(trimmed.len() + 1)]
+        } else {
+            written
+        }));
+        let (metadata, path) =
+            match (operand.symlink_metadata(), RealWorld::default().locate(&self.guard.cwd.join(operand))) {
+                (Ok(metadata), Some(path)) => (metadata, path),
+                (found, _) => {
+                    self.cannot_remove(shown, &found.err().unwrap_or(Errno::ENOENT.into()));
+                    return;
+                }
+            };
         // Something may have been swapped in since it was judged, and only the judged thing may be deleted for real.
-        let judged = self.targets.get(&position).filter(|target| target.path == path && target.node.is_some_and(|node| node.id == files::identity(&metadata)));
-        (self.fate, self.fresh) = judged.map_or((Fate::Trash, false), |target| (target.fate, target.fresh && self.guard.scripted));
+        let judged = self.targets.get(&position).filter(|target| {
+            target.path == path && target.node.is_some_and(|node| node.id == files::identity(&metadata))
+        });
+        (self.fate, self.fresh) =
+            judged.map_or((Fate::Trash, false), |target| (target.fate, target.fresh && self.guard.scripted));
         self.device = metadata.dev();
         let visit = Visit { shown: shown.into(), path, metadata };
         if !visit.metadata.is_dir() {
@@ -183,7 +216,9 @@ impl<'a> Remover<'a> {
             self.cannot_remove(shown, &if self.manner.empty_folders { Errno::ENOTEMPTY } else { Errno::EISDIR }.into());
         } else if matches!(trimmed.rsplit_str("/").next(), Some(b"." | b"..")) {
             self.complain(&[b"refusing to remove '.' or '..' directory: skipping ", &quoted(shown)]);
-        } else if self.manner.spares_mounts && visit.path.join("..").metadata().is_ok_and(|parent| parent.dev() != self.device) {
+        } else if self.manner.spares_mounts
+            && visit.path.join("..").metadata().is_ok_and(|parent| parent.dev() != self.device)
+        {
             self.complain(&[b"skipping ", &quoted(shown), b", since it's on a different device"]);
             self.complain(&[b"and --preserve-root=all is in effect"]);
         } else {
@@ -194,17 +229,26 @@ impl<'a> Remover<'a> {
 
     /// False if the folders above it are to be left without another word.
     fn visit(&mut self, visit: &Visit) -> bool {
-        if visit.metadata.is_dir() { self.folder(visit, false) } else { !self.prompt(visit, "remove") || self.excise(visit) }
+        if visit.metadata.is_dir() {
+            self.folder(visit, false)
+        } else {
+            !self.prompt(visit, "remove") || self.excise(visit)
+        }
     }
 
     fn is_write_protected(&self, path: &Path, metadata: &Metadata) -> bool {
-        self.manner.may_prompt() && !metadata.is_symlink() && !geteuid().is_root() && eaccess(path, AccessFlags::W_OK) == Err(Errno::EACCES)
+        self.manner.may_prompt()
+            && !metadata.is_symlink()
+            && !geteuid().is_root()
+            && eaccess(path, AccessFlags::W_OK) == Err(Errno::EACCES)
     }
 
     fn prompt(&mut self, visit: &Visit, verb: &str) -> bool {
         let is_protected = self.is_write_protected(&visit.path, &visit.metadata);
-        let words = format!("{verb} {}{} ", if is_protected { "write-protected " } else { "" }, type_name(&visit.metadata));
-        !is_protected && self.manner.prompting != Prompting::Always || self.confirm(&[words.as_bytes(), &quoted(&visit.shown)].concat())
+        let words =
+            format!("{verb} {}{} ", if is_protected { "write-protected " } else { "" }, type_name(&visit.metadata));
+        !is_protected && self.manner.prompting != Prompting::Always
+            || self.confirm(&[words.as_bytes(), &quoted(&visit.shown)].concat())
     }
 
     fn folder(&mut self, visit: &Visit, by_link: bool) -> bool {
@@ -216,7 +260,8 @@ impl<'a> Remover<'a> {
             return false;
         }
         let mut may_go = true;
-        let names = fs::read_dir(&visit.path).map(|entries| entries.flatten().map(|entry| entry.file_name()).collect::<Vec<_>>());
+        let names = fs::read_dir(&visit.path)
+            .map(|entries| entries.flatten().map(|entry| entry.file_name()).collect::<Vec<_>>());
         for name in names.iter().flatten() {
             let (shown, path) = (child(&visit.shown, name), visit.path.join(name));
             may_go &= match path.symlink_metadata() {
@@ -240,7 +285,9 @@ impl<'a> Remover<'a> {
                 }
                 Err(_) => self.cannot_remove(&visit.shown, &unreadable),
             },
-            (Ok(()), Ok(_)) if !is_empty_folder(&visit.path) => self.cannot_remove(&visit.shown, &Errno::ENOTEMPTY.into()),
+            (Ok(()), Ok(_)) if !is_empty_folder(&visit.path) => {
+                self.cannot_remove(&visit.shown, &Errno::ENOTEMPTY.into())
+            }
             _ => self.excise(visit),
         }
     }
@@ -248,7 +295,10 @@ impl<'a> Remover<'a> {
     /// Whether rm would remove all of a tree with no question and no error.
     fn goes_whole(&self, visit: &Visit) -> bool {
         let holds_mount = platform::mount_points().iter().any(|mount| mount.starts_with(&visit.path));
-        if self.manner.prompting == Prompting::Always || holds_mount || permission_to_unlink(&visit.path, &visit.metadata).is_err() {
+        if self.manner.prompting == Prompting::Always
+            || holds_mount
+            || permission_to_unlink(&visit.path, &visit.metadata).is_err()
+        {
             return false;
         }
         let (user, mut pending) = (geteuid(), vec![visit.path.clone()]);
@@ -259,14 +309,18 @@ impl<'a> Remover<'a> {
                 Err(error) if error.kind() == io::ErrorKind::InvalidFilename => continue,
                 Err(_) => return false,
             };
-            let is_shared = folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o1000 != 0 && metadata.uid() != user.as_raw());
+            let is_shared = folder
+                .metadata()
+                .is_ok_and(|metadata| metadata.mode() & 0o1000 != 0 && metadata.uid() != user.as_raw());
             if is_shared || may(&folder, AccessFlags::W_OK | AccessFlags::X_OK).is_err() {
                 return false;
             }
             for entry in entries.flatten() {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     pending.push(entry.path());
-                } else if self.manner.may_prompt() && entry.metadata().is_ok_and(|metadata| self.is_write_protected(&entry.path(), &metadata)) {
+                } else if self.manner.may_prompt()
+                    && entry.metadata().is_ok_and(|metadata| self.is_write_protected(&entry.path(), &metadata))
+                {
                     return false;
                 }
             }
@@ -290,7 +344,13 @@ impl<'a> Remover<'a> {
             Fate::Delete => delete(visit).map_err(anyhow::Error::from),
             Fate::Trash => self.recorder.trash(&visit.path, self.fresh),
         };
-        let is_rms_own = |error: &&io::Error| self.fate == Fate::Delete || matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EPERM | Errno::ENOENT | Errno::EBUSY));
+        let is_rms_own = |error: &&io::Error| {
+            self.fate == Fate::Delete
+                || matches!(
+                    error.raw_os_error().map(Errno::from_raw),
+                    Some(Errno::EPERM | Errno::ENOENT | Errno::EBUSY)
+                )
+        };
         match result {
             Ok(()) => {
                 removed.iter().for_each(|(shown, is_folder)| self.report(shown, *is_folder));
@@ -300,7 +360,9 @@ impl<'a> Remover<'a> {
                 Some(error) => self.cannot_remove(&visit.shown, error),
                 None if self.status == REFUSED => false,
                 None => {
-                    self.status = self.guard.cannot_keep(&error.context(format!("{} cannot be moved to a trash", visit.shown.display())));
+                    self.status = self
+                        .guard
+                        .cannot_keep(&error.context(format!("{} cannot be moved to a trash", visit.shown.display())));
                     false
                 }
             },
@@ -316,7 +378,14 @@ impl<'a> Remover<'a> {
 }
 
 fn list_contents_first(shown: &Path, path: &Path, is_folder: bool, listed: &mut Vec<(PathBuf, bool)>) {
-    let entries: Vec<_> = is_folder.then(|| fs::read_dir(path).ok()).flatten().into_iter().flatten().flatten().map(|entry| (entry.file_name(), entry.file_type())).collect();
+    let entries: Vec<_> = is_folder
+        .then(|| fs::read_dir(path).ok())
+        .flatten()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| (entry.file_name(), entry.file_type()))
+        .collect();
     for (name, kind) in entries {
         list_contents_first(&child(shown, &name), &path.join(&name), kind.is_ok_and(|kind| kind.is_dir()), listed);
     }
@@ -325,10 +394,13 @@ fn list_contents_first(shown: &Path, path: &Path, is_folder: bool, listed: &mut 
 
 /// Deletes for real, through the open parent folder, once that is seen to hold the very entry that was visited.
 fn delete(visit: &Visit) -> io::Result<()> {
-    let (Some(folder), Some(name)) = (visit.path.parent(), visit.path.file_name()) else { return Err(Errno::EPERM.into()) };
+    let (Some(folder), Some(name)) = (visit.path.parent(), visit.path.file_name()) else {
+        return Err(Errno::EPERM.into());
+    };
     let parent = File::open(folder)?;
     let present = nix::sys::stat::fstatat(&parent, name, nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW)?;
-    let is_where_it_was = folder.canonicalize()? == folder && files::identity(&parent.metadata()?) == files::identity(&folder.symlink_metadata()?);
+    let is_where_it_was = folder.canonicalize()? == folder
+        && files::identity(&parent.metadata()?) == files::identity(&folder.symlink_metadata()?);
     if !is_where_it_was || present.st_ino != visit.metadata.ino() {
         return Err(io::Error::other("it changed while it was being checked"));
     }

@@ -77,7 +77,8 @@ mod tests {
     fn any_bytes_leave_it_able_to_read_the_next_line() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..20_000 {
-            let junk = (0..random.usize(..24)).map(|_| *random.choice(b"\x1b[201~0a \x7f\x15\x17\x03\x04\r\xc3\xa9\t").unwrap());
+            let junk = (0..random.usize(..24))
+                .map(|_| *random.choice(b"\x1b[201~0a \x7f\x15\x17\x03\x04\r\xc3\xa9\t").unwrap());
             let typed: Vec<u8> = junk.chain(*b"\r\x1b[201~\rls\r").collect();
             assert_eq!(lines(&typed).pop(), Some(Some(b"ls".to_vec())), "{typed:?}");
         }

@@ -17,7 +17,7 @@ use crate::rules::{Finding, SHIMMED, Shims, Spelling};
 use crate::store::line::{self, LINE_VARIABLE};
 use crate::store::{Decider, Line, Outcome, Stores};
 use crate::syntax::parse::{awaited_delimiter, complete_length, parse};
-use crate::syntax::splice::{self, Edit, quote};
+use crate::syntax::splice::{self, Edit};
 use crate::syntax::{Dialect, Host, Scope};
 use crate::system::programs;
 
@@ -40,14 +40,23 @@ impl Session {
     /// For a child of the shell itself, which shares its directory and its PATH.
     fn of_parent() -> Self {
         let cwd = logical_folder();
-        let has_shims = SHIMMED.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
-        Self { setting: setting_at(links::caller_places(), &cwd), cwd, installation: links::arrived_through(), shims: if has_shims { Shims::Preferred } else { Shims::Absent } }
+        let has_shims =
+            SHIMMED.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
+        Self {
+            setting: setting_at(links::caller_places(), &cwd),
+            cwd,
+            installation: links::arrived_through(),
+            shims: if has_shims { Shims::Preferred } else { Shims::Absent },
+        }
     }
 
     /// A command that prints the refusal and fails with 126.
     fn refusing(&self, refusal: &Refusal, host: Host) -> Vec<u8> {
         let message = quote(refusal.message.replace('\n', " ").as_bytes());
-        let spelling = self.installation.as_deref().map_or_else(|| Spelling::direct(&self.setting.places.executable), Spelling::linked);
+        let spelling = self
+            .installation
+            .as_deref()
+            .map_or_else(|| Spelling::direct(&self.setting.places.executable), Spelling::linked);
         match &refusal.id {
             _ if host == Host::Remote => [&b"sh -c 'printf \"%s\\n\" \"$0\" >&2; exit 126' "[..], &message].concat(),
             Some(id) => spelling.reprieve(&format!("refuse {id}")),
@@ -61,12 +70,23 @@ impl Session {
         let mut text = text.to_vec();
         // What is left of the line once the offending commands are out of it still has to be vetted.
         for attempt in 0..3 {
-            let request = Request { shims: self.shims, installation: self.installation.clone(), wraps_shells: false, ..Request::new(&self.setting, &self.cwd, "shell") };
+            let request = Request {
+                shims: self.shims,
+                installation: self.installation.clone(),
+                wraps_shells: false,
+                ..Request::new(&self.setting, &self.cwd, "shell")
+            };
             let reply = catching(|| request.vet(&Subject::Line(&text, adjust)));
             let (refusal, mut offenders) = match reply {
                 Ok(Reply::Run(passage) | Reply::Ask(_, passage)) => {
-                    let reads_a_line = passage.calls.iter().any(|call| call.program() == "read" && call.stdin.is_none());
-                    return Vetted { reads_a_line, text: passage.rewritten.unwrap_or(text), line: Some(passage.line), refusal: refused.map(|(_, message)| message) };
+                    let reads_a_line =
+                        passage.calls.iter().any(|call| call.program() == "read" && call.stdin.is_none());
+                    return Vetted {
+                        reads_a_line,
+                        text: passage.rewritten.unwrap_or(text),
+                        line: Some(passage.line),
+                        refusal: refused.map(|(_, message)| message),
+                    };
                 }
                 Ok(Reply::Refuse(refusal, offenders)) => (refusal, offenders),
                 Err(cause) => (Refusal::plain(failure("shell", &cause)), Vec::new()),
@@ -76,11 +96,18 @@ impl Session {
             offenders.dedup_by(|inner, outer| inner.0.end <= outer.0.end);
             // A here-document's operator stays, or its body would be read as commands.
             let edit = |(span, documents): &(_, Vec<_>)| {
-                let operators = documents.iter().map(|operator: &std::ops::Range<usize>| text[operator.clone()].to_vec());
-                Edit { span: std::ops::Range::clone(span), text: [stand_in.clone()].into_iter().chain(operators).collect::<Vec<_>>().join(&b' ') }
+                let operators =
+                    documents.iter().map(|operator: &std::ops::Range<usize>| text[operator.clone()].to_vec());
+                Edit {
+                    span: std::ops::Range::clone(span),
+                    text: [stand_in.clone()].into_iter().chain(operators).collect::<Vec<_>>().join(&b' '),
+                }
             };
             let is_located = attempt < 2 && !offenders.is_empty() && offenders.iter().all(|(span, _)| !span.is_empty());
-            let spliced = is_located.then(|| splice::apply(&text, offenders.iter().map(edit).collect())).flatten().filter(|(edited, _)| parse(edited).is_ok());
+            let spliced = is_located
+                .then(|| splice::apply(&text, offenders.iter().map(edit).collect()))
+                .flatten()
+                .filter(|(edited, _)| parse(edited).is_ok());
             refused = Some((stand_in, refusal.message));
             match spliced {
                 Some((edited, _)) => text = edited,
@@ -97,11 +124,19 @@ impl Session {
         let mut judge = crate::rules::Judge::new(&world, config, places, project, crate::rules::Moment::Before);
         judge.sql(&self.cwd, statement)?;
         judge.approved = crate::store::approvals::standing(config, statement, &self.cwd);
-        judge.approved.extend(crate::store::approvals::take(places, &crate::store::approvals::command_digest(statement, &self.cwd)));
+        judge.approved.extend(crate::store::approvals::take(
+            places,
+            &crate::store::approvals::command_digest(statement, &self.cwd),
+        ));
         let finding = judge.sql(&self.cwd, statement)?;
         let line = Request::new(&self.setting, &self.cwd, "shell").line(self.setting.masked(statement));
         Some(self.setting.refusal(&line, &finding, self.setting.decision(&finding, statement, &self.cwd)).message)
     }
+}
+
+/// Quotes without a backslash, which bash's `eval` misreads while the user has a quote open.
+fn quote(text: &[u8]) -> Vec<u8> {
+    [b"'", &text.replace("'", r#"'"'"'"#)[..], b"'"].concat()
 }
 
 fn export(vetted: &Vetted) -> Vec<u8> {
@@ -127,16 +162,29 @@ pub fn vet_typed(shell: &str) -> u8 {
         let session = Session::of_parent();
         complain(&session);
         let dialect = Dialect::of(if shell == "late" { "bash" } else { shell });
-        let vetted = session.vet(whole, &|scope| Scope { dialect, declarations: declarations.to_vec(), ..exported(whole, scope) });
+        let vetted = session.vet(whole, &|scope| Scope {
+            dialect,
+            declarations: declarations.to_vec(),
+            ..exported(whole, scope)
+        });
         if shell == "late" {
-            let unusual_key = || "reprieve blocked this command: it was not entered with Enter, so it could not be made undoable. Enter it again.".into();
-            vetted.refusal.or_else(|| (vetted.text != whole).then(unusual_key)).into_iter().for_each(|message| say!("{message}"));
+            let unusual_key = || {
+                "reprieve blocked this command: it was not entered with Enter, so it could not be made undoable. Enter it again.".into()
+            };
+            vetted
+                .refusal
+                .or_else(|| (vetted.text != whole).then(unusual_key))
+                .into_iter()
+                .for_each(|message| say!("{message}"));
             return 0;
         }
         let replaced = [vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text), b"\n", open].concat();
         let replaced = &replaced[..replaced.len() - 1];
         let (then, text) = replaced.strip_prefix(earlier).map_or(("replay", replaced), |text| ("accept", text));
-        reply.extend([format!(" __reprieve_then={then} __reprieve_text=").as_bytes(), &quote(text), b"; ", &export(&vetted)].concat());
+        reply.extend(
+            [format!(" __reprieve_then={then} __reprieve_text=").as_bytes(), &quote(text), b"; ", &export(&vetted)]
+                .concat(),
+        );
     }
     u8::from(shell != "late" && std::io::stdout().write_all(&reply).is_err())
 }
@@ -148,7 +196,11 @@ pub fn next(shell: &str) -> u8 {
     while stdin.read_exact(&mut byte).is_ok() {
         text.extend(byte.iter().filter(|byte| **byte != 0));
         // Inside a here-document, parsing again at every line would take quadratic time.
-        if byte != *b"\n" || delimiter.as_ref().is_some_and(|delimiter| !text[std::mem::replace(&mut line_start, text.len())..].contains_str(delimiter)) {
+        if byte != *b"\n"
+            || delimiter.as_ref().is_some_and(|delimiter| {
+                !text[std::mem::replace(&mut line_start, text.len())..].contains_str(delimiter)
+            })
+        {
             continue;
         }
         if complete_length(&text) < text.len() {
@@ -162,7 +214,8 @@ pub fn next(shell: &str) -> u8 {
     if text.is_empty() {
         return 1;
     }
-    let vetted = Session::of_parent().vet(&text, &|scope| Scope { dialect: Dialect::of(shell), ..exported(&text, scope) });
+    let vetted =
+        Session::of_parent().vet(&text, &|scope| Scope { dialect: Dialect::of(shell), ..exported(&text, scope) });
     let resumed = [&export(&vetted)[..], b"; __reprieve_return \"$__reprieve_status\" && :\n", &vetted.text].concat();
     u8::from(std::io::stdout().write_all(&resumed).is_err())
 }
@@ -171,8 +224,14 @@ pub fn next(shell: &str) -> u8 {
 pub fn refuse(id_or_message: &str) -> u8 {
     let entry = Stores::open(&links::caller_places(), Path::new(&logical_folder())).entry(id_or_message);
     let logged = entry.ok().and_then(|entry| entry.decisions.into_iter().next_back()).map(|decision| {
-        let action = if decision.outcome == Outcome::Ask { crate::config::Action::Ask } else { crate::config::Action::Block };
-        let finding = Finding { rule: decision.rules.first().cloned().unwrap_or_default(), action, reason: decision.reason, alternative: decision.alternative };
+        let action =
+            if decision.outcome == Outcome::Ask { crate::config::Action::Ask } else { crate::config::Action::Block };
+        let finding = Finding {
+            rule: decision.rules.first().cloned().unwrap_or_default(),
+            action,
+            reason: decision.reason,
+            alternative: decision.alternative,
+        };
         crate::report::refusal(&finding, (decision.by != Decider::GuardFailure).then_some(id_or_message))
     });
     warn_user!("{}", logged.unwrap_or_else(|| printable(id_or_message)));

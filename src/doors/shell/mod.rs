@@ -46,15 +46,22 @@ fn setting_at(places: Places, cwd: &Path) -> Setting {
 /// The variables of our environment that `text` may use, or that steer git.
 fn exported(text: &[u8], scope: Scope) -> Scope {
     let may_expand = text.contains(&b'$');
-    let is_relevant = |name: &str| name.starts_with("GIT_") || name == "HOME" || may_expand && !["_", "IFS", LINE_VARIABLE].contains(&name) && text.contains_str(name);
-    let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok().filter(|name| is_relevant(name))?, value.into_vec())));
+    let is_relevant = |name: &str| {
+        name.starts_with("GIT_")
+            || name == "HOME"
+            || may_expand && !["_", "IFS", LINE_VARIABLE].contains(&name) && text.contains_str(name)
+    };
+    let own = std::env::vars_os().filter_map(|(name, value)| {
+        Some((name.into_string().ok().filter(|name| is_relevant(name))?, value.into_vec()))
+    });
     Scope { variables: scope.variables.iter().cloned().chain(own).collect(), ..scope }
 }
 
 /// The shell's directory as it spells it, which `cd ..` goes by.
 fn logical_folder() -> PathBuf {
     let physical = current_folder();
-    let logical = crate::system::places::absolute_variable("PWD").filter(|logical| *logical == physical || logical.canonicalize().is_ok_and(|real| real == physical));
+    let logical = crate::system::places::absolute_variable("PWD")
+        .filter(|logical| *logical == physical || logical.canonicalize().is_ok_and(|real| real == physical));
     logical.unwrap_or(physical)
 }
 
@@ -75,13 +82,25 @@ pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
     let setting = setting_at(Places::from_environment(), &cwd);
     let wanted = [called.map(Path::new), setting.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
     // A shell that is not there must not lock anyone out, so the next will do.
-    let Some(program) = wanted.into_iter().flatten().find_map(|name| programs::real(name.as_os_str()).filter(|path| path.is_file())) else {
+    let Some(program) =
+        wanted.into_iter().flatten().find_map(|name| programs::real(name.as_os_str()).filter(|path| path.is_file()))
+    else {
         warn_user!("reprieve: no bash or sh was found to wrap");
         return 127;
     };
     let options = ShellArgs::parse(args.iter().map(|arg| arg.as_bytes()));
     let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&setting.places));
-    Wrapper { login: dashed || options.is_login(), args: args.to_vec(), setting, cwd, program, name, options, installation }.start(dashed)
+    Wrapper {
+        login: dashed || options.is_login(),
+        args: args.to_vec(),
+        setting,
+        cwd,
+        program,
+        name,
+        options,
+        installation,
+    }
+    .start(dashed)
 }
 
 impl Wrapper {
@@ -114,7 +133,9 @@ impl Wrapper {
         }
         command.args(&self.args);
         // If no terminal can be opened, the shell still starts, with its shims.
-        let proxied = needs_proxy.then(|| proxy::run(&mut command, self.setting.places.clone(), self.installation.clone())).flatten();
+        let proxied = needs_proxy
+            .then(|| proxy::run(&mut command, self.setting.places.clone(), self.installation.clone()))
+            .flatten();
         proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
     }
 
@@ -124,7 +145,11 @@ impl Wrapper {
 
     /// Shell code that puts the shims back first on PATH, for after start-up files that may have reset it.
     fn path_repair(&self) -> Vec<u8> {
-        let script = self.installation.as_ref().filter(|_| self.login || self.name == "zsh" || self.options.has(b'i')).map(|folder| folder.join("path.sh"));
+        let script = self
+            .installation
+            .as_ref()
+            .filter(|_| self.login || self.name == "zsh" || self.options.has(b'i'))
+            .map(|folder| folder.join("path.sh"));
         script.map(|script| [b". ", &quote(script.as_os_str().as_bytes())[..], b"; "].concat()).unwrap_or_default()
     }
 
@@ -135,9 +160,12 @@ impl Wrapper {
         let places = &self.setting.places;
         let inherited = Running::inherited(places, &self.cwd);
         let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &text)).flatten();
-        let is_kept = seen.is_some() || inherited.as_ref().and_then(|running| running.ticket.as_ref()).is_some_and(|ticket| ticket.is_in(&text));
+        let is_kept = seen.is_some()
+            || inherited.as_ref().and_then(|running| running.ticket.as_ref()).is_some_and(|ticket| ticket.is_in(&text));
         let within = seen.or(inherited);
-        if let Some(project) = within.as_ref().map(|within| &within.line.project.0).filter(|project| **project != self.setting.project) {
+        if let Some(project) =
+            within.as_ref().map(|within| &within.line.project.0).filter(|project| **project != self.setting.project)
+        {
             self.setting = Setting::new(places.clone(), project.clone());
         }
         let began = within.as_ref().and_then(|within| within.began);
@@ -149,11 +177,22 @@ impl Wrapper {
             (Some(_), Some(_)) if !is_kept => Shims::Preferred,
             (Some(_), _) => Shims::Fallback,
         };
-        let request = Request { shims, installation: self.installation.clone(), within, is_kept, ..Request::new(&self.setting, &self.cwd, "shell") };
+        let request = Request {
+            shims,
+            installation: self.installation.clone(),
+            within,
+            is_kept,
+            ..Request::new(&self.setting, &self.cwd, "shell")
+        };
         let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
         positional.extend(positional.is_empty().then(|| self.name.clone().into_bytes()));
         let adjust = |scope| {
-            let scope = Scope { dialect: Dialect::of(&self.name), positional: Some(positional.clone()), declarations: self.options.declarations(), ..scope };
+            let scope = Scope {
+                dialect: Dialect::of(&self.name),
+                positional: Some(positional.clone()),
+                declarations: self.options.declarations(),
+                ..scope
+            };
             if self.login { scope } else { exported(&text, scope) }
         };
         let passage = match request.vet(&Subject::Line(&text, &adjust)) {
@@ -161,7 +200,10 @@ impl Wrapper {
             Reply::Ask(message, _) => return Err(message),
             Reply::Refuse(refusal, _) => return Err(refusal.message),
         };
-        let starts_reader = passage.calls.iter().any(|call| call.stdin.is_none() && (is_sql_client(call.program()) || reader::is_relay(call.program())));
+        let starts_reader = passage
+            .calls
+            .iter()
+            .any(|call| call.stdin.is_none() && (is_sql_client(call.program()) || reader::is_relay(call.program())));
         command.env(LINE_VARIABLE, line::variable(&passage.line, began, starts_reader));
         self.args[at] = OsString::from_vec([self.path_repair(), passage.rewritten.unwrap_or(text)].concat());
         Ok(starts_reader)
@@ -170,15 +212,23 @@ impl Wrapper {
     /// A script is one line, and is not read: its calls meet the shims.
     fn run_script(&self, command: &mut Command) {
         if Running::inherited(&self.setting.places, &self.cwd).is_none() {
-            command.env(LINE_VARIABLE, line::variable(&Request::new(&self.setting, &self.cwd, "shell").line(String::new()), None, false));
+            command.env(
+                LINE_VARIABLE,
+                line::variable(&Request::new(&self.setting, &self.cwd, "shell").line(String::new()), None, false),
+            );
         }
-        if let Some(installation) = self.installation.as_ref().filter(|_| self.login && std::env::var_os("BASH_ENV").is_none()) {
+        if let Some(installation) =
+            self.installation.as_ref().filter(|_| self.login && std::env::var_os("BASH_ENV").is_none())
+        {
             command.env("BASH_ENV", installation.join("path.sh"));
         }
     }
 
     fn drive(&mut self) {
-        let reprieve = self.installation.as_ref().map_or(self.setting.places.executable.clone(), |folder| folder.join("calls/reprieve"));
+        let reprieve = self
+            .installation
+            .as_ref()
+            .map_or(self.setting.places.executable.clone(), |folder| folder.join("calls/reprieve"));
         let next = [&quote(reprieve.as_os_str().as_bytes())[..], b" next ", &quote(self.name.as_bytes())].concat();
         let operands = self.args.split_off(self.options.operands.min(self.args.len()));
         let without_s = |arg: &OsString| match arg.as_bytes() {
@@ -186,7 +236,11 @@ impl Wrapper {
             _ => arg.clone(),
         };
         self.args = self.args.iter().map(without_s).filter(|arg| arg != "-" && arg != "--").collect();
-        self.args.extend(["-c".into(), OsString::from_vec([self.path_repair(), DRIVER.as_bytes().replace("@NEXT@", next)].concat()), self.name.clone().into()]);
+        self.args.extend([
+            "-c".into(),
+            OsString::from_vec([self.path_repair(), DRIVER.as_bytes().replace("@NEXT@", next)].concat()),
+            self.name.clone().into(),
+        ]);
         self.args.extend(operands);
     }
 
@@ -198,12 +252,18 @@ impl Wrapper {
             "zsh" => ("ZDOTDIR", "zsh"),
             _ => ("ENV", "init.sh"),
         };
-        command.env("REPRIEVE_ENV", std::env::var_os(variable).unwrap_or_default()).env(variable, installation.join(file));
+        command
+            .env("REPRIEVE_ENV", std::env::var_os(variable).unwrap_or_default())
+            .env(variable, installation.join(file));
         let skips_files = match &*self.name {
             "zsh" => self.options.has(b'f') || self.options.has_long("no-rcs"),
             _ => self.options.has_long(if self.login { "noprofile" } else { "norc" }),
         };
-        let named = self.args.iter().position(|arg| arg == "--rcfile" || arg == "--init-file").and_then(|at| self.args.get(at + 1));
+        let named = self
+            .args
+            .iter()
+            .position(|arg| arg == "--rcfile" || arg == "--init-file")
+            .and_then(|at| self.args.get(at + 1));
         command.env("REPRIEVE_RC", if skips_files { "none".into() } else { named.cloned().unwrap_or_default() });
         match &*self.name {
             "bash" => self.args.insert(0, "--posix".into()),
@@ -223,10 +283,15 @@ pub fn preferred_wrapper(setting: &Setting, installation: &Path) -> PathBuf {
 /// Starts a program, such as an agent, with the wrapper as its shell and the shims on its PATH.
 pub fn launch(argv: &[OsString]) -> anyhow::Result<u8> {
     let setting = setting_at(Places::from_environment(), &current_folder());
-    let installation = links::ensure_somewhere(&setting.places).ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", setting.places.installation().display()))?;
+    let installation = links::ensure_somewhere(&setting.places)
+        .ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", setting.places.installation().display()))?;
     let shell = preferred_wrapper(&setting, &installation);
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
-    command.env("SHELL", &shell).env("CLAUDE_CODE_SHELL", &shell).env_remove(LINE_VARIABLE).env(RUN_VARIABLE, std::process::id().to_string());
+    command
+        .env("SHELL", &shell)
+        .env("CLAUDE_CODE_SHELL", &shell)
+        .env_remove(LINE_VARIABLE)
+        .env(RUN_VARIABLE, std::process::id().to_string());
     Ok(cannot_start(&argv[0], &command.exec()))
 }

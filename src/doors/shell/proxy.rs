@@ -20,7 +20,15 @@ use crate::system::process::Process;
 use crate::system::programs;
 use crate::system::terminal::{self, RawMode, Signals};
 
-const PASSED_ON: [Signal; 7] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+const PASSED_ON: [Signal; 7] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGALRM,
+];
 /// How long output may wait for the rest of a mark or a redraw.
 const SCREEN_PATIENCE: Duration = Duration::from_millis(250);
 const MAX_BACKLOG: usize = 4 << 20;
@@ -67,7 +75,16 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>)
             return Some(crate::doors::call::cannot_start(command.get_program(), &error));
         }
     };
-    let mut proxy = Proxy { input, output, master, slave, signals, screen: Screen::new(&token), typist: Typist::new(places, installation), last_output: Instant::now() };
+    let mut proxy = Proxy {
+        input,
+        output,
+        master,
+        slave,
+        signals,
+        screen: Screen::new(&token),
+        typist: Typist::new(places, installation),
+        last_output: Instant::now(),
+    };
     let ended = catching(|| proxy.relay(&mut child)).ok().and_then(Result::ok).flatten();
     // Closing the master hangs up on a shell that is still there.
     drop((proxy, raw));
@@ -82,7 +99,10 @@ impl Proxy {
             let wanted = |flags: PollFlags, is_wanted: bool| if is_wanted { flags } else { PollFlags::empty() };
             let mut watched = [
                 PollFd::new(self.input.as_fd(), wanted(PollFlags::POLLIN, self.typist.backlog() < MAX_BACKLOG)),
-                PollFd::new(self.master.as_fd(), PollFlags::POLLIN | wanted(PollFlags::POLLOUT, !self.typist.outgoing.is_empty())),
+                PollFd::new(
+                    self.master.as_fd(),
+                    PollFlags::POLLIN | wanted(PollFlags::POLLOUT, !self.typist.outgoing.is_empty()),
+                ),
                 PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
             ];
             let is_waiting = self.typist.is_holding() || self.screen.is_holding();
@@ -98,7 +118,9 @@ impl Proxy {
             }
             for signal in if signalled { self.signals.pending() } else { Vec::new() } {
                 match signal {
-                    Signal::SIGWINCH => terminal::window_size(&self.input).iter().for_each(|size| terminal::resize(&self.master, size)),
+                    Signal::SIGWINCH => {
+                        terminal::window_size(&self.input).iter().for_each(|size| terminal::resize(&self.master, size))
+                    }
                     Signal::SIGCHLD => {
                         let Some(status) = child.try_wait()? else { continue };
                         let deadline = Instant::now() + SCREEN_PATIENCE * 8;
@@ -151,7 +173,8 @@ impl Proxy {
             self.typist.on_alternate_screen = false;
             self.screen.holds_clears = true;
             // tmux reports our folder as the pane's.
-            let _ = (mark.0 == "prompt").then(|| Process::with_id(mark.1)?.cwd()).flatten().map(std::env::set_current_dir);
+            let _ =
+                (mark.0 == "prompt").then(|| Process::with_id(mark.1)?.cwd()).flatten().map(std::env::set_current_dir);
         }
         self.print(&shown).map(|()| count > 0)
     }

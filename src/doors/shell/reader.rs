@@ -61,10 +61,26 @@ impl Readers {
             () if process.is_fork || programs::is_ours(format!("/proc/{}/exe", process.pid).as_ref()) => Role::Other,
             () if is_relay(&process.name) => Role::Relay,
             () if is_sql_client(&process.name) => Role::Sql,
-            () if !SHELLS.contains(&name) || !ShellArgs::parse(arguments[1..].iter().map(|argument| &argument[..])).reads_stdin(arguments.len() - 1) => Role::Other,
-            () if self.hooked.get(&process.pid).is_some_and(|(own, environment)| *own == arguments && *environment == process.environment()) => Role::Hooked,
+            () if !SHELLS.contains(&name)
+                || !ShellArgs::parse(arguments[1..].iter().map(|argument| &argument[..]))
+                    .reads_stdin(arguments.len() - 1) =>
+            {
+                Role::Other
+            }
+            () if self
+                .hooked
+                .get(&process.pid)
+                .is_some_and(|(own, environment)| *own == arguments && *environment == process.environment()) =>
+            {
+                Role::Hooked
+            }
             // `su` has asked for a password, so this is a person's shell: their way to `reprieve allow`.
-            () if Process::with_id(process.parent).is_some_and(|parent| parent.name == "su" && !process.is_root() && !nix::unistd::getuid().is_root()) => Role::Other,
+            () if Process::with_id(process.parent).is_some_and(|parent| {
+                parent.name == "su" && !process.is_root() && !nix::unistd::getuid().is_root()
+            }) =>
+            {
+                Role::Other
+            }
             () => Role::Shell,
         }
     }

@@ -39,7 +39,13 @@ fn visible(text: &[u8]) -> Vec<u8> {
 
 impl Screen {
     pub fn new(token: &str) -> Self {
-        Self { mark_start: format!("\x1b]7717;{token};").into_bytes(), held: Vec::new(), tail: Vec::new(), expected: None, holds_clears: false }
+        Self {
+            mark_start: format!("\x1b]7717;{token};").into_bytes(),
+            held: Vec::new(),
+            tail: Vec::new(),
+            expected: None,
+            holds_clears: false,
+        }
     }
 
     pub fn is_holding(&self) -> bool {
@@ -82,11 +88,15 @@ impl Screen {
             if kind == "enter" {
                 // A dumb terminal gets a new line instead of a clear.
                 let before = if clear == 0 { self.tail.strip_suffix(b"\n") } else { Some(&self.tail[..]) };
-                self.expected = before.map(|before| (visible(before.rsplit_str("\n").next().unwrap_or_default()), clear > 0));
+                self.expected =
+                    before.map(|before| (visible(before.rsplit_str("\n").next().unwrap_or_default()), clear > 0));
             }
             marks.extend(pid.parse().ok().map(|pid| (kind.to_owned(), pid)));
         }
-        let partial = (1..self.mark_start.len()).rev().find(|length| self.held.ends_with(&self.mark_start[..*length])).unwrap_or(0);
+        let partial = (1..self.mark_start.len())
+            .rev()
+            .find(|length| self.held.ends_with(&self.mark_start[..*length]))
+            .unwrap_or(0);
         let end = self.held.len() - partial;
         self.pass(end - if self.holds_clears { self.clear_before(end) } else { 0 }, out);
     }

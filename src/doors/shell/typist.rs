@@ -102,7 +102,10 @@ impl Typist {
         let lower = line.to_ascii_lowercase();
         let is_open = complete_length(&[line, b"\n"].concat()) <= line.len();
         !self.on_alternate_screen
-            && (!self.pending.1.is_empty() || self.expects_data || self.last_role == Role::Sql || is_open
+            && (!self.pending.1.is_empty()
+                || self.expects_data
+                || self.last_role == Role::Sql
+                || is_open
                 || ["drop", "truncate", "delete", "read"].iter().any(|word| lower.contains_str(word))
                 || self.config.has_house_rules()
                 || may_be_guarded(line, &self.config))
@@ -126,7 +129,9 @@ impl Typist {
             }
             if let Some(line) = line.filter(|line| self.could_matter(line)) {
                 // What comes before an interrupt is not part of the line, and must not wait with it.
-                if let Some(at) = self.queue.range(..length).rposition(|byte| [INTERRUPT, 0x04, 0x1a, 0x1c].contains(byte)) {
+                if let Some(at) =
+                    self.queue.range(..length).rposition(|byte| [INTERRUPT, 0x04, 0x1a, 0x1c].contains(byte))
+                {
                     self.forward(at + 1);
                     continue;
                 }
@@ -168,7 +173,9 @@ impl Typist {
             // Whatever is left unread goes back to a shell with a hook.
             Some((Role::Hooked | Role::Other, _)) | None if self.has_hook => is_handed_over,
             Some((_, Some(false))) => false,
-            Some((_, None)) | None => held >= PATIENCE || reader.is_none() && is_handed_over && !std::path::Path::new("/proc/self").exists(),
+            Some((_, None)) | None => {
+                held >= PATIENCE || reader.is_none() && is_handed_over && !std::path::Path::new("/proc/self").exists()
+            }
         };
         is_settled.then(|| {
             self.held_since = None;
@@ -186,8 +193,14 @@ impl Typist {
         earlier.retain(|_| owner == reader.process.pid);
         let text = [&earlier[..], line, b"\n"].concat();
         let cwd = reader.process.cwd().unwrap_or_else(crate::doors::current_folder);
-        let session = Session { setting: setting_at(self.places.clone(), &cwd), cwd, installation: self.installation.clone(), shims: Shims::Absent };
-        let complete = if reader.role == Role::Sql { crate::rules::complete_sql_length(&text) } else { complete_length(&text) };
+        let session = Session {
+            setting: setting_at(self.places.clone(), &cwd),
+            cwd,
+            installation: self.installation.clone(),
+            shims: Shims::Absent,
+        };
+        let complete =
+            if reader.role == Role::Sql { crate::rules::complete_sql_length(&text) } else { complete_length(&text) };
         let (whole, open) = text.split_at(complete);
         self.pending = (reader.process.pid, open.to_vec());
         if reader.role == Role::Sql {
@@ -196,7 +209,8 @@ impl Typist {
             self.pending.1.clear();
             return Some([&[ERASE_LINE][..], b") refused by reprieve;\r"].concat());
         }
-        let (host, dialect) = (if reader.role == Role::Relay { Host::Remote } else { Host::Local }, Dialect::of(&reader.process.name));
+        let (host, dialect) =
+            (if reader.role == Role::Relay { Host::Remote } else { Host::Local }, Dialect::of(&reader.process.name));
         let vetted = (!whole.is_empty()).then(|| session.vet(whole, &|scope| Scope { host, dialect, ..scope }))?;
         self.expects_data = vetted.reads_a_line;
         let replaced = [vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text), b"\n", open].concat();

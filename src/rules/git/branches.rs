@@ -28,7 +28,8 @@ rules! {
         passes ["git rebase -i main", "git -C ~/clean rebase origin/main"];
 }
 
-const BRANCH: &str = "d|delete D f|force m|move M c|copy C r|remotes u|set-upstream-to= t|track=? contains= merged= sort= format=";
+const BRANCH: &str =
+    "d|delete D f|force m|move M c|copy C r|remotes u|set-upstream-to= t|track=? contains= merged= sort= format=";
 
 impl Case<'_> {
     /// False if the command is none of these, or other rules are still to see it.
@@ -39,7 +40,9 @@ impl Case<'_> {
                 let options = Options::parse("d|delete f|force m|message= F= u=", &git.args);
                 match &options.operands[..] {
                     names if options.has("delete") => self.deletes_refs(git, &DISCARD, "refs/tags/", names),
-                    [name, start @ ..] if options.has("force") => self.moves_ref(git, &DISCARD, "refs/tags/", name, start.first()),
+                    [name, start @ ..] if options.has("force") => {
+                        self.moves_ref(git, &DISCARD, "refs/tags/", name, start.first())
+                    }
                     _ => {}
                 }
             }
@@ -77,7 +80,9 @@ impl Case<'_> {
             _ if options.has("remotes") => {}
             names if options.has("delete|D") && forces => self.deletes_refs(git, &FORCE_DELETE, "refs/heads/", names),
             names if options.has("delete") => self.protected_branches(git, "refs/heads/", names),
-            [old @ .., new] if forces && options.has("move|M|copy|C") => self.moves_ref(git, &DISCARD, "refs/heads/", new, old.first()),
+            [old @ .., new] if forces && options.has("move|M|copy|C") => {
+                self.moves_ref(git, &DISCARD, "refs/heads/", new, old.first())
+            }
             [name, start @ ..] if forces => self.moves_ref(git, &DISCARD, "refs/heads/", name, start.first()),
             _ => {}
         }
@@ -102,7 +107,12 @@ impl Case<'_> {
             let mut full: Vec<_> = names.iter().map(|name| format!("{prefix}{}", name.lossy())).collect();
             for relative in names.iter().filter(|name| name.bytes.starts_with(b"@{-")) {
                 let id = judge.world.object(repo, &relative.lossy())?;
-                full.extend(refs.all.iter().filter(|(name, own)| name.starts_with(prefix) && Some(*own) == id.as_ref()).map(|(name, _)| name.clone()));
+                full.extend(
+                    refs.all
+                        .iter()
+                        .filter(|(name, own)| name.starts_with(prefix) && Some(*own) == id.as_ref())
+                        .map(|(name, _)| name.clone()),
+                );
             }
             loss.moves_refs(&full, None)
         });
@@ -116,7 +126,11 @@ impl Case<'_> {
             Some(named) => Some(named.lossy().into_owned()),
             None => self.settled_repo(git, &REBASE_PROTECTED).and_then(|repo| self.judge.world.refs(&repo)?.branch),
         };
-        if let Some(branch) = branch.as_ref().map(|name| name.trim_start_matches("refs/heads/")).filter(|name| self.judge.config.is_protected_branch(name)) {
+        if let Some(branch) = branch
+            .as_ref()
+            .map(|name| name.trim_start_matches("refs/heads/"))
+            .filter(|name| self.judge.config.is_protected_branch(name))
+        {
             self.fire(&REBASE_PROTECTED, None, &format!("It rebases {branch} interactively"));
         }
     }

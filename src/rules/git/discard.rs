@@ -32,7 +32,8 @@ rules! {
 }
 
 const FROM_FILE: &str = "pathspec-from-file= pathspec-file-nul p|patch recurse-submodules=? q|quiet";
-const SWITCH: &str = "f|force discard-changes b|c|create= B|C|force-create= orphan= detach m|merge conflict= t|track=? 2|ours 3|theirs";
+const SWITCH: &str =
+    "f|force discard-changes b|c|create= B|C|force-create= orphan= detach m|merge conflict= t|track=? 2|ours 3|theirs";
 
 fn options(git: &GitCall, grammar: &str) -> Options {
     Options::parse(&format!("{grammar} {FROM_FILE}"), &git.args)
@@ -57,7 +58,10 @@ fn revision_and_paths<'o>(judge: &Judge, repo: &Repo, options: &'o Options) -> O
 }
 
 fn is_everything(operands: &[Text]) -> bool {
-    operands.iter().any(|path| among(&path.lossy(), ". ./ :/ :/. * :/* :(top)") || path.word.as_ref().is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*"))
+    operands.iter().any(|path| {
+        among(&path.lossy(), ". ./ :/ :/. * :/* :(top)")
+            || path.word.as_ref().is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*")
+    })
 }
 
 fn reset_work_tree(loss: &mut Loss) -> Option<()> {
@@ -70,8 +74,12 @@ impl Case<'_> {
         match &*git.command {
             "reset" => self.reset(git, &options(git, "hard soft mixed merge keep")),
             "checkout" | "switch" => self.checkout(git, &options(git, SWITCH)),
-            "restore" => self.restore(git, &options(git, "s|source= S|staged W|worktree ours theirs m|merge conflict=")),
-            "clean" => self.clean(git, &Options::parse("f|force n|dry-run i|interactive e|exclude= q|quiet d x X", &git.args)),
+            "restore" => {
+                self.restore(git, &options(git, "s|source= S|staged W|worktree ours theirs m|merge conflict="))
+            }
+            "clean" => {
+                self.clean(git, &Options::parse("f|force n|dry-run i|interactive e|exclude= q|quiet d x X", &git.args))
+            }
             "rm" => self.git_rm(git, &options(git, "f|force n|dry-run r cached")),
             "mv" => self.git_mv(git, &Options::parse("f|force n|dry-run", &git.args)),
             "stash" => self.stash(git),
@@ -81,7 +89,9 @@ impl Case<'_> {
             "checkout-index" => {
                 let options = Options::parse("f|force a|all stdin prefix= temp", &git.args);
                 if options.has("force") && !options.has("prefix|temp") {
-                    self.discards(git, &DISCARD, |_, repo, loss| loss.changes(&git.pathspec(repo, &options.operands), Discards::Unstaged));
+                    self.discards(git, &DISCARD, |_, repo, loss| {
+                        loss.changes(&git.pathspec(repo, &options.operands), Discards::Unstaged)
+                    });
                 }
             }
             "read-tree" => {
@@ -95,9 +105,18 @@ impl Case<'_> {
     }
 
     /// Judges a discarding form. Rules other than the general one go by the form, whatever would be lost.
-    pub(super) fn discards(&mut self, git: &GitCall, rule: &Rule, find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Option<()>) {
+    pub(super) fn discards(
+        &mut self,
+        git: &GitCall,
+        rule: &Rule,
+        find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Option<()>,
+    ) {
         if rule.id != DISCARD.id {
-            self.fire(rule, git.repo.as_ref().map(|repo| repo.root.as_path()), &format!("{} discards work", self.quoted()));
+            self.fire(
+                rule,
+                git.repo.as_ref().map(|repo| repo.root.as_path()),
+                &format!("{} discards work", self.quoted()),
+            );
         }
         let judge = self.judge;
         if let Some(repo) = self.settled_repo(git, rule) {
@@ -117,7 +136,9 @@ impl Case<'_> {
                 loss.changes(&git.pathspec(repo, paths), Discards::Staged)?;
             }
             match revision.filter(|_| paths.is_empty()) {
-                Some(revision) if hard || options.has("merge|keep") => loss.collisions(&revision, &all, false).and(loss.moves_head(&revision)),
+                Some(revision) if hard || options.has("merge|keep") => {
+                    loss.collisions(&revision, &all, false).and(loss.moves_head(&revision))
+                }
                 Some(revision) => loss.moves_head(&revision),
                 None => Some(()),
             }
@@ -128,20 +149,48 @@ impl Case<'_> {
         let is_switch = git.command == "switch";
         let forces = options.has("force|discard-changes");
         let may_name_paths = !is_switch && !options.has("create|force-create|orphan");
-        let names_paths = may_name_paths && (options.before_dashes.is_some_and(|at| at < options.operands.len()) || options.operands.len() > 1 || options.has("patch|pathspec-from-file|ours|theirs"));
-        let is_a_file = |word: &Text| git.cwd.as_ref().is_none_or(|cwd| word.bytes.contains(&b'*') || word.bytes.starts_with(b":") || self.judge.world.stat(&cwd.join(word.path())).is_some());
-        let is_plain_switch = !(forces || names_paths || options.has("force-create|merge") || may_name_paths && options.operands.iter().any(|word| !word.is_proven() || is_a_file(word)));
+        let names_paths = may_name_paths
+            && (options.before_dashes.is_some_and(|at| at < options.operands.len())
+                || options.operands.len() > 1
+                || options.has("patch|pathspec-from-file|ours|theirs"));
+        let is_a_file = |word: &Text| {
+            git.cwd.as_ref().is_none_or(|cwd| {
+                word.bytes.contains(&b'*')
+                    || word.bytes.starts_with(b":")
+                    || self.judge.world.stat(&cwd.join(word.path())).is_some()
+            })
+        };
+        let is_plain_switch = !(forces
+            || names_paths
+            || options.has("force-create|merge")
+            || may_name_paths && options.operands.iter().any(|word| !word.is_proven() || is_a_file(word)));
         // Git itself refuses a plain switch that would lose changes, so an unchecked one needs no second look.
-        if is_plain_switch && (options.operands.is_empty() || self.earlier.wrote || self.earlier.deleted || git.repo.is_none() || !git.args.iter().all(Text::is_proven)) {
+        if is_plain_switch
+            && (options.operands.is_empty()
+                || self.earlier.wrote
+                || self.earlier.deleted
+                || git.repo.is_none()
+                || !git.args.iter().all(Text::is_proven))
+        {
             return;
         }
-        let rule = if !is_switch && (is_everything(&options.operands) || forces && options.operands.is_empty() && may_name_paths) { &DISCARD_ALL } else { &DISCARD };
+        let rule = if !is_switch
+            && (is_everything(&options.operands) || forces && options.operands.is_empty() && may_name_paths)
+        {
+            &DISCARD_ALL
+        } else {
+            &DISCARD
+        };
         self.discards(git, rule, |judge, repo, loss| {
             let (mut revision, mut paths) = revision_and_paths(judge, repo, options)?;
             if let ([name], None, false) = (paths, &revision, names_paths) {
                 // A branch that only a remote has so far.
                 let refs = judge.world.refs(repo)?;
-                let remote = refs.all.into_iter().find(|(full, _)| full.strip_prefix("refs/remotes/").and_then(|rest| rest.split_once('/')).is_some_and(|(_, branch)| name.is(branch)));
+                let remote = refs.all.into_iter().find(|(full, _)| {
+                    full.strip_prefix("refs/remotes/")
+                        .and_then(|rest| rest.split_once('/'))
+                        .is_some_and(|(_, branch)| name.is(branch))
+                });
                 (revision, paths) = remote.map_or((None, paths), |(_, id)| (Some(id), &[]));
             }
             if may_name_paths && (!paths.is_empty() || names_paths) {
@@ -184,7 +233,10 @@ impl Case<'_> {
             loss.changes(&paths, discards)?;
             recurse(judge, git, options, loss)?;
             match source.filter(|_| work_tree) {
-                Some(source) => judge.world.object(repo, &source.lossy())?.map_or(Some(()), |tree| loss.collisions(&tree, &paths, !staged)),
+                Some(source) => judge
+                    .world
+                    .object(repo, &source.lossy())?
+                    .map_or(Some(()), |tree| loss.collisions(&tree, &paths, !staged)),
                 None => Some(()),
             }
         });
@@ -192,8 +244,14 @@ impl Case<'_> {
 
     fn clean(&mut self, git: &GitCall, options: &Options) {
         let judge = self.judge;
-        let needs_force = || git.settings(judge).is_none_or(|settings| settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce"));
-        if options.has("dry-run") || !options.has("force|interactive") && git.args.iter().all(Text::is_known) && needs_force() {
+        let needs_force = || {
+            git.settings(judge).is_none_or(|settings| {
+                settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce")
+            })
+        };
+        if options.has("dry-run")
+            || !options.has("force|interactive") && git.args.iter().all(Text::is_known) && needs_force()
+        {
             return;
         }
         let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
@@ -202,7 +260,11 @@ impl Case<'_> {
             let paths = git.pathspec(repo, if options.operands.is_empty() { &here } else { &options.operands });
             let enters_folders = options.has("d") || !options.operands.is_empty();
             for (path, state) in judge.world.status(repo, &paths, true)? {
-                let is_taken = if state == State::Ignored { takes_ignored } else { state == State::Untracked && (!ignored_only || options.has("exclude")) };
+                let is_taken = if state == State::Ignored {
+                    takes_ignored
+                } else {
+                    state == State::Untracked && (!ignored_only || options.has("exclude"))
+                };
                 let is_folder = judge.world.kind(&path) == Some(Kind::Directory);
                 if !is_taken || is_folder && !enters_folders && !paths.cwd.starts_with(&path) {
                     continue;
@@ -211,17 +273,27 @@ impl Case<'_> {
                 let mut pending = vec![path];
                 while let Some(path) = pending.pop() {
                     let spared = || judge.world.survey(&path, judge.walk_budget(), false).repositories;
-                    if options.count("force") > 1 || !matches!(judge.classify(&path, false).class, crate::rules::Class::Repository | crate::rules::Class::Clone) {
+                    if options.count("force") > 1
+                        || !matches!(
+                            judge.classify(&path, false).class,
+                            crate::rules::Class::Repository | crate::rules::Class::Clone
+                        )
+                    {
                         loss.removes(&path);
                     } else if !spared().contains(&path) {
-                        pending.extend(judge.world.list(&path, usize::MAX)?.into_iter().map(|(name, _)| path.join(name)));
+                        pending
+                            .extend(judge.world.list(&path, usize::MAX)?.into_iter().map(|(name, _)| path.join(name)));
                     }
                 }
             }
             Some(())
         });
         if takes_ignored {
-            let patterns = if ignored_only { vec![format!("!{PROJECT_STORE}"), format!("!**/{PROJECT_STORE}/**")] } else { vec![PROJECT_STORE.to_owned()] };
+            let patterns = if ignored_only {
+                vec![format!("!{PROJECT_STORE}"), format!("!**/{PROJECT_STORE}/**")]
+            } else {
+                vec![PROJECT_STORE.to_owned()]
+            };
             let excludes = patterns.into_iter().flat_map(|pattern| ["-e".into(), OsString::from(pattern)]);
             self.spare_store(git, git.with_args(excludes.chain(git.args.iter().map(|arg| arg.os().into()))));
         }
@@ -229,7 +301,8 @@ impl Case<'_> {
 
     /// Runs the command with `args` instead if there is, or is about to be, a store in its way.
     fn spare_store(&mut self, git: &GitCall, args: Vec<OsString>) {
-        let has_store = git.repo.as_ref().is_some_and(|repo| self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some());
+        let has_store =
+            git.repo.as_ref().is_some_and(|repo| self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some());
         if has_store || self.earlier.deleted || self.earlier.wrote || git.cwd.is_none() {
             self.defer(&DISCARD, "It must be kept away from the project's store");
         }
@@ -249,12 +322,17 @@ impl Case<'_> {
     }
 
     fn git_mv(&mut self, git: &GitCall, options: &Options) {
-        if let ([sources @ .., destination], true) = (&options.operands[..], options.has("force") && !options.has("dry-run"))
+        if let ([sources @ .., destination], true) =
+            (&options.operands[..], options.has("force") && !options.has("dry-run"))
             && let Some(cwd) = self.settled_repo(git, &DISCARD).and(git.cwd.as_ref())
         {
             let destination = cwd.join(destination.path());
             for source in sources {
-                let landing = if self.judge.world.is_folder(&destination) { destination.join(source.base_name()) } else { destination.clone() };
+                let landing = if self.judge.world.is_folder(&destination) {
+                    destination.join(source.base_name())
+                } else {
+                    destination.clone()
+                };
                 self.change(&Change::new(landing, How::Replace), &DISCARD);
             }
         }
@@ -267,15 +345,24 @@ impl Case<'_> {
             [clear] if clear.is("clear") => self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None)),
             [drop, which @ ..] if drop.is("drop") => {
                 // Any other spelling may mean any of them.
-                let position = which.first().map_or(Some(0), |name| name.lossy().trim_start_matches("stash@{").trim_end_matches('}').parse().ok());
+                let position = which.first().map_or(Some(0), |name| {
+                    name.lossy().trim_start_matches("stash@{").trim_end_matches('}').parse().ok()
+                });
                 self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(position));
             }
             _ if options.has("all") && !git.args.is_empty() => {
                 let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
                 // `save` takes a message where `push` takes paths.
-                if let [save, message @ ..] = words && save.is("save") {
-                    args = ["push".into()].into_iter().chain(args.into_iter().filter(|arg| arg.as_encoded_bytes().starts_with(b"-"))).collect();
-                    args.extend(message.first().into_iter().flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]));
+                if let [save, message @ ..] = words
+                    && save.is("save")
+                {
+                    args = ["push".into()]
+                        .into_iter()
+                        .chain(args.into_iter().filter(|arg| arg.as_encoded_bytes().starts_with(b"-")))
+                        .collect();
+                    args.extend(
+                        message.first().into_iter().flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]),
+                    );
                 }
                 args.extend(options.before_dashes.is_none().then(|| "--".into()));
                 args.push(format!(":(top,exclude){PROJECT_STORE}").into());
@@ -292,16 +379,29 @@ impl Case<'_> {
                 // Git also takes the last components of a worktree's path.
                 let by_path = git.cwd.iter().map(|cwd| judge.world.settle(&cwd.join(name.path())));
                 let listed = judge.world.list(&repo.common_dir.join("worktrees"), usize::MAX)?;
-                let roots = listed.iter().filter_map(|(id, _)| Some(judge.world.pointed_to(&repo.common_dir.join("worktrees").join(id).join("gitdir"), "")?.parent()?.to_path_buf()));
+                let roots = listed.iter().filter_map(|(id, _)| {
+                    Some(
+                        judge
+                            .world
+                            .pointed_to(&repo.common_dir.join("worktrees").join(id).join("gitdir"), "")?
+                            .parent()?
+                            .to_path_buf(),
+                    )
+                });
                 let candidates = roots.filter(|root| root.ends_with(name.path())).chain(by_path);
-                if let Some(linked) = candidates.filter_map(|root| judge.world.repository_at(&root)).find(|linked| linked.git_dir != linked.common_dir) {
+                if let Some(linked) = candidates
+                    .filter_map(|root| judge.world.repository_at(&root))
+                    .find(|linked| linked.git_dir != linked.common_dir)
+                {
                     let mut inner = Loss::new(loss.judge(), &linked);
                     inner.removes_work_tree()?;
                     loss.nested.push(inner);
                 }
                 Some(())
             }),
-            ([add, _, start @ ..], Some(branch)) if add.is("add") => self.moves_ref(git, &DISCARD, "refs/heads/", branch, start.first()),
+            ([add, _, start @ ..], Some(branch)) if add.is("add") => {
+                self.moves_ref(git, &DISCARD, "refs/heads/", branch, start.first())
+            }
             _ => {}
         }
     }
@@ -310,14 +410,18 @@ impl Case<'_> {
     pub(super) fn moves_ref(&mut self, git: &GitCall, rule: &Rule, prefix: &str, name: &Text, start: Option<&Text>) {
         self.discards(git, rule, |judge, repo, loss| {
             let destination = commit(judge, repo, start.unwrap_or(&Text::literal("HEAD")))?;
-            destination.map_or(Some(()), |destination| loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination)))
+            destination.map_or(Some(()), |destination| {
+                loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination))
+            })
         });
     }
 
     fn submodule(&mut self, git: &GitCall, options: &Options) {
         let Some((action, paths)) = options.operands.split_first().filter(|_| options.has("force")) else { return };
         if action.is("deinit") {
-            self.discards(git, &DISCARD, |_, repo, loss| loss.submodules(&git.pathspec(repo, paths), &|inner| inner.removes_work_tree()));
+            self.discards(git, &DISCARD, |_, repo, loss| {
+                loss.submodules(&git.pathspec(repo, paths), &|inner| inner.removes_work_tree())
+            });
         } else if action.is("update") {
             self.discards(git, &DISCARD, |_, repo, loss| loss.submodules(&git.pathspec(repo, paths), &reset_submodule));
         }
@@ -339,7 +443,9 @@ impl Case<'_> {
                 reset_work_tree(loss)?;
             }
             // Steps already finished are commits that only `HEAD` reaches.
-            let start = ["sequencer/head", "rebase-merge/orig-head", "rebase-apply/orig-head"].iter().find_map(|file| judge.world.read(&repo.git_dir.join(file), 64));
+            let start = ["sequencer/head", "rebase-merge/orig-head", "rebase-apply/orig-head"]
+                .iter()
+                .find_map(|file| judge.world.read(&repo.git_dir.join(file), 64));
             match start.filter(|_| options.has("abort")) {
                 Some(start) => loss.moves_head(String::from_utf8_lossy(&start).trim()),
                 None => Some(()),

@@ -38,7 +38,16 @@ pub struct Loss<'a> {
 impl<'a> Loss<'a> {
     pub fn new(judge: &'a Judge<'a>, repo: &Repo) -> Self {
         let stake = Stake::new(repo);
-        Self { judge, stake, files: Vec::new(), bystanders: Vec::new(), removed: BTreeSet::new(), commits: 0, stashes: 0, nested: Vec::new() }
+        Self {
+            judge,
+            stake,
+            files: Vec::new(),
+            bystanders: Vec::new(),
+            removed: BTreeSet::new(),
+            commits: 0,
+            stashes: 0,
+            nested: Vec::new(),
+        }
     }
 
     pub fn judge(&self) -> &'a Judge<'a> {
@@ -48,7 +57,15 @@ impl<'a> Loss<'a> {
     fn file(&mut self, path: PathBuf, why: &str) {
         match self.judge.world.stat(&path) {
             None => self.stake.absent.push(path),
-            node => self.files.push(Target { path, class: Class::OnlyCopy, why: why.into(), node, fresh: false, operand: 0, fate: Fate::Trash }),
+            node => self.files.push(Target {
+                path,
+                class: Class::OnlyCopy,
+                why: why.into(),
+                node,
+                fresh: false,
+                operand: 0,
+                fate: Fate::Trash,
+            }),
         }
     }
 
@@ -57,7 +74,10 @@ impl<'a> Loss<'a> {
         let target = self.judge.classify(path, false);
         if !target.class.is_free() && !self.judge.is_in_store(path) {
             self.removed.insert(target.path.clone());
-            self.files.push(Target { why: if target.class == Class::OnlyCopy { "is not in git".into() } else { target.why }, ..target });
+            self.files.push(Target {
+                why: if target.class == Class::OnlyCopy { "is not in git".into() } else { target.why },
+                ..target
+            });
         }
     }
 
@@ -76,7 +96,10 @@ impl<'a> Loss<'a> {
             }
         }
         if discards != Discards::Staged {
-            let hidden = world.tracked(&repo, paths)?.into_iter().filter(|(path, tracking)| *tracking == Tracking::Hidden && world.stat(path).is_some());
+            let hidden = world
+                .tracked(&repo, paths)?
+                .into_iter()
+                .filter(|(path, tracking)| *tracking == Tracking::Hidden && world.stat(path).is_some());
             hidden.for_each(|(path, _)| self.file(path, "may have edits that git was told to overlook"));
         }
         Some(())
@@ -87,10 +110,14 @@ impl<'a> Loss<'a> {
         let (world, root) = (self.judge.world, self.stake.repo.root.clone());
         self.stake.rewrites_files = true;
         for (path, only_in_tree) in world.differing(&self.stake.repo, tree, Against::Index, paths)? {
-            let is_obstacle = |part: &&Path| world.kind(part).is_some_and(|kind| *part == path || kind != Kind::Directory);
-            let obstacle = only_in_tree.then(|| path.ancestors().take_while(|part| *part != root).find(is_obstacle)).flatten();
+            let is_obstacle =
+                |part: &&Path| world.kind(part).is_some_and(|kind| *part == path || kind != Kind::Directory);
+            let obstacle =
+                only_in_tree.then(|| path.ancestors().take_while(|part| *part != root).find(is_obstacle)).flatten();
             match obstacle {
-                Some(obstacle) if !self.judge.classify(obstacle, true).class.loses_nothing() => self.file(obstacle.to_path_buf(), "is not tracked, and would be overwritten"),
+                Some(obstacle) if !self.judge.classify(obstacle, true).class.loses_nothing() => {
+                    self.file(obstacle.to_path_buf(), "is not tracked, and would be overwritten")
+                }
                 None if behind_index => self.bystanders.push(path),
                 _ => {}
             }
@@ -105,7 +132,8 @@ impl<'a> Loss<'a> {
         let tips: Vec<_> = names.iter().filter_map(id).filter(|tip| Some(&**tip) != destination).collect();
         let staying = refs.all.iter().filter(|(name, _)| !names.contains(name)).map(|(_, id)| id.clone());
         let others: Vec<_> = staying.chain(destination.map(String::from)).collect();
-        let count = if tips.is_empty() { 0 } else { self.judge.world.commits_only_in(&self.stake.repo, &tips, &others)? };
+        let count =
+            if tips.is_empty() { 0 } else { self.judge.world.commits_only_in(&self.stake.repo, &tips, &others)? };
         if count > 0 {
             self.commits += count;
             self.stake.tips.extend(tips);
@@ -136,7 +164,10 @@ impl<'a> Loss<'a> {
         if world.stat(&self.stake.repo.root.join(".gitmodules")).is_none() {
             return Some(());
         }
-        let links = world.tracked(&self.stake.repo, paths)?.into_iter().filter(|(_, tracking)| *tracking == Tracking::Submodule);
+        let links = world
+            .tracked(&self.stake.repo, paths)?
+            .into_iter()
+            .filter(|(_, tracking)| *tracking == Tracking::Submodule);
         for repo in links.filter_map(|(path, _)| world.repository_at(&path)) {
             let mut inner = Loss::new(self.judge, &repo);
             step(&mut inner)?;
@@ -153,14 +184,19 @@ impl<'a> Loss<'a> {
         if world.refs(&repo)?.branch.is_none() {
             self.moves_refs(&["HEAD".into()], None)?;
         }
-        if self.commits == 0 && status.iter().all(|(path, _)| self.judge.classify(path, false).class == Class::Regenerable) {
+        if self.commits == 0
+            && status.iter().all(|(path, _)| self.judge.classify(path, false).class == Class::Regenerable)
+        {
             return Some(());
         }
         let staged = status.into_iter().filter(|(_, state)| matches!(state, State::Changed { staged: true, .. }));
         self.stake.staged.extend(staged.map(|(path, _)| path));
         let mut entries = world.list(&repo.root, usize::MAX)?;
         entries.sort();
-        let parts = entries.into_iter().map(|(name, _)| repo.root.join(name)).filter(|path| self.judge.classify(path, false).class != Class::Regenerable);
+        let parts = entries
+            .into_iter()
+            .map(|(name, _)| repo.root.join(name))
+            .filter(|path| self.judge.classify(path, false).class != Class::Regenerable);
         for path in parts.chain((repo.git_dir != repo.common_dir).then(|| repo.git_dir.clone())).collect::<Vec<_>>() {
             self.removed.insert(path.clone());
             self.file(path, "is part of a work tree with unsaved work");
@@ -173,8 +209,14 @@ impl<'a> Loss<'a> {
     }
 
     fn summary(&self) -> String {
-        let counts = [(self.files.len(), "uncommitted path"), (self.stake.staged.len(), "staged change"), (self.commits, "commit"), (self.stashes, "stashed change")];
-        let parts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(*count, noun)).collect();
+        let counts = [
+            (self.files.len(), "uncommitted path"),
+            (self.stake.staged.len(), "staged change"),
+            (self.commits, "commit"),
+            (self.stashes, "stashed change"),
+        ];
+        let parts: Vec<_> =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(*count, noun)).collect();
         format!("{} in {}", parts.join(", "), self.judge.places.show(&self.stake.repo.root))
     }
 }
@@ -185,7 +227,10 @@ impl Case<'_> {
         let mut loss = Loss::new(self.judge, repo);
         if find(&mut loss).is_none() {
             self.defer(rule, "Git could not say in time what would be lost");
-            if !self.is_before() && self.judge.world.refs(repo).is_some() && self.judge.world.status(repo, &Pathspec::all(repo), false).is_none() {
+            if !self.is_before()
+                && self.judge.world.refs(repo).is_some()
+                && self.judge.world.status(repo, &Pathspec::all(repo), false).is_none()
+            {
                 self.fire(&crate::rules::CANNOT_KEEP, None, "Git cannot tell what has changed in this repository");
             }
         }
@@ -205,7 +250,8 @@ impl Case<'_> {
         let summary = format!("It would discard {}", self.found.git_summary.insert(loss.summary()));
         if self.would_lose(rule, Some(&loss.stake.repo.root), &summary) {
             self.defer(rule, &summary);
-            let (present, absent): (Vec<_>, Vec<_>) = loss.bystanders.into_iter().partition(|path| self.judge.world.stat(path).is_some());
+            let (present, absent): (Vec<_>, Vec<_>) =
+                loss.bystanders.into_iter().partition(|path| self.judge.world.stat(path).is_some());
             loss.stake.absent.extend(absent);
             let paths: BTreeSet<_> = loss.files.iter().map(|target| target.path.clone()).chain(present).collect();
             self.found.keeps.extend(paths.into_iter().map(|path| {

@@ -16,7 +16,8 @@ use crate::syntax::{Call, Host, Options, Scope, Text, walk};
 use crate::world::WorldExt;
 use crate::world::git::{Pathspec, Repo};
 
-const GLOBAL: &str = "+C= c= git-dir= work-tree= namespace= config-env= attr-source= exec-path=? literal-pathspecs bare";
+const GLOBAL: &str =
+    "+C= c= git-dir= work-tree= namespace= config-env= attr-source= exec-path=? literal-pathspecs bare";
 const READ_ONLY: &str = "blame cat-file check-ignore describe diff diff-files diff-index diff-tree for-each-ref grep help log \
     ls-files ls-remote ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status var version";
 /// The other built-in commands that no rule is about. Git lets no alias take a built-in's name.
@@ -40,7 +41,14 @@ impl GitCall {
         let mut options = Options::parse(GLOBAL, args);
         let words = std::mem::take(&mut options.operands);
         let globals = args[..args.len() - words.len()].to_vec();
-        Some(Self { command: words.first()?.lossy().into_owned(), args: words[1..].to_vec(), cwd: None, repo: None, globals, options })
+        Some(Self {
+            command: words.first()?.lossy().into_owned(),
+            args: words[1..].to_vec(),
+            cwd: None,
+            repo: None,
+            globals,
+            options,
+        })
     }
 
     fn is_harmless(&self) -> bool {
@@ -51,18 +59,26 @@ impl GitCall {
     fn locate(&mut self, call: &Call, judge: &Judge) -> Option<()> {
         let mut cwd = call.cwd.known().filter(|_| call.host == Host::Local).map(PathBuf::from);
         for step in self.options.values("C") {
-            cwd = if step.path().is_absolute() { Some(step.path().into()) } else { cwd.map(|cwd| cwd.join(step.path())) };
+            cwd =
+                if step.path().is_absolute() { Some(step.path().into()) } else { cwd.map(|cwd| cwd.join(step.path())) };
             cwd = cwd.filter(|_| step.is_proven());
         }
         let cwd = judge.world.settle(&cwd.filter(|_| call.host != Host::Remote)?);
-        let chosen = |option: &'static str, variable: &str| match self.options.value(option).or(call.variable(variable)) {
+        let chosen = |option: &'static str, variable: &str| match self.options.value(option).or(call.variable(variable))
+        {
             Some(path) => path.is_proven().then(|| Some(judge.world.settle(&cwd.join(path.path())))),
             None => Some(None),
         };
         let (git_dir, work_tree) = (chosen("git-dir", "GIT_DIR")?, chosen("work-tree", "GIT_WORK_TREE")?);
         let found = match git_dir {
-            Some(git_dir) => judge.world.open_repository(&cwd, judge.world.pointed_to(&git_dir, "gitdir: ").unwrap_or(git_dir)),
-            None if judge.world.stat(&cwd.join("objects")).is_some() && judge.world.stat(&cwd.join("HEAD")).is_some() => judge.world.open_repository(&cwd, cwd.clone()),
+            Some(git_dir) => {
+                judge.world.open_repository(&cwd, judge.world.pointed_to(&git_dir, "gitdir: ").unwrap_or(git_dir))
+            }
+            None if judge.world.stat(&cwd.join("objects")).is_some()
+                && judge.world.stat(&cwd.join("HEAD")).is_some() =>
+            {
+                judge.world.open_repository(&cwd, cwd.clone())
+            }
             None => judge.world.repository(&cwd).filter(|_| judge.world.is_folder(&cwd)),
         };
         self.repo = found.map(|repo| Repo { root: work_tree.unwrap_or(repo.root), ..repo });
@@ -82,7 +98,11 @@ impl GitCall {
 
     pub fn pathspec(&self, repo: &Repo, patterns: &[Text]) -> Pathspec {
         let cwd = self.cwd.clone().filter(|cwd| cwd.starts_with(&repo.root)).unwrap_or_else(|| repo.root.clone());
-        Pathspec { cwd, patterns: patterns.iter().map(|pattern| pattern.os().into()).collect(), literal: self.options.has("literal-pathspecs") }
+        Pathspec {
+            cwd,
+            patterns: patterns.iter().map(|pattern| pattern.os().into()).collect(),
+            literal: self.options.has("literal-pathspecs"),
+        }
     }
 
     /// The whole argument list, with other arguments after the command.
@@ -118,7 +138,8 @@ pub fn add_effects(call: &Call, effects: &mut Effects) {
     effects.forced_add |= git.command == "add" && Options::parse("f|force", &git.args).has("force");
     effects.committed |= among(&git.command, "commit merge cherry-pick am");
     effects.switched_branch |= among(&git.command, "checkout switch branch rebase");
-    effects.restored_work |= git.command == "reset" || git.command == "stash" && git.args.iter().any(|arg| arg.is("pop") || arg.is("apply"));
+    effects.restored_work |=
+        git.command == "reset" || git.command == "stash" && git.args.iter().any(|arg| arg.is("pop") || arg.is("apply"));
 }
 
 impl Case<'_> {
@@ -138,18 +159,27 @@ impl Case<'_> {
                 // A test suite's own repository.
                 return;
             }
-            if self.push_rules(&git) || self.branch_rules(&git) || self.discard_rules(&git) || self.call.host == Host::Remote {
+            if self.push_rules(&git)
+                || self.branch_rules(&git)
+                || self.discard_rules(&git)
+                || self.call.host == Host::Remote
+            {
                 return;
             }
             if git.command.contains('\0') {
                 return self.defer(&discard::DISCARD, "The git command is not known before the line runs");
             }
-            let Some(settings) = git.settings(self.judge) else { return self.defer(&discard::DISCARD, "Git's aliases could not be read in time") };
+            let Some(settings) = git.settings(self.judge) else {
+                return self.defer(&discard::DISCARD, "Git's aliases could not be read in time");
+            };
             let Some(alias) = settings.get(&format!("alias.{}", git.command)) else { return };
             if let Some(code) = alias.strip_prefix('!') {
                 return self.shell_alias(&git, code);
             }
-            let Some(words) = walk(format!(": {alias}").as_bytes(), &Scope::default(), self.judge.world).calls.pop() else { return };
+            let Some(words) = walk(format!(": {alias}").as_bytes(), &Scope::default(), self.judge.world).calls.pop()
+            else {
+                return;
+            };
             args = [&git.globals, words.arguments(), &git.args].concat();
         }
     }
@@ -170,7 +200,10 @@ impl Case<'_> {
         let Some(plan) = inner.verdict.plan() else { return };
         self.found.keeps.extend(plan.keeps.clone());
         if let Some(code) = plan.rewritten.as_ref().and_then(|(code, _)| code.strip_suffix(b" \"$@\"")) {
-            self.defer(&discard::DISCARD, &format!("The alias `{}` runs a command that may destroy something", git.command));
+            self.defer(
+                &discard::DISCARD,
+                &format!("The alias `{}` runs a command that may destroy something", git.command),
+            );
             let mut args = git.with_args(git.args.iter().map(|arg| arg.os().into()));
             let alias = OsString::from_vec([format!("alias.{}=!", git.command).as_bytes(), code].concat());
             args.splice(git.globals.len()..git.globals.len(), ["-c".into(), alias]);
@@ -186,7 +219,9 @@ impl Case<'_> {
         let doubt = match git.args.iter().find(|arg| !arg.is_proven()) {
             Some(word) => unresolved(word),
             None if git.cwd.is_none() => "The repository is not known before the line runs".into(),
-            None if self.earlier.wrote || self.earlier.deleted => "An earlier part of the line may change the repository".into(),
+            None if self.earlier.wrote || self.earlier.deleted => {
+                "An earlier part of the line may change the repository".into()
+            }
             None => return git.repo.clone(),
         };
         self.defer(rule, &doubt);

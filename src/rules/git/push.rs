@@ -82,21 +82,31 @@ fn updates(refspec: &str, deletes: bool, remote: &str, refs: &Refs, settings: Op
     let (forced, spec) = refspec.strip_prefix('+').map_or((false, refspec), |spec| (true, spec));
     let same_name = |name: &str| Update { source: name.into(), branch: Some(name.into()), forced };
     if spec == ":" {
-        return local_branches(refs).filter(|name| refs.all.contains_key(&format!("refs/remotes/{remote}/{name}"))).map(same_name).collect();
+        return local_branches(refs)
+            .filter(|name| refs.all.contains_key(&format!("refs/remotes/{remote}/{name}")))
+            .map(same_name)
+            .collect();
     }
     if let Some((start, _)) = spec.split_once('*') {
-        let mut matched: Vec<_> = local_branches(refs).filter(|name| format!("refs/heads/{name}").starts_with(start)).map(same_name).collect();
+        let mut matched: Vec<_> = local_branches(refs)
+            .filter(|name| format!("refs/heads/{name}").starts_with(start))
+            .map(same_name)
+            .collect();
         matched.push(Update { source: "*".into(), branch: None, forced });
         return matched;
     }
     let (source, destination) = if deletes { ("", spec) } else { spec.split_once(':').unwrap_or((spec, spec)) };
     let mut destination = if among(destination, "HEAD @") { current_branch(refs) } else { Some(destination) };
-    let follows_upstream = |settings: &&Settings| !spec.contains(':') && !deletes && matches!(settings.get("push.default"), Some("upstream" | "tracking"));
+    let follows_upstream = |settings: &&Settings| {
+        !spec.contains(':') && !deletes && matches!(settings.get("push.default"), Some("upstream" | "tracking"))
+    };
     if let Some(settings) = settings.filter(follows_upstream).filter(|_| !among(spec, "HEAD @")) {
         destination = destination.and_then(|name| settings.get(&format!("branch.{name}.merge"))).or(destination);
     }
     let is_tag = |name: &&str| name.starts_with("refs/tags/") || refs.all.contains_key(&format!("refs/tags/{name}"));
-    let branch = destination.filter(|name| !is_tag(name)).map(|name| name.trim_start_matches("refs/").trim_start_matches("heads/").to_owned());
+    let branch = destination
+        .filter(|name| !is_tag(name))
+        .map(|name| name.trim_start_matches("refs/").trim_start_matches("heads/").to_owned());
     vec![Update { source: source.into(), branch, forced }]
 }
 
@@ -112,8 +122,12 @@ impl Case<'_> {
         let world = self.judge.world;
         let refs = git.repo.as_ref().and_then(|repo| world.refs(repo));
         let settings = git.repo.as_ref().and_then(|_| git.settings(self.judge));
-        let moves_on = self.earlier.switched_branch && (options.has("force-with-lease") || !self.judge.config.is_off(&PUSH_PROTECTED));
-        let is_unsure = git.cwd.is_none() || !git.args.iter().all(Text::is_proven) || git.repo.is_some() && settings.is_none() || git.repo.is_none() && self.earlier.wrote;
+        let moves_on = self.earlier.switched_branch
+            && (options.has("force-with-lease") || !self.judge.config.is_off(&PUSH_PROTECTED));
+        let is_unsure = git.cwd.is_none()
+            || !git.args.iter().all(Text::is_proven)
+            || git.repo.is_some() && settings.is_none()
+            || git.repo.is_none() && self.earlier.wrote;
         if self.call.host != Host::Remote && (is_unsure || moves_on) {
             self.defer(&FORCE_PUSH, "Where the push goes is known only as it runs");
         }
@@ -124,23 +138,37 @@ impl Case<'_> {
         let setting = |key: String| settings.as_ref().and_then(|settings| settings.get(&key)).map(String::from);
         let of_branch = |key: &str| setting(format!("branch.{}.{key}", current_branch(&refs)?));
         let remote = options.operands.first().or(options.value("repo")).map(|remote| remote.lossy().into_owned());
-        let remote = remote.or_else(|| of_branch("pushRemote")).or_else(|| setting("remote.pushDefault".into())).or_else(|| of_branch("remote")).unwrap_or("origin".into());
-        let mut refspecs: Vec<_> = options.operands.iter().skip(1).map(|refspec| refspec.lossy().into_owned()).collect();
+        let remote = remote
+            .or_else(|| of_branch("pushRemote"))
+            .or_else(|| setting("remote.pushDefault".into()))
+            .or_else(|| of_branch("remote"))
+            .unwrap_or("origin".into());
+        let mut refspecs: Vec<_> =
+            options.operands.iter().skip(1).map(|refspec| refspec.lossy().into_owned()).collect();
         if refspecs.is_empty() {
-            refspecs = settings.as_ref().map_or(vec!["HEAD".into()], |settings| implied_refspecs(&options, &remote, &refs, settings));
+            refspecs = settings
+                .as_ref()
+                .map_or(vec!["HEAD".into()], |settings| implied_refspecs(&options, &remote, &refs, settings));
         }
-        let updates: Vec<_> = refspecs.iter().flat_map(|refspec| updates(refspec, options.has("delete"), &remote, &refs, settings.as_ref())).collect();
-        let mirrors = options.has("mirror|prune") || settings.as_ref().is_some_and(|settings| settings.is_on(&format!("remote.{remote}.mirror")));
+        let updates: Vec<_> = refspecs
+            .iter()
+            .flat_map(|refspec| updates(refspec, options.has("delete"), &remote, &refs, settings.as_ref()))
+            .collect();
+        let mirrors = options.has("mirror|prune")
+            || settings.as_ref().is_some_and(|settings| settings.is_on(&format!("remote.{remote}.mirror")));
         if mirrors {
             self.fire(&FORCE_PUSH, None, &format!("It deletes every branch on {remote} that is not here"));
         }
         let own = world.repository(&self.judge.anchors().project).map(|repo| repo.common_dir);
         let is_own = own.is_some() && own == git.repo.as_ref().map(|repo| repo.common_dir.clone());
-        let is_protected = |update: &Update| update.branch.as_ref().is_some_and(|name| self.judge.config.is_protected_branch(name));
+        let is_protected =
+            |update: &Update| update.branch.as_ref().is_some_and(|name| self.judge.config.is_protected_branch(name));
         let mut ordered: Vec<_> = updates.iter().map(|update| (is_protected(update), update)).collect();
         ordered.sort_by_key(|(protected, _)| !protected);
         ordered.into_iter().for_each(|(protected, update)| self.push_update(update, &options, protected, is_own));
-        if let Some(repo) = git.repo.as_ref().filter(|_| !self.judge.config.is_off(&PUSH_SECRET)) && self.secrets(repo, &refs, &remote, &updates).is_none() {
+        if let Some(repo) = git.repo.as_ref().filter(|_| !self.judge.config.is_off(&PUSH_SECRET))
+            && self.secrets(repo, &refs, &remote, &updates).is_none()
+        {
             self.defer(&PUSH_SECRET, "What the push carries is known only as it runs");
         }
         true
@@ -148,15 +176,27 @@ impl Case<'_> {
 
     fn push_update(&mut self, update: &Update, options: &Options, protected: bool, is_own: bool) {
         let name = match &update.branch {
-            Some(name) => format!("the {}branch {}", if protected { "protected " } else { "" }, crate::syntax::show_unknowns(name.as_bytes())),
+            Some(name) => format!(
+                "the {}branch {}",
+                if protected { "protected " } else { "" },
+                crate::syntax::show_unknowns(name.as_bytes())
+            ),
             None => "a ref".into(),
         };
         if update.source.is_empty() && update.branch.is_some() {
-            self.fire(if protected { &PROTECTED_BRANCH } else { &FORCE_PUSH }, None, &format!("It deletes {name} on the remote"));
+            self.fire(
+                if protected { &PROTECTED_BRANCH } else { &FORCE_PUSH },
+                None,
+                &format!("It deletes {name} on the remote"),
+            );
         } else if update.forced || options.has("force") {
             self.fire(&FORCE_PUSH, None, &format!("It force-pushes to {name}"));
         } else if options.has("force-with-lease") {
-            self.fire(if protected { &LEASE_PROTECTED } else { &LEASE }, None, &format!("It force-pushes to {name}, with a lease"));
+            self.fire(
+                if protected { &LEASE_PROTECTED } else { &LEASE },
+                None,
+                &format!("It force-pushes to {name}, with a lease"),
+            );
         }
         if protected && is_own {
             self.fire(&PUSH_PROTECTED, None, &format!("It pushes to {name}"));
@@ -167,13 +207,22 @@ impl Case<'_> {
     fn secrets(&mut self, repo: &Repo, refs: &Refs, remote: &str, updates: &[Update]) -> Option<()> {
         let world = self.judge.world;
         let mut tips = Vec::new();
-        for source in updates.iter().map(|update| &update.source).filter(|source| !source.is_empty() && *source != "*" && !source.contains('\0')) {
-            let known = ["refs/heads/", ""].iter().find_map(|prefix| refs.all.get(&format!("{prefix}{source}"))).cloned();
+        for source in updates
+            .iter()
+            .map(|update| &update.source)
+            .filter(|source| !source.is_empty() && *source != "*" && !source.contains('\0'))
+        {
+            let known =
+                ["refs/heads/", ""].iter().find_map(|prefix| refs.all.get(&format!("{prefix}{source}"))).cloned();
             // A branch that the line is about to make starts at `HEAD`.
             tips.extend(if known.is_some() { known } else { world.object(repo, source)?.or(refs.head.clone()) });
         }
-        let under = |prefix: &str| refs.all.iter().filter(|(name, _)| name.starts_with(prefix)).map(|(_, id)| id.clone()).collect::<Vec<_>>();
-        let published = Some(under(&format!("refs/remotes/{remote}/"))).filter(|ids| !ids.is_empty()).unwrap_or_else(|| under("refs/remotes/"));
+        let under = |prefix: &str| {
+            refs.all.iter().filter(|(name, _)| name.starts_with(prefix)).map(|(_, id)| id.clone()).collect::<Vec<_>>()
+        };
+        let published = Some(under(&format!("refs/remotes/{remote}/")))
+            .filter(|ids| !ids.is_empty())
+            .unwrap_or_else(|| under("refs/remotes/"));
         let added = if tips.is_empty() { Vec::new() } else { world.files_added_in(repo, &tips, &published)? };
         if let Some(secret) = added.iter().find(|file| is_secret(file)) {
             self.fire(&PUSH_SECRET, None, &format!("The outgoing commits add {}", secret.display()));
@@ -182,8 +231,12 @@ impl Case<'_> {
             return Some(());
         }
         // The line commits first, and may take in any secret that is lying about or that it names.
-        let lying_about = world.status(repo, &Pathspec::all(repo), true)?.into_iter().filter(|(_, state)| *state != State::Ignored || self.earlier.forced_add);
-        let mut files = lying_about.flat_map(|(path, _)| world.survey(&path, self.judge.walk_budget(), true).files.into_iter().chain([path]));
+        let lying_about = world
+            .status(repo, &Pathspec::all(repo), true)?
+            .into_iter()
+            .filter(|(_, state)| *state != State::Ignored || self.earlier.forced_add);
+        let mut files = lying_about
+            .flat_map(|(path, _)| world.survey(&path, self.judge.walk_budget(), true).files.into_iter().chain([path]));
         (!files.any(|file| is_secret(&file)) && !self.earlier.wrote_files).then_some(())
     }
 }

@@ -66,7 +66,9 @@ fn first_group<'a>(atoms: &[Atom<'a>]) -> Option<Group<'a>> {
             match atom {
                 Atom::Byte(b'{') => depth += 1,
                 Atom::Byte(b'}') if depth > 0 => depth -= 1,
-                Atom::Byte(b'}') if items.is_empty() => return sequence(&atoms[start..at]).map(|items| (open, at, items)),
+                Atom::Byte(b'}') if items.is_empty() => {
+                    return sequence(&atoms[start..at]).map(|items| (open, at, items));
+                }
                 Atom::Byte(end @ (b',' | b'}')) if depth == 0 => {
                     items.push(atoms[start..at].to_vec());
                     start = at + 1;
@@ -82,16 +84,20 @@ fn first_group<'a>(atoms: &[Atom<'a>]) -> Option<Group<'a>> {
 }
 
 fn sequence<'a>(atoms: &[Atom]) -> Option<Vec<Vec<Atom<'a>>>> {
-    let bytes: Vec<u8> = atoms.iter().map(|atom| if let Atom::Byte(b) = atom { Some(*b) } else { None }).collect::<Option<_>>()?;
+    let bytes: Vec<u8> =
+        atoms.iter().map(|atom| if let Atom::Byte(b) = atom { Some(*b) } else { None }).collect::<Option<_>>()?;
     let (from, to, step) = match bytes.to_str().ok()?.split("..").collect::<Vec<_>>()[..] {
         [from, to] => (from, to, 1),
         [from, to, step] => (from, to, step.parse::<i64>().ok()?.unsigned_abs().max(1)),
         _ => return None,
     };
     let letters = [from, to].iter().all(|end| end.len() == 1 && end.as_bytes()[0].is_ascii_alphabetic());
-    let value = |end: &str| if letters { Some(i128::from(end.as_bytes()[0])) } else { end.parse::<i64>().ok().map(i128::from) };
+    let value =
+        |end: &str| if letters { Some(i128::from(end.as_bytes()[0])) } else { end.parse::<i64>().ok().map(i128::from) };
     let (first, last, step) = (value(from)?, value(to)?, i128::from(step));
-    let padded = [from, to].iter().any(|end| end.trim_start_matches('-').starts_with('0') && end.trim_start_matches('-').len() > 1);
+    let padded = [from, to]
+        .iter()
+        .any(|end| end.trim_start_matches('-').starts_with('0') && end.trim_start_matches('-').len() > 1);
     let width = if padded { from.len().max(to.len()) } else { 0 };
     let items = (0..=(last - first).abs() / step).take(MAX_WORDS + 1).map(|index| {
         let value = first + index * step * (last - first).signum();

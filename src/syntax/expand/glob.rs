@@ -15,7 +15,9 @@ pub type Marked = [(u8, bool)];
 
 pub fn is_pattern(word: &Marked) -> bool {
     let last_close = word.iter().rposition(|(byte, _)| *byte == b']').unwrap_or(0);
-    word.iter().enumerate().any(|(at, (byte, active))| *active && (b"*?".contains(byte) || (*byte == b'[' && at + 1 < last_close)))
+    word.iter()
+        .enumerate()
+        .any(|(at, (byte, active))| *active && (b"*?".contains(byte) || (*byte == b'[' && at + 1 < last_close)))
 }
 
 fn plain(word: &Marked) -> Vec<u8> {

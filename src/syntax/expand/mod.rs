@@ -160,7 +160,12 @@ impl Walker<'_> {
             match part {
                 Part::Text(span, Quoting::Bare) => {
                     let used = if index == 0 { self.tilde(&source.bytes[span.clone()], is_last, fields) } else { 0 };
-                    self.written(&source.bytes[span.start + used..span.end], span.start + used..span.end, Quoting::Bare, fields);
+                    self.written(
+                        &source.bytes[span.start + used..span.end],
+                        span.start + used..span.end,
+                        Quoting::Bare,
+                        fields,
+                    );
                     let field = fields.field();
                     field.unquoted.push(field.text.bytes.len() - (span.len() - used)..field.text.bytes.len());
                 }

@@ -86,8 +86,10 @@ impl Parser<'_> {
         // `${#a}`, `${!a}` and `${$(a)}` start with an operator, not with a special parameter.
         let prefixed = matches!(self.rest(), [b'#' | b'!' | b'$', next, ..] if *next != b'}');
         let name = if prefixed { None } else { self.parameter_name(true) };
-        let subscript = if name.is_some() && self.peek() == Some(b'[') { Some(self.enclosed(b'[', b']')?) } else { None };
-        let operator = name.as_ref().and_then(|_| OPERATORS.iter().find(|(token, _)| self.eat(token))).map(|found| found.1);
+        let subscript =
+            if name.is_some() && self.peek() == Some(b'[') { Some(self.enclosed(b'[', b']')?) } else { None };
+        let operator =
+            name.as_ref().and_then(|_| OPERATORS.iter().find(|(token, _)| self.eat(token))).map(|found| found.1);
         // Quotes around the whole expansion do not reach into a pattern.
         let is_pattern = !matches!(operator, Some(Operator::Default { .. } | Operator::Alternative { .. }));
         let mut operand = Vec::new();

@@ -18,7 +18,9 @@ pub const MAX_NESTING: usize = 100;
 pub enum ParseError {
     /// More input could complete it.
     Incomplete,
-    Unexpected { offset: usize },
+    Unexpected {
+        offset: usize,
+    },
     TooDeep,
 }
 
@@ -86,7 +88,16 @@ pub fn assigned_name(text: &[u8]) -> Option<&str> {
 
 impl<'a> Parser<'a> {
     fn new(source: &'a [u8]) -> Self {
-        Self { source, at: 0, depth: 0, here_documents: Vec::new(), in_substitution: false, wants_more: false, awaited: None, complete: 0 }
+        Self {
+            source,
+            at: 0,
+            depth: 0,
+            here_documents: Vec::new(),
+            in_substitution: false,
+            wants_more: false,
+            awaited: None,
+            complete: 0,
+        }
     }
 
     fn whole(&mut self) -> Parsed<Script> {
@@ -138,7 +149,8 @@ impl<'a> Parser<'a> {
     }
 
     fn sees_keyword(&self, keyword: &str) -> bool {
-        self.end_of(keyword).is_some_and(|end| self.source.get(self.past_continuations(end)).is_none_or(|b| ends_word(*b)))
+        self.end_of(keyword)
+            .is_some_and(|end| self.source.get(self.past_continuations(end)).is_none_or(|b| ends_word(*b)))
     }
 
     fn eat_keyword(&mut self, keyword: &str) -> bool {

@@ -68,7 +68,12 @@ impl Parser<'_> {
             let written = self.source[span.clone()].replace("\\\n", "");
             let body = Rc::new(OnceCell::new());
             let literal = written.find_byteset(b"'\"\\").is_some();
-            self.here_documents.push(PendingHere { delimiter: unquote(&written), literal, strip_tabs, body: body.clone() });
+            self.here_documents.push(PendingHere {
+                delimiter: unquote(&written),
+                literal,
+                strip_tabs,
+                body: body.clone(),
+            });
             return Ok((Target::HereDocument(body), span.end));
         }
         for (operator, output) in [(">&", true), ("<&", false)] {
@@ -76,7 +81,8 @@ impl Parser<'_> {
                 return with(self, &|word| Target::Duplicate { output, word });
             }
         }
-        let access = FILE_OPERATORS.iter().find(|(operator, _)| self.eat(operator)).map_or(Access::Read, |found| found.1);
+        let access =
+            FILE_OPERATORS.iter().find(|(operator, _)| self.eat(operator)).map_or(Access::Read, |found| found.1);
         with(self, &|word| Target::File(access, word))
     }
 
@@ -104,7 +110,8 @@ impl Parser<'_> {
             if line == here.delimiter || (line.contains(&b'\n') && line.replace("\\\n", "") == here.delimiter) {
                 return start..line_start;
             }
-            if self.in_substitution && line.strip_prefix(&here.delimiter[..]).is_some_and(|rest| rest.starts_with(b")")) {
+            if self.in_substitution && line.strip_prefix(&here.delimiter[..]).is_some_and(|rest| rest.starts_with(b")"))
+            {
                 self.at = line_start + tabs + here.delimiter.len();
                 return start..line_start;
             }
@@ -169,7 +176,9 @@ fn unquote(written: &[u8]) -> Vec<u8> {
             (None, b'\'' | b'"') => quote = Some(byte),
             (Some(open), _) if open == byte => quote = None,
             (None, b'\\') => plain.extend(bytes.next()),
-            (Some(b'"'), b'\\') if matches!(bytes.peek(), Some(b'"' | b'\\' | b'$' | b'`')) => plain.extend(bytes.next()),
+            (Some(b'"'), b'\\') if matches!(bytes.peek(), Some(b'"' | b'\\' | b'$' | b'`')) => {
+                plain.extend(bytes.next())
+            }
             _ => plain.push(byte),
         }
     }

@@ -11,9 +11,14 @@ pub(super) enum Context {
     Double,
     Here,
     /// The operand in `${name:-...}`.
-    Operand { quoted: bool },
+    Operand {
+        quoted: bool,
+    },
     /// Arithmetic, a subscript or a pattern group, up to the matching bracket.
-    Enclosed { open: u8, close: u8 },
+    Enclosed {
+        open: u8,
+        close: u8,
+    },
 }
 
 impl Context {

@@ -21,7 +21,9 @@ impl Walker<'_> {
                 self.record(args.to_vec(), Route::Path);
                 return Some(self.change_directory(name, &Options::parse("+", rest)));
             }
-            "builtin" | "command" | "noglob" | "nocorrect" if rest.first().is_some_and(|next| !next.bytes.starts_with(b"-")) => {
+            "builtin" | "command" | "noglob" | "nocorrect"
+                if rest.first().is_some_and(|next| !next.bytes.starts_with(b"-")) =>
+            {
                 return Some(self.builtin_or_program(rest.to_vec()));
             }
             "eval" => {
@@ -63,16 +65,20 @@ impl Walker<'_> {
             "set" => self.set_options(rest),
             "shopt" | "setopt" | "unsetopt" => {
                 let disables = rest.first().is_some_and(|option| option.is("-u"));
-                if !disables && rest.iter().any(|option| option.bytes.to_ascii_lowercase().contains_str("glob") && !option.is("extglob")) {
+                if !disables
+                    && rest
+                        .iter()
+                        .any(|option| option.bytes.to_ascii_lowercase().contains_str("glob") && !option.is("extglob"))
+                {
                     self.state.globbing = Globbing::Unknown;
                 }
             }
             "shift" => {
                 let count = rest.first().map_or(Some(1), |count| count.lossy().parse::<usize>().ok());
                 let known = self.state.positional.take().filter(|all| all.iter().skip(1).all(Text::is_known));
-                self.state.positional = known.zip(count).and_then(|(all, count)| {
-                    Some([all.get(..1)?, all.get(count.checked_add(1)?..)?].concat().into())
-                });
+                self.state.positional = known
+                    .zip(count)
+                    .and_then(|(all, count)| Some([all.get(..1)?, all.get(count.checked_add(1)?..)?].concat().into()));
             }
             "alias" => {
                 for (name, value) in rest.iter().filter_map(|definition| definition.bytes.split_once_str("=")) {
@@ -128,7 +134,8 @@ impl Walker<'_> {
             ("cd", []) => self.state.scalar("HOME").map_or(Directory::Unknown, |home| self.directory(&home, false)),
             ("cd" | "pushd", [dash]) if dash.is("-") => self.state.previous.clone(),
             ("cd" | "pushd", [word]) if !word.bytes.starts_with(b"+") && !options.has("n") => {
-                let searched = self.state.variables.contains_key("CDPATH") && !matches!(word.bytes.first(), Some(b'/' | b'.'));
+                let searched =
+                    self.state.variables.contains_key("CDPATH") && !matches!(word.bytes.first(), Some(b'/' | b'.'));
                 if searched { Directory::Unknown } else { self.directory(word, options.has("P")) }
             }
             _ => {
@@ -155,7 +162,9 @@ impl Walker<'_> {
             Some(paths) if word.doubt.is_none_or(|doubt| doubt == Doubt::Substitution) => paths,
             _ => return Directory::Unknown,
         };
-        let settle = |path: &PathBuf| if physical { self.world.follow(path).unwrap_or_else(|| path.clone()) } else { lexical(path) };
+        let settle = |path: &PathBuf| {
+            if physical { self.world.follow(path).unwrap_or_else(|| path.clone()) } else { lexical(path) }
+        };
         Directory::among(paths.iter().map(settle).collect())
     }
 }

@@ -370,7 +370,8 @@ impl<'w> Walker<'w> {
         let matches = values.iter().flatten().map(|value| value.glob_matches).max().unwrap_or(0);
         let few = |values: &Vec<Text>| (1..=MAX_UNROLLED).contains(&values.len()) && values.iter().all(Text::is_known);
         let mut remaining = values.filter(|values| exhaustive && few(values)).map(Vec::into_iter);
-        while self.found.calls.len() < MAX_UNROLLED_CALLS && self.steps < MAX_STEPS / 4
+        while self.found.calls.len() < MAX_UNROLLED_CALLS
+            && self.steps < MAX_STEPS / 4
             && let Some(values) = &mut remaining
         {
             let Some(mut value) = values.next() else { return };
@@ -426,7 +427,8 @@ impl<'w> Walker<'w> {
             let from = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
             self.state.variables.range::<str, _>(from).take_while(move |(name, _)| name.starts_with(prefix))
         });
-        let environment = steering.filter_map(|(name, variable)| Some((name.to_string(), variable.elements.first()?.clone())));
+        let environment =
+            steering.filter_map(|(name, variable)| Some((name.to_string(), variable.elements.first()?.clone())));
         self.found.calls.push(Call {
             args,
             redirection: None,

@@ -35,7 +35,8 @@ impl Walker<'_> {
             _ => None,
         };
         let downloaded = stdin.is_some_and(Text::holds_download);
-        let printed = printed.unwrap_or_else(|| if downloaded { Text::downloaded() } else { Text::unknown(Doubt::Substitution) });
+        let printed =
+            printed.unwrap_or_else(|| if downloaded { Text::downloaded() } else { Text::unknown(Doubt::Substitution) });
         if self.spend(printed.bytes.len() / 256)
             && let Some(stdout) = &mut self.stdout
         {

@@ -68,7 +68,10 @@ impl ShellArgs {
 
     /// Whether it reads its commands from stdin, given how many arguments there are in all.
     pub fn reads_stdin(&self, count: usize) -> bool {
-        !self.has(b'c') && (self.has(b's') || self.operands >= count) && !self.has_long("version") && !self.has_long("help")
+        !self.has(b'c')
+            && (self.has(b's') || self.operands >= count)
+            && !self.has_long("version")
+            && !self.has_long("help")
     }
 }
 
@@ -105,7 +108,8 @@ impl Walker<'_> {
     pub(super) fn child_shell(&mut self, dialect: Dialect, code: Text, prepare: impl FnOnce(&mut Self)) {
         let frames = std::mem::take(&mut self.frames);
         self.subshell(|walker| {
-            walker.state = if walker.context.host == Host::Remote { Self::remote_state() } else { walker.state.child(dialect) };
+            walker.state =
+                if walker.context.host == Host::Remote { Self::remote_state() } else { walker.state.child(dialect) };
             prepare(walker);
             walker.code(code);
         });

@@ -56,7 +56,11 @@ impl Walker<'_> {
         let mut expansion = Text::literal(value);
         for word in &words[1..] {
             expansion.bytes.push(b' ');
-            expansion.push_written(&self.source.bytes[word.span.clone()], self.site(word.span.clone()), Quoting::LiteralHere);
+            expansion.push_written(
+                &self.source.bytes[word.span.clone()],
+                self.site(word.span.clone()),
+                Quoting::LiteralHere,
+            );
         }
         Some(expansion)
     }
@@ -93,7 +97,8 @@ impl Walker<'_> {
         let (mut export, mut transformed) = (declarer == "export", false);
         let mut local = matches!(declarer, "local" | "declare" | "typeset");
         for word in words {
-            let array = if let Some(Part::Array(words)) = word.parts.last() { Some(self.array_elements(words)) } else { None };
+            let array =
+                if let Some(Part::Array(words)) = word.parts.last() { Some(self.array_elements(words)) } else { None };
             let text = self.joined(&word.parts[..word.parts.len() - usize::from(array.is_some())]);
             if let Some(flags) = text.bytes.strip_prefix(b"-") {
                 if flags.find_byteset(b"fFp").is_some() {
@@ -155,7 +160,11 @@ impl Walker<'_> {
         }
         let folder = first.path().parent().filter(|folder| !folder.as_os_str().is_empty());
         let route = route.max(match folder {
-            Some(folder) if ["reprieve/shims", "reprieve/calls", "reprieve/bin"].iter().any(|ours| folder.ends_with(ours)) => Route::Guarded,
+            Some(folder)
+                if ["reprieve/shims", "reprieve/calls", "reprieve/bin"].iter().any(|ours| folder.ends_with(ours)) =>
+            {
+                Route::Guarded
+            }
             None if !self.state.path_changed => Route::Path,
             _ => Route::Direct,
         });

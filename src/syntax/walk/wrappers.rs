@@ -61,7 +61,8 @@ const SUDO: &str = "+u|user= g|group= C|close-from= D|chdir= h|host= p|prompt= R
 const XARGS: &str = "+a|arg-file= d|delimiter= E= e|eof=? I= J= i|replace=? L= l|max-lines=? n|max-args= P|max-procs= \
     s|max-chars= process-slot-var=";
 const SSH: &str = "+B= b= c= D= E= e= F= I= i= J= L= l= m= O= o= p= Q= R= S= W= w=";
-const DOCKER: &str = "+H|host= c|context= config= l|log-level= f|file= p|project-name= profile= env-file= project-directory=";
+const DOCKER: &str =
+    "+H|host= c|context= config= l|log-level= f|file= p|project-name= profile= env-file= project-directory=";
 const DOCKER_EXEC: &str = "+e|env= env-file= u|user= w|workdir= detach-keys= index=";
 const KUBECTL: &str = "+n|namespace= context= cluster= kubeconfig= user= c|container=";
 const UV_RUN: &str = "+with= p|python= project= directory= package= extra= group= env-file= with-requirements=";
@@ -129,7 +130,9 @@ impl Walker<'_> {
     pub(super) fn wrapper(&mut self, args: &[Text]) -> bool {
         let name = args[0].base_name();
         let mut rows = WRAPPERS.iter().filter(|wrapper| wrapper.programs.contains(&name));
-        let Some((wrapper, options)) = rows.find_map(|wrapper| Some((wrapper, wrapper.read(&args[1..])?))) else { return false };
+        let Some((wrapper, options)) = rows.find_map(|wrapper| Some((wrapper, wrapper.read(&args[1..])?))) else {
+            return false;
+        };
         let fed_remotely = wrapper.joins && wrapper.remote && self.context.stdin.is_some();
         if options.operands.is_empty() && !options.has(wrapper.code) && !fed_remotely {
             return false;
@@ -174,7 +177,9 @@ impl Walker<'_> {
         }
         let code = match options.value(wrapper.code) {
             Some(code) => Text::join(&[std::slice::from_ref(code), &command].concat(), " "),
-            None if command.is_empty() && wrapper.remote => self.context.stdin.take().as_deref().cloned().unwrap_or_default(),
+            None if command.is_empty() && wrapper.remote => {
+                self.context.stdin.take().as_deref().cloned().unwrap_or_default()
+            }
             None if wrapper.joins => Text::join(&command, " "),
             None => return self.program(command, Route::Path),
         };
