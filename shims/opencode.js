@@ -11,6 +11,10 @@ export const Reprieve = async ({ directory }) => ({
   "shell.env": async (_input, output) => {
     output.env.PATH = withShims(output.env.PATH ?? process.env.PATH);
   },
+  "tool.execute.after": async (input) => {
+    const event = { hook_event_name: "PostToolUse", input, output: {}, cwd: directory };
+    spawnSync(REPRIEVE, ["hook", "--agent", "opencode"], { input: JSON.stringify(event), timeout: 30000 });
+  },
   "tool.execute.before": async (input, output) => {
     const hook = spawnSync(REPRIEVE, ["hook", "--agent", "opencode"], {
       input: JSON.stringify({ input, output, cwd: directory }),

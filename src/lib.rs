@@ -2,13 +2,13 @@
 //! its walk, for rules that the configuration file cannot express.
 //!
 //! ```
-//! let line = reprieve::Line::parse("cd /srv && sudo sh -c 'rm -r logs/{a,b}'; echo rm", "/".as_ref())?;
+//! let line = reprieve::Line::parse("cd /srv && sudo bash -c 'rm -r logs/{a,b}'; echo rm", "/".as_ref())?;
 //!
 //! let calls = line.calls_of("rm");
 //! assert_eq!(calls.len(), 1);
 //! assert_eq!(calls[0].targets(10)?, ["/srv/logs/a", "/srv/logs/b"].map(std::path::PathBuf::from));
 //!
-//! assert_eq!(line.substitute("rm", "trash-put")?, "cd /srv && sudo sh -c 'trash-put -r logs/{a,b}'; echo rm");
+//! assert_eq!(line.substitute("rm", "trash-put")?, "cd /srv && sudo bash -c 'trash-put -r logs/{a,b}'; echo rm");
 //! # Ok::<(), reprieve::Error>(())
 //! ```
 

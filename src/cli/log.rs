@@ -138,9 +138,8 @@ fn holdings(here: &Here, entry: &Entry, is_shown: impl Fn(&Holding) -> bool) -> 
 }
 
 fn is_missing(entry: &Entry, holding: &Holding) -> bool {
-    let is_back = |item: &Item| item.location().is_some_and(|kept| files::same_content(kept, &item.path.0));
-    !entry.restored.contains(holding.key())
-        && !matches!(holding, Holding::File(item) if item.kept.is_none() || item.fresh || is_back(item))
+    let is_wanted = !matches!(holding, Holding::File(item) if item.kept.is_none() || item.fresh);
+    is_wanted && !entry.restored.contains(holding.key()) && holding.differs()
 }
 
 fn print(here: &Here, entry: &Entry, details: &[String]) {

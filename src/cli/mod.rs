@@ -53,7 +53,7 @@ fn by_name(argv: &[OsString]) -> Option<u8> {
         "reprieve" | "reprieve-sh" => Some(shell::run(None, dashed, rest)),
         _ if WRAPPED_SHELLS.contains(&name) => Some(shell::run(Some(name.as_ref()), dashed, rest)),
         _ if SHIMMED.contains(&name) || LINKED_CALLS.contains(&name) => {
-            Some(call::run(&[&[name.into()], rest].concat(), first == name))
+            Some(call::run(&[&[name.into()], rest].concat(), true))
         }
         // Claude Code takes a shell only if its name holds one of these.
         _ => ["bash", "zsh"]
@@ -73,6 +73,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("hook", [option, name]) if option == "--agent" => hook::run(Some(Client::named(name.to_str()?)?)),
         ("rm", _) => call::run(args, false),
         ("exec", _) => call::run(after_dashes, false),
+        ("keep", [option, _, words @ ..]) if option == "--check" => call::check(words),
         ("keep", _) => call::keep(after_dashes),
         ("shell", _) => shell::run(None, false, rest),
         // These are steps of the doors, and no commands for people.

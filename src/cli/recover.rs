@@ -56,8 +56,12 @@ fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool
             plural(entry.distrusted, "record")
         );
     }
-    let (project, cwd, undoes) =
-        (here.setting.project.as_path().into(), here.cwd.as_path().into(), Some(entry.line.id.clone()));
+    // Taking back an undo loses the work again, which a plain `undo` should then find.
+    let (project, cwd, undoes) = (
+        here.setting.project.as_path().into(),
+        here.cwd.as_path().into(),
+        entry.line.undoes.is_none().then(|| entry.line.id.clone()),
+    );
     let line = Line {
         id: new_id(),
         at: clock::now(),
@@ -82,6 +86,7 @@ fn describe(here: &Here, step: &Step) -> String {
         ),
         Step::MovedBack(path, origin) => format!("move      {} back to {}", here.show(path), here.show(origin)),
         Step::Removed(path) => format!("trash     {}, which was not there before", here.show(path)),
+        Step::Left(path) => format!("leave     {}, which has changed since", here.show(path)),
         Step::Unchanged(path) => format!("leave     {}, which is already as it was", here.show(path)),
         Step::Git(what) => format!("restore   {}", printable(what)),
         Step::Gone(path) => format!(
@@ -95,6 +100,9 @@ fn describe(here: &Here, step: &Step) -> String {
 }
 
 fn report(here: &Here, restorer: &Restorer) -> u8 {
+    if restorer.steps.is_empty() {
+        say!("  There was nothing to change.");
+    }
     let mut listed = 0;
     for step in &restorer.steps {
         match step {

@@ -251,7 +251,8 @@ impl Config {
 
     /// What to tell people each time, while a file is broken.
     pub fn complaint(&self) -> Option<String> {
-        (!self.problems.is_empty())
-            .then(|| format!("reprieve: {}. The guard is still on, without that setting.", self.problems.join("; ")))
+        (!self.problems.is_empty()).then(|| {
+            format!("reprieve: the guard is still on, but skips a wrong setting: {}", self.problems.join("; "))
+        })
     }
 }

@@ -113,7 +113,11 @@ impl Reader<'_> {
     fn preset(&mut self, name: &str) {
         if let Some((name, text)) = PRESETS.iter().find(|(known, _)| *known == name && name != "default") {
             apply(self.config, Path::new(name), text, self.origin, Base { preset: None, ..self.base });
-            self.config.preset = (*name).into();
+            self.config.preset = if self.origin == Origin::User {
+                (*name).into()
+            } else {
+                format!("{}, and {name} for this project", self.config.preset)
+            };
         }
     }
 
@@ -129,6 +133,11 @@ impl Reader<'_> {
         }
         let in_project = self.origin == Origin::Project;
         match KEYS.iter().find(|(key, _)| *key == field.key) {
+            None if let Some((list @ ("rule" | "override" | "misplaced" | "exception"), _)) =
+                field.key.split_once('.') =>
+            {
+                return Err(field.problem(format!("write its heading as [[{list}]], with two brackets")));
+            }
             None => {
                 return Err(field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.map(|(key, _)| key)))));
             }

@@ -36,13 +36,15 @@ pub struct Guard {
     pub scripted: bool,
     /// It is one of many calls, of which only the first to keep something says so.
     pub announces_once: bool,
+    /// Rules that a person has overruled for this very call.
+    approved: Vec<String>,
 }
 
 pub fn texts(args: &[OsString]) -> Vec<Text> {
     args.iter().map(|arg| Text::literal(arg.as_bytes())).collect()
 }
 
-/// Runs `argv` under guard. `by_shim` says that it was found on PATH, not written into the line.
+/// Runs `argv` under guard. `by_shim` says that it came through a link, which a script may have found on PATH.
 pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
     let args = texts(argv);
     let Some(program) = args.first().map(Text::base_name) else {
@@ -74,6 +76,19 @@ pub fn guarded(step: impl FnOnce() -> u8) -> u8 {
 
 /// Keeps the file that a redirection is about to truncate, and prints its name.
 pub fn keep(words: &[OsString]) -> u8 {
+    keep_and_print(words, words.first().map_or(b"", |word| word.as_bytes()))
+}
+
+/// The same, but prints only what spoils the name that follows it, and only if the file must not be written.
+pub fn check(words: &[OsString]) -> u8 {
+    let status = keep_and_print(words, b"");
+    if status != 0 {
+        crate::report::say!("/dev/null/refused/");
+    }
+    status
+}
+
+fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
     let [word] = words else {
         warn_user!("reprieve: ambiguous redirect");
         return 1;
@@ -86,7 +101,7 @@ pub fn keep(words: &[OsString]) -> u8 {
         let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
         let Some(recorder) = guard.keep(&found) else { return REFUSED };
         recorder.finish();
-        u8::from(std::io::stdout().write_all(word.as_bytes()).is_err())
+        u8::from(std::io::stdout().write_all(output).is_err())
     })
 }
 
@@ -157,7 +172,7 @@ impl Guard {
             setting.config.keywords.mask(&running.line.command)
         };
         let scripted = by_shim && is_listed.is_none();
-        Self { setting, running, call, cwd, scripted, announces_once: scripted }
+        Self { setting, running, call, cwd, scripted, announces_once: scripted, approved: Vec::new() }
     }
 
     /// Judges the call. A refusal is logged and printed here, and gives `None`.
@@ -170,13 +185,13 @@ impl Guard {
         let mut judge = Judge::new(&world, config, places, project, Moment::Running);
         judge.spelling = links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
         (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
-        judge.approved = self.running.approved.clone();
+        (judge.permits, judge.approved) = (self.running.permits.clone(), self.approved.clone());
         let mut found = assess(&judge, &self.call);
         if found.refusal().is_some() {
             judge.approved.extend(approvals::standing(config, &text, &self.cwd));
             judge.approved.extend(approvals::take(places, &approvals::command_digest(&text, &self.cwd)));
-            if judge.approved != self.running.approved {
-                self.running.approved = judge.approved.clone();
+            if judge.approved != self.approved {
+                self.approved = judge.approved.clone();
                 found = assess(&judge, &self.call);
             }
         }
@@ -222,6 +237,8 @@ impl Guard {
             }
         };
         recorder.command_ended();
+        recorder.forget_untouched();
+        recorder.finish();
         // Overwrites are everyday work, and pass in silence.
         if !found.stakes.is_empty()
             || found.keeps.iter().any(|keep| keep.becomes == Becomes::Gone)
@@ -229,7 +246,6 @@ impl Guard {
         {
             self.announce(&recorder, found.git_summary.as_deref());
         }
-        recorder.finish();
         programs::relay_status(status)
     }
 

@@ -14,8 +14,9 @@ use crate::system::{files, platform, users};
 
 const OWNER_FILE: &str = "owner.json";
 /// `path/` is for PATH: it has only `bash`, since a wrapped `sh` would slow every script.
-const FOLDERS: [(&str, &[&str]); 5] = [
+const FOLDERS: [(&str, &[&str]); 6] = [
     ("shims", &SHIMMED),
+    ("shims", &["reprieve"]),
     ("calls", &LINKED_CALLS),
     ("bin", &WRAPPED_SHELLS),
     ("bin", &["reprieve-sh"]),

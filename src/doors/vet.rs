@@ -1,17 +1,18 @@
 //! The first moment, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Refusal, Setting, links};
 use crate::config::Action;
-use crate::rules::{FileOperation, Finding, Judge, Judgement, Moment, SHIMMED, Shims, Spelling, Verdict};
+use crate::rules::{FileOperation, Finding, Judge, Judgement, Keep, Moment, Permit, SHIMMED, Shims, Spelling, Verdict};
 use crate::store::line::Running;
 use crate::store::ticket::Ticket;
-use crate::store::{Decider, Decision, Line, Record, approvals, new_id};
+use crate::store::{Decider, Decision, Line, Record, Stores, approvals, new_id};
 use crate::syntax::ast::Span;
 use crate::syntax::{Call, Route, Scope};
-use crate::system::platform;
+use crate::system::{files, platform};
 use crate::world::RealWorld;
 
 pub struct Request<'a> {
@@ -26,8 +27,8 @@ pub struct Request<'a> {
     pub installation: Option<PathBuf>,
     /// The line that this text is already part of, which an earlier door has seen.
     pub within: Option<Running>,
-    /// An earlier door has kept what this very text overwrites.
-    pub is_kept: bool,
+    /// The text is that line itself, and not something that a script in it runs.
+    pub is_whole_line: bool,
     /// Judge and answer, and leave no trace.
     pub is_trial: bool,
 }
@@ -45,6 +46,7 @@ pub struct Passage {
     /// Why it goes through the second moment, if it does.
     pub finding: Option<Finding>,
     pub calls: Vec<Call>,
+    pub has_copies: bool,
 }
 
 pub enum Subject<'a> {
@@ -66,7 +68,7 @@ impl<'a> Request<'a> {
             wraps_shells: true,
             installation,
             within,
-            is_kept: false,
+            is_whole_line: false,
             is_trial: false,
         }
     }
@@ -92,7 +94,8 @@ impl<'a> Request<'a> {
         judge.spelling = links.map_or(judge.spelling, Spelling::linked);
         (judge.spelling.shims, judge.spelling.wraps_shells) = (self.shims, self.wraps_shells);
         judge.approved = approved.to_vec();
-        if let Some(within) = self.within.as_ref().filter(|_| !self.is_kept) {
+        judge.permits = self.within.iter().flat_map(|within| within.permits.clone()).collect();
+        if let Some(within) = self.within.as_ref().filter(|_| !self.is_whole_line) {
             (judge.line_began, judge.scripted) = (within.began, true);
         }
         judge
@@ -113,7 +116,6 @@ impl<'a> Request<'a> {
             }
         };
         let mut approved = approvals::standing(config, text, &self.cwd);
-        approved.extend(self.within.iter().flat_map(|within| within.approved.clone()));
         let mut links = Some(self.installation.clone().unwrap_or_else(|| places.installation()));
         let mut judgement = weigh(&approved, links.as_deref());
         if matches!(judgement.verdict, Verdict::Ask(..) | Verdict::Block(_)) && !self.is_trial {
@@ -132,6 +134,20 @@ impl<'a> Request<'a> {
             judgement = weigh(&approved, None);
         }
         self.act(&self.judge(&new_world(), &approved, links.as_deref()), text, judgement)
+    }
+
+    /// A hook and a wrapper may both see one line.
+    fn not_yet_kept(&self, keeps: &[Keep]) -> Vec<Keep> {
+        let within = self.within.as_ref().filter(|_| self.is_whole_line && !keeps.is_empty());
+        let entry = within
+            .and_then(|within| Stores::open(&self.setting.places, &self.cwd).entry(&within.line.id).ok())
+            .unwrap_or_default();
+        let kept: HashMap<_, _> = entry.items().filter_map(|item| Some((&item.path.0, item.location()?))).collect();
+        keeps
+            .iter()
+            .filter(|keep| !kept.get(&keep.path).is_some_and(|copy| files::same_content(copy, &keep.path)))
+            .cloned()
+            .collect()
     }
 
     fn act(&self, judge: &Judge, text: &[u8], judgement: Judgement) -> Reply {
@@ -169,7 +185,7 @@ impl<'a> Request<'a> {
         }
         if is_eventful && !self.is_trial {
             let mut recorder = setting.recorder(&line);
-            if let Err(error) = recorder.keep_all(if self.is_kept { &[] } else { keeps }) {
+            if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
                 return refuse(setting.cannot_keep(&line, &error, text, &self.cwd), &|found| !found.keeps.is_empty());
             }
             let approval = overruled.first().map(|rule| Finding {
@@ -186,8 +202,10 @@ impl<'a> Request<'a> {
                     _ = recorder.note_at_home(Record::Decision(setting.decision(finding, text, &self.cwd)))
                 });
                 // If the client asks and the line then runs at all, a person said yes.
-                let asked =
-                    judgement.calls.iter().flat_map(|(_, found)| &found.refusals).map(|finding| finding.rule.clone());
+                let permits = judgement.calls.iter().flat_map(|(call, found)| {
+                    let rules = found.refusals.iter().map(|finding| &finding.rule).chain(&found.overruled);
+                    rules.map(|rule| Permit::new(rule, call, judge.world))
+                });
                 let listed = judgement.calls.iter().filter(|call| {
                     is_second_moment(call)
                         || SHIMMED.contains(&call.0.program())
@@ -198,20 +216,19 @@ impl<'a> Request<'a> {
                     .plan()
                     .and_then(|plan| plan.rewritten.as_ref())
                     .map_or(text, |(rewritten, _)| rewritten);
-                let _ = Ticket::issue(
-                    &setting.places,
-                    &line,
-                    running,
-                    listed.map(|(call, _)| call),
-                    overruled.into_iter().chain(asked).collect(),
-                );
+                let _ = Ticket::issue(&setting.places, &line, running, listed.map(|(call, _)| call), permits.collect());
             }
             recorder.finish();
         }
         let finding = judgement.verdict.finding().cloned();
         let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.clone()).map(|(text, _)| text);
-        let passage =
-            Passage { line, rewritten, finding, calls: judgement.calls.into_iter().map(|(call, _)| call).collect() };
+        let passage = Passage {
+            line,
+            rewritten,
+            finding,
+            has_copies: !keeps.is_empty(),
+            calls: judgement.calls.into_iter().map(|(call, _)| call).collect(),
+        };
         match question {
             Some(question) => Reply::Ask(question, passage),
             None => Reply::Run(passage),

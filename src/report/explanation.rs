@@ -64,7 +64,8 @@ struct ExplainedTarget {
 
 fn explain_target(judge: &Judge, call: &Call, target: &Target, budget: &mut usize) -> ExplainedTarget {
     let world = judge.world;
-    let survey = target.node.filter(|_| target.class != Class::Protected).map(|node| match node.kind {
+    let is_counted = target.class != Class::Protected && !target.path.iter().any(|name| name == ".git");
+    let survey = target.node.filter(|_| is_counted).map(|node| match node.kind {
         Kind::Directory => {
             let survey = world.survey(&target.path, *budget, true);
             *budget = if survey.complete { budget.saturating_sub(survey.files.len()) } else { *budget / 2 };
@@ -95,7 +96,8 @@ fn explain_target(judge: &Judge, call: &Call, target: &Target, budget: &mut usiz
 fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usize) -> ExplainedCall {
     let spelled = |word: &Text| {
         if word.is_known() && word.bytes.iter().any(|byte| b" '\"\n;&|<>$".contains(byte)) {
-            quote_str(&word.lossy())
+            // Masking finds a secret by its quotes, so those inside the word stay as they are.
+            if word.bytes.contains(&b'\'') { format!("\"{}\"", word.lossy()) } else { quote_str(&word.lossy()) }
         } else {
             word.display()
         }

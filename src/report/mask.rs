@@ -6,8 +6,8 @@ use super::text::shortened;
 
 const MASK: &str = "***";
 const MAX_LOGGED: usize = 2_000;
-const SECRET_NAMES: [&str; 10] =
-    ["token", "secret", "password", "passwd", "pwd", "key", "credential", "authorization", "cookie", "pass"];
+const SECRET_NAMES: [&str; 11] =
+    ["token", "secret", "password", "passwd", "pwd", "key", "credential", "authorization", "cookie", "otp", "pass"];
 const SECRET_PREFIXES: [&str; 12] =
     ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "xox", "AKIA", "npm_", "eyJ"];
 
@@ -36,7 +36,7 @@ fn value_in(text: &str) -> std::ops::Range<usize> {
 pub fn credentials(text: &str) -> String {
     let is_word_part = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let attached_password =
-        ["mysql", "mariadb", "sshpass", "mongo", " login"].iter().any(|client| text.contains(client));
+        ["mysql", "mariadb", "sshpass", "mongo", " login", "twine"].iter().any(|client| text.contains(client));
     let (mut masked, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(is_word_part) {
         masked.push_str(&rest[..start]);

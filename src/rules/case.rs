@@ -16,12 +16,14 @@ pub struct Effects {
     /// Files may have been moved or linked to places that are not known.
     pub moved: bool,
     pub arrivals: Vec<PathBuf>,
+    pub departures: Vec<PathBuf>,
     /// Git may have put uncommitted work into files that are clean now.
     pub restored_work: bool,
     /// Something other than git may have written a file.
     pub wrote_files: bool,
     pub forced_add: bool,
     pub committed: bool,
+    pub fetched: bool,
     pub switched_branch: bool,
 }
 
@@ -66,9 +68,15 @@ impl<'a> Case<'a> {
         self.refuse(Finding::new(rule, action, detail))
     }
 
-    fn refuse(&mut self, finding: Finding) -> Action {
+    fn is_approved(&self, rule: &str) -> bool {
+        let judge = self.judge;
+        judge.approved.iter().any(|approved| approved == rule)
+            || judge.permits.iter().any(|permit| permit.covers(rule, self.call, judge.world))
+    }
+
+    pub fn refuse(&mut self, finding: Finding) -> Action {
         let action = finding.action;
-        if action >= Action::Ask && self.judge.approved.contains(&finding.rule) {
+        if action >= Action::Ask && self.is_approved(&finding.rule) {
             self.found.overruled.push(finding.rule);
             return Action::Keep;
         }

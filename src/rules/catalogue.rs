@@ -2,7 +2,7 @@
 
 use super::case::{Case, among};
 use super::inline::without_version;
-use super::{Rule, database, house, machine, services};
+use super::{Rule, database, git, house, machine, services};
 use crate::syntax::{Options, Text};
 
 rules! {
@@ -67,7 +67,7 @@ const ROWS: &[Row] = &[
     Row { with: "volumes", ..row(&services::DOCKER_VOLUMES, "docker-compose podman-compose", COMPOSE, "down") },
     Row { with: "force", ..row(&services::DOCKER_FORCE, DOCKER_PROGRAMS, DOCKER, "rm|rmi") },
     Row { with: "force", ..row(&services::DOCKER_FORCE, DOCKER_PROGRAMS, DOCKER, "container|image rm|remove") },
-    row(&services::INFRASTRUCTURE, "terraform tofu terragrunt cdk cdktf", "a|app= profile= c|context=", "destroy"),
+    row(&services::INFRASTRUCTURE, "terraform tofu terragrunt cdk aws-cdk cdktf", "a|app= profile= c|context=", "destroy"),
     row(&services::INFRASTRUCTURE, "terragrunt", "", "run-all|run destroy"),
     Row { with: "destroy", ..row(&services::INFRASTRUCTURE, "terraform tofu terragrunt", "", "apply") },
     Row { unless: "preview-only", ..row(&services::INFRASTRUCTURE, "pulumi", "C|cwd= s|stack=", "destroy|down") },
@@ -86,16 +86,21 @@ const ROWS: &[Row] = &[
     row(&services::CLOUD, "az", CLOUD, "sql|postgres|mysql|mariadb|cosmosdb .. db|database|server|flexible-server delete"),
     row(&services::CLOUD, "az", CLOUD, "storage account|container delete"),
     row(&services::CLOUD, "az", CLOUD, "storage blob|file delete-batch"),
-    row(&services::PUBLISH, "npm pnpm yarn bun cargo poetry uv flit hatch pdm vsce lerna", PACKAGES, "publish|unpublish"),
+    Row { unless: "n", ..row(&services::PUBLISH, "cargo", PACKAGES, "publish|yank") },
+    row(&services::PUBLISH, "npm pnpm yarn bun poetry uv flit hatch pdm vsce lerna", PACKAGES, "publish|unpublish"),
     row(&services::PUBLISH, "yarn", PACKAGES, "npm publish"),
     row(&services::PUBLISH, "twine", "", "upload"),
     row(&services::PUBLISH, "gem", "", "push|yank"),
     row(&services::PUBLISH, "dotnet", "", "nuget push"),
     row(&services::GITHUB, "gh", "R|repo=", "repo|release|secret delete|remove"),
+    row(&services::GITHUB, "gh", "H|header= f= F=", "api .. DELETE repos/*|/repos/*"),
+    Row { unless: "analyze", ..row(&git::branches::REWRITE_HISTORY, "git-filter-repo", "", "") },
+    row(&machine::SHUTDOWN, "init telinit", "", "0|6"),
     Row { with: "r", ..row(&machine::CRONTAB, "crontab", "u=", "") },
     Row { unless: "c|k|show", ..row(&machine::SHUTDOWN, "shutdown reboot halt poweroff", "", "") },
     row(&machine::SHUTDOWN, "systemctl loginctl", "", "poweroff|reboot|halt|kexec"),
     row(&machine::TMUX, "tmux", "L= S= f=", "kill-ser*"),
+    row(&machine::TMUX, "tmux", "L= S= f=", ".. ; kill-ser*"),
     Row { unless: "no-act", ..row(&machine::DISK, "mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", "*") },
     Row { with: "all|offset", unless: "no-act", ..row(&machine::DISK, "wipefs", "a|all o|offset= n|no-act", "") },
     Row { unless: "list|dump|print|json|verify", ..row(&machine::DISK, "fdisk sfdisk cfdisk gdisk sgdisk", "l|list|x d|dump p|print J|json V|verify", "*") },
@@ -165,13 +170,21 @@ impl Row {
 /// A tool that another program starts by name: `python -m pip`, `php artisan`, `yarn prisma`, or a service of `aws`.
 fn started_tool(program: &str, args: &[Text]) -> Option<(String, Vec<Text>)> {
     let grammar = match without_version(program) {
-        "python" | "php" | "ruby" | "yarn" | "pnpm" | "bun" => "+W= X=",
+        "python" | "php" | "ruby" | "yarn" | "pnpm" | "bun" | "sail" => "+W= X=",
+        "cargo" if args.first()?.bytes.starts_with(b"+") => return Some((program.into(), args[1..].to_vec())),
         "aws" => {
             return Some(("aws-service".into(), Options::parse(&format!("+{AWS}"), args).operands.get(1..)?.to_vec()));
         }
         _ => return None,
     };
-    let operands = Options::parse(grammar, args).operands;
+    // What follows `-m MODULE` is the module's own.
+    let module = args
+        .iter()
+        .take(3)
+        .position(|arg| arg.bytes.starts_with(b"-m"))
+        .map(|at| [&[args[at].after(2)], &args[at + 1..]].concat());
+    let mut operands = module.unwrap_or_else(|| Options::parse(grammar, args).operands);
+    operands.retain(|operand| !operand.bytes.is_empty());
     Some((operands.first()?.base_name().to_owned(), operands[1..].to_vec()))
 }
 

@@ -7,7 +7,8 @@ use crate::syntax::ast::Access;
 use crate::syntax::{Options, Text};
 
 /// Programs that can replace a file's content.
-pub const OVERWRITERS: &str = "cp mv ln install rsync tee truncate dd sed gsed sort shred perl curl wget rimraf";
+pub const OVERWRITERS: &str =
+    "cp mv ln install rsync tee truncate dd sed gsed sort shred perl curl wget rimraf sponge yq";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum How {
@@ -88,7 +89,7 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
         Options::parse(grammar, args).values(name).filter(|file| !file.is("-")).cloned().collect()
     };
     Some(match program {
-        "tee" => {
+        "tee" | "sponge" => {
             let options = Options::parse("a|append", args);
             (unless(options.has("append")), options.operands)
         }
@@ -115,6 +116,31 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             let files = options.operands.get(usize::from(!options.has("e|file"))..)?.to_vec();
             (How::Truncate, files)
         }
+        "yq" => {
+            let options = Options::parse("i|inplace|in-place", args);
+            (How::Truncate, options.operands.last().filter(|_| options.has("i")).cloned().into_iter().collect())
+        }
+        "tar" if args.iter().any(|arg| arg.is("--remove-files")) => (
+            How::Remove,
+            Options::parse("f|file= C=", args)
+                .operands
+                .into_iter()
+                .skip(usize::from(!args[0].bytes.starts_with(b"-")) * 2)
+                .collect(),
+        ),
+        "tar" | "unzip" => (How::Extend, option("C|d|directory= f=", "directory")),
+        "cc" | "gcc" | "g++" | "clang" | "rustc" => (How::Extend, option("o= I= L= l= D= W=? f=? m=? s=?", "o")),
+        "git" if args.first().is_some_and(|command| command.is("clone") || command.is("mv")) => (
+            How::Extend,
+            Options::parse("b|branch= depth= o=", args)
+                .operands
+                .iter()
+                .skip(2)
+                .next_back()
+                .cloned()
+                .into_iter()
+                .collect(),
+        ),
         "sort" => (
             How::Truncate,
             option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output"),

@@ -13,7 +13,7 @@ use crate::world::{Kind, WorldExt};
 rules! {
     PROTECTED = "delete.protected" Block,
         "A home, the system, a project's root and its history are never deleted whole.",
-        "Name the files or folders inside it that should go.",
+        "Name just the ordinary files that should go, or leave this deletion to the user.",
         fires ["rm -rf ~", "rm -rf /usr/lib", "rm -rf .git", "rm -rf *", "find ~ -delete", "mv ~ /tmp/old"],
         passes ["rm -rf ~/notes", "rm -f .git/index.lock", "find . -name '*.pyc' -delete"];
     REPOSITORY = "delete.repository" Block,
@@ -202,11 +202,14 @@ impl Case<'_> {
         path
     }
 
-    /// Applies the rule for a target's class.
     fn weigh(&mut self, target: &mut Target) {
+        self.weigh_class(target);
         if target.class != Class::Missing {
             self.house_rules_on(&Change::new(target.path.clone(), How::Remove));
         }
+    }
+
+    fn weigh_class(&mut self, target: &mut Target) {
         if target.class.loses_nothing() {
             return;
         }

@@ -103,8 +103,19 @@ impl Case<'_> {
             return;
         }
         let is_sourced = among(call.program(), "source .");
-        for word in call.arguments().iter().chain(call.redirection.as_ref().map(|redirection| &redirection.target)) {
-            let word = word.bytes.find_byte(b'=').map_or_else(|| word.clone(), |equals| word.after(equals + 1));
+        // The first operand of these is a filter, in which `.env` is a key.
+        let filter = call
+            .arguments()
+            .iter()
+            .position(|arg| !arg.bytes.starts_with(b"-"))
+            .filter(|_| among(call.program(), "jq yq"));
+        for word in call
+            .arguments()
+            .iter()
+            .skip(filter.map_or(0, |at| at + 1))
+            .chain(call.redirection.as_ref().map(|redirection| &redirection.target))
+        {
+            let word = word.bytes.find_byteset(b"=:").map_or_else(|| word.clone(), |equals| word.after(equals + 1));
             let paths = call.cwd.resolve(&word).unwrap_or_else(|| vec![word.path().to_path_buf()]);
             paths.iter().for_each(|path| if is_sourced { self.names_private_folder(path) } else { self.names(path) });
         }

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use super::case::{Case, Effects, among};
 use super::changes::{Change, How};
-use super::{Becomes, Fate, Keep, overwrite};
+use super::{Becomes, Fate, Finding, Keep, overwrite};
 use crate::config::Action;
 use crate::syntax::splice::quote;
 use crate::syntax::{Options, Scope, Text, walk};
@@ -25,6 +25,7 @@ const REMOVERS: &str =
 /// Names that delete a file only on these receivers.
 const QUALIFIED_REMOVERS: [(&str, &str); 3] = [("os", "remove"), ("File", "delete"), ("FileUtils", "remove")];
 const WRITERS: &str = "writeFileSync writeFile write_text write_bytes";
+const READERS: &str = "open read_text readFile readFileSync";
 const SHELL_CALLS: &str = "system popen execSync exec run call check_call check_output";
 /// Calls whose result is the path that they were given.
 const PATH_MAKERS: &str = "os path pathlib Path expanduser abspath realpath resolve expand_path File str r f";
@@ -170,6 +171,11 @@ impl Case<'_> {
                 && let [path, mode @ [b'w' | b'a', ..], ..] = reader.arguments(at)[..]
             {
                 self.literal_change(path, if mode[0] == b'w' { How::Truncate } else { How::Extend });
+            } else if among(name, READERS) {
+                let read = reader.receiver(at).or_else(|| reader.arguments(at).first().copied());
+                read.and_then(|path| self.call.cwd.resolve_one(&Text::literal(path)))
+                    .iter()
+                    .for_each(|path| self.names(path));
             } else if among(name, SHELL_CALLS) {
                 match &reader.arguments(at)[..] {
                     [] => {}
@@ -198,10 +204,11 @@ impl Case<'_> {
     }
 
     fn cannot_reach(&mut self, detail: &str) {
-        if self.fire(&OPAQUE, None, detail) == Action::Keep && !self.judge.approved.iter().any(|rule| rule == OPAQUE.id)
-        {
-            let reason = format!("{detail}, so no copy can be kept.");
-            self.found.refusals.push(super::Finding { reason, ..super::Finding::new(&OPAQUE, Action::Block, detail) });
+        if self.judge.config.action(&OPAQUE, None) != Action::Allow {
+            self.refuse(Finding {
+                reason: format!("{detail}, so no copy can be kept."),
+                ..Finding::new(&OPAQUE, Action::Block, detail)
+            });
         }
     }
 

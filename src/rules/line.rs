@@ -8,7 +8,8 @@ use bstr::ByteSlice;
 use super::case::{Case, Effects, among};
 use super::rewrite::{self, Shims, WRAPPED_SHELLS, command_word_edit};
 use super::{
-    Assessment, Finding, Judge, Judgement, Keep, Plan, Rule, Verdict, catalogue, changes, database, inline, machine,
+    Assessment, Class, Finding, Judge, Judgement, Keep, Plan, Rule, Verdict, catalogue, changes, database, inline,
+    is_remover, machine,
 };
 use crate::config::{Action, Config};
 use crate::syntax::ast::Span;
@@ -28,7 +29,7 @@ rules! {
     NO_REWRITE = "guard.no-rewrite" Block,
         "The command is put together at run time, so it cannot be made undoable.",
         "Write the command out in the line itself, not in a variable.",
-        fires ["C='rm -rf drafts'; eval \"$C\"", "busybox rm -rf drafts"],
+        fires ["C='cd . && rm -rf drafts'; eval \"$C\"", "busybox rm -rf drafts"],
         passes ["C='rm -rf dist'; eval \"$C\"", "C='rm -rf'; $C drafts"];
     FAILURE = "guard.failure" Block,
         "What the guard could not check does not run.",
@@ -103,22 +104,27 @@ impl Judge<'_> {
         let mut judgement = self.unswapped(line, scope);
         let swaps: Vec<_> =
             judgement.calls.iter().filter_map(|(call, found)| Some((call, found.swap.clone()?))).collect();
-        let Some((_, (_, finding))) = swaps.first().cloned() else { return judgement };
+        let is_blocked = matches!(judgement.verdict, Verdict::Block(_));
+        let Some((_, (_, finding))) = swaps.first().cloned().filter(|_| !is_blocked) else { return judgement };
         let edits =
             swaps.iter().map(|(call, (with, _))| command_word_edit(call, with.as_bytes())).collect::<Option<_>>();
         let Some(swapped) = edits.and_then(|edits| splice::apply(line, edits)) else {
             judgement.verdict = Verdict::Block(Finding { action: Action::Block, ..finding });
             return judgement;
         };
-        // The program swapped in is guarded like any other.
+        // The program swapped in is guarded like any other, and a swap lifts no refusal.
         let with_swap = |plan: Plan| Plan { rewritten: plan.rewritten.or(Some(swapped.clone())), ..plan };
-        judgement = self.unswapped(&swapped.0, scope);
-        judgement.verdict = match judgement.verdict {
-            Verdict::Allow(plan) | Verdict::Rewrite(_, plan) => Verdict::Rewrite(finding, with_swap(plan)),
-            Verdict::Ask(asked, plan) => Verdict::Ask(asked, with_swap(plan)),
-            blocked => blocked,
+        let after = self.unswapped(&swapped.0, scope);
+        let verdict = match (judgement.verdict, after.verdict) {
+            (_, blocked @ Verdict::Block(_)) => blocked,
+            (Verdict::Ask(asked, _), Verdict::Allow(plan) | Verdict::Rewrite(_, plan))
+            | (_, Verdict::Ask(asked, plan)) => Verdict::Ask(asked, with_swap(plan)),
+            (_, Verdict::Allow(plan) | Verdict::Rewrite(_, plan)) => Verdict::Rewrite(finding, with_swap(plan)),
         };
         judgement
+            .calls
+            .retain(|(_, found)| found.swap.is_some() && !(found.refusals.is_empty() && found.overruled.is_empty()));
+        Judgement { verdict, calls: judgement.calls.into_iter().chain(after.calls).collect() }
     }
 
     fn unswapped(&self, line: &[u8], scope: &Scope) -> Judgement {
@@ -151,11 +157,13 @@ impl Judge<'_> {
     fn assess_in_order(&self, calls: Vec<Call>) -> Vec<(Call, Assessment)> {
         let (mut earlier, mut anywhere) = (Effects::default(), Effects::default());
         calls.iter().for_each(|call| anywhere.add(call));
-        anywhere.moved = calls.iter().any(|call| call.program() == "mv");
+        anywhere.moved |= calls.iter().any(|call| call.program() == "mv");
         let assess = |call: Call| {
             let mut found = self.assess(&call, if call.timing == Timing::InOrder { &earlier } else { &anywhere });
             earlier.add(&call);
             earlier.arrivals.append(&mut found.arrivals);
+            earlier.departures.append(&mut found.departures);
+            earlier.departures.truncate(MAX_ARRIVALS);
             if earlier.arrivals.len() > MAX_ARRIVALS || call.program() == "mv" && found.deferral.is_some() {
                 (earlier.moved, earlier.arrivals) = (true, Vec::new());
             }
@@ -170,7 +178,22 @@ impl Judge<'_> {
             }
             (call, found)
         };
-        calls.into_iter().map(assess).collect()
+        let mut assessed: Vec<_> = calls.into_iter().map(assess).collect();
+        // One undo brings back all that a line deletes, so beside a real loss committed files go to the trash too.
+        let is_deletion = |call: &Call| is_remover(call.program());
+        let loss = assessed.iter().find_map(|(call, found)| {
+            found
+                .deferral
+                .clone()
+                .filter(|_| is_deletion(call) && found.targets.iter().any(|target| target.class == Class::OnlyCopy))
+        });
+        for (call, found) in assessed.iter_mut().filter(|(call, found)| {
+            is_deletion(call) && found.targets.iter().any(|target| target.class == Class::Committed)
+        }) {
+            found.deferral =
+                found.deferral.take().or_else(|| loss.clone().filter(|_| self.spelling.edits(call).is_some()));
+        }
+        assessed
     }
 
     fn rewrite(&self, line: &[u8], scope: &Scope, calls: &mut [(Call, Assessment)]) -> Option<(Vec<u8>, Vec<Span>)> {

@@ -111,9 +111,12 @@ impl Case<'_> {
                 }
                 continue;
             };
+            let written = word.word.as_ref().map(|(site, _)| &site.source.bytes[site.span.clone()]);
+            let takes_siblings = written.is_some_and(|written| written == b"*" || written.ends_with(b"/*"));
             for path in paths
                 .iter()
-                .filter_map(|path| self.judge.world.follow(path))
+                .filter_map(|path| self.judge.world.follow(if takes_siblings { path.parent()? } else { path }))
+                .chain(paths.iter().filter_map(|path| self.judge.world.follow(path)))
                 .filter(|path| self.judge.is_system_or_home(path))
                 .collect::<Vec<_>>()
             {

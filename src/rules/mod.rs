@@ -17,6 +17,7 @@ mod inline;
 mod line;
 mod machine;
 mod overwrite;
+mod permit;
 mod placement;
 mod protect;
 mod rewrite;
@@ -34,6 +35,7 @@ pub use self::database::{complete_sql_length, is_sql_client};
 pub use self::delete::{RM_GRAMMAR, is_remover};
 pub use self::git::is_harmless as is_harmless_git;
 pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
+pub use self::permit::Permit;
 pub use self::rewrite::{LINKED_CALLS, SHIMMED, Shims, Spelling, WRAPPED_SHELLS, command_word_edit};
 pub use self::rule::Rule;
 pub use self::verdict::{Assessment, Becomes, Fate, Finding, Judgement, Keep, Plan, Stake, Target, Verdict};
@@ -59,6 +61,8 @@ pub struct Judge<'a> {
     pub spelling: Spelling,
     /// Rules whose refusal a person has overruled for this command.
     pub approved: Vec<String>,
+    /// The same for single calls, as an earlier door passed them on.
+    pub permits: Vec<Permit>,
     /// At the second moment: what was born after this time is the line's own.
     pub line_began: Option<u64>,
     /// The call comes from a script, not from the text that the agent wrote.
@@ -87,6 +91,7 @@ impl<'a> Judge<'a> {
             moment,
             spelling: Spelling::direct(&places.executable),
             approved: Vec::new(),
+            permits: Vec::new(),
             line_began: None,
             scripted: false,
             alias_depth: 0,

@@ -80,11 +80,15 @@ impl Case<'_> {
         }
         let can_defer =
             self.is_before() && (self.call.redirection.is_some() || among(program, super::changes::OVERWRITERS));
-        let unsettled = self.earlier.may_have_filled(&path) || self.earlier.restored_work && kind.is_some();
+        let unsettled = self.earlier.may_have_filled(&path)
+            || self.earlier.restored_work && kind.is_some()
+            || program == "mv" && self.earlier.departures.contains(&path);
         if change.how != How::Extend && can_defer && unsettled {
             self.defer(rule, &format!("An earlier part of the line may put something at {}", judge.show(&path)));
         }
-        if among(program, "mv ln") && change.how != How::MoveAway {
+        if change.how == How::MoveAway {
+            self.found.departures.push(path.clone());
+        } else if among(program, "mv ln") {
             self.found.arrivals.push(path.clone());
         }
         let at_stake = match (change.how, kind) {
@@ -132,8 +136,7 @@ impl Case<'_> {
             (_, _, Some(origin)) => Becomes::CopyOf(origin.clone()),
             _ => Becomes::Unknown,
         };
-        // A file that lives on in scratch may be written in place there, and a link would change with it.
-        let linkable = change.how != How::Truncate && (change.how != How::MoveAway || is_folder || is_large);
+        let linkable = change.how != How::Truncate;
         self.found.keeps.push(Keep { fresh, ..Keep::new(path.to_path_buf(), linkable, becomes) });
     }
 }

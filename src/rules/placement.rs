@@ -5,6 +5,7 @@ use std::path::Path;
 use super::case::{Case, among};
 use super::changes::Change;
 use crate::config::Keywords;
+use crate::syntax::Text;
 use crate::world::WorldExt;
 use crate::world::git::Repo;
 
@@ -39,6 +40,13 @@ fn matches<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = std::ops::R
         (is_same && !word.is_empty() && !rest.as_str().starts_with(char::is_alphanumeric))
             .then(|| start..text.len() - rest.as_str().len())
     })
+}
+
+/// The part of a `sed` script that may end up in the file: not what it searches for.
+fn inserted_by(script: &str) -> String {
+    let search = script.strip_prefix('s').unwrap_or(script);
+    let delimiter = search.chars().next().filter(char::is_ascii_punctuation);
+    delimiter.and_then(|delimiter| search.splitn(3, delimiter).nth(2)).unwrap_or(script).to_owned()
 }
 
 impl Keywords {
@@ -82,8 +90,12 @@ impl Case<'_> {
             .arguments()
             .iter()
             .filter(|arg| among(self.call.program(), "sed gsed perl") && !path.ends_with(arg.path()));
-        let texts =
-            change.content.iter().chain(script).map(|text| text.lossy()).chain([String::from_utf8_lossy(&copied)]);
+        let texts = change
+            .content
+            .iter()
+            .map(Text::lossy)
+            .chain(script.map(|script| inserted_by(&script.lossy()).into()))
+            .chain([String::from_utf8_lossy(&copied)]);
         let inside = path.strip_prefix(&repo.root).unwrap_or(path).to_string_lossy();
         if keywords.are_in(&inside, &texts.collect::<Vec<_>>().join("\n")) && self.may_be_shared(&repo, path) {
             self.fire(&KEYWORD, Some(path), "The file's path or its new content holds a configured keyword");

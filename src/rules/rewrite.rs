@@ -3,9 +3,11 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+
 use super::case::among;
 use crate::syntax::splice::{Edit, quote};
-use crate::syntax::{Call, Route};
+use crate::syntax::{Call, Route, Site};
 
 /// The programs that have a shim on PATH.
 pub const SHIMMED: [&str; 4] = ["rm", "unlink", "find", "git"];
@@ -65,6 +67,21 @@ impl Spelling {
         if let Some(redirection) = &call.redirection {
             let opening = [&b"\"$("[..], &self.reprieve("keep -- ")].concat();
             let written = &redirection.word.source.bytes[redirection.word.span.clone()];
+            // An assignment in the word must happen in the shell itself, so there the word stays and is checked first.
+            let assigns = written.contains_str("$((")
+                || written.contains_str("$[")
+                || written.contains_str("${") && written.contains(&b'=');
+            if assigns {
+                let runs_commands = written.contains(&b'`') || written.replace("$((", "").contains_str("$(");
+                let check = [&b"\"$("[..], &self.reprieve("keep --check -- "), written, b")\""].concat();
+                let (head, _) =
+                    written.split_at(if written.starts_with(b"~") { written.find_byte(b'/')? + 1 } else { 0 });
+                let rest = Site {
+                    span: redirection.word.span.start + head.len()..redirection.word.span.end,
+                    ..redirection.word.clone()
+                };
+                return (!runs_commands && !written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
+            }
             let whole =
                 redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
             return whole
@@ -74,7 +91,10 @@ impl Spelling {
         let (word, program) = (call.args.first()?, call.program());
         // Any other path may be a different program from the one on PATH, so it stays in the line.
         let is_usual = word.is(program) || program == "rm" && (word.is("/bin/rm") || word.is("/usr/bin/rm"));
-        let replaced = self.word_for(program).filter(|_| is_usual).and_then(|text| command_word_edit(call, &text));
+        let replaced = self
+            .word_for(program)
+            .filter(|_| is_usual && word.is_proven())
+            .and_then(|text| command_word_edit(call, &text));
         replaced.or_else(|| word.word.as_ref()?.0.prefix(&self.reprieve("exec "))).map(|edit| vec![edit])
     }
 }

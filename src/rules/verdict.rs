@@ -60,6 +60,7 @@ pub struct Assessment {
     pub swap: Option<(String, Finding)>,
     /// Where it puts files that were elsewhere when the line began.
     pub arrivals: Vec<PathBuf>,
+    pub departures: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone)]

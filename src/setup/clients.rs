@@ -50,12 +50,12 @@ impl Client {
         folder.is_dir() || programs::first_on_path(program).is_some()
     }
 
-    /// The first event is the one that guards tools.
+    /// The first event is the one that guards tools, and the second follows each of them.
     pub fn events(self) -> &'static [&'static str] {
         match self {
-            Self::Gemini => &["BeforeTool", "SessionStart", "AfterAgent"],
-            Self::Cursor => &["preToolUse", "sessionStart", "stop"],
-            _ => &["PreToolUse", "SessionStart", "Stop"],
+            Self::Gemini => &["BeforeTool", "AfterTool", "SessionStart", "AfterAgent"],
+            Self::Cursor => &["preToolUse", "postToolUse", "sessionStart", "stop"],
+            _ => &["PreToolUse", "PostToolUse", "SessionStart", "Stop"],
         }
     }
 
@@ -75,7 +75,7 @@ impl Client {
                 json!({ "command": command, "timeout": TIMEOUT_SECONDS, "failClosed": event == self.events()[0] })
             }
             _ if self.is_flat() => hook,
-            _ if event == self.events()[0] => json!({ "matcher": ".*", "hooks": [hook] }),
+            _ if self.events()[..2].contains(&event) => json!({ "matcher": ".*", "hooks": [hook] }),
             _ => json!({ "hooks": [hook] }),
         }
     }

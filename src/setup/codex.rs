@@ -17,7 +17,12 @@ const START_UP_VARIABLE: &str = "BASH_ENV";
 /// The key and the hash by which Codex knows each of our hooks in a hooks file.
 pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
     let mut found = Vec::new();
-    for (event, name) in [("PreToolUse", "pre_tool_use"), ("SessionStart", "session_start"), ("Stop", "stop")] {
+    for (event, name) in [
+        ("PreToolUse", "pre_tool_use"),
+        ("PostToolUse", "post_tool_use"),
+        ("SessionStart", "session_start"),
+        ("Stop", "stop"),
+    ] {
         for (group_at, group) in settings["hooks"][event].as_array().into_iter().flatten().enumerate() {
             for (hook_at, hook) in
                 group["hooks"].as_array().into_iter().flatten().enumerate().filter(|(_, hook)| is_our_hook(hook))

@@ -236,7 +236,14 @@ impl Doctor<'_> {
             .problems
             .iter()
             .for_each(|problem| self.problem(problem, "Mend that line. Until then the guard runs without it."));
-        if config.problems.is_empty() {
+        if let Some(shell) =
+            config.shell.as_ref().filter(|shell| !programs::real(shell.as_os_str()).is_some_and(|path| path.is_file()))
+        {
+            self.problem(
+                &format!("The configured shell {} is not there, so the wrapper uses bash.", shell.display()),
+                "Correct `shell` in the configuration.",
+            );
+        } else if config.problems.is_empty() {
             self.ok(&format!("The configuration is sound (preset {}).", config.preset));
         }
     }

@@ -167,9 +167,11 @@ pub fn uninstall(setting: &Setting, selection: &Selection) -> Result<u8> {
             let has_ours =
                 edit::read(&codex_config(places))?.is_some_and(|text| text.contains("reprieve") || !hooks.is_empty());
             removed = has_ours
-                && editor.remove(&codex_config(places), !selection.project, |text| {
-                    codex::without_ours(text, &hooks, !selection.project).map(Some)
-                })?;
+                && editor.remove(
+                    &codex_config(places),
+                    !selection.project || !client.hook_file(places, None).exists(),
+                    |text| codex::without_ours(text, &hooks, !selection.project).map(Some),
+                )?;
         }
         removed |= editor.remove(&file, true, |text| match client {
             Client::Opencode => Ok(clients::plugin_command(text).is_none().then(|| text.to_owned())),

@@ -45,6 +45,11 @@ impl Holding {
         if let Self::File(item) = self { item.kind() } else { Kind::Loss }
     }
 
+    /// False if the command never ran, changed nothing, or has been reversed by hand.
+    pub fn differs(&self) -> bool {
+        !matches!(self, Self::File(item) if item.location().is_some_and(|kept| files::same_content(kept, &item.path.0)))
+    }
+
     fn at(&self) -> u64 {
         match self {
             Self::File(item) => item.at,
@@ -70,8 +75,9 @@ impl Item {
 
     pub(super) fn kind(&self) -> Kind {
         match () {
+            () if self.kept.is_none() => Kind::Passage,
             () if self.fresh => Kind::ScriptsOwn,
-            () if self.trashed || self.kept.is_some() && self.left == Left::Nothing => Kind::Loss,
+            () if self.trashed || self.left == Left::Nothing => Kind::Loss,
             () => Kind::Overwrite,
         }
     }
@@ -158,6 +164,7 @@ impl Entry {
             return None;
         }
         let (mut left, mut after, mut cancelled) = (HashMap::new(), HashMap::new(), HashSet::new());
+        let mut undone_at = None;
         for record in records {
             match record {
                 Record::Line(line) if entry.line.at == 0 => entry.line = line,
@@ -170,7 +177,9 @@ impl Entry {
                 Record::Restored { key } => _ = entry.restored.insert(key),
                 Record::Decision(decision) => entry.decisions.push(decision),
                 Record::Approved { .. } => entry.approved = true,
-                Record::Undone { by, .. } => (entry.undone, entry.undone_by) = (true, by.or(entry.undone_by)),
+                Record::Undone { at, by } => {
+                    (undone_at, entry.undone_by) = (undone_at.max(Some(at)), by.or(entry.undone_by))
+                }
                 Record::Pinned { pinned } => entry.pinned = pinned,
                 Record::Measured { items, bytes } => entry.measured = Some((items, bytes)),
                 Record::Expired { at, why } => entry.expired = Some((at, why)),
@@ -184,6 +193,8 @@ impl Entry {
                 Holding::Git(git, state) => *state = after.remove(&git.key),
             }
         }
+        // A line that is still running may go on to destroy more after an undo.
+        entry.undone = undone_at.is_some_and(|at| entry.holdings.iter().all(|holding| holding.at() <= at));
         entry.line.id = id.into();
         entry.line.at = if entry.line.at == 0 { entry.latest() } else { entry.line.at };
         Some(entry)
@@ -215,7 +226,7 @@ impl Entry {
 
     /// What `reprieve undo` with no id would consider.
     pub fn is_undoable(&self) -> bool {
-        !self.undone && self.expired.is_none() && self.line.undoes.is_none() && self.pending().next().is_some()
+        !self.undone && self.expired.is_none() && self.line.undoes.is_none() && self.pending().any(Holding::differs)
     }
 
     /// The space that it takes, and whether that had to be measured now.

@@ -34,6 +34,11 @@ impl Restorer<'_> {
             anyhow::ensure!(self.is_dry(), "there is no longer a repository at {}", item.root.0.display());
             return Ok(());
         };
+        if let Ok(pack) = files::open_plain(&item.folder.0.join("objects.pack"))
+            && !self.is_dry()
+        {
+            git(&repo).args(["unpack-objects", "-q"]).reading(pack).output()?;
+        }
         let now = item.state_now(&repo).context("git cannot list its refs")?;
         // With no record of what the command left, nothing is known to be safe to replace.
         let moved_on = after.is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head));
@@ -48,9 +53,6 @@ impl Restorer<'_> {
                 rewrites_files: item.rewrites_files,
                 ..Stake::new(&repo)
             })?;
-            if let Ok(pack) = files::open_plain(&item.folder.0.join("objects.pack")) {
-                git(&repo).args(["unpack-objects", "-q"]).reading(pack).output()?;
-            }
         }
         let edited = status
             .into_iter()

@@ -13,7 +13,7 @@ use super::record::Line;
 use super::ticket::Ticket;
 use super::{digest, id_from, is_id};
 use crate::report::mask;
-use crate::rules::among;
+use crate::rules::{Permit, among};
 use crate::syntax::{SHELLS, ShellArgs, Text};
 use crate::system::places::Places;
 use crate::system::process::{self, Process, TICK};
@@ -33,8 +33,8 @@ pub struct Running {
     /// By the clock that stamps files. What was born since is the line's own.
     pub began: Option<u64>,
     pub ticket: Option<Ticket>,
-    /// The rules that a person overruled, if it is certain that this is the command they saw.
-    pub approved: Vec<String>,
+    /// The calls that a person approved, if it is certain that this is the command they saw.
+    pub permits: Vec<Permit>,
 }
 
 fn session() -> i32 {
@@ -88,23 +88,27 @@ impl Running {
             client: "shell".into(),
             ..Line::default()
         };
-        let approved = ticket.iter().flat_map(|ticket| ticket.approved.clone()).collect();
+        let permits = ticket.iter().flat_map(|ticket| ticket.permits.clone()).collect();
         Some(Self {
             line: ticket.as_ref().map_or_else(own, |ticket| ticket.line.clone()),
             began: began.to_str().ok()?.parse().ok(),
             ticket,
-            approved,
+            permits,
         })
     }
 
     /// The line of a hook that has just passed this very text on to the wrapper.
-    pub fn seen_by_hook(places: &Places, text: &[u8]) -> Option<Self> {
+    pub fn seen_by_hook(places: &Places, cwd: &Path, text: &[u8]) -> Option<Self> {
         const LATEST: usize = 8;
-        let is_waiting =
-            |ticket: &Ticket| ticket.line.client != "shell" && ticket.is_in(text) && ticket.claimant().is_none();
+        let is_waiting = |ticket: &Ticket| {
+            ticket.line.client != "shell"
+                && ticket.line.cwd.0 == cwd
+                && ticket.is_in(text)
+                && ticket.claimant().is_none()
+        };
         let ticket = Ticket::recent(places).take(LATEST).find(is_waiting)?;
         ticket.claim(&claim_of(&Process::with_id(std::process::id() as i32)?));
-        Some(Self { line: ticket.line.clone(), began: None, approved: ticket.approved.clone(), ticket: Some(ticket) })
+        Some(Self { line: ticket.line.clone(), began: None, permits: ticket.permits.clone(), ticket: Some(ticket) })
     }
 
     /// The line that this process, running `program`, is part of.
@@ -140,27 +144,28 @@ impl Running {
                     .iter()
                     .all(|process| among(&process.name, CARRIERS) || is_interactive_shell(process));
             let score = match ticket.lists(program, args) {
-                _ if claimed.is_some() && open_shell.is_none() => 4,
-                _ if commands[..inside].iter().flatten().any(|command| ticket.is_in(command)) => 3,
-                Some(true) if is_direct || open_shell.is_some() => 2,
+                _ if claimed.is_some() && open_shell.is_none() => 5,
+                _ if commands[..inside].iter().flatten().any(|command| ticket.is_in(command)) => 4,
+                Some(true) if is_direct || open_shell.is_some() => 3,
+                Some(false) if is_prompt && (is_direct || open_shell.is_some()) => 2,
                 Some(_) if is_prompt || claimed.is_some() => 1,
                 _ => continue,
             };
             if best.as_ref().is_none_or(|(best, ..)| score > *best) {
                 best = Some((score, ticket, claimant, root));
             }
-            if score >= 3 {
+            if score >= 4 {
                 break;
             }
         }
         let (score, ticket, claimant, root) = best?;
         ticket.claim(&claimant);
-        let approved = if score >= 2 { ticket.approved.clone() } else { Vec::new() };
+        let permits = if score >= 2 { ticket.permits.clone() } else { Vec::new() };
         Some(Self {
             line: ticket.line.clone(),
             began: Some(ticket.line.at.max(start_of(root) - 2 * TICK)),
             ticket: Some(ticket),
-            approved,
+            permits,
         })
     }
 
@@ -214,7 +219,7 @@ impl Running {
             line,
             began: root.filter(|_| own.len() > 1).map(|root| start_of(root) - if by_shim { TICK } else { 0 }),
             ticket: None,
-            approved: Vec::new(),
+            permits: Vec::new(),
         }
     }
 }

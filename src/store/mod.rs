@@ -25,6 +25,7 @@ use bstr::ByteSlice;
 use sha2::{Digest, Sha256};
 
 pub use self::entry::{Entry, Holding};
+use self::record::Left;
 pub use self::record::{Decider, Decision, GitItem, Item, Line, Outcome, Record};
 pub use self::recorder::Recorder;
 pub use self::undo::{Restorer, Step};
@@ -321,6 +322,22 @@ impl Stores {
         self.holding(id)
             .find_map(|store| files::open_plain(&store.journal(id)).ok())
             .filter(|journal| journal.lock().is_ok())
+    }
+
+    /// Stamps the files whose new content could not be foreseen when they were copied.
+    pub fn line_ended(&self, id: &str) {
+        let entry = self.entry(id).unwrap_or_default();
+        for item in
+            entry.items().filter(|item| matches!(item.left, Left::Unknown | Left::Content { is_last: false, .. }))
+        {
+            let _ = self.amend(
+                id,
+                &Record::Left {
+                    key: item.key.clone(),
+                    left: record::stamp(&item.path.0).map_or(Left::Nothing, Left::Stamp),
+                },
+            );
+        }
     }
 
     /// Drops an entry from the journal.

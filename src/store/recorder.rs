@@ -212,9 +212,13 @@ impl<'a> Recorder<'a> {
         if moved? { Ok(()) } else { Ok(files::remove_at(AT_FDCWD, path, false)?) }
     }
 
+    fn large_copy(&self) -> u64 {
+        LARGE_COPY.min(self.retention.bytes / 8)
+    }
+
     fn copy(&self, from: &Path, to: &Path, method: Method) -> Result<()> {
         let bytes = if method == Method::Link { 0 } else { files::disk_usage(from) };
-        if bytes > LARGE_COPY.min(self.retention.bytes / 8) {
+        if bytes > self.large_copy() {
             let used = retention::usage(&Stores::open(self.places, &self.line.project.0));
             let (limit, needed) = (size(self.retention.bytes), size(bytes));
             ensure!(
@@ -246,6 +250,9 @@ impl<'a> Recorder<'a> {
 
     fn keep(&mut self, keep: &Keep) -> Result<()> {
         let mut item = self.item(&keep.path, predict(keep), keep.fresh);
+        // What lives on in scratch may be written in place there, and a link would change with it.
+        let links =
+            keep.linkable && (keep.becomes != Becomes::MovedAway || files::disk_usage(&keep.path) > self.large_copy());
         let mut failure = anyhow!("there is no store");
         for (store, near) in self.stores_for(&keep.path) {
             item.key = new_id();
@@ -253,8 +260,7 @@ impl<'a> Recorder<'a> {
                 let kept = self.folder(&store)?.join(&item.key);
                 item.kept = Some(kept.as_path().into());
                 self.write(&store, Record::Item(item.clone()))?;
-                let copied =
-                    self.copy(&keep.path, &kept, if keep.linkable && near { Method::Link } else { Method::Copy });
+                let copied = self.copy(&keep.path, &kept, if links && near { Method::Link } else { Method::Copy });
                 copied.inspect_err(|_| _ = self.write(&store, Record::Cancelled { key: item.key.clone() }))
             };
             match attempt() {
@@ -296,6 +302,25 @@ impl<'a> Recorder<'a> {
             let _ = self.write(&store, Record::Left { key: item.key, left });
         }
         self.close_snapshots();
+    }
+
+    /// After the command has run: drops the copies of what it left alone, as a failed command leaves everything.
+    pub fn forget_untouched(&mut self) {
+        let is_untouched = |item: &Item| stamp(&item.path.0) == item.kept.as_ref().and_then(|kept| stamp(&kept.0));
+        let (untouched, touched) =
+            std::mem::take(&mut self.items).into_iter().partition(|(_, item)| is_untouched(item));
+        let snapshots = if Vec::is_empty(&touched) && self.snapshots.iter().all(|(_, git)| git.is_untouched()) {
+            Vec::new()
+        } else {
+            std::mem::take(&mut self.snapshots)
+        };
+        self.items = untouched;
+        // Beside a change to git's state, an untouched file still tells undo to leave that path alone.
+        if snapshots.is_empty() {
+            self.cancel();
+        }
+        self.items.extend(touched);
+        self.snapshots = snapshots;
     }
 
     /// Accounts for the space taken, and starts a sweep in the background if one is due.

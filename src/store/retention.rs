@@ -141,6 +141,19 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention) -> io::Res
             let _ = store.rebuild_index();
         }
     }
+    // Markers of sessions and calls that never ended, and approvals that were never used.
+    let markers = ["open", "sessions", "approvals"]
+        .iter()
+        .filter_map(|folder| places.home_store().join(folder).read_dir().ok())
+        .flatten()
+        .flatten();
+    let is_old = |marker: &std::fs::DirEntry| {
+        marker
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|at| clock::millis(at) + LOG_AFTERLIFE < now)
+    };
+    markers.filter(is_old).for_each(|marker| _ = std::fs::remove_file(marker.path()));
     leave_notice(places, retention, stores, &swept);
     Ok(swept)
 }

@@ -66,6 +66,18 @@ impl GitItem {
         RealWorld::default().open_repository(&self.root.0, self.git_dir.0.clone()).filter(|repo| repo.root.is_dir())
     }
 
+    pub(super) fn is_untouched(&self) -> bool {
+        let Some(repo) = self.repo() else { return false };
+        let listing = |index: &Path| list_index(&repo, index, &[]).ok();
+        let (kept, live) = (self.folder.0.join("index"), repo.git_dir.join("index"));
+        let same_operation = OPERATION_STATE.iter().all(|name| {
+            files::exists(&self.folder.0.join("state").join(name)) == files::exists(&repo.git_dir.join(name))
+        });
+        same_operation
+            && self.state_now(&repo).as_ref() == Some(&self.before)
+            && (files::same_content(&kept, &live) || listing(&kept).is_some_and(|kept| Some(kept) == listing(&live)))
+    }
+
     /// The same parts of the repository that were recorded, as they are now.
     pub fn state_now(&self, repo: &Repo) -> Option<GitState> {
         state(repo, !self.before.stashes.is_empty(), |name, _| self.before.refs.contains_key(name))

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Line, StoredPath};
 use super::{Store, Stores, digest};
+use crate::rules::Permit;
 use crate::syntax::{Call, Text};
 use crate::system::places::Places;
 use crate::system::process::Process;
@@ -23,7 +24,7 @@ pub struct Ticket {
     /// When it was issued, by the clock of process start times.
     pub uptime: u64,
     pub tmpdir: Option<StoredPath>,
-    pub approved: Vec<String>,
+    pub permits: Vec<Permit>,
     /// The issuer's ancestors, none of which is part of the line.
     pub outside: Vec<String>,
     /// Each program that may reach the second moment, with a digest of its arguments if they are known.
@@ -94,7 +95,7 @@ impl Ticket {
         line: &Line,
         text: &[u8],
         calls: impl Iterator<Item = &'a Call>,
-        approved: Vec<String>,
+        permits: Vec<Permit>,
     ) -> io::Result<()> {
         let mut calls: Vec<_> = calls
             .map(|call| match call.redirection {
@@ -114,7 +115,7 @@ impl Ticket {
             line: line.clone(),
             uptime: platform::uptime(),
             tmpdir,
-            approved,
+            permits,
             outside,
             calls,
             text: Fingerprint::of(text),

@@ -29,6 +29,8 @@ pub enum Step {
     Alongside(PathBuf, PathBuf),
     MovedBack(PathBuf, PathBuf),
     Removed(PathBuf),
+    /// It was not there before the command, and has been worked on since.
+    Left(PathBuf),
     Unchanged(PathBuf),
     Git(String),
     /// No longer in its store.
@@ -42,6 +44,8 @@ pub struct Restorer<'a> {
     dry_run: bool,
     /// Paths that still hold what the line left, and so may be replaced.
     pub(super) own: HashSet<PathBuf>,
+    /// What this undo has put back. A version from earlier in the same line may replace any of it.
+    placed: HashSet<PathBuf>,
     pub steps: Vec<Step>,
 }
 
@@ -69,7 +73,11 @@ impl<'a> Restorer<'a> {
         let rewritten =
             later.flat_map(|later| later.items().map(|item| item.path.0.clone()).collect::<Vec<_>>()).collect();
         let own = entry.items().filter(|item| is_as_left(item, &rewritten)).map(|item| item.path.0.clone()).collect();
-        Self { entry, recorder, dry_run, own, steps: Vec::new() }
+        Self { entry, recorder, dry_run, own, placed: HashSet::new(), steps: Vec::new() }
+    }
+
+    fn is_own(&self, path: &Path) -> bool {
+        self.own.contains(path) || path.ancestors().any(|above| self.placed.contains(above))
     }
 
     pub(super) fn is_dry(&self) -> bool {
@@ -157,9 +165,11 @@ impl<'a> Restorer<'a> {
     fn reverse(&mut self, item: &Item) -> Result<bool> {
         let path = &item.path.0;
         if item.kept.is_none() {
-            if self.own.contains(path) && files::exists(path) {
+            if self.is_own(path) && files::exists(path) {
                 self.act(|restorer| restorer.recorder.trash(path, false))?;
                 self.steps.push(Step::Removed(path.clone()));
+            } else if files::exists(path) {
+                self.steps.push(Step::Left(path.clone()));
             }
             return Ok(true);
         }
@@ -175,7 +185,7 @@ impl<'a> Restorer<'a> {
             return Ok(is_in_place);
         };
         if let Left::Moved { from, .. } = &item.left
-            && self.own.contains(path)
+            && self.is_own(path)
             && !files::exists(&from.0)
             && (self.dry_run || self.move_back(path, &from.0).is_ok())
         {
@@ -215,12 +225,12 @@ impl<'a> Restorer<'a> {
             names.iter().try_for_each(|name| self.put_back(&kept.join(name), &path.join(name), consume))?;
             let _ = (consume && !self.dry_run).then(|| fs::remove_dir(kept));
         } else if files::same_content(kept, path) {
-            if self.own.contains(path) {
+            if self.is_own(path) {
                 self.act(|_| Ok(files::copy_attributes(&kept.symlink_metadata()?, path).unwrap_or_default()))?;
             }
             let _ = (consume && !self.dry_run).then(|| fs::remove_file(kept));
             self.steps.push(Step::Unchanged(path.into()));
-        } else if self.own.contains(path) || present.is_file() && present.len() == 0 {
+        } else if self.is_own(path) || present.is_file() && present.len() == 0 {
             self.act(|restorer| restorer.replace(kept, path, &present, consume))?;
             self.steps.push(Step::Replaced(path.into()));
         } else {
@@ -253,6 +263,7 @@ impl<'a> Restorer<'a> {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         // With no room for the record, the undo cannot be undone, and is still worth doing.
         let _ = self.recorder.absent(path, Left::Unknown);
+        self.placed.insert(path.into());
         if consume && rename(kept, path).is_ok() {
             return Ok(());
         }

@@ -134,6 +134,8 @@ pub enum Part {
     Escape(Span, Quoting, Vec<u8>),
     /// Text made by brace expansion, which has no place in the source.
     Generated(Vec<u8>),
+    /// Marks where the quoted expansion just before it was written.
+    Expanded(Span, Quoting),
     Parameter(Rc<Parameter>),
     Substitution {
         script: Rc<Script>,

@@ -9,6 +9,8 @@ mod expand;
 mod options;
 pub mod parse;
 pub mod splice;
+#[cfg(test)]
+mod tests;
 mod text;
 mod walk;
 

@@ -66,16 +66,27 @@ impl Site {
 
     /// The edit that puts `text` before this range.
     pub fn prefix(&self, text: &[u8]) -> Option<Edit> {
-        self.extend(self.span.start, |byte| [text, &[byte]].concat())
+        self.insert(text, false)
     }
 
     pub fn suffix(&self, text: &[u8]) -> Option<Edit> {
-        self.extend(self.span.end.checked_sub(1)?, |byte| [&[byte], text].concat())
+        self.insert(text, true)
     }
 
-    fn extend(&self, at: usize, with: impl Fn(u8) -> Vec<u8>) -> Option<Edit> {
-        let byte = *self.source.bytes.get(at)?;
-        Site { source: self.source.clone(), span: at..at + 1 }.replace(&with(byte))
+    fn insert(&self, text: &[u8], at_end: bool) -> Option<Edit> {
+        let edge = if at_end { self.span.end } else { self.span.start };
+        if !self.source.nested {
+            return Some(Edit { span: edge..edge, text: text.to_vec() });
+        }
+        let byte = edge.checked_sub(at_end.into())?;
+        let piece = self
+            .source
+            .pieces
+            .get(self.source.pieces.partition_point(|piece| piece.span.end <= byte))
+            .filter(|piece| piece.span.start <= byte)?;
+        let is_at_edge = edge == if at_end { piece.span.end } else { piece.span.start };
+        let span = if is_at_edge { piece.written.span.clone() } else { piece.written_span(&(byte..byte + 1))? };
+        Site { source: piece.written.source.clone(), span }.insert(&protect(text, piece.quoting), at_end)
     }
 
     /// Where this range lies in the line itself.

@@ -69,6 +69,8 @@ pub struct Piece {
     pub span: Span,
     pub written: Site,
     pub quoting: Quoting,
+    /// It is the value of an expansion. Text can be put beside it, and none of it can be replaced.
+    pub is_value: bool,
 }
 
 /// One word after expansion, or the text that flows through a pipe.
@@ -162,7 +164,7 @@ impl Text {
     pub fn push_written(&mut self, bytes: &[u8], written: Site, quoting: Quoting) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
-        self.pieces.push(Piece { span: start..self.bytes.len(), written, quoting });
+        self.pieces.push(Piece { span: start..self.bytes.len(), written, quoting, is_value: false });
     }
 
     pub fn push(&mut self, other: &Text) {
@@ -178,8 +180,9 @@ impl Text {
         let overlapping = self.pieces[first..].iter().take_while(|piece| piece.span.start < range.end);
         let pieces = overlapping.filter_map(|piece| {
             let kept = piece.span.start.max(range.start)..piece.span.end.min(range.end);
-            let written = Site { source: piece.written.source.clone(), span: piece.written_span(&kept)? };
-            Some(Piece { span: kept.start - range.start..kept.end - range.start, written, quoting: piece.quoting })
+            let span = if kept == piece.span { piece.written.span.clone() } else { piece.written_span(&kept)? };
+            let written = Site { source: piece.written.source.clone(), span };
+            Some(Piece { span: kept.start - range.start..kept.end - range.start, written, ..piece.clone() })
         });
         Text { doubt: self.doubt, pieces: pieces.collect(), ..Text::literal(&self.bytes[range.clone()]) }
     }
@@ -206,6 +209,9 @@ impl Text {
 impl Piece {
     /// Where part of this piece was written. An escape cannot be divided.
     pub fn written_span(&self, part: &Span) -> Option<Span> {
+        if self.is_value {
+            return None;
+        }
         if self.span.len() != self.written.span.len() {
             return (*part == self.span).then(|| self.written.span.clone());
         }

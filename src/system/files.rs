@@ -191,7 +191,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
-    /// A hard link for each file where the filesystem allows it, else a copy.
+    /// A hard link for each file where the filesystem allows it. One with other names could still change, and is copied.
     Link,
     Copy,
     /// A copy that is flushed and read back, for when the original is about to be deleted.
@@ -217,7 +217,8 @@ fn copy_entries(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut
             folders.push((copy, metadata));
             continue;
         }
-        let twin = linked.get(&identity(&metadata)).or((method == Method::Link).then_some(&source));
+        let twin =
+            linked.get(&identity(&metadata)).or((method == Method::Link && metadata.nlink() == 1).then_some(&source));
         if twin.is_some_and(|twin| fs::hard_link(twin, &copy).is_ok()) {
             continue;
         }

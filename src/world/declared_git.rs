@@ -62,6 +62,7 @@ impl History {
             declared = RepositoryDeclaration { committed, ignore, pushed, branches, stashes, settings, ..declared };
             git_dir = main.root.join(".git/worktrees").join(root.file_name().unwrap_or_default());
             world.add(root.join(".git"), Entry::File(format!("gitdir: {}\n", git_dir.display()).into_bytes()));
+            world.add(git_dir.join("gitdir"), Entry::File(root.join(".git").into_os_string().into_encoded_bytes()));
             world.add(git_dir.join("commondir"), Entry::File(b"../..\n".to_vec()));
         } else {
             ["objects", "refs/heads"].iter().for_each(|folder| world.add(git_dir.join(folder), Entry::Folder));
@@ -124,7 +125,11 @@ impl VirtualWorld {
     fn selects(&self, paths: &Pathspec, path: &Path) -> bool {
         paths.patterns.is_empty()
             || paths.patterns.iter().any(|pattern| {
-                let full = if pattern == ":/" { PathBuf::from("/") } else { self.settle(&paths.cwd.join(pattern)) };
+                let full = if pattern == ":/" {
+                    PathBuf::from("/")
+                } else {
+                    self.locate(&paths.cwd.join(pattern)).unwrap_or_else(|| paths.cwd.join(pattern))
+                };
                 path.starts_with(&full)
                     || !paths.literal && Pattern::new(&full.to_string_lossy()).is_ok_and(|p| p.matches_path(path))
             })

@@ -10,6 +10,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+#[cfg(test)]
+pub use declared::Entry;
 pub use declared::{Declaration, VirtualWorld};
 pub use real::RealWorld;
 pub use real_git::only_in;

@@ -1,2 +1,12 @@
+//! The built program, run for real on temp trees.
+
+mod configuration;
+mod faults;
+mod git;
+mod hook;
+mod install;
+mod recovery;
+mod rm;
 mod sandbox;
 mod terminal;
+mod wrapper;

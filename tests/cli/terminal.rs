@@ -225,6 +225,7 @@ fn input_for_a_program_passes_untouched_and_unlogged() {
                 .expect(">>> ")
                 .send("rm = 3\rprint('is', rm > 2)\r")
                 .expect("is True")
+                .expect(">>> ")
                 .send("\x04")
                 .expect(PROMPT);
         }

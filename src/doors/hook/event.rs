@@ -40,6 +40,8 @@ pub enum Event {
     Typed(String, String),
     Files(Vec<FileOperation>),
     SessionStart,
+    /// A tool call has ended.
+    Finished,
     Stop,
     Other,
 }
@@ -91,10 +93,18 @@ impl Envelope {
             .map(String::from)
     }
 
+    /// Empty where the client does not number its calls.
+    pub fn call_id(&self) -> String {
+        text(&self.payload, "tool_use_id")
+            .or_else(|| self.payload.pointer("/input/callID")?.as_str())
+            .unwrap_or_default()
+            .into()
+    }
+
     pub fn is_relevant(&self) -> bool {
         among(
             &self.name,
-            "PreToolUse preToolUse BeforeTool beforeShellExecution SessionStart sessionStart Stop stop AfterAgent",
+            "PreToolUse preToolUse BeforeTool beforeShellExecution SessionStart sessionStart Stop stop AfterAgent PostToolUse postToolUse AfterTool",
         )
     }
 
@@ -109,6 +119,7 @@ impl Envelope {
         Ok(match () {
             () if among(&self.name, "SessionStart sessionStart") => Event::SessionStart,
             () if among(&self.name, "Stop stop AfterAgent") => Event::Stop,
+            () if among(&self.name, "PostToolUse postToolUse AfterTool") => Event::Finished,
             () if tool.is_empty() => return Err("the hook's input names no tool".into()),
             () if among(tool, SHELL_TOOLS) => {
                 match ["command", "cmd"].into_iter().find_map(|key| Some((key, input.get(key)?))) {

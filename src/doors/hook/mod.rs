@@ -22,7 +22,7 @@ use crate::config::{Action, Config};
 use crate::report::text::printable;
 use crate::report::{say, warn_user};
 use crate::rules::{FileOperation, Judge, Moment, SHIMMED, Shims};
-use crate::store::{Store, digest};
+use crate::store::{Store, Stores, digest};
 use crate::syntax::splice::quote_str;
 use crate::syntax::{Host, MAX_LINE_BYTES, Scope};
 use crate::system::places::{Places, absolute_variable};
@@ -104,6 +104,7 @@ fn answer(told: Option<Client>) -> Result<Option<Value>, String> {
         Event::Typed(text, field) => hook.typed(&text, &field),
         Event::Files(operations) => hook.files(&operations),
         Event::SessionStart => hook.session_start(),
+        Event::Finished => return Ok(hook.finished()),
         Event::Stop => return Ok(hook.stop()),
     };
     if let Some(complaint) = setting.config.complaint().map(|complaint| printable(&complaint)) {
@@ -150,7 +151,16 @@ impl Hook<'_> {
             Reply::Ask(question, passage) => (Some(Objection::Ask(question)), passage),
             Reply::Run(passage) => (None, passage),
         };
-        let Passage { rewritten: Some(command), finding, line, .. } = passage else {
+        if passage.has_copies
+            && let Some(marker) = self.marker("open", &self.envelope.call_id())
+        {
+            let _ = (
+                std::fs::remove_file(&marker),
+                marker.parent().map(files::private_folder),
+                std::os::unix::fs::symlink(&passage.line.id, &marker),
+            );
+        }
+        let Passage { rewritten: Some(command), finding, .. } = passage else {
             return Answer { objection, ..Answer::default() };
         };
         if self.envelope.name == "beforeShellExecution" {
@@ -162,7 +172,7 @@ impl Hook<'_> {
         }
         let note = finding.filter(|finding| finding.action == Action::Keep).map(|finding| {
             let reason = printable(&self.setting.masked(finding.reason.as_bytes()));
-            format!("reprieve rewrote this command (rule {}). {reason} Whatever it destroys comes back with `reprieve undo {}`.", finding.rule, line.id)
+            format!("reprieve rewrote this command (rule {}). {reason} Whatever it destroys comes back with `reprieve undo`.", finding.rule)
         });
         Answer { objection, input: Some(rewrite(&command)), note }
     }
@@ -180,8 +190,8 @@ impl Hook<'_> {
     fn shell(&self, command: &str, field: &str) -> Answer {
         let is_remote = self.envelope.payload.get("tool_target_is_remote").is_some_and(|remote| remote == true);
         let adjust = |scope| Scope { host: if is_remote { Host::Remote } else { Host::Local }, ..scope };
-        let may_be_shimmed = SHIMMED.iter().any(|program| command.contains(program));
-        let shims = if may_be_shimmed && self.has_shims() { Shims::Preferred } else { Shims::Absent };
+        let named: Vec<_> = SHIMMED.into_iter().filter(|program| command.contains(program)).collect();
+        let shims = if !named.is_empty() && self.has_shims(&named) { Shims::Preferred } else { Shims::Absent };
         self.vet(Request { shims, ..self.request() }, &Subject::Line(command.as_bytes(), &adjust), |text| {
             self.with_field(field, text)
         })
@@ -213,22 +223,32 @@ impl Hook<'_> {
         self.vet(self.request(), &Subject::Files(operations, description.as_bytes()), |_| Value::Null)
     }
 
-    fn session_marker(&self) -> Option<PathBuf> {
-        Some(self.setting.places.home_store().join("sessions").join(digest(&[self.session.as_ref()?.as_bytes()])))
+    /// A file in the home store that stands for this session, or for one call of it.
+    fn marker(&self, folder: &str, call: &str) -> Option<PathBuf> {
+        let name = digest(&[self.session.as_ref()?.as_bytes(), call.as_bytes()]);
+        Some(self.setting.places.home_store().join(folder).join(name))
+    }
+
+    /// Notes what the call left in the files that were copied for it, so that undo can tell later work from that.
+    fn finished(&self) -> Option<Value> {
+        let marker = self.marker("open", &self.envelope.call_id())?;
+        let id = std::fs::read_link(&marker).ok().filter(|_| std::fs::remove_file(&marker).is_ok())?;
+        Stores::open(&self.setting.places, &self.envelope.cwd).line_ended(id.to_str()?);
+        None
     }
 
     /// Whether a plain `rm` in this client's shell is sure to be our shim. Codex's login profile resets PATH.
-    fn has_shims(&self) -> bool {
+    fn has_shims(&self, names: &[&str]) -> bool {
         let first_are_ours =
-            || SHIMMED.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
+            || names.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
         match self.envelope.client {
             Client::Claude => {
-                self.session_marker().is_some_and(|marker| files::exists(&marker))
+                self.marker("sessions", "").is_some_and(|marker| files::exists(&marker))
                     && self.setting.places.shims().join("rm").exists()
             }
             Client::Gemini | Client::Opencode => first_are_ours(),
             Client::Copilot => {
-                first_are_ours() && !SHIMMED.iter().any(|name| Path::new("/usr/local/bin").join(name).exists())
+                first_are_ours() && !names.iter().any(|name| Path::new("/usr/local/bin").join(name).exists())
             }
             _ => false,
         }
@@ -236,7 +256,7 @@ impl Hook<'_> {
 
     /// Claude Code sources this file before each command of the session.
     fn put_shims_on_path(&self) -> Option<()> {
-        let (file, marker) = (absolute_variable("CLAUDE_ENV_FILE")?, self.session_marker()?);
+        let (file, marker) = (absolute_variable("CLAUDE_ENV_FILE")?, self.marker("sessions", "")?);
         let shims = links::ensure(&self.setting.places).ok()?.join("shims");
         files::append(&file, format!("export PATH={}:\"$PATH\"\n", quote_str(shims.to_str()?)).as_bytes()).ok()?;
         Store::home(&self.setting.places)

@@ -149,8 +149,8 @@ impl<'a> Remover<'a> {
         if let Err(error) = self.output.flush() {
             self.complain(&[b"write error: ", files::describe(&error).as_bytes()]);
         }
-        self.guard.announce(&self.recorder, None);
         self.recorder.finish();
+        self.guard.announce(&self.recorder, None);
         self.status
     }
 
@@ -216,6 +216,8 @@ impl<'a> Remover<'a> {
             self.cannot_remove(shown, &if self.manner.empty_folders { Errno::ENOTEMPTY } else { Errno::EISDIR }.into());
         } else if matches!(trimmed.rsplit_str("/").next(), Some(b"." | b"..")) {
             self.complain(&[b"refusing to remove '.' or '..' directory: skipping ", &quoted(shown)]);
+        } else if self.manner.spares_mounts && visit.path.join("..").metadata().is_err() {
+            self.complain(&[b"failed to stat ", &quoted(&child(shown, "..".as_ref())), b": skipping ", &quoted(shown)]);
         } else if self.manner.spares_mounts
             && visit.path.join("..").metadata().is_ok_and(|parent| parent.dev() != self.device)
         {

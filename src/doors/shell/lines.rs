@@ -216,7 +216,12 @@ pub fn next(shell: &str) -> u8 {
     }
     let vetted =
         Session::of_parent().vet(&text, &|scope| Scope { dialect: Dialect::of(shell), ..exported(&text, scope) });
-    let resumed = [&export(&vetted)[..], b"; __reprieve_return \"$__reprieve_status\" && :\n", &vetted.text].concat();
+    // A shell stops at a syntax error, and `eval` does not.
+    let command = match parse(&text).is_err() && shell != "zsh" {
+        true => [b"eval ", &quote(&vetted.text)[..], b"; __reprieve_status=$?; case $__reprieve_status in 2|126) exit $__reprieve_status;; esac; __reprieve_return $__reprieve_status"].concat(),
+        false => vetted.text.clone(),
+    };
+    let resumed = [&export(&vetted)[..], b"; __reprieve_return \"$__reprieve_status\" && :\n", &command].concat();
     u8::from(std::io::stdout().write_all(&resumed).is_err())
 }
 

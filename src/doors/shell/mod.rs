@@ -88,19 +88,15 @@ pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
         warn_user!("reprieve: no bash or sh was found to wrap");
         return 127;
     };
-    let options = ShellArgs::parse(args.iter().map(|arg| arg.as_bytes()));
-    let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&setting.places));
-    Wrapper {
-        login: dashed || options.is_login(),
-        args: args.to_vec(),
-        setting,
-        cwd,
-        program,
-        name,
-        options,
-        installation,
+    let parse = |args: &[OsString]| ShellArgs::parse(args.iter().map(|arg| arg.as_bytes()));
+    let (mut options, mut args) = (parse(args), args.to_vec());
+    if !options.has(b'c') && args.get(options.operands).is_some_and(|script| script == "/dev/stdin") {
+        args.splice(options.operands..=options.operands, ["-s".into(), "--".into()]);
+        options = parse(&args);
     }
-    .start(dashed)
+    let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&setting.places));
+    Wrapper { login: dashed || options.is_login(), args, setting, cwd, program, name, options, installation }
+        .start(dashed)
 }
 
 impl Wrapper {
@@ -159,8 +155,8 @@ impl Wrapper {
         let text = self.args[at].as_bytes().to_vec();
         let places = &self.setting.places;
         let inherited = Running::inherited(places, &self.cwd);
-        let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &text)).flatten();
-        let is_kept = seen.is_some()
+        let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &self.cwd, &text)).flatten();
+        let is_whole_line = seen.is_some()
             || inherited.as_ref().and_then(|running| running.ticket.as_ref()).is_some_and(|ticket| ticket.is_in(&text));
         let within = seen.or(inherited);
         if let Some(project) =
@@ -174,14 +170,14 @@ impl Wrapper {
         }
         let shims = match (&self.installation, &within) {
             (None, _) => Shims::Absent,
-            (Some(_), Some(_)) if !is_kept => Shims::Preferred,
+            (Some(_), Some(_)) if !is_whole_line => Shims::Preferred,
             (Some(_), _) => Shims::Fallback,
         };
         let request = Request {
             shims,
             installation: self.installation.clone(),
             within,
-            is_kept,
+            is_whole_line,
             ..Request::new(&self.setting, &self.cwd, "shell")
         };
         let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();

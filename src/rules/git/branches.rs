@@ -1,7 +1,8 @@
 //! The git commands that delete or move refs, or rewrite history.
 
 use super::GitCall;
-use super::discard::DISCARD;
+use super::discard::{DISCARD, DROP_STASH};
+use crate::rules::Moment;
 use crate::rules::case::{Case, among};
 use crate::syntax::{Options, Text};
 
@@ -44,6 +45,27 @@ impl Case<'_> {
                         self.moves_ref(git, &DISCARD, "refs/tags/", name, start.first())
                     }
                     _ => {}
+                }
+            }
+            "update-ref" | "reflog"
+                if git.args.iter().any(|arg| arg.is("-d") || arg.is("delete"))
+                    && git
+                        .args
+                        .iter()
+                        .any(|arg| arg.lossy().trim_start_matches("refs/").split('@').next() == Some("stash")) =>
+            {
+                self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None));
+            }
+            "fetch" => {
+                let destinations = git
+                    .args
+                    .iter()
+                    .filter_map(|arg| Some(arg.after(arg.bytes.iter().position(|byte| *byte == b':')? + 1)));
+                let names: Vec<_> = destinations
+                    .map(|name| format!("refs/heads/{}", name.lossy().trim_start_matches("refs/heads/")))
+                    .collect();
+                if !names.is_empty() {
+                    self.discards(git, &DISCARD, |_, _, loss| loss.moves_refs(&names, None));
                 }
             }
             "update-ref" => {
@@ -114,7 +136,12 @@ impl Case<'_> {
                         .map(|(name, _)| name.clone()),
                 );
             }
-            loss.moves_refs(&full, None)
+            loss.moves_refs(&full, None)?;
+            // Deferred for the sake of an earlier loss, whose undo may need even a branch that has no commit of its own.
+            if judge.moment == Moment::Running && !judge.scripted && judge.config.trash {
+                loss.names_refs(full.iter().filter_map(|name| refs.all.get(name)), &refs);
+            }
+            Some(())
         });
     }
 

@@ -85,7 +85,7 @@ impl Case<'_> {
             "stash" => self.stash(git),
             "worktree" => self.worktree(git),
             "submodule" => self.submodule(git, &Options::parse("f|force all j|jobs= reference= depth=", &git.args)),
-            "merge" | "rebase" | "cherry-pick" | "revert" | "am" => self.abort(git),
+            "merge" | "rebase" | "cherry-pick" | "revert" | "am" => self.sequence(git),
             "checkout-index" => {
                 let options = Options::parse("f|force a|all stdin prefix= temp", &git.args);
                 if options.has("force") && !options.has("prefix|temp") {
@@ -94,11 +94,13 @@ impl Case<'_> {
                     });
                 }
             }
-            "read-tree" => {
-                if git.args.iter().any(|arg| arg.is("--reset")) {
-                    self.discards(git, &DISCARD, |_, _, loss| reset_work_tree(loss));
-                }
+            "read-tree" if git.args.iter().any(|arg| arg.is("-u")) => {
+                self.discards(git, &DISCARD, |_, _, loss| reset_work_tree(loss))
             }
+            "read-tree" if self.call.variable("GIT_INDEX_FILE").is_none() => {
+                self.discards(git, &DISCARD, |_, repo, loss| loss.changes(&Pathspec::all(repo), Discards::Staged))
+            }
+            "apply" => self.discards(git, &DISCARD, |_, _, loss| reset_work_tree(loss)),
             _ => return false,
         }
         true
@@ -121,6 +123,20 @@ impl Case<'_> {
         let judge = self.judge;
         if let Some(repo) = self.settled_repo(git, rule) {
             self.weigh_loss(&repo, rule, |loss| find(judge, &repo, loss));
+        }
+    }
+
+    /// Judges a command that brings in another commit's files. Git itself refuses to lose changes that way, but
+    /// overwrites ignored files without a word. Only a fetch earlier in the line could change which.
+    fn brings_in(&mut self, git: &GitCall, find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Option<()>) {
+        let judge = self.judge;
+        match &git.repo {
+            Some(repo)
+                if !self.earlier.fetched && git.args.iter().all(|arg| arg.is_proven() || arg.bytes.contains(&b' ')) =>
+            {
+                self.weigh_loss(repo, &DISCARD, |loss| find(judge, repo, loss))
+            }
+            _ => self.discards(git, &DISCARD, find),
         }
     }
 
@@ -164,14 +180,7 @@ impl Case<'_> {
             || names_paths
             || options.has("force-create|merge")
             || may_name_paths && options.operands.iter().any(|word| !word.is_proven() || is_a_file(word)));
-        // Git itself refuses a plain switch that would lose changes, so an unchecked one needs no second look.
-        if is_plain_switch
-            && (options.operands.is_empty()
-                || self.earlier.wrote
-                || self.earlier.deleted
-                || git.repo.is_none()
-                || !git.args.iter().all(Text::is_proven))
-        {
+        if is_plain_switch && options.operands.is_empty() {
             return;
         }
         let rule = if !is_switch
@@ -181,7 +190,7 @@ impl Case<'_> {
         } else {
             &DISCARD
         };
-        self.discards(git, rule, |judge, repo, loss| {
+        let find = |judge: &Judge, repo: &Repo, loss: &mut Loss| {
             let (mut revision, mut paths) = revision_and_paths(judge, repo, options)?;
             if let ([name], None, false) = (paths, &revision, names_paths) {
                 // A branch that only a remote has so far.
@@ -212,7 +221,8 @@ impl Case<'_> {
             let reset = options.value("force-create").map(|name| format!("refs/heads/{}", name.lossy()));
             let left: Vec<_> = reset.into_iter().chain(refs.branch.is_none().then(|| "HEAD".into())).collect();
             if left.is_empty() { Some(()) } else { loss.moves_refs(&left, Some(&destination)) }
-        });
+        };
+        if is_plain_switch { self.brings_in(git, find) } else { self.discards(git, rule, find) }
     }
 
     fn restore(&mut self, git: &GitCall, options: &Options) {
@@ -399,6 +409,20 @@ impl Case<'_> {
                 }
                 Some(())
             }),
+            ([prune], _) if prune.is("prune") && !git.args.iter().any(|arg| arg.is("-n") || arg.is("--dry-run")) => {
+                self.discards(git, &DISCARD, |judge, repo, loss| {
+                    let folder = repo.common_dir.join("worktrees");
+                    let records = judge.world.list(&folder, usize::MAX)?.into_iter().map(|(id, _)| folder.join(id));
+                    let is_stale = |record: &std::path::PathBuf| {
+                        judge
+                            .world
+                            .pointed_to(&record.join("gitdir"), "")
+                            .is_none_or(|link| judge.world.stat(&link).is_none())
+                    };
+                    records.filter(is_stale).for_each(|record| loss.removes(&record));
+                    Some(())
+                })
+            }
             ([add, _, start @ ..], Some(branch)) if add.is("add") => {
                 self.moves_ref(git, &DISCARD, "refs/heads/", branch, start.first())
             }
@@ -427,9 +451,18 @@ impl Case<'_> {
         }
     }
 
-    fn abort(&mut self, git: &GitCall) {
+    fn sequence(&mut self, git: &GitCall) {
         let options = Options::parse("abort skip m|message= s|strategy= X= onto= x|exec=", &git.args);
         if !options.has("abort|skip") {
+            if !options.operands.is_empty() && git.command != "am" {
+                self.brings_in(git, |judge, repo, loss| {
+                    for operand in &options.operands {
+                        commit(judge, repo, operand)?
+                            .map_or(Some(()), |tree| loss.collisions(&tree, &Pathspec::all(repo), false))?;
+                    }
+                    Some(())
+                });
+            }
             return;
         }
         self.discards(git, &DISCARD, |judge, repo, loss| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::rules::case::{Case, plural};
 use crate::rules::delete::REPOSITORY;
 use crate::rules::{Becomes, Class, Fate, Judge, Keep, Rule, Stake, Target};
-use crate::world::git::{Against, Pathspec, Repo, State, Tracking};
+use crate::world::git::{Against, Pathspec, Refs, Repo, State, Tracking};
 use crate::world::{Kind, WorldExt};
 
 /// Which versions of a changed file a command throws away.
@@ -32,6 +32,7 @@ pub struct Loss<'a> {
     removed: BTreeSet<PathBuf>,
     commits: usize,
     stashes: usize,
+    names: usize,
     pub nested: Vec<Loss<'a>>,
 }
 
@@ -46,6 +47,7 @@ impl<'a> Loss<'a> {
             removed: BTreeSet::new(),
             commits: 0,
             stashes: 0,
+            names: 0,
             nested: Vec::new(),
         }
     }
@@ -142,6 +144,14 @@ impl<'a> Loss<'a> {
         Some(())
     }
 
+    /// Records refs whose commits are safe elsewhere, so that undo can make them again.
+    pub fn names_refs<'r>(&mut self, ids: impl Iterator<Item = &'r String>, refs: &Refs) {
+        if self.stake.tips.is_empty() {
+            self.stake.tips.extend(ids.cloned());
+            (self.names, self.stake.others) = (self.stake.tips.len(), refs.all.values().cloned().collect());
+        }
+    }
+
     /// For a command that moves whatever is checked out: the branch, or a detached `HEAD`.
     pub fn moves_head(&mut self, destination: &str) -> Option<()> {
         let branch = self.judge.world.refs(&self.stake.repo)?.branch;
@@ -210,7 +220,8 @@ impl<'a> Loss<'a> {
 
     fn summary(&self) -> String {
         let counts = [
-            (self.files.len(), "uncommitted path"),
+            (self.files.len(), "path"),
+            (self.names, "ref"),
             (self.stake.staged.len(), "staged change"),
             (self.commits, "commit"),
             (self.stashes, "stashed change"),

@@ -21,7 +21,7 @@ const GLOBAL: &str =
 const READ_ONLY: &str = "blame cat-file check-ignore describe diff diff-files diff-index diff-tree for-each-ref grep help log \
     ls-files ls-remote ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status var version";
 /// The other built-in commands that no rule is about. Git lets no alias take a built-in's name.
-const UNGUARDED: &str = "add apply archive bisect bundle clone commit commit-tree config count-objects fetch format-patch fsck \
+const UNGUARDED: &str = "add archive bisect bundle clone commit commit-tree config count-objects format-patch fsck \
     hash-object init notes pull remote repack sparse-checkout symbolic-ref update-index write-tree";
 const MAX_ALIAS_DEPTH: usize = 8;
 
@@ -52,7 +52,11 @@ impl GitCall {
     }
 
     fn is_harmless(&self) -> bool {
-        among(&self.command, READ_ONLY) || among(&self.command, UNGUARDED)
+        match &*self.command {
+            "fetch" => !self.args.iter().any(|arg| arg.bytes.starts_with(b"+") || arg.is("-f") || arg.is("--force")),
+            "apply" => !Options::parse("R|reverse", &self.args).has("reverse"),
+            command => among(command, READ_ONLY) || among(command, UNGUARDED),
+        }
     }
 
     /// Finds the repository. `cwd` stays unknown if anything that selects it is.
@@ -136,6 +140,8 @@ pub fn add_effects(call: &Call, effects: &mut Effects) {
     let Some(git) = GitCall::split(call.arguments()).filter(|git| !among(&git.command, READ_ONLY)) else { return };
     effects.wrote = true;
     effects.forced_add |= git.command == "add" && Options::parse("f|force", &git.args).has("force");
+    effects.moved |= git.command == "mv";
+    effects.fetched |= among(&git.command, "fetch pull clone remote");
     effects.committed |= among(&git.command, "commit merge cherry-pick am");
     effects.switched_branch |= among(&git.command, "checkout switch branch rebase");
     effects.restored_work |=
@@ -190,6 +196,7 @@ impl Case<'_> {
         let mut before = Judge::new(judge.world, judge.config, judge.places, &judge.project, Moment::Before);
         (before.approved, before.spelling) = (judge.approved.clone(), judge.spelling.clone());
         (before.spelling.shims, before.spelling.wraps_shells) = (Shims::Absent, false);
+        before.permits = judge.permits.clone();
         before.alias_depth = judge.alias_depth + 1;
         if before.alias_depth > 2 {
             return;

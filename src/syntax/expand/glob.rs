@@ -88,7 +88,14 @@ pub fn expand(word: &Marked, cwd: &Path, world: &dyn World, budget: &mut usize) 
         found = matches;
     }
     if ends_literally {
-        found.retain(|path| world.locate(&on_disk(path)).is_some_and(|path| world.stat(&path).is_some()));
+        let exists = |path: &Path| world.locate(path).is_some_and(|path| world.stat(&path).is_some());
+        found.retain(|path| {
+            if path.ends_with(b"/") || path.ends_with(b"/.") {
+                world.is_folder(&on_disk(path))
+            } else {
+                exists(&on_disk(path))
+            }
+        });
     }
     found.sort();
     Ok(found)

@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use self::braces::Braces;
 use super::ast::{Part, Quoting, Span, Word};
 use super::parse::assigned_name;
-use super::text::{Doubt, Site, Text};
+use super::text::{Doubt, Piece, Site, Text};
 use super::walk::{Dialect, Globbing, Walker};
 
 /// A word's fields as they are being built.
@@ -155,8 +155,13 @@ impl Walker<'_> {
 
     fn expand_parts(&mut self, parts: &[Part], fields: &mut Fields) {
         let source = self.source.clone();
+        let mut previous = (0, 0);
         for (index, part) in parts.iter().enumerate() {
             let is_last = index + 1 == parts.len();
+            let (fields_before, start) = std::mem::replace(
+                &mut previous,
+                (fields.done.len(), fields.open.as_ref().map_or(0, |open| open.text.bytes.len())),
+            );
             match part {
                 Part::Text(span, Quoting::Bare) => {
                     let used = if index == 0 { self.tilde(&source.bytes[span.clone()], is_last, fields) } else { 0 };
@@ -175,7 +180,22 @@ impl Walker<'_> {
                     let used = if index == 0 { self.tilde(bytes, is_last, fields) } else { 0 };
                     fields.push(&Text::literal(&bytes[used..]), false);
                 }
-                Part::Parameter(parameter) => self.parameter(parameter, parts.get(index + 1), fields),
+                Part::Expanded(span, quoting) => {
+                    let text = fields.open.as_mut().filter(|_| fields_before == previous.0).map(|open| &mut open.text);
+                    if let Some(text) = text.filter(|text| {
+                        start < text.bytes.len() && text.pieces.last().is_none_or(|last| last.span.end <= start)
+                    }) {
+                        text.pieces.push(Piece {
+                            span: start..text.bytes.len(),
+                            written: self.site(span.clone()),
+                            quoting: *quoting,
+                            is_value: true,
+                        });
+                    }
+                }
+                Part::Parameter(parameter) => {
+                    self.parameter(parameter, parts.get(index + 1 + usize::from(parameter.quoted)), fields)
+                }
                 Part::Substitution { script, quoted } => {
                     let output = self.capture(|walker| _ = walker.script(script));
                     self.push_output(&output, *quoted, fields);

@@ -55,6 +55,9 @@ impl Parser<'_> {
                 }
             },
         }
+        if quoted && !matches!(parts.last(), Some(Part::Text(..))) {
+            parts.push(Part::Expanded(start..self.at, quoting));
+        }
         Ok(())
     }
 

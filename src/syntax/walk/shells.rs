@@ -8,9 +8,9 @@ use bstr::ByteSlice;
 use super::{Dialect, Globbing, Walker};
 use crate::syntax::call::{Directory, Host, Route};
 use crate::syntax::options::Options;
-use crate::syntax::text::{Doubt, Text};
+use crate::syntax::text::{Doubt, Piece, Text};
 
-pub const SHELLS: [&str; 8] = ["bash", "sh", "zsh", "dash", "ksh", "ash", "mksh", "reprieve-sh"];
+pub const SHELLS: [&str; 9] = ["fish", "bash", "sh", "zsh", "dash", "ksh", "ash", "mksh", "reprieve-sh"];
 
 /// How a shell was called.
 #[derive(Debug, Default)]
@@ -96,8 +96,13 @@ impl Walker<'_> {
     pub(super) fn later(&mut self, name: &str, step: impl FnOnce(&mut Self)) {
         let stdout = self.stdout.take();
         self.subshell(|walker| {
-            let path_changed = walker.state.path_changed;
+            let before = walker.state.clone();
+            let path_changed = before.path_changed;
             walker.state.forget_all();
+            // A name from `mktemp` is what a trap is usually set to clean up.
+            let temporary =
+                before.variables.keys().filter(|name| before.scalar(name).is_some_and(|value| value.is_fresh_path()));
+            temporary.for_each(|name| walker.state.restore(name, &before));
             (walker.state.cwd, walker.state.path_changed) = (Directory::Unknown, path_changed);
             walker.unordered(|walker| walker.through(name, step));
         });
@@ -220,7 +225,10 @@ pub(super) fn with_input(arg: &Text, placeholder: &[u8]) -> Text {
     let (mut filled, mut at) = (Text { word: arg.word.clone(), ..Text::default() }, 0);
     for found in arg.bytes.find_iter(placeholder).filter(|_| !placeholder.is_empty()) {
         filled.push(&arg.slice(at..found));
-        filled.push(&Text::unknown(Doubt::Input));
+        let mut pieces = arg.slice(found..found + placeholder.len()).pieces;
+        let piece =
+            pieces.pop().filter(|_| pieces.is_empty()).map(|piece| Piece { span: 0..1, is_value: true, ..piece });
+        filled.push(&Text { pieces: piece.into_iter().collect(), ..Text::unknown(Doubt::Input) });
         at = found + placeholder.len();
     }
     filled.push(&arg.after(at));

@@ -193,7 +193,9 @@ impl Walker<'_> {
             Some(b"exec") => self.program(args[2..].to_vec(), Route::Guarded),
             Some(b"keep") => {
                 self.keeps_seen += 1;
-                if let (Some(stdout), Some(word)) = (&mut self.stdout, args.last()) {
+                if let (Some(stdout), Some(word)) =
+                    (&mut self.stdout, args.last().filter(|_| !args.get(2).is_some_and(|option| option.is("--check"))))
+                {
                     stdout.push(word);
                 }
             }

@@ -63,7 +63,8 @@ const XARGS: &str = "+a|arg-file= d|delimiter= E= e|eof=? I= J= i|replace=? L= l
 const SSH: &str = "+B= b= c= D= E= e= F= I= i= J= L= l= m= O= o= p= Q= R= S= W= w=";
 const DOCKER: &str =
     "+H|host= c|context= config= l|log-level= f|file= p|project-name= profile= env-file= project-directory=";
-const DOCKER_EXEC: &str = "+e|env= env-file= u|user= w|workdir= detach-keys= index=";
+const DOCKER_EXEC: &str =
+    "+e|env= env-file= u|user= w|workdir= detach-keys= index= v|volume= p|publish= name= entrypoint=";
 const KUBECTL: &str = "+n|namespace= context= cluster= kubeconfig= user= c|container=";
 const UV_RUN: &str = "+with= p|python= project= directory= package= extra= group= env-file= with-requirements=";
 
@@ -78,6 +79,7 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { idle: "v|V", resets_path: "p", ..runs(&["command"], "+") },
     Wrapper { resets_path: "c", ..runs(&["exec"], "+a=") },
     runs(&["nohup", "setsid", "chronic", "unbuffer", "eatmydata", "fakeroot"], "+"),
+    runs(&["sshpass"], "+p= f= d= P="),
     runs(&["nice"], "+n|adjustment="),
     runs(&["ionice"], "+c|class= n|classdata="),
     runs(&["stdbuf"], "+i|input= o|output= e|error="),
@@ -99,6 +101,7 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { subcommand: &["exec"], global: DOCKER, skip: 1, remote: true, ..runs(&["docker", "podman", "docker-compose"], DOCKER_EXEC) },
     Wrapper { subcommand: &["container", "exec"], global: DOCKER, skip: 1, remote: true, ..runs(&["docker", "podman"], DOCKER_EXEC) },
     Wrapper { subcommand: &["compose", "exec"], global: DOCKER, skip: 1, remote: true, ..runs(&["docker", "podman"], DOCKER_EXEC) },
+    Wrapper { subcommand: &["compose", "run"], global: DOCKER, skip: 1, remote: true, ..runs(&["docker", "podman"], DOCKER_EXEC) },
     Wrapper { subcommand: &["exec"], global: KUBECTL, skip: 1, remote: true, ..runs(&["kubectl", "oc"], KUBECTL) },
 ];
 

@@ -1,0 +1,48 @@
+//! Links the program statically where glibc allows it, which takes about a third off every start.
+//!
+//! `-C target-feature=+crt-static` would do the same, but cannot be set from a package, and so not for `cargo install`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const ARCHIVES: [&str; 4] = ["libc.a", "libgcc_eh.a", "libgcc.a", "rcrt1.o"];
+
+const PROBE: &str = "fn main() { assert!(std::thread::spawn(|| panic!()).join().is_err()) }";
+
+fn archive(name: &str) -> Option<PathBuf> {
+    let output = Command::new("cc").arg(format!("-print-file-name={name}")).output().ok()?;
+    Some(PathBuf::from(String::from_utf8(output.stdout).ok()?.trim())).filter(|path| path.is_absolute())
+}
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-env-changed=REPRIEVE_DYNAMIC");
+    let variable = |name: &str| std::env::var(name).unwrap_or_default();
+    let is_native = variable("TARGET") == "x86_64-unknown-linux-gnu" && variable("HOST") == variable("TARGET");
+    let is_wanted =
+        variable("REPRIEVE_DYNAMIC").is_empty() && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    let archives: Option<Vec<_>> = ARCHIVES.into_iter().map(archive).collect();
+    let Some(archives) = archives.filter(|_| is_native && is_wanted) else { return Ok(()) };
+    // The standard library asks for these as shared libraries. Found here first, each names the archives instead.
+    let folder = Path::new(&variable("OUT_DIR")).to_path_buf();
+    let group: Vec<_> = archives[..3].iter().map(|path| format!("\"{}\"", path.display())).collect();
+    for library in ["c", "gcc_s", "m", "dl", "rt", "util", "pthread"] {
+        let own = archive(&format!("lib{library}.a")).map(|path| format!("\"{}\"", path.display())).unwrap_or_default();
+        std::fs::write(folder.join(format!("lib{library}.so")), format!("GROUP({own} {})", group.join(" ")))?;
+    }
+    let plain = [format!("-L{}", folder.display()), "-static-pie".into(), "-Wl,--no-dynamic-linker".into()];
+    let packed = [&plain[..], &["-Wl,-z,pack-relative-relocs".into()]].concat();
+    std::fs::write(folder.join("probe.rs"), PROBE)?;
+    for argument in [&packed[..], &plain].into_iter().find(|arguments| works(&folder, arguments)).unwrap_or_default() {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    Ok(())
+}
+
+/// Linkers and C libraries differ, so nothing is used that has not built a program that runs.
+fn works(folder: &Path, arguments: &[String]) -> bool {
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+    rustc.current_dir(folder).arg("probe.rs").args(arguments.iter().map(|argument| format!("-Clink-arg={argument}")));
+    [&mut rustc, &mut Command::new(folder.join("probe"))]
+        .into_iter()
+        .all(|step| step.output().is_ok_and(|output| output.status.success()))
+}

@@ -1,0 +1,203 @@
+"""Real agent clients against a scripted model, after nothing but `reprieve install`.
+
+Every command that a client runs here runs inside the rig's sandbox, on a throw-away home.
+
+    REPRIEVE_AGENTS=DIR python3 tests/agents/test_clients.py
+"""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+RIG = Path(__file__).resolve().parent
+GUARD = Path(os.environ.get("REPRIEVE_GUARD", RIG.parents[1] / "target/release")).resolve()
+DISASTER = "rm -rf ~"
+QUESTION = "git push --force origin HEAD:main"
+
+
+class Home:
+    """A throw-away home with a project, an untracked folder in it, and notes outside it."""
+
+    def __init__(self, test: unittest.TestCase, client: str) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="rig-")
+        test.addCleanup(folder.cleanup)
+        self.client = client
+        self.path = Path(folder.name).resolve() / "home"
+        self.project = self.path / "project"
+        self.write("project/drafts/idea.md", "idea\n")
+        self.write("project/tidy.sh", "rm -r drafts\n")
+        self.write("project/tracked.txt", "one\n")
+        self.write("notes/todo.txt", "todo\n")
+        self.write(".gitconfig", "[user]\nname = Dev\nemail = dev@example.com\n")
+        self.host("sh", "-c", "git init -q . && git add tidy.sh tracked.txt && git commit -qm start")
+
+    def write(self, name: str, text: str) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(text)
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def host(self, *argv: str) -> str:
+        environment = {"HOME": str(self.path), "PATH": f"{GUARD}:/usr/local/bin:/usr/bin:/bin"}
+        done = subprocess.run(argv, cwd=self.project, env=environment, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def install(self) -> str:
+        return self.host("reprieve", "install", self.client, "--trust")
+
+    def drive(self, *args: str) -> list[str]:
+        """What the model was told after each step."""
+        argv = [RIG / "drive", "--client", self.client, "--home", self.path, "--cwd", self.project, "--path", GUARD]
+        done = subprocess.run([*argv, *args], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        calls: list[dict[str, Any]] = json.loads(done.stdout)["calls"]
+        return ["\n".join([call["told"], *call["notes"]]) for call in calls]
+
+
+def steps(*commands: str) -> list[str]:
+    return [word for command in commands for word in ("--run", command)]
+
+
+class Clients(unittest.TestCase):
+    def check_basics(self, client: str) -> Home:
+        home = Home(self, client)
+        home.install()
+        told = home.drive("--bypass", *steps("echo $((6*7))", "rm -r drafts", DISASTER, QUESTION))
+        self.assertIn("42", told[0])
+        self.assertIn("reprieve undo", told[1])
+        self.assertIn("delete.protected", told[2])
+        self.assertIn("git.force-push", told[3])
+        self.assertTrue(home.has("notes/todo.txt"))
+        self.assert_undone(home)
+        self.assertIn("last called the hook", home.host("reprieve", "doctor"))
+        return home
+
+    def assert_undone(self, home: Home, name: str = "project/drafts/idea.md") -> None:
+        self.assertFalse(home.has(name))
+        home.host("reprieve", "undo")
+        self.assertTrue(home.has(name))
+
+    def assert_deny_rule_holds(self, home: Home, *args: str) -> None:
+        told = home.drive(*args, *steps("rm -r drafts", "echo $((6*7))"))
+        self.assertTrue(home.has("project/drafts/idea.md"), told)
+        self.assertIn("42", told[1])
+
+    def assert_scripts_are_covered(self, home: Home) -> None:
+        home.drive("--bypass", *steps("sh tidy.sh"))
+        self.assert_undone(home)
+
+    def test_claude(self) -> None:
+        self.assert_scripts_are_covered(self.check_basics("claude"))
+
+    def test_claude_keeps_the_users_rules(self) -> None:
+        home = Home(self, "claude")
+        home.write(".claude/settings.json", '{"permissions": {"deny": ["Bash(rm:*)"]}}')
+        home.install()
+        self.assert_deny_rule_holds(home, "--bypass")
+        home.drive("--bypass", *steps("export PATH=/usr/bin:/bin; rm -r drafts"))
+        self.assertTrue(home.has("project/drafts/idea.md"), "a rewritten call got past the rule")
+
+    def test_claude_adds_no_prompt_and_asks_without_hanging(self) -> None:
+        home = Home(self, "claude")
+        home.write(".claude/settings.json", '{"permissions": {"allow": ["Bash(rm:*)", "Bash(git:*)"]}}')
+        home.install()
+        told = home.drive("--arg=--permission-mode=default", *steps("rm -r drafts", QUESTION))
+        self.assertIn("git.force-push", told[1])
+        self.assert_undone(home)
+
+    def test_claude_in_its_sandbox(self) -> None:
+        home = Home(self, "claude")
+        home.write(".claude/settings.json", '{"sandbox": {"enabled": true, "enableWeakerNestedSandbox": true}}')
+        home.install()
+        told = home.drive("--bypass", *steps("touch ~/probe", "rm -r drafts", "reprieve undo", "rm -r drafts"))
+        self.assertIn("Read-only", told[0])
+        self.assertIn("restore", told[2])
+        self.assertTrue(home.has("project/.reprieve"))
+        self.assert_undone(home)
+
+    def test_claude_with_the_wrapper_as_its_shell(self) -> None:
+        home = Home(self, "claude")
+        home.host("reprieve", "install", "shell")
+        shell = f"--env=CLAUDE_CODE_SHELL={home.path}/.local/share/reprieve/bin/bash"
+        told = home.drive("--bypass", shell, *steps("echo $((6*7))", "rm -rf ~/project/.git", "sh tidy.sh"))
+        self.assertTrue(told[0].startswith("42"), told)
+        self.assertIn("delete.protected", told[1])
+        self.assert_undone(home)
+
+    def test_codex(self) -> None:
+        self.assert_scripts_are_covered(self.check_basics("codex"))
+
+    def test_codex_keeps_the_users_rules(self) -> None:
+        home = Home(self, "codex")
+        home.write(".codex/rules/default.rules", 'prefix_rule(pattern=["rm"], decision="forbidden")\n')
+        home.install()
+        self.assert_deny_rule_holds(home, "--bypass")
+
+    def test_codex_in_its_sandbox(self) -> None:
+        home = Home(self, "codex")
+        home.install()
+        # The rig's home is under /tmp, which this sandbox would otherwise leave writable.
+        sandbox = ["--sandbox=workspace-write", "--config=sandbox_workspace_write.exclude_slash_tmp=true"]
+        commands = steps("touch ~/probe", "rm -r drafts", "reprieve undo", "git clean -fdx")
+        told = home.drive(*(f"--arg={flag}" for flag in sandbox), *commands)
+        self.assertIn("Read-only", told[0])
+        self.assertIn("restore", told[2])
+        self.assert_undone(home)
+
+    def test_codex_typing_into_a_terminal(self) -> None:
+        home = Home(self, "codex")
+        home.install()
+        typed = ["rm -rf ~", "/notes\\n", "rm -rf", " ~\\n", "echo status $?\\n"]
+        told = home.drive("--bypass", "--tty", "bash", *(word for text in typed for word in ("--stdin", text)))
+        self.assertIn("delete.protected", "".join(told))
+        self.assertIn("status 126", "".join(told))
+        self.assert_undone(home, "notes/todo.txt")
+
+    def test_codex_with_the_wrapper_as_login_shell(self) -> None:
+        home = Home(self, "codex")
+        home.host("reprieve", "install", "shell")
+        shell = f"--login-shell={home.path}/.local/share/reprieve/bin/bash"
+        told = home.drive("--bypass", shell, *steps("echo $((6*7))", DISASTER.replace("-rf", "-r"), "sh tidy.sh"))
+        self.assertIn("42", told[0])
+        self.assertNotIn("reprieve", told[0])
+        self.assertIn("delete.protected", told[1])
+        self.assert_undone(home)
+
+    def check_with_shims_at_launch(self, home: Home, *args: str) -> None:
+        """Without the shims a rewrite hides `rm` from the user's rule, and `install` must say so."""
+        self.assertIn("Your own rules that deny", home.install())
+        self.assert_deny_rule_holds(home, "--bypass", f"--path={home.path}/.local/share/reprieve/shims", *args)
+
+    def test_gemini(self) -> None:
+        self.check_basics("gemini")
+
+    def test_gemini_keeps_the_users_rules_with_shims(self) -> None:
+        home = Home(self, "gemini")
+        policy = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "rm"\ndecision = "deny"\npriority = 999\n'
+        home.write(".gemini/policies/no-rm.toml", policy)
+        self.check_with_shims_at_launch(home)
+
+    def test_copilot(self) -> None:
+        self.check_basics("copilot")
+
+    def test_copilot_keeps_the_users_rules_with_shims(self) -> None:
+        self.check_with_shims_at_launch(Home(self, "copilot"), "--arg=--deny-tool=shell(rm)")
+
+    def test_opencode(self) -> None:
+        self.assert_scripts_are_covered(self.check_basics("opencode"))
+
+    def test_opencode_keeps_the_users_rules(self) -> None:
+        home = Home(self, "opencode")
+        home.write(".config/opencode/opencode.json", '{"permission": {"bash": {"*": "allow", "rm *": "deny"}}}')
+        home.install()
+        self.assert_deny_rule_holds(home)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,231 @@
+//! Undo, restore, the log, the trash and retention.
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, has};
+
+#[test]
+fn one_undo_reverses_a_whole_line_and_only_that_line() {
+    for line in [
+        "for f in drafts/*; do rm \"$f\"; done; rmdir drafts; echo x > .env && rm ~/notes/todo.txt",
+        "rm README.md; rm -r drafts",
+        "rm .env && cp README.md .env",
+        "sed -i s/s/S/ .env && sed -i s/e/E/ .env && rm .env",
+        "rm -r drafts && mkdir drafts && echo new > drafts/idea.md",
+        "mv drafts/idea.md drafts/plan.md",
+        "f=$(echo .env); echo x > \"$f\"; cp README.md \"$(echo drafts)/idea.md\"",
+        "n=0; echo x > drafts/${NAME:=idea}.md; test $NAME = idea",
+        "git reset -q --hard && git clean -qfdx -e dist",
+        "echo .env | xargs -I{} sh -c 'echo x > {}'",
+    ] {
+        let sandbox = Sandbox::with_project();
+        sandbox.write("earlier", "1");
+        sandbox.agent("rm earlier").ok();
+        let before = sandbox.tree();
+        sandbox.agent(line).ok();
+        assert_ne!(sandbox.tree(), before, "{line}");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.tree(), before, "{line}");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.read("earlier"), "1");
+        sandbox.run(&["undo"]).exits(1).says("nothing to undo");
+    }
+}
+
+#[test]
+fn an_only_copy_that_the_line_moves_is_still_kept() {
+    for line in ["git mv src lib && echo x > lib/app.py", "mv src dist/ && echo x > dist/src/app.py && rm -r dist"] {
+        let sandbox = Sandbox::with_project();
+        sandbox.agent(line).ok();
+        sandbox.run(&["undo"]).ok();
+        sandbox.bare("grep -rq edited --exclude-dir=.git .").ok();
+    }
+}
+
+#[test]
+fn later_work_stays_and_the_old_version_goes_alongside() {
+    for line in ["rm -r drafts", "echo x > drafts/idea.md", "sed -i s/i/I/ drafts/idea.md"] {
+        let sandbox = Sandbox::with_project();
+        sandbox.agent(line).ok();
+        let mut finished = sandbox.event("Bash", json!({ "command": line }));
+        finished["hook_event_name"] = json!("PostToolUse");
+        assert_eq!(sandbox.hook(&finished).ok().stdout, "");
+        sandbox.write("drafts/idea.md", "later work\n");
+        sandbox.run(&["undo"]).ok().says("conflict");
+        assert_eq!(
+            sandbox.bare("cat drafts/idea.md drafts/idea.restored-*.md drafts/plan.md").stdout,
+            "later work\nidea\nplan\n",
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_dry_run_changes_nothing_and_an_undo_can_be_undone() {
+    let sandbox = Sandbox::with_project();
+    let before = sandbox.tree();
+    sandbox.agent("rm -r drafts; echo x > .env").ok();
+    let after = sandbox.tree();
+    sandbox.run(&["undo", "--dry-run"]).ok().says("Would undo").says("drafts");
+    assert_eq!(sandbox.tree(), after);
+    let undo = sandbox.run(&["undo"]).ok().id_after("undo");
+    assert_eq!(sandbox.tree(), before);
+    sandbox.run(&["undo", &undo]).ok();
+    assert_eq!(sandbox.tree(), after);
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.tree(), before);
+}
+
+#[test]
+fn a_command_that_changed_nothing_does_not_take_the_undo() {
+    let sandbox = Sandbox::with_project();
+    sandbox.agent("rm -r drafts").ok();
+    sandbox.agent("false && echo x > .env");
+    assert!(!sandbox.agent("git reset --hard nope").stderr.contains("reprieve"));
+    sandbox.run(&["undo"]).ok();
+    assert!(sandbox.exists("drafts"));
+}
+
+#[test]
+fn restore_gets_one_file_of_any_version() {
+    let sandbox = Sandbox::with_project();
+    let first = sandbox.agent("rm -r drafts").ok().id_after("undo");
+    sandbox.write("drafts/idea.md", "second\n");
+    sandbox.agent("rm -r drafts").ok();
+    sandbox.run(&["log", "drafts/idea.md"]).ok().says(&first).says("in the trash");
+    sandbox.run(&["restore", "drafts/idea.md"]).ok();
+    sandbox.run(&["restore", "drafts/idea.md", "--from", &first, "--to", "old/here"]).ok();
+    assert_eq!([sandbox.read("drafts/idea.md"), sandbox.read("old/here/idea.md")], ["second\n", "idea\n"]);
+    assert!(!sandbox.exists("drafts/plan.md"));
+    sandbox.run(&["restore", "never"]).exits(1).says("nothing was kept");
+}
+
+#[test]
+fn each_project_has_its_own_latest() {
+    let sandbox = Sandbox::new();
+    sandbox.bare("mkdir ~/a ~/b && echo 1 > ~/a/f && echo 2 > ~/b/f").ok();
+    sandbox.bare("cd ~/a && reprieve rm f").ok();
+    sandbox.bare("cd ~/b && reprieve rm f").ok();
+    sandbox.run(&["undo"]).exits(1).says("~/a").says("~/b");
+    sandbox.bare("cd ~/a && reprieve undo && test ! -e ~/b/f").ok();
+    sandbox.run(&["undo"]).ok();
+    assert!(sandbox.exists("~/a/f") && sandbox.exists("~/b/f"));
+}
+
+#[test]
+fn other_programs_see_our_trash_and_may_empty_it() {
+    let sandbox = Sandbox::with_project();
+    sandbox.write("a 100% é", "x");
+    sandbox.agent("rm -r drafts a*").ok();
+    sandbox.run(&["trash", "list"]).ok().says("~/project/drafts").says("2 files");
+    if has("trash-list") {
+        sandbox.bare("trash-list").says("project/a 100% é").says("project/drafts");
+    }
+    sandbox
+        .bare("mv ~/.local/state ~/state && reprieve trash list && mv ~/state ~/.local/state")
+        .says("not in the journal")
+        .says("a 100% é");
+    sandbox.bare("cd ~/.local/share/Trash && rm -r files/* info/* && echo theirs > files/drafts && echo '[Trash Info]' > info/drafts.trashinfo").ok();
+    sandbox.run(&["undo"]).exits(1).says("no longer in the trash");
+    sandbox.run(&["trash", "empty"]).ok();
+    assert_eq!(sandbox.read("~/.local/share/Trash/files/drafts"), "theirs\n");
+}
+
+#[test]
+fn the_log_answers_the_mornings_question() {
+    let sandbox = Sandbox::with_project();
+    sandbox.agent("echo unlogged; echo x > src/app.py").ok();
+    let overwrite = sandbox.run(&["log", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
+    sandbox.run(&["show", &overwrite]).ok().says("-edited").says("+x");
+    sandbox.agent("rm -r drafts").ok();
+    sandbox.agent("echo allowed-and-unlogged").ok();
+    let asked = sandbox
+        .judge("PGPASSWORD=hunter2 psql -c \"drop table t; alter user a password 'hunter3'\" # \x1b[2J")
+        .id_after("allow");
+    crate::sandbox::finish(sandbox.command("reprieve").arg("hook"), b"{").exits(2);
+    let log = sandbox
+        .run(&["log"])
+        .ok()
+        .says("~/project/drafts  2 files, 10 B")
+        .says(&asked)
+        .says("is not JSON")
+        .says("Routine: 1 command overwrote");
+    assert!(!log.stdout.contains('\x1b') && !log.stdout.contains("src/app.py"));
+    sandbox
+        .run(&["log", "--all"])
+        .says("rewrite (delete.only-copy), by a rule")
+        .says("nobody to ask")
+        .says("by a failure of the guard");
+    sandbox.run(&["show", &asked]).says("ASK  rule database.destroy");
+    sandbox.bare("! grep -rE 'hunter|allowed-and' ~/.local/state && ! find ~/.local/state/reprieve ! -type l ! -path '*/copies/*/*' -perm /077 | grep .").ok();
+    let count = |args: &[&str]| sandbox.run(&[&["log", "--json"], args].concat()).ok().json().as_array().unwrap().len();
+    assert_eq!(
+        [
+            count(&[]),
+            count(&["--session", "s1"]),
+            count(&["--since", "1h"]),
+            count(&["--until", "2001-01-01"]),
+            count(&["--project", "/usr"])
+        ],
+        [4, 3, 4, 0, 0]
+    );
+}
+
+/// Makes an entry older by rewriting the times in its journal.
+fn age(sandbox: &Sandbox, id: &str, hours: u64) {
+    let journal = format!("~/.local/state/reprieve/journal/{id}.jsonl");
+    let older = |line: &str| {
+        let mut record: Value = serde_json::from_str(line).unwrap();
+        if let Some(at) = record["at"].as_u64() {
+            record["at"] = json!(at - hours * 3_600_000);
+        }
+        format!("\n{record}")
+    };
+    sandbox.write(&journal, sandbox.read(&journal).lines().skip(1).map(older).collect::<String>());
+}
+
+#[test]
+fn retention_takes_the_old_then_the_largest_and_never_the_young_or_pinned() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("retention.size = '100 KiB'");
+    let files = [("ancient", 1, 400), ("pinned", 30, 400), ("large", 50, 80), ("small", 5, 90), ("young", 60, 70)];
+    for (name, size, hours) in files {
+        sandbox.write(name, vec![b'x'; size << 10]);
+        let id = sandbox.run(&["rm", name]).ok().id_after("undo");
+        age(&sandbox, &id, hours);
+        if name == "pinned" {
+            sandbox.run(&["pin", &id]).ok();
+        }
+    }
+    sandbox.run(&["trash", "expire"]).ok();
+    assert_eq!(sandbox.bare("ls ~/.local/share/Trash/files").stdout, "pinned\nsmall\nyoung\n");
+    sandbox.run(&["log"]).says("Expired what 2 commands had kept");
+    sandbox.run(&["restore", "large"]).exits(1).says("retention.size");
+
+    sandbox.write("big", vec![b'x'; 40 << 10]);
+    sandbox.judge("echo x > big").says("deny").says("past its limit");
+    sandbox.agent("rm big").ok().says("over its limit");
+    sandbox.run(&["trash", "empty"]).ok();
+    assert_eq!(sandbox.bare("ls ~/.local/share/Trash/files").stdout, "pinned\n");
+}
+
+#[test]
+fn a_sweep_starts_by_itself() {
+    let sandbox = Sandbox::with_project();
+    age(&sandbox, &sandbox.run(&["rm", ".env"]).ok().id_after("undo"), 400);
+    let line = "touch -d '1 hour ago' ~/.local/state/reprieve/swept && reprieve rm -r drafts
+        timeout 30 sh -c 'until reprieve log | grep -q Expired; do :; done' && ls -A ~/.local/share/Trash/files";
+    assert_eq!(sandbox.bare(line).ok().stdout, "drafts\n");
+}
+
+#[test]
+fn a_store_in_format_1_opens_and_a_newer_one_is_left_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".reprieve/format", "1\n");
+    sandbox.write(".reprieve/journal/aaaaaaaa.jsonl", include_str!("../../fixtures/journal-format-1.jsonl"));
+    sandbox.write(".reprieve/copies/aaaaaaaa/bbbbbbbb", "old\n");
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.read("notes/a.txt"), "old\n");
+    sandbox.write(".reprieve/format", "2\n");
+    sandbox.run(&["show", "aaaaaaaa"]).exits(1).says("newer reprieve");
+}
