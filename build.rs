@@ -1,11 +1,11 @@
-//! Links the program statically where glibc allows it, which takes about a third off every start.
+//! Links the program statically where glibc allows it, so that no start pays for the dynamic loader.
 //!
 //! `-C target-feature=+crt-static` would do the same, but cannot be set from a package, and so not for `cargo install`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const ARCHIVES: [&str; 4] = ["libc.a", "libgcc_eh.a", "libgcc.a", "rcrt1.o"];
+const ARCHIVES: [&str; 3] = ["libc.a", "libgcc_eh.a", "libgcc.a"];
 
 const PROBE: &str = "fn main() { assert!(std::thread::spawn(|| panic!()).join().is_err()) }";
 
@@ -24,16 +24,16 @@ fn main() -> std::io::Result<()> {
     let Some(archives) = archives.filter(|_| is_native && is_wanted) else { return Ok(()) };
     // The standard library asks for these as shared libraries. Found here first, each names the archives instead.
     let folder = Path::new(&variable("OUT_DIR")).to_path_buf();
-    let group: Vec<_> = archives[..3].iter().map(|path| format!("\"{}\"", path.display())).collect();
+    let group: Vec<_> = archives.iter().map(|path| format!("\"{}\"", path.display())).collect();
     for library in ["c", "gcc_s", "m", "dl", "rt", "util", "pthread"] {
         let own = archive(&format!("lib{library}.a")).map(|path| format!("\"{}\"", path.display())).unwrap_or_default();
         std::fs::write(folder.join(format!("lib{library}.so")), format!("GROUP({own} {})", group.join(" ")))?;
     }
-    let plain = [format!("-L{}", folder.display()), "-static-pie".into(), "-Wl,--no-dynamic-linker".into()];
-    let packed = [&plain[..], &["-Wl,-z,pack-relative-relocs".into()]].concat();
+    // Relocating a position-independent program would dirty 100 KB of memory at each start.
+    let arguments = [format!("-L{}", folder.display()), "-static".into(), "-no-pie".into()];
     std::fs::write(folder.join("probe.rs"), PROBE)?;
-    for argument in [&packed[..], &plain].into_iter().find(|arguments| works(&folder, arguments)).unwrap_or_default() {
-        println!("cargo::rustc-link-arg-bins={argument}");
+    if works(&folder, &arguments) {
+        arguments.iter().for_each(|argument| println!("cargo::rustc-link-arg-bins={argument}"));
     }
     Ok(())
 }

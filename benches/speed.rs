@@ -300,6 +300,7 @@ fn main() {
     let folder = tempfile::tempdir().unwrap();
     let reprieve = std::env::var("REPRIEVE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_reprieve").into());
     let bench = Bench { home: folder.path().join("home"), reprieve };
+    fs::create_dir(&bench.home).unwrap();
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     println!("| Work | ms | Baseline, ms | Ratio | Target, at most |\n|---|---|---|---|---|");
     let groups = [

@@ -11,13 +11,17 @@ __reprieve_mark() {
 }
 
 __reprieve_bind() {
-    local keymap
-    for keymap in emacs vi-insert vi-command; do builtin bind -m "$keymap" "$@"; done
+    if [[ -o vi ]]; then
+        builtin bind -m vi-insert "$@"
+        builtin bind -m vi-command "$@"
+    else
+        builtin bind -m emacs "$@"
+    fi
 }
 
 __reprieve_on_prompt() {
     { local status=$?; local -; set +eux; } 2>/dev/null
-    . @INSTALLATION@/path.sh
+    if [[ $PATH != @INSTALLATION@/shims:* ]]; then . @INSTALLATION@/path.sh; fi
     # In older versions even an empty handler breaks a here-document.
     if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 502)) || [[ ! -o emacs && ! -o vi ]]; then
         __reprieve_at_prompt=

@@ -13,7 +13,8 @@ use crate::rules::Rule;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Each key, and whether a project's file may set it.
-const KEYS: [(&str, bool); 27] = [
+const KEYS: [(&str, bool); 28] = [
+    ("version", true),
     ("preset", true),
     ("trash", true),
     ("shell", false),
@@ -152,6 +153,8 @@ impl Reader<'_> {
             given => Ok(given),
         };
         match &*field.key {
+            "version" if field.count()? > 1 => return Err(field.problem("this file is for a newer reprieve")),
+            "version" => {}
             "preset" => self.preset(field.choice(&PRESETS)?.0),
             "trash" if in_project && field.flag()? && !config.trash => return Err(field.problem(ONLY_TIGHTEN)),
             "trash" => config.trash = field.flag()?,

@@ -138,7 +138,8 @@ impl<'a> Case<'a> {
 
 /// Whether `word` is one of the space-separated `words`.
 pub fn among(word: &str, words: &str) -> bool {
-    words.split_ascii_whitespace().any(|listed| listed == word)
+    // Most words are in no list, which the substring search finds out far sooner.
+    words.contains(word) && words.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 pub fn plural(count: usize, noun: &str) -> String {

@@ -189,9 +189,16 @@ impl Case<'_> {
                 });
             holds_it || path.ancestors().any(|part| part.ends_with(file))
         };
+        let is_near_client_file = path
+            .iter()
+            .any(|name| CLIENT_FILES.iter().any(|file| file.split('/').next().is_some_and(|first| name == first)));
         let is_elsewhere =
             judge.scripted && !path.starts_with(&judge.anchors().home) && !path.starts_with(&judge.anchors().project);
-        if !is_elsewhere && CLIENT_FILES.iter().any(is_client_file) && judge.scratch_root(path).is_none() {
+        if !is_elsewhere
+            && is_near_client_file
+            && CLIENT_FILES.iter().any(is_client_file)
+            && judge.scratch_root(path).is_none()
+        {
             self.fire(&CLIENT_SETTINGS, Some(path), &format!("It changes {}", judge.places.show(path)));
         }
         if !takes_away && !among(self.call.program(), "chmod chown") {

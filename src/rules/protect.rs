@@ -134,7 +134,8 @@ pub fn is_disk(path: &Path, kind: Option<Kind>) -> bool {
 
 /// The root of the repository whose history `path` is, or is a vital part of. Locks, hooks and the like are not.
 pub fn history_of(path: &Path) -> Option<&Path> {
-    let history = path.ancestors().find(|folder| folder.ends_with(".git") || folder.ends_with(".jj"))?;
+    let history =
+        path.ancestors().find(|folder| folder.file_name().is_some_and(|name| name == ".git" || name == ".jj"))?;
     let inside = path.strip_prefix(history).ok()?.to_string_lossy();
     let name = inside.rsplit('/').next().unwrap_or_default();
     let vital = among(&inside, "HEAD refs refs/heads packed-refs logs modules objects repo") || inside.is_empty();

@@ -264,7 +264,10 @@ impl<'a> Recorder<'a> {
                 copied.inspect_err(|_| _ = self.write(&store, Record::Cancelled { key: item.key.clone() }))
             };
             match attempt() {
-                Ok(()) => return Ok(self.items.push((store, item))),
+                Ok(()) => {
+                    self.items.push((store, item));
+                    return Ok(());
+                }
                 // Another store would not help with a file that cannot be read, or with the limit.
                 Err(error) if !error.is::<io::Error>() || files::walk(&keep.path).any(|entry| entry.is_err()) => {
                     return Err(error);

@@ -121,7 +121,7 @@ impl<'a> Restorer<'a> {
             let whole: PathBuf = item.path.0.components().chain(inside.components()).collect();
             let Some(kept) = item.version_of(&whole) else {
                 self.steps.extend(
-                    (item.location().is_none() && !entry.restored.contains(&item.key)).then(|| Step::Gone(whole)),
+                    (item.location().is_none() && !entry.restored.contains(&item.key)).then_some(Step::Gone(whole)),
                 );
                 continue;
             };
@@ -225,8 +225,8 @@ impl<'a> Restorer<'a> {
             names.iter().try_for_each(|name| self.put_back(&kept.join(name), &path.join(name), consume))?;
             let _ = (consume && !self.dry_run).then(|| fs::remove_dir(kept));
         } else if files::same_content(kept, path) {
-            if self.is_own(path) {
-                self.act(|_| Ok(files::copy_attributes(&kept.symlink_metadata()?, path).unwrap_or_default()))?;
+            if self.is_own(path) && !self.dry_run {
+                let _ = files::copy_attributes(&kept.symlink_metadata()?, path);
             }
             let _ = (consume && !self.dry_run).then(|| fs::remove_file(kept));
             self.steps.push(Step::Unchanged(path.into()));

@@ -118,12 +118,15 @@ impl Text {
     }
 
     pub fn holds_download(&self) -> bool {
-        self.bytes.contains_str(DOWNLOADED)
+        !self.is_known() && self.bytes.contains_str(DOWNLOADED)
     }
 
     /// Whether this path leads through a name that the line itself makes up, so that nothing older is there.
     pub fn is_fresh_path(&self) -> bool {
-        self.bytes.contains_str(FRESH) && !self.bytes.replace(FRESH, "").contains(&0) && !self.bytes.contains_str("..")
+        !self.is_known()
+            && self.bytes.contains_str(FRESH)
+            && !self.bytes.replace(FRESH, "").contains(&0)
+            && !self.bytes.contains_str("..")
     }
 
     pub fn is(&self, text: &str) -> bool {
@@ -144,7 +147,7 @@ impl Text {
 
     /// The last path component, which names a program however it is spelled.
     pub fn base_name(&self) -> &str {
-        self.bytes.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default()
+        self.bytes.rsplit(|byte| *byte == b'/').next().and_then(|name| name.to_str().ok()).unwrap_or_default()
     }
 
     /// For people: an unknown value shows as it was written where that is at hand, else as an ellipsis.
@@ -194,6 +197,11 @@ impl Text {
     /// The value alone, as a variable holds it. Other uses of a variable would see a rewrite of its text.
     pub fn value(&self) -> Text {
         Text { doubt: self.doubt, glob_matches: self.glob_matches, ..Text::literal(&self.bytes) }
+    }
+
+    /// What the rules need of a word, which is all but its pieces.
+    pub fn as_argument(&self) -> Text {
+        Text { word: self.word.clone(), ..self.value() }
     }
 
     pub fn join(texts: &[Text], separator: &str) -> Text {

@@ -74,7 +74,7 @@ pub fn mount_point(path: &Path) -> PathBuf {
     let device = |path: &Path| path.symlink_metadata().ok().map(|metadata| metadata.dev());
     let listed = mount_points();
     let is_top = |folder: &&Path| {
-        listed.iter().any(|mount| mount == folder)
+        listed.iter().any(|mount| mount.as_os_str() == folder.as_os_str())
             || listed.is_empty() && folder.parent().is_none_or(|parent| device(parent) != device(folder))
     };
     path.ancestors().find(is_top).unwrap_or(Path::new("/")).to_path_buf()

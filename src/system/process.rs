@@ -100,7 +100,7 @@ impl Process {
 }
 
 #[cfg(target_os = "linux")]
-const READ_CALL: i64 = nix::libc::SYS_read as i64;
+const READ_CALL: i64 = nix::libc::SYS_read as _;
 #[cfg(not(target_os = "linux"))]
 const READ_CALL: i64 = -1;
 /// `poll`, `select`, `epoll_wait` and their kin, which do not show what they wait for.

@@ -1,7 +1,7 @@
 //! The machine itself.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, FileType};
 use std::io::{ErrorKind, Read};
@@ -15,6 +15,8 @@ use crate::system::{clock, users};
 #[derive(Default)]
 pub struct RealWorld {
     pub(super) deadline: Option<Instant>,
+    /// Many targets share their parents. A world is one look at the disk, and is made anew after any change.
+    seen: RefCell<HashMap<OsString, Option<Node>>>,
     /// For each git directory, the options that turn its filters off.
     pub(super) filter_overrides: RefCell<BTreeMap<PathBuf, Vec<String>>>,
 }
@@ -36,23 +38,30 @@ fn kind_of(file_type: FileType) -> Kind {
     }
 }
 
+fn look_at(path: &Path) -> Option<Node> {
+    match fs::symlink_metadata(path) {
+        Ok(metadata) => Some(Node {
+            kind: kind_of(metadata.file_type()),
+            size: metadata.len(),
+            id: (metadata.dev(), metadata.ino()),
+            born: metadata.created().ok().map(clock::millis),
+        }),
+        Err(error)
+            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) =>
+        {
+            None
+        }
+        Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
+        Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), born: None }),
+    }
+}
+
 impl World for RealWorld {
     fn stat(&self, path: &Path) -> Option<Node> {
-        match fs::symlink_metadata(path) {
-            Ok(metadata) => Some(Node {
-                kind: kind_of(metadata.file_type()),
-                size: metadata.len(),
-                id: (metadata.dev(), metadata.ino()),
-                born: metadata.created().ok().map(clock::millis),
-            }),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) =>
-            {
-                None
-            }
-            Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
-            Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), born: None }),
+        if let Some(node) = self.seen.borrow().get(path.as_os_str()) {
+            return *node;
         }
+        *self.seen.borrow_mut().entry(path.into()).or_insert(look_at(path))
     }
 
     fn read_link(&self, path: &Path) -> Option<PathBuf> {

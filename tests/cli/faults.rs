@@ -181,6 +181,21 @@ fn no_damage_to_a_journal_makes_a_reader_crash() {
 }
 
 #[test]
+fn under_sudo_the_invoking_user_can_undo() {
+    if !crate::sandbox::is_root() {
+        return eprintln!("skipped: only root can stand in for sudo");
+    }
+    let sandbox = Sandbox::with_project();
+    let reply = sandbox.judge("sudo rm -r drafts").json();
+    let rewritten = reply["hookSpecificOutput"]["updatedInput"]["command"].as_str().unwrap();
+    let owner = sandbox.home.metadata().unwrap().uid().to_string();
+    let mut as_root = std::process::Command::new("sh");
+    as_root.env_clear().env("HOME", sandbox.root.join("tmp")).env("SUDO_UID", &owner).env("SUDO_GID", &owner);
+    finish(as_root.args(["-c", rewritten.strip_prefix("sudo ").unwrap()]).current_dir(&sandbox.project), b"").ok();
+    is_whole_after_undo(&sandbox, "after sudo");
+}
+
+#[test]
 fn sixteen_agents_at_once() {
     let sandbox = Sandbox::with_project();
     (0..16).for_each(|agent| {

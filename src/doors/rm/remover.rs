@@ -72,6 +72,7 @@ struct Visit {
 pub struct Remover<'a> {
     guard: &'a Guard,
     recorder: Recorder<'a>,
+    world: RealWorld,
     manner: Manner,
     targets: HashMap<usize, &'a Target>,
     /// For the operand in hand.
@@ -135,6 +136,7 @@ impl<'a> Remover<'a> {
         Ok(Self {
             guard,
             recorder,
+            world: RealWorld::default(),
             manner,
             targets,
             fate: Fate::Trash,
@@ -194,14 +196,13 @@ impl<'a> Remover<'a> {
         } else {
             written
         }));
-        let (metadata, path) =
-            match (operand.symlink_metadata(), RealWorld::default().locate(&self.guard.cwd.join(operand))) {
-                (Ok(metadata), Some(path)) => (metadata, path),
-                (found, _) => {
-                    self.cannot_remove(shown, &found.err().unwrap_or(Errno::ENOENT.into()));
-                    return;
-                }
-            };
+        let (metadata, path) = match (operand.symlink_metadata(), self.world.locate(&self.guard.cwd.join(operand))) {
+            (Ok(metadata), Some(path)) => (metadata, path),
+            (found, _) => {
+                self.cannot_remove(shown, &found.err().unwrap_or(Errno::ENOENT.into()));
+                return;
+            }
+        };
         // Something may have been swapped in since it was judged, and only the judged thing may be deleted for real.
         let judged = self.targets.get(&position).filter(|target| {
             target.path == path && target.node.is_some_and(|node| node.id == files::identity(&metadata))
@@ -209,10 +210,14 @@ impl<'a> Remover<'a> {
         (self.fate, self.fresh) =
             judged.map_or((Fate::Trash, false), |target| (target.fate, target.fresh && self.guard.scripted));
         self.device = metadata.dev();
+        // Removing a link changes where later operands lead.
+        if metadata.is_symlink() {
+            self.world = RealWorld::default();
+        }
         let visit = Visit { shown: shown.into(), path, metadata };
         if !visit.metadata.is_dir() {
             self.visit(&visit);
-        } else if !self.manner.recursive && !(self.manner.empty_folders && is_empty_folder(&visit.path)) {
+        } else if !(self.manner.recursive || self.manner.empty_folders && is_empty_folder(&visit.path)) {
             self.cannot_remove(shown, &if self.manner.empty_folders { Errno::ENOTEMPTY } else { Errno::EISDIR }.into());
         } else if matches!(trimmed.rsplit_str("/").next(), Some(b"." | b"..")) {
             self.complain(&[b"refusing to remove '.' or '..' directory: skipping ", &quoted(shown)]);

@@ -19,6 +19,7 @@ use crate::store::{Decider, Line, Outcome, Stores};
 use crate::syntax::parse::{awaited_delimiter, complete_length, parse};
 use crate::syntax::splice::{self, Edit};
 use crate::syntax::{Dialect, Host, Scope};
+use crate::system::places::{Places, absolute_variable};
 use crate::system::programs;
 
 pub struct Session {
@@ -38,12 +39,12 @@ pub struct Vetted {
 
 impl Session {
     /// For a child of the shell itself, which shares its directory and its PATH.
-    fn of_parent() -> Self {
+    fn of_parent(text: &[u8]) -> Self {
         let cwd = logical_folder();
-        let has_shims =
-            SHIMMED.iter().all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
+        let mut named = SHIMMED.iter().filter(|name| text.contains_str(name));
+        let has_shims = named.all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
         Self {
-            setting: setting_at(links::caller_places(), &cwd),
+            setting: setting_at(Places { tmpdir: absolute_variable("TMPDIR"), ..links::caller_places() }, &cwd),
             cwd,
             installation: links::arrived_through(),
             shims: if has_shims { Shims::Preferred } else { Shims::Absent },
@@ -159,7 +160,7 @@ pub fn vet_typed(shell: &str) -> u8 {
     let (whole, open) = all.split_at(complete_length(&all));
     let mut reply = [b"__reprieve_lines=", &quote(open)[..]].concat();
     if !whole.trim_ascii().is_empty() {
-        let session = Session::of_parent();
+        let session = Session::of_parent(&[declarations, whole].concat());
         complain(&session);
         let dialect = Dialect::of(if shell == "late" { "bash" } else { shell });
         let vetted = session.vet(whole, &|scope| Scope {
@@ -215,7 +216,7 @@ pub fn next(shell: &str) -> u8 {
         return 1;
     }
     let vetted =
-        Session::of_parent().vet(&text, &|scope| Scope { dialect: Dialect::of(shell), ..exported(&text, scope) });
+        Session::of_parent(&text).vet(&text, &|scope| Scope { dialect: Dialect::of(shell), ..exported(&text, scope) });
     // A shell stops at a syntax error, and `eval` does not.
     let command = match parse(&text).is_err() && shell != "zsh" {
         true => [b"eval ", &quote(&vetted.text)[..], b"; __reprieve_status=$?; case $__reprieve_status in 2|126) exit $__reprieve_status;; esac; __reprieve_return $__reprieve_status"].concat(),

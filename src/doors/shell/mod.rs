@@ -38,6 +38,14 @@ fn base_name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
 }
 
+/// A shell's `$TMPDIR` is believed, unless it comes from a line that is already running and may have set it.
+fn shell_places() -> Places {
+    let places = links::caller_places();
+    let tmpdir =
+        crate::system::places::absolute_variable("TMPDIR").filter(|_| std::env::var_os(LINE_VARIABLE).is_none());
+    Places { tmpdir: tmpdir.or(places.tmpdir), ..places }
+}
+
 /// The project of a shell is wherever it happens to be.
 fn setting_at(places: Places, cwd: &Path) -> Setting {
     Setting::new(places, RealWorld::default().project(cwd))
@@ -79,7 +87,7 @@ struct Wrapper {
 /// Runs as a shell. `called` is the shell that our own name asks for, and `dashed` says that the name began with `-`.
 pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
     let cwd = logical_folder();
-    let setting = setting_at(Places::from_environment(), &cwd);
+    let setting = setting_at(shell_places(), &cwd);
     let wanted = [called.map(Path::new), setting.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
     // A shell that is not there must not lock anyone out, so the next will do.
     let Some(program) =

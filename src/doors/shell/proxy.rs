@@ -168,6 +168,7 @@ impl Proxy {
         if let Some(at) = buffer[..count].find_iter("\x1b[?1049").last() {
             self.typist.on_alternate_screen = buffer[..count].get(at + 7) == Some(&b'h');
         }
+        self.print(&shown)?;
         for mark in &marks {
             self.typist.mark(mark);
             self.typist.on_alternate_screen = false;
@@ -176,7 +177,7 @@ impl Proxy {
             let _ =
                 (mark.0 == "prompt").then(|| Process::with_id(mark.1)?.cwd()).flatten().map(std::env::set_current_dir);
         }
-        self.print(&shown).map(|()| count > 0)
+        Ok(count > 0)
     }
 
     fn flush_screen(&mut self) -> io::Result<()> {

@@ -20,6 +20,9 @@ use crate::syntax::{Dialect, Host, Scope};
 use crate::system::places::Places;
 
 const INTERRUPT: u8 = 0x03;
+/// ^C, ^Z and ^\.
+const SIGNAL_KEYS: [u8; 3] = [INTERRUPT, 0x1a, 0x1c];
+const END_OF_INPUT: u8 = 0x04;
 const ERASE_LINE: u8 = 0x15;
 /// After an Enter, the reader may still be changing for this long.
 const HANDOVER: Duration = Duration::from_millis(300);
@@ -89,12 +92,7 @@ impl Typist {
     }
 
     pub fn receive(&mut self, bytes: &[u8]) {
-        // ^C jumps the queue, and discards it as the terminal would. So do ^Z and ^\.
-        if let Some(at) = bytes.rfind_byteset([INTERRUPT, 0x1a, 0x1c]).filter(|_| self.held_since.is_some()) {
-            (self.queue, self.replay, self.held_since) = (bytes[at..].iter().copied().collect(), None, None);
-        } else {
-            self.queue.extend(bytes);
-        }
+        self.queue.extend(bytes);
     }
 
     /// Whether what happens to this line depends on who reads it.
@@ -130,12 +128,18 @@ impl Typist {
             if let Some(line) = line.filter(|line| self.could_matter(line)) {
                 // What comes before an interrupt is not part of the line, and must not wait with it.
                 if let Some(at) =
-                    self.queue.range(..length).rposition(|byte| [INTERRUPT, 0x04, 0x1a, 0x1c].contains(byte))
+                    self.queue.range(..length).rposition(|byte| SIGNAL_KEYS.contains(byte) || *byte == END_OF_INPUT)
                 {
                     self.forward(at + 1);
                     continue;
                 }
-                let Some(reader) = self.settled_reader(master, slave) else { return };
+                let Some(reader) = self.settled_reader(master, slave) else {
+                    // A signal key jumps the queue, and discards it as the terminal would.
+                    let Some(at) = self.queue.iter().rposition(|byte| SIGNAL_KEYS.contains(byte)) else { return };
+                    self.queue.drain(..at);
+                    self.held_since = None;
+                    continue;
+                };
                 replacement = reader.and_then(|reader| self.vet(&reader, &line));
             }
             match replacement {

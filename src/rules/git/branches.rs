@@ -1,9 +1,9 @@
 //! The git commands that delete or move refs, or rewrite history.
 
 use super::GitCall;
-use super::discard::{DISCARD, DROP_STASH};
-use crate::rules::Moment;
+use super::discard::{DISCARD, DROP_STASH, commit};
 use crate::rules::case::{Case, among};
+use crate::rules::{Moment, Rule};
 use crate::syntax::{Options, Text};
 
 rules! {
@@ -110,6 +110,16 @@ impl Case<'_> {
         }
     }
 
+    /// Judges setting a ref to `start`, or else to `HEAD`.
+    pub(super) fn moves_ref(&mut self, git: &GitCall, rule: &Rule, prefix: &str, name: &Text, start: Option<&Text>) {
+        self.discards(git, rule, |judge, repo, loss| {
+            let destination = commit(judge, repo, start.unwrap_or(&Text::literal("HEAD")))?;
+            destination.map_or(Some(()), |destination| {
+                loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination))
+            })
+        });
+    }
+
     fn protected_branches(&mut self, git: &GitCall, prefix: &str, names: &[Text]) {
         for name in names {
             let full = format!("{prefix}{}", name.lossy());
@@ -122,7 +132,7 @@ impl Case<'_> {
         }
     }
 
-    fn deletes_refs(&mut self, git: &GitCall, rule: &crate::rules::Rule, prefix: &str, names: &[Text]) {
+    fn deletes_refs(&mut self, git: &GitCall, rule: &Rule, prefix: &str, names: &[Text]) {
         self.protected_branches(git, prefix, names);
         self.discards(git, rule, |judge, repo, loss| {
             let refs = judge.world.refs(repo)?;

@@ -1,7 +1,5 @@
 //! The git commands that throw away uncommitted work.
 
-use std::ffi::OsString;
-
 use super::GitCall;
 use super::loss::{Discards, Loss};
 use crate::rules::case::{Case, among};
@@ -9,9 +7,8 @@ use crate::rules::changes::{Change, How};
 use crate::rules::git::branches::FORCE_DELETE;
 use crate::rules::{Judge, Rule};
 use crate::syntax::{Options, Text};
-use crate::system::places::PROJECT_STORE;
-use crate::world::git::{Against, Pathspec, Repo, State};
-use crate::world::{Kind, WorldExt};
+use crate::world::WorldExt;
+use crate::world::git::{Against, Pathspec, Repo};
 
 rules! {
     DISCARD_ALL = "git.discard-all" Keep,
@@ -40,7 +37,7 @@ fn options(git: &GitCall, grammar: &str) -> Options {
 }
 
 /// The commit that `revision` names. The outer `None` is git not answering.
-fn commit(judge: &Judge, repo: &Repo, revision: &Text) -> Option<Option<String>> {
+pub(super) fn commit(judge: &Judge, repo: &Repo, revision: &Text) -> Option<Option<String>> {
     let revision = if revision.is("-") { "@{-1}".into() } else { revision.lossy() };
     judge.world.object(repo, &format!("{revision}^{{commit}}"))
 }
@@ -252,73 +249,6 @@ impl Case<'_> {
         });
     }
 
-    fn clean(&mut self, git: &GitCall, options: &Options) {
-        let judge = self.judge;
-        let needs_force = || {
-            git.settings(judge).is_none_or(|settings| {
-                settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce")
-            })
-        };
-        if options.has("dry-run")
-            || !options.has("force|interactive") && git.args.iter().all(Text::is_known) && needs_force()
-        {
-            return;
-        }
-        let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
-        self.discards(git, &DISCARD_ALL, |judge, repo, loss| {
-            let here = [Text::literal(".")];
-            let paths = git.pathspec(repo, if options.operands.is_empty() { &here } else { &options.operands });
-            let enters_folders = options.has("d") || !options.operands.is_empty();
-            for (path, state) in judge.world.status(repo, &paths, true)? {
-                let is_taken = if state == State::Ignored {
-                    takes_ignored
-                } else {
-                    state == State::Untracked && (!ignored_only || options.has("exclude"))
-                };
-                let is_folder = judge.world.kind(&path) == Some(Kind::Directory);
-                if !is_taken || is_folder && !enters_folders && !paths.cwd.starts_with(&path) {
-                    continue;
-                }
-                // Without a second `-f`, git steps around any repository in there, and so must the copy.
-                let mut pending = vec![path];
-                while let Some(path) = pending.pop() {
-                    let spared = || judge.world.survey(&path, judge.walk_budget(), false).repositories;
-                    if options.count("force") > 1
-                        || !matches!(
-                            judge.classify(&path, false).class,
-                            crate::rules::Class::Repository | crate::rules::Class::Clone
-                        )
-                    {
-                        loss.removes(&path);
-                    } else if !spared().contains(&path) {
-                        pending
-                            .extend(judge.world.list(&path, usize::MAX)?.into_iter().map(|(name, _)| path.join(name)));
-                    }
-                }
-            }
-            Some(())
-        });
-        if takes_ignored {
-            let patterns = if ignored_only {
-                vec![format!("!{PROJECT_STORE}"), format!("!**/{PROJECT_STORE}/**")]
-            } else {
-                vec![PROJECT_STORE.to_owned()]
-            };
-            let excludes = patterns.into_iter().flat_map(|pattern| ["-e".into(), OsString::from(pattern)]);
-            self.spare_store(git, git.with_args(excludes.chain(git.args.iter().map(|arg| arg.os().into()))));
-        }
-    }
-
-    /// Runs the command with `args` instead if there is, or is about to be, a store in its way.
-    fn spare_store(&mut self, git: &GitCall, args: Vec<OsString>) {
-        let has_store =
-            git.repo.as_ref().is_some_and(|repo| self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some());
-        if has_store || self.earlier.deleted || self.earlier.wrote || git.cwd.is_none() {
-            self.defer(&DISCARD, "It must be kept away from the project's store");
-        }
-        self.found.arguments = (has_store || git.command == "clean").then_some(args);
-    }
-
     fn git_rm(&mut self, git: &GitCall, options: &Options) {
         if options.has("force") && !options.has("dry-run") {
             self.discards(git, if options.has("r") { &FORCE_DELETE } else { &DISCARD }, |_, repo, loss| {
@@ -345,109 +275,6 @@ impl Case<'_> {
                 };
                 self.change(&Change::new(landing, How::Replace), &DISCARD);
             }
-        }
-    }
-
-    fn stash(&mut self, git: &GitCall) {
-        let options = Options::parse("a|all m|message= q|quiet pathspec-from-file=", &git.args);
-        let words = &options.operands[..options.before_dashes.unwrap_or(options.operands.len())];
-        match words {
-            [clear] if clear.is("clear") => self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None)),
-            [drop, which @ ..] if drop.is("drop") => {
-                // Any other spelling may mean any of them.
-                let position = which.first().map_or(Some(0), |name| {
-                    name.lossy().trim_start_matches("stash@{").trim_end_matches('}').parse().ok()
-                });
-                self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(position));
-            }
-            _ if options.has("all") && !git.args.is_empty() => {
-                let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
-                // `save` takes a message where `push` takes paths.
-                if let [save, message @ ..] = words
-                    && save.is("save")
-                {
-                    args = ["push".into()]
-                        .into_iter()
-                        .chain(args.into_iter().filter(|arg| arg.as_encoded_bytes().starts_with(b"-")))
-                        .collect();
-                    args.extend(
-                        message.first().into_iter().flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]),
-                    );
-                }
-                args.extend(options.before_dashes.is_none().then(|| "--".into()));
-                args.push(format!(":(top,exclude){PROJECT_STORE}").into());
-                self.spare_store(git, git.with_args(args));
-            }
-            _ => {}
-        }
-    }
-
-    fn worktree(&mut self, git: &GitCall) {
-        let options = Options::parse("f|force b= B= reason=", &git.args);
-        match (&options.operands[..], options.value("B")) {
-            ([remove, name], _) if remove.is("remove") => self.discards(git, &DISCARD, |judge, repo, loss| {
-                // Git also takes the last components of a worktree's path.
-                let by_path = git.cwd.iter().map(|cwd| judge.world.settle(&cwd.join(name.path())));
-                let listed = judge.world.list(&repo.common_dir.join("worktrees"), usize::MAX)?;
-                let roots = listed.iter().filter_map(|(id, _)| {
-                    Some(
-                        judge
-                            .world
-                            .pointed_to(&repo.common_dir.join("worktrees").join(id).join("gitdir"), "")?
-                            .parent()?
-                            .to_path_buf(),
-                    )
-                });
-                let candidates = roots.filter(|root| root.ends_with(name.path())).chain(by_path);
-                if let Some(linked) = candidates
-                    .filter_map(|root| judge.world.repository_at(&root))
-                    .find(|linked| linked.git_dir != linked.common_dir)
-                {
-                    let mut inner = Loss::new(loss.judge(), &linked);
-                    inner.removes_work_tree()?;
-                    loss.nested.push(inner);
-                }
-                Some(())
-            }),
-            ([prune], _) if prune.is("prune") && !git.args.iter().any(|arg| arg.is("-n") || arg.is("--dry-run")) => {
-                self.discards(git, &DISCARD, |judge, repo, loss| {
-                    let folder = repo.common_dir.join("worktrees");
-                    let records = judge.world.list(&folder, usize::MAX)?.into_iter().map(|(id, _)| folder.join(id));
-                    let is_stale = |record: &std::path::PathBuf| {
-                        judge
-                            .world
-                            .pointed_to(&record.join("gitdir"), "")
-                            .is_none_or(|link| judge.world.stat(&link).is_none())
-                    };
-                    records.filter(is_stale).for_each(|record| loss.removes(&record));
-                    Some(())
-                })
-            }
-            ([add, _, start @ ..], Some(branch)) if add.is("add") => {
-                self.moves_ref(git, &DISCARD, "refs/heads/", branch, start.first())
-            }
-            _ => {}
-        }
-    }
-
-    /// Judges setting a ref to `start`, or else to `HEAD`.
-    pub(super) fn moves_ref(&mut self, git: &GitCall, rule: &Rule, prefix: &str, name: &Text, start: Option<&Text>) {
-        self.discards(git, rule, |judge, repo, loss| {
-            let destination = commit(judge, repo, start.unwrap_or(&Text::literal("HEAD")))?;
-            destination.map_or(Some(()), |destination| {
-                loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination))
-            })
-        });
-    }
-
-    fn submodule(&mut self, git: &GitCall, options: &Options) {
-        let Some((action, paths)) = options.operands.split_first().filter(|_| options.has("force")) else { return };
-        if action.is("deinit") {
-            self.discards(git, &DISCARD, |_, repo, loss| {
-                loss.submodules(&git.pathspec(repo, paths), &|inner| inner.removes_work_tree())
-            });
-        } else if action.is("update") {
-            self.discards(git, &DISCARD, |_, repo, loss| loss.submodules(&git.pathspec(repo, paths), &reset_submodule));
         }
     }
 
@@ -487,7 +314,7 @@ impl Case<'_> {
     }
 }
 
-fn reset_submodule(loss: &mut Loss) -> Option<()> {
+pub(super) fn reset_submodule(loss: &mut Loss) -> Option<()> {
     reset_work_tree(loss)?;
     let is_detached = loss.judge().world.refs(&loss.stake.repo)?.branch.is_none();
     if is_detached { loss.moves_refs(&["HEAD".into()], None) } else { Some(()) }

@@ -214,6 +214,17 @@ impl<'a> Loss<'a> {
         Some(())
     }
 
+    /// The record of a linked worktree whose folder is gone. Only its index and its `HEAD` reach what it had staged.
+    pub fn prunes(&mut self, record: PathBuf) {
+        self.removes(&record);
+        let repo = Repo { git_dir: record, ..self.stake.repo.clone() };
+        let mut inner = Loss::new(self.judge, &repo);
+        let staged = self.judge.world.differing(&repo, "HEAD", Against::Index, &Pathspec::all(&repo));
+        inner.stake.staged.extend(staged.into_iter().flatten().map(|(path, _)| path));
+        inner.moves_refs(&["HEAD".into()], None);
+        self.nested.push(inner);
+    }
+
     fn is_empty(&self) -> bool {
         self.files.is_empty() && self.stake.staged.is_empty() && self.stake.tips.is_empty()
     }

@@ -4,6 +4,8 @@ pub mod branches;
 pub mod discard;
 mod loss;
 pub mod push;
+mod sweeps;
+mod work_trees;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;

@@ -155,7 +155,7 @@ impl<'a> Parser<'a> {
     fn body_line(&mut self, literal: bool) -> &'a [u8] {
         let start = self.at;
         loop {
-            let line = self.rest().split_str("\n").next().unwrap_or_default();
+            let line = &self.rest()[..self.rest().find_byte(b'\n').unwrap_or(self.rest().len())];
             let end = self.at + line.len();
             self.at = (end + 1).min(self.source.len());
             let joined = !literal && line.iter().rev().take_while(|b| **b == b'\\').count() % 2 == 1;

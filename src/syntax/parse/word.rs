@@ -141,6 +141,10 @@ impl Parser<'_> {
                         _ => {}
                     }
                     self.literal_byte(quoting, parts);
+                    let plain = self.rest().iter().take_while(|byte| is_plain(**byte, context)).count();
+                    if let Some(Part::Text(span, _)) = parts.last_mut() {
+                        (span.end, self.at) = (span.end + plain, self.at + plain);
+                    }
                 }
             }
         }
@@ -224,6 +228,14 @@ impl Parser<'_> {
         self.at += 1;
         parts.push(Part::Backticks { text: text.into(), quoted: outer != Quoting::Bare });
         Ok(())
+    }
+}
+
+/// Bytes that can be taken in a run, with no look at each.
+fn is_plain(byte: u8, context: Context) -> bool {
+    match context {
+        Context::Here | Context::Double => !matches!(byte, b'$' | b'`' | b'\\' | b'"'),
+        _ => byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'/'),
     }
 }
 

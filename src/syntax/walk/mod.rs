@@ -102,6 +102,8 @@ pub(super) struct Walker<'w> {
 #[derive(Clone, Default)]
 struct Context {
     stdin: Option<Rc<Text>>,
+    /// Nothing will be rewritten in what is printed, so it need not say where it was written.
+    prints_to_file: bool,
     via: Vec<String>,
     host: Host,
     timing: Timing,
@@ -197,7 +199,9 @@ impl<'w> Walker<'w> {
     /// Runs a step in a subshell and returns what it prints.
     pub fn capture(&mut self, step: impl FnOnce(&mut Self)) -> Text {
         let outer = self.stdout.replace(Text::default());
+        let to_file = std::mem::take(&mut self.context.prints_to_file);
         self.subshell(step);
+        self.context.prints_to_file = to_file;
         replace(&mut self.stdout, outer).unwrap_or_default()
     }
 

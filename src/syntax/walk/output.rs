@@ -11,7 +11,7 @@ use crate::syntax::text::{Doubt, Text};
 pub fn is_inert(program: &str) -> bool {
     const INERT: &str = ": [ basename cat cd cmp cut date df diff dirname du echo egrep false file grep head id jq ls mkdir \
         mktemp popd printf pushd pwd read readlink realpath rg seq sleep stat tail test touch tr tree true type uname wc which whoami";
-    INERT.split(' ').any(|inert| inert == program)
+    INERT.contains(program) && INERT.split(' ').any(|inert| inert == program)
 }
 
 impl Walker<'_> {
@@ -28,6 +28,7 @@ impl Walker<'_> {
             "pwd" if rest.is_empty() => Some(Text::join(&[self.cwd_text(), Text::default()], "\n")),
             "mktemp" => Some(Text::fresh_name()),
             "curl" | "wget" => Some(Text::downloaded()),
+            "cat" if rest.is_empty() && self.context.prints_to_file => stdin.map(Text::value),
             "cat" if rest.is_empty() => stdin.cloned(),
             "cat" if rest.len() == 1 => self.content_of(&rest[0]),
             // The copy on disk would show a rewrite.

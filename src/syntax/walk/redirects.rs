@@ -38,7 +38,10 @@ impl Walker<'_> {
             }
         });
         let outer = stdout.map(|file| replace(&mut self.stdout, file.map(|_| Text::default())));
+        let to_file = self.context.prints_to_file;
+        self.context.prints_to_file |= stdout.is_some();
         let failed = step(self);
+        self.context.prints_to_file = to_file;
         if let Some(outer) = outer {
             let written = replace(&mut self.stdout, outer);
             if let Some(redirection) = stdout.flatten().and_then(|at| self.found.calls[at].redirection.as_mut()) {

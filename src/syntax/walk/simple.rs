@@ -172,7 +172,7 @@ impl Walker<'_> {
             return;
         }
         let (name, index) = (first.base_name(), self.found.calls.len());
-        self.record(args.clone(), route);
+        self.record(args.iter().map(Text::as_argument).collect(), route);
         if self.wrapper(&args) || self.shell(&args) {
             self.found.calls[index].transparent = true;
             return;

@@ -1,0 +1,112 @@
+//! `git clean` and `git stash`, which reach ignored files and so must be kept away from the project's store.
+
+use std::ffi::OsString;
+
+use super::GitCall;
+use super::discard::{DISCARD, DISCARD_ALL, DROP_STASH};
+use crate::rules::Class;
+use crate::rules::case::Case;
+use crate::syntax::{Options, Text};
+use crate::system::places::PROJECT_STORE;
+use crate::world::git::State;
+use crate::world::{Kind, WorldExt};
+
+impl Case<'_> {
+    pub(super) fn clean(&mut self, git: &GitCall, options: &Options) {
+        let judge = self.judge;
+        let needs_force = || {
+            git.settings(judge).is_none_or(|settings| {
+                settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce")
+            })
+        };
+        if options.has("dry-run")
+            || !options.has("force|interactive") && git.args.iter().all(Text::is_known) && needs_force()
+        {
+            return;
+        }
+        let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
+        self.discards(git, &DISCARD_ALL, |judge, repo, loss| {
+            let here = [Text::literal(".")];
+            let paths = git.pathspec(repo, if options.operands.is_empty() { &here } else { &options.operands });
+            let enters_folders = options.has("d") || !options.operands.is_empty();
+            for (path, state) in judge.world.status(repo, &paths, true)? {
+                let is_taken = if state == State::Ignored {
+                    takes_ignored
+                } else {
+                    state == State::Untracked && (!ignored_only || options.has("exclude"))
+                };
+                let is_folder = judge.world.kind(&path) == Some(Kind::Directory);
+                if !is_taken || is_folder && !enters_folders && !paths.cwd.starts_with(&path) {
+                    continue;
+                }
+                // Without a second `-f`, git steps around any repository in there, and so must the copy.
+                let mut pending = vec![path];
+                while let Some(path) = pending.pop() {
+                    let spared = || judge.world.survey(&path, judge.walk_budget(), false).repositories;
+                    if options.count("force") > 1
+                        || !matches!(judge.classify(&path, false).class, Class::Repository | Class::Clone)
+                    {
+                        loss.removes(&path);
+                    } else if !spared().contains(&path) {
+                        pending
+                            .extend(judge.world.list(&path, usize::MAX)?.into_iter().map(|(name, _)| path.join(name)));
+                    }
+                }
+            }
+            Some(())
+        });
+        if takes_ignored {
+            let patterns = if ignored_only {
+                vec![format!("!{PROJECT_STORE}"), format!("!**/{PROJECT_STORE}/**")]
+            } else {
+                vec![PROJECT_STORE.to_owned()]
+            };
+            let excludes = patterns.into_iter().flat_map(|pattern| ["-e".into(), OsString::from(pattern)]);
+            self.spare_store(git, git.with_args(excludes.chain(git.args.iter().map(|arg| arg.os().into()))));
+        }
+    }
+
+    /// Runs the command with `args` instead if there is, or is about to be, a store in its way.
+    fn spare_store(&mut self, git: &GitCall, args: Vec<OsString>) {
+        let has_store =
+            git.repo.as_ref().is_some_and(|repo| self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some());
+        if has_store || self.earlier.deleted || self.earlier.wrote || git.cwd.is_none() {
+            self.defer(&DISCARD, "It must be kept away from the project's store");
+        }
+        self.found.arguments = (has_store || git.command == "clean").then_some(args);
+    }
+
+    pub(super) fn stash(&mut self, git: &GitCall) {
+        let options = Options::parse("a|all m|message= q|quiet pathspec-from-file=", &git.args);
+        let words = &options.operands[..options.before_dashes.unwrap_or(options.operands.len())];
+        match words {
+            [clear] if clear.is("clear") => self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None)),
+            [drop, which @ ..] if drop.is("drop") => {
+                // Any other spelling may mean any of them.
+                let position = which.first().map_or(Some(0), |name| {
+                    name.lossy().trim_start_matches("stash@{").trim_end_matches('}').parse().ok()
+                });
+                self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(position));
+            }
+            _ if options.has("all") && !git.args.is_empty() => {
+                let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
+                // `save` takes a message where `push` takes paths.
+                if let [save, message @ ..] = words
+                    && save.is("save")
+                {
+                    args = ["push".into()]
+                        .into_iter()
+                        .chain(args.into_iter().filter(|arg| arg.as_encoded_bytes().starts_with(b"-")))
+                        .collect();
+                    args.extend(
+                        message.first().into_iter().flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]),
+                    );
+                }
+                args.extend(options.before_dashes.is_none().then(|| "--".into()));
+                args.push(format!(":(top,exclude){PROJECT_STORE}").into());
+                self.spare_store(git, git.with_args(args));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs the program from a git URL and from `cargo package`'s output, and uses each outside the checkout.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CARGO_TARGET_DIR=$checkout/target
+
+(cd "$checkout" && cargo package --quiet --locked --no-verify --allow-dirty)
+tar -xzf "$CARGO_TARGET_DIR"/package/reprieve-*.crate -C "$work"
+cd "$work"
+cargo install --quiet --locked --root "$work/from-package" --path "$work"/reprieve-*/
+cargo install --quiet --locked --root "$work/from-git" --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)"
+rm -r "$work"/reprieve-*/
+
+for root in "$work"/from-*; do
+    mkdir -p "$root/home/project" "$root/tmp"
+    (
+        cd "$root/home/project"
+        echo 'only copy' >note
+        echo 'rm note' >tidy.sh
+        env -i HOME="$root/home" TMPDIR="$root/tmp" PATH="$root/bin:/usr/local/bin:/usr/bin:/bin" sh -ec '
+            reprieve install claude opencode shell >/dev/null
+            reprieve doctor >/dev/null
+            reprieve rules test
+            reprieve shell -c "sh tidy.sh"
+            test ! -e note
+            reprieve undo
+            grep -q "only copy" note'
+    )
+    echo "${root##*/} works"
+done
