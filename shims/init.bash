@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC1090,SC1091,SC2016
+# shellcheck shell=bash disable=SC1090,SC1091,SC2016,SC2154
 # Start-up for an interactive bash. It is read as ENV under --posix, which unlike --rcfile also serves a login
 # shell, and it does what bash would have done before it loads the hook.
 set +o posix

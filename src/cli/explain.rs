@@ -76,7 +76,8 @@ pub fn run(options: &Options) -> Result<u8> {
             } else {
                 explanation.render(Paint::for_stdout())
             };
-            say!("{}", text.trim_end());
+            // Where the command would run, programs need its text as it is.
+            say!("{}", if explanation.command.is_none() { config.keywords.mask(&text) } else { text }.trim_end());
             Ok(0)
         };
     let chosen = options.cwd.clone().unwrap_or_default();

@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub within: Option<Running>,
     /// The text is that line itself, and not something that a script in it runs.
     pub is_whole_line: bool,
+    /// What to log and to approve, if that is only a part of the text.
+    pub command: Option<Vec<u8>>,
     /// Judge and answer, and leave no trace.
     pub is_trial: bool,
 }
@@ -69,6 +71,7 @@ impl<'a> Request<'a> {
             installation,
             within,
             is_whole_line: false,
+            command: None,
             is_trial: false,
         }
     }
@@ -104,6 +107,7 @@ impl<'a> Request<'a> {
     pub fn vet(&self, subject: &Subject) -> Reply {
         let Setting { places, config, .. } = self.setting;
         let (Subject::Line(text, _) | Subject::Files(_, text)) = *subject;
+        let text = self.command.as_deref().unwrap_or(text);
         let new_world = || RealWorld::within(Duration::from_millis(config.limits.look_ms));
         let weigh = |approved: &[String], links: Option<&Path>| {
             let world = new_world();

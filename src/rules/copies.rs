@@ -22,6 +22,9 @@ pub const RSYNC: &str = "e|rsh= n|dry-run list-only r|recursive a|archive R|rela
     chmod= chown= link-dest= compare-dest= copy-dest= backup-dir= suffix= log-file= max-size= min-size= T|temp-dir= B= M=";
 pub const RSYNC_DELETES: &str = "delete|del|delete-before|delete-during|delete-delay|delete-after|delete-excluded";
 
+/// With `--server` it is the far end of someone else's transfer, and its operands are no source and destination.
+const RSYNC_IDLE: &str = "dry-run|list-only|server";
+
 /// How one source is laid over what is at its destination.
 struct Overlay {
     how: How,
@@ -39,7 +42,7 @@ impl Case<'_> {
         let program = self.call.program();
         let is_rsync = program == "rsync";
         let options = Options::parse(if is_rsync { RSYNC } else { GNU }, self.call.arguments());
-        if is_rsync && options.has("dry-run|list-only") || program == "install" && options.has("directory") {
+        if is_rsync && options.has(RSYNC_IDLE) || program == "install" && options.has("directory") {
             return;
         }
         let here = Text::literal(".");
@@ -198,7 +201,7 @@ impl Case<'_> {
     /// A mirroring `rsync` goes through the second moment, which keeps it away from a store in the destination.
     pub(super) fn mirrors(&mut self) {
         let options = Options::parse(RSYNC, self.call.arguments());
-        if !options.has(RSYNC_DELETES) || options.has("dry-run|list-only") {
+        if !options.has(RSYNC_DELETES) || options.has(RSYNC_IDLE) {
             return;
         }
         self.fire(&SWEEPING, None, &format!("{} deletes whatever the source lacks", self.quoted()));

@@ -13,6 +13,8 @@ const POLICY: [&str; 2] = ["shell_environment_policy", "set"];
 const TRUST: [&str; 2] = ["hooks", "state"];
 /// bash reads this after the login profile has reset PATH. Setting PATH itself would freeze it.
 const START_UP_VARIABLE: &str = "BASH_ENV";
+/// In Codex's sandbox a top-level bash takes itself to be run by sshd, and then skips `BASH_ENV`.
+const NESTED: (&str, &str) = ("SHLVL", "3");
 
 /// The key and the hash by which Codex knows each of our hooks in a hooks file.
 pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
@@ -93,6 +95,7 @@ pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Pat
         }
         if let Some(script) = start_up {
             table(root, &POLICY)?.entry(START_UP_VARIABLE).or_insert(toml_edit::value(&*script.to_string_lossy()));
+            table(root, &POLICY)?.entry(NESTED.0).or_insert(toml_edit::value(NESTED.1));
         }
         Ok(())
     })
@@ -101,6 +104,7 @@ pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Pat
 pub fn without_ours(text: &str, hooks: &[(String, String)], with_start_up: bool) -> Result<String> {
     edited(text, |root| {
         hooks.iter().for_each(|(key, _)| _ = remove(root, &[TRUST[0], TRUST[1], key], &|_| true));
+        remove(root, &[POLICY[0], POLICY[1], NESTED.0], &|item| with_start_up && item.as_str() == Some(NESTED.1));
         remove(root, &[POLICY[0], POLICY[1], START_UP_VARIABLE], &|item| {
             with_start_up && item.as_str().is_some_and(|path| path.ends_with("reprieve/path.sh"))
         });

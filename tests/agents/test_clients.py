@@ -144,7 +144,7 @@ class Clients(unittest.TestCase):
         home.install()
         # The rig's home is under /tmp, which this sandbox would otherwise leave writable.
         sandbox = ["--sandbox=workspace-write", "--config=sandbox_workspace_write.exclude_slash_tmp=true"]
-        commands = steps("touch ~/probe", "rm -r drafts", "reprieve undo", "git clean -fdx")
+        commands = steps("touch ~/probe", "sh tidy.sh", "reprieve undo", "git clean -fdx")
         told = home.drive(*(f"--arg={flag}" for flag in sandbox), *commands)
         self.assertIn("Read-only", told[0])
         self.assertIn("restore", told[2])

@@ -28,6 +28,18 @@ fn it_is_a_real_shell_to_its_callers() {
 }
 
 #[test]
+fn git_and_rsync_work_through_it_as_over_ssh() {
+    let sandbox = Sandbox::with_project();
+    sandbox.write("~/ssh", "#!/bin/sh\nshift\nexec reprieve shell -c \"$*\"\n");
+    sandbox.bare("chmod +x ~/ssh; GIT_SSH_VARIANT=simple GIT_SSH=~/ssh git clone -q host:$PWD ~/clone").ok();
+    assert_eq!(sandbox.read("~/clone/README.md"), "readme\n");
+    if has("rsync") {
+        sandbox.bare("rsync -a --delete -e ~/ssh drafts/ host:$HOME/copy").ok();
+        assert_eq!(sandbox.read("~/copy/idea.md"), "idea\n");
+    }
+}
+
+#[test]
 fn piped_commands_are_vetted_one_by_one() {
     for shell in ["bash", "zsh", "dash"].into_iter().filter(|shell| has(shell)) {
         let sandbox = Sandbox::with_project();
@@ -49,6 +61,8 @@ fn it_rewrites_inside_a_clients_envelope_and_refuses_with_126() {
         .wrapped("source ~/snapshot && rm -f && eval 'rm -r '\"'\"'drafts'\"'\" < /dev/null && pwd -P >| $TMPDIR/cwd")
         .ok()
         .says("reprieve undo");
+    sandbox.write("tidy.sh", "rm .env");
+    sandbox.wrapped("source ~/snapshot && eval 'sh tidy.sh' < /dev/null").ok().says("reprieve undo");
     sandbox.wrapped("touch ran; rm -rf .git").exits(126).says("Do not work around");
     assert!(!sandbox.exists("ran"));
 }

@@ -1,5 +1,6 @@
 //! The wrapper: a real shell to its callers, with every command vetted on the way in.
 
+mod envelope;
 mod keys;
 pub mod lines;
 mod proxy;
@@ -147,14 +148,19 @@ impl Wrapper {
         self.setting.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
     }
 
-    /// Shell code that puts the shims back first on PATH, for after start-up files that may have reset it.
+    /// Shell code that puts the shims back first on PATH.
     fn path_repair(&self) -> Vec<u8> {
-        let script = self
-            .installation
-            .as_ref()
-            .filter(|_| self.login || self.name == "zsh" || self.options.has(b'i'))
-            .map(|folder| folder.join("path.sh"));
+        let script = self.installation.as_ref().map(|folder| folder.join("path.sh"));
         script.map(|script| [b". ", &quote(script.as_os_str().as_bytes())[..], b"; "].concat()).unwrap_or_default()
+    }
+
+    /// `code`, made to run with the shims on PATH whatever start-up files or a client's snapshot have done to it.
+    fn with_shims(&self, code: Vec<u8>) -> OsString {
+        let reads_files = self.login || self.name == "zsh" || self.options.has(b'i');
+        let repaired = envelope::with_repair(&code, &self.path_repair());
+        OsString::from_vec(
+            repaired.unwrap_or_else(|| if reads_files { [self.path_repair(), code].concat() } else { code }),
+        )
     }
 
     /// Vets the string after `-c`. Says whether it may go on to read commands from the terminal.
@@ -186,6 +192,7 @@ impl Wrapper {
             installation: self.installation.clone(),
             within,
             is_whole_line,
+            command: envelope::command(&text),
             ..Request::new(&self.setting, &self.cwd, "shell")
         };
         let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
@@ -209,7 +216,7 @@ impl Wrapper {
             .iter()
             .any(|call| call.stdin.is_none() && (is_sql_client(call.program()) || reader::is_relay(call.program())));
         command.env(LINE_VARIABLE, line::variable(&passage.line, began, starts_reader));
-        self.args[at] = OsString::from_vec([self.path_repair(), passage.rewritten.unwrap_or(text)].concat());
+        self.args[at] = self.with_shims(passage.rewritten.unwrap_or(text));
         Ok(starts_reader)
     }
 
@@ -242,7 +249,7 @@ impl Wrapper {
         self.args = self.args.iter().map(without_s).filter(|arg| arg != "-" && arg != "--").collect();
         self.args.extend([
             "-c".into(),
-            OsString::from_vec([self.path_repair(), DRIVER.as_bytes().replace("@NEXT@", next)].concat()),
+            self.with_shims(DRIVER.as_bytes().replace("@NEXT@", next)),
             self.name.clone().into(),
         ]);
         self.args.extend(operands);

@@ -29,6 +29,7 @@ impl Walker<'_> {
             "eval" => {
                 let code = Text::join(rest.iter().position(|arg| !arg.is("--")).map_or(&[], |at| &rest[at..]), " ");
                 let hidden = !code.is_known();
+                self.record(args.iter().map(Text::as_argument).collect(), Route::Path).transparent = true;
                 self.through("eval", |walker| walker.code(code));
                 if hidden {
                     self.state.forget_all();
