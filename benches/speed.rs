@@ -239,11 +239,15 @@ impl Bench {
         let extra = |ours: &[&str], bare: &[&str]| self.run("shell", ours) - self.run("shell", bare);
         compare(
             "What the wrapper adds to `-c true`, against `/bin/true`",
-            "1",
+            "",
             500,
             || extra(&[&self.reprieve, "shell", "-c", "true"], &["/bin/bash", "-c", "true"]),
             start,
         );
+        let wrapped = || self.run("shell", &[&self.reprieve, "shell", "-c", "true"]);
+        compare("The wrapper's `-c true`, against bash's", "2", 500, wrapped, || {
+            self.run("shell", &["/bin/bash", "-c", "true"])
+        });
         let shim = self.home.join(".local/share/reprieve/shims/find");
         compare(
             "What a shim adds to a harmless call, against `/bin/true`",
@@ -274,7 +278,7 @@ impl Bench {
         compare(
             "17 MB of output, against `script`",
             "1.11",
-            9,
+            21,
             || until_prompt(ours, "cat bulk\r"),
             || until_prompt(scripted, "cat bulk\r"),
         );

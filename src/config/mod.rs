@@ -171,7 +171,7 @@ impl Default for Config {
                 glob_matches: 10,
                 scratch_glob_matches: 2_000,
                 walk_entries: 20_000,
-                look_ms: 180,
+                look_ms: 140,
                 deadline_ms: 8_000,
             },
             retention: Retention { days: 14, bytes: 5 << 30 },

@@ -68,7 +68,7 @@ impl Screen {
 
     pub fn feed(&mut self, bytes: &[u8], out: &mut Vec<u8>, marks: &mut Vec<Mark>) {
         self.held.extend(bytes);
-        loop {
+        while self.expected.is_some() || self.held.contains(&0x1b) {
             let start = self.held.find(&self.mark_start);
             if self.is_still_redraw(start) {
                 return;
