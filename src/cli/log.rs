@@ -138,7 +138,10 @@ fn holdings(here: &Here, entry: &Entry, is_shown: impl Fn(&Holding) -> bool) -> 
 }
 
 fn is_missing(entry: &Entry, holding: &Holding) -> bool {
-    let is_wanted = !matches!(holding, Holding::File(item) if item.kept.is_none() || item.fresh);
+    let is_wanted = match holding {
+        Holding::File(item) => item.kept.is_some() && !item.fresh,
+        Holding::Git(git, _) => !git.staged.is_empty() || !git.tips.is_empty(),
+    };
     is_wanted && !entry.restored.contains(holding.key()) && holding.differs()
 }
 
@@ -176,9 +179,12 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
             if is_narrowed { entries(kind).count() } else { here.stores.count(Filter { kinds: kind, ..filter }) }
         };
         summary(here, entries(&[Kind::Loss]), entries(&[Kind::Refusal]).take(limit.saturating_mul(2)).collect(), limit);
-        for (count, what) in
-            [(count(&[Kind::Overwrite]), "overwrote files"), (count(&[Kind::ScriptsOwn]), "cleaned up their own files")]
-        {
+        // A line that lost something is not routine, whatever else it did.
+        let (losses, with_overwrites) = (count(&[Kind::Loss]), count(&[Kind::Loss, Kind::Overwrite]));
+        for (count, what) in [
+            (with_overwrites.saturating_sub(losses), "overwrote files"),
+            (count(&[Kind::ScriptsOwn]), "cleaned up their own files"),
+        ] {
             if count > 0 {
                 say!("Routine: {} {what}, and copies were kept.", plural(count, "command"));
             }

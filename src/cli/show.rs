@@ -10,6 +10,7 @@ use crate::report::say;
 use crate::report::text::{Paint, printable};
 use crate::rules::plural;
 use crate::store::{GitItem, Holding};
+use crate::system::copy::same_content;
 use crate::system::files;
 
 const MAX_FILES: usize = 200;
@@ -92,7 +93,7 @@ pub fn run(here: &Here, id: &str) -> Result<u8> {
 fn compare(here: &Here, kept: &Path, today: &Path, paint: Paint) {
     let status = match () {
         () if !files::exists(today) => "missing today",
-        () if files::same_content(kept, today) => "the same today",
+        () if same_content(kept, today) => "the same today",
         () => "different today",
     };
     say!("  {}: {status}", here.show(today));

@@ -1,5 +1,6 @@
 //! The ways in. A door gathers a command, has it judged, and acts on the verdict; it holds no policy.
 
+mod announce;
 pub mod call;
 pub mod find;
 pub mod hook;

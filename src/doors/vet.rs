@@ -12,7 +12,8 @@ use crate::store::ticket::Ticket;
 use crate::store::{Decider, Decision, Line, Record, Stores, approvals, new_id};
 use crate::syntax::ast::Span;
 use crate::syntax::{Call, Route, Scope};
-use crate::system::{files, platform};
+use crate::system::copy::same_content;
+use crate::system::platform;
 use crate::world::RealWorld;
 
 pub struct Request<'a> {
@@ -149,7 +150,7 @@ impl<'a> Request<'a> {
         let kept: HashMap<_, _> = entry.items().filter_map(|item| Some((&item.path.0, item.location()?))).collect();
         keeps
             .iter()
-            .filter(|keep| !kept.get(&keep.path).is_some_and(|copy| files::same_content(copy, &keep.path)))
+            .filter(|keep| !kept.get(&keep.path).is_some_and(|copy| same_content(copy, &keep.path)))
             .cloned()
             .collect()
     }
@@ -190,6 +191,7 @@ impl<'a> Request<'a> {
         if is_eventful && !self.is_trial {
             let mut recorder = setting.recorder(&line);
             if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
+                recorder.cancel();
                 return refuse(setting.cannot_keep(&line, &error, text, &self.cwd), &|found| !found.keeps.is_empty());
             }
             let approval = overruled.first().map(|rule| Finding {
@@ -213,7 +215,7 @@ impl<'a> Request<'a> {
                 let listed = judgement.calls.iter().filter(|call| {
                     is_second_moment(call)
                         || SHIMMED.contains(&call.0.program())
-                            && !call.1.refusals.is_empty() | !call.1.overruled.is_empty()
+                            && !(call.1.refusals.is_empty() && call.1.overruled.is_empty())
                 });
                 let running = judgement
                     .verdict

@@ -302,10 +302,8 @@ impl Case<'_> {
         let starts = if expression.starts.is_empty() { &here } else { expression.starts };
         for start in starts {
             let Some(path) = self.operand_path(start).and_then(|path| judge.world.locate(&path)) else { continue };
-            if expression.takes_everything()
-                && expression.deletes()
-                    | judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some())
-            {
+            let is_protected = || judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some());
+            if expression.takes_everything() && (expression.deletes() || is_protected()) {
                 let mut target = judge.classify(&path, true);
                 self.weigh(&mut target);
                 self.found.targets.push(target);

@@ -40,7 +40,7 @@ pub use self::rewrite::{LINKED_CALLS, SHIMMED, Shims, Spelling, WRAPPED_SHELLS, 
 pub use self::rule::Rule;
 pub use self::verdict::{Assessment, Becomes, Fate, Finding, Judgement, Keep, Plan, Stake, Target, Verdict};
 use crate::config::Config;
-use crate::syntax::{Call, Directory, Text};
+use crate::syntax::{Call, Text};
 use crate::system::places::Places;
 use crate::world::{World, WorldExt};
 
@@ -114,7 +114,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn file_tool(&self, cwd: &Path, operations: &[FileOperation]) -> Judgement {
-        let (call, earlier) = (Call { cwd: Directory::Known(cwd.into()), ..Call::default() }, Effects::default());
+        let (call, earlier) = (Call::at(cwd), Effects::default());
         let mut case = Case::new(self, &call, &earlier);
         for operation in operations {
             match operation {
@@ -134,9 +134,9 @@ impl<'a> Judge<'a> {
         self.conclude(vec![(call, assessment)], None)
     }
 
-    /// Checks typed into a database's own prompt.
+    /// Judges a statement typed into a database's own prompt.
     pub fn sql(&self, cwd: &Path, statement: &[u8]) -> Option<Finding> {
-        let (call, earlier) = (Call { cwd: Directory::Known(cwd.into()), ..Call::default() }, Effects::default());
+        let (call, earlier) = (Call::at(cwd), Effects::default());
         let mut case = Case::new(self, &call, &earlier);
         case.sql(statement);
         case.found.refusals.pop()
@@ -144,7 +144,7 @@ impl<'a> Judge<'a> {
 
     /// What is wrong with the session as a whole, where `settings` is the client's file in the project.
     pub fn session(&self, cwd: &Path, settings: &[&str], starting: bool) -> Vec<Finding> {
-        let (call, earlier) = (Call { cwd: Directory::Known(cwd.into()), ..Call::default() }, Effects::default());
+        let (call, earlier) = (Call::at(cwd), Effects::default());
         let mut case = Case::new(self, &call, &earlier);
         case.session(cwd, settings, starting);
         case.found.refusals

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 
 use super::record::{Decision, GitItem, GitState, Item, Left, Line, Outcome, Record};
 use super::{Kind, Store, trash};
+use crate::system::copy::same_content;
 use crate::system::files;
 
 #[derive(Debug, Clone)]
@@ -47,7 +48,7 @@ impl Holding {
 
     /// False if the command never ran, changed nothing, or has been reversed by hand.
     pub fn differs(&self) -> bool {
-        !matches!(self, Self::File(item) if item.location().is_some_and(|kept| files::same_content(kept, &item.path.0)))
+        !matches!(self, Self::File(item) if item.location().is_some_and(|kept| same_content(kept, &item.path.0)))
     }
 
     fn at(&self) -> u64 {

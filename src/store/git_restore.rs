@@ -10,7 +10,8 @@ use super::record::{GitItem, GitState};
 use super::snapshot::{Listing, OPERATION_STATE, git, list_index};
 use super::undo::{Restorer, Step};
 use crate::rules::Stake;
-use crate::system::files::{self, Method};
+use crate::system::copy::{Method, copy_tree};
+use crate::system::files;
 use crate::world::RealWorld;
 use crate::world::git::{GitView, Pathspec, Repo, State};
 
@@ -67,7 +68,7 @@ impl Restorer<'_> {
             OPERATION_STATE.iter().filter(|name| !moved_on && !self.is_dry() && files::exists(&state.join(name)))
         {
             if !files::exists(&repo.git_dir.join(name)) {
-                files::copy_tree(&state.join(name), &repo.git_dir.join(name), Method::Copy, &mut |_| {})?;
+                copy_tree(&state.join(name), &repo.git_dir.join(name), Method::Copy, &mut |_| {})?;
             }
         }
         Ok(())
@@ -193,8 +194,7 @@ impl Restorer<'_> {
         if !moved_on && now == after && files::exists(&folder.join("index")) {
             // The file itself also has the flags that a listing lacks. This is how git takes its own lock.
             let lock = repo.git_dir.join("index.lock");
-            files::copy_tree(&folder.join("index"), &lock, Method::Copy, &mut |_| {})
-                .context("git's index is locked")?;
+            copy_tree(&folder.join("index"), &lock, Method::Copy, &mut |_| {}).context("git's index is locked")?;
             std::fs::rename(lock, live)?;
         } else {
             let none = "0".repeat(

@@ -5,14 +5,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::report::text::{printable, size};
-use crate::system::files::{self, Method};
+use crate::system::copy::{Method, copy_tree};
+use crate::system::files;
 
 const QUIET_START: Duration = Duration::from_millis(500);
 const INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn copy(verb: &str, from: &Path, to: &Path, method: Method) -> std::io::Result<()> {
     let (mut due, mut done, mut total) = (Instant::now() + QUIET_START, 0, None);
-    let copied = files::copy_tree(from, to, method, &mut |bytes| {
+    let copied = copy_tree(from, to, method, &mut |bytes| {
         done += bytes;
         if Instant::now() >= due && std::io::stderr().is_terminal() {
             due = Instant::now() + INTERVAL;

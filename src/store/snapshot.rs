@@ -13,7 +13,8 @@ use bstr::ByteSlice;
 use super::record::{GitItem, GitState, Left, Record};
 use super::{Recorder, Store, new_id};
 use crate::rules::Stake;
-use crate::system::files::{self, Method};
+use crate::system::copy::{Method, copy_tree, same_content};
+use crate::system::files;
 use crate::system::{clock, git::Git};
 use crate::world::git::{GitView, Repo};
 use crate::world::{RealWorld, WorldExt, only_in};
@@ -75,7 +76,7 @@ impl GitItem {
         });
         same_operation
             && self.state_now(&repo).as_ref() == Some(&self.before)
-            && (files::same_content(&kept, &live) || listing(&kept).is_some_and(|kept| Some(kept) == listing(&live)))
+            && (same_content(&kept, &live) || listing(&kept).is_some_and(|kept| Some(kept) == listing(&live)))
     }
 
     /// The same parts of the repository that were recorded, as they are now.
@@ -87,7 +88,7 @@ impl GitItem {
 /// Git replaces its index by a rename and never writes into it, so a link keeps this version.
 fn keep_index(repo: &Repo, to: &Path) -> std::io::Result<()> {
     let index = repo.git_dir.join("index");
-    if files::exists(&index) { files::copy_tree(&index, to, Method::Link, &mut |_| {}) } else { Ok(()) }
+    if files::exists(&index) { copy_tree(&index, to, Method::Link, &mut |_| {}) } else { Ok(()) }
 }
 
 fn pack(stake: &Stake, file: &Path) -> Result<()> {
@@ -142,7 +143,7 @@ impl Recorder<'_> {
         keep_index(repo, &folder.join("index"))?;
         pack(stake, &folder.join("objects.pack"))?;
         for name in OPERATION_STATE.iter().filter(|name| files::exists(&repo.git_dir.join(name))) {
-            files::copy_tree(&repo.git_dir.join(name), &folder.join("state").join(name), Method::Copy, &mut |_| {})?;
+            copy_tree(&repo.git_dir.join(name), &folder.join("state").join(name), Method::Copy, &mut |_| {})?;
         }
         let item = GitItem {
             key,

@@ -1,9 +1,10 @@
 //! Undo and restore. Neither destroys anything: what they replace is kept under an entry of their own.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,8 @@ use super::recorder::{content_digest, rename};
 use super::{Entry, Filter, Holding, Kind, Recorder, Stores, progress, trash};
 use crate::rules::{Becomes, Keep};
 use crate::system::clock;
-use crate::system::files::{self, Method};
+use crate::system::copy::{Method, copy_attributes, same_content};
+use crate::system::files;
 
 /// Where nothing recorded what a command wrote, a write this soon after the copy is taken to be the command's.
 const OWN_WRITE_WINDOW: u64 = 2 * clock::MINUTE;
@@ -224,9 +226,9 @@ impl<'a> Restorer<'a> {
             names.sort();
             names.iter().try_for_each(|name| self.put_back(&kept.join(name), &path.join(name), consume))?;
             let _ = (consume && !self.dry_run).then(|| fs::remove_dir(kept));
-        } else if files::same_content(kept, path) {
+        } else if same_content(kept, path) {
             if self.is_own(path) && !self.dry_run {
-                let _ = files::copy_attributes(&kept.symlink_metadata()?, path);
+                let _ = copy_attributes(&kept.symlink_metadata()?, path);
             }
             let _ = (consume && !self.dry_run).then(|| fs::remove_file(kept));
             self.steps.push(Step::Unchanged(path.into()));
@@ -254,7 +256,7 @@ impl<'a> Restorer<'a> {
         // A file with other names, a mounted one, or one in a folder that we cannot write gets its content back in place.
         if present.nlink() > 1 || swap().inspect_err(|_| _ = fs::remove_file(&temporary)).is_err() {
             io::copy(&mut files::open_plain(kept)?, &mut fs::File::create(path)?)?;
-            let _ = files::copy_attributes(&stored, path);
+            let _ = copy_attributes(&stored, path);
         }
         Ok(())
     }
@@ -280,8 +282,7 @@ impl<'a> Restorer<'a> {
             .unwrap_or_default()
             .as_encoded_bytes();
         let names = (1..).map(|attempt| {
-            let mut name: OsString =
-                <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&stem[..stem.len().min(200)]).into();
+            let mut name: OsString = OsStr::from_bytes(&stem[..stem.len().min(200)]).into();
             name.push(format!(
                 ".{label}-{}{}",
                 self.entry.line.id,

@@ -75,6 +75,11 @@ pub enum Route {
 }
 
 impl Call {
+    /// Stands in for a call where something else is judged, such as a file tool.
+    pub fn at(cwd: &Path) -> Self {
+        Self { cwd: Directory::Known(cwd.into()), ..Self::default() }
+    }
+
     pub fn program(&self) -> &str {
         self.args.first().map_or("", Text::base_name)
     }

@@ -1,14 +1,13 @@
 //! Running git on our own account: blind to the caller's `GIT_*` variables, with hooks and monitors off.
 
 use std::ffi::OsStr;
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use super::child;
 
 /// Variables that choose the user's configuration files, which we want read as the user's git reads them.
 const INHERITED: [&str; 4] = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
@@ -89,65 +88,25 @@ impl Git {
     }
 
     pub fn output(self) -> io::Result<Vec<u8>> {
-        match self.finish()? {
-            (Some(0), stdout, _) => Ok(stdout),
-            (_, _, stderr) => Err(failure(&stderr)),
-        }
+        let output = self.finish()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(failure(&output.stderr)) }
     }
 
     /// For commands where status 1 means "no".
     pub fn answer(self) -> io::Result<Option<Vec<u8>>> {
-        match self.finish()? {
-            (Some(0), stdout, _) => Ok(Some(stdout)),
-            (Some(1), ..) => Ok(None),
-            (_, _, stderr) => Err(failure(&stderr)),
+        let output = self.finish()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(failure(&output.stderr)),
         }
     }
 
-    fn finish(mut self) -> io::Result<(Option<i32>, Vec<u8>, Vec<u8>)> {
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        let mut child = self.command.spawn()?;
-        if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {
-            std::thread::Builder::new().spawn(move || stdin.write_all(&input))?;
-        }
-        let drained = drain(&mut child, self.deadline);
-        if drained.is_err() {
-            child.kill()?;
-        }
-        let status = child.wait()?;
-        drained.map(|[stdout, stderr]| (status.code(), stdout, stderr))
+    fn finish(self) -> io::Result<Output> {
+        child::output(self.command, self.input, self.deadline)
     }
 }
 
 fn failure(stderr: &[u8]) -> io::Error {
     io::Error::other(format!("git failed: {}", String::from_utf8_lossy(stderr).trim()))
-}
-
-fn drain(child: &mut Child, deadline: Option<Instant>) -> io::Result<[Vec<u8>; 2]> {
-    let as_file = |fd: std::os::fd::OwnedFd| std::fs::File::from(fd);
-    let mut pipes =
-        [child.stdout.take().map(|pipe| as_file(pipe.into())), child.stderr.take().map(|pipe| as_file(pipe.into()))];
-    let (mut outputs, mut buffer) = ([Vec::new(), Vec::new()], [0; 1 << 16]);
-    while pipes.iter().any(Option::is_some) {
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
-        let mut watched: Vec<_> =
-            pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-        match poll(&mut watched, timeout) {
-            Err(nix::Error::EINTR) => continue,
-            Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
-            result => result?,
-        };
-        let ready: Vec<_> = watched.iter().map(|fd| fd.any().unwrap_or(true)).collect();
-        let open = pipes.iter_mut().zip(&mut outputs).filter(|(pipe, _)| pipe.is_some());
-        for ((pipe, output), _) in open.zip(ready).filter(|(_, ready)| *ready) {
-            match pipe.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer))? {
-                0 => *pipe = None,
-                count => output.extend_from_slice(&buffer[..count]),
-            }
-        }
-    }
-    Ok(outputs)
 }

@@ -59,7 +59,7 @@ pub fn path_with(folders: &[PathBuf]) -> OsString {
 /// Ends as a child did: returns its code, or dies by its signal.
 pub fn relay_status(status: ExitStatus) -> u8 {
     if let Some(signal) = status.signal() {
-        super::terminal::die_by(signal);
+        super::signals::die_by(signal);
     }
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
 }

@@ -26,7 +26,7 @@ use crate::store::{Store, Stores, digest};
 use crate::syntax::splice::quote_str;
 use crate::syntax::{Host, MAX_LINE_BYTES, Scope};
 use crate::system::places::{Places, absolute_variable};
-use crate::system::{files, programs, terminal};
+use crate::system::{files, programs, signals};
 use crate::world::{RealWorld, WorldExt};
 
 const BLOCKED: u8 = 2;
@@ -35,11 +35,11 @@ const MAX_PAYLOAD: u64 = 4 * MAX_LINE_BYTES as u64;
 pub const TRIAL_SESSION: &str = "reprieve-doctor";
 
 pub fn run(told: Option<Client>) -> u8 {
-    terminal::on_failure(Some("hook-failed"));
-    terminal::set_alarm(Config::default().limits.deadline_ms);
+    signals::on_failure(Some("hook-failed"));
+    signals::set_alarm(Config::default().limits.deadline_ms);
     match catching(|| answer(told)).and_then(|answered| answered) {
         Ok(reply) => {
-            terminal::set_alarm(0);
+            signals::set_alarm(0);
             reply.into_iter().for_each(|reply| say!("{reply}"));
             0
         }
@@ -55,8 +55,8 @@ fn fail(client: Option<Client>, cause: &str) -> u8 {
 /// Takes over from a hook that ran out of time or crashed.
 pub fn report_failure(cause: &str) -> u8 {
     // Whatever hung that process may hang the logging too.
-    terminal::on_failure(None);
-    terminal::set_alarm(1_000);
+    signals::on_failure(None);
+    signals::set_alarm(1_000);
     fail(
         None,
         if cause == "deadline" {
@@ -89,7 +89,7 @@ fn answer(told: Option<Client>) -> Result<Option<Value>, String> {
     }
     let setting = Setting::new(Places::from_environment(), project(&envelope.base));
     if setting.config.limits.deadline_ms != Config::default().limits.deadline_ms {
-        terminal::set_alarm(setting.config.limits.deadline_ms);
+        signals::set_alarm(setting.config.limits.deadline_ms);
     }
     let hook = Hook { session: envelope.session(), envelope: &envelope, setting: &setting };
     if !hook.is_trial() {

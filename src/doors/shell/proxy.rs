@@ -18,7 +18,8 @@ use crate::doors::catching;
 use crate::system::places::Places;
 use crate::system::process::Process;
 use crate::system::programs;
-use crate::system::terminal::{self, RawMode, Signals};
+use crate::system::signals::Signals;
+use crate::system::terminal::{self, RawMode};
 
 const PASSED_ON: [Signal; 7] = [
     Signal::SIGHUP,
