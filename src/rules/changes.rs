@@ -7,8 +7,8 @@ use crate::syntax::ast::Access;
 use crate::syntax::{Options, Text};
 
 /// Programs that can replace a file's content.
-pub const OVERWRITERS: &str =
-    "cp mv ln install rsync tee truncate dd sed gsed sort shred perl curl wget rimraf sponge yq";
+pub const OVERWRITERS: &str = "cp mv ln install rsync scp tee truncate dd sed gsed sort shuf uniq shred perl curl wget rimraf sponge yq \
+    tar gtar bsdtar unzip gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum How {
@@ -68,11 +68,13 @@ impl Case<'_> {
             let how = if redirection.access == Access::Truncate { How::Truncate } else { How::Extend };
             self.add_word(&mut changes, &redirection.target, how, redirection.content.as_ref());
         }
-        if among(program, "cp mv ln install rsync") {
+        if among(program, "cp mv ln install rsync scp") {
             self.copies(&mut changes);
         } else if let Some((how, words)) = written_operands(program, args) {
             let content = self.call.stdin.as_deref().filter(|_| program == "tee");
             words.iter().for_each(|word| self.add_word(&mut changes, word, how, content));
+        } else {
+            self.archives(&mut changes);
         }
         changes
     }
@@ -120,15 +122,6 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             let options = Options::parse("i|inplace|in-place", args);
             (How::Truncate, options.operands.last().filter(|_| options.has("i")).cloned().into_iter().collect())
         }
-        "tar" if args.iter().any(|arg| arg.is("--remove-files")) => (
-            How::Remove,
-            Options::parse("f|file= C=", args)
-                .operands
-                .into_iter()
-                .skip(usize::from(!args[0].bytes.starts_with(b"-")) * 2)
-                .collect(),
-        ),
-        "tar" | "unzip" => (How::Extend, option("C|d|directory= f=", "directory")),
         "cc" | "gcc" | "g++" | "clang" | "rustc" => (How::Extend, option("o= I= L= l= D= W=? f=? m=? s=?", "o")),
         "git" if args.first().is_some_and(|command| command.is("clone") || command.is("mv")) => (
             How::Extend,
@@ -145,6 +138,11 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             How::Truncate,
             option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output"),
         ),
+        "shuf" => (How::Truncate, option("o|output= n|head-count= i|input-range=", "output")),
+        "uniq" => {
+            let options = Options::parse("f|skip-fields= s|skip-chars= w|check-chars=", args);
+            (How::Truncate, options.operands.into_iter().skip(1).collect())
+        }
         "curl" => (
             How::Truncate,
             option("o|output= H|header= d|data= X|request= u|user= A= e= F= w= m= x= b= c= T=", "output"),

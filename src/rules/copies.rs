@@ -1,4 +1,4 @@
-//! Where `cp`, `mv`, `ln`, `install` and `rsync` put things, and what is in their way.
+//! Where `cp`, `mv`, `ln`, `install`, `rsync` and `scp` put things, and what is in their way.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use glob::Pattern;
 
-use super::case::Case;
+use super::case::{Case, among};
 use super::changes::{Change, Changes, How, unresolved};
 use super::delete::SWEEPING;
 use crate::syntax::{Options, Text};
@@ -20,6 +20,7 @@ pub const RSYNC: &str = "e|rsh= n|dry-run list-only r|recursive a|archive R|rela
     include= exclude-from= include-from= files-from= delete del delete-before delete-during delete-delay delete-after \
     delete-excluded inplace append append-verify ignore-existing remove-source-files rsync-path= port= bwlimit= timeout= \
     chmod= chown= link-dest= compare-dest= copy-dest= backup-dir= suffix= log-file= max-size= min-size= T|temp-dir= B= M=";
+const SCP: &str = "r|recursive c= D= F= i= J= l= o= P= S= X=";
 pub const RSYNC_DELETES: &str = "delete|del|delete-before|delete-during|delete-delay|delete-after|delete-excluded";
 
 /// With `--server` it is the far end of someone else's transfer, and its operands are no source and destination.
@@ -38,10 +39,19 @@ pub fn is_remote(operand: &Text) -> bool {
 }
 
 impl Case<'_> {
+    fn is_far(&self, operand: &Text) -> bool {
+        among(self.call.program(), "rsync scp") && is_remote(operand)
+    }
+
     pub(super) fn copies(&self, changes: &mut Changes) {
         let program = self.call.program();
         let is_rsync = program == "rsync";
-        let options = Options::parse(if is_rsync { RSYNC } else { GNU }, self.call.arguments());
+        let grammar = match program {
+            "rsync" => RSYNC,
+            "scp" => SCP,
+            _ => GNU,
+        };
+        let options = Options::parse(grammar, self.call.arguments());
         if is_rsync && options.has(RSYNC_IDLE) || program == "install" && options.has("directory") {
             return;
         }
@@ -57,14 +67,14 @@ impl Case<'_> {
             "cp" | "mv" if options.has("no-clobber") => How::Extend,
             "ln" if !options.has("force") => How::Extend,
             "rsync" if options.has("ignore-existing") => How::Extend,
-            "cp" if !options.has("remove-destination") => How::Truncate,
+            "cp" | "scp" if !options.has("remove-destination") => How::Truncate,
             "rsync" if options.has("inplace|append|append-verify") => How::Truncate,
             _ => How::Replace,
         };
         let names = options.values("exclude").filter_map(|name| Pattern::new(name.lossy().trim_matches('/')).ok());
         let overlay = Overlay {
             how,
-            recursive: (is_rsync || program == "cp") && options.has("recursive|archive"),
+            recursive: among(program, "cp rsync scp") && options.has("recursive|archive"),
             mirrors: is_rsync && options.has(RSYNC_DELETES),
             excluded: names.filter(|_| !options.has("delete-excluded|include")).collect(),
         };
@@ -74,7 +84,7 @@ impl Case<'_> {
                 .filter(|source| !is_remote(source))
                 .for_each(|source| self.add_word(changes, source, How::Remove, None));
         }
-        if is_rsync && is_remote(destination) {
+        if self.is_far(destination) {
             return;
         }
         let destinations = self.call.cwd.resolve(destination).filter(|_| destination.is_proven());
@@ -113,7 +123,7 @@ impl Case<'_> {
     /// The path that a source ends up at.
     fn landing(&self, source: &Text, destination: &Path, into: bool, keeps_parents: bool) -> Option<PathBuf> {
         let is_rsync = self.call.program() == "rsync";
-        let start = if is_rsync && is_remote(source) { source.bytes.find_byte(b':')? + 1 } else { 0 };
+        let start = if self.is_far(source) { source.bytes.find_byte(b':')? + 1 } else { 0 };
         let local = source.after(start);
         let contents_only = local.bytes.ends_with(b"/.") || local.is(".") || is_rsync && local.bytes.ends_with(b"/");
         if !into || contents_only && !keeps_parents || start > 0 && local.bytes.contains(&b'*') {
@@ -133,8 +143,7 @@ impl Case<'_> {
 
     fn land(&self, changes: &mut Changes, source: &Text, landing: PathBuf, overlay: &Overlay) {
         let program = self.call.program();
-        let origin =
-            self.call.cwd.resolve_one(source).filter(|_| program != "ln" && !(program == "rsync" && is_remote(source)));
+        let origin = self.call.cwd.resolve_one(source).filter(|_| program != "ln" && !self.is_far(source));
         if program == "mv" {
             match &origin {
                 Some(origin) => changes

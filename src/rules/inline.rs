@@ -1,4 +1,4 @@
-//! Python, Node, Perl and Ruby given on the command line. Only calls with a literal path are read.
+//! Python, Node, Perl, Ruby and awk given on the command line. Only calls with a literal path are read.
 
 use std::collections::BTreeMap;
 
@@ -136,6 +136,10 @@ impl Case<'_> {
             "python" | "pypy" => ("+c|code= m= W= X=", b"#"),
             "node" | "nodejs" | "bun" => ("+e|eval|p|print|code= r|require= input-type=", b"//"),
             "perl" | "ruby" => ("+e|E|code= I= M= r= i=?", b"#"),
+            "awk" | "gawk" | "mawk" => {
+                let options = Options::parse("+F= v= f=", self.call.arguments());
+                return options.operands.first().filter(|_| !options.has("f")).map(|code| (code.clone(), &b"#"[..]));
+            }
             _ => return None,
         };
         let options = Options::parse(grammar, self.call.arguments());

@@ -3,6 +3,7 @@
 #[macro_use]
 mod rule;
 
+mod archives;
 mod case;
 mod catalogue;
 mod changes;

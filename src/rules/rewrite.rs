@@ -12,8 +12,10 @@ use crate::syntax::{Call, Route, Site};
 /// The programs that have a shim on PATH.
 pub const SHIMMED: [&str; 4] = ["rm", "unlink", "find", "git"];
 /// Further links, off PATH. A rewrite that ends in the program's own name still matches the user's deny rules.
-pub const LINKED_CALLS: [&str; 13] =
-    ["reprieve", "cp", "mv", "ln", "install", "rsync", "tee", "truncate", "dd", "sed", "sort", "chmod", "chown"];
+pub const LINKED_CALLS: [&str; 15] = [
+    "reprieve", "cp", "mv", "ln", "install", "rsync", "tee", "truncate", "dd", "sed", "sort", "tar", "unzip", "chmod",
+    "chown",
+];
 pub const WRAPPED_SHELLS: [&str; 4] = ["bash", "zsh", "sh", "dash"];
 const BUILTINS: &str = ". : alias break cd continue declare eval exec exit export local popd pushd read return set shift source trap unset wait";
 

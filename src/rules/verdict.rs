@@ -118,6 +118,8 @@ pub struct Stake {
     pub tips: Vec<String>,
     pub others: Vec<String>,
     pub stashes: bool,
+    /// The newest stash is dropped by the line that made it, so what is really lost is the work tree's state.
+    pub own_stash: bool,
     pub rewrites_files: bool,
 }
 
@@ -130,7 +132,16 @@ impl Keep {
 impl Stake {
     pub fn new(repo: &Repo) -> Self {
         let (staged, absent, tips, others) = Default::default();
-        Self { repo: repo.clone(), staged, absent, tips, others, stashes: false, rewrites_files: false }
+        Self {
+            repo: repo.clone(),
+            staged,
+            absent,
+            tips,
+            others,
+            stashes: false,
+            own_stash: false,
+            rewrites_files: false,
+        }
     }
 }
 

@@ -55,6 +55,7 @@ impl Restorer<'_> {
                 ..Stake::new(&repo)
             })?;
         }
+        let is_clean = !status.iter().any(|(_, state)| matches!(state, State::Changed { .. }));
         let edited = status
             .into_iter()
             .filter(|(_, state)| matches!(state, State::Changed { unstaged: true, .. }))
@@ -63,6 +64,9 @@ impl Restorer<'_> {
         self.restore_index(item, &repo, moved_on, &|path| copied.contains(path) || edited.contains(path))?;
         self.restore_refs(item, &repo, after, &now, moved_on)?;
         self.restore_stashes(item, &repo, after, &now)?;
+        if item.own_stash && is_clean && !moved_on {
+            self.pop_own_stash(item, &repo, &now);
+        }
         let state = item.folder.0.join("state");
         for name in
             OPERATION_STATE.iter().filter(|name| !moved_on && !self.is_dry() && files::exists(&state.join(name)))
@@ -155,6 +159,16 @@ impl Restorer<'_> {
             run(repo, &["reflog", "delete", "--rewrite", &format!("refs/stash@{{{}}}", added.len())])?;
         }
         Ok(())
+    }
+
+    /// Takes back `git stash` too, if it is still on top and was made from this commit. On failure git keeps the stash.
+    fn pop_own_stash(&mut self, item: &GitItem, repo: &Repo, now: &GitState) {
+        let Some((id, _)) = item.before.stashes.first() else { return };
+        let is_on_top = now.stashes.iter().all(|stash| item.before.stashes[1..].contains(stash));
+        if is_on_top && (self.is_dry() || RealWorld::default().object(repo, &format!("{id}^")).flatten() == now.head) {
+            let what = "the changes in that stash, which the same line had made".into();
+            let _ = self.change(repo, &["stash", "pop", "-q", "--index"], what);
+        }
     }
 
     fn restore_index(

@@ -148,6 +148,9 @@ pub struct GitItem {
     pub tips: Vec<String>,
     pub branch_settings: Vec<(String, String)>,
     pub rewrites_files: bool,
+    /// The line itself made the newest stash in `before`.
+    #[serde(default)]
+    pub own_stash: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -157,6 +157,7 @@ impl Recorder<'_> {
             tips: stake.tips.clone(),
             branch_settings: settings,
             rewrites_files: stake.rewrites_files,
+            own_stash: stake.own_stash,
         };
         self.write(store, Record::Git(item.clone()))?;
         self.snapshots.push((store.clone(), item));

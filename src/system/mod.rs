@@ -1,6 +1,6 @@
 //! The operating system: every `unsafe` block and every difference between Linux and macOS is in here.
 
-mod child;
+pub mod child;
 pub mod clock;
 pub mod copy;
 pub mod files;

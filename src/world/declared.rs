@@ -142,6 +142,11 @@ impl World for VirtualWorld {
         }
     }
 
+    /// A declared file holds text, and so is no archive.
+    fn members(&self, _: &Path, _: super::Archive) -> Option<Vec<PathBuf>> {
+        Some(Vec::new())
+    }
+
     fn home_of(&self, user: &str) -> Option<PathBuf> {
         (self.places.home.file_name()? == user).then(|| self.places.home.clone())
     }

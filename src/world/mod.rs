@@ -30,6 +30,12 @@ pub enum Kind {
     Unreadable,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Archive {
+    Tar,
+    Zip,
+}
+
 /// Device and inode.
 pub type FileId = (u64, u64);
 
@@ -50,6 +56,8 @@ pub trait World: GitView {
     fn list(&self, folder: &Path, most: usize) -> Option<Vec<(OsString, Kind)>>;
     /// The start of a regular file.
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>>;
+    /// The names in an archive, or `None` if there is no time to list it. No archive, no names.
+    fn members(&self, archive: &Path, format: Archive) -> Option<Vec<PathBuf>>;
     fn home_of(&self, user: &str) -> Option<PathBuf>;
     /// Whether the time for looking is used up.
     fn out_of_time(&self) -> bool;

@@ -2,15 +2,19 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, FileType};
 use std::io::{ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Kind, Node, World};
-use crate::system::{clock, users};
+use bstr::ByteSlice;
+
+use super::{Archive, Kind, Node, World};
+use crate::system::{child, clock, programs, users};
 
 #[derive(Default)]
 pub struct RealWorld {
@@ -81,6 +85,23 @@ impl World for RealWorld {
         let mut content = Vec::new();
         fs::File::open(path).ok()?.take(most as u64).read_to_end(&mut content).ok()?;
         Some(content)
+    }
+
+    fn members(&self, archive: &Path, format: Archive) -> Option<Vec<PathBuf>> {
+        let (program, option) = match format {
+            Archive::Tar => ("tar", "-tf"),
+            Archive::Zip => ("unzip", "-Z1"),
+        };
+        // Listing a FIFO would use it up.
+        let Some(program) = programs::real(program.as_ref()).filter(|_| archive.is_file()) else {
+            return Some(Vec::new());
+        };
+        let mut command = Command::new(program);
+        // Only GNU tar reads this variable, and only it has the option.
+        command.arg(option).arg(archive).env("TAR_OPTIONS", "--quoting-style=literal");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let listing = child::output(command, None, self.deadline).ok()?.stdout;
+        Some(listing.lines().map(|name| OsStr::from_bytes(name).into()).collect())
     }
 
     fn home_of(&self, user: &str) -> Option<PathBuf> {

@@ -128,6 +128,10 @@ fn special_states() {
         ("git switch -qc b; git commit -qam b; git switch -q main", "git fetch . +main:b"),
         ("git stash -q", "git update-ref -d refs/stash"),
         ("true", "git diff | git apply -R"),
+        ("true", "git diff | patch -sRp1"),
+        // The pause outlasts a tick of the clock that stamps files.
+        ("git stash -q; git stash apply -q", "sleep 0.05; git stash -qu && git stash drop -q"),
+        ("git add -u; echo more >> src/app.py", "sleep 0.05; git stash -q && git stash clear"),
         ("git config alias.wipe '!cd src && git checkout -- . && rm -r ../drafts'", "git wipe"),
     ] {
         let sandbox = Sandbox::with_project();

@@ -1,5 +1,6 @@
 //! The built program, run for real on temp trees.
 
+mod archives;
 mod configuration;
 mod faults;
 mod git;

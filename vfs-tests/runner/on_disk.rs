@@ -134,6 +134,9 @@ impl World for OnDisk {
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>> {
         Some(self.real.read(&self.inside(path), most)?.replace(self.root.to_str()?, ""))
     }
+    fn members(&self, archive: &Path, format: crate::world::Archive) -> Option<Vec<PathBuf>> {
+        self.real.members(&self.inside(archive), format)
+    }
     fn home_of(&self, _: &str) -> Option<PathBuf> {
         None
     }

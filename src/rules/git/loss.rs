@@ -160,6 +160,11 @@ impl<'a> Loss<'a> {
 
     pub fn drops_stashes(&mut self, which: Option<usize>) -> Option<()> {
         let stashes = self.judge.world.stashes(&self.stake.repo)?;
+        let born = |id: &str| {
+            self.judge.world.stat(&self.stake.repo.common_dir.join("objects").join(id.get(..2)?).join(&id[2..]))?.born
+        };
+        let newest = stashes.first().filter(|_| which.is_none_or(|which| which == 0)).and_then(|(id, _)| born(id));
+        self.stake.own_stash = newest.zip(self.judge.line_began).is_some_and(|(born, began)| born > began);
         let dropped = stashes.into_iter().enumerate().filter(|(at, _)| which.is_none_or(|which| which == *at));
         self.stake.tips.extend(dropped.map(|(_, (id, _))| id));
         self.stashes = self.stake.tips.len();

@@ -138,6 +138,14 @@ pub fn is_harmless(args: &[Text]) -> bool {
     GitCall::split(args).is_none_or(|git| git.is_harmless())
 }
 
+/// `git diff | patch -R` discards what `git apply -R` would.
+fn as_git_apply(args: &[Text]) -> Vec<Text> {
+    let options = Options::parse("R|reverse dry-run d|directory= p|strip= i|input= o|output= F|fuzz=", args);
+    let folder = options.value("directory").into_iter().flat_map(|folder| [Text::literal("-C"), folder.clone()]);
+    let is_discard = options.has("reverse") && !options.has("dry-run|output");
+    if is_discard { folder.chain(["apply", "-R"].map(Text::literal)).collect() } else { Vec::new() }
+}
+
 pub fn add_effects(call: &Call, effects: &mut Effects) {
     let Some(git) = GitCall::split(call.arguments()).filter(|git| !among(&git.command, READ_ONLY)) else { return };
     effects.wrote = true;
@@ -152,10 +160,11 @@ pub fn add_effects(call: &Call, effects: &mut Effects) {
 
 impl Case<'_> {
     pub(super) fn git(&mut self) {
-        if self.call.program() != "git" || self.call.transparent {
-            return;
-        }
-        let mut args = self.call.arguments().to_vec();
+        let mut args = match self.call.program() {
+            "git" if !self.call.transparent => self.call.arguments().to_vec(),
+            "patch" => as_git_apply(self.call.arguments()),
+            _ => return,
+        };
         for _ in 0..MAX_ALIAS_DEPTH {
             let Some(mut git) = GitCall::split(&args).filter(|git| !git.is_harmless()) else { return };
             if git.args.first().is_some_and(|first| first.is("--help") || first.is("-h")) {
