@@ -28,7 +28,7 @@ impl Git {
             command.env_remove(name);
         }
         // A partial clone would otherwise go to the network for a missing object.
-        command.env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C").current_dir("/");
+        command.env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C").args(["-C", "/"]);
         command.args([
             "--no-optional-locks",
             "--no-pager",
@@ -46,9 +46,9 @@ impl Git {
         if root == git_dir { git } else { git.variable("GIT_WORK_TREE", root) }
     }
 
-    pub fn in_folder(mut self, folder: &Path) -> Self {
-        self.command.current_dir(folder);
-        self
+    /// Comes before the command. With `current_dir`, a static build would start git by a full `fork`.
+    pub fn in_folder(self, folder: &Path) -> Self {
+        self.args(["-C".as_ref(), folder])
     }
 
     pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
