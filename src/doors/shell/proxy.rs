@@ -32,7 +32,6 @@ const PASSED_ON: [Signal; 7] = [
 ];
 /// How long output may wait for the rest of a mark or a redraw.
 const SCREEN_PATIENCE: Duration = Duration::from_millis(250);
-const FLOOD: usize = 1024;
 const MAX_BACKLOG: usize = 4 << 20;
 
 struct Proxy {
@@ -160,16 +159,10 @@ impl Proxy {
 
     /// Passes on what the shell's terminal has to show. False if there was nothing.
     fn show(&mut self, buffer: &mut [u8]) -> io::Result<bool> {
-        let mut count = match self.master.read(buffer) {
+        let count = match self.master.read(buffer) {
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => return Ok(false),
             read => read?,
         };
-        // A terminal hands over a few kilobytes at a time. In a flood, several such reads make one write.
-        while (FLOOD..buffer.len() / 2).contains(&count)
-            && let Ok(more @ 1..) = self.master.read(&mut buffer[count..])
-        {
-            count += more;
-        }
         let (mut shown, mut marks) = (Vec::with_capacity(count), Vec::new());
         self.screen.feed(&buffer[..count], &mut shown, &mut marks);
         self.last_output = Instant::now();
