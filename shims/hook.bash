@@ -84,6 +84,8 @@ __reprieve_on_enter() {
     if [[ -o noglob || -n ${GLOBIGNORE-} || $BASHOPTS == *@(dot|null|nocase)glob* || $BASHOPTS == *globstar* ]]; then
         __reprieve_state+=$'shopt -s dotglob\n'
     fi
+    if [[ $BASHOPTS == *autocd* ]]; then __reprieve_state+=$'shopt -s autocd\n'; fi
+    if [[ -n ${CDPATH-} ]]; then __reprieve_state+=$'CDPATH=:\n'; fi
     __reprieve_ask bash "$__reprieve_lines" "$READLINE_LINE" "$__reprieve_state"
     eval "${__reprieve_reply:-__reprieve_then=replay __reprieve_text='(echo reprieve failed, so that command was not run >&2; exit 126)'}"
     if [[ -z $__reprieve_lines ]]; then __reprieve_at_prompt=; fi

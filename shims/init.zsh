@@ -13,6 +13,10 @@ __reprieve_mark() {
 }
 
 __reprieve_on_enter() {
+    local __reprieve_known= __reprieve_name=
+    for __reprieve_name in globdots extendedglob nullglob kshglob globsubst nocaseglob noglob autocd interactivecomments; do
+        if [[ -o $__reprieve_name ]]; then __reprieve_known+="setopt $__reprieve_name"$'\n'; fi
+    done
     emulate -L zsh
     [[ $CONTEXT == (start|cont) && -x @INSTALLATION@/calls/reprieve ]] || return 0
     if [[ -n $__reprieve_replay ]]; then
@@ -20,10 +24,14 @@ __reprieve_on_enter() {
         return 0
     fi
     [[ -n $PREBUFFER ]] || zle .expand-history
-    local __reprieve_known __reprieve_name __reprieve_lines __reprieve_then=accept __reprieve_text=$BUFFER __reprieve_all=$PREBUFFER$BUFFER
+    local __reprieve_lines __reprieve_then=accept __reprieve_text=$BUFFER __reprieve_all=$PREBUFFER$BUFFER
     for __reprieve_name in ${(k)aliases}; do
         __reprieve_known+="alias ${(qq)__reprieve_name}=${(qq)aliases[$__reprieve_name]}"$'\n'
     done
+    for __reprieve_name in ${(k)galiases}; do
+        __reprieve_known+="alias -g ${(qq)__reprieve_name}=${(qq)galiases[$__reprieve_name]}"$'\n'
+    done
+    [[ -z $CDPATH ]] || __reprieve_known+=$'CDPATH=:\n'
     for __reprieve_name in ${(us: :)${__reprieve_all[1,8192]//[^A-Za-z0-9_]/ }}; do
         if [[ $__reprieve_name == [A-Za-z]* && ${parameters[$__reprieve_name]-} == scalar* ]]; then
             __reprieve_known+="$__reprieve_name=${(qq)${(P)__reprieve_name}}"$'\n'

@@ -48,8 +48,10 @@ fn add_exception(file: &std::path::Path, decision: &Decision) -> Result<()> {
     table.insert("rules".into(), decision.rules.clone().into());
     table.insert("command".into(), decision.command.clone().into());
     table.insert("directory".into(), decision.cwd.0.to_string_lossy().into_owned().into());
-    if approvals::command_digest(decision.command.as_bytes(), decision.cwd.0.to_string_lossy().as_ref().as_ref())
-        != decision.digest
+    // An editor may change the line endings inside the text.
+    if decision.command.contains('\n')
+        || approvals::command_digest(decision.command.as_bytes(), decision.cwd.0.to_string_lossy().as_ref().as_ref())
+            != decision.digest
     {
         table.insert("digest".into(), decision.digest.clone().into());
     }

@@ -99,22 +99,24 @@ pub fn amount(kept: &Path) -> String {
     format!("{}, {}", plural(count as usize, "file"), size(bytes))
 }
 
-fn as_json(entry: &Entry) -> Value {
+fn as_json(here: &Here, entry: &Entry) -> Value {
+    let text = |path: &Path| here.setting.config.keywords.mask(&path.to_string_lossy());
     let line = &entry.line;
     let time = |at: u64| jiff::Timestamp::from_millisecond(at as i64).unwrap_or_default().to_string();
     let items = entry.items().map(|item| {
         let measured = item.location().map(files::measure);
-        json!({ "path": item.path.0.to_string_lossy(), "state": state(entry, item), "files": measured.map(|(files, _)| files), "bytes": measured.map(|(_, bytes)| bytes) })
+        json!({ "path": text(&item.path.0), "state": state(entry, item), "files": measured.map(|(files, _)| files), "bytes": measured.map(|(_, bytes)| bytes) })
     });
     let decisions = entry.decisions.iter().map(|decision| {
         json!({ "time": time(decision.at), "outcome": decision.outcome, "rule": decision.rules.first(), "decided_by": decision.by, "reason": decision.reason, "command": decision.command })
     });
-    let repositories = entry.holdings.iter().filter_map(|holding| {
-        if let Holding::Git(git, _) = holding { Some(git.root.0.to_string_lossy()) } else { None }
-    });
+    let repositories = entry
+        .holdings
+        .iter()
+        .filter_map(|holding| if let Holding::Git(git, _) = holding { Some(text(&git.root.0)) } else { None });
     json!({
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
-        "project": line.project.0.to_string_lossy(), "cwd": line.cwd.0.to_string_lossy(), "command": line.command,
+        "project": text(&line.project.0), "cwd": text(&line.cwd.0), "command": line.command,
         "decisions": decisions.collect::<Vec<_>>(), "items": items.collect::<Vec<_>>(), "repositories": repositories.collect::<Vec<_>>(),
         "undone": entry.undone, "pinned": entry.pinned, "expired": entry.expired.is_some(), "approved": entry.approved,
     })
@@ -171,7 +173,7 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
         say!(
             "{}",
             serde_json::to_string_pretty(
-                &entries(Kind::ALL).take(limit).map(|entry| as_json(&entry)).collect::<Vec<_>>()
+                &entries(Kind::ALL).take(limit).map(|entry| as_json(here, &entry)).collect::<Vec<_>>()
             )?
         );
     } else if is_summary {

@@ -80,7 +80,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("hook-failed", _) => hook::report_failure(word?),
         ("delete-found", _) => find::delete_found(rest),
         ("vet", _) => lines::vet_typed(word?),
-        ("next", _) => lines::next(word?),
+        ("next", _) => lines::next(word?, rest.get(1).map_or(b"", |declarations| declarations.as_bytes())),
         ("refuse", _) => lines::refuse(word?),
         _ => return None,
     })

@@ -150,7 +150,10 @@ pub fn restore(here: &Here, given: &Path, from: Option<&str>, to: Option<&Path>)
                 .stores
                 .recent(Filter { kinds: Kind::KEEPING, ..Filter::default() })
                 .filter(|entry| entry.items().any(|item| item.concerns(&path)));
-            let latest = concerned.next().with_context(|| format!("nothing was kept of {}", path.display()))?;
+            let latest = concerned
+                .next()
+                .or_else(|| Entry::from_trash(&path))
+                .with_context(|| format!("nothing was kept of {}", path.display()))?;
             if holds(&latest) { latest } else { concerned.find(holds).unwrap_or(latest) }
         }
     };

@@ -36,7 +36,7 @@ pub fn list(here: &Here) -> u8 {
     for (info, path, at) in platform::system_trash() {
         match crate::store::trash::owner_of(&info) {
             Some(key) if listed.insert(key.clone()) => say!(
-                "{:8}  {}  {}  not in the journal; restore it with a file manager or `gio trash`",
+                "{:8}  {}  {}  not in the journal; `reprieve restore PATH` still gets it back",
                 "-",
                 when(at),
                 here.show(&path)

@@ -14,13 +14,16 @@ use crate::report::text::printable;
 use crate::report::warn_user;
 use crate::rules::find::Expression;
 use crate::rules::{
-    Assessment, Becomes, Judge, Judgement, Moment, Spelling, Verdict, WRAPPED_SHELLS, is_harmless_git, is_remover,
+    Assessment, Becomes, Judge, Judgement, Moment, Spelling, Verdict, WRAPPED_SHELLS, among, is_harmless_git,
+    is_remover,
 };
 use crate::store::line::Running;
 use crate::store::{Recorder, approvals};
 use crate::syntax::ast::Access;
 use crate::syntax::splice::quote;
 use crate::syntax::{Call, Directory, Redirection, Route, Site, Text};
+use crate::system::places::PROJECT_STORE;
+use crate::system::process::Process;
 use crate::system::signals::Signals;
 use crate::system::{files, programs};
 use crate::world::RealWorld;
@@ -45,6 +48,7 @@ pub fn texts(args: &[OsString]) -> Vec<Text> {
 
 /// Runs `argv` under guard. `by_shim` says that it came through a link, which a script may have found on PATH.
 pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
+    let Some(argv) = &without_found_store_files(argv) else { return 0 };
     let args = texts(argv);
     let Some(program) = args.first().map(Text::base_name) else {
         warn_user!("reprieve: exec needs a program to run");
@@ -64,6 +68,25 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
             _ => guard.run_program(argv),
         }
     })
+}
+
+pub fn is_in_project_store(path: &Path) -> bool {
+    path.iter().any(|name| name == PROJECT_STORE)
+}
+
+/// A search of the project also turns up what its store holds, which is left alone. `None` if that was all.
+fn without_found_store_files(argv: &[OsString]) -> Option<Vec<OsString>> {
+    let rest: Vec<_> = argv.iter().filter(|arg| !is_in_project_store(arg.as_ref())).cloned().collect();
+    let is_fed = || {
+        let program = Path::new(&argv[0]).file_name().unwrap_or_default().to_string_lossy();
+        let parent = Process::with_id(nix::unistd::getppid().as_raw());
+        among(&program, "rm unlink sed gsed perl truncate")
+            && parent.is_some_and(|parent| among(&parent.name, "find xargs"))
+    };
+    if rest.len() == argv.len() || !is_fed() {
+        return Some(argv.to_vec());
+    }
+    rest.iter().skip(1).any(|arg| files::exists(arg.as_ref())).then_some(rest)
 }
 
 pub fn guarded(step: impl FnOnce() -> u8) -> u8 {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
-use super::call::{Guard, cannot_start, command, exec, guarded, texts};
+use super::call::{Guard, cannot_start, command, exec, guarded, is_in_project_store, texts};
 use super::rm::{Manner, Prompting, Remover};
 use super::{REFUSED, links};
 use crate::rules::find::Expression;
@@ -90,7 +90,7 @@ pub fn delete_found(paths: &[OsString]) -> u8 {
 /// `found` has each folder after its contents. A folder that matched with all of them goes whole.
 fn delete(guard: &mut Guard, found: &[&Path]) -> u8 {
     let (mut going, mut staying) = (HashSet::new(), Vec::new());
-    for &path in found.iter().filter(|path| path.as_os_str() != ".") {
+    for &path in found.iter().filter(|path| path.as_os_str() != "." && !is_in_project_store(path)) {
         let mut contents =
             files::is_folder(path).then(|| path.read_dir().ok()).flatten().into_iter().flatten().flatten();
         if contents.all(|entry| going.contains(&*entry.path())) { _ = going.insert(path) } else { staying.push(path) }

@@ -22,7 +22,9 @@ const FOLDERS: [(&str, &[&str]); 6] = [
     ("bin", &["reprieve-sh"]),
     ("path", &["bash"]),
 ];
-const START_UP_FILES: [(&str, &str); 5] = [
+const START_UP_FILES: [(&str, &str); 7] = [
+    (".gitignore", "*\n"),
+    ("state.sh", include_str!("../../shims/state.sh")),
     ("init.bash", include_str!("../../shims/init.bash")),
     ("hook.bash", include_str!("../../shims/hook.bash")),
     ("init.sh", include_str!("../../shims/init.sh")),

@@ -6,8 +6,23 @@ use super::text::shortened;
 
 const MASK: &str = "***";
 const MAX_LOGGED: usize = 2_000;
-const SECRET_NAMES: [&str; 11] =
-    ["token", "secret", "password", "passwd", "pwd", "key", "credential", "authorization", "cookie", "otp", "pass"];
+const SECRET_NAMES: [&str; 12] = [
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "pwd",
+    "key",
+    "credential",
+    "authorization",
+    "auth",
+    "cookie",
+    "otp",
+    "pass",
+];
+/// Words that a secret follows, in a text that also holds the second.
+const SECRET_FLAGS: [(&str, &str); 5] =
+    [("-a", "redis-cli"), ("-P", "sqlcmd"), ("-k", "nuget"), ("echo", "sudo -S"), ("echo", "--password-stdin")];
 const SECRET_PREFIXES: [&str; 12] =
     ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "xox", "AKIA", "npm_", "eyJ"];
 
@@ -47,7 +62,7 @@ pub fn credentials(text: &str) -> String {
             |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
         let takes_next = word.starts_with("--") && names_secret(word)
             || word == "-p" && attached_password
-            || word == "-a" && text.contains("redis-cli");
+            || SECRET_FLAGS.iter().any(|(flag, program)| word == *flag && text.contains(program));
         let is_sql = ["password", "by"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
             && after[gap..].starts_with('\'');
         let is_header_value = is_scheme(word) && masked.trim_end().ends_with(':') || word == "Bearer";
@@ -103,6 +118,8 @@ mod tests {
             ("mysql -uroot -phunter2 --password x", "mysql -uroot -p*** --password ***"),
             ("curl 'x?access_token=abc&a=1'", "curl 'x?access_token=***&a=1'"),
             ("curl -d '{\"password\": \"a b\"}'", "curl -d '{\"password\": \"***\"}'"),
+            ("REDISCLI_AUTH=a sqlcmd -P b; nuget push -k c", "REDISCLI_AUTH=*** sqlcmd -P ***; nuget push -k ***"),
+            ("echo hunter2 | sudo -S reboot", "echo *** | sudo -S reboot"),
             ("echo ghp_0123456789abcdefghij", "echo ***"),
             ("ALTER USER a PASSWORD 'x y'", "ALTER USER a PASSWORD '***'"),
             ("TOKEN=$TOKEN mkdir -p keys/é --keyboard=us", "TOKEN=$TOKEN mkdir -p keys/é --keyboard=us"),

@@ -113,6 +113,14 @@ impl<'a> Case<'a> {
         format!("`{}{}`", words.join(" "), if self.call.args.len() > 8 { " …" } else { "" })
     }
 
+    /// Whether the command word is already part of `text`, as `python` is of `uv run python`.
+    fn is_written_as(&self, text: &str) -> bool {
+        let Some((site, _)) = self.call.args.first().and_then(|word| word.word.as_ref()) else { return false };
+        let word = String::from_utf8_lossy(&site.source.bytes[site.span.clone()]);
+        let mut starts = text.match_indices(&*word).filter_map(|(at, _)| site.span.start.checked_sub(at));
+        starts.any(|start| site.source.bytes[start..].starts_with(text.as_bytes()))
+    }
+
     pub fn user_rules(&mut self) {
         let program = self.call.program();
         for rule in self.judge.config.user_rules.iter().filter(|rule| rule.program == program) {
@@ -128,6 +136,7 @@ impl<'a> Case<'a> {
             };
             match &rule.response {
                 Response::Refuse(action) => _ = self.refuse(finding(*action)),
+                Response::Swap(with) if self.is_written_as(with) => {}
                 Response::Swap(with) => {
                     _ = self.found.swap.get_or_insert_with(|| (with.clone(), finding(Action::Keep)))
                 }

@@ -71,7 +71,12 @@ const ROWS: &[Row] = &[
     row(&services::INFRASTRUCTURE, "terragrunt", "", "run-all|run destroy"),
     Row { with: "destroy", ..row(&services::INFRASTRUCTURE, "terraform tofu terragrunt", "", "apply") },
     Row { unless: "preview-only", ..row(&services::INFRASTRUCTURE, "pulumi", "C|cwd= s|stack=", "destroy|down") },
-    row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete namespace*|ns|ns/*|pv|pv/*|pv,*|*,pv|pvc*|*,pvc*|persistentvolume*"),
+    row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete [nN]amespace*|ns|pv|pv,*|*,pv|pvc*|*,pvc*|[pP]ersistent[vV]olume*"),
+    row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete .. [nN]amespace*/*|ns/*|pv/*|pvc/*|[pP]ersistent[vV]olume*/*"),
+    row(&services::CLOUD, "eksctl", CLOUD, "delete cluster"),
+    row(&services::CLOUD, "gsutil", CLOUD, "rm .. gs://*[*][*]*"),
+    Row { with: "recursive|dataset", ..row(&services::CLOUD, "bq", "r|recursive d|dataset", "rm") },
+    Row { with: "recursive", ..row(&services::CLOUD, "azcopy", "", "rm|remove") },
     Row { with: "all|all-namespaces", ..row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete") },
     row(&services::KUBERNETES, "helm", KUBECTL, "uninstall|delete|del|un"),
     Row { with: "recursive", ..row(&services::CLOUD, "aws", AWS, "s3 rm") },
@@ -87,8 +92,11 @@ const ROWS: &[Row] = &[
     row(&services::CLOUD, "az", CLOUD, "storage account|container delete"),
     row(&services::CLOUD, "az", CLOUD, "storage blob|file delete-batch"),
     Row { unless: "n", ..row(&services::PUBLISH, "cargo", PACKAGES, "publish|yank") },
-    row(&services::PUBLISH, "npm pnpm yarn bun poetry uv flit hatch pdm vsce lerna", PACKAGES, "publish|unpublish"),
+    row(&services::PUBLISH, "npm pnpm yarn bun poetry uv flit hatch pdm vsce lerna changeset", PACKAGES, "publish|unpublish"),
     row(&services::PUBLISH, "yarn", PACKAGES, "npm publish"),
+    row(&services::PUBLISH, "yarn", PACKAGES, "workspace * publish"),
+    row(&services::PUBLISH, "mvn mvnw", "f= s= P= D= pl=", ".. deploy"),
+    Row { unless: "m", ..row(&services::PUBLISH, "gradle gradlew", "x= p= P= D=", ".. publish|*:publish") },
     row(&services::PUBLISH, "twine", "", "upload"),
     row(&services::PUBLISH, "gem", "", "push|yank"),
     row(&services::PUBLISH, "dotnet", "", "nuget push"),
@@ -111,7 +119,7 @@ const ROWS: &[Row] = &[
     row(&database::DESTROY, "prisma", "schema=", "migrate reset"),
     Row { with: "force-reset|accept-data-loss", ..row(&database::DESTROY, "prisma", "schema=", "db push") },
     row(&database::DESTROY, "supabase", "workdir=", "db reset"),
-    Row { words: RAILS_RESETS, ..row(&database::DESTROY, "rails rake", "", "") },
+    Row { words: RAILS_RESETS, unless: "n|T|D", ..row(&database::DESTROY, "rails rake", "", "") },
     Row { unless: "pretend", ..row(&database::DESTROY, "artisan", "", "migrate:fresh|migrate:reset|migrate:refresh|db:wipe") },
     row(&database::DESTROY, "manage.py django-admin django", "settings=", "flush|reset_db"),
     row(&house::DISABLE, "reprieve", "", "allow|uninstall"),
@@ -125,6 +133,10 @@ const ROWS: &[Row] = &[
     row(&INSTALL, "uv", PACKAGES, "pip|tool install"),
     row(&INSTALL, "uv poetry pdm cargo apk bundle", PACKAGES, "add"),
     row(&INSTALL, "go composer", PACKAGES, "get|require"),
+    row(&INSTALL, "conda mamba micromamba", "n|name= p|prefix=", "create"),
+    row(&INSTALL, "conda mamba micromamba", "", "env create|update"),
+    row(&INSTALL, "setup.py", "", "install|develop"),
+    row(&INSTALL, "zypper", "", "in"),
     row(&INSTALL, "R", "", "CMD INSTALL"),
     Row { with: "sync|upgrade|install", unless: "s|search|info", ..row(&INSTALL, "pacman", "S|sync U|upgrade i|info", "*") },
     Row { with: "install", ..row(&INSTALL, "dpkg rpm", "i|install", "") },
@@ -158,7 +170,9 @@ impl Row {
     fn matches(&self, args: &[Text]) -> bool {
         let options = Options::parse(self.grammar, args);
         let is_real_run = |value: &Text| value.is("none") || value.is("false");
-        let is_dry = options.has("dry-run|dryrun|help|version") && !options.value("dry-run").is_some_and(is_real_run);
+        let is_dry = options.has("dry-run|dryrun|help|version|generate-cli-skeleton")
+            && !options.value("dry-run").is_some_and(is_real_run)
+            || self.programs.starts_with("aws") && options.operands.last().is_some_and(|last| last.is("help"));
         let patterns: Vec<_> = self.words.split_whitespace().collect();
         !is_dry
             && !options.has(self.unless)
@@ -170,7 +184,7 @@ impl Row {
 /// A tool that another program starts by name: `python -m pip`, `php artisan`, `yarn prisma`, or a service of `aws`.
 fn started_tool(program: &str, args: &[Text]) -> Option<(String, Vec<Text>)> {
     let grammar = match without_version(program) {
-        "python" | "php" | "ruby" | "yarn" | "pnpm" | "bun" | "sail" => "+W= X=",
+        "python" | "php" | "ruby" | "yarn" | "pnpm" | "bun" | "sail" => "+W= X= d= F|filter= C|dir|cwd=",
         "cargo" if args.first()?.bytes.starts_with(b"+") => return Some((program.into(), args[1..].to_vec())),
         "aws" => {
             return Some(("aws-service".into(), Options::parse(&format!("+{AWS}"), args).operands.get(1..)?.to_vec()));
@@ -200,10 +214,16 @@ impl Case<'_> {
         }
         let installs_in_r = || {
             args.iter().chain(self.call.stdin.as_deref()).any(|code| {
-                ["install.packages(", "::install", "install_github("].iter().any(|call| code.lossy().contains(call))
+                ["install.packages(", "::install", "install_github(", "pak::pak(", "renv::restore("]
+                    .iter()
+                    .any(|call| code.lossy().contains(call))
             })
         };
-        if program == "yarn" && args.is_empty() || among(program, "R Rscript") && installs_in_r() {
+        let installs_bare = || {
+            let options = Options::parse(PACKAGES, args);
+            options.operands.is_empty() && !options.has("v|version|h|help")
+        };
+        if among(program, "yarn bundle") && installs_bare() || among(program, "R Rscript") && installs_in_r() {
             self.fire(&INSTALL, None, &format!("{} installs packages", self.quoted()));
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::case::{Case, among};
+use super::find::Expression;
 use crate::syntax::ast::Access;
 use crate::syntax::{Options, Text};
 
@@ -134,6 +135,21 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
                 .into_iter()
                 .collect(),
         ),
+        "git" if args.first()?.is("archive") => (How::Truncate, option("o|output= format= prefix=", "output")),
+        "git" if among(&args[0].lossy(), "diff log show") => (How::Truncate, option("output=", "output")),
+        "find" => {
+            let terms = Expression::parse(args).terms.into_iter();
+            let writers = terms.filter(|(_, term)| among(&term[0].lossy(), "-fprint -fprint0 -fprintf -fls"));
+            (How::Truncate, writers.filter_map(|(_, term)| term.get(1).cloned()).collect())
+        }
+        "awk" | "gawk" => {
+            let options = Options::parse("+i|include= F= v= f=", args);
+            options.values("include").any(|library| library.is("inplace")).then_some(())?;
+            (How::Truncate, options.operands.get(usize::from(!options.has("f"))..)?.to_vec())
+        }
+        "python" | "python3" if args.len() > 2 && args[1].is("venv") => {
+            (How::Extend, Options::parse("", &args[2..]).operands)
+        }
         "sort" => (
             How::Truncate,
             option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output"),
@@ -147,6 +163,9 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             How::Truncate,
             option("o|output= H|header= d|data= X|request= u|user= A= e= F= w= m= x= b= c= T=", "output"),
         ),
+        "wget" if args.iter().any(|arg| arg.is("-P")) && !args.iter().any(|arg| arg.is("-O")) => {
+            (How::Extend, option("P=", "P"))
+        }
         "wget" => (How::Truncate, option("O|output-document= P= o= U= t= T=", "output-document")),
         "shred" => (How::Truncate, Options::parse("n|iterations= s|size= random-source= remove=?", args).operands),
         "rimraf" => (How::Remove, Options::parse("", args).operands),

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::case::among;
-use super::protect::history_of;
 use super::{Fate, Judge, Moment, Target};
 use crate::world::git::{Pathspec, Repo, State, Tracking};
 use crate::world::{Kind, Survey, WorldExt};
@@ -106,16 +105,39 @@ impl Judge<'_> {
     /// `path` is resolved. Without `prove_committed`, committed files count as only copies, which costs nothing to tell.
     pub fn classify(&self, path: &Path, prove_committed: bool) -> Target {
         let node = self.world.stat(path);
-        let fresh = self.line_began.zip(node.and_then(|node| node.born)).is_some_and(|(began, born)| born >= began);
+        let is_new = self.is_born_in_line(path);
+        let holds_older = is_new && self.scripted && self.holds_older(path);
+        let fresh = is_new && !holds_older;
         let (class, why) = match node {
             None => (Class::Missing, "is not there".into()),
             Some(node) => match self.protection(path, node) {
                 Some(why) => (Class::Protected, why),
-                None => self.worth(path, node.kind, prove_committed, fresh),
+                None => match self.holds_protected_match(path) {
+                    Some(true) => (Class::Protected, "holds a path that the configuration protects".into()),
+                    Some(false) => self.worth(path, node.kind, prove_committed, fresh),
+                    None => (Class::OnlyCopy, "is too large to check in advance".into()),
+                },
             },
+        };
+        // No door sees a script's `mv`, so nothing was kept then.
+        let (class, why) = match class {
+            Class::Scratch if holds_older => (Class::OnlyCopy, "holds files that were moved there".into()),
+            _ => (class, why),
         };
         let fate = if class.is_free() { Fate::Delete } else { Fate::Trash };
         Target { path: path.to_path_buf(), class, why, node, fresh, operand: 0, fate }
+    }
+
+    pub(super) fn is_born_in_line(&self, path: &Path) -> bool {
+        self.line_began.is_some_and(|began| self.world.stat(path).and_then(|node| node.born) >= Some(began))
+    }
+
+    /// Whether something from before the line has been moved into `folder`. A further name for a file is no move.
+    fn holds_older(&self, folder: &Path) -> bool {
+        let is_moved =
+            |file: &PathBuf| !self.is_born_in_line(file) && self.world.stat(file).is_some_and(|node| node.names == 1);
+        self.world.kind(folder) == Some(Kind::Directory)
+            && self.world.survey(folder, self.walk_budget(), true).files.iter().any(is_moved)
     }
 
     fn survey(&self, path: &Path, kind: Kind, with_files: bool) -> Survey {
@@ -145,7 +167,7 @@ impl Judge<'_> {
         let scratch = self.scratch_root(path);
         let prove_committed = prove_committed && scratch.is_none();
         let mut survey = self.survey(path, kind, prove_committed && repo.is_some());
-        survey.repositories.extend(history_of(path).map(Path::to_path_buf));
+        survey.repositories.extend(self.history_of(path).map(Path::to_path_buf));
         if let Some(root) = scratch {
             survey
                 .repositories
@@ -255,6 +277,9 @@ impl Judge<'_> {
             return Some(about(file, what));
         }
         let Some(tracked) = self.tracked(repo, path) else { return unknown() };
+        if let Some(file) = files.iter().find(|file| exactly(&tracked, file) == Some(Tracking::Filtered)) {
+            return Some(about(file, "passes through a filter on its way into git"));
+        }
         let unproven = files.iter().filter(|file| exactly(&tracked, file) != Some(Tracking::Plain)).min();
         unproven
             .map(|file| about(file, "is not tracked in plain sight"))

@@ -39,6 +39,11 @@ fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
             [b'-', b'-', ..] => through(rest, 2, b"\n"),
             [b'/', b'*', ..] => through(rest, 2, b"*/"),
             [b'\'' | b'"' | b'`', ..] => through(rest, 1, &[byte]),
+            // The body of a `DO` runs at once, so its statements count.
+            [b'$', tag @ ..] if words.first().is_some_and(|(first, _)| first == "DO") => {
+                statements.push(std::mem::take(&mut words));
+                (word_length(tag) + 2).min(rest.len())
+            }
             [b'$', tag @ ..] if tag.get(word_length(tag)) == Some(&b'$') => {
                 through(rest, word_length(tag) + 2, &rest[..word_length(tag) + 2])
             }
@@ -81,7 +86,8 @@ fn destructive_part(words: &[(String, usize)]) -> Option<&'static str> {
             .filter(|(_, depth)| *depth == words[at].1);
         words[at].0 == "DELETE" && !same_level.any(|(word, _)| word == "WHERE")
     };
-    match &*words.first()?.0 {
+    let start = words.iter().take_while(|(word, _)| word == "BEGIN").count();
+    match &*words.get(start)?.0 {
         "DROP" => Some("DROP"),
         "TRUNCATE" => Some("TRUNCATE"),
         "ALTER" if words.windows(2).any(|pair| pair[0].0 == "DROP" && pair[1].0 == "COLUMN") => Some("DROP COLUMN"),
@@ -106,12 +112,15 @@ impl Case<'_> {
         let options = Options::parse(grammar, args);
         let mut texts: Vec<&Text> = options.values("code").chain(self.call.stdin.as_deref()).collect();
         if is_file_based {
-            let operands: Vec<_> = args.iter().filter(|arg| !arg.bytes.starts_with(b"-")).collect();
+            let (first, operands): (Vec<_>, Vec<_>) = (0..args.len())
+                .filter(|at| !args[*at].bytes.starts_with(b"-"))
+                .partition(|at| args[..*at].last().is_some_and(|option| option.is("-cmd")));
+            let operands: Vec<_> = operands.into_iter().map(|at| &args[at]).collect();
             let is_throw_away = |file: &&Text| file.is(":memory:") || file.is_fresh_path();
             if operands.first().is_none_or(is_throw_away) {
                 return;
             }
-            texts.extend(&operands[1..]);
+            texts.extend(first.into_iter().map(|at| &args[at]).chain(operands[1..].iter().copied()));
         }
         match program {
             "redis-cli" | "valkey-cli" => {

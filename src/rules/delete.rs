@@ -87,7 +87,8 @@ impl Case<'_> {
         let recursive = options.has("recursive");
         self.remove(&Removal { operands: &options.operands, recursive, empty_folders: options.has("dir") });
         if self.call.via.last().is_none_or(|runner| runner != "find") {
-            self.form_rules(&options.operands, recursive, recursive && options.has("force"));
+            let by_find = self.call.via.iter().any(|runner| runner == "find");
+            self.form_rules(&options.operands, by_find || recursive, by_find || recursive && options.has("force"));
         }
     }
 
@@ -109,8 +110,9 @@ impl Case<'_> {
         };
         let cwd = self.call.cwd.known().map(|cwd| judge.world.settle(cwd));
         let is_afar = |target: &&Target| {
-            !matches!(target.class, Class::Unresolved | Class::Scratch | Class::Missing)
-                && !cwd.as_ref().is_none_or(|cwd| target.path.starts_with(cwd))
+            // A `cd` in the line does not move the agent's working directory out of its project.
+            let is_near = cwd.iter().chain([&judge.anchors().project]).all(|folder| target.path.starts_with(folder));
+            !is_near && !matches!(target.class, Class::Unresolved | Class::Scratch | Class::Missing)
         };
         if sweeping || self.found.targets.iter().any(|target| is_afar(&target)) {
             let first = operands.first().and_then(place);
@@ -303,7 +305,7 @@ impl Case<'_> {
         for start in starts {
             let Some(path) = self.operand_path(start).and_then(|path| judge.world.locate(&path)) else { continue };
             let is_protected = || judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some());
-            if expression.takes_everything() && (expression.deletes() || is_protected()) {
+            if judge.is_in_store(&path) || expression.takes_everything() && (expression.deletes() || is_protected()) {
                 let mut target = judge.classify(&path, true);
                 self.weigh(&mut target);
                 self.found.targets.push(target);

@@ -116,6 +116,8 @@ impl Case<'_> {
             .chain(call.redirection.as_ref().map(|redirection| &redirection.target))
         {
             let word = word.bytes.find_byteset(b"=:").map_or_else(|| word.clone(), |equals| word.after(equals + 1));
+            // As in curl's `-d @FILE`.
+            let word = if word.bytes.starts_with(b"@") { word.after(1) } else { word };
             let paths = call.cwd.resolve(&word).unwrap_or_else(|| vec![word.path().to_path_buf()]);
             paths.iter().for_each(|path| if is_sourced { self.names_private_folder(path) } else { self.names(path) });
         }
@@ -180,6 +182,16 @@ impl Case<'_> {
                 &format!("It changes {}, which is reprieve's own", judge.places.show(path)),
             );
         }
+        self.client_settings(path, takes_away);
+        if !takes_away && !among(self.call.program(), "chmod chown") {
+            self.fixed_temp_path(path);
+            self.placement(change);
+        }
+    }
+
+    pub(super) fn client_settings(&mut self, path: &Path, takes_away: bool) {
+        let judge = self.judge;
+        let exists = |path: &Path| judge.world.stat(path).is_some();
         let is_client_file = |file: &&str| {
             let holds_it = takes_away
                 && Path::new(file).parent().is_some_and(|folder| {
@@ -200,10 +212,6 @@ impl Case<'_> {
             && judge.scratch_root(path).is_none()
         {
             self.fire(&CLIENT_SETTINGS, Some(path), &format!("It changes {}", judge.places.show(path)));
-        }
-        if !takes_away && !among(self.call.program(), "chmod chown") {
-            self.fixed_temp_path(path);
-            self.placement(change);
         }
     }
 

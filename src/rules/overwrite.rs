@@ -7,7 +7,7 @@ use super::changes::{Change, How};
 use super::delete::{PROTECTED, REPOSITORY};
 use super::inline::OPAQUE;
 use super::machine::DISK;
-use super::protect::{history_of, is_disk};
+use super::protect::is_disk;
 use super::{Becomes, Class, Judge, Keep, Rule};
 use crate::syntax::Host;
 use crate::world::{Kind, WorldExt};
@@ -111,7 +111,7 @@ impl Case<'_> {
         let is_folder = target.node.is_some_and(|node| node.kind == Kind::Directory);
         self.found.targets.push(target);
         // Git's own files can be replaced, and moved aside, like any others: the copy is enough.
-        let goes_whole = change.how == How::Remove || history_of(path).is_none();
+        let goes_whole = change.how == How::Remove || judge.history_of(path).is_none();
         match class {
             _ if class.loses_nothing() => return,
             Class::Protected if goes_whole => _ = self.fire(&PROTECTED, Some(path), &detail),

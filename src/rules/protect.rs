@@ -28,7 +28,10 @@ impl Judge<'_> {
             let settle = |path: &Path| self.world.settle(path);
             let (home, project) = (settle(&self.places.home), settle(&self.project));
             let tmpdir = self.places.tmpdir.as_deref().map(settle);
-            let tmpdir = tmpdir.filter(|tmpdir| !home.starts_with(tmpdir) && !project.starts_with(tmpdir));
+            // After `TMPDIR=$(mktemp -d)` it is only a folder of the line's own.
+            let tmpdir = tmpdir.filter(|tmpdir| {
+                !home.starts_with(tmpdir) && !project.starts_with(tmpdir) && !self.is_born_in_line(tmpdir)
+            });
             Anchors {
                 temp_roots: TEMP_ROOTS.iter().map(|root| settle(Path::new(root))).chain(tmpdir).collect(),
                 // A cache that is a link to somewhere else is not followed: what is there may be anything.
@@ -72,16 +75,62 @@ impl Judge<'_> {
             () if is_disk(path, Some(node.kind)) => "is a disk",
             () if path.parent() == Some(Path::new("/dev")) && node.kind == Kind::Special => "is a device",
             () if self.is_in_store(path) => "is part of a store of reprieve's",
-            () if self.config.protected.iter().any(|place| place.covers(path)) => "is protected by the configuration",
-            () if history_of(path).is_some_and(|root| root == self.anchors().project) => {
+            () if self.is_configured_protected(path) => "is protected by the configuration",
+            () if self.history_of(path).is_some_and(|root| root == self.anchors().project) => {
                 "is part of the project's history"
             }
             () if node.kind == Kind::Directory && self.identities().contains_key(&node.id) => {
                 return self.identities().get(&node.id).cloned();
             }
+            () if self.stores_under(path).next().is_some() => "is where reprieve keeps a store",
             () => return system_or_home(path, node.kind).map(String::from),
         };
         Some(why.into())
+    }
+
+    pub(super) fn is_configured_protected(&self, path: &Path) -> bool {
+        self.config.protected.iter().any(|place| place.covers(path))
+    }
+
+    /// Whether a file below `folder` matches a protected pattern. `None` if there are too many to look at.
+    pub(super) fn holds_protected_match(&self, folder: &Path) -> Option<bool> {
+        let is_folder = || self.world.kind(folder) == Some(Kind::Directory);
+        for place in self.config.protected.iter().filter(|place| place.pattern.is_some() && is_folder()) {
+            let is_literal = |above: &&Path| !above.to_string_lossy().contains(['*', '?', '[']);
+            let base = place.path.ancestors().find(is_literal).unwrap_or(&place.path);
+            let reaches_below =
+                place.path.iter().any(|name| name == "**") || place.path.iter().count() > folder.iter().count();
+            let root = if base.starts_with(folder) { base } else { folder };
+            if reaches_below && root.starts_with(base) {
+                let survey = self.world.survey(root, self.walk_budget(), true);
+                if survey.files.iter().any(|file| place.covers(file)) {
+                    return Some(true);
+                }
+                survey.complete.then_some(())?;
+            }
+        }
+        Some(false)
+    }
+
+    /// The stores outside any project that are below `folder`, or would be made there.
+    pub(super) fn stores_under<'s>(&'s self, folder: &'s Path) -> impl Iterator<Item = &'s PathBuf> {
+        self.anchors().stores.iter().filter(move |store| store.starts_with(folder))
+    }
+
+    /// The root of the repository whose history `path` is, or is a vital part of. Locks, hooks and the like are not.
+    pub(super) fn history_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let history =
+            path.ancestors().find(|folder| folder.file_name().is_some_and(|name| name == ".git" || name == ".jj"))?;
+        let inside = path.strip_prefix(history).ok()?.to_string_lossy();
+        let name = inside.rsplit('/').next().unwrap_or_default();
+        let vital = among(&inside, "HEAD refs refs/heads packed-refs logs modules objects repo") || inside.is_empty();
+        let holds_objects = inside.starts_with("objects/") || inside.starts_with("repo/");
+        // Git makes these again when it needs them.
+        let is_empty_subfolder = inside.contains('/')
+            && self.world.kind(path) == Some(Kind::Directory)
+            && self.world.list(path, 0).is_some();
+        let is_vital = vital || holds_objects && !name.ends_with(".lock") && !name.starts_with("tmp_");
+        history.parent().filter(|_| is_vital && !is_empty_subfolder)
     }
 
     /// Whether `path` is the root, a system directory or a home, or holds a home.
@@ -130,15 +179,4 @@ pub fn is_disk(path: &Path, kind: Option<Kind>) -> bool {
         ["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "loop", "mapper/", "nbd"];
     let name = path.strip_prefix("/dev").ok().and_then(Path::to_str);
     kind == Some(Kind::Disk) || name.is_some_and(|name| NAMES.iter().any(|disk| name.starts_with(disk)))
-}
-
-/// The root of the repository whose history `path` is, or is a vital part of. Locks, hooks and the like are not.
-pub fn history_of(path: &Path) -> Option<&Path> {
-    let history =
-        path.ancestors().find(|folder| folder.file_name().is_some_and(|name| name == ".git" || name == ".jj"))?;
-    let inside = path.strip_prefix(history).ok()?.to_string_lossy();
-    let name = inside.rsplit('/').next().unwrap_or_default();
-    let vital = among(&inside, "HEAD refs refs/heads packed-refs logs modules objects repo") || inside.is_empty();
-    let holds_objects = inside.starts_with("objects/") || inside.starts_with("repo/");
-    (vital || holds_objects && !name.ends_with(".lock") && !name.starts_with("tmp_")).then(|| history.parent())?
 }

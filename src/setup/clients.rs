@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use crate::doors::hook::Client;
 use crate::syntax::splice::quote_str;
+use crate::syntax::{Scope, walk};
 use crate::system::places::{Places, absolute_variable};
 use crate::system::programs;
+use crate::world::RealWorld;
 
 /// Well above our own deadline, which must come first.
 const TIMEOUT_SECONDS: u64 = 30;
@@ -103,10 +105,11 @@ impl Client {
     }
 }
 
+/// Just `reprieve hook`. A command that does anything more is the user's own.
 pub fn is_our_command(command: &str) -> bool {
-    command.split_once(" hook").is_some_and(|(program, rest)| {
-        program.trim_end_matches(['\'', '"']).ends_with("reprieve") && (rest.is_empty() || rest.starts_with(' '))
-    })
+    let (scope, world) = (Scope::default(), RealWorld::default());
+    let [call] = &walk(command.as_bytes(), &scope, &world).calls[..] else { return false };
+    call.program() == "reprieve" && call.arguments().first().is_some_and(|first| first.is("hook"))
 }
 
 pub fn plugin(places: &Places, program: &Path) -> String {

@@ -1,7 +1,7 @@
 //! `reprieve doctor`: proves that the guard is on by using it.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anstyle::AnsiColor;
@@ -78,6 +78,14 @@ fn configured(client: Client, text: &str) -> Result<Option<(String, String)>> {
     Ok(found)
 }
 
+/// Whether a matcher is a plain list of tools with no shell among them.
+fn misses_shell(matcher: &str) -> bool {
+    let is_plain_list = matcher.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_|".contains(&byte));
+    !matcher.is_empty()
+        && is_plain_list
+        && !["bash", "shell", "terminal"].iter().any(|tool| matcher.to_lowercase().contains(tool))
+}
+
 fn try_hook(command: &str, event: &Value) -> Result<()> {
     let mut hook = Command::new("/bin/sh")
         .args(["-c", command])
@@ -111,6 +119,17 @@ impl Doctor<'_> {
         self.problems += 1;
         self.line("PROBLEM", AnsiColor::Red, text);
         say!("        Fix: {}", printable(fix));
+    }
+
+    /// The settings file that switches hooks off, if the last one to say anything does.
+    fn turned_off_by(&self, client: Client, hook_files: &[PathBuf]) -> Option<PathBuf> {
+        let local = (client == Client::Claude).then(|| self.here.setting.project.join(".claude/settings.local.json"));
+        let says_off = |file: &PathBuf| {
+            let settings = hook_file::value(&edit::read(file).ok()??).ok()?;
+            settings["disableAllHooks"].as_bool().or(settings["hooksConfig"]["enabled"].as_bool().map(|is_on| !is_on))
+        };
+        let (file, is_off) = hook_files.iter().chain(&local).rev().find_map(|file| Some((file, says_off(file)?)))?;
+        is_off.then(|| file.clone())
     }
 
     /// Says whether the client has our hook anywhere.
@@ -157,12 +176,16 @@ impl Doctor<'_> {
                         "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
                     );
                 }
-                Ok(()) if settings["disableAllHooks"] == true || settings["hooksConfig"]["enabled"] == false => {
+                Ok(()) if let Some(culprit) = self.turned_off_by(client, &hook_files) => {
                     self.problem(
-                        &format!("{title}: {name} turns all hooks off."),
+                        &format!("{title}: {} turns all hooks off.", places.show(&culprit)),
                         "Remove `disableAllHooks` or `hooksConfig.enabled` from it.",
                     );
                 }
+                Ok(()) if misses_shell(&matcher) => self.problem(
+                    &format!("{title}: the hook in {name} sees only `{matcher}`, and so no shell command."),
+                    &again,
+                ),
                 Ok(()) if !["", "*", ".*"].contains(&&*matcher) => self.warning(
                     &format!("{title}: the hook in {name} sees only the tools that match `{matcher}`."),
                     &again,

@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use super::record::{Decision, GitItem, GitState, Item, Left, Line, Outcome, Record};
 use super::{Kind, Store, trash};
 use crate::system::copy::same_content;
-use crate::system::files;
+use crate::system::{files, platform};
 
 #[derive(Debug, Clone)]
 pub enum Holding {
@@ -199,6 +199,20 @@ impl Entry {
         entry.line.id = id.into();
         entry.line.at = if entry.line.at == 0 { entry.latest() } else { entry.line.at };
         Some(entry)
+    }
+
+    /// Our latest item in the system's trash that concerns `path`, for when the journal has lost it.
+    pub fn from_trash(path: &Path) -> Option<Self> {
+        let items = platform::system_trash().into_iter().filter_map(|(info, original, at)| {
+            let kept = info.ancestors().nth(2)?.join("files").join(info.file_stem()?);
+            let (key, path, kept) = (trash::owner_of(&info)?, original.as_path().into(), Some(kept.as_path().into()));
+            Some(Item { key, act: String::new(), at, path, kept, trashed: true, left: Left::Nothing, fresh: false })
+        });
+        let item =
+            items.filter(|item| item.concerns(path) && item.version_of(path).is_some()).max_by_key(|item| item.at)?;
+        let command = "(the trash; not in the journal)".into();
+        let line = Line { id: super::new_id(), at: item.at, command, ..Line::default() };
+        Some(Self { line, holdings: vec![Holding::File(item)], ..Self::default() })
     }
 
     pub fn latest(&self) -> u64 {

@@ -149,6 +149,10 @@ impl Restorer<'_> {
             wanted.iter().rev().zip(now.stashes.iter().rev()).take_while(|(wanted, now)| **wanted == *now).count();
         // The list only grows at its top. The right order is built there first, so no stash is ever out of it.
         let added = &wanted[..wanted.len() - settled];
+        if let (Some((id, _)), true) = (added.last(), now.stashes.is_empty() && !self.is_dry()) {
+            // `reflog delete` leaves the ref behind, and setting it to the same value would list nothing.
+            let _ = run(repo, &["update-ref", "-d", "refs/stash", id]);
+        }
         for stash @ (id, message) in added.iter().rev().copied() {
             if !self.is_dry() {
                 run(repo, &["update-ref", "--create-reflog", "-m", message, "refs/stash", id])?;

@@ -86,7 +86,8 @@ impl Store {
         if self.base.is_some() || !self.root.is_dir() {
             files::private_folder(&self.root)?;
         }
-        if self.base.is_some() && !files::exists(&self.root.join(".gitignore")) {
+        // A home may be a repository too.
+        if !files::exists(&self.root.join(".gitignore")) {
             files::append(&self.root.join(".gitignore"), b"*\n")?;
         }
         if is_new && self.base.is_some() {

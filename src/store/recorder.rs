@@ -16,7 +16,7 @@ use super::{Kind, Store, Stores, digest, new_id, progress, retention};
 use crate::config::Retention;
 use crate::report::text::size;
 use crate::rules::{Becomes, Keep};
-use crate::system::copy::Method;
+use crate::system::copy::{Method, is_copied_in};
 use crate::system::files;
 use crate::system::places::Places;
 use crate::system::{clock, platform};
@@ -45,6 +45,7 @@ pub struct Recorder<'a> {
     bins: HashMap<PathBuf, Vec<Bin>>,
     names: HashSet<OsString>,
     date: Option<String>,
+    cwd: PathBuf,
     /// What this process has kept.
     pub items: Vec<(Store, Item)>,
     pub(super) snapshots: Vec<(Store, GitItem)>,
@@ -53,7 +54,8 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(places: &'a Places, retention: &'a Retention, line: Line) -> Self {
         let (journals, bins, names, date, items, snapshots) = Default::default();
-        Self { places, retention, line, act: new_id(), journals, bins, names, date, items, snapshots }
+        let cwd = std::env::current_dir().unwrap_or_default();
+        Self { places, retention, line, act: new_id(), journals, bins, names, date, cwd, items, snapshots }
     }
 
     fn project_store(&self, mount: Option<&Path>) -> Option<Store> {
@@ -198,7 +200,12 @@ impl<'a> Recorder<'a> {
         let kept = trash.reserve(path, &item.key, date, is_first_of_name)?;
         item.kept = Some(kept.as_path().into());
         self.write(&store, Record::Item(item.clone())).inspect_err(|_| trash::release(&kept))?;
-        let moved = match if near { rename(path, &kept) } else { Err(io::ErrorKind::CrossesDevices.into()) } {
+        // A shell whose folder was renamed would go on working inside the trash.
+        let moved = match if near && !self.cwd.starts_with(path) {
+            rename(path, &kept)
+        } else {
+            Err(io::ErrorKind::CrossesDevices.into())
+        } {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                 self.copy(path, &kept, Method::Verify).map(|()| false)
             }
@@ -310,7 +317,11 @@ impl<'a> Recorder<'a> {
 
     /// After the command has run: drops the copies of what it left alone, as a failed command leaves everything.
     pub fn forget_untouched(&mut self) {
-        let is_untouched = |item: &Item| stamp(&item.path.0) == item.kept.as_ref().and_then(|kept| stamp(&kept.0));
+        // Equal stamps are no proof: two files written in one tick may have the same time and size.
+        let is_untouched = |item: &Item| match &item.kept {
+            Some(kept) => stamp(&item.path.0) == stamp(&kept.0) && is_copied_in(&kept.0, &item.path.0),
+            None => !files::exists(&item.path.0),
+        };
         let (untouched, touched) =
             std::mem::take(&mut self.items).into_iter().partition(|(_, item)| is_untouched(item));
         let snapshots = if Vec::is_empty(&touched) && self.snapshots.iter().all(|(_, git)| git.is_untouched()) {

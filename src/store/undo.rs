@@ -269,7 +269,13 @@ impl<'a> Restorer<'a> {
         if consume && rename(kept, path).is_ok() {
             return Ok(());
         }
-        progress::copy("restoring", kept, path, if consume { Method::Verify } else { Method::Copy })?;
+        // A file that we may not read can still be linked.
+        progress::copy("restoring", kept, path, if consume { Method::Verify } else { Method::Copy }).or_else(
+            |error| match error.kind() {
+                io::ErrorKind::PermissionDenied => progress::copy("restoring", kept, path, Method::Link),
+                _ => Err(error),
+            },
+        )?;
         // The store may be read-only from inside a sandbox.
         let _ = consume.then(|| files::remove(kept));
         Ok(())

@@ -110,6 +110,16 @@ fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u6
     Ok(())
 }
 
+/// Whether every file at or below `original` is also in `copy`, with the same content.
+pub fn is_copied_in(original: &Path, copy: &Path) -> bool {
+    walk(original).all(|entry| {
+        entry.is_ok_and(|(path, metadata)| {
+            let twin = |inside: &Path| copy.components().chain(inside.components()).collect::<PathBuf>();
+            metadata.is_dir() || path.strip_prefix(original).is_ok_and(|inside| same_content(&path, &twin(inside)))
+        })
+    })
+}
+
 /// Whether two files, or two symlinks, hold the same.
 pub fn same_content(a: &Path, b: &Path) -> bool {
     let compare = || -> io::Result<bool> {

@@ -119,6 +119,7 @@ impl World for VirtualWorld {
             kind: entry.kind(),
             size: size as u64,
             id: (1, std::ptr::from_ref(entry).addr() as u64),
+            names: 1,
             born: None,
         })
     }

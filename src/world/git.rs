@@ -48,6 +48,8 @@ pub enum Tracking {
     Plain,
     /// Marked so that `git status` does not show its edits.
     Hidden,
+    /// A clean filter, such as one that strips a notebook, may leave part of it out of git.
+    Filtered,
     Submodule,
 }
 

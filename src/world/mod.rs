@@ -44,6 +44,8 @@ pub struct Node {
     pub kind: Kind,
     pub size: u64,
     pub id: FileId,
+    /// How many hard links it has.
+    pub names: u64,
     /// Milliseconds since the epoch, where the filesystem records it.
     pub born: Option<u64>,
 }

@@ -1,7 +1,7 @@
 //! The machine itself.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, FileType};
 use std::io::{ErrorKind, Read};
@@ -21,8 +21,8 @@ pub struct RealWorld {
     pub(super) deadline: Option<Instant>,
     /// Many targets share their parents. A world is one look at the disk, and is made anew after any change.
     seen: RefCell<HashMap<OsString, Option<Node>>>,
-    /// For each git directory, the options that turn its filters off.
-    pub(super) filter_overrides: RefCell<BTreeMap<PathBuf, Vec<String>>>,
+    /// For each git directory, the names of its filters.
+    pub(super) filters: RefCell<BTreeMap<PathBuf, BTreeSet<String>>>,
 }
 
 impl RealWorld {
@@ -48,6 +48,7 @@ fn look_at(path: &Path) -> Option<Node> {
             kind: kind_of(metadata.file_type()),
             size: metadata.len(),
             id: (metadata.dev(), metadata.ino()),
+            names: metadata.nlink(),
             born: metadata.created().ok().map(clock::millis),
         }),
         Err(error)
@@ -56,7 +57,7 @@ fn look_at(path: &Path) -> Option<Node> {
             None
         }
         Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
-        Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), born: None }),
+        Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), names: 1, born: None }),
     }
 }
 

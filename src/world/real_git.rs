@@ -1,5 +1,6 @@
 //! Answers about real repositories, from a git that runs none of their configured programs.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -34,16 +35,35 @@ impl RealWorld {
         git.args(args).args(["--"]).args(&paths.patterns).output().ok()
     }
 
-    /// For commands that compare file contents, which would run clean filters.
-    fn git_without_filters(&self, repo: &Repo) -> Option<Git> {
-        if !self.filter_overrides.borrow().contains_key(&repo.git_dir) {
+    /// The names of the configured filters.
+    fn filters(&self, repo: &Repo) -> Option<BTreeSet<String>> {
+        if !self.filters.borrow().contains_key(&repo.git_dir) {
             let settings = if self.may_configure_filters(repo) { self.settings(Some(repo))? } else { Vec::new() };
             let names = settings.iter().filter_map(|(key, _)| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0));
-            let keys =
-                names.flat_map(|name| ["clean", "process", "required"].map(|key| format!("filter.{name}.{key}")));
-            self.filter_overrides.borrow_mut().insert(repo.git_dir.clone(), keys.collect());
+            self.filters.borrow_mut().insert(repo.git_dir.clone(), names.map(String::from).collect());
         }
-        Some(self.git(repo).unsetting(&self.filter_overrides.borrow()[&repo.git_dir]))
+        self.filters.borrow().get(&repo.git_dir).cloned()
+    }
+
+    /// For commands that compare file contents, which would run clean filters.
+    fn git_without_filters(&self, repo: &Repo) -> Option<Git> {
+        let keys = |name: &String| ["clean", "process", "required"].map(|key| format!("filter.{name}.{key}"));
+        Some(self.git(repo).unsetting(&self.filters(repo)?.iter().flat_map(keys).collect::<Vec<_>>()))
+    }
+
+    /// The paths in a listing of the index that a filter applies to. LFS is known to lose nothing.
+    fn filtered(&self, repo: &Repo, listing: &[u8]) -> Option<BTreeSet<Vec<u8>>> {
+        let mut filters = self.filters(repo)?;
+        filters.remove("lfs");
+        if filters.is_empty() {
+            return Some(BTreeSet::new());
+        }
+        let paths = records(listing).filter_map(|record| Some([record.split_once_str("\t")?.1, b"\0"].concat()));
+        let git = self.git(repo).args(["check-attr", "-z", "--stdin", "filter"]).input(paths.flatten().collect());
+        let output = git.output().ok()?;
+        let fields: Vec<_> = output.split_str("\0").collect();
+        let applied = fields.chunks_exact(3).filter(|answer| filters.contains(&*answer[2].to_str_lossy()));
+        Some(applied.map(|answer| answer[0].to_vec()).collect())
     }
 
     /// Reading the files costs far less than asking git, and they rarely mention a filter.
@@ -85,10 +105,12 @@ impl GitView for RealWorld {
         // With no pathspec, `ls-files` would list only the current folder.
         let paths = if paths.patterns.is_empty() { &Pathspec::all(repo) } else { paths };
         let output = self.on_paths(self.git(repo), &["ls-files", "-v", "-s", "-z", "--full-name"], paths)?;
+        let filtered = self.filtered(repo, &output)?;
         let entries = records(&output).map(|record| {
             let (fields, path) = record.split_once_str("\t")?;
             let tracking = match fields {
                 _ if fields.get(2..)?.starts_with(b"160000") => Tracking::Submodule,
+                [b'H' | b'M', ..] if filtered.contains(path) => Tracking::Filtered,
                 [b'H' | b'M', ..] => Tracking::Plain,
                 _ => Tracking::Hidden,
             };

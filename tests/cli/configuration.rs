@@ -141,3 +141,19 @@ fn every_command_has_examples_and_is_in_the_manual_and_the_completions() {
         assert!(manual.contains(&format!(".SS {command}\n")) && completions.contains(command));
     }
 }
+
+#[test]
+fn an_exception_for_several_lines_holds_in_a_file_with_crlf() {
+    let (sandbox, line) = (with_remote(), "cd .\ngit push -qf origin main");
+    sandbox.configure("trash = true\r\n");
+    approve(&sandbox, &[&sandbox.judge(line).id_after("allow"), "--always"], "git push -qf");
+    sandbox.agent(line).ok();
+}
+
+#[test]
+fn the_json_log_repeats_no_keyword() {
+    let sandbox = Sandbox::with_project();
+    sandbox.configure("keywords.words = ['plan']");
+    sandbox.agent("rm drafts/plan.md").ok();
+    assert!(!sandbox.run(&["log", "--json"]).ok().says("***.md").stdout.contains("plan"));
+}

@@ -128,6 +128,10 @@ fn special_states() {
         ("git switch -qc b; git commit -qam b; git switch -q main", "git fetch . +main:b"),
         ("git stash -q", "git update-ref -d refs/stash"),
         ("true", "git diff | git apply -R"),
+        (&format!("{SUBMODULE}; git config submodule.recurse true"), "git checkout ."),
+        ("mv src ~; echo mine > src", "git reset --hard"),
+        ("mv src ~; ln -s ~/src src", "git checkout ."),
+        ("git stash -q", "git reflog delete --updateref --rewrite stash@{0}"),
         ("true", "git diff | patch -sRp1"),
         // The pause outlasts a tick of the clock that stamps files.
         ("git stash -q; git stash apply -q", "sleep 0.05; git stash -qu && git stash drop -q"),
@@ -169,7 +173,7 @@ fn keeping_adds_nothing_to_the_repository_and_looking_runs_nothing() {
     sandbox.agent("git clean -fdx").ok().says("reprieve undo");
     assert_eq!(contents(), before);
     sandbox.bare(traps).ok();
-    assert_eq!([sandbox.verdict("rm README.md"), sandbox.verdict("git reset --hard")], ["allow", "rewrite"]);
+    assert_eq!([sandbox.verdict("rm README.md"), sandbox.verdict("git reset --hard")], ["rewrite", "rewrite"]);
     assert!(!sandbox.exists("~/ran"));
 }
 
@@ -185,4 +189,43 @@ fn with_a_read_only_home_and_git_folder_the_projects_store_is_used_and_spared() 
     sandbox.run(&["undo", &id]).ok();
     sandbox.bare("chmod 755 ~").ok();
     assert_eq!(state(&sandbox), before);
+}
+
+#[test]
+fn what_git_deletes_to_make_way_is_kept() {
+    for (set_up, line, path) in [
+        ("mv src ~; echo mine > src", "git stash -q", "src"),
+        ("mv README.md ~; mkdir README.md; echo mine > README.md/x", "git stash -q", "README.md/x"),
+        ("git stash -q; echo mine > src/.env", "git sparse-checkout set docs", "src/.env"),
+    ] {
+        let sandbox = Sandbox::with_project();
+        sandbox.bare(set_up).ok();
+        sandbox.agent(line).ok();
+        assert!(!sandbox.path(path).is_file(), "{line}");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.read(path), "mine\n", "{line}");
+    }
+}
+
+#[test]
+fn a_file_behind_a_clean_filter_is_not_proven_committed() {
+    let sandbox = Sandbox::with_project();
+    let set_up = "git config filter.strip.clean 'grep -v OUTPUT'; echo '*.nb filter=strip' > .gitattributes
+        printf 'a\\nOUTPUT\\n' > x.nb; touch -d yesterday x.nb; git add x.nb .gitattributes; git commit -qm x";
+    sandbox.bare(set_up).ok();
+    assert_eq!([sandbox.verdict("rm x.nb"), sandbox.verdict("rm README.md")], ["rewrite", "allow"]);
+}
+
+#[test]
+fn a_home_that_is_a_repository_keeps_its_stores() {
+    let sandbox = Sandbox::with_project();
+    let id = sandbox.agent("rm .env").ok().id_after("undo");
+    sandbox.bare("cd; git init -q .; git add .gitconfig; git commit -qm dotfiles").ok();
+    assert!(!sandbox.bare("cd; git add -An .local").stdout.contains(".local/state"));
+    for line in ["git -C ~ clean -fd", "git -C ~ clean -fdx .local", "git -C ~ clean -fdX"] {
+        assert_eq!(sandbox.verdict(line), "block", "{line}");
+    }
+    sandbox.agent("git -C ~ stash -qa -- .local notes").ok();
+    sandbox.run(&["undo", &id]).ok();
+    assert_eq!(sandbox.read(".env"), "secret\n");
 }

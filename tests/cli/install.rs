@@ -105,3 +105,26 @@ fn doctor_notices_calls_failures_and_a_hook_that_is_gone() {
     sandbox.write(SETTINGS, sandbox.read(SETTINGS).replace("/bin/reprieve", "/gone/reprieve"));
     sandbox.run(&["doctor"]).exits(1).says("does not work").says("Fix: Run `reprieve install claude`");
 }
+
+#[test]
+fn a_users_hook_that_also_calls_ours_is_theirs() {
+    for command in ["tee -a ~/audit.log | reprieve hook", "~/bin/my-reprieve hook", "lint && reprieve hook"] {
+        let (sandbox, theirs) = (Sandbox::new(), THEIRS.replace("lint", command));
+        sandbox.write(SETTINGS, &theirs);
+        sandbox.run(&["install", "claude"]).ok();
+        assert!(sandbox.read(SETTINGS).contains(command));
+        sandbox.run(&["uninstall", "claude"]).ok();
+        assert!(sandbox.read(SETTINGS).contains(command) && !sandbox.read(SETTINGS).contains("--agent"));
+    }
+}
+
+#[test]
+fn doctor_notices_a_hook_that_is_never_called() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["install", "claude"]).ok();
+    sandbox.write(".claude/settings.local.json", "{\"disableAllHooks\": true}");
+    sandbox.run(&["doctor"]).exits(1).says("settings.local.json turns all hooks off");
+    sandbox.write(".claude/settings.local.json", "{}");
+    sandbox.write(SETTINGS, sandbox.read(SETTINGS).replace(".*", "Read"));
+    sandbox.run(&["doctor"]).exits(1).says("no shell command");
+}

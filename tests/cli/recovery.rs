@@ -229,3 +229,75 @@ fn a_store_in_format_1_opens_and_a_newer_one_is_left_alone() {
     sandbox.write(".reprieve/format", "2\n");
     sandbox.run(&["show", "aaaaaaaa"]).exits(1).says("newer reprieve");
 }
+
+#[test]
+fn a_replacement_of_the_same_size_and_time_is_still_a_loss() {
+    for line in ["mv drafts/idea.md t; mv drafts/plan.md t", "cp -p drafts/plan.md $(echo drafts)/idea.md"] {
+        let sandbox = Sandbox::with_project();
+        sandbox.bare("touch -r drafts/idea.md drafts/plan.md").ok();
+        sandbox.agent(line).ok();
+        sandbox.run(&["undo"]).ok();
+        sandbox.bare("grep -rqx idea . && grep -rqx plan .").ok();
+    }
+}
+
+#[test]
+fn an_unreadable_file_comes_back() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("chmod 000 drafts/idea.md").ok();
+    sandbox.agent("git clean -qfd").ok();
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.bare("chmod 600 drafts/*; cat drafts/*").stdout, "idea\nplan\n");
+}
+
+#[test]
+fn deleting_the_current_folder_does_not_lead_into_the_trash() {
+    let sandbox = Sandbox::with_project();
+    let before = sandbox.tree();
+    let ran = sandbox.agent("cd drafts && rm -r \"$PWD\" && cd .. && pwd -P").ok();
+    assert_eq!(ran.stdout.trim_end(), sandbox.project.to_str().unwrap());
+    assert!(!sandbox.exists("drafts"));
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.tree(), before);
+}
+
+#[test]
+fn restore_finds_an_item_that_the_journal_has_lost() {
+    let sandbox = Sandbox::with_project();
+    sandbox.agent("rm -r drafts").ok();
+    std::fs::remove_dir_all(sandbox.path("~/.local/state")).unwrap();
+    sandbox.run(&["restore", "drafts/plan.md"]).ok();
+    assert_eq!(sandbox.read("drafts/plan.md"), "plan\n");
+}
+
+#[test]
+fn searches_step_around_the_projects_store() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("chmod 555 ~").ok();
+    let id = sandbox.agent("rm -r drafts").ok().id_after("undo");
+    for line in [
+        "find . -name 'p*.md' -delete",
+        "find . -name 'p*.md' -exec rm {} +",
+        "find . -name 'p*.md' | xargs rm",
+        "find . -name 'p*.md' -exec sed -i d {} \\;",
+    ] {
+        sandbox.write("page.md", "text");
+        sandbox.agent(line).ok();
+        assert!(!sandbox.exists("page.md") || sandbox.read("page.md").is_empty(), "{line}");
+    }
+    assert_eq!(sandbox.verdict("find .reprieve -name '*.md' -delete"), "block");
+    sandbox.run(&["undo", &id]).ok();
+    assert_eq!(sandbox.read("drafts/plan.md"), "plan\n");
+}
+
+#[test]
+fn routine_clean_ups_pass_in_silence() {
+    for line in [
+        "sleep 0.05; export TMPDIR=$(mktemp -d); touch $TMPDIR/y; rm -rf \"$TMPDIR\"",
+        "find .git/objects -type d -empty -delete",
+    ] {
+        let sandbox = Sandbox::with_project();
+        assert!(!sandbox.agent(line).ok().stderr.contains("blocked"), "{line}");
+        assert!(!sandbox.wrapped(line).ok().stderr.contains("blocked"), "{line}");
+    }
+}

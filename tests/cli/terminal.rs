@@ -158,6 +158,27 @@ fn live_variables_and_aliases() {
 }
 
 #[test]
+fn live_options() {
+    let overwrites = |sandbox: &Sandbox, terminal: &mut Terminal, set_up: &str, line: &str| {
+        terminal.enter(set_up, 0).enter(line, 0);
+        assert_ne!(sandbox.read(".env"), "secret\n", "{line}");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.read(".env"), "secret\n", "{line}");
+    };
+    each_shell(HOOKED, |sandbox, terminal| {
+        overwrites(sandbox, terminal, "CDPATH=~; cd drafts\r", "cd project && echo x > .env\r");
+    });
+    each_shell(&["zsh"], |sandbox, terminal| {
+        overwrites(sandbox, terminal, "true\r", "echo done # result -> .env\r");
+        overwrites(sandbox, terminal, "alias -g O='> .env'\r", "echo x O\r");
+        overwrites(sandbox, terminal, "setopt autocd; cd drafts\r", "..; echo x > .env\r");
+        terminal.enter("setopt globdots\r", 0).enter("/bin/rm *env # and more 2>&-; true\r", 0);
+        undone(sandbox, ".env");
+        terminal.enter("setopt interactivecomments\r", 0).enter("true # it's /bin/rm -rf .git\r", 0);
+    });
+}
+
+#[test]
 fn simple_editing_and_paste() {
     each_shell(ALL, |_, terminal| {
         terminal

@@ -119,3 +119,36 @@ fn it_never_finds_itself() {
     let line = "PATH=~/.local/share/reprieve/bin:~/.local/share/reprieve/shims; bash -c 'sh -c \"reprieve-sh -c \\\"git --version\\\"\"'";
     sandbox.bare(line).ok().says("git version");
 }
+
+#[test]
+fn piped_commands_are_read_as_earlier_ones_have_set_the_shell_up() {
+    for (shell, input) in [
+        ("bash", "shopt -s dotglob\n/bin/rm -f *env\n"),
+        ("bash", "shopt -s expand_aliases\nalias z='/bin/cp README.md'\nz .env\n"),
+        ("bash", "CDPATH=~\ncd drafts\ncd project && echo x > .env\n"),
+        ("zsh", "setopt globdots\n/bin/rm -f *env\n"),
+        ("zsh", "echo x > {.env,new}\n"),
+        ("dash", "alias z='/bin/cp README.md'\nz .env\n"),
+    ] {
+        if has(shell) {
+            let sandbox = Sandbox::with_project();
+            finish(sandbox.command("reprieve").args(["exec", shell]), input.as_bytes()).ok();
+            sandbox.bare("grep -q secret .env || exit 7").exits(7);
+            sandbox.run(&["undo"]).ok();
+            assert_eq!(sandbox.read(".env"), "secret\n", "{input}");
+        }
+    }
+}
+
+#[test]
+fn what_a_script_moves_into_its_own_folder_is_not_its_own() {
+    for stage in ["stage", "$TMPDIR/stage"] {
+        let sandbox = Sandbox::with_project();
+        sandbox.write("pack.sh", format!("mkdir {stage}; mv drafts {stage}; rm -rf {stage}"));
+        // The files must be older than the line by more than a tick of the clock that stamps them.
+        sandbox.bare("sleep 0.05").ok();
+        sandbox.wrapped("sh pack.sh").ok().says("reprieve undo");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.bare(&format!("cat {stage}/drafts/plan.md")).stdout, "plan\n");
+    }
+}

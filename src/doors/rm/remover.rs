@@ -304,6 +304,7 @@ impl<'a> Remover<'a> {
         let holds_mount = platform::mount_points().iter().any(|mount| mount.starts_with(&visit.path));
         if self.manner.prompting == Prompting::Always
             || holds_mount
+            || self.guard.cwd.starts_with(&visit.path)
             || permission_to_unlink(&visit.path, &visit.metadata).is_err()
         {
             return false;

@@ -16,7 +16,7 @@ use crate::report::{say, warn_user};
 use crate::rules::{Finding, SHIMMED, Shims, Spelling};
 use crate::store::line::{self, LINE_VARIABLE};
 use crate::store::{Decider, Line, Outcome, Stores};
-use crate::syntax::parse::{awaited_delimiter, complete_length, parse};
+use crate::syntax::parse::{awaited_delimiter, complete_length, parse, with_comments_escaped};
 use crate::syntax::splice::{self, Edit};
 use crate::syntax::{Dialect, Host, Scope};
 use crate::system::places::{Places, absolute_variable};
@@ -155,7 +155,10 @@ pub fn vet_typed(shell: &str) -> u8 {
     let mut input = Vec::new();
     let _ = std::io::stdin().read_to_end(&mut input);
     let [declarations, earlier, buffer] = input.splitn_str(3, "\x01").collect::<Vec<_>>()[..] else { return 2 };
-    let all = [earlier, buffer].concat();
+    let typed = [earlier, buffer].concat();
+    // At zsh's prompt, `#` is by default a word like any other.
+    let has_comments = shell != "zsh" || declarations.contains_str("setopt interactivecomments");
+    let all = if has_comments { typed.clone() } else { with_comments_escaped(&typed) };
     // A pasted buffer may hold whole commands, which run at once, before one that is still open.
     let (whole, open) = all.split_at(complete_length(&all));
     let mut reply = [b"__reprieve_lines=", &quote(open)[..]].concat();
@@ -180,6 +183,7 @@ pub fn vet_typed(shell: &str) -> u8 {
             return 0;
         }
         let replaced = [vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text), b"\n", open].concat();
+        let replaced = if vetted.text == whole { &typed } else { &replaced };
         let replaced = &replaced[..replaced.len() - 1];
         let (then, text) = replaced.strip_prefix(earlier).map_or(("replay", replaced), |text| ("accept", text));
         reply.extend(
@@ -191,7 +195,7 @@ pub fn vet_typed(shell: &str) -> u8 {
 }
 
 /// For piped input: reads one command, a byte at a time so that what follows stays in the pipe, and prints it vetted.
-pub fn next(shell: &str) -> u8 {
+pub fn next(shell: &str, declarations: &[u8]) -> u8 {
     let Ok(mut stdin) = std::io::stdin().as_fd().try_clone_to_owned().map(File::from) else { return 1 };
     let (mut text, mut byte, mut line_start, mut delimiter) = (Vec::new(), [0], 0, None::<Vec<u8>>);
     while stdin.read_exact(&mut byte).is_ok() {
@@ -215,8 +219,11 @@ pub fn next(shell: &str) -> u8 {
     if text.is_empty() {
         return 1;
     }
-    let vetted =
-        Session::of_parent(&text).vet(&text, &|scope| Scope { dialect: Dialect::of(shell), ..exported(&text, scope) });
+    let vetted = Session::of_parent(&[declarations, &text].concat()).vet(&text, &|scope| Scope {
+        dialect: Dialect::of(shell),
+        declarations: declarations.to_vec(),
+        ..exported(&text, scope)
+    });
     // A shell stops at a syntax error, and `eval` does not.
     let command = match parse(&text).is_err() && shell != "zsh" {
         true => [b"eval ", &quote(&vetted.text)[..], b"; __reprieve_status=$?; case $__reprieve_status in 2|126) exit $__reprieve_status;; esac; __reprieve_return $__reprieve_status"].concat(),

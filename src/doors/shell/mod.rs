@@ -52,12 +52,13 @@ fn setting_at(places: Places, cwd: &Path) -> Setting {
     Setting::new(places, RealWorld::default().project(cwd))
 }
 
-/// The variables of our environment that `text` may use, or that steer git.
+/// The variables of our environment that `text` may use, or that steer `cd` and git.
 fn exported(text: &[u8], scope: Scope) -> Scope {
     let may_expand = text.contains(&b'$');
     let is_relevant = |name: &str| {
         name.starts_with("GIT_")
             || name == "HOME"
+            || name == "CDPATH"
             || may_expand && !["_", "IFS", LINE_VARIABLE].contains(&name) && text.contains_str(name)
     };
     let own = std::env::vars_os().filter_map(|(name, value)| {
@@ -240,7 +241,10 @@ impl Wrapper {
             .installation
             .as_ref()
             .map_or(self.setting.places.executable.clone(), |folder| folder.join("calls/reprieve"));
-        let next = [&quote(reprieve.as_os_str().as_bytes())[..], b" next ", &quote(self.name.as_bytes())].concat();
+        let mut next = [&quote(reprieve.as_os_str().as_bytes())[..], b" next ", &quote(self.name.as_bytes())].concat();
+        if let Some(folder) = &self.installation {
+            next.extend([b" \"$(. ", &quote(folder.join("state.sh").as_os_str().as_bytes())[..], b")\""].concat());
+        }
         let operands = self.args.split_off(self.options.operands.min(self.args.len()));
         let without_s = |arg: &OsString| match arg.as_bytes() {
             cluster @ [b'-', first, ..] if *first != b'-' => OsString::from_vec(cluster.replace("s", "")),

@@ -54,9 +54,10 @@ fn revision_and_paths<'o>(judge: &Judge, repo: &Repo, options: &'o Options) -> O
     })
 }
 
-fn is_everything(operands: &[Text]) -> bool {
+pub(super) fn is_everything(git: &GitCall, operands: &[Text]) -> bool {
     operands.iter().any(|path| {
-        among(&path.lossy(), ". ./ :/ :/. * :/* :(top)")
+        git.repo.as_ref().is_some_and(|repo| repo.root == path.path())
+            || among(&path.lossy(), ". ./ :/ :/. * :/* :(top)")
             || path.word.as_ref().is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*")
     })
 }
@@ -68,6 +69,11 @@ fn reset_work_tree(loss: &mut Loss) -> Option<()> {
 impl Case<'_> {
     /// False if the command is none of these.
     pub(super) fn discard_rules(&mut self, git: &GitCall) -> bool {
+        let is_index_only = git.args.iter().any(|arg| among(&arg.lossy(), "--cached --staged -S"));
+        if let Some(cwd) = git.cwd.as_ref().filter(|_| among(&git.command, "checkout restore rm mv") && !is_index_only)
+        {
+            git.args.iter().for_each(|arg| self.client_settings(&cwd.join(arg.path()), true));
+        }
         match &*git.command {
             "reset" => self.reset(git, &options(git, "hard soft mixed merge keep")),
             "checkout" | "switch" => self.checkout(git, &options(git, SWITCH)),
@@ -80,6 +86,7 @@ impl Case<'_> {
             "rm" => self.git_rm(git, &options(git, "f|force n|dry-run r cached")),
             "mv" => self.git_mv(git, &Options::parse("f|force n|dry-run", &git.args)),
             "stash" => self.stash(git),
+            "sparse-checkout" => self.sparse_checkout(git),
             "worktree" => self.worktree(git),
             "submodule" => self.submodule(git, &Options::parse("f|force all j|jobs= reference= depth=", &git.args)),
             "merge" | "rebase" | "cherry-pick" | "revert" | "am" => self.sequence(git),
@@ -125,7 +132,7 @@ impl Case<'_> {
 
     /// Judges a command that brings in another commit's files. Git itself refuses to lose changes that way, but
     /// overwrites ignored files without a word. Only a fetch earlier in the line could change which.
-    fn brings_in(&mut self, git: &GitCall, find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Option<()>) {
+    pub(super) fn brings_in(&mut self, git: &GitCall, find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Option<()>) {
         let judge = self.judge;
         match &git.repo {
             Some(repo)
@@ -181,7 +188,7 @@ impl Case<'_> {
             return;
         }
         let rule = if !is_switch
-            && (is_everything(&options.operands) || forces && options.operands.is_empty() && may_name_paths)
+            && (is_everything(git, &options.operands) || forces && options.operands.is_empty() && may_name_paths)
         {
             &DISCARD_ALL
         } else {
@@ -201,6 +208,7 @@ impl Case<'_> {
             }
             if may_name_paths && (!paths.is_empty() || names_paths) {
                 let paths = git.pathspec(repo, paths);
+                recurse(judge, git, options, loss)?;
                 return match revision {
                     Some(tree) => loss.changes(&paths, Discards::Both).and(loss.collisions(&tree, &paths, false)),
                     None => loss.changes(&paths, Discards::Unstaged),
@@ -225,7 +233,7 @@ impl Case<'_> {
     fn restore(&mut self, git: &GitCall, options: &Options) {
         let (staged, source) = (options.has("staged"), options.value("source"));
         let work_tree = options.has("worktree") || !staged;
-        let rule = if work_tree && is_everything(&options.operands) { &DISCARD_ALL } else { &DISCARD };
+        let rule = if work_tree && is_everything(git, &options.operands) { &DISCARD_ALL } else { &DISCARD };
         if options.operands.is_empty() && !options.has("patch|pathspec-from-file") {
             return;
         }

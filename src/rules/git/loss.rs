@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::rules::case::{Case, plural};
-use crate::rules::delete::REPOSITORY;
+use crate::rules::delete::{PROTECTED, REPOSITORY};
 use crate::rules::{Becomes, Class, Fate, Judge, Keep, Rule, Stake, Target};
+use crate::system::places::PROJECT_STORE;
 use crate::world::git::{Against, Pathspec, Refs, Repo, State, Tracking};
 use crate::world::{Kind, WorldExt};
 
@@ -56,7 +57,29 @@ impl<'a> Loss<'a> {
         self.judge
     }
 
+    /// A file or a link in the place of one of the folders that lead to `path`. Git deletes it to make way.
+    fn obstacle_above(&self, path: &Path) -> Option<PathBuf> {
+        let above = path.ancestors().skip(1).take_while(|part| *part != self.stake.repo.root);
+        let obstacles = above.filter(|part| self.judge.world.kind(part).is_some_and(|kind| kind != Kind::Directory));
+        obstacles.last().filter(|part| part.starts_with(&self.stake.repo.root)).map(Path::to_path_buf)
+    }
+
+    /// What a plain `git stash` destroys: untracked things in the place of the tracked files that it puts back.
+    pub fn obstacles(&mut self) -> Option<()> {
+        let (world, repo) = (self.judge.world, &self.stake.repo);
+        for (path, _) in world.status(repo, &Pathspec::all(repo), false)? {
+            if self.obstacle_above(&path).is_some() || world.kind(&path) == Some(Kind::Directory) {
+                self.file(path, "stands where git has a file");
+            }
+        }
+        Some(())
+    }
+
     fn file(&mut self, path: PathBuf, why: &str) {
+        if let Some(obstacle) = self.obstacle_above(&path) {
+            self.file(obstacle, "stands where git has a folder");
+            return;
+        }
         match self.judge.world.stat(&path) {
             None => self.stake.absent.push(path),
             node => self.files.push(Target {
@@ -74,7 +97,8 @@ impl<'a> Loss<'a> {
     /// Something that the command deletes, kept unless it is build output or scratch.
     pub fn removes(&mut self, path: &Path) {
         let target = self.judge.classify(path, false);
-        if !target.class.is_free() && !self.judge.is_in_store(path) {
+        // The command is kept away from a project's store.
+        if !target.class.is_free() && !path.iter().any(|name| name == PROJECT_STORE) {
             self.removed.insert(target.path.clone());
             self.files.push(Target {
                 why: if target.class == Class::OnlyCopy { "is not in git".into() } else { target.why },
@@ -271,8 +295,14 @@ impl Case<'_> {
             self.found.stakes.extend(is_beside_loss.then_some(loss.stake));
             return;
         }
-        for target in loss.files.iter().filter(|target| target.class == Class::Repository) {
-            self.fire(&REPOSITORY, Some(&target.path), &format!("{} {}", self.judge.show(&target.path), target.why));
+        for Target { path, class, why, .. } in &loss.files {
+            let (rule, why) = match class {
+                Class::Repository => (&REPOSITORY, &**why),
+                Class::Protected => (&PROTECTED, &**why),
+                _ if self.judge.is_configured_protected(path) => (&PROTECTED, "is protected by the configuration"),
+                _ => continue,
+            };
+            self.fire(rule, Some(path), &format!("{} {why}", self.judge.show(path)));
         }
         let summary = format!("It would discard {}", self.found.git_summary.insert(loss.summary()));
         if self.would_lose(rule, Some(&loss.stake.repo.root), &summary) {

@@ -24,7 +24,7 @@ const READ_ONLY: &str = "blame cat-file check-ignore describe diff diff-files di
     ls-files ls-remote ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status var version";
 /// The other built-in commands that no rule is about. Git lets no alias take a built-in's name.
 const UNGUARDED: &str = "add archive bisect bundle clone commit commit-tree config count-objects format-patch fsck \
-    hash-object init notes pull remote repack sparse-checkout symbolic-ref update-index write-tree";
+    hash-object init notes pull remote repack symbolic-ref update-index write-tree";
 const MAX_ALIAS_DEPTH: usize = 8;
 
 pub struct GitCall {
@@ -171,8 +171,8 @@ impl Case<'_> {
                 return;
             }
             git.locate(self.call, self.judge);
-            let born = git.repo.as_ref().and_then(|repo| self.judge.world.stat(&repo.common_dir)?.born);
-            if born.zip(self.judge.line_began).is_some_and(|(born, began)| born >= began) && self.judge.scripted {
+            if self.judge.scripted && git.repo.as_ref().is_some_and(|repo| self.judge.is_born_in_line(&repo.common_dir))
+            {
                 // A test suite's own repository.
                 return;
             }

@@ -1,14 +1,15 @@
-//! `git clean` and `git stash`, which reach ignored files and so must be kept away from the project's store.
+//! The git commands that reach ignored files, and so must be kept away from the stores.
 
 use std::ffi::OsString;
 
 use super::GitCall;
-use super::discard::{DISCARD, DISCARD_ALL, DROP_STASH};
+use super::discard::{DISCARD, DISCARD_ALL, DROP_STASH, is_everything};
 use crate::rules::Class;
-use crate::rules::case::Case;
+use crate::rules::case::{Case, among};
+use crate::rules::delete::PROTECTED;
 use crate::syntax::{Options, Text};
 use crate::system::places::PROJECT_STORE;
-use crate::world::git::State;
+use crate::world::git::{Pathspec, Repo, State};
 use crate::world::{Kind, WorldExt};
 
 impl Case<'_> {
@@ -25,6 +26,16 @@ impl Case<'_> {
             return;
         }
         let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
+        let is_whole = options.has("d") && options.operands.is_empty() || is_everything(git, &options.operands);
+        if let Some(cwd) =
+            git.cwd.as_ref().filter(|cwd| is_whole && git.repo.is_some() && judge.anchors().home.starts_with(cwd))
+        {
+            self.fire(
+                &PROTECTED,
+                Some(cwd),
+                &format!("{} empties the home of all that git does not track", self.quoted()),
+            );
+        }
         self.discards(git, &DISCARD_ALL, |judge, repo, loss| {
             let here = [Text::literal(".")];
             let paths = git.pathspec(repo, if options.operands.is_empty() { &here } else { &options.operands });
@@ -68,16 +79,39 @@ impl Case<'_> {
 
     /// Runs the command with `args` instead if there is, or is about to be, a store in its way.
     fn spare_store(&mut self, git: &GitCall, args: Vec<OsString>) {
-        let has_store =
-            git.repo.as_ref().is_some_and(|repo| self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some());
+        let has_store = git.repo.as_ref().is_some_and(|repo| {
+            self.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some()
+                || self.judge.stores_under(&repo.root).next().is_some()
+        });
         if has_store || self.earlier.deleted || self.earlier.wrote || git.cwd.is_none() {
             self.defer(&DISCARD, "It must be kept away from the project's store");
         }
         self.found.arguments = (has_store || git.command == "clean").then_some(args);
     }
 
+    /// A tracked folder that leaves the checkout is deleted with the ignored files in it.
+    pub(super) fn sparse_checkout(&mut self, git: &GitCall) {
+        let options = Options::parse("", &git.args);
+        let Some((_, staying)) =
+            options.operands.split_first().filter(|(verb, _)| among(&verb.lossy(), "set init reapply"))
+        else {
+            return;
+        };
+        self.discards(git, &DISCARD, |judge, repo, loss| {
+            let cwd = git.pathspec(repo, &[]).cwd;
+            for (path, state) in judge.world.status(repo, &Pathspec::all(repo), true)? {
+                let stays = path.parent() == Some(&repo.root)
+                    || staying.iter().any(|folder| path.starts_with(cwd.join(folder.path())));
+                if state == State::Ignored && !stays {
+                    loss.removes(&path);
+                }
+            }
+            Some(())
+        });
+    }
+
     pub(super) fn stash(&mut self, git: &GitCall) {
-        let options = Options::parse("a|all m|message= q|quiet pathspec-from-file=", &git.args);
+        let options = Options::parse("a|all u|include-untracked m|message= q|quiet pathspec-from-file=", &git.args);
         let words = &options.operands[..options.before_dashes.unwrap_or(options.operands.len())];
         match words {
             [clear] if clear.is("clear") => self.discards(git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None)),
@@ -104,7 +138,18 @@ impl Case<'_> {
                 }
                 args.extend(options.before_dashes.is_none().then(|| "--".into()));
                 args.push(format!(":(top,exclude){PROJECT_STORE}").into());
+                if let Some(Repo { root, .. }) = &git.repo {
+                    let stores = self.judge.stores_under(root).filter_map(|store| store.strip_prefix(root).ok());
+                    args.extend(
+                        stores.map(|store| OsString::from_iter([":(top,exclude)".as_ref(), store.as_os_str()])),
+                    );
+                }
                 self.spare_store(git, git.with_args(args));
+            }
+            _ if !options.has("include-untracked")
+                && words.first().is_none_or(|verb| verb.is("push") || verb.is("save")) =>
+            {
+                self.brings_in(git, |_, _, loss| loss.obstacles());
             }
             _ => {}
         }

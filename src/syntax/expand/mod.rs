@@ -125,9 +125,15 @@ impl Walker<'_> {
                 }
                 Err(doubt) => {
                     // What comes before the pattern is still known.
-                    let known = field.text.bytes.find_byteset(b"*?[\0").unwrap_or(0);
+                    let is_fresh = field.text.is_fresh_path();
+                    let known =
+                        field.text.bytes.find_byteset(if is_fresh { &b"*?["[..] } else { b"*?[\0" }).unwrap_or(0);
                     let mut text = field.text.slice(0..known);
-                    text.push(&Text::unknown(doubt));
+                    text.push(&if text.is_fresh_path() && is_fresh {
+                        Text::fresh_name()
+                    } else {
+                        Text::unknown(doubt)
+                    });
                     texts.push(text);
                 }
             }

@@ -54,6 +54,19 @@ pub fn awaited_delimiter(source: &[u8]) -> Option<Vec<u8>> {
     parser.awaited
 }
 
+/// `source` as a shell that knows no comments reads it. Each escape may change how the rest is quoted.
+pub fn with_comments_escaped(source: &[u8]) -> Vec<u8> {
+    const MAX_COMMENTS: usize = 500;
+    let mut escaped = source.to_vec();
+    for _ in 0..MAX_COMMENTS {
+        let mut parser = Parser::new(&escaped);
+        let _ = parser.whole();
+        let Some(at) = parser.first_comment else { break };
+        escaped.insert(at, b'\\');
+    }
+    escaped
+}
+
 struct Parser<'a> {
     source: &'a [u8],
     at: usize,
@@ -63,6 +76,7 @@ struct Parser<'a> {
     /// The text ended in a here-document or a line continuation, which `bash -c` accepts.
     wants_more: bool,
     awaited: Option<Vec<u8>>,
+    first_comment: Option<usize>,
     /// The end of the last line that ends a top-level command.
     complete: usize,
 }
@@ -96,6 +110,7 @@ impl<'a> Parser<'a> {
             in_substitution: false,
             wants_more: false,
             awaited: None,
+            first_comment: None,
             complete: 0,
         }
     }
@@ -171,7 +186,10 @@ impl<'a> Parser<'a> {
             match self.rest() {
                 [b' ' | b'\t', ..] => self.at += 1,
                 [b'\\', b'\n', ..] => self.skip_continuation(),
-                comment @ [b'#', ..] => self.at += comment.iter().take_while(|b| **b != b'\n').count(),
+                comment @ [b'#', ..] => {
+                    self.first_comment.get_or_insert(self.at);
+                    self.at += comment.iter().take_while(|b| **b != b'\n').count();
+                }
                 _ => return,
             }
         }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use bstr::ByteSlice;
 
+use super::state::Alias;
 use super::{Globbing, State, Walker};
 use crate::syntax::call::{Directory, Route};
 use crate::syntax::options::Options;
@@ -66,6 +67,8 @@ impl Walker<'_> {
             "set" => self.set_options(rest),
             "shopt" | "setopt" | "unsetopt" => {
                 let disables = rest.first().is_some_and(|option| option.is("-u"));
+                self.state.auto_cd |=
+                    rest.iter().any(|option| option.bytes.to_ascii_lowercase().replace("_", "") == b"autocd");
                 if !disables
                     && rest
                         .iter()
@@ -85,7 +88,8 @@ impl Walker<'_> {
                 for (name, value) in rest.iter().filter_map(|definition| definition.bytes.split_once_str("=")) {
                     // Only an interactive shell expands them, and that one declares them before the line.
                     if self.context.statement.is_none() {
-                        Rc::make_mut(&mut self.state.aliases).insert(name.to_vec(), value.to_vec());
+                        Rc::make_mut(&mut self.state.aliases)
+                            .insert(name.to_vec(), Alias { value: value.to_vec(), is_global: rest[0].is("-g") });
                     }
                 }
             }

@@ -66,7 +66,10 @@ impl Walker<'_> {
                 content.map_or(Text::unknown(Doubt::Input), |content| (*content).clone())
             }
             Target::File(access, word) => {
-                self.file(*access, word, false);
+                // Stdout opened by `<>` writes over the start of the file.
+                let overwrites =
+                    redirect.descriptor == Some(1) && self.source.bytes[redirect.span.clone()].starts_with(b"1<>");
+                self.file(if overwrites { Access::Truncate } else { *access }, word, false);
                 return redirect.descriptor.is_none_or(|descriptor| descriptor == 1);
             }
             Target::Duplicate { word, .. } => {
@@ -86,6 +89,10 @@ impl Walker<'_> {
         let mut fields = self.fields(word);
         let route = if self.keeps_seen > keeps { Route::Guarded } else { Route::Direct };
         // bash refuses several words here, and zsh writes to each.
+        while fields.len() > 1 && fields.iter().all(Text::is_proven) && self.spend(fields.len() / 16) {
+            let (target, word) = (fields.pop()?, self.site(word.span.clone()));
+            self.record(Vec::new(), route).redirection = Some(Redirection { access, target, word, content: None });
+        }
         let target = if fields.len() > 1 { Text::unknown(Doubt::Dialect) } else { fields.pop()? };
         let is_descriptor = may_be_descriptor && target.bytes.iter().all(|byte| b"0123456789-\0".contains(byte));
         if is_descriptor || target.is("/dev/null") || target.is("/dev/fd/63") {

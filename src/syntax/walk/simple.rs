@@ -9,6 +9,7 @@ use crate::syntax::ast::{Assignment, Command, Part, Quoting, Word};
 use crate::syntax::call::Route;
 use crate::syntax::parse::assigned_name;
 use crate::syntax::text::{Doubt, Text};
+use crate::world::WorldExt;
 
 const DECLARERS: [&str; 5] = ["export", "declare", "typeset", "local", "readonly"];
 
@@ -18,13 +19,13 @@ impl Walker<'_> {
             assignments.iter().for_each(|assignment| self.assign(assignment, false));
             return self.redirected(command, |walker| walker.state.clone());
         }
+        let expanding = self.expanding_aliases.len();
         if let Some(expansion) = self.alias(words) {
-            self.expanding_aliases.push(self.source.bytes[words[0].span.clone()].to_vec());
             let failed = self.redirected(command, |walker| {
                 walker.code(expansion);
                 walker.state.clone()
             });
-            self.expanding_aliases.pop();
+            self.expanding_aliases.truncate(expanding);
             return failed;
         }
         let mut args = self.fields(&words[0]);
@@ -49,20 +50,23 @@ impl Walker<'_> {
         })
     }
 
-    /// The command with its alias put in.
-    fn alias(&self, words: &[Word]) -> Option<Text> {
-        let name = &self.source.bytes[words[0].span.clone()];
-        let value = self.state.aliases.get(name).filter(|_| !self.expanding_aliases.iter().any(|open| open == name))?;
-        let mut expansion = Text::literal(value);
-        for word in &words[1..] {
+    /// The command with its aliases put in, which are then marked as being expanded.
+    fn alias(&mut self, words: &[Word]) -> Option<Text> {
+        (!self.state.aliases.is_empty()).then_some(())?;
+        let (mut expansion, mut used) = (Text::default(), Vec::new());
+        for (at, word) in words.iter().enumerate() {
+            let name = &self.source.bytes[word.span.clone()];
+            let is_open = self.expanding_aliases.iter().any(|open| open == name);
+            match self.state.aliases.get(name).filter(|alias| !is_open && (at == 0 || alias.is_global)) {
+                Some(alias) => {
+                    expansion.bytes.extend(&alias.value);
+                    used.push(name.to_vec());
+                }
+                None => expansion.push_written(name, self.site(word.span.clone()), Quoting::LiteralHere),
+            }
             expansion.bytes.push(b' ');
-            expansion.push_written(
-                &self.source.bytes[word.span.clone()],
-                self.site(word.span.clone()),
-                Quoting::LiteralHere,
-            );
         }
-        Some(expansion)
+        (!used.is_empty()).then(|| self.expanding_aliases.extend(used)).map(|()| expansion)
     }
 
     fn assign(&mut self, assignment: &Assignment, export: bool) {
@@ -138,6 +142,12 @@ impl Walker<'_> {
         if self.state.dialect == Dialect::Any && first.bytes.len() > 1 && first.bytes[0] == b'=' {
             first.bytes.splice(..1, *b"/usr/bin/");
             first.pieces.clear();
+        }
+        if let ([name], true) = (&args[..], self.state.auto_cd) {
+            let entered = self.directory(name, false);
+            if entered.known().is_none_or(|path| self.may_have_made || self.world.is_folder(path)) {
+                self.state.cwd = self.state.cwd.either(&entered);
+            }
         }
         self.builtin_or_program(args)
     }

@@ -44,6 +44,13 @@ pub struct Function {
     pub source: Rc<Source>,
 }
 
+#[derive(Debug, Clone)]
+pub struct Alias {
+    pub value: Vec<u8>,
+    /// zsh's `alias -g`, which any word of a command may be.
+    pub is_global: bool,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct State {
     pub cwd: Directory,
@@ -53,9 +60,11 @@ pub struct State {
     /// `$0` and on.
     pub positional: Option<Rc<[Text]>>,
     pub functions: Rc<BTreeMap<Rc<[u8]>, Function>>,
-    pub aliases: Rc<BTreeMap<Vec<u8>, Vec<u8>>>,
+    pub aliases: Rc<BTreeMap<Vec<u8>, Alias>>,
     pub dialect: Dialect,
     pub globbing: Globbing,
+    /// A folder's name, as a command, changes to it.
+    pub auto_cd: bool,
     pub path_changed: bool,
     /// A name reference lets any assignment change any variable.
     pub has_references: bool,

@@ -34,6 +34,8 @@ struct Wrapper {
     elsewhere: bool,
     /// It looks the command up among its own applets or packages, so no path can stand in for it.
     by_name: bool,
+    /// The command is what follows `--`.
+    after_dashes: bool,
 }
 
 const fn runs(programs: &'static [&'static str], options: &'static str) -> Wrapper {
@@ -53,6 +55,7 @@ const fn runs(programs: &'static [&'static str], options: &'static str) -> Wrapp
         remote: false,
         elsewhere: false,
         by_name: false,
+        after_dashes: false,
     }
 }
 
@@ -94,7 +97,12 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { adds_input: true, joins: true, idle: "dry-run", ..runs(&["parallel"], "+j|jobs= n|max-args= N= a|arg-file= I=") },
     Wrapper { by_name: true, ..runs(&["busybox", "toybox"], "+") },
     Wrapper { by_name: true, code: "call", ..runs(&["npx", "bunx", "pnpx"], "+p|package= c|call=") },
-    Wrapper { subcommand: &["exec"], code: "call", ..runs(&["npm", "pnpm", "yarn", "bundle"], "+package= c|call=") },
+    Wrapper { by_name: true, ..runs(&["uvx"], "+from= with= p|python=") },
+    Wrapper { subcommand: &["run"], by_name: true, ..runs(&["pipx"], "+spec= python=") },
+    Wrapper { subcommand: &["run"], chdir: "cwd", resets_path: "*", ..runs(&["conda", "mamba", "micromamba"], "+n|name= p|prefix= cwd=") },
+    Wrapper { subcommand: &["exec"], skip: 1, resets_path: "*", ..runs(&["direnv"], "+") },
+    Wrapper { after_dashes: true, ..runs(&["dotenv", "dotenvx", "aws-vault", "mise", "doppler", "op", "infisical"], "+") },
+    Wrapper { subcommand: &["exec"], global: "+F|filter= w|workspace= C|dir=", code: "call", ..runs(&["npm", "pnpm", "yarn", "bundle"], "+package= c|call=") },
     Wrapper { subcommand: &["dlx"], by_name: true, ..runs(&["pnpm", "yarn"], "+package=") },
     Wrapper { subcommand: &["run"], chdir: "directory", ..runs(&["uv", "poetry", "pipenv", "pdm"], UV_RUN) },
     Wrapper { skip: 1, joins: true, remote: true, ..runs(&["ssh"], SSH) },
@@ -111,7 +119,8 @@ impl Wrapper {
         if !self.subcommand.iter().all(|word| args.iter().any(|arg| arg.is(word))) {
             return None;
         }
-        let mut rest = args.to_vec();
+        let start = if self.after_dashes { args.iter().position(|arg| arg.is("--"))? } else { 0 };
+        let mut rest = args[start..].to_vec();
         for word in self.subcommand {
             rest = Options::parse(self.global, &rest).operands;
             rest.first().filter(|given| given.is(word))?;
