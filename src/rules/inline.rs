@@ -155,6 +155,13 @@ impl Case<'_> {
         let mut reader = Reader { tokens: &tokens, variables: BTreeMap::new() };
         for at in 0..tokens.len() {
             let (name, owner) = (reader.name(Some(at)), reader.name(at.checked_sub(2)));
+            // awk's `print > "FILE"`.
+            if let [Token::Name(_) | Token::Literal(_) | Token::Mark(b')'), Token::Mark(b'>'), Token::Literal(path), ..] =
+                &tokens[at..]
+                && self.call.program().ends_with("awk")
+            {
+                self.literal_change(path, How::Truncate);
+            }
             if name.is_empty() {
                 continue;
             }

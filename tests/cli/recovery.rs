@@ -9,6 +9,7 @@ fn one_undo_reverses_a_whole_line_and_only_that_line() {
     for line in [
         "for f in drafts/*; do rm \"$f\"; done; rmdir drafts; echo x > .env && rm ~/notes/todo.txt",
         "rm README.md; rm -r drafts",
+        "echo x 1<>.env",
         "rm .env && cp README.md .env",
         "sed -i s/s/S/ .env && sed -i s/e/E/ .env && rm .env",
         "rm -r drafts && mkdir drafts && echo new > drafts/idea.md",

@@ -33,7 +33,8 @@ impl Walker<'_> {
                 let calls = walker.found.calls.len();
                 if walker.open(redirect) {
                     let recorded = walker.found.calls[calls..].last().is_some_and(|call| call.redirection.is_some());
-                    stdout = Some(recorded.then(|| walker.found.calls.len() - 1));
+                    stdout =
+                        Some((recorded && !walker.writes_in_place(redirect)).then(|| walker.found.calls.len() - 1));
                 }
             }
         });
@@ -52,6 +53,11 @@ impl Walker<'_> {
         failed
     }
 
+    /// `1<>` writes over the start of a file, so what is printed is not all that it then holds.
+    fn writes_in_place(&self, redirect: &Redirect) -> bool {
+        self.source.bytes[redirect.span.clone()].starts_with(b"1<>")
+    }
+
     /// Says whether the redirection takes stdout away.
     fn open(&mut self, redirect: &Redirect) -> bool {
         let input = match &redirect.target {
@@ -66,10 +72,7 @@ impl Walker<'_> {
                 content.map_or(Text::unknown(Doubt::Input), |content| (*content).clone())
             }
             Target::File(access, word) => {
-                // Stdout opened by `<>` writes over the start of the file.
-                let overwrites =
-                    redirect.descriptor == Some(1) && self.source.bytes[redirect.span.clone()].starts_with(b"1<>");
-                self.file(if overwrites { Access::Truncate } else { *access }, word, false);
+                self.file(if self.writes_in_place(redirect) { Access::Truncate } else { *access }, word, false);
                 return redirect.descriptor.is_none_or(|descriptor| descriptor == 1);
             }
             Target::Duplicate { word, .. } => {
