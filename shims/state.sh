@@ -4,18 +4,18 @@
 set +eux
 if [ -n "${ZSH_VERSION-}" ]; then
     alias -L
-    for option in globdots extendedglob nullglob kshglob globsubst nocaseglob noglob autocd; do
-        if [[ -o $option ]]; then echo "setopt $option"; fi
+    for __reprieve_option in globdots extendedglob nullglob kshglob globsubst nocaseglob noglob autocd; do
+        if [[ -o $__reprieve_option ]]; then echo "setopt $__reprieve_option"; fi
     done
 elif [ -n "${BASH_VERSION-}" ]; then
     if shopt -q expand_aliases; then alias -p; fi
     case $BASHOPTS${GLOBIGNORE:+dotglob} in *dotglob* | *nullglob* | *nocaseglob* | *globstar*) echo 'shopt -s dotglob' ;; esac
 else
-    aliases=$(alias)
-    while IFS= read -r line; do
-        if [ -n "$line" ]; then printf 'alias %s\n' "$line"; fi
+    __reprieve_aliases=$(alias)
+    while IFS= read -r __reprieve_line; do
+        if [ -n "$__reprieve_line" ]; then printf 'alias %s\n' "$__reprieve_line"; fi
     done <<END
-$aliases
+$__reprieve_aliases
 END
 fi
 case $- in *f*) echo 'set -f' ;; esac

@@ -49,7 +49,8 @@ pub struct Passage {
     /// Why it goes through the second moment, if it does.
     pub finding: Option<Finding>,
     pub calls: Vec<Call>,
-    pub has_copies: bool,
+    /// Something has been kept, or may be as it runs.
+    pub may_keep: bool,
 }
 
 pub enum Subject<'a> {
@@ -232,7 +233,7 @@ impl<'a> Request<'a> {
             line,
             rewritten,
             finding,
-            has_copies: !keeps.is_empty(),
+            may_keep: is_eventful,
             calls: judgement.calls.into_iter().map(|(call, _)| call).collect(),
         };
         match question {

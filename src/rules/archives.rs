@@ -8,13 +8,13 @@ use bstr::ByteSlice;
 
 use super::case::{Case, among};
 use super::changes::{Change, Changes, How, unresolved};
-use crate::syntax::{Options, Text};
+use crate::syntax::{Doubt, Options, Text};
 use crate::world::{Archive, WorldExt};
 
 const TAR: &str = "c|create x|extract|get f|file= C|directory= strip-components= remove-files overwrite k|keep-old-files \
     skip-old-files O|to-stdout to-command= one-top-level=? exclude= T|files-from= X|exclude-from= I|use-compress-program= \
     b|blocking-factor= g|listed-incremental= H|format= transform|xform= owner= group= mode= mtime=";
-const UNZIP: &str = "o n j l t v p c Z d= P=";
+const UNZIP: &str = "x o n j l t v p c Z d= P=";
 const COMPRESSOR: &str = "f|force d|decompress|uncompress c|stdout|to-stdout t|test l|list S|suffix= o= T|threads=";
 /// Each with the name that decompresses, and its suffix.
 const COMPRESSORS: [(&str, &str, &str); 4] =
@@ -69,20 +69,34 @@ impl Case<'_> {
     }
 
     fn tar(&self, changes: &mut Changes, options: &Options) {
-        let (here, archive) = (Text::literal("."), options.value("file").filter(|file| !file.is("-")));
-        let into = options.value("directory").unwrap_or(&here);
+        let archive = options.value("file").filter(|file| !file.is("-"));
+        let below = |folder: Text, step: &Text| match step.bytes.starts_with(b"/") || step.is_fresh_path() {
+            true => step.clone(),
+            false => Text::join(&[folder, step.clone()], "/"),
+        };
+        let into = &options.values("directory|one-top-level").fold(Text::literal("."), below);
         if options.has("remove-files") {
             for name in &options.operands {
-                let is_relative = !name.path().is_absolute();
-                let path = if is_relative { Text::join(&[into.clone(), name.clone()], "/") } else { name.clone() };
-                self.add_word(changes, &path, How::Remove, None);
+                self.add_word(changes, &below(into.clone(), name), How::Remove, None);
             }
         }
         if options.has("create") {
             archive.into_iter().for_each(|archive| self.add_word(changes, archive, How::Truncate, None));
         } else if options.has("extract") {
-            options.values("directory").for_each(|folder| self.add_word(changes, folder, How::Extend, None));
-            let Some(archive) = archive.filter(|_| !options.has("k|skip-old-files|O|to-command|one-top-level")) else {
+            if options.has("directory") {
+                self.add_word(changes, into, How::Extend, None);
+            }
+            // A file on stdin can be listed once it is open, and a pipe never.
+            let stdin = match self.call.stdin.as_deref() {
+                _ if !self.is_before() => self
+                    .judge
+                    .world
+                    .follow("/dev/stdin".as_ref())
+                    .map(|file| Text::literal(file.as_os_str().as_bytes())),
+                fed => fed.filter(|fed| fed.doubt == Some(Doubt::Input)).cloned(),
+            };
+            let Some(archive) = archive.or(stdin.as_ref()).filter(|_| !options.has("k|skip-old-files|O|to-command"))
+            else {
                 return;
             };
             let strip = options.value("strip-components").and_then(|count| count.lossy().parse().ok()).or(Some(0));
@@ -101,6 +115,7 @@ impl Case<'_> {
         if let ([archive, chosen @ ..], true) =
             (&options.operands[..], options.has("o") && !options.has("n|l|t|v|p|c|Z"))
         {
+            let chosen = if options.has("x") { &[] } else { chosen };
             let (into, strip) = (options.value("d").unwrap_or(&here), (!options.has("j")).then_some(0));
             self.unpack(changes, &Unpacking { format: Archive::Zip, archive, into, chosen, strip, how: How::Replace });
         }
@@ -146,6 +161,9 @@ impl Case<'_> {
         for input in &options.operands {
             let output = match input.bytes.strip_suffix(suffix) {
                 Some(stem) if decompresses => input.slice(0..stem.len()),
+                None if decompresses && input.bytes.ends_with(b".tgz") => {
+                    Text::join(&[input.slice(0..input.bytes.len() - 2), Text::literal("ar")], "")
+                }
                 None if decompresses && input.is_known() => continue,
                 _ => Text::join(&[input.clone(), Text::literal(suffix)], ""),
             };

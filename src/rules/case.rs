@@ -91,7 +91,7 @@ impl<'a> Case<'a> {
     /// Fires a rule about something that would be lost, and says whether to keep it.
     pub fn would_lose(&mut self, rule: &Rule, place: Option<&Path>, detail: &str) -> bool {
         let action = self.fire(rule, place, detail);
-        if action == Action::Keep && !self.judge.config.trash {
+        if matches!(action, Action::Keep | Action::Ask) && !self.judge.config.trash {
             let reason = format!("{detail}, and the configuration says to keep no copies (`trash = false`).");
             let alternative = "Commit or back it up first, or leave it to the user.".into();
             self.refuse(Finding { rule: rule.id.into(), action: Action::Block, reason, alternative });

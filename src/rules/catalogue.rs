@@ -49,7 +49,7 @@ const DOCKER_PROGRAMS: &str = "docker podman nerdctl";
 const DOCKER: &str = "H|host= c|context= config= log-level= v|volumes f|force filter=";
 const COMPOSE: &str =
     "H|host= context= f|file= p|project-name= profile= env-file= project-directory= v|volumes t|timeout= rmi=";
-const KUBECTL: &str = "n|namespace= context|kube-context= cluster= kubeconfig= user= l|selector= f|filename= o|output= all A|all-namespaces";
+const KUBECTL: &str = "n|namespace= context|kube-context= cluster= kubeconfig= user= l|selector= f|filename= k|kustomize= o|output= all A|all-namespaces";
 const AWS: &str = "profile= region= endpoint-url= output= query= recursive force delete";
 const CLOUD: &str = "project= account= subscription= g|resource-group= n|name= r|R|recursive d";
 const PACKAGES: &str = "prefix= w|workspace= filter|F= C|dir= cwd= registry= o= t= c=";
@@ -71,7 +71,7 @@ const ROWS: &[Row] = &[
     row(&services::INFRASTRUCTURE, "terragrunt", "", "run-all|run destroy"),
     Row { with: "destroy", ..row(&services::INFRASTRUCTURE, "terraform tofu terragrunt", "", "apply") },
     Row { unless: "preview-only", ..row(&services::INFRASTRUCTURE, "pulumi", "C|cwd= s|stack=", "destroy|down") },
-    row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete [nN]amespace*|ns|pv|pv,*|*,pv|pvc*|*,pvc*|[pP]ersistent[vV]olume*"),
+    row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete [nN]amespace*|*,namespace*|ns|ns,*|*,ns|pv|pv,*|*,pv|pvc*|*,pvc*|[pP]ersistent[vV]olume*"),
     row(&services::KUBERNETES, "kubectl oc", KUBECTL, "delete .. [nN]amespace*/*|ns/*|pv/*|pvc/*|[pP]ersistent[vV]olume*/*"),
     row(&services::CLOUD, "eksctl", CLOUD, "delete cluster"),
     row(&services::CLOUD, "gsutil", CLOUD, "rm .. gs://*[*][*]*"),
@@ -94,9 +94,10 @@ const ROWS: &[Row] = &[
     Row { unless: "n", ..row(&services::PUBLISH, "cargo", PACKAGES, "publish|yank") },
     row(&services::PUBLISH, "npm pnpm yarn bun poetry uv flit hatch pdm vsce lerna changeset", PACKAGES, "publish|unpublish"),
     row(&services::PUBLISH, "yarn", PACKAGES, "npm publish"),
-    row(&services::PUBLISH, "yarn", PACKAGES, "workspace * publish"),
-    row(&services::PUBLISH, "mvn mvnw", "f= s= P= D= pl=", ".. deploy"),
-    Row { unless: "m", ..row(&services::PUBLISH, "gradle gradlew", "x= p= P= D=", ".. publish|*:publish") },
+    row(&services::PUBLISH, "yarn", PACKAGES, "workspace .. publish"),
+    row(&services::PUBLISH, "pnpm", "F|filter= C|dir=", "publish"),
+    row(&services::PUBLISH, "mvn mvnw", "f= s= P= D= l=", ".. deploy"),
+    Row { unless: "m", ..row(&services::PUBLISH, "gradle gradlew", "x|exclude-task= tests= task= p= P= D=", ".. publish|*:publish") },
     row(&services::PUBLISH, "twine", "", "upload"),
     row(&services::PUBLISH, "gem", "", "push|yank"),
     row(&services::PUBLISH, "dotnet", "", "nuget push"),

@@ -43,6 +43,10 @@ impl Change {
 #[derive(Default)]
 pub struct Changes {
     pub list: Vec<Change>,
+    /// Further places where something that is moved or linked may end up.
+    pub arrivals: Vec<PathBuf>,
+    /// The known start of each path whose end is not known.
+    pub partial: Vec<PathBuf>,
     /// Why the list may lack something that would be lost.
     pub gap: Option<String>,
 }
@@ -53,6 +57,10 @@ impl Case<'_> {
         let paths = self.call.cwd.resolve(word);
         if how != How::Extend && !word.is_fresh_path() && (paths.is_none() || !word.is_proven()) {
             changes.gap.get_or_insert_with(|| unresolved(word));
+        }
+        if let Some(known @ 1..) = word.bytes.iter().position(|byte| *byte == 0) {
+            let start = Text::literal([&word.bytes[..known], "…".as_bytes()].concat());
+            changes.partial.extend(self.call.cwd.resolve_one(&start).filter(|_| how != How::Remove));
         }
         let content = content.map(Text::value);
         changes.list.extend(
@@ -154,6 +162,13 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             How::Truncate,
             option("o|output= k|key= t|field-separator= S|buffer-size= T|temporary-directory=", "output"),
         ),
+        "patch" if args.iter().any(|arg| arg.is("-R") || arg.is("--reverse")) => {
+            (How::Truncate, Options::parse("d= p= i= o= F=", args).operands.into_iter().take(1).collect())
+        }
+        "zip" => {
+            let options = Options::parse("m|move b= n= P= t= x= i=", args);
+            (How::Remove, options.operands.get(1..).filter(|_| options.has("move"))?.to_vec())
+        }
         "shuf" => (How::Truncate, option("o|output= n|head-count= i|input-range=", "output")),
         "uniq" => {
             let options = Options::parse("f|skip-fields= s|skip-chars= w|check-chars=", args);

@@ -99,6 +99,12 @@ impl Case<'_> {
             let into = self.judge.world.is_folder(&destination)
                 && !is_link
                 && (is_rsync || !options.has("no-target-directory"));
+            // If the line has taken that folder away by then, the source gets its very name.
+            let may_be_gone = (self.earlier.wrote || self.earlier.deleted)
+                && !self.call.cwd.candidates().iter().any(|cwd| cwd.starts_with(self.judge.world.settle(&destination)));
+            if into && may_be_gone && among(program, "mv ln") {
+                changes.arrivals.extend(self.judge.world.locate(&destination.components().collect::<PathBuf>()));
+            }
             for source in sources {
                 let keeps_parents = options.has("parents|relative");
                 match self.landing(source, &destination, into, keeps_parents) {

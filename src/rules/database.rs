@@ -86,7 +86,9 @@ fn destructive_part(words: &[(String, usize)]) -> Option<&'static str> {
             .filter(|(_, depth)| *depth == words[at].1);
         words[at].0 == "DELETE" && !same_level.any(|(word, _)| word == "WHERE")
     };
-    let start = words.iter().take_while(|(word, _)| word == "BEGIN").count();
+    let is_procedural = among(&words.first()?.0, "BEGIN IF ELSE ELSIF FOR");
+    let opener = words.iter().rposition(|(word, _)| is_procedural && among(word, "BEGIN THEN ELSE LOOP"));
+    let start = opener.map_or(0, |at| at + 1);
     match &*words.get(start)?.0 {
         "DROP" => Some("DROP"),
         "TRUNCATE" => Some("TRUNCATE"),

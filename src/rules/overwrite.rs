@@ -53,6 +53,8 @@ impl Case<'_> {
         for change in &changes.list {
             self.change(change, rule);
         }
+        self.found.arrivals.extend(changes.arrivals);
+        changes.partial.into_iter().for_each(|start| self.placement(&Change::new(start, How::Extend)));
         if let Some(gap) = changes.gap.filter(|_| !self.judge.config.is_off(rule)) {
             self.defer(rule, &gap);
         }
@@ -80,7 +82,11 @@ impl Case<'_> {
         }
         let can_defer =
             self.is_before() && (self.call.redirection.is_some() || among(program, super::changes::OVERWRITERS));
+        // A link on the way may have been pointed elsewhere.
+        let is_rerouted =
+            |above: &Path| judge.world.locate(above).is_some_and(|link| self.earlier.arrivals.contains(&link));
         let unsettled = self.earlier.may_have_filled(&path)
+            || !self.earlier.arrivals.is_empty() && change.path.ancestors().any(is_rerouted)
             || self.earlier.restored_work && kind.is_some()
             || program == "mv" && self.earlier.departures.contains(&path);
         if change.how != How::Extend && can_defer && unsettled {
@@ -109,11 +115,14 @@ impl Case<'_> {
         let (class, fresh, size) =
             (target.class, target.fresh && judge.scripted, target.node.map_or(0, |node| node.size));
         let is_folder = target.node.is_some_and(|node| node.kind == Kind::Directory);
+        // Writing in place also changes the file under its other names.
+        let is_shared =
+            change.how == How::Truncate && class.is_free() && target.node.is_some_and(|node| node.names > 1);
         self.found.targets.push(target);
         // Git's own files can be replaced, and moved aside, like any others: the copy is enough.
         let goes_whole = change.how == How::Remove || judge.history_of(path).is_none();
         match class {
-            _ if class.loses_nothing() => return,
+            _ if class.loses_nothing() && !is_shared => return,
             Class::Protected if goes_whole => _ = self.fire(&PROTECTED, Some(path), &detail),
             Class::Repository if change.how == How::Remove => _ = self.fire(&REPOSITORY, Some(path), &detail),
             _ => {}
@@ -125,6 +134,10 @@ impl Case<'_> {
             || is_folder && self.is_before() && !judge.world.survey(path, judge.walk_budget(), false).complete;
         if can_defer && is_large {
             self.defer(rule, &format!("{detail}, and is large"));
+        }
+        let is_privileged = self.call.via.iter().any(|runner| among(runner, "sudo doas"));
+        if can_defer && is_privileged && !is_folder && judge.world.read(path, 1).is_none() {
+            self.defer(rule, &format!("{detail}, and only the command itself may read it"));
         }
         let becomes = match (change.how, &change.content, &change.other) {
             (How::Remove, ..) => Becomes::Gone,

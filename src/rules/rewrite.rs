@@ -97,7 +97,19 @@ impl Spelling {
             .word_for(program)
             .filter(|_| is_usual && word.is_proven())
             .and_then(|text| command_word_edit(call, &text));
-        replaced.or_else(|| word.word.as_ref()?.0.prefix(&self.reprieve("exec "))).map(|edit| vec![edit])
+        // With `alias cp='cp -i'`, the alias is written out.
+        let unaliased = || {
+            let (site, value) = call.alias.as_deref()?;
+            let rest = value.strip_prefix(&word.bytes[..])?;
+            let own = self.word_for(program).filter(|_| is_usual);
+            site.replace(
+                &own.map_or_else(|| [&self.reprieve("exec "), &value[..]].concat(), |own| [&own, rest].concat()),
+            )
+        };
+        replaced
+            .or_else(|| word.word.as_ref()?.0.prefix(&self.reprieve("exec ")))
+            .or_else(unaliased)
+            .map(|edit| vec![edit])
     }
 }
 

@@ -1,6 +1,7 @@
 //! Putting a repository back: each ref and index entry that the command changed and nobody has changed since.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,12 +16,27 @@ use crate::system::files;
 use crate::world::RealWorld;
 use crate::world::git::{GitView, Pathspec, Repo, State};
 
+/// Object ids, each with what names it.
+type Ids<Name> = Vec<(Name, String)>;
+
 fn run(repo: &Repo, args: &[&str]) -> Result<()> {
     Ok(git(repo).args(args).output().map(drop)?)
 }
 
 fn short(name: &str) -> &str {
     name.splitn(3, '/').nth(2).unwrap_or(name)
+}
+
+/// Whether another worktree has the branch checked out, or any is rebasing it.
+fn is_in_use_elsewhere(repo: &Repo, branch: &str) -> bool {
+    let linked = std::fs::read_dir(repo.common_dir.join("worktrees")).into_iter().flatten().flatten();
+    linked.map(|entry| entry.path()).chain([repo.common_dir.clone()]).any(|git_dir| {
+        let files = ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"];
+        let mut texts = files[usize::from(git_dir == repo.git_dir)..]
+            .iter()
+            .flat_map(|file| std::fs::read_to_string(git_dir.join(file)));
+        texts.any(|text| text.trim().trim_start_matches("ref: ") == branch)
+    })
 }
 
 impl Restorer<'_> {
@@ -44,7 +60,9 @@ impl Restorer<'_> {
         // With no record of what the command left, nothing is known to be safe to replace.
         let moved_on = after.is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head));
         let status = RealWorld::default().status(&repo, &Pathspec::all(&repo), false).unwrap_or_default();
+        let (branches, stashes) = self.brought_back(item, &repo, after, &now);
         if !self.is_dry() {
+            let staying = now.refs.iter().filter(|(name, _)| !branches.iter().any(|(going, _)| going == *name));
             let staged = status
                 .iter()
                 .filter(|(_, state)| matches!(state, State::Changed { staged: true, .. }))
@@ -52,6 +70,9 @@ impl Restorer<'_> {
             self.recorder.snapshot(&Stake {
                 staged: staged.collect(),
                 rewrites_files: item.rewrites_files,
+                tips: branches.iter().map(|(_, id)| id).chain(stashes.iter().map(|(_, id)| id)).cloned().collect(),
+                others: staying.map(|(_, id)| id.clone()).collect(),
+                stashes: true,
                 ..Stake::new(&repo)
             })?;
         }
@@ -64,6 +85,13 @@ impl Restorer<'_> {
         self.restore_index(item, &repo, moved_on, &|path| copied.contains(path) || edited.contains(path))?;
         self.restore_refs(item, &repo, after, &now, moved_on)?;
         self.restore_stashes(item, &repo, after, &now)?;
+        for (name, id) in &branches {
+            self.change(&repo, &["update-ref", "-d", name, id], format!("the deletion of {}", short(name)))?;
+        }
+        for (position, _) in stashes.iter().rev() {
+            let name = format!("stash@{{{position}}}");
+            self.change(&repo, &["stash", "drop", "-q", &name], format!("the dropping of {name}"))?;
+        }
         if item.own_stash && is_clean && !moved_on {
             self.pop_own_stash(item, &repo, &now);
         }
@@ -76,6 +104,27 @@ impl Restorer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// For taking back an undo: the branches, and the stashes by position, that it made and that are still as it left them.
+    fn brought_back(
+        &self,
+        item: &GitItem,
+        repo: &Repo,
+        after: Option<&GitState>,
+        now: &GitState,
+    ) -> (Ids<String>, Ids<usize>) {
+        let Some(after) = after.filter(|_| self.entry.line.undoes.is_some()) else { return Default::default() };
+        let branches = after.refs.clone().into_iter().filter(|(name, id)| {
+            !item.before.refs.contains_key(name)
+                && now.refs.get(name) == Some(id)
+                && now.branch.as_ref() != Some(name)
+                && !is_in_use_elsewhere(repo, name)
+        });
+        let stashes = RealWorld::default().stashes(repo).unwrap_or_default().into_iter().enumerate();
+        let stashes =
+            stashes.filter(|(_, stash)| after.stashes.contains(stash) && !item.before.stashes.contains(stash));
+        (branches.collect(), stashes.map(|(position, (id, _))| (position, id)).collect())
     }
 
     fn change(&mut self, repo: &Repo, args: &[&str], what: String) -> Result<()> {
@@ -100,7 +149,8 @@ impl Restorer<'_> {
             if current == Some(old) || left.map_or(!item.tips.contains(old), |left| left == Some(old)) {
                 continue;
             }
-            if current.is_some() && (left != Some(current) || moved_on && now.branch.as_ref() == Some(name)) {
+            let is_worked_on = moved_on && now.branch.as_ref() == Some(name) || is_in_use_elsewhere(repo, name);
+            if current.is_some() && (left != Some(current) || is_worked_on) {
                 let spare = format!("{name}-restored-{id}");
                 self.change(
                     repo,
@@ -142,6 +192,9 @@ impl Restorer<'_> {
         let was_dropped = |stash: &(String, String)| {
             item.tips.contains(&stash.0) && after.is_none_or(|after| !after.stashes.contains(stash))
         };
+        if !before.iter().any(was_dropped) {
+            return Ok(());
+        }
         let newer = now.stashes.iter().filter(|stash| !before.contains(stash));
         let wanted: Vec<_> =
             newer.chain(before.iter().filter(|stash| was_dropped(stash) || now.stashes.contains(stash))).collect();
@@ -169,7 +222,15 @@ impl Restorer<'_> {
     fn pop_own_stash(&mut self, item: &GitItem, repo: &Repo, now: &GitState) {
         let Some((id, _)) = item.before.stashes.first() else { return };
         let is_on_top = now.stashes.iter().all(|stash| item.before.stashes[1..].contains(stash));
-        if is_on_top && (self.is_dry() || RealWorld::default().object(repo, &format!("{id}^")).flatten() == now.head) {
+        // Git would apply half of it before it found an untracked file in the way.
+        let untracked =
+            git(repo).args(["ls-tree", "-r", "-z", "--name-only", &format!("{id}^3")]).output().unwrap_or_default();
+        let mut untracked = untracked.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        let is_clear = untracked.all(|name| !files::exists(&repo.root.join(OsStr::from_bytes(name))));
+        if is_on_top
+            && is_clear
+            && (self.is_dry() || RealWorld::default().object(repo, &format!("{id}^")).flatten() == now.head)
+        {
             let what = "the changes in that stash, which the same line had made".into();
             let _ = self.change(repo, &["stash", "pop", "-q", "--index"], what);
         }

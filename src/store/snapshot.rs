@@ -167,8 +167,10 @@ impl Recorder<'_> {
     pub(super) fn close_snapshots(&mut self) {
         for (store, item) in self.snapshots.clone() {
             let Some(repo) = item.repo() else { continue };
-            if let Some(after) =
-                item.state_now(&repo).filter(|_| keep_index(&repo, &item.folder.0.join("index.after")).is_ok())
+            // An undo may add a stash where there was none.
+            let with_stashes = !item.before.stashes.is_empty() || self.line.undoes.is_some();
+            if let Some(after) = state(&repo, with_stashes, |name, _| item.before.refs.contains_key(name))
+                .filter(|_| keep_index(&repo, &item.folder.0.join("index.after")).is_ok())
             {
                 let _ = self.write(&store, Record::GitLeft { key: item.key, after });
             }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::index::Indexed;
 use super::record::{self, Left};
-use super::{Entry, FORMAT, Kind, Record, Store, is_id, project_tag};
+use super::{Entry, FORMAT, Item, Kind, Record, Store, is_id, project_tag};
 use crate::system::files;
 use crate::system::places::{PROJECT_STORE, Places};
 
@@ -95,9 +95,13 @@ impl Stores {
     /// Stamps the files whose new content could not be foreseen when they were copied.
     pub fn line_ended(&self, id: &str) {
         let entry = self.entry(id).unwrap_or_default();
-        for item in
-            entry.items().filter(|item| matches!(item.left, Left::Unknown | Left::Content { is_last: false, .. }))
-        {
+        let is_open = |item: &&Item| match item.left {
+            Left::Unknown | Left::Content { is_last: false, .. } => true,
+            // The line has made it again.
+            Left::Nothing => item.trashed && files::exists(&item.path.0),
+            _ => false,
+        };
+        for item in entry.items().filter(is_open) {
             let _ = self.amend(
                 id,
                 &Record::Left {

@@ -20,6 +20,8 @@ pub struct Call {
     pub host: Host,
     pub timing: Timing,
     pub route: Route,
+    /// The alias that it comes from, as written in the line, and its value.
+    pub alias: Option<Rc<(Site, Vec<u8>)>>,
     /// It only starts other calls, which the walk has followed.
     pub transparent: bool,
     /// The command of the line itself that this call comes from, and the here-documents opened in it.

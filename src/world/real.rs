@@ -93,8 +93,9 @@ impl World for RealWorld {
             Archive::Tar => ("tar", "-tf"),
             Archive::Zip => ("unzip", "-Z1"),
         };
-        // Listing a FIFO would use it up.
-        let Some(program) = programs::real(program.as_ref()).filter(|_| archive.is_file()) else {
+        // Listing a FIFO would use it up. unzip completes a name by itself.
+        let is_listable = archive.is_file() || matches!(format, Archive::Zip) && !archive.exists();
+        let Some(program) = programs::real(program.as_ref()).filter(|_| is_listable) else {
             return Some(Vec::new());
         };
         let mut command = Command::new(program);

@@ -29,6 +29,9 @@ fn what_tar_and_gzip_replace_comes_back() {
         "cd ~ && tar xfC nested.tar project --strip-components=1",
         "cp ~/flat.tgz new.tgz && tar -xf new.tgz",
         "tar xf \"$(ls ~/*.tgz)\"",
+        "tar xz < ~/flat.tgz",
+        "tar -C ~ -C project -xf ~/flat.tgz",
+        "cd ~ && tar xf flat.tgz --one-top-level=project",
         "tar czf src/app.py README.md",
         "gunzip -fk .env.gz",
         "gzip -fk .env",
@@ -40,7 +43,7 @@ fn what_tar_and_gzip_replace_comes_back() {
 #[test]
 fn what_unzip_replaces_comes_back() {
     if has("zip") && has("unzip") {
-        for line in ["unzip -qo ~/flat.zip", "unzip -qoj ~/flat.zip -d drafts"] {
+        for line in ["unzip -qo ~/flat -x nothing", "zip -qrm ~/new.zip drafts", "unzip -qoj ~/flat.zip -d drafts"] {
             is_undone("zip -qr ~/flat.zip .", line);
         }
     }

@@ -10,7 +10,8 @@ const PRUNE: &str = "git reflog expire --expire=now HEAD $(git for-each-ref --fo
 
 fn state(sandbox: &Sandbox) -> (String, Tree) {
     let mut tree = sandbox.tree();
-    tree.retain(|path, _| !path.iter().any(|name| name == "dist"));
+    // Git does not track empty folders, and takes them away as it checks files out.
+    tree.retain(|path, _| !path.iter().any(|name| name == "dist") && !sandbox.home.join(path).is_dir());
     (sandbox.bare(STATE).stdout, tree)
 }
 
@@ -27,7 +28,8 @@ fn round_trip(sandbox: &Sandbox, line: &str, context: &str) -> bool {
     let after = state(sandbox);
     assert_eq!((undone.status, &after.0), (0, &before.0), "{context}: {line}\n{ran:?}\n{undone:#?}");
     assert_eq!(after.1, before.1, "{context}: {line}\n{undone:#?}");
-    sandbox.bare("git fsck --no-dangling --no-reflogs").ok();
+    let checked = sandbox.bare("git fsck --no-dangling --no-reflogs");
+    assert_eq!(checked.status, 0, "{context}: {line}\n{checked:?}");
     true
 }
 
@@ -128,6 +130,7 @@ fn special_states() {
         ("git switch -qc b; git commit -qam b; git switch -q main", "git fetch . +main:b"),
         ("git stash -q", "git update-ref -d refs/stash"),
         ("true", "git diff | git apply -R"),
+        ("git add src drafts; echo more >> src/app.py", "git reset"),
         (&format!("{SUBMODULE}; git config submodule.recurse true"), "git checkout ."),
         ("mv src ~; echo mine > src", "git reset --hard"),
         ("mv src ~; ln -s ~/src src", "git checkout ."),
@@ -228,4 +231,35 @@ fn a_home_that_is_a_repository_keeps_its_stores() {
     sandbox.agent("git -C ~ stash -qa -- .local notes").ok();
     sandbox.run(&["undo", &id]).ok();
     assert_eq!(sandbox.read(".env"), "secret\n");
+}
+
+#[test]
+fn a_branch_that_another_worktree_has_checked_out_is_not_moved_back() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("git commit -qam lost; git branch other").ok();
+    sandbox.agent("git branch -qD other; git reset -q --hard HEAD~1").ok();
+    sandbox.bare("git switch -qc third; git worktree add -q ~/side main").ok();
+    sandbox.run(&["undo"]).ok().says("main-restored");
+    assert_eq!(sandbox.bare("git -C ~/side status --porcelain").stdout, "");
+}
+
+#[test]
+fn an_undo_of_refs_and_stashes_can_be_taken_back_and_done_again() {
+    for (set_up, line) in [
+        ("git switch -qc b; git commit -qam b; git switch -q main", "git branch -D b"),
+        ("git stash -q", "git stash drop"),
+        ("git stash -q; echo 2 >> README.md; git stash -q", "git stash drop 1"),
+    ] {
+        let sandbox = Sandbox::with_project();
+        sandbox.bare(set_up).ok();
+        let before = state(&sandbox);
+        let mut id = sandbox.agent(line).ok().id_after("undo");
+        let after = state(&sandbox);
+        for expected in [&before, &after, &before] {
+            sandbox.bare(PRUNE);
+            let undone = sandbox.run(&["undo", &id]).ok();
+            assert_eq!(state(&sandbox).0, expected.0, "{line}\n{undone:?}");
+            id = undone.stdout.split_whitespace().last().unwrap().to_owned();
+        }
+    }
 }

@@ -154,7 +154,8 @@ fn every_failure_is_a_block() {
     let hook = |input: &[u8]| finish(sandbox.command("reprieve").args(["hook", "--agent", "gemini"]), input);
     let no_command = sandbox.event("Bash", json!({ "command": 7 })).to_string();
     let nul = sandbox.event("Bash", json!({ "command": "ls\0" })).to_string();
-    for input in ["", "{", "[]", "{}", "null", &"[".repeat(100_000), &no_command, &nul] {
+    let no_file = sandbox.event("Write", json!({ "file_path": 5 })).to_string();
+    for input in [&no_file, "", "{", "[]", "{}", "null", &"[".repeat(100_000), &no_command, &nul] {
         assert_eq!(hook(input.as_bytes()).exits(2).says("guard.failure").stdout, "");
     }
     let sound = sandbox.event("Bash", json!({ "command": "rm -rf ~" })).to_string().into_bytes();
@@ -191,5 +192,32 @@ fn running_out_of_time_or_memory_is_a_block() {
         let ran = finish(sandbox.command("sh").args(["-c", "ulimit -v 300000; exec reprieve hook"]), event.as_bytes())
             .says("guard.failure");
         assert!(ran.status == 2 || ran.stdout.contains("\"deny\""), "{ran:?}");
+    }
+}
+
+#[test]
+fn half_an_emoji_is_no_failure() {
+    let sandbox = Sandbox::new();
+    let event = sandbox
+        .event("Bash", json!({ "command": "echo HALF \\ud83d" }))
+        .to_string()
+        .replace("HALF", "\\ud83d \\ud83d\\ude00");
+    assert_eq!(finish(sandbox.command("reprieve").arg("hook"), event.as_bytes()).ok().stdout, "");
+}
+
+#[test]
+fn what_is_written_in_place_behind_a_patch_or_a_linked_folder_is_kept() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("ln -s ~/notes link").ok();
+    let patch = "*** Begin Patch\n*** Update File: README.md\n*** Move to: drafts/plan.md\n@@\n+x\n*** End Patch";
+    for (event, file) in [
+        (sandbox.event("apply_patch", json!({ "command": patch })), "drafts/plan.md"),
+        (sandbox.event("Bash", json!({ "command": "cd .. && echo x > project/.env", "workdir": "link" })), ".env"),
+    ] {
+        let before = sandbox.read(file);
+        sandbox.hook(&event).ok();
+        sandbox.write(file, "x\n");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.read(file), before);
     }
 }

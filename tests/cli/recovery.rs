@@ -35,7 +35,13 @@ fn one_undo_reverses_a_whole_line_and_only_that_line() {
 
 #[test]
 fn an_only_copy_that_the_line_moves_is_still_kept() {
-    for line in ["git mv src lib && echo x > lib/app.py", "mv src dist/ && echo x > dist/src/app.py && rm -r dist"] {
+    for line in [
+        "mkdir lib; rmdir lib && mv src lib && echo x > lib/app.py",
+        "mv drafts old && mv src drafts && cp README.md drafts/app.py",
+        "rm -r drafts && ln -s src drafts && echo x > drafts/app.py",
+        "git mv src lib && echo x > lib/app.py",
+        "mv src dist/ && echo x > dist/src/app.py && rm -r dist",
+    ] {
         let sandbox = Sandbox::with_project();
         sandbox.agent(line).ok();
         sandbox.run(&["undo"]).ok();
@@ -301,4 +307,30 @@ fn routine_clean_ups_pass_in_silence() {
         assert!(!sandbox.agent(line).ok().stderr.contains("blocked"), "{line}");
         assert!(!sandbox.wrapped(line).ok().stderr.contains("blocked"), "{line}");
     }
+}
+
+#[test]
+fn an_overwrite_through_another_name_is_kept() {
+    for (set_up, line) in [
+        ("ln -s drafts shared", "ln -sfn . shared && cp README.md shared/.env"),
+        ("ln .env dist/.env", "cp README.md dist/.env"),
+    ] {
+        let sandbox = Sandbox::with_project();
+        sandbox.bare(set_up).ok();
+        sandbox.agent(line).ok();
+        assert_eq!(sandbox.read(".env"), "readme\n");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.read(".env"), "secret\n", "{line}");
+    }
+}
+
+#[test]
+fn what_the_line_made_again_is_not_later_work() {
+    let (sandbox, line) = (Sandbox::with_project(), "rm .env && sh -c 'date >> .env'");
+    sandbox.agent(line).ok();
+    let mut finished = sandbox.event("Bash", json!({ "command": line }));
+    finished["hook_event_name"] = json!("PostToolUse");
+    sandbox.hook(&finished).ok();
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.read(".env"), "secret\n");
 }

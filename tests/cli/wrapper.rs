@@ -127,6 +127,8 @@ fn piped_commands_are_read_as_earlier_ones_have_set_the_shell_up() {
         ("bash", "shopt -s expand_aliases\nalias z='/bin/cp README.md'\nz .env\n"),
         ("bash", "CDPATH=~\ncd drafts\ncd project && echo x > .env\n"),
         ("zsh", "setopt globdots\n/bin/rm -f *env\n"),
+        ("bash", "shopt -s expand_aliases\nalias cp='cp -p'\nf=.env\ncp README.md $f\n"),
+        ("zsh", "setopt extendedglob\n/bin/rm -f .e#nv\n"),
         ("zsh", "echo x > {.env,new}\n"),
         ("dash", "alias z='/bin/cp README.md'\nz .env\n"),
     ] {

@@ -50,11 +50,30 @@ fn text<'v>(object: &'v Value, keys: &str) -> Option<&'v str> {
     keys.split(' ').find_map(|key| object.get(key)?.as_str())
 }
 
+/// JavaScript writes half of a cut emoji as an escape, and hands it to programs as U+FFFD.
+fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
+    let unit =
+        |at: usize| u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
+    let (mut mended, mut at) = (json.to_vec(), 0);
+    while at < json.len() {
+        at += match (unit(at), unit(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+            (Some(0xd800..0xe000), _) => {
+                mended[at + 2..at + 6].copy_from_slice(b"fffd");
+                6
+            }
+            _ => 1 + usize::from(json[at] == b'\\'),
+        };
+    }
+    mended
+}
+
 impl Envelope {
     pub fn read(bytes: &[u8], told: Option<Client>) -> Result<Self, String> {
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-        let payload: Value =
-            serde_json::from_slice(bytes).map_err(|error| format!("the hook's input is not JSON ({error})"))?;
+        let payload: Value = serde_json::from_slice(bytes)
+            .or_else(|_| serde_json::from_slice(&without_lone_surrogates(bytes)))
+            .map_err(|error| format!("the hook's input is not JSON ({error})"))?;
         let client = Client::of(&payload, told);
         let tool = text(&payload, "tool_name toolName").or_else(|| payload.pointer("/input/tool")?.as_str());
         let name = text(&payload, "hook_event_name hookEventName")
@@ -83,7 +102,9 @@ impl Envelope {
         let tool = tool.unwrap_or(if name == "beforeShellExecution" { "Shell" } else { "" });
         let per_call =
             text(&input, "dir_path workdir working_directory directory cwd").filter(|_| among(tool, SHELL_TOOLS));
-        let cwd = base.join(per_call.unwrap_or_default()).components().collect();
+        let cwd: PathBuf = base.join(per_call.unwrap_or_default()).components().collect();
+        // A shell that is started there knows only the physical path, and `cd ..` goes by that.
+        let cwd = per_call.and_then(|_| cwd.canonicalize().ok()).unwrap_or(cwd);
         Ok(Self { client, name: name.into(), tool: tool.into(), input, base, cwd, payload })
     }
 
@@ -153,6 +174,11 @@ impl Envelope {
                     || edits(input, named, among(tool, WRITE_TOOLS), &path),
                     |patch| patched(patch, &path),
                 );
+                // Text under keys that we do not know is another tool of the same name.
+                let has_text = input.as_object().is_some_and(|fields| fields.values().any(Value::is_string));
+                if changes.is_empty() && among(tool, WRITE_TOOLS) && !has_text {
+                    return Err(format!("the input of the tool {tool} names no file"));
+                }
                 Event::Files(changes.into_iter().map(FileOperation::Change).collect())
             }
             () => Event::Other,
@@ -176,10 +202,11 @@ fn edits(input: &Value, named: Option<PathBuf>, writes_whole: bool, path: &dyn F
 
 /// The files that an `apply_patch` text adds, updates, moves and deletes.
 fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
+    const MOVE: &str = "*** Move to:";
     let headers = [
         ("*** Add File:", How::Truncate),
         ("*** Update File:", How::Extend),
-        ("*** Move to:", How::Replace),
+        (MOVE, How::Truncate),
         ("*** Delete File:", How::Remove),
     ];
     let mut changes: Vec<Change> = Vec::new();
@@ -188,7 +215,7 @@ fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
             headers.iter().find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how)))
         {
             let mut change = Change::new(path(name), how);
-            if let Some(source) = changes.last_mut().filter(|_| how == How::Replace) {
+            if let Some(source) = changes.last_mut().filter(|_| line.trim().starts_with(MOVE)) {
                 (source.how, source.other) = (How::MoveAway, Some(change.path.clone()));
                 change.content = Some(Text::unknown(crate::syntax::Doubt::Input));
             }

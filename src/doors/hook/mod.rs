@@ -151,7 +151,7 @@ impl Hook<'_> {
             Reply::Ask(question, passage) => (Some(Objection::Ask(question)), passage),
             Reply::Run(passage) => (None, passage),
         };
-        if passage.has_copies
+        if passage.may_keep
             && let Some(marker) = self.marker("open", &self.envelope.call_id())
         {
             let _ = (

@@ -32,7 +32,7 @@ use crate::world::{RealWorld, WorldExt};
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
 const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
-    while __reprieve_next=$(@NEXT@); do \
+    while __reprieve_next=$(@NEXT@) || { [ $? = 1 ] || exit 126; false; }; do \
     eval \"$__reprieve_next\n__reprieve_status=\\$?\"; done; exit \"$__reprieve_status\"";
 
 fn base_name(path: &Path) -> &str {

@@ -72,7 +72,10 @@ impl Case<'_> {
         let is_index_only = git.args.iter().any(|arg| among(&arg.lossy(), "--cached --staged -S"));
         if let Some(cwd) = git.cwd.as_ref().filter(|_| among(&git.command, "checkout restore rm mv") && !is_index_only)
         {
-            git.args.iter().for_each(|arg| self.client_settings(&cwd.join(arg.path()), true));
+            for (at, arg) in git.args.iter().enumerate() {
+                let is_destination = git.command == "mv" && at + 1 == git.args.len();
+                self.client_settings(&cwd.join(arg.path()), !is_destination);
+            }
         }
         match &*git.command {
             "reset" => self.reset(git, &options(git, "hard soft mixed merge keep")),

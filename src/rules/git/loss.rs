@@ -29,6 +29,8 @@ pub struct Loss<'a> {
     files: Vec<Target>,
     /// Clean files that the command rewrites behind the index's back. They are kept only beside a real loss.
     bystanders: Vec<PathBuf>,
+    /// Staged content that the work tree also has. An index that is put back needs it even after `git gc`.
+    unstaged: Vec<PathBuf>,
     /// Files that are deleted, not overwritten.
     removed: BTreeSet<PathBuf>,
     commits: usize,
@@ -45,6 +47,7 @@ impl<'a> Loss<'a> {
             stake,
             files: Vec::new(),
             bystanders: Vec::new(),
+            unstaged: Vec::new(),
             removed: BTreeSet::new(),
             commits: 0,
             stashes: 0,
@@ -114,6 +117,8 @@ impl<'a> Loss<'a> {
             let State::Changed { staged, unstaged } = state else { continue };
             if staged && (discards == Discards::Both || discards == Discards::Staged && unstaged) {
                 self.stake.staged.push(path.clone());
+            } else if staged && discards == Discards::Staged {
+                self.unstaged.push(path.clone());
             }
             if discards == Discards::Both || discards != Discards::Staged && unstaged {
                 self.file(path, "has uncommitted changes");
@@ -310,6 +315,7 @@ impl Case<'_> {
             let (present, absent): (Vec<_>, Vec<_>) =
                 loss.bystanders.into_iter().partition(|path| self.judge.world.stat(path).is_some());
             loss.stake.absent.extend(absent);
+            loss.stake.staged.append(&mut loss.unstaged);
             let paths: BTreeSet<_> = loss.files.iter().map(|target| target.path.clone()).chain(present).collect();
             self.found.keeps.extend(paths.into_iter().map(|path| {
                 let linkable = loss.removed.contains(&path);

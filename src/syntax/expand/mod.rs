@@ -141,6 +141,14 @@ impl Walker<'_> {
     }
 
     fn glob(&mut self, field: &mut Field) -> Result<Vec<Vec<u8>>, Doubt> {
+        // zsh's `extendedglob` makes patterns of these.
+        let is_extended = |span: &Span| field.text.bytes[span.clone()].find_byteset(b"^#").is_some();
+        if self.state.globbing == Globbing::Unknown
+            && self.state.dialect == Dialect::Any
+            && field.unquoted.iter().any(is_extended)
+        {
+            return Err(Doubt::Dialect);
+        }
         if self.state.globbing == Globbing::Off || !field.may_be_pattern() {
             return Ok(Vec::new());
         }

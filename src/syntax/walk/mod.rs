@@ -25,7 +25,7 @@ use self::state::{Function, State};
 use super::ast::{Command, Connector, Form, Pipeline, Script, Span, Statement};
 use super::call::{Call, Directory, Host, Route, Timing};
 use super::parse::{ParseError, parse};
-use super::text::{Doubt, Source, Text};
+use super::text::{Doubt, Site, Source, Text};
 use crate::world::World;
 
 pub const MAX_LINE_BYTES: usize = 16 << 20;
@@ -106,6 +106,7 @@ struct Context {
     host: Host,
     timing: Timing,
     statement: Option<Rc<(Span, Vec<Span>)>>,
+    alias: Option<Rc<(Site, Vec<u8>)>>,
 }
 
 impl<'w> Walker<'w> {
@@ -304,6 +305,7 @@ impl<'w> Walker<'w> {
             host: self.context.host,
             timing: self.context.timing,
             route,
+            alias: self.context.alias.clone(),
             transparent: false,
             statement: self.context.statement.clone().unwrap_or_default(),
         });

@@ -22,7 +22,11 @@ impl Walker<'_> {
         let expanding = self.expanding_aliases.len();
         if let Some(expansion) = self.alias(words) {
             let failed = self.redirected(command, |walker| {
+                let (outer, site) = (walker.context.alias.take(), walker.site(words[0].span.clone()));
+                let alias = walker.state.aliases.get(&site.source.bytes[site.span.clone()]);
+                walker.context.alias = alias.map(|alias| Rc::new((site, alias.value.clone())));
                 walker.code(expansion);
+                walker.context.alias = outer;
                 walker.state.clone()
             });
             self.expanding_aliases.truncate(expanding);

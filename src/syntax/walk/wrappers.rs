@@ -101,8 +101,10 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { subcommand: &["run"], by_name: true, ..runs(&["pipx"], "+spec= python=") },
     Wrapper { subcommand: &["run"], chdir: "cwd", resets_path: "*", ..runs(&["conda", "mamba", "micromamba"], "+n|name= p|prefix= cwd=") },
     Wrapper { subcommand: &["exec"], skip: 1, resets_path: "*", ..runs(&["direnv"], "+") },
-    Wrapper { after_dashes: true, ..runs(&["dotenv", "dotenvx", "aws-vault", "mise", "doppler", "op", "infisical"], "+") },
-    Wrapper { subcommand: &["exec"], global: "+F|filter= w|workspace= C|dir=", code: "call", ..runs(&["npm", "pnpm", "yarn", "bundle"], "+package= c|call=") },
+    Wrapper { after_dashes: true, ..runs(&["dotenv", "dotenvx", "aws-vault", "doppler", "op", "infisical"], "+") },
+    Wrapper { subcommand: &["exec"], after_dashes: true, ..runs(&["mise"], "+") },
+    Wrapper { subcommand: &["exec"], global: "+F|filter= C|dir=", ..runs(&["pnpm"], "+") },
+    Wrapper { subcommand: &["exec"], global: "+w|workspace=", code: "call", ..runs(&["npm", "yarn", "bundle"], "+package= c|call=") },
     Wrapper { subcommand: &["dlx"], by_name: true, ..runs(&["pnpm", "yarn"], "+package=") },
     Wrapper { subcommand: &["run"], chdir: "directory", ..runs(&["uv", "poetry", "pipenv", "pdm"], UV_RUN) },
     Wrapper { skip: 1, joins: true, remote: true, ..runs(&["ssh"], SSH) },
@@ -119,14 +121,14 @@ impl Wrapper {
         if !self.subcommand.iter().all(|word| args.iter().any(|arg| arg.is(word))) {
             return None;
         }
-        let start = if self.after_dashes { args.iter().position(|arg| arg.is("--"))? } else { 0 };
-        let mut rest = args[start..].to_vec();
+        let mut rest = args.to_vec();
         for word in self.subcommand {
             rest = Options::parse(self.global, &rest).operands;
             rest.first().filter(|given| given.is(word))?;
             rest.remove(0);
         }
-        let mut options = Options::parse(self.options, &rest);
+        let start = if self.after_dashes { rest.iter().position(|arg| arg.is("--"))? } else { 0 };
+        let mut options = Options::parse(self.options, &rest[start..]);
         if self.skip > 0 {
             // More options may follow the skipped operand, as in `ssh host -t command`.
             let after = Options::parse(self.options, options.operands.get(self.skip..).unwrap_or_default());
