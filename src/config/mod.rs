@@ -237,6 +237,7 @@ impl Config {
             || has_actions(&self.floor)
             || !self.misplaced.is_empty()
             || !self.keywords.words.is_empty()
+            || !self.keywords.content_words.is_empty()
     }
 
     pub fn set_action(&mut self, rule: &Rule, action: Action) {

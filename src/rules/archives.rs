@@ -8,8 +8,10 @@ use bstr::ByteSlice;
 
 use super::case::{Case, among};
 use super::changes::{Change, Changes, How, unresolved};
+use super::{Becomes, Keep};
 use crate::syntax::{Doubt, Options, Text};
-use crate::world::{Archive, WorldExt};
+use crate::world::git::{Pathspec, State};
+use crate::world::{Archive, Kind, WorldExt};
 
 const TAR: &str = "c|create x|extract|get f|file= C|directory= strip-components= remove-files overwrite k|keep-old-files \
     skip-old-files O|to-stdout to-command= one-top-level=? exclude= T|files-from= X|exclude-from= I|use-compress-program= \
@@ -22,7 +24,8 @@ const COMPRESSORS: [(&str, &str, &str); 4] =
 
 struct Unpacking<'a> {
     format: Archive,
-    archive: &'a Text,
+    /// `None` is stdin.
+    archive: Option<&'a Text>,
     into: &'a Text,
     /// The members that were asked for, if not all.
     chosen: &'a [Text],
@@ -82,23 +85,10 @@ impl Case<'_> {
         }
         if options.has("create") {
             archive.into_iter().for_each(|archive| self.add_word(changes, archive, How::Truncate, None));
-        } else if options.has("extract") {
+        } else if options.has("extract") && !options.has("k|skip-old-files|O|to-command") {
             if options.has("directory") {
                 self.add_word(changes, into, How::Extend, None);
             }
-            // A file on stdin can be listed once it is open, and a pipe never.
-            let stdin = match self.call.stdin.as_deref() {
-                _ if !self.is_before() => self
-                    .judge
-                    .world
-                    .follow("/dev/stdin".as_ref())
-                    .map(|file| Text::literal(file.as_os_str().as_bytes())),
-                fed => fed.filter(|fed| fed.doubt == Some(Doubt::Input)).cloned(),
-            };
-            let Some(archive) = archive.or(stdin.as_ref()).filter(|_| !options.has("k|skip-old-files|O|to-command"))
-            else {
-                return;
-            };
             let strip = options.value("strip-components").and_then(|count| count.lossy().parse().ok()).or(Some(0));
             let how = if options.has("overwrite") { How::Truncate } else { How::Replace };
             self.unpack(
@@ -117,7 +107,10 @@ impl Case<'_> {
         {
             let chosen = if options.has("x") { &[] } else { chosen };
             let (into, strip) = (options.value("d").unwrap_or(&here), (!options.has("j")).then_some(0));
-            self.unpack(changes, &Unpacking { format: Archive::Zip, archive, into, chosen, strip, how: How::Replace });
+            self.unpack(
+                changes,
+                &Unpacking { format: Archive::Zip, archive: Some(archive), into, chosen, strip, how: How::Replace },
+            );
         }
     }
 
@@ -133,7 +126,22 @@ impl Case<'_> {
             if is_empty || is_free() {
                 return Ok(());
             }
-            let archive = proven(unpacking.archive)?;
+            let is_from_file = self.call.stdin.as_ref().is_some_and(|fed| fed.doubt == Some(Doubt::Input));
+            let archive = match unpacking.archive {
+                Some(word) => proven(word)?,
+                None if self.is_before() && (is_from_file || world.repository(&into).is_some()) => {
+                    return Err("The archive arrives as the command runs".into());
+                }
+                None if self.is_before() => return Ok(()),
+                None => match world.follow("/dev/stdin".as_ref()).filter(|file| world.kind(file) == Some(Kind::File)) {
+                    Some(file) => file,
+                    None => {
+                        let keep = |path| Keep::new(path, unpacking.how == How::Replace, Becomes::Unknown);
+                        changes.precautions.extend(self.unsaved_files(&into).into_iter().map(keep));
+                        return Ok(());
+                    }
+                },
+            };
             if self.earlier.wrote {
                 return Err("An earlier part of the line may write the archive".into());
             }
@@ -147,6 +155,20 @@ impl Case<'_> {
         if let Some(gap) = (!unpacking.into.is_fresh_path()).then(&mut find).and_then(Result::err) {
             changes.gap.get_or_insert(gap);
         }
+    }
+
+    /// A pipe cannot be listed, so all that git could not bring back is at stake. Ignored folders are too large to keep.
+    fn unsaved_files(&self, folder: &Path) -> Vec<PathBuf> {
+        let world = self.judge.world;
+        let status =
+            world.repository(folder).and_then(|repo| world.status(&repo, &Pathspec::path(&repo, folder), true));
+        let files = |(path, state): (PathBuf, State)| match world.kind(&path) {
+            Some(Kind::Directory) if state == State::Untracked => world.survey(&path, usize::MAX, true).files,
+            Some(Kind::File | Kind::Symlink) => vec![path],
+            _ => Vec::new(),
+        };
+        let unsaved = status.into_iter().flatten().flat_map(files);
+        unsaved.filter(|path| path.starts_with(folder) && !self.judge.is_in_store(path)).collect()
     }
 
     /// Without `-f` these refuse to replace a file.

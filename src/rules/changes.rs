@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Keep;
 use super::case::{Case, among};
 use super::find::Expression;
 use crate::syntax::ast::Access;
@@ -47,6 +48,8 @@ pub struct Changes {
     pub arrivals: Vec<PathBuf>,
     /// The known start of each path whose end is not known.
     pub partial: Vec<PathBuf>,
+    /// Files that may or may not be replaced. They are kept, and no rule fires on them.
+    pub precautions: Vec<Keep>,
     /// Why the list may lack something that would be lost.
     pub gap: Option<String>,
 }

@@ -54,6 +54,9 @@ impl Case<'_> {
             self.change(change, rule);
         }
         self.found.arrivals.extend(changes.arrivals);
+        if self.judge.config.trash && !self.judge.config.is_off(rule) {
+            self.found.keeps.extend(changes.precautions);
+        }
         changes.partial.into_iter().for_each(|start| self.placement(&Change::new(start, How::Extend)));
         if let Some(gap) = changes.gap.filter(|_| !self.judge.config.is_off(rule)) {
             self.defer(rule, &gap);

@@ -275,6 +275,8 @@ impl Restorer<'_> {
             let lock = repo.git_dir.join("index.lock");
             copy_tree(&folder.join("index"), &lock, Method::Copy, &mut |_| {}).context("git's index is locked")?;
             std::fs::rename(lock, live)?;
+            // The file may name trees that `git gc` has pruned since. This makes them again.
+            let _ = run(repo, &["write-tree"]);
         } else {
             let none = "0".repeat(
                 before

@@ -30,6 +30,8 @@ fn what_tar_and_gzip_replace_comes_back() {
         "cp ~/flat.tgz new.tgz && tar -xf new.tgz",
         "tar xf \"$(ls ~/*.tgz)\"",
         "tar xz < ~/flat.tgz",
+        "cat ~/flat.tgz | tar xz",
+        "git archive HEAD | tar x",
         "tar -C ~ -C project -xf ~/flat.tgz",
         "cd ~ && tar xf flat.tgz --one-top-level=project",
         "tar czf src/app.py README.md",
@@ -55,5 +57,6 @@ fn unpacking_beside_other_files_keeps_nothing() {
     sandbox.bare(PACK).ok();
     assert_eq!(sandbox.judge("tar xf ~/nested.tar").stdout, "");
     assert_eq!(sandbox.agent("cp ~/nested.tar new.tar && tar xf new.tar").ok().stderr, "");
+    assert_eq!(sandbox.agent("cat new.tar | tar x --exclude=.env --exclude=drafts").ok().stderr, "");
     sandbox.run(&["undo"]).exits(1).says("nothing to undo");
 }

@@ -130,6 +130,7 @@ fn special_states() {
         ("git switch -qc b; git commit -qam b; git switch -q main", "git fetch . +main:b"),
         ("git stash -q", "git update-ref -d refs/stash"),
         ("true", "git diff | git apply -R"),
+        ("git add src; git write-tree; echo more >> src/app.py", "git reset"),
         ("git add src drafts; echo more >> src/app.py", "git reset"),
         (&format!("{SUBMODULE}; git config submodule.recurse true"), "git checkout ."),
         ("mv src ~; echo mine > src", "git reset --hard"),
