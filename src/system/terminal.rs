@@ -8,6 +8,7 @@ use std::process::Command;
 
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::Winsize;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
@@ -24,6 +25,8 @@ pub fn resize(terminal: impl AsFd, size: &Winsize) {
 
 /// How many typed bytes nobody has read yet.
 pub fn unread_input(terminal: impl AsFd) -> usize {
+    // The kernel hands input over in the background. A poll waits for that, and the count does not.
+    let _ = poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO);
     let mut count: libc::c_int = 0;
     // SAFETY: the request fills in exactly one `int`.
     unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::FIONREAD, &raw mut count) };

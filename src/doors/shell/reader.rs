@@ -27,6 +27,8 @@ pub struct Reader {
     pub process: Process,
     /// Whether it is waiting for input, with none left unread. `None` if that cannot be told.
     pub is_waiting: Option<bool>,
+    /// It is working or starting something, so on a busy machine another reader may be yet to come.
+    pub is_busy: bool,
 }
 
 pub fn is_relay(program: &str) -> bool {
@@ -45,6 +47,11 @@ fn name_in(argument: &[u8]) -> &str {
     argument.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default().trim_start_matches('-')
 }
 
+/// One of ours, or a child that has not called `exec` and still looks like the shell that forked it.
+fn is_in_passing(process: &Process) -> bool {
+    process.is_fork || programs::is_ours(format!("/proc/{}/exe", process.pid).as_ref())
+}
+
 impl Readers {
     pub fn set_hooked(&mut self, pid: i32, is_hooked: bool) {
         match Process::with_id(pid).filter(|_| is_hooked) {
@@ -57,8 +64,7 @@ impl Readers {
         let arguments = process.arguments();
         let name = arguments.first().map_or("", |first| name_in(first));
         match () {
-            // A child that has not called `exec` still looks like the shell that forked it.
-            () if process.is_fork || programs::is_ours(format!("/proc/{}/exe", process.pid).as_ref()) => Role::Other,
+            () if is_in_passing(process) => Role::Other,
             () if is_relay(&process.name) => Role::Relay,
             () if is_sql_client(&process.name) => Role::Sql,
             () if !SHELLS.contains(&name)
@@ -87,6 +93,8 @@ impl Readers {
 
     /// `None` while no process can be seen, which without `/proc` is always.
     pub fn current(&self, master: &File, slave: &File) -> Option<Reader> {
+        // Asked first, or a reader seen asleep could take the input before this is counted.
+        let has_unread = terminal::unread_input(slave) > 0;
         let group = nix::unistd::tcgetpgrp(master).ok()?.as_raw();
         let mut family = vec![Process::with_id(group)?];
         let mut at = 0;
@@ -100,12 +108,16 @@ impl Readers {
         let chosen = roles.iter().position(|role| matches!(role, Role::Sql | Role::Relay)).unwrap_or(family.len() - 1);
         let is_raw = tcgetattr(master).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON));
         let reading: Vec<_> = family.iter().map(Process::is_reading_terminal).collect();
+        // A line editor leaves the terminal raw while its hook runs.
+        let is_in_hook = roles.iter().zip(&reading).next_back() == Some((&Role::Hooked, &Some(false)))
+            || is_in_passing(&family[chosen]);
         let is_waiting = match () {
-            () if terminal::unread_input(slave) > 0 => Some(false),
-            () if is_raw && family[chosen].state == 'S' || reading.contains(&Some(true)) => Some(true),
+            () if has_unread => Some(false),
+            () if is_raw && family[chosen].state == 'S' && !is_in_hook || reading.contains(&Some(true)) => Some(true),
             () if reading.contains(&None) => None,
             () => Some(false),
         };
-        Some(Reader { role: roles[chosen], process: family.swap_remove(chosen), is_waiting })
+        let is_busy = family.iter().any(|process| process.state != 'S' || is_in_passing(process));
+        Some(Reader { role: roles[chosen], process: family.swap_remove(chosen), is_waiting, is_busy })
     }
 }

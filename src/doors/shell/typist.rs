@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
@@ -170,16 +170,15 @@ impl Typist {
     fn settled_reader(&mut self, master: &File, slave: &File) -> Option<Option<Reader>> {
         let held = self.held_since.get_or_insert_with(Instant::now).elapsed();
         let reader = self.readers.current(master, slave);
-        let is_handed_over = self.last_enter.elapsed() >= HANDOVER;
+        let is_busy = reader.as_ref().map_or(Path::new("/proc/self").exists(), |reader| reader.is_busy);
+        let is_handed_over = self.last_enter.elapsed() >= if is_busy { PATIENCE } else { HANDOVER };
         let is_settled = match reader.as_ref().map(|reader| (reader.role, reader.is_waiting)) {
             _ if !self.outgoing.is_empty() => false,
             Some((_, Some(true))) => true,
             // Whatever is left unread goes back to a shell with a hook.
             Some((Role::Hooked | Role::Other, _)) | None if self.has_hook => is_handed_over,
             Some((_, Some(false))) => false,
-            Some((_, None)) | None => {
-                held >= PATIENCE || reader.is_none() && is_handed_over && !std::path::Path::new("/proc/self").exists()
-            }
+            Some((_, None)) | None => held >= PATIENCE || reader.is_none() && !is_busy && is_handed_over,
         };
         is_settled.then(|| {
             self.held_since = None;
