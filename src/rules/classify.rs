@@ -231,7 +231,7 @@ impl Judge<'_> {
     }
 
     fn tracked(&self, repo: &Repo, path: &Path) -> Listing<Tracking> {
-        self.git_facts.borrow_mut().tracked.get(repo, path, |paths| self.world.tracked(repo, paths))
+        self.git_facts.borrow_mut().tracked.get(repo, path, |paths| self.world.tracked(repo, paths, true))
     }
 
     /// Git ignores all of `path`, and the build folder that it is in is ignored for its own sake.

@@ -170,9 +170,9 @@ impl GitView for VirtualWorld {
         Some(entries.into_iter().collect())
     }
 
-    fn tracked(&self, repo: &Repo, paths: &Pathspec) -> Option<Vec<(PathBuf, Tracking)>> {
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Option<Vec<(PathBuf, Tracking)>> {
         let files = self.history(repo)?.index().into_iter().map(|name| repo.root.join(name));
-        Some(files.filter(|path| self.selects(paths, path)).map(|path| (path, Tracking::Plain)).collect())
+        Some(files.filter(|path| with_plain && self.selects(paths, path)).map(|path| (path, Tracking::Plain)).collect())
     }
 
     fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Option<Vec<(PathBuf, bool)>> {

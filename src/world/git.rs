@@ -71,7 +71,8 @@ pub enum Against {
 /// Paths in answers are absolute and sorted.
 pub trait GitView {
     fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Option<Vec<(PathBuf, State)>>;
-    fn tracked(&self, repo: &Repo, paths: &Pathspec) -> Option<Vec<(PathBuf, Tracking)>>;
+    /// Without `with_plain`, only what is hidden or a submodule.
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Option<Vec<(PathBuf, Tracking)>>;
     /// The paths whose content in `tree` differs, each with whether only `tree` has it.
     fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Option<Vec<(PathBuf, bool)>>;
     /// Whether the ignore rules match `path`, which need not exist.

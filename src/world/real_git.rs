@@ -101,12 +101,13 @@ impl GitView for RealWorld {
         Some(entries)
     }
 
-    fn tracked(&self, repo: &Repo, paths: &Pathspec) -> Option<Vec<(PathBuf, Tracking)>> {
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Option<Vec<(PathBuf, Tracking)>> {
         // With no pathspec, `ls-files` would list only the current folder.
         let paths = if paths.patterns.is_empty() { &Pathspec::all(repo) } else { paths };
         let output = self.on_paths(self.git(repo), &["ls-files", "-v", "-s", "-z", "--full-name"], paths)?;
-        let filtered = self.filtered(repo, &output)?;
-        let entries = records(&output).map(|record| {
+        let filtered = if with_plain { self.filtered(repo, &output)? } else { BTreeSet::new() };
+        // Most entries are ordinary files, and building their paths would take as long as git did.
+        let entries = records(&output).filter(|record| with_plain || !record.starts_with(b"H 100")).map(|record| {
             let (fields, path) = record.split_once_str("\t")?;
             let tracking = match fields {
                 _ if fields.get(2..)?.starts_with(b"160000") => Tracking::Submodule,
@@ -116,7 +117,7 @@ impl GitView for RealWorld {
             };
             Some((absolute(repo, path), tracking))
         });
-        entries.collect()
+        entries.filter(|entry| with_plain || !matches!(entry, Some((_, Tracking::Plain)))).collect()
     }
 
     fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Option<Vec<(PathBuf, bool)>> {

@@ -149,8 +149,8 @@ impl GitView for OnDisk {
     fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Option<Vec<(PathBuf, State)>> {
         self.outside(self.real.status(&self.repo(repo), &self.paths(paths), with_untracked))
     }
-    fn tracked(&self, repo: &Repo, paths: &Pathspec) -> Option<Vec<(PathBuf, Tracking)>> {
-        self.outside(self.real.tracked(&self.repo(repo), &self.paths(paths)))
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Option<Vec<(PathBuf, Tracking)>> {
+        self.outside(self.real.tracked(&self.repo(repo), &self.paths(paths), with_plain))
     }
     fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Option<Vec<(PathBuf, bool)>> {
         self.outside(self.real.differing(&self.repo(repo), tree, against, &self.paths(paths)))

@@ -128,7 +128,7 @@ impl<'a> Loss<'a> {
         }
         if discards != Discards::Staged {
             let hidden = world
-                .tracked(&repo, paths)?
+                .tracked(&repo, paths, false)?
                 .into_iter()
                 .filter(|(path, tracking)| *tracking == Tracking::Hidden && world.stat(path).is_some());
             hidden.for_each(|(path, _)| self.file(path, "may have edits that git was told to overlook"));
@@ -209,7 +209,7 @@ impl<'a> Loss<'a> {
             return Some(());
         }
         let links = world
-            .tracked(&self.stake.repo, paths)?
+            .tracked(&self.stake.repo, paths, false)?
             .into_iter()
             .filter(|(_, tracking)| *tracking == Tracking::Submodule);
         for repo in links.filter_map(|(path, _)| world.repository_at(&path)) {
