@@ -181,10 +181,11 @@ fn written_operands(program: &str, args: &[Text]) -> Option<(How, Vec<Text>)> {
             How::Truncate,
             option("o|output= H|header= d|data= X|request= u|user= A= e= F= w= m= x= b= c= T=", "output"),
         ),
-        "wget" if args.iter().any(|arg| arg.is("-P")) && !args.iter().any(|arg| arg.is("-O")) => {
-            (How::Extend, option("P=", "P"))
+        "wget" => {
+            let grammar = "O|output-document= P= o= U= t= T=";
+            let documents: Vec<Text> = option(grammar, "output-document");
+            if documents.is_empty() { (How::Extend, option(grammar, "P")) } else { (How::Truncate, documents) }
         }
-        "wget" => (How::Truncate, option("O|output-document= P= o= U= t= T=", "output-document")),
         "shred" => (How::Truncate, Options::parse("n|iterations= s|size= random-source= remove=?", args).operands),
         "rimraf" => (How::Remove, Options::parse("", args).operands),
         "touch" | "mkdir" | "chmod" | "chown" => {
