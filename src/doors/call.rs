@@ -22,7 +22,7 @@ use crate::store::{Recorder, approvals};
 use crate::syntax::ast::Access;
 use crate::syntax::splice::quote;
 use crate::syntax::{Call, Directory, Redirection, Route, Site, Text};
-use crate::system::places::PROJECT_STORE;
+use crate::system::places::is_in_project_store;
 use crate::system::process::Process;
 use crate::system::signals::Signals;
 use crate::system::{files, programs};
@@ -68,10 +68,6 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
             _ => guard.run_program(argv),
         }
     })
-}
-
-pub fn is_in_project_store(path: &Path) -> bool {
-    path.iter().any(|name| name == PROJECT_STORE)
 }
 
 /// A search of the project also turns up what its store holds, which is left alone. `None` if that was all.

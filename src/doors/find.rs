@@ -9,12 +9,13 @@ use std::path::Path;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
-use super::call::{Guard, cannot_start, command, exec, guarded, is_in_project_store, texts};
+use super::call::{Guard, cannot_start, command, exec, guarded, texts};
 use super::rm::{Manner, Prompting, Remover};
 use super::{REFUSED, links};
 use crate::rules::find::Expression;
 use crate::store::line::{self, LINE_VARIABLE};
 use crate::syntax::{Call, Text};
+use crate::system::places::is_in_project_store;
 use crate::system::{files, programs};
 
 pub fn run(guard: &mut Guard) -> u8 {

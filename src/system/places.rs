@@ -27,6 +27,10 @@ pub fn absolute_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
+pub fn is_in_project_store(path: &Path) -> bool {
+    path.iter().any(|name| name == PROJECT_STORE)
+}
+
 impl Places {
     pub fn under(home: PathBuf) -> Self {
         Self {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::rules::case::{Case, plural};
 use crate::rules::delete::{PROTECTED, REPOSITORY};
 use crate::rules::{Becomes, Class, Fate, Judge, Keep, Rule, Stake, Target};
-use crate::system::places::PROJECT_STORE;
+use crate::system::places::is_in_project_store;
 use crate::world::git::{Against, Pathspec, Refs, Repo, State, Tracking};
 use crate::world::{Kind, WorldExt};
 
@@ -101,7 +101,7 @@ impl<'a> Loss<'a> {
     pub fn removes(&mut self, path: &Path) {
         let target = self.judge.classify(path, false);
         // The command is kept away from a project's store.
-        if !target.class.is_free() && !path.iter().any(|name| name == PROJECT_STORE) {
+        if !target.class.is_free() && !is_in_project_store(path) {
             self.removed.insert(target.path.clone());
             self.files.push(Target {
                 why: if target.class == Class::OnlyCopy { "is not in git".into() } else { target.why },
