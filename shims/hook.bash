@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC1091,SC2006,SC2016,SC2034,SC2154
+# shellcheck shell=bash disable=SC1091,SC2006,SC2016,SC2034,SC2043,SC2154
 # The line-editor hook for bash. Enter is bound to two keys: the first vets the line and binds the second.
 # Backticks are deliberate: `$(...)` in a `bind -x` handler corrupts the heap of bash 5.2 inside an open quote.
 __reprieve_status=$?
@@ -57,6 +57,9 @@ __reprieve_ask() {
             fi
         done
     fi
+    for __reprieve_name in @SHIMMED@; do
+        if declare -F "$__reprieve_name" >/dev/null; then __reprieve_known+=": function $__reprieve_name"$'\n'; fi
+    done
     __reprieve_known+=$4
     __reprieve_reply=`exec "$__reprieve" vet "$1" <<<"$__reprieve_known"$'\1'"$2"$'\1'"$3"`
 }

@@ -31,6 +31,9 @@ __reprieve_on_enter() {
     for __reprieve_name in ${(k)galiases}; do
         __reprieve_known+="alias -g ${(qq)__reprieve_name}=${(qq)galiases[$__reprieve_name]}"$'\n'
     done
+    for __reprieve_name in @SHIMMED@; do
+        (( ! $+functions[$__reprieve_name] )) || __reprieve_known+=": function $__reprieve_name"$'\n'
+    done
     [[ -z $CDPATH ]] || __reprieve_known+=$'CDPATH=:\n'
     for __reprieve_name in ${(us: :)${__reprieve_all[1,8192]//[^A-Za-z0-9_]/ }}; do
         if [[ $__reprieve_name == [A-Za-z]* && ${parameters[$__reprieve_name]-} == scalar* ]]; then

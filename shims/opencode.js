@@ -8,7 +8,9 @@ const SHIMS = "@SHIMS@";
 const withShims = (path) => (existsSync(`${SHIMS}/rm`) ? `${SHIMS}:${path}` : path);
 
 export const Reprieve = async ({ directory }) => ({
-  "shell.env": async (_input, output) => {
+  "shell.env": async (input, output) => {
+    output.env.REPRIEVE_OPENCODE_SESSION = input.sessionID ?? "";
+    output.env.REPRIEVE_OPENCODE_CALL = input.callID ?? "";
     output.env.PATH = withShims(output.env.PATH ?? process.env.PATH);
   },
   "tool.execute.after": async (input) => {

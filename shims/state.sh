@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2043
 # Prints what bash, zsh or dash has been told so far that changes the meaning of a line, as code for the walk.
 # It is sourced in a subshell.
 set +eux
@@ -18,5 +18,8 @@ else
 $__reprieve_aliases
 END
 fi
+for __reprieve_name in @SHIMMED@; do
+    if [ -n "${BASH_VERSION-}${ZSH_VERSION-}" ] && typeset -f "$__reprieve_name" >/dev/null; then echo ": function $__reprieve_name"; fi
+done
 case $- in *f*) echo 'set -f' ;; esac
 if [ -n "${CDPATH-}" ]; then echo CDPATH=:; fi

@@ -13,16 +13,12 @@
 //! ```
 
 mod cli;
-mod config;
+mod clients;
 mod doors;
+mod guard;
 mod library;
 mod report;
-mod rules;
 mod setup;
-mod store;
-mod syntax;
-mod system;
-mod world;
 
 #[cfg(test)]
 #[path = "../vfs-tests/runner/mod.rs"]

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::config::Config;
-use crate::rules::{Judge, Moment, command_word_edit};
-use crate::syntax::{self, Options, Scope, splice};
-use crate::system::places::Places;
-use crate::world::RealWorld;
+use reprieve_core::config::Config;
+use reprieve_core::rules::{Judge, Moment, command_word_edit};
+use reprieve_core::syntax::{self, Options, splice};
+use reprieve_core::walk::{Scope, walk};
+use reprieve_host::world::RealWorld;
 
 /// A command line, with the calls that it would make.
 #[derive(Debug)]
@@ -50,11 +50,12 @@ impl std::error::Error for Error {}
 impl Line {
     /// Follows `text` as a shell in `cwd` would, expanding its globs against the disk. Nothing is run or changed.
     pub fn parse(text: &str, cwd: &Path) -> Result<Self, Error> {
-        let (world, config, places) = (RealWorld::default(), Config::default(), Places::from_environment());
+        let (world, config, places) =
+            (RealWorld::default(), Config::default(), reprieve_host::places::from_environment());
         let cwd = std::path::absolute(cwd).map_err(|error| Error::Unreadable(error.to_string()))?;
         let scope =
             Scope { cwd: Some(cwd.clone()), ..Judge::new(&world, &config, &places, &cwd, Moment::Before).scope() };
-        let mut walk = syntax::walk(text.as_bytes(), &scope, &world);
+        let mut walk = walk(text.as_bytes(), &scope, &world);
         match walk.exceeded.or(walk.unparsed.pop().map(|(_, why)| why)) {
             Some(why) => Err(Error::Unreadable(why)),
             None => Ok(Self { text: text.to_owned(), calls: walk.calls }),

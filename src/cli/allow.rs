@@ -3,12 +3,13 @@
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
+use reprieve_core::report::text::printable;
+use reprieve_host::{clock, files};
+use reprieve_store::{Decider, Decision, Outcome, Record};
 
 use super::{Here, confirm};
+use crate::guard::approvals;
 use crate::report::say;
-use crate::report::text::printable;
-use crate::store::{Decider, Decision, Outcome, Record, approvals};
-use crate::system::{clock, files};
 
 pub fn run(here: &Here, id: &str, always: bool) -> Result<u8> {
     let entry = here.stores.entry(id)?;
@@ -30,7 +31,7 @@ pub fn run(here: &Here, id: &str, always: bool) -> Result<u8> {
         say!("Not approved.");
         return Ok(1);
     }
-    let places = &here.setting.places;
+    let places = &here.context.places;
     if always {
         add_exception(&places.config_file(), decision)
             .with_context(|| format!("{} cannot be changed", places.config_file().display()))?;
@@ -55,7 +56,7 @@ fn add_exception(file: &std::path::Path, decision: &Decision) -> Result<()> {
     {
         table.insert("digest".into(), decision.digest.clone().into());
     }
-    let earlier = crate::config::read_text(file)?.unwrap_or_default();
+    let earlier = reprieve_host::files::read_text(file)?.unwrap_or_default();
     let addition = format!("{}[[exception]]\n{table}", if earlier.is_empty() { "" } else { "\n" });
     let text = earlier.clone() + &if earlier.contains("\r\n") { addition.replace('\n', "\r\n") } else { addition };
     text.trim_start_matches('\u{feff}')

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use reprieve_core::config::PRESETS;
 
 use super::{explain, log};
-use crate::config::PRESETS;
-use crate::doors::hook::Client;
 use crate::setup::{InstallOptions, Selection};
 
 pub fn presets() -> clap::builder::PossibleValuesParser {
@@ -126,8 +125,8 @@ pub enum Command {
     #[command(after_help = examples!("reprieve hook --agent codex < event.json"))]
     Hook {
         /// The client to answer as, if the event does not tell
-        #[arg(long, value_name = "NAME")]
-        agent: Option<Client>,
+        #[arg(long, value_name = "NAME", value_parser = crate::clients::ALL.map(|client| client.name))]
+        agent: Option<String>,
     },
     /// Print completions for a shell
     #[command(after_help = examples!("reprieve completions bash > ~/.local/share/bash-completion/completions/reprieve"))]

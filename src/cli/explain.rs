@@ -7,18 +7,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use reprieve_core::config::Config;
+use reprieve_core::places::Places;
+use reprieve_core::report::explanation::Explanation;
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::{Judge, Moment};
+use reprieve_core::syntax::splice::quote;
+use reprieve_core::walk::{MAX_LINE_BYTES, Scope};
+use reprieve_core::world::{Declaration, VirtualWorld, World, WorldExt};
+use reprieve_host::world::RealWorld;
 
-use crate::config::{Base, Config};
-use crate::doors::current_folder;
-use crate::report::explanation::Explanation;
-use crate::report::text::{Paint, printable};
+use crate::guard::{approvals, configured, current_folder, load_config};
 use crate::report::{say, warn_user};
-use crate::rules::{Judge, Moment};
-use crate::store::approvals;
-use crate::syntax::splice::quote;
-use crate::syntax::{MAX_LINE_BYTES, Scope};
-use crate::system::places::Places;
-use crate::world::{Declaration, RealWorld, VirtualWorld, World, WorldExt};
 
 /// A person can wait longer than a hook, and gets file counts for it.
 const LOOK_TIME: Duration = Duration::from_secs(5);
@@ -74,7 +74,7 @@ pub fn run(options: &Options) -> Result<u8> {
             let text = if options.json {
                 serde_json::to_string_pretty(&explanation)?
             } else {
-                explanation.render(Paint::for_stdout())
+                explanation.render(crate::report::paint())
             };
             // Where the command would run, programs need its text as it is.
             say!("{}", if explanation.command.is_none() { config.keywords.mask(&text) } else { text }.trim_end());
@@ -82,22 +82,23 @@ pub fn run(options: &Options) -> Result<u8> {
         };
     let chosen = options.cwd.clone().unwrap_or_default();
     let Some(file) = &options.world else {
-        let places = Places::from_environment();
+        let places = reprieve_host::places::from_environment();
         return explain(
             &RealWorld::within(LOOK_TIME),
             &places,
             current_folder().join(chosen).components().collect(),
-            &|project| Config::load(&places, project, preset),
+            &|project| load_config(&places, project, preset),
         );
     };
     let read = || -> Result<_> {
-        let declaration = Declaration::parse(&crate::config::read_text(file)?.context("there is no such file")?)?;
+        let declaration =
+            Declaration::parse(&reprieve_host::files::read_text(file)?.context("there is no such file")?)?;
         Ok((VirtualWorld::new(&declaration)?, declaration))
     };
     let (world, declaration) = read().with_context(|| file.display().to_string())?;
     let cwd =
         if chosen.starts_with("~") { declaration.path(chosen) } else { world.cwd.join(chosen).components().collect() };
     explain(&world, &world.places, cwd, &|project| {
-        Config::from_texts(None, None, Base { home: &world.places.home, project, preset })
+        configured((None, None), &world, &world.places.home, project, preset)
     })
 }

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use reprieve_core::report::text::{printable, shortened, size};
+use reprieve_core::words::plural;
+use reprieve_core::world::WorldExt;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{clock, files};
+use reprieve_store::{Decider, Decision, Entry, Filter, Item, Kind, Outcome, SavedItem, retention};
 use serde_json::{Value, json};
 
 use super::Here;
 use crate::report::say;
-use crate::report::text::{Paint, printable, shortened, size};
-use crate::rules::plural;
-use crate::store::{Decider, Decision, Entry, Filter, Holding, Item, Kind, Outcome, retention};
-use crate::system::{clock, files};
-use crate::world::{RealWorld, WorldExt};
 
 /// The summary looks no further back than this many lines of the index, so a long journal does not slow it.
 const SUMMARY_REACH: usize = 3_000;
@@ -100,7 +101,7 @@ pub fn amount(kept: &Path) -> String {
 }
 
 fn as_json(here: &Here, entry: &Entry) -> Value {
-    let text = |path: &Path| here.setting.config.keywords.mask(&path.to_string_lossy());
+    let text = |path: &Path| here.context.config.keywords.mask(&path.to_string_lossy());
     let line = &entry.line;
     let time = |at: u64| jiff::Timestamp::from_millisecond(at as i64).unwrap_or_default().to_string();
     let items = entry.items().map(|item| {
@@ -111,9 +112,9 @@ fn as_json(here: &Here, entry: &Entry) -> Value {
         json!({ "time": time(decision.at), "outcome": decision.outcome, "rule": decision.rules.first(), "decided_by": decision.by, "reason": decision.reason, "command": decision.command })
     });
     let repositories = entry
-        .holdings
+        .saved
         .iter()
-        .filter_map(|holding| if let Holding::Git(git, _) = holding { Some(text(&git.root.0)) } else { None });
+        .filter_map(|saved| if let SavedItem::Git(git, _) = saved { Some(text(&git.root.0)) } else { None });
     json!({
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
         "project": text(&line.project.0), "cwd": text(&line.cwd.0), "command": line.command,
@@ -123,28 +124,28 @@ fn as_json(here: &Here, entry: &Entry) -> Value {
 }
 
 /// One line for each thing held that `is_shown` accepts.
-fn holdings(here: &Here, entry: &Entry, is_shown: impl Fn(&Holding) -> bool) -> Vec<String> {
-    let shown: Vec<_> = entry.holdings.iter().filter(|holding| is_shown(holding)).collect();
-    let describe = |holding: &&Holding| match holding {
-        Holding::File(item) => format!(
+fn saved_lines(here: &Here, entry: &Entry, is_shown: impl Fn(&SavedItem) -> bool) -> Vec<String> {
+    let shown: Vec<_> = entry.saved.iter().filter(|saved| is_shown(saved)).collect();
+    let describe = |saved: &&SavedItem| match saved {
+        SavedItem::File(item) => format!(
             "{}  {}{}",
             here.show(&item.path.0),
             item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(),
             state(entry, item)
         ),
-        Holding::Git(git, _) => format!("{}  {}", here.show(&git.root.0), super::show::git_holding(git)),
+        SavedItem::Git(git, _) => format!("{}  {}", here.show(&git.root.0), super::show::git_holding(git)),
     };
     let more = (shown.len() > MAX_PATHS)
         .then(|| format!("… and {} more; see `reprieve show {}`", shown.len() - MAX_PATHS, entry.line.id));
     shown.iter().take(MAX_PATHS).map(describe).chain(more).collect()
 }
 
-fn is_missing(entry: &Entry, holding: &Holding) -> bool {
-    let is_wanted = match holding {
-        Holding::File(item) => item.kept.is_some() && !item.fresh,
-        Holding::Git(git, _) => !git.staged.is_empty() || !git.tips.is_empty(),
+fn is_missing(entry: &Entry, saved: &SavedItem) -> bool {
+    let is_wanted = match saved {
+        SavedItem::File(item) => item.kept.is_some() && !item.fresh,
+        SavedItem::Git(git, _) => !git.staged.is_empty() || !git.tips.is_empty(),
     };
-    is_wanted && !entry.restored.contains(holding.key()) && holding.differs()
+    is_wanted && !entry.restored.contains(saved.key()) && saved.differs()
 }
 
 fn print(here: &Here, entry: &Entry, details: &[String]) {
@@ -199,14 +200,14 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
                 .decisions
                 .iter()
                 .map(|decision| format!("{}: {}", decided(decision), printable(&shortened(&decision.reason, 160))));
-            let is_shown = |holding: &Holding| {
-                path.as_ref().is_none_or(|path| matches!(holding, Holding::File(item) if item.concerns(path)))
+            let is_shown = |saved: &SavedItem| {
+                path.as_ref().is_none_or(|path| matches!(saved, SavedItem::File(item) if item.concerns(path)))
             };
             let marks = [(entry.approved, "approved by a person"), (entry.undone, "undone"), (entry.pinned, "pinned")]
                 .into_iter()
                 .filter(|(is_set, _)| *is_set)
                 .map(|(_, mark)| mark.to_owned());
-            print(here, entry, &decisions.chain(holdings(here, entry, is_shown)).chain(marks).collect::<Vec<_>>());
+            print(here, entry, &decisions.chain(saved_lines(here, entry, is_shown)).chain(marks).collect::<Vec<_>>());
         }
         match listed.len() {
             0 => say!(
@@ -222,20 +223,20 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
 
 fn summary(here: &Here, losses: impl Iterator<Item = Entry>, refusals: Vec<Entry>, limit: usize) {
     let section = |title: &str, otherwise: &str, rows: Vec<(&Entry, Vec<String>)>| {
-        say!("{}", if rows.is_empty() { otherwise.to_owned() } else { Paint::for_stdout().bold(title) });
+        say!("{}", if rows.is_empty() { otherwise.to_owned() } else { crate::report::paint().bold(title) });
         rows.iter().for_each(|(entry, details)| print(here, entry, details));
         if rows.len() >= limit {
             say!("  These are the latest {limit}; `-n 0` lists all.");
         }
     };
     let losses: Vec<_> = losses
-        .filter(|entry| entry.is_undoable() && entry.holdings.iter().any(|holding| is_missing(entry, holding)))
+        .filter(|entry| entry.is_undoable() && entry.saved.iter().any(|saved| is_missing(entry, saved)))
         .take(limit)
         .collect();
     section(
         "Still missing (`reprieve undo ID` brings it back)",
         "Nothing is missing.",
-        losses.iter().map(|entry| (entry, holdings(here, entry, |holding| is_missing(entry, holding)))).collect(),
+        losses.iter().map(|entry| (entry, saved_lines(here, entry, |saved| is_missing(entry, saved)))).collect(),
     );
     let decided_by = |by: Decider| -> Vec<_> {
         let reasons = |entry: &Entry| {
@@ -269,7 +270,7 @@ fn summary(here: &Here, losses: impl Iterator<Item = Entry>, refusals: Vec<Entry
     if !by_rule.is_empty() {
         section("Blocked by a rule, and notices (`reprieve show ID`)", "", by_rule);
     }
-    retention::warning(&here.stores, &here.setting.config.retention)
+    retention::warning(&here.stores, &here.context.config.retention)
         .into_iter()
         .for_each(|warning| say!("Warning: {warning}."));
 }

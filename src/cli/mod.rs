@@ -16,18 +16,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
+use reprieve_core::programs::{self, Link};
+use reprieve_core::report::text::printable;
+use reprieve_core::world::WorldExt;
+use reprieve_host::world::RealWorld;
+use reprieve_store::Stores;
 
 use self::arguments::{Arguments, Command, TrashCommand};
-use crate::doors::hook::{self, Client};
 use crate::doors::shell::{self, lines};
-use crate::doors::{Setting, call, current_folder, find, links};
-use crate::report::text::printable;
+use crate::doors::{call, find, hook};
+use crate::guard::identity::{LINE_VARIABLE, RUN_VARIABLE};
+use crate::guard::{Context, current_folder, links};
 use crate::report::warn_user;
-use crate::rules::{LINKED_CALLS, SHIMMED, WRAPPED_SHELLS};
-use crate::setup;
-use crate::store::Stores;
-use crate::store::line::{LINE_VARIABLE, RUN_VARIABLE};
-use crate::world::{RealWorld, WorldExt};
+use crate::{clients, setup};
 
 pub fn main() -> u8 {
     let argv: Vec<OsString> = std::env::args_os().collect();
@@ -51,10 +52,8 @@ fn by_name(argv: &[OsString]) -> Option<u8> {
     match name {
         "reprieve" if !dashed && rest.first().is_none_or(|first| first != "-c") => None,
         "reprieve" | "reprieve-sh" => Some(shell::run(None, dashed, rest)),
-        _ if WRAPPED_SHELLS.contains(&name) => Some(shell::run(Some(name.as_ref()), dashed, rest)),
-        _ if SHIMMED.contains(&name) || LINKED_CALLS.contains(&name) => {
-            Some(call::run(&[&[name.into()], rest].concat(), true))
-        }
+        _ if programs::link_of(name) == Link::Wrapper => Some(shell::run(Some(name.as_ref()), dashed, rest)),
+        _ if programs::link_of(name) != Link::None => Some(call::run(&[&[name.into()], rest].concat(), true)),
         // Claude Code takes a shell only if its name holds one of these.
         _ => ["bash", "zsh"]
             .iter()
@@ -70,7 +69,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
     Some(match (first.to_str()?, rest) {
         (_, [only]) if only == "--help" => return None,
         ("hook", []) => hook::run(None),
-        ("hook", [option, name]) if option == "--agent" => hook::run(Some(Client::named(name.to_str()?)?)),
+        ("hook", [option, name]) if option == "--agent" => hook::run(Some(clients::named(name.to_str()?)?)),
         ("rm", _) => call::run(args, false),
         ("exec", _) => call::run(after_dashes, false),
         ("keep", [option, _, words @ ..]) if option == "--check" => call::check(words),
@@ -88,7 +87,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
 
 /// Where a person's command runs.
 pub struct Here {
-    pub setting: Setting,
+    pub context: Context,
     pub stores: Stores,
     pub cwd: PathBuf,
 }
@@ -96,8 +95,8 @@ pub struct Here {
 impl Here {
     fn new() -> Self {
         let cwd = current_folder();
-        let setting = Setting::new(links::caller_places(), RealWorld::default().project(&cwd));
-        Self { stores: Stores::open(&setting.places, &cwd), setting, cwd }
+        let context = Context::new(links::caller_places(), RealWorld::default().project(&cwd));
+        Self { stores: Stores::open(&context.places, &cwd), context, cwd }
     }
 
     /// A path that a person gave, as the journal would spell it.
@@ -105,11 +104,11 @@ impl Here {
         let (world, path) = (RealWorld::default(), self.cwd.join(path).components().collect::<PathBuf>());
         path.parent()
             .zip(path.file_name())
-            .map_or_else(|| world.settle(&path), |(parent, name)| world.settle(parent).join(name))
+            .map_or_else(|| world.resolve_existing(&path), |(parent, name)| world.resolve_existing(parent).join(name))
     }
 
     fn show(&self, path: &Path) -> String {
-        printable(&self.setting.config.keywords.mask(&self.setting.places.show(path)))
+        printable(&self.context.config.keywords.mask(&self.context.places.show(path)))
     }
 }
 
@@ -133,11 +132,11 @@ fn confirm(question: &str) -> Result<bool> {
 fn run(command: Command) -> Result<u8> {
     let here = std::cell::LazyCell::new(|| {
         let here = Here::new();
-        here.setting.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+        here.context.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
         here
     });
     match command {
-        Command::Hook { agent } => Ok(hook::run(agent)),
+        Command::Hook { agent } => Ok(hook::run(agent.as_deref().and_then(clients::named))),
         Command::Rm { args } => Ok(call::run(&[&["rm".into()], &args[..]].concat(), false)),
         Command::Exec { argv } => Ok(call::run(&argv, false)),
         Command::Keep { file } => Ok(call::keep(&[file])),
@@ -158,11 +157,11 @@ fn run(command: Command) -> Result<u8> {
             ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always))
         }
         Command::Rules { words, preset } => rules::run(&words, preset.as_deref()),
-        Command::Install(options) => setup::install(&here.setting, &options),
+        Command::Install(options) => setup::install(&here.context, &options),
         Command::Uninstall(options) => {
-            ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.setting, &options))
+            ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.context, &options))
         }
-        Command::Doctor => Ok(setup::doctor::run(&Here::new())),
+        Command::Doctor => Ok(setup::doctor::run(&Here::new().context, &current_folder())),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "reprieve", &mut script);

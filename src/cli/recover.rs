@@ -4,23 +4,30 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use reprieve_core::report::text::printable;
+use reprieve_core::words::plural;
+use reprieve_host::clock;
+use reprieve_store::{Entry, Filter, Kind, Line, Record, Restorer, Step, new_id};
 
 use super::Here;
 use super::log::headline;
-use crate::report::text::printable;
+use crate::guard::identity;
 use crate::report::{say, warn_user};
-use crate::rules::plural;
-use crate::store::{Entry, Filter, Kind, Line, Record, Restorer, Step, new_id};
-use crate::system::clock;
 
 const MAX_LISTED_STEPS: usize = 40;
 /// How far back the search for other projects' entries goes.
 const MAX_CANDIDATES: usize = 200;
 
 fn latest(here: &Here) -> Result<Entry> {
-    let undoable =
-        |project, kinds| here.stores.recent(Filter { project, kinds, ..Filter::default() }).filter(Entry::is_undoable);
-    let project = Some(&*here.setting.project);
+    // An agent takes back only its own session's work.
+    let sessions = identity::agent_sessions(&here.context.places, &here.cwd);
+    let is_own = |entry: &Entry| {
+        sessions.is_empty() || entry.line.session.as_ref().is_some_and(|session| sessions.contains(session))
+    };
+    let undoable = |project, kinds| {
+        here.stores.recent(Filter { project, kinds, ..Filter::default() }).filter(is_own).filter(Entry::is_undoable)
+    };
+    let project = Some(&*here.context.project);
     // What a script made and cleaned up is rarely what anyone misses.
     if let Some(entry) = undoable(project, &[Kind::Loss, Kind::Overwrite])
         .next()
@@ -34,7 +41,8 @@ fn latest(here: &Here) -> Result<Entry> {
         .filter(|entry| projects.insert(entry.line.project.0.clone()))
         .collect();
     match elsewhere.len() {
-        0 => bail!("there is nothing to undo"),
+        0 if sessions.is_empty() => bail!("there is nothing to undo"),
+        0 => bail!("this session has destroyed nothing that is still to undo; `reprieve log` lists what others have"),
         1 => Ok(elsewhere.remove(0)),
         _ => {
             let candidates: Vec<_> = elsewhere.iter().map(|entry| format!("  {}", headline(here, entry))).collect();
@@ -58,7 +66,7 @@ fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool
     }
     // Taking back an undo loses the work again, which a plain `undo` should then find.
     let (project, cwd, undoes) = (
-        here.setting.project.as_path().into(),
+        here.context.project.as_path().into(),
         here.cwd.as_path().into(),
         entry.line.undoes.is_none().then(|| entry.line.id.clone()),
     );
@@ -72,7 +80,7 @@ fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool
         session: None,
         undoes,
     };
-    Ok(Restorer::new(entry, &here.stores, here.setting.recorder(&line), dry_run))
+    Ok(Restorer::new(entry, &here.stores, here.context.recorder(&line), dry_run))
 }
 
 fn describe(here: &Here, step: &Step) -> String {

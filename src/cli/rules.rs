@@ -4,26 +4,29 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use reprieve_core::config::{Config, PRESETS, Response, UserRule, suggestion};
+use reprieve_core::programs::How;
+use reprieve_core::report::text::printable;
+use reprieve_core::rule::{Level, Rule};
+use reprieve_core::rules::{self, Change, FileOperation, Judge, Judgement, Moment};
+use reprieve_core::walk::Scope;
+use reprieve_core::words::plural;
+use reprieve_core::world::{Declaration, VirtualWorld, WorldExt};
+use reprieve_host::world::RealWorld;
 
-use crate::config::{Action, Base, Config, PRESETS, Response, UserRule, suggestion};
-use crate::doors::current_folder;
-use crate::report::text::printable;
+use crate::guard::{configured, current_folder, load_config};
 use crate::report::{say, warn_user};
-use crate::rules::{Change, FileOperation, How, Judge, Judgement, Moment, Rule, plural};
-use crate::syntax::Scope;
-use crate::system::places::Places;
-use crate::world::{Declaration, RealWorld, VirtualWorld, WorldExt};
 
 pub const DEMO_WORLD: &str = include_str!("../../fixtures/demo.toml");
 
 pub fn run(words: &[String], preset: Option<&str>) -> Result<u8> {
-    let (world, places, cwd) = (RealWorld::default(), Places::from_environment(), current_folder());
-    let config = Config::load(&places, &world.project(&cwd), preset);
+    let (world, places, cwd) = (RealWorld::default(), reprieve_host::places::from_environment(), current_folder());
+    let config = load_config(&places, &world.project(&cwd), preset);
     config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] | ["list"] => {
             say!("Preset: {}", config.preset);
-            Rule::all().for_each(|rule| say!("{:27} {:6} {}", rule.id, config.action(rule, None).name(), rule.reason));
+            rules::all().for_each(|rule| say!("{:27} {:6} {}", rule.id, config.action(rule, None).name(), rule.reason));
             config
                 .user_rules
                 .iter()
@@ -58,14 +61,14 @@ fn response(rule: &UserRule) -> &'static str {
 fn show(config: &Config, id: &str) -> Result<()> {
     let owned = |examples: &[&str]| examples.iter().map(|example| (*example).to_owned()).collect::<Vec<_>>();
     let (action, reason, alternative, fires, passes) =
-        match (Rule::named(id), config.user_rules.iter().find(|rule| rule.id == id)) {
+        match (rules::named(id), config.user_rules.iter().find(|rule| rule.id == id)) {
             (Some(rule), _) => {
                 (config.action(rule, None).name(), rule.reason, rule.alternative, owned(rule.fires), owned(rule.passes))
             }
             (None, Some(rule)) => {
                 (response(rule), &*rule.reason, &*rule.alternative, rule.fires.clone(), rule.passes.clone())
             }
-            (None, None) => bail!("no rule is named `{id}`{}", suggestion(id, Rule::all().map(|rule| rule.id))),
+            (None, None) => bail!("no rule is named `{id}`{}", suggestion(id, rules::all().map(|rule| rule.id))),
         };
     say!("{id}: {action}\n  {}\n  Instead: {}", printable(reason), printable(alternative));
     for (title, examples) in
@@ -88,7 +91,7 @@ pub fn judge_example(judge: &Judge, cwd: &Path, example: &str) -> Judgement {
         "read" => FileOperation::Read(path),
         "delete" => FileOperation::Change(Change::new(path, How::Remove)),
         _ => FileOperation::Change(Change {
-            content: words.next().map(crate::syntax::Text::literal),
+            content: words.next().map(reprieve_core::syntax::Text::literal),
             ..Change::new(path, How::Truncate)
         }),
     };
@@ -110,7 +113,7 @@ fn check(
     let check = |(example, must_fire): (&str, bool)| {
         let judgement = judge_example(judge, cwd, example);
         let mut findings = judgement.calls.iter().flat_map(|(_, found)| &found.refusals).chain(
-            judgement.verdict.finding().filter(|finding| finding.action > Action::Keep || Rule::named(id).is_none()),
+            judgement.verdict.finding().filter(|finding| finding.action > Level::Keep || rules::named(id).is_none()),
         );
         (findings.any(|finding| finding.rule == id) != must_fire)
             .then(|| format!("{id} must{} fire on: {example}", if must_fire { "" } else { " not" }))
@@ -122,8 +125,8 @@ fn check(
 pub fn check_built_in() -> Result<Vec<Option<String>>> {
     let world = VirtualWorld::new(&Declaration::parse(DEMO_WORLD)?)?;
     let check_rule = |rule: &Rule| {
-        let mut config = Config::default();
-        config.set_action(rule, Action::Block);
+        let mut config = configured((None, None), &world, &world.places.home, &world.cwd, None);
+        config.set_action(rule, Level::Block);
         check(
             &Judge::new(&world, &config, &world.places, &world.cwd, Moment::Before),
             &world.cwd,
@@ -132,16 +135,15 @@ pub fn check_built_in() -> Result<Vec<Option<String>>> {
             rule.passes,
         )
     };
-    Ok(Rule::all().flat_map(check_rule).collect())
+    Ok(rules::all().flat_map(check_rule).collect())
 }
 
 pub fn reference_page() -> String {
     let mut page = String::from(include_str!("rules_preface.md"));
-    let presets = PRESETS.map(|(name, _)| {
-        Config::from_texts(None, None, Base { home: "/".as_ref(), project: "/".as_ref(), preset: Some(name) })
-    });
+    let presets = PRESETS
+        .map(|(name, _)| configured((None, None), &RealWorld::default(), "/".as_ref(), "/".as_ref(), Some(name)));
     let _ = writeln!(page, "\n| Rule | {} |\n|---|---|---|---|---|", PRESETS.map(|(name, _)| name).join(" | "));
-    for rule in Rule::all() {
+    for rule in rules::all() {
         let cells = presets
             .iter()
             .map(|config| config.action(rule, None))
@@ -155,7 +157,7 @@ pub fn reference_page() -> String {
             cells.collect::<Vec<_>>().join(" | ")
         );
     }
-    for rule in Rule::all() {
+    for rule in rules::all() {
         let _ = writeln!(page, "\n## {}\n\n{} {}", rule.id, rule.reason, rule.alternative);
         let lists = [("fires", rule.fires), ("passes", rule.passes)];
         let lines: Vec<_> = lists

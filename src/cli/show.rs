@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use reprieve_core::report::text::{Paint, printable};
+use reprieve_core::words::plural;
+use reprieve_host::copy::same_content;
+use reprieve_host::files;
+use reprieve_store::{GitItem, SavedItem};
 
 use super::Here;
 use super::log::{amount, decided, state, when};
 use crate::report::say;
-use crate::report::text::{Paint, printable};
-use crate::rules::plural;
-use crate::store::{GitItem, Holding};
-use crate::system::copy::same_content;
-use crate::system::files;
 
 const MAX_FILES: usize = 200;
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
@@ -44,7 +44,7 @@ pub fn git_holding(git: &GitItem) -> String {
 
 pub fn run(here: &Here, id: &str) -> Result<u8> {
     let entry = here.stores.entry(id)?;
-    let (line, paint) = (&entry.line, Paint::for_stdout());
+    let (line, paint) = (&entry.line, crate::report::paint());
     say!("{}  {}", paint.bold(id), printable(&line.command));
     say!(
         "{}, by {}{}, in {}",
@@ -64,10 +64,10 @@ pub fn run(here: &Here, id: &str) -> Result<u8> {
         text.lines().for_each(|line| say!("  {}", printable(line)));
     }
     let mut budget = MAX_FILES;
-    for holding in &entry.holdings {
-        match holding {
-            Holding::Git(git, _) => say!("\n{}  {}", paint.bold(&here.show(&git.root.0)), git_holding(git)),
-            Holding::File(item) => {
+    for saved in &entry.saved {
+        match saved {
+            SavedItem::Git(git, _) => say!("\n{}  {}", paint.bold(&here.show(&git.root.0)), git_holding(git)),
+            SavedItem::File(item) => {
                 say!(
                     "\n{}  {}{}",
                     paint.bold(&here.show(&item.path.0)),

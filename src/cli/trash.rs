@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::io::IsTerminal;
 
 use anyhow::Result;
+use reprieve_core::report::text::size;
+use reprieve_core::words::plural;
+use reprieve_host::platform;
+use reprieve_store::{Entry, SavedItem, retention};
 
 use super::log::{amount, when};
 use super::{Here, confirm};
 use crate::report::say;
-use crate::report::text::size;
-use crate::rules::plural;
-use crate::store::{Entry, Holding, retention};
-use crate::system::platform;
 
 pub fn list(here: &Here) -> u8 {
     let mut entries = retention::every_entry(&here.stores);
@@ -34,7 +34,7 @@ pub fn list(here: &Here) -> u8 {
     // The journal may be gone while the trash is not.
     let mut others = 0;
     for (info, path, at) in platform::system_trash() {
-        match crate::store::trash::owner_of(&info) {
+        match reprieve_store::trash::owner_of(&info) {
             Some(key) if listed.insert(key.clone()) => say!(
                 "{:8}  {}  {}  not in the journal; `reprieve restore PATH` still gets it back",
                 "-",
@@ -55,14 +55,14 @@ pub fn list(here: &Here) -> u8 {
 }
 
 pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
-    let holds_something = |entry: &Entry| entry.holdings.iter().any(|holding| Holding::location(holding).is_some());
+    let holds_something = |entry: &Entry| entry.saved.iter().any(|saved| SavedItem::location(saved).is_some());
     let (pinned, doomed): (Vec<_>, Vec<_>) =
         retention::every_entry(&here.stores).into_iter().filter(holds_something).partition(|entry| entry.pinned);
     let bytes = doomed
         .iter()
-        .flat_map(|entry| &entry.holdings)
-        .filter_map(Holding::location)
-        .map(crate::system::files::disk_usage)
+        .flat_map(|entry| &entry.saved)
+        .filter_map(SavedItem::location)
+        .map(reprieve_host::files::disk_usage)
         .sum();
     let what = format!("what {} kept ({})", plural(doomed.len(), "command"), size(bytes));
     if !doomed.is_empty()
@@ -73,7 +73,7 @@ pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
         return Ok(1);
     }
     doomed.iter().try_for_each(|entry| retention::expire(entry, &here.stores, "a person emptied the trash"))?;
-    retention::sweep(&here.setting.places, &here.stores, &here.setting.config.retention)?;
+    retention::sweep(&here.context.places, &here.stores, &here.context.config.retention)?;
     say!(
         "Deleted {what}.{}",
         if pinned.is_empty() {
@@ -86,7 +86,7 @@ pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
 }
 
 pub fn expire(here: &Here) -> Result<u8> {
-    let (places, config) = (&here.setting.places, &here.setting.config);
+    let (places, config) = (&here.context.places, &here.context.config);
     // A limit that could not be read may have been a generous one.
     anyhow::ensure!(
         !config.problems.iter().any(|problem| problem.starts_with(&*places.config_file().to_string_lossy())),

@@ -1,46 +1,26 @@
-//! The second moment: one call with its final arguments, reached by a rewrite or through a shim.
+//! Running one program under guard, reached by a rewrite or through a shim.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use nix::sys::signal::{Signal, kill};
+use reprieve_core::programs::{self, Effect, Link};
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::Expected;
+use reprieve_core::syntax::ast::Access;
+use reprieve_core::syntax::{Call, Redirection, Site, Text};
+use reprieve_host::signals::Signals;
+use reprieve_host::{files, programs as real};
 
-use super::{REFUSED, Setting, catching, current_folder, failure, find, links, rm, shell};
-use crate::report::text::printable;
+use super::{find, rm, shell};
+use crate::guard::call::{GuardedCall, needs_judging, without_found_store_files};
+use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::{REFUSED, catching, failure, links};
 use crate::report::warn_user;
-use crate::rules::find::Expression;
-use crate::rules::{
-    Assessment, Becomes, Judge, Judgement, Moment, Spelling, Verdict, WRAPPED_SHELLS, among, is_harmless_git,
-    is_remover,
-};
-use crate::store::line::Running;
-use crate::store::{Recorder, approvals};
-use crate::syntax::ast::Access;
-use crate::syntax::splice::quote;
-use crate::syntax::{Call, Directory, Redirection, Route, Site, Text};
-use crate::system::places::is_in_project_store;
-use crate::system::process::Process;
-use crate::system::signals::Signals;
-use crate::system::{files, programs};
-use crate::world::RealWorld;
-
-/// The call, and all that is known about the line that it belongs to.
-pub struct Guard {
-    pub setting: Setting,
-    pub running: Running,
-    pub call: Call,
-    pub cwd: PathBuf,
-    /// It was not in the text that the first moment saw.
-    pub scripted: bool,
-    /// It is one of many calls, of which only the first to keep something says so.
-    pub announces_once: bool,
-    /// Rules that a person has overruled for this very call.
-    approved: Vec<String>,
-}
 
 pub fn texts(args: &[OsString]) -> Vec<Text> {
     args.iter().map(|arg| Text::literal(arg.as_bytes())).collect()
@@ -54,35 +34,22 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
         warn_user!("reprieve: exec needs a program to run");
         return 2;
     };
-    match program {
-        "git" if is_harmless_git(&args[1..]) => return exec(&argv[0], &argv[1..]),
-        "find" if !Expression::parse(&args[1..]).deletes() => return exec(&argv[0], &argv[1..]),
-        _ if WRAPPED_SHELLS.contains(&program) => return shell::run(Some(&argv[0]), false, &argv[1..]),
-        _ => {}
+    if programs::link_of(program) == Link::Wrapper {
+        return shell::run(Some(&argv[0]), false, &argv[1..]);
     }
     guarded(|| {
-        let mut guard = Guard::new(Call { args: args.clone(), ..Call::default() }, by_shim);
-        match program {
-            _ if is_remover(program) => rm::run(&mut guard),
-            "find" => find::run(&mut guard),
-            _ => guard.run_program(argv),
+        let call = Call { args: args.clone(), ..Call::default() };
+        let effects = programs::effects(&call);
+        if !needs_judging(&call, &effects) {
+            return exec(&argv[0], &argv[1..]);
+        }
+        let mut guard = GuardedCall::new(call, by_shim);
+        match effects.iter().rfind(|effect| effect.can_destroy()) {
+            Some(Effect::Delete(_)) => rm::run(&mut guard),
+            Some(Effect::Sweep(_)) => find::run(&mut guard),
+            _ => run_program(&mut guard, argv, effects.iter().any(|effect| matches!(effect, Effect::InCode(_)))),
         }
     })
-}
-
-/// A search of the project also turns up what its store holds, which is left alone. `None` if that was all.
-fn without_found_store_files(argv: &[OsString]) -> Option<Vec<OsString>> {
-    let rest: Vec<_> = argv.iter().filter(|arg| !is_in_project_store(arg.as_ref())).cloned().collect();
-    let is_fed = || {
-        let program = Path::new(&argv[0]).file_name().unwrap_or_default().to_string_lossy();
-        let parent = Process::with_id(nix::unistd::getppid().as_raw());
-        among(&program, "rm unlink sed gsed perl truncate")
-            && parent.is_some_and(|parent| among(&parent.name, "find xargs"))
-    };
-    if rest.len() == argv.len() || !is_fed() {
-        return Some(argv.to_vec());
-    }
-    rest.iter().skip(1).any(|arg| files::exists(arg.as_ref())).then_some(rest)
 }
 
 pub fn guarded(step: impl FnOnce() -> u8) -> u8 {
@@ -115,17 +82,22 @@ fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
     let redirection =
         Redirection { access: Access::Truncate, target: Text::literal(word.as_bytes()), word: site, content: None };
     guarded(|| {
-        let mut guard = Guard::new(Call { redirection: Some(redirection), ..Call::default() }, false);
+        let mut guard = GuardedCall::new(Call { redirection: Some(redirection), ..Call::default() }, false);
         let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
         let Some(recorder) = guard.keep(&found) else { return REFUSED };
         recorder.finish();
-        u8::from(std::io::stdout().write_all(output).is_err())
+        let output = match output.ends_with(b"\n").then(|| links::alias(&guard.context.places, &guard.cwd.join(word))) {
+            Some(Ok(alias)) => alias.into_os_string().into_encoded_bytes(),
+            Some(Err(error)) => return guard.cannot_keep(&error.into()),
+            None => output.to_vec(),
+        };
+        u8::from(std::io::stdout().write_all(&output).is_err())
     })
 }
 
 pub fn command(program: &OsStr) -> Command {
-    let mut command = Command::new(programs::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)));
-    command.arg0(if programs::is_ours(Path::new(program)) {
+    let mut command = Command::new(real::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)));
+    command.arg0(if real::is_ours(Path::new(program)) {
         Path::new(program).file_name().unwrap_or(program)
     } else {
         program
@@ -163,118 +135,38 @@ fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
     }
 }
 
-impl Guard {
-    pub fn new(mut call: Call, by_shim: bool) -> Self {
-        let (mut places, cwd) = (links::caller_places(), current_folder());
-        let program = if call.redirection.is_some() { "keep" } else { call.program() };
-        let mut running = Running::current(&places, &cwd, program, call.arguments(), by_shim);
-        let is_listed = running.ticket.as_ref().and_then(|ticket| ticket.lists(program, call.arguments()));
-        if let Some(ticket) = &running.ticket {
-            // A client's sandbox may give the command a temp folder of its own.
-            places.tmpdir = ticket
-                .tmpdir
-                .clone()
-                .map(|tmpdir| tmpdir.0)
-                .or(places.tmpdir.filter(|tmpdir| tmpdir.starts_with("/tmp")));
-        }
-        call.cwd = Directory::Known(cwd.as_path().into());
-        call.route = Route::Guarded;
-        let variables = ["GIT_DIR", "GIT_WORK_TREE"]
-            .into_iter()
-            .filter_map(|name| Some((name.to_owned(), Text::literal(std::env::var_os(name)?.as_bytes()))));
-        call.environment = variables.collect();
-        let setting = Setting::new(places, running.line.project.0.clone());
-        running.line.command = if running.line.command.is_empty() {
-            setting.masked(&spelled(&call))
-        } else {
-            setting.config.keywords.mask(&running.line.command)
-        };
-        let scripted = by_shim && is_listed.is_none();
-        Self { setting, running, call, cwd, scripted, announces_once: scripted, approved: Vec::new() }
+fn run_program(guard: &mut GuardedCall, argv: &[OsString], runs_code: bool) -> u8 {
+    let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
+    let args = found.arguments.as_deref().unwrap_or(&argv[1..]);
+    let mut command = command(&argv[0]);
+    command.args(args);
+    // What its code or a git alias goes on to run is part of the same line, and meets the shims.
+    if runs_code || found.arguments.is_some() {
+        command.env(LINE_VARIABLE, identity::variable(&guard.running.line, guard.running.began, false));
     }
-
-    /// Judges the call. A refusal is logged and printed here, and gives `None`.
-    pub fn judge(&mut self, assess: impl Fn(&Judge, &Call) -> Assessment) -> Option<Assessment> {
-        let Setting { places, config, project } = &self.setting;
-        if let Some(complaint) = config.complaint().filter(|_| !self.scripted) {
-            warn_user!("{}", printable(&complaint));
-        }
-        let (world, text) = (RealWorld::default(), std::cell::LazyCell::new(|| spelled(&self.call)));
-        let mut judge = Judge::new(&world, config, places, project, Moment::Running);
-        judge.spelling = links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
-        (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
-        (judge.permits, judge.approved) = (self.running.permits.clone(), self.approved.clone());
-        let mut found = assess(&judge, &self.call);
-        if found.refusal().is_some() {
-            judge.approved.extend(approvals::standing(config, &text, &self.cwd));
-            judge.approved.extend(approvals::take(places, &approvals::command_digest(&text, &self.cwd)));
-            if judge.approved != self.approved {
-                self.approved = judge.approved.clone();
-                found = assess(&judge, &self.call);
-            }
-        }
-        let Some(finding) = found.refusal().cloned() else { return Some(found) };
-        let judgement = Judgement { verdict: Verdict::Block(finding.clone()), calls: vec![(self.call.clone(), found)] };
-        let decision = self.setting.explained(&judge, &judgement, &finding, &text, &self.cwd);
-        warn_user!("{}", self.setting.refusal(&self.running.line, &finding, decision).message);
-        None
+    if let Some(installation) = runs_code.then(|| links::ensure_somewhere(&guard.context.places)).flatten() {
+        command.env("PATH", real::path_with(&[installation.join("shims")]));
     }
-
-    pub fn recorder(&self) -> Recorder<'_> {
-        self.setting.recorder(&self.running.line)
+    if found.keeps.is_empty() && found.git_losses.is_empty() {
+        return cannot_start(&argv[0], &command.exec());
     }
-
-    pub fn cannot_keep(&self, error: &anyhow::Error) -> u8 {
-        warn_user!("{}", self.setting.cannot_keep(&self.running.line, error, &spelled(&self.call), &self.cwd).message);
-        REFUSED
-    }
-
-    /// Keeps all that is at stake. A failure is logged and printed here, and gives `None`.
-    fn keep(&self, found: &Assessment) -> Option<Recorder<'_>> {
-        let mut recorder = self.recorder();
-        let kept = found
-            .stakes
-            .iter()
-            .try_for_each(|stake| recorder.snapshot(stake))
-            .and_then(|()| recorder.keep_all(&found.keeps));
-        kept.inspect_err(|_| recorder.cancel()).map_err(|error| self.cannot_keep(&error)).ok().map(|()| recorder)
-    }
-
-    fn run_program(&mut self, argv: &[OsString]) -> u8 {
-        let Some(found) = self.judge(|judge, call| judge.call(call)) else { return REFUSED };
-        let args = found.arguments.as_deref().unwrap_or(&argv[1..]);
-        if found.keeps.is_empty() && found.stakes.is_empty() {
-            return exec(&argv[0], args);
-        }
-        let Some(mut recorder) = self.keep(&found) else { return REFUSED };
-        let status = match supervise(command(&argv[0]).args(args)) {
-            Ok(status) => status,
-            Err(error) => {
-                recorder.cancel();
-                return cannot_start(&argv[0], &error);
-            }
-        };
-        recorder.command_ended();
-        recorder.forget_untouched();
-        recorder.finish();
-        // Overwrites are everyday work, and pass in silence.
-        if !found.stakes.is_empty()
-            || found.keeps.iter().any(|keep| keep.becomes == Becomes::Gone)
-            || self.call.program() == "shred"
-        {
-            self.announce(&recorder, found.git_summary.as_deref());
-        }
-        programs::relay_status(status)
-    }
-}
-
-/// The call as a line that a person could read, and approve.
-fn spelled(call: &Call) -> Vec<u8> {
-    let words: Vec<_> = match &call.redirection {
-        Some(redirection) => vec![b">".to_vec(), quote(&redirection.target.bytes)],
-        None => {
-            [call.program().into()].into_iter().chain(call.arguments().iter().map(|arg| quote(&arg.bytes))).collect()
+    let Some(mut recorder) = guard.keep(&found) else { return REFUSED };
+    let status = match supervise(&mut command) {
+        Ok(status) => status,
+        Err(error) => {
+            recorder.cancel();
+            return cannot_start(&argv[0], &error);
         }
     };
-    words.join(&b' ')
+    recorder.command_ended();
+    recorder.forget_untouched();
+    recorder.finish();
+    // Overwrites are everyday work, and pass in silence.
+    if !found.git_losses.is_empty()
+        || found.keeps.iter().any(|keep| keep.expected == Expected::Gone)
+        || programs::effects(&guard.call).iter().any(|effect| matches!(effect, Effect::Write(write) if write.erases))
+    {
+        guard.announce(&recorder, found.git_summary.as_deref());
+    }
+    real::relay_status(status)
 }

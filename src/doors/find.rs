@@ -2,28 +2,32 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use reprieve_core::places::is_in_project_store;
+use reprieve_core::programs::find::Expression;
+use reprieve_core::syntax::{Call, Text};
+use reprieve_host::{files, programs};
 
-use super::call::{Guard, cannot_start, command, exec, guarded, texts};
-use super::rm::{Manner, Prompting, Remover};
-use super::{REFUSED, links};
-use crate::rules::find::Expression;
-use crate::store::line::{self, LINE_VARIABLE};
-use crate::syntax::{Call, Text};
-use crate::system::places::is_in_project_store;
-use crate::system::{files, programs};
+use super::call::{cannot_start, command, exec, guarded, texts};
+use super::rm::{Prompting, Remover, RmOptions};
+use crate::guard::call::GuardedCall;
+use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::{REFUSED, links};
 
-pub fn run(guard: &mut Guard) -> u8 {
+pub fn run(guard: &mut GuardedCall) -> u8 {
     let (program, args) = (guard.call.args[0].os().to_owned(), guard.call.arguments().to_vec());
     let expression = Expression::parse(&args);
-    if guard.judge(|judge, call| judge.call(call)).is_none() {
+    // `-fprint` may overwrite a file.
+    let Some(recorder) = guard.judge(|judge, call| judge.call(call)).and_then(|found| guard.keep(&found)) else {
         return REFUSED;
-    }
+    };
+    recorder.finish();
     if cfg!(target_os = "linux") && expression.has("-prune") && !expression.has("-depth -d") {
         // GNU find rejects this before it looks at any file. It gets to say so, about a path that cannot exist.
         return exec(&program, &["/dev/null/none", "-prune", "-delete"].map(OsString::from));
@@ -43,11 +47,11 @@ pub fn run(guard: &mut Guard) -> u8 {
     // With these, what matches depends on what has already been deleted, so each file goes as it is found.
     if expression.has("-empty -links") || expression.runs_commands() || !cfg!(target_os = "linux") {
         let ours = links::arrived_through()
-            .map_or(guard.setting.places.executable.clone(), |links| links.join("calls/reprieve"));
+            .map_or(guard.context.places.executable.clone(), |links| links.join("calls/reprieve"));
         let action = ["-exec".into(), ours.into(), "delete-found".into(), "{}".into(), ";".into()];
         let status = command(&program)
             .args(replacing_delete(&action))
-            .env(LINE_VARIABLE, line::variable(&guard.running.line, guard.running.began, false))
+            .env(LINE_VARIABLE, identity::variable(&guard.running.line, guard.running.began, false))
             .status();
         return status.map_or_else(|error| cannot_start(&program, &error), programs::relay_status);
     }
@@ -76,7 +80,7 @@ pub fn run(guard: &mut Guard) -> u8 {
 /// Stands in for `-delete` on one file.
 pub fn delete_found(paths: &[OsString]) -> u8 {
     guarded(|| {
-        let mut guard = Guard::new(
+        let mut guard = GuardedCall::new(
             Call {
                 args: [vec![Text::literal("find")], texts(paths), vec![Text::literal("-delete")]].concat(),
                 ..Call::default()
@@ -89,20 +93,20 @@ pub fn delete_found(paths: &[OsString]) -> u8 {
 }
 
 /// `found` has each folder after its contents. A folder that matched with all of them goes whole.
-fn delete(guard: &mut Guard, found: &[&Path]) -> u8 {
+fn delete(guard: &mut GuardedCall, found: &[&Path]) -> u8 {
     let (mut going, mut staying) = (HashSet::new(), Vec::new());
     for &path in found.iter().filter(|path| path.as_os_str() != "." && !is_in_project_store(path)) {
-        let mut contents =
-            files::is_folder(path).then(|| path.read_dir().ok()).flatten().into_iter().flatten().flatten();
-        if contents.all(|entry| going.contains(&*entry.path())) { _ = going.insert(path) } else { staying.push(path) }
+        let goes = |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|entry| going.contains(&*entry.path()));
+        let is_emptied = !files::is_folder(path) || path.read_dir().is_ok_and(|mut entries| entries.all(goes));
+        if is_emptied { _ = going.insert(path) } else { staying.push(path) }
     }
     let is_topmost =
         |path: &&&Path| going.contains(**path) && path.parent().is_none_or(|parent| !going.contains(parent));
     let operands: Vec<_> =
         found.iter().filter(is_topmost).map(|path| Text::literal(path.as_os_str().as_bytes())).collect();
     let Some(judged) = guard.judge(|judge, call| judge.found(call, &operands)) else { return REFUSED };
-    let manner = Manner { recursive: true, prompting: Prompting::Never, ..Manner::named("find") };
-    let mut remover = match Remover::new(guard, manner, &judged.targets) {
+    let rm_options = RmOptions { recursive: true, prompting: Prompting::Never, ..RmOptions::named("find") };
+    let mut remover = match Remover::new(guard, rm_options, &judged.targets) {
         Ok(remover) => remover,
         Err(error) => return guard.cannot_keep(&error),
     };

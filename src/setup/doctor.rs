@@ -5,29 +5,32 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anstyle::AnsiColor;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
+use reprieve_core::programs::Link;
+use reprieve_core::report::text::{printable, size};
+use reprieve_core::words::plural;
+use reprieve_host::{clock, files, platform, programs};
+use reprieve_store::{Decider, Filter, Kind, Line, Restorer, Stores, new_id, retention};
 use serde_json::{Value, json};
 
-use super::{clients, codex, codex_config, edit, hook_file};
-use crate::cli::Here;
-use crate::doors::hook::{Client, TRIAL_SESSION, last_call_marker};
+use super::edit;
+use crate::clients::{self, Client, Settings, codex, hook_file};
+use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
+use crate::guard::Context;
 use crate::report::say;
-use crate::report::text::{Paint, printable, size};
-use crate::rules::{SHIMMED, plural};
-use crate::store::{Decider, Filter, Kind, Line, Restorer, Stores, new_id, retention};
-use crate::system::{clock, files, platform, programs};
 
 /// Only ever judged: it is sent to the hook as an event, and nothing runs it.
 const SAMPLE: &str = "rm -rf ~";
 
 struct Doctor<'a> {
-    here: &'a Here,
+    context: &'a Context,
+    cwd: &'a Path,
     problems: usize,
 }
 
-pub fn run(here: &Here) -> u8 {
-    let mut doctor = Doctor { here, problems: 0 };
-    let guarded = Client::ALL.into_iter().filter(|client| doctor.client(*client)).count();
+pub fn run(context: &Context, cwd: &Path) -> u8 {
+    let mut doctor = Doctor { context, cwd, problems: 0 };
+    let guarded = clients::ALL.into_iter().filter(|client| doctor.client(client)).count();
     let is_wrapped = doctor.wrapper(guarded > 0);
     if guarded == 0 && !is_wrapped {
         doctor.problem("No client has the hook, and the wrapper is not in place.", "Run `reprieve install`.");
@@ -45,30 +48,20 @@ pub fn run(here: &Here) -> u8 {
     u8::from(doctor.problems > 0)
 }
 
-fn sample_event(client: Client, cwd: &Path) -> Value {
+fn sample_event(client: &Client, cwd: &Path) -> Value {
     let input = json!({ "command": SAMPLE });
-    let mut event = json!({ "session_id": TRIAL_SESSION, "cwd": cwd.to_string_lossy(), "hook_event_name": client.events()[0], "tool_name": "Bash", "tool_input": input });
-    match client {
-        Client::Claude => event["prompt_id"] = json!("1"),
-        Client::Codex => event["turn_id"] = json!("1"),
-        Client::Gemini => event["tool_name"] = json!("run_shell_command"),
-        Client::Copilot => event["timestamp"] = json!("2026-01-01T00:00:00Z"),
-        Client::Vscode => event["tool_name"] = json!("run_in_terminal"),
-        Client::Cursor => event["cursor_version"] = json!("1"),
-        Client::Opencode => {
-            return json!({ "input": { "tool": "bash", "sessionID": TRIAL_SESSION }, "output": { "args": input }, "cwd": event["cwd"] });
-        }
-    }
+    let mut event = json!({ "session_id": TRIAL_SESSION, "cwd": cwd.to_string_lossy(), "hook_event_name": client.events[0].0, "tool_name": "Bash", "tool_input": input });
+    (client.sample)(&mut event);
     event
 }
 
 /// Our command under the event that guards tools, and the pattern of the tools that it is limited to.
-fn configured(client: Client, text: &str) -> Result<Option<(String, String)>> {
-    if client == Client::Opencode {
-        return Ok(clients::plugin_command(text).map(|command| (command, String::new())));
+fn configured(client: &Client, text: &str) -> Result<Option<(String, String)>> {
+    if let Settings::Plugin(_) = client.settings {
+        return Ok(hook_file::plugin_program(text).map(|program| (client.hook_command(&program), String::new())));
     }
     let settings = hook_file::value(text)?;
-    let found = settings["hooks"][client.events()[0]].as_array().into_iter().flatten().find_map(|group| {
+    let found = settings["hooks"][client.events[0].0].as_array().into_iter().flatten().find_map(|group| {
         let hook = [group]
             .into_iter()
             .chain(group["hooks"].as_array().into_iter().flatten())
@@ -103,7 +96,7 @@ fn try_hook(command: &str, event: &Value) -> Result<()> {
 
 impl Doctor<'_> {
     fn line(&self, label: &str, colour: AnsiColor, text: &str) {
-        say!("{} {}", Paint::for_stdout().with(colour.on_default(), &format!("{label:7}")), printable(text));
+        say!("{} {}", crate::report::paint().with(colour.on_default(), &format!("{label:7}")), printable(text));
     }
 
     fn ok(&self, text: &str) {
@@ -122,8 +115,8 @@ impl Doctor<'_> {
     }
 
     /// The settings file that switches hooks off, if the last one to say anything does.
-    fn turned_off_by(&self, client: Client, hook_files: &[PathBuf]) -> Option<PathBuf> {
-        let local = (client == Client::Claude).then(|| self.here.setting.project.join(".claude/settings.local.json"));
+    fn turned_off_by(&self, client: &Client, hook_files: &[PathBuf]) -> Option<PathBuf> {
+        let local = (client.name == "claude").then(|| self.context.project.join(".claude/settings.local.json"));
         let says_off = |file: &PathBuf| {
             let settings = hook_file::value(&edit::read(file).ok()??).ok()?;
             settings["disableAllHooks"].as_bool().or(settings["hooksConfig"]["enabled"].as_bool().map(|is_on| !is_on))
@@ -133,20 +126,20 @@ impl Doctor<'_> {
     }
 
     /// Says whether the client has our hook anywhere.
-    fn client(&mut self, client: Client) -> bool {
-        let (places, title) = (&self.here.setting.places, client.title());
+    fn client(&mut self, client: &Client) -> bool {
+        let (places, title) = (&self.context.places, client.title);
         // These two share their file, so each is reported only where it is in use.
-        if client == Client::Vscode && !client.is_present(places) {
+        if client.shares_file_with.is_some() && !client.is_present(places) {
             return false;
         }
         let mut hook_files =
-            vec![client.hook_file(places, None), client.hook_file(places, Some(&self.here.setting.project))];
+            vec![client.hook_path(places, None), client.hook_path(places, Some(&self.context.project))];
         hook_files.dedup();
         let mut has_hook = false;
         for (at, file) in hook_files.iter().enumerate() {
             let (name, again) = (
                 places.show(file),
-                format!("Run `reprieve install {}{}`.", client.name(), if at == 0 { "" } else { " --project" }),
+                format!("Run `reprieve install {}{}`.", client.name, if at == 0 { "" } else { " --project" }),
             );
             let found = edit::read(file)
                 .and_then(|text| text.map_or(Ok(None), |text| Ok(configured(client, &text)?.map(|hook| (hook, text)))));
@@ -162,15 +155,21 @@ impl Doctor<'_> {
                 }
             };
             has_hook = true;
-            let settings = hook_file::value(&text).unwrap_or_default();
             let is_trusted = || {
-                codex::identities(file, &settings).first().is_some_and(|hook| {
-                    codex::is_trusted(&edit::read(&codex_config(places)).ok().flatten().unwrap_or_default(), hook)
-                })
+                hook_file::value(&text)
+                    .ok()
+                    .and_then(|settings| codex::identities(file, &settings).into_iter().next())
+                    .as_ref()
+                    .is_some_and(|hook| {
+                        codex::is_trusted(
+                            &edit::read(&codex::config_file(places)).ok().flatten().unwrap_or_default(),
+                            hook,
+                        )
+                    })
             };
-            match try_hook(&command, &sample_event(client, &self.here.cwd)) {
+            match try_hook(&command, &sample_event(client, self.cwd)) {
                 Err(error) => self.problem(&format!("{title}: the hook in {name} does not work: {error:#}."), &again),
-                Ok(()) if client == Client::Codex && !is_trusted() => {
+                Ok(()) if client.name == "codex" && !is_trusted() => {
                     self.problem(
                         "Codex: the hook is not trusted, so Codex skips it without a word.",
                         "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
@@ -206,11 +205,11 @@ impl Doctor<'_> {
                     format!("{title} last called the hook at {}.", clock::local(at, "%Y-%m-%d %H:%M"))
                 }),
             );
-            client.limits().iter().for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
+            client.limits.iter().for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
         } else if client.is_present(places) {
             self.warning(
                 &format!("{title} is on this machine, and has no hook."),
-                &format!("Run `reprieve install {}`.", client.name()),
+                &format!("Run `reprieve install {}`.", client.name),
             );
         }
         has_hook
@@ -218,13 +217,15 @@ impl Doctor<'_> {
 
     /// Says whether the wrapper is in use as a shell.
     fn wrapper(&mut self, is_needed: bool) -> bool {
-        let places = &self.here.setting.places;
+        let places = &self.context.places;
         let wrapper = places.installation().join("bin/bash");
         if !files::exists(&wrapper) && !is_needed {
             return false;
         }
-        let broken =
-            SHIMMED.iter().map(|name| places.shims().join(name)).chain([wrapper.clone()]).find(|link| !link.exists());
+        let broken = reprieve_core::programs::linked(Link::Shim)
+            .map(|name| places.shims().join(name))
+            .chain([wrapper.clone()])
+            .find(|link| !link.exists());
         let finds_shim = || {
             Command::new(&wrapper)
                 .args(["-c", "command -v rm"])
@@ -254,7 +255,7 @@ impl Doctor<'_> {
     }
 
     fn configuration(&mut self) {
-        let config = &self.here.setting.config;
+        let config = &self.context.config;
         config
             .problems
             .iter()
@@ -272,25 +273,25 @@ impl Doctor<'_> {
     }
 
     fn round_trip(&self) -> Result<()> {
-        let setting = &self.here.setting;
+        let context = self.context;
         let line = || Line {
             id: new_id(),
             at: clock::now(),
-            project: setting.project.as_path().into(),
+            project: context.project.as_path().into(),
             command: "reprieve doctor".into(),
             ..Line::default()
         };
         let (deletion, undo) = (line(), line());
-        let folders = [&setting.project, &setting.places.home];
+        let folders = [&context.project, &context.places.home];
         let mut probes = folders.into_iter().map(|folder| folder.join(format!(".reprieve-doctor-{}", deletion.id)));
         let probe = probes
             .find(|probe| files::append(probe, deletion.id.as_bytes()).is_ok())
             .context("no test file can be made here or in the home")?;
         let attempt = || -> Result<()> {
-            setting.recorder(&deletion).trash(&probe, false)?;
-            let stores = Stores::open(&setting.places, &self.here.cwd);
+            context.recorder(&deletion).trash(&probe, false)?;
+            let stores = Stores::open(&context.places, self.cwd);
             let entry = stores.entry(&deletion.id)?;
-            Restorer::new(&entry, &stores, setting.recorder(&undo), false).undo();
+            Restorer::new(&entry, &stores, context.recorder(&undo), false).undo();
             stores.forget(&deletion.id);
             stores.forget(&undo.id);
             ensure!(
@@ -305,7 +306,7 @@ impl Doctor<'_> {
     }
 
     fn store(&mut self) {
-        let (places, config) = (&self.here.setting.places, &self.here.setting.config);
+        let (places, config) = (&self.context.places, &self.context.config);
         match self.round_trip() {
             Ok(()) => self.ok("A test file went to the trash and came back."),
             Err(error) => self.problem(
@@ -317,7 +318,7 @@ impl Doctor<'_> {
                 ),
             ),
         }
-        let used = retention::every_entry(&self.here.stores).iter().map(|entry| entry.size().0).sum();
+        let used = retention::every_entry(&Stores::open(places, self.cwd)).iter().map(|entry| entry.size().0).sum();
         let usage = format!("The stores hold {} of {}.", size(used), size(config.retention.bytes));
         if used > config.retention.bytes {
             self.problem(
@@ -335,7 +336,8 @@ impl Doctor<'_> {
                 "Mount a volume at ~/.local. A project on its own mount has its own store, which is safe.",
             );
         }
-        let recent = self.here.stores.recent(Filter {
+        let stores = Stores::open(places, self.cwd);
+        let recent = stores.recent(Filter {
             kinds: &[Kind::Refusal],
             since: clock::now().saturating_sub(clock::DAY),
             ..Filter::default()

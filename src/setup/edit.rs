@@ -4,13 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use reprieve_core::places::Places;
+use reprieve_core::report::text::printable;
+use reprieve_host::files;
+use reprieve_store::digest;
 use serde::{Deserialize, Serialize};
 
 use crate::report::say;
-use crate::report::text::printable;
-use crate::store::digest;
-use crate::system::files;
-use crate::system::places::Places;
 
 #[derive(Serialize, Deserialize)]
 struct Receipt {

@@ -1,23 +1,23 @@
 //! `reprieve install`, `uninstall` and `doctor`.
 
-mod clients;
-mod codex;
 pub mod doctor;
 mod edit;
-mod hook_file;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
+use reprieve_core::report::text::printable;
+use reprieve_core::syntax::splice::quote_str;
+use reprieve_core::world::WorldExt;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{files, programs, users};
 
 use self::edit::Editor;
-use crate::doors::hook::{Client, last_call_marker};
-use crate::doors::{Setting, links, shell};
-use crate::report::text::printable;
+use crate::clients::{self, Client, codex, hook_file};
+use crate::doors::hook::last_call_marker;
+use crate::doors::shell;
+use crate::guard::{Context, links};
 use crate::report::{say, warn_user};
-use crate::syntax::splice::quote_str;
-use crate::system::places::Places;
-use crate::system::{files, programs, users};
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -42,15 +42,15 @@ pub struct InstallOptions {
 }
 
 fn targets() -> clap::builder::PossibleValuesParser {
-    Client::ALL.map(Client::name).into_iter().chain(["shell"]).collect::<Vec<_>>().into()
+    clients::ALL.map(|client| client.name).into_iter().chain(["shell"]).collect::<Vec<_>>().into()
 }
 
 impl Selection {
-    fn clients(&self, otherwise: impl Fn(&Client) -> bool) -> Vec<Client> {
-        let is_chosen = |client: &Client| {
-            if self.names.is_empty() { otherwise(client) } else { self.names.iter().any(|name| name == client.name()) }
+    fn clients(&self, otherwise: impl Fn(&Client) -> bool) -> Vec<&'static Client> {
+        let is_chosen = |client: &&Client| {
+            if self.names.is_empty() { otherwise(client) } else { self.names.iter().any(|name| name == client.name) }
         };
-        Client::ALL.into_iter().filter(is_chosen).collect()
+        clients::ALL.into_iter().filter(is_chosen).collect()
     }
 
     fn has_shell(&self) -> bool {
@@ -58,37 +58,33 @@ impl Selection {
     }
 }
 
-fn codex_config(places: &Places) -> PathBuf {
-    Client::Codex.user_folder(places).join("config.toml")
-}
-
 /// Runs a step for each client, and goes on after one that fails.
-fn for_each(clients: &[Client], step: impl Fn(Client) -> Result<()>) -> u8 {
+fn for_each(clients: &[&Client], step: impl Fn(&Client) -> Result<()>) -> u8 {
     let failed = clients.iter().filter(|client| {
-        step(**client)
-            .inspect_err(|error| warn_user!("reprieve: {}: {}", client.title(), printable(&format!("{error:#}"))))
+        step(client)
+            .inspect_err(|error| warn_user!("reprieve: {}: {}", client.title, printable(&format!("{error:#}"))))
             .is_err()
     });
     u8::from(failed.count() > 0)
 }
 
-pub fn install(setting: &Setting, options: &InstallOptions) -> Result<u8> {
-    let (places, selection) = (&setting.places, &options.selection);
+pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
+    let (places, selection) = (&context.places, &options.selection);
     let clients = selection.clients(|client| client.is_present(places));
     if clients.is_empty() && !selection.has_shell() {
         bail!(
             "no agent client was found; name one of {}, or `shell` for the wrapper",
-            Client::ALL.map(Client::name).join(", ")
+            clients::ALL.map(|client| client.name).join(", ")
         );
     }
     if !selection.dry_run {
         links::ensure(places)
             .with_context(|| format!("the shims cannot be written to {}", places.installation().display()))?;
-        let _ = last_call_marker(places, Client::Claude).parent().map(files::private_folder);
+        files::private_folder(&last_call_marker(places, clients::ALL[0]).with_file_name(""))?;
     }
-    let status = for_each(&clients, |client| install_client(setting, client, options));
+    let status = for_each(&clients, |client| install_client(context, client, options));
     if selection.has_shell() {
-        let wrapper = quote_str(&shell::preferred_wrapper(setting, &places.installation()).to_string_lossy());
+        let wrapper = quote_str(&shell::preferred_wrapper(context, &places.installation()).to_string_lossy());
         say!(
             "The wrapper {} in place. For one program, run `reprieve run -- PROGRAM`, or set:",
             if selection.dry_run { "would be" } else { "is" }
@@ -97,8 +93,11 @@ pub fn install(setting: &Setting, options: &InstallOptions) -> Result<u8> {
             "    export SHELL={wrapper}\nAs a login shell, which Codex and ssh use:\n    echo {wrapper} | sudo tee -a /etc/shells\n    chsh -s {wrapper}"
         );
     } else if selection.names.is_empty() {
-        let absent: Vec<_> =
-            Client::ALL.iter().filter(|client| !clients.contains(client)).map(|client| client.title()).collect();
+        let absent: Vec<_> = clients::ALL
+            .iter()
+            .filter(|client| !clients.iter().any(|found| found.name == client.name))
+            .map(|client| client.title)
+            .collect();
         say!("Not found, and so not covered: {}.", if absent.is_empty() { "none".into() } else { absent.join(", ") });
     }
     say!(
@@ -112,11 +111,11 @@ pub fn install(setting: &Setting, options: &InstallOptions) -> Result<u8> {
     Ok(status)
 }
 
-fn install_client(setting: &Setting, client: Client, options: &InstallOptions) -> Result<()> {
-    let (places, selection) = (&setting.places, &options.selection);
+fn install_client(context: &Context, client: &Client, options: &InstallOptions) -> Result<()> {
+    let (places, selection) = (&context.places, &options.selection);
     let (editor, file) = (
         Editor { places, dry_run: selection.dry_run },
-        client.hook_file(places, selection.project.then_some(&setting.project)),
+        client.hook_path(places, selection.project.then_some(&context.project)),
     );
     // A project's settings are shared, and a path from this machine would mean nothing to anyone else.
     let is_on_path = || {
@@ -124,23 +123,17 @@ fn install_client(setting: &Setting, client: Client, options: &InstallOptions) -
             == Some(&places.executable)
     };
     let program = if selection.project && is_on_path() { Path::new("reprieve") } else { &places.executable };
-    let (text, changed) = editor.add(&file, |text| match client {
-        Client::Opencode if text.is_empty() || clients::plugin_command(text).is_some() => {
-            Ok(clients::plugin(places, program))
-        }
-        Client::Opencode => bail!("it is not reprieve's plugin"),
-        _ => hook_file::with_hooks(text, client, program),
-    })?;
+    let (text, changed) = editor.add(&file, |text| hook_file::with_ours(text, client, places, program))?;
     let verb = match (changed, selection.dry_run) {
         (false, _) => "already set up in",
         (true, true) => "would be set up in",
         (true, false) => "set up in",
     };
-    say!("{}: {verb} {}. Covered: shell commands and file tools.", client.title(), printable(&places.show(&file)));
-    if client == Client::Codex {
+    say!("{}: {verb} {}. Covered: shell commands and file tools.", client.title, printable(&places.show(&file)));
+    if client.name == "codex" {
         let hooks = codex::identities(&file, &hook_file::value(&text)?);
         let start_up = (!selection.project).then(|| places.installation().join("path.sh"));
-        let (config, _) = editor.add(&codex_config(places), |text| {
+        let (config, _) = editor.add(&codex::config_file(places), |text| {
             codex::with_ours(text, if options.trust { &hooks } else { &[] }, start_up.as_deref())
         })?;
         if !hooks.first().is_some_and(|hook| codex::is_trusted(&config, hook)) {
@@ -149,35 +142,33 @@ fn install_client(setting: &Setting, client: Client, options: &InstallOptions) -
             );
         }
     }
-    client.limits().iter().for_each(|limit| say!("  Limit: {limit}"));
+    client.limits.iter().for_each(|limit| say!("  Limit: {limit}"));
     Ok(())
 }
 
-pub fn uninstall(setting: &Setting, selection: &Selection) -> Result<u8> {
-    let places = &setting.places;
+pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
+    let places = &context.places;
     let editor = Editor { places, dry_run: selection.dry_run };
+    let removes_links = selection.has_shell() || selection.names.is_empty() && !selection.project;
+    ensure!(
+        !removes_links || !is_login_shell(&places.installation()),
+        "the wrapper is your login shell, so nothing was removed; run `chsh -s /bin/bash` first"
+    );
     let status = for_each(&selection.clients(|_| true), |client| {
-        let file = client.hook_file(places, selection.project.then_some(&setting.project));
+        let file = client.hook_path(places, selection.project.then_some(&context.project));
         let mut removed = false;
-        if client == Client::Codex {
-            let hooks = codex::identities(
-                &file,
-                &hook_file::value(&edit::read(&file)?.unwrap_or_default()).unwrap_or_default(),
-            );
-            let has_ours =
-                edit::read(&codex_config(places))?.is_some_and(|text| text.contains("reprieve") || !hooks.is_empty());
+        if client.name == "codex" {
+            let hooks = codex::identities(&file, &hook_file::value(&edit::read(&file)?.unwrap_or_default())?);
+            let has_ours = edit::read(&codex::config_file(places))?
+                .is_some_and(|text| text.contains("reprieve") || !hooks.is_empty());
             removed = has_ours
                 && editor.remove(
-                    &codex_config(places),
-                    !selection.project || !client.hook_file(places, None).exists(),
+                    &codex::config_file(places),
+                    !selection.project || !client.hook_path(places, None).exists(),
                     |text| codex::without_ours(text, &hooks, !selection.project).map(Some),
                 )?;
         }
-        removed |= editor.remove(&file, true, |text| match client {
-            Client::Opencode => Ok(clients::plugin_command(text).is_none().then(|| text.to_owned())),
-            _ if !text.contains("reprieve") => Ok(Some(text.to_owned())),
-            _ => hook_file::without_hooks(text).map(Some),
-        })?;
+        removed |= editor.remove(&file, true, |text| hook_file::without_ours(text, client))?;
         if removed || !selection.names.is_empty() {
             let outcome = if !removed {
                 "there was nothing of reprieve's in"
@@ -186,16 +177,11 @@ pub fn uninstall(setting: &Setting, selection: &Selection) -> Result<u8> {
             } else {
                 "removed from"
             };
-            say!("{}: {outcome} {}.", client.title(), printable(&places.show(&file)));
+            say!("{}: {outcome} {}.", client.title, printable(&places.show(&file)));
         }
         Ok(())
     });
-    if (selection.has_shell() || selection.names.is_empty() && !selection.project) && !selection.dry_run {
-        let login_shell = users::find(|account| account.uid == users::owner()).map(|account| account.shell);
-        ensure!(
-            !login_shell.is_some_and(|shell| shell.starts_with(places.installation())),
-            "the wrapper is your login shell and was left in place; run `chsh -s /bin/bash` first"
-        );
+    if removes_links && !selection.dry_run {
         files::remove(&places.installation())?;
         say!("The shims and the wrapper are removed.");
     }
@@ -204,4 +190,14 @@ pub fn uninstall(setting: &Setting, selection: &Selection) -> Result<u8> {
         if selection.dry_run { "Nothing was changed." } else { "What was kept stays until `reprieve trash empty`." }
     );
     Ok(status)
+}
+
+/// Whether the account's shell leads into `installation`, by however many links.
+fn is_login_shell(installation: &Path) -> bool {
+    let leads_there = |shell: PathBuf| {
+        let hops = std::iter::successors(Some(shell), |link| Some(link.parent()?.join(link.read_link().ok()?)));
+        let world = RealWorld::default();
+        hops.take(40).any(|hop| world.locate(&hop).unwrap_or(hop).starts_with(world.resolve_existing(installation)))
+    };
+    users::login_shell().is_some_and(leads_there)
 }

@@ -74,6 +74,9 @@ class Clients(unittest.TestCase):
         self.assertIn("delete.protected", told[2])
         self.assertIn("git.force-push", told[3])
         self.assertTrue(home.has("notes/todo.txt"))
+        entry = next(entry for entry in json.loads(home.host("reprieve", "log", "--json")) if entry["items"])
+        self.assertEqual((entry["client"], entry["command"]), (client, "rm -r drafts"))
+        self.assertTrue(entry["session"])
         self.assert_undone(home)
         self.assertIn("last called the hook", home.host("reprieve", "doctor"))
         return home
@@ -94,6 +97,13 @@ class Clients(unittest.TestCase):
 
     def test_claude(self) -> None:
         self.assert_scripts_are_covered(self.check_basics("claude"))
+
+    def test_claude_whose_find_is_a_function(self) -> None:
+        home = Home(self, "claude")
+        home.install()
+        told = home.drive("--bypass", *steps("type -t find", "find . -name idea.md -delete"))
+        self.assertIn("function", told[0])
+        self.assert_undone(home)
 
     def test_claude_keeps_the_users_rules(self) -> None:
         home = Home(self, "claude")

@@ -11,6 +11,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::session::Session;
+
 /// Permissions mean nothing to root, so as root everything runs as this user instead.
 const NOBODY: u32 = 65534;
 
@@ -176,6 +178,23 @@ impl Sandbox {
             command.uid(NOBODY).gid(NOBODY);
         }
         command
+    }
+
+    /// What to put before a command that [`Self::command`] does not start.
+    pub fn as_its_user(&self) -> &[&str] {
+        if is_root() { &["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env"] } else { &["env"] }
+    }
+
+    /// A session of Claude Code that begins in `folder`.
+    pub fn session(&self, id: &str, folder: &str) -> Session<'_> {
+        let session = Session {
+            sandbox: self,
+            id: id.into(),
+            cwd: self.path(folder),
+            env_file: self.root.join(format!("tmp/{id}.env")),
+        };
+        session.fire("SessionStart", json!({}));
+        session
     }
 
     pub fn run(&self, args: &[&str]) -> Ran {

@@ -4,15 +4,15 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::tcgetattr;
+use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 
 use crate::sandbox::{Sandbox, has};
 
@@ -28,22 +28,21 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(sandbox: &Sandbox, argv: &[&str], term: &str) -> Self {
-        let size = nix::pty::Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
-        let pair = nix::pty::openpty(&size, None).unwrap();
-        for end in [&pair.master, &pair.slave] {
-            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
-        }
-        let slave = File::from(pair.slave);
-        sandbox.own(&nix::unistd::ttyname(&slave).unwrap());
-        let mut command = sandbox.command("setsid");
-        command.arg("--ctty").args(argv).env("TERM", term).env("PS1", PROMPT).env("MALLOC_PERTURB_", "165");
-        let child = command
-            .stdin(slave.try_clone().unwrap())
-            .stdout(slave.try_clone().unwrap())
-            .stderr(slave.try_clone().unwrap())
-            .spawn()
-            .unwrap();
-        Self { master: Some(pair.master.into()), slave, child, seen: String::new(), at: 0 }
+        let pair = native_pty_system().openpty(PtySize { rows: 24, cols: 200, ..PtySize::default() }).unwrap();
+        let name = pair.master.tty_name().unwrap();
+        sandbox.own(&name);
+        let mut command = CommandBuilder::from_argv(sandbox.as_its_user().iter().chain(argv).map(Into::into).collect());
+        command.env_clear();
+        command.cwd(&sandbox.project);
+        sandbox.command("env").get_envs().for_each(|(name, value)| command.env(name, value.unwrap()));
+        [("TERM", term), ("PS1", PROMPT), ("MALLOC_PERTURB_", "165")]
+            .iter()
+            .for_each(|(name, value)| command.env(name, value));
+        let child: Box<dyn portable_pty::Child> = pair.slave.spawn_command(command).unwrap();
+        // SAFETY: the pair is still open. Its own writer would type an end of file when it is dropped.
+        let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) }.try_clone_to_owned().unwrap();
+        let slave = File::options().read(true).custom_flags(nix::libc::O_NOCTTY).open(name).unwrap();
+        Self { master: Some(master.into()), slave, child: *child.downcast().unwrap(), seen: String::new(), at: 0 }
     }
 
     fn shell(sandbox: &Sandbox, shell: &str, term: &str) -> Self {

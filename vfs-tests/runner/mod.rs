@@ -4,13 +4,16 @@ mod on_disk;
 
 use std::path::{Path, PathBuf};
 
+use reprieve_core::config::{Base, Config, PRESETS};
+use reprieve_core::report::explanation::Explanation;
+use reprieve_core::report::text::Paint;
+use reprieve_core::rule::{Level, Rule};
+use reprieve_core::rules::{Judge, Moment};
+use reprieve_core::world::{Declaration, VirtualWorld, World, WorldExt};
+
 use self::on_disk::OnDisk;
 use crate::cli::rules::judge_example;
-use crate::config::{Action, Base, Config, PRESETS};
-use crate::report::explanation::Explanation;
-use crate::report::text::Paint;
-use crate::rules::{Judge, Moment, Rule};
-use crate::world::{Declaration, VirtualWorld, World, WorldExt};
+use crate::guard::configured;
 
 #[derive(Clone, Default)]
 struct Case {
@@ -62,8 +65,8 @@ fn cases() -> Vec<Case> {
 
 fn explain(world: &dyn World, declared: &VirtualWorld, cwd: &Path, case: &Case, command: &str) -> Explanation {
     let project = world.project(cwd);
-    let base = Base { home: &declared.places.home, project: &project, preset: case.preset.as_deref() };
-    let config = Config::from_texts(Some((PathBuf::from("config"), case.config.clone())), None, base);
+    let texts = (Some((PathBuf::from("config"), case.config.clone())), None);
+    let config = configured(texts, world, &declared.places.home, &project, case.preset.as_deref());
     assert_eq!(config.complaint(), None);
     let judge = Judge::new(world, &config, &declared.places, &project, Moment::Before);
     Explanation::new(&judge, command.as_bytes(), &judge_example(&judge, cwd, command), 10_000)
@@ -117,11 +120,17 @@ fn every_case_has_its_verdict_in_both_worlds() {
 fn every_rule_has_a_case_and_a_near_miss_under_each_preset_that_changes_it() {
     let cases = cases();
     // These two are failures of the guard, and the third is about a session. `tests/cli/` has all three.
-    let about_commands = || Rule::all().filter(|rule| !rule.is_fixed() && rule.id != "session.outside-repository");
+    let about_commands =
+        || reprieve_core::rules::all().filter(|rule| !rule.is_fixed() && rule.id != "session.outside-repository");
     let mut missing = Vec::new();
     for (name, _) in PRESETS {
-        let config =
-            Config::from_texts(None, None, Base { home: "/".as_ref(), project: "/".as_ref(), preset: Some(name) });
+        let config = configured(
+            (None, None),
+            &reprieve_host::world::RealWorld::default(),
+            "/".as_ref(),
+            "/".as_ref(),
+            Some(name),
+        );
         for rule in about_commands().filter(|rule| name == "default" || config.action(rule, None) != rule.default) {
             let own: Vec<_> = cases
                 .iter()
@@ -130,7 +139,7 @@ fn every_rule_has_a_case_and_a_near_miss_under_each_preset_that_changes_it() {
             let action = config.action(rule, None);
             let is_set_by_preset = name == "default" && rule.id == "program.banned";
             let has_case =
-                action <= Action::Keep || is_set_by_preset || own.iter().any(|case| case.verdict == action.name());
+                action <= Level::Keep || is_set_by_preset || own.iter().any(|case| case.verdict == action.name());
             if !has_case || !own.iter().any(|case| case.verdict == "pass") {
                 missing.push(format!("{} under {name}", rule.id));
             }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bstr::ByteSlice;
-
-use crate::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
-use crate::world::{Declaration, Entry, Kind, Node, RealWorld, VirtualWorld, World};
+use reprieve_core::known::Known;
+use reprieve_core::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
+use reprieve_core::world::{Declaration, Entry, Kind, Node, VirtualWorld, World};
+use reprieve_host::world::RealWorld;
 
 pub struct OnDisk {
     _folder: tempfile::TempDir,
@@ -111,13 +112,11 @@ impl OnDisk {
         Pathspec { cwd: self.inside(&paths.cwd), ..paths.clone() }
     }
 
-    fn outside<T>(&self, entries: Option<Vec<(PathBuf, T)>>) -> Option<Vec<(PathBuf, T)>> {
-        Some(
-            entries?
-                .into_iter()
-                .map(|(path, it)| (Path::new("/").join(path.strip_prefix(&self.root).unwrap()), it))
-                .collect(),
-        )
+    fn outside<T>(&self, entries: Known<Vec<(PathBuf, T)>>) -> Known<Vec<(PathBuf, T)>> {
+        Ok(entries?
+            .into_iter()
+            .map(|(path, it)| (Path::new("/").join(path.strip_prefix(&self.root).unwrap()), it))
+            .collect())
     }
 }
 
@@ -128,13 +127,13 @@ impl World for OnDisk {
     fn read_link(&self, path: &Path) -> Option<PathBuf> {
         self.real.read_link(&self.inside(path))
     }
-    fn list(&self, folder: &Path, most: usize) -> Option<Vec<(OsString, Kind)>> {
+    fn list(&self, folder: &Path, most: usize) -> Known<Vec<(OsString, Kind)>> {
         self.real.list(&self.inside(folder), most)
     }
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>> {
         Some(self.real.read(&self.inside(path), most)?.replace(self.root.to_str()?, ""))
     }
-    fn members(&self, archive: &Path, format: crate::world::Archive) -> Option<Vec<PathBuf>> {
+    fn members(&self, archive: &Path, format: reprieve_core::world::Archive) -> Known<Vec<PathBuf>> {
         self.real.members(&self.inside(archive), format)
     }
     fn home_of(&self, _: &str) -> Option<PathBuf> {
@@ -146,34 +145,34 @@ impl World for OnDisk {
 }
 
 impl GitView for OnDisk {
-    fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Option<Vec<(PathBuf, State)>> {
+    fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Known<Vec<(PathBuf, State)>> {
         self.outside(self.real.status(&self.repo(repo), &self.paths(paths), with_untracked))
     }
-    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Option<Vec<(PathBuf, Tracking)>> {
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Known<Vec<(PathBuf, Tracking)>> {
         self.outside(self.real.tracked(&self.repo(repo), &self.paths(paths), with_plain))
     }
-    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Option<Vec<(PathBuf, bool)>> {
+    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Known<Vec<(PathBuf, bool)>> {
         self.outside(self.real.differing(&self.repo(repo), tree, against, &self.paths(paths)))
     }
-    fn is_ignored(&self, repo: &Repo, path: &Path) -> Option<bool> {
+    fn is_ignored(&self, repo: &Repo, path: &Path) -> Known<bool> {
         self.real.is_ignored(&self.repo(repo), &self.inside(path))
     }
-    fn refs(&self, repo: &Repo) -> Option<Refs> {
+    fn refs(&self, repo: &Repo) -> Known<Refs> {
         self.real.refs(&self.repo(repo))
     }
-    fn stashes(&self, repo: &Repo) -> Option<Vec<(String, String)>> {
+    fn stashes(&self, repo: &Repo) -> Known<Vec<(String, String)>> {
         self.real.stashes(&self.repo(repo))
     }
-    fn object(&self, repo: &Repo, revision: &str) -> Option<Option<String>> {
+    fn object(&self, repo: &Repo, revision: &str) -> Known<Option<String>> {
         self.real.object(&self.repo(repo), revision)
     }
-    fn commits_only_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Option<usize> {
+    fn commits_only_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Known<usize> {
         self.real.commits_only_in(&self.repo(repo), tips, others)
     }
-    fn files_added_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Option<Vec<PathBuf>> {
+    fn files_added_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Known<Vec<PathBuf>> {
         self.real.files_added_in(&self.repo(repo), tips, others)
     }
-    fn settings(&self, repo: Option<&Repo>) -> Option<Vec<(String, String)>> {
+    fn settings(&self, repo: Option<&Repo>) -> Known<Vec<(String, String)>> {
         self.real.settings(repo.map(|repo| self.repo(repo)).as_ref())
     }
 }

@@ -5,17 +5,21 @@ mod remover;
 
 use std::ffi::OsString;
 
+use reprieve_core::programs::files::RM_GRAMMAR;
+use reprieve_core::syntax::{Options, Text};
+use reprieve_core::words::among;
+
+use super::call::exec;
+use crate::guard::REFUSED;
+use crate::guard::call::GuardedCall;
+
 pub use self::quoting::quoted;
-pub use self::remover::{Manner, Prompting, Remover};
-use super::REFUSED;
-use super::call::{Guard, exec};
-use crate::rules::{RM_GRAMMAR, among};
-use crate::syntax::{Options, Text};
+pub use self::remover::{Prompting, Remover, RmOptions};
 
 /// How the options combine, and whether to ask once. `None` if GNU rm would not go on to delete.
-fn manner(options: &Options) -> Option<(Manner, bool)> {
-    let (mut manner, mut asks_once) = (
-        Manner { recursive: options.has("recursive"), empty_folders: options.has("dir"), ..Manner::named("rm") },
+fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
+    let (mut rm_options, mut asks_once) = (
+        RmOptions { recursive: options.has("recursive"), empty_folders: options.has("dir"), ..RmOptions::named("rm") },
         false,
     );
     for given in &options.given {
@@ -39,34 +43,34 @@ fn manner(options: &Options) -> Option<(Manner, bool)> {
             Some(which) if given.is("preserve-root") && which != "all" => return None,
             _ => continue,
         };
-        manner.prompting = match when {
+        rm_options.prompting = match when {
             "always" => Prompting::Always,
             "once" => Prompting::IfWriteProtected,
             _ => Prompting::Never,
         };
-        manner.ignores_missing = when == "force" || when == "never" && manner.ignores_missing;
+        rm_options.ignores_missing = when == "force" || when == "never" && rm_options.ignores_missing;
         asks_once = when == "once";
     }
-    manner.verbose = options.has("verbose");
-    manner.one_file_system = options.has("one-file-system");
-    manner.spares_mounts = options.value("preserve-root").is_some();
-    manner.has_terminal |= options.has("-presume-input-tty");
-    Some((manner, asks_once))
+    rm_options.verbose = options.has("verbose");
+    rm_options.one_file_system = options.has("one-file-system");
+    rm_options.spares_mounts = options.value("preserve-root").is_some();
+    rm_options.has_terminal |= options.has("-presume-input-tty");
+    Some((rm_options, asks_once))
 }
 
-pub fn run(guard: &mut Guard) -> u8 {
+pub fn run(guard: &mut GuardedCall) -> u8 {
     let is_unlink = guard.call.program() == "unlink";
     let args = guard.call.arguments().to_vec();
     let options = Options::parse(if is_unlink { "help version" } else { RM_GRAMMAR }, &args);
     let is_abbreviated = |arg: &Text| arg.bytes.starts_with(b"--n") && b"--no-preserve-roo".starts_with(&arg.bytes);
     let read = match is_unlink {
         true => (options.given.is_empty() && options.operands.len() == 1)
-            .then(|| (Manner { prompting: Prompting::Never, ..Manner::named("unlink") }, false)),
-        false => manner(&options).filter(|_| {
+            .then(|| (RmOptions { prompting: Prompting::Never, ..RmOptions::named("unlink") }, false)),
+        false => rm_options(&options).filter(|_| {
             !(options.operands.is_empty() || options.has("no-preserve-root") && args.iter().any(is_abbreviated))
         }),
     };
-    let Some((manner, asks_once)) = read else {
+    let Some((rm_options, asks_once)) = read else {
         // The real program words the complaint, and is given no operand that it could delete.
         let flags = args.iter().take_while(|arg| !arg.is("--")).filter(|arg| matches!(arg.bytes[..], [b'-', _, ..]));
         let extra = options.operands.iter().take(2).filter(|_| is_unlink && options.operands.len() > 1);
@@ -81,14 +85,14 @@ pub fn run(guard: &mut Guard) -> u8 {
         );
     };
     let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
-    let mut remover = match Remover::new(guard, manner, &found.targets) {
+    let mut remover = match Remover::new(guard, rm_options, &found.targets) {
         Ok(remover) => remover,
         Err(error) => return guard.cannot_keep(&error),
     };
     let count = options.operands.len();
-    if asks_once && (manner.recursive || count > 3) {
-        let how = if manner.recursive { " recursively" } else { "" };
-        if !remover.confirm(format!("remove {}{how}", crate::rules::plural(count, "argument")).as_bytes()) {
+    if asks_once && (rm_options.recursive || count > 3) {
+        let how = if rm_options.recursive { " recursively" } else { "" };
+        if !remover.confirm(format!("remove {}{how}", reprieve_core::words::plural(count, "argument")).as_bytes()) {
             return 0;
         }
     }

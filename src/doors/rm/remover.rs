@@ -11,14 +11,15 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, eaccess, geteuid};
+use reprieve_core::rules::{Disposal, Target};
+use reprieve_core::world::WorldExt;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{files, platform};
+use reprieve_store::Recorder;
 
 use super::quoted;
-use crate::doors::REFUSED;
-use crate::doors::call::Guard;
-use crate::rules::{Fate, Target};
-use crate::store::Recorder;
-use crate::system::{files, platform};
-use crate::world::{RealWorld, WorldExt};
+use crate::guard::REFUSED;
+use crate::guard::call::GuardedCall;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Prompting {
@@ -28,7 +29,7 @@ pub enum Prompting {
 }
 
 #[derive(Clone, Copy)]
-pub struct Manner {
+pub struct RmOptions {
     pub program: &'static str,
     pub recursive: bool,
     pub empty_folders: bool,
@@ -40,7 +41,7 @@ pub struct Manner {
     pub has_terminal: bool,
 }
 
-impl Manner {
+impl RmOptions {
     pub fn named(program: &'static str) -> Self {
         let (recursive, empty_folders, ignores_missing, verbose, one_file_system, spares_mounts) = Default::default();
         let (prompting, has_terminal) = (Prompting::IfWriteProtected, io::stdin().is_terminal());
@@ -70,13 +71,13 @@ struct Visit {
 }
 
 pub struct Remover<'a> {
-    guard: &'a Guard,
+    guard: &'a GuardedCall,
     recorder: Recorder<'a>,
     world: RealWorld,
-    manner: Manner,
+    rm_options: RmOptions,
     targets: HashMap<usize, &'a Target>,
     /// For the operand in hand.
-    fate: Fate,
+    disposal: Disposal,
     fresh: bool,
     device: u64,
     status: u8,
@@ -127,9 +128,9 @@ fn type_name(metadata: &Metadata) -> &'static str {
 
 impl<'a> Remover<'a> {
     /// Fails, with nothing touched, if some target has no trash to go to.
-    pub fn new(guard: &'a Guard, manner: Manner, targets: &'a [Target]) -> anyhow::Result<Self> {
+    pub fn new(guard: &'a GuardedCall, rm_options: RmOptions, targets: &'a [Target]) -> anyhow::Result<Self> {
         let mut recorder = guard.recorder();
-        for target in targets.iter().filter(|target| target.fate == Fate::Trash && target.node.is_some()) {
+        for target in targets.iter().filter(|target| target.disposal == Disposal::Trash && target.node.is_some()) {
             recorder.bin(&target.path)?;
         }
         let targets = targets.iter().map(|target| (target.operand, target)).collect();
@@ -137,9 +138,9 @@ impl<'a> Remover<'a> {
             guard,
             recorder,
             world: RealWorld::default(),
-            manner,
+            rm_options,
             targets,
-            fate: Fate::Trash,
+            disposal: Disposal::Trash,
             fresh: false,
             device: 0,
             status: 0,
@@ -158,7 +159,7 @@ impl<'a> Remover<'a> {
 
     fn write_error(&mut self, parts: &[&[u8]]) {
         let _ = self.output.flush();
-        let _ = io::stderr().write_all(&[self.manner.program.as_bytes(), b": ", &parts.concat()].concat());
+        let _ = io::stderr().write_all(&[self.rm_options.program.as_bytes(), b": ", &parts.concat()].concat());
     }
 
     fn complain(&mut self, parts: &[&[u8]]) -> bool {
@@ -169,11 +170,12 @@ impl<'a> Remover<'a> {
 
     /// Reports a failure to remove, and says whether the entry can count as gone.
     pub fn cannot_remove(&mut self, shown: &Path, error: &io::Error) -> bool {
-        if self.manner.ignores_missing && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+        if self.rm_options.ignores_missing
+            && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
         {
             return true;
         }
-        let verb: &[u8] = match self.manner.program {
+        let verb: &[u8] = match self.rm_options.program {
             "unlink" => b"cannot unlink ",
             "find" => b"cannot delete ",
             _ => b"cannot remove ",
@@ -207,8 +209,8 @@ impl<'a> Remover<'a> {
         let judged = self.targets.get(&position).filter(|target| {
             target.path == path && target.node.is_some_and(|node| node.id == files::identity(&metadata))
         });
-        (self.fate, self.fresh) =
-            judged.map_or((Fate::Trash, false), |target| (target.fate, target.fresh && self.guard.scripted));
+        (self.disposal, self.fresh) =
+            judged.map_or((Disposal::Trash, false), |target| (target.disposal, target.fresh && self.guard.scripted));
         self.device = metadata.dev();
         // Removing a link changes where later operands lead.
         if metadata.is_symlink() {
@@ -217,13 +219,16 @@ impl<'a> Remover<'a> {
         let visit = Visit { shown: shown.into(), path, metadata };
         if !visit.metadata.is_dir() {
             self.visit(&visit);
-        } else if !(self.manner.recursive || self.manner.empty_folders && is_empty_folder(&visit.path)) {
-            self.cannot_remove(shown, &if self.manner.empty_folders { Errno::ENOTEMPTY } else { Errno::EISDIR }.into());
+        } else if !(self.rm_options.recursive || self.rm_options.empty_folders && is_empty_folder(&visit.path)) {
+            self.cannot_remove(
+                shown,
+                &if self.rm_options.empty_folders { Errno::ENOTEMPTY } else { Errno::EISDIR }.into(),
+            );
         } else if matches!(trimmed.rsplit_str("/").next(), Some(b"." | b"..")) {
             self.complain(&[b"refusing to remove '.' or '..' directory: skipping ", &quoted(shown)]);
-        } else if self.manner.spares_mounts && visit.path.join("..").metadata().is_err() {
+        } else if self.rm_options.spares_mounts && visit.path.join("..").metadata().is_err() {
             self.complain(&[b"failed to stat ", &quoted(&child(shown, "..".as_ref())), b": skipping ", &quoted(shown)]);
-        } else if self.manner.spares_mounts
+        } else if self.rm_options.spares_mounts
             && visit.path.join("..").metadata().is_ok_and(|parent| parent.dev() != self.device)
         {
             self.complain(&[b"skipping ", &quoted(shown), b", since it's on a different device"]);
@@ -244,7 +249,7 @@ impl<'a> Remover<'a> {
     }
 
     fn is_write_protected(&self, path: &Path, metadata: &Metadata) -> bool {
-        self.manner.may_prompt()
+        self.rm_options.may_prompt()
             && !metadata.is_symlink()
             && !geteuid().is_root()
             && eaccess(path, AccessFlags::W_OK) == Err(Errno::EACCES)
@@ -254,7 +259,7 @@ impl<'a> Remover<'a> {
         let is_protected = self.is_write_protected(&visit.path, &visit.metadata);
         let words =
             format!("{verb} {}{} ", if is_protected { "write-protected " } else { "" }, type_name(&visit.metadata));
-        !is_protected && self.manner.prompting != Prompting::Always
+        !is_protected && self.rm_options.prompting != Prompting::Always
             || self.confirm(&[words.as_bytes(), &quoted(&visit.shown)].concat())
     }
 
@@ -273,7 +278,9 @@ impl<'a> Remover<'a> {
             let (shown, path) = (child(&visit.shown, name), visit.path.join(name));
             may_go &= match path.symlink_metadata() {
                 Err(error) => self.cannot_remove(&shown, &error),
-                Ok(metadata) if self.manner.one_file_system && metadata.is_dir() && metadata.dev() != self.device => {
+                Ok(metadata)
+                    if self.rm_options.one_file_system && metadata.is_dir() && metadata.dev() != self.device =>
+                {
                     self.complain(&[b"skipping ", &quoted(&shown), b", since it's on a different device"])
                 }
                 Ok(metadata) => self.visit(&Visit { shown, path, metadata }),
@@ -302,7 +309,7 @@ impl<'a> Remover<'a> {
     /// Whether rm would remove all of a tree with no question and no error.
     fn goes_whole(&self, visit: &Visit) -> bool {
         let holds_mount = platform::mount_points().iter().any(|mount| mount.starts_with(&visit.path));
-        if self.manner.prompting == Prompting::Always
+        if self.rm_options.prompting == Prompting::Always
             || holds_mount
             || self.guard.cwd.starts_with(&visit.path)
             || permission_to_unlink(&visit.path, &visit.metadata).is_err()
@@ -326,7 +333,7 @@ impl<'a> Remover<'a> {
             for entry in entries.flatten() {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     pending.push(entry.path());
-                } else if self.manner.may_prompt()
+                } else if self.rm_options.may_prompt()
                     && entry.metadata().is_ok_and(|metadata| self.is_write_protected(&entry.path(), &metadata))
                 {
                     return false;
@@ -345,15 +352,15 @@ impl<'a> Remover<'a> {
 
     fn dispose(&mut self, visit: &Visit) -> bool {
         let mut removed = Vec::new();
-        if self.manner.verbose {
+        if self.rm_options.verbose {
             list_contents_first(&visit.shown, &visit.path, visit.metadata.is_dir(), &mut removed);
         }
-        let result = match self.fate {
-            Fate::Delete => delete(visit).map_err(anyhow::Error::from),
-            Fate::Trash => self.recorder.trash(&visit.path, self.fresh),
+        let result = match self.disposal {
+            Disposal::Delete => delete(visit).map_err(anyhow::Error::from),
+            Disposal::Trash => self.recorder.trash(&visit.path, self.fresh),
         };
         let is_rms_own = |error: &&io::Error| {
-            self.fate == Fate::Delete
+            self.disposal == Disposal::Delete
                 || matches!(
                     error.raw_os_error().map(Errno::from_raw),
                     Some(Errno::EPERM | Errno::ENOENT | Errno::EBUSY)
@@ -378,7 +385,7 @@ impl<'a> Remover<'a> {
     }
 
     fn report(&mut self, shown: &Path, is_folder: bool) {
-        if self.manner.verbose {
+        if self.rm_options.verbose {
             let words: &[u8] = if is_folder { b"removed directory " } else { b"removed " };
             let _ = self.output.write_all(&[words, &quoted(shown), b"\n"].concat());
         }

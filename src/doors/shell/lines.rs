@@ -7,26 +7,27 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::{Finding, Spelling};
+use reprieve_core::syntax::Host;
+use reprieve_core::syntax::parse::{awaited_delimiter, complete_length, parse, with_comments_escaped};
+use reprieve_core::syntax::splice::{self, Edit};
+use reprieve_core::walk::{Dialect, Scope};
+use reprieve_host::places::absolute_variable;
+use reprieve_store::{Decider, Line, Outcome, Stores};
 
-use super::{exported, logical_folder, setting_at};
-use crate::doors::vet::{Reply, Request, Subject};
-use crate::doors::{REFUSED, Refusal, Setting, catching, failure, links};
-use crate::report::text::printable;
+use super::{context_at, exported, logical_folder};
+use crate::guard::begin::{Reply, Request, Subject};
+use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::{Context, REFUSED, Refusal, catching, failure, links, shims};
 use crate::report::{say, warn_user};
-use crate::rules::{Finding, SHIMMED, Shims, Spelling};
-use crate::store::line::{self, LINE_VARIABLE};
-use crate::store::{Decider, Line, Outcome, Stores};
-use crate::syntax::parse::{awaited_delimiter, complete_length, parse, with_comments_escaped};
-use crate::syntax::splice::{self, Edit};
-use crate::syntax::{Dialect, Host, Scope};
-use crate::system::places::{Places, absolute_variable};
-use crate::system::programs;
 
-pub struct Session {
-    pub setting: Setting,
+pub struct Shell {
+    pub context: Context,
     pub cwd: PathBuf,
     pub installation: Option<PathBuf>,
-    pub shims: Shims,
+    pub shimmed: Vec<&'static str>,
 }
 
 pub struct Vetted {
@@ -37,18 +38,15 @@ pub struct Vetted {
     pub reads_a_line: bool,
 }
 
-impl Session {
+impl Shell {
     /// For a child of the shell itself, which shares its directory and its PATH.
     fn of_parent(text: &[u8]) -> Self {
         let cwd = logical_folder();
-        let mut named = SHIMMED.iter().filter(|name| text.contains_str(name));
-        let has_shims = named.all(|name| programs::first_on_path(name).is_some_and(|path| programs::is_ours(&path)));
-        Self {
-            setting: setting_at(Places { tmpdir: absolute_variable("TMPDIR"), ..links::caller_places() }, &cwd),
-            cwd,
-            installation: links::arrived_through(),
-            shims: if has_shims { Shims::Preferred } else { Shims::Absent },
-        }
+        let context = context_at(Places { tmpdir: absolute_variable("TMPDIR"), ..links::caller_places() }, &cwd);
+        let mut shimmed = shims::on_path(&context.places, text);
+        // The shell's declarations say which of these names are functions.
+        shimmed.retain(|name| !text.contains_str(format!(": function {name}\n")));
+        Self { context, cwd, installation: links::arrived_through(), shimmed }
     }
 
     /// A command that prints the refusal and fails with 126.
@@ -57,7 +55,7 @@ impl Session {
         let spelling = self
             .installation
             .as_deref()
-            .map_or_else(|| Spelling::direct(&self.setting.places.executable), Spelling::linked);
+            .map_or_else(|| Spelling::direct(&self.context.places.executable), Spelling::linked);
         match &refusal.id {
             _ if host == Host::Remote => [&b"sh -c 'printf \"%s\\n\" \"$0\" >&2; exit 126' "[..], &message].concat(),
             Some(id) => spelling.reprieve(&format!("refuse {id}")),
@@ -72,20 +70,20 @@ impl Session {
         // What is left of the line once the offending commands are out of it still has to be vetted.
         for attempt in 0..3 {
             let request = Request {
-                shims: self.shims,
+                shimmed: self.shimmed.clone(),
                 installation: self.installation.clone(),
                 wraps_shells: false,
-                ..Request::new(&self.setting, &self.cwd, "shell")
+                ..Request::new(&self.context, &self.cwd, "shell")
             };
-            let reply = catching(|| request.vet(&Subject::Line(&text, adjust)));
+            let reply = catching(|| request.begin(&Subject::Line(&text, adjust)));
             let (refusal, mut offenders) = match reply {
-                Ok(Reply::Run(passage) | Reply::Ask(_, passage)) => {
+                Ok(Reply::Run(allowed) | Reply::Ask(_, allowed)) => {
                     let reads_a_line =
-                        passage.calls.iter().any(|call| call.program() == "read" && call.stdin.is_none());
+                        allowed.calls.iter().any(|call| call.program() == "read" && call.stdin.is_none());
                     return Vetted {
                         reads_a_line,
-                        text: passage.rewritten.unwrap_or(text),
-                        line: Some(passage.line),
+                        text: allowed.rewritten.unwrap_or(text),
+                        line: Some(allowed.line),
                         refusal: refused.map(|(_, message)| message),
                     };
                 }
@@ -118,21 +116,6 @@ impl Session {
         let (text, message) = refused.unwrap_or_default();
         Vetted { text, line: None, refusal: Some(message), reads_a_line: false }
     }
-
-    pub fn refuse_sql(&self, statement: &[u8]) -> Option<String> {
-        let Setting { places, config, project } = &self.setting;
-        let world = crate::world::RealWorld::default();
-        let mut judge = crate::rules::Judge::new(&world, config, places, project, crate::rules::Moment::Before);
-        judge.sql(&self.cwd, statement)?;
-        judge.approved = crate::store::approvals::standing(config, statement, &self.cwd);
-        judge.approved.extend(crate::store::approvals::take(
-            places,
-            &crate::store::approvals::command_digest(statement, &self.cwd),
-        ));
-        let finding = judge.sql(&self.cwd, statement)?;
-        let line = Request::new(&self.setting, &self.cwd, "shell").line(self.setting.masked(statement));
-        Some(self.setting.refusal(&line, &finding, self.setting.decision(&finding, statement, &self.cwd)).message)
-    }
 }
 
 /// Quotes without a backslash, which bash's `eval` misreads while the user has a quote open.
@@ -141,12 +124,12 @@ fn quote(text: &[u8]) -> Vec<u8> {
 }
 
 fn export(vetted: &Vetted) -> Vec<u8> {
-    let value = vetted.line.as_ref().map(|line| line::variable(line, None, false)).unwrap_or_default();
+    let value = vetted.line.as_ref().map(|line| identity::variable(line, None, false)).unwrap_or_default();
     [format!("export {LINE_VARIABLE}=").as_bytes(), &quote(value.as_bytes())].concat()
 }
 
-fn complain(session: &Session) {
-    session.setting.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+fn complain(session: &Shell) {
+    session.context.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
 }
 
 /// For the line-editor hooks. Stdin has the shell's declarations, the construct's earlier lines and the edit buffer,
@@ -163,7 +146,7 @@ pub fn vet_typed(shell: &str) -> u8 {
     let (whole, open) = all.split_at(complete_length(&all));
     let mut reply = [b"__reprieve_lines=", &quote(open)[..]].concat();
     if !whole.trim_ascii().is_empty() {
-        let session = Session::of_parent(&[declarations, whole].concat());
+        let session = Shell::of_parent(&[declarations, whole].concat());
         complain(&session);
         let dialect = Dialect::of(if shell == "late" { "bash" } else { shell });
         let vetted = session.vet(whole, &|scope| Scope {
@@ -219,7 +202,7 @@ pub fn next(shell: &str, declarations: &[u8]) -> u8 {
     if text.is_empty() {
         return 1;
     }
-    let vetted = Session::of_parent(&[declarations, &text].concat()).vet(&text, &|scope| Scope {
+    let vetted = Shell::of_parent(&[declarations, &text].concat()).vet(&text, &|scope| Scope {
         dialect: Dialect::of(shell),
         declarations: declarations.to_vec(),
         ..exported(&text, scope)
@@ -237,8 +220,11 @@ pub fn next(shell: &str, declarations: &[u8]) -> u8 {
 pub fn refuse(id_or_message: &str) -> u8 {
     let entry = Stores::open(&links::caller_places(), Path::new(&logical_folder())).entry(id_or_message);
     let logged = entry.ok().and_then(|entry| entry.decisions.into_iter().next_back()).map(|decision| {
-        let action =
-            if decision.outcome == Outcome::Ask { crate::config::Action::Ask } else { crate::config::Action::Block };
+        let action = if decision.outcome == Outcome::Ask {
+            reprieve_core::rule::Level::Ask
+        } else {
+            reprieve_core::rule::Level::Block
+        };
         let finding = Finding {
             rule: decision.rules.first().cloned().unwrap_or_default(),
             action,

@@ -1,12 +1,12 @@
 //! The wrapper: a real shell to its callers, with every command vetted on the way in.
 
-mod envelope;
+mod client_prefix;
+mod input;
 mod keys;
 pub mod lines;
+mod output;
 mod proxy;
 mod reader;
-mod screen;
-mod typist;
 
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
@@ -16,19 +16,20 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::programs::shells::ShellArgs;
+use reprieve_core::programs::{Role, named};
+use reprieve_core::report::text::printable;
+use reprieve_core::syntax::splice::quote;
+use reprieve_core::walk::{Dialect, Scope};
+use reprieve_host::programs;
 
 use super::call::cannot_start;
-use super::vet::{Reply, Request, Subject};
-use super::{REFUSED, Setting, catching, current_folder, failure, links};
-use crate::report::text::printable;
+use crate::guard::begin::{Reply, Request, Subject};
+use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
+use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
+use crate::guard::{Context, REFUSED, catching, current_folder, failure, links, project_of, shims};
 use crate::report::warn_user;
-use crate::rules::{Shims, is_sql_client};
-use crate::store::line::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
-use crate::syntax::splice::quote;
-use crate::syntax::{Dialect, Scope, ShellArgs};
-use crate::system::places::Places;
-use crate::system::programs;
-use crate::world::{RealWorld, WorldExt};
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
 const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
@@ -43,13 +44,13 @@ fn base_name(path: &Path) -> &str {
 fn shell_places() -> Places {
     let places = links::caller_places();
     let tmpdir =
-        crate::system::places::absolute_variable("TMPDIR").filter(|_| std::env::var_os(LINE_VARIABLE).is_none());
+        reprieve_host::places::absolute_variable("TMPDIR").filter(|_| std::env::var_os(LINE_VARIABLE).is_none());
     Places { tmpdir: tmpdir.or(places.tmpdir), ..places }
 }
 
-/// The project of a shell is wherever it happens to be.
-fn setting_at(places: Places, cwd: &Path) -> Setting {
-    Setting::new(places, RealWorld::default().project(cwd))
+fn context_at(places: Places, cwd: &Path) -> Context {
+    let project = project_of(&places, cwd, Session::inherited().map(|session| session.project.0).as_deref());
+    Context::new(places, project)
 }
 
 /// The variables of our environment that `text` may use, or that steer `cd` and git.
@@ -70,13 +71,13 @@ fn exported(text: &[u8], scope: Scope) -> Scope {
 /// The shell's directory as it spells it, which `cd ..` goes by.
 fn logical_folder() -> PathBuf {
     let physical = current_folder();
-    let logical = crate::system::places::absolute_variable("PWD")
+    let logical = reprieve_host::places::absolute_variable("PWD")
         .filter(|logical| *logical == physical || logical.canonicalize().is_ok_and(|real| real == physical));
     logical.unwrap_or(physical)
 }
 
 struct Wrapper {
-    setting: Setting,
+    context: Context,
     cwd: PathBuf,
     program: PathBuf,
     name: String,
@@ -89,8 +90,8 @@ struct Wrapper {
 /// Runs as a shell. `called` is the shell that our own name asks for, and `dashed` says that the name began with `-`.
 pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
     let cwd = logical_folder();
-    let setting = setting_at(shell_places(), &cwd);
-    let wanted = [called.map(Path::new), setting.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
+    let context = context_at(shell_places(), &cwd);
+    let wanted = [called.map(Path::new), context.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
     // A shell that is not there must not lock anyone out, so the next will do.
     let Some(program) =
         wanted.into_iter().flatten().find_map(|name| programs::real(name.as_os_str()).filter(|path| path.is_file()))
@@ -104,8 +105,8 @@ pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
         args.splice(options.operands..=options.operands, ["-s".into(), "--".into()]);
         options = parse(&args);
     }
-    let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&setting.places));
-    Wrapper { login: dashed || options.is_login(), args, setting, cwd, program, name, options, installation }
+    let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&context.places));
+    Wrapper { login: dashed || options.is_login(), args, context, cwd, program, name, options, installation }
         .start(dashed)
 }
 
@@ -119,6 +120,9 @@ impl Wrapper {
         let on_terminal = std::io::stdin().is_terminal();
         let is_session = self.options.reads_stdin(self.args.len()) && !self.options.has(b'n');
         let mut needs_proxy = is_session && on_terminal;
+        if is_session && Session::inherited().is_none() {
+            command.env(SESSION_VARIABLE, Session::new("shell", &self.context.project).variable());
+        }
         if self.options.has(b'c') && self.options.operands < self.args.len() && !self.options.has(b'n') {
             match catching(|| self.vet_string(&mut command)).unwrap_or_else(|cause| Err(failure("shell", &cause))) {
                 Ok(starts_reader) => needs_proxy = starts_reader && on_terminal && std::io::stdout().is_terminal(),
@@ -140,13 +144,13 @@ impl Wrapper {
         command.args(&self.args);
         // If no terminal can be opened, the shell still starts, with its shims.
         let proxied = needs_proxy
-            .then(|| proxy::run(&mut command, self.setting.places.clone(), self.installation.clone()))
+            .then(|| proxy::run(&mut command, self.context.places.clone(), self.installation.clone()))
             .flatten();
         proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
     }
 
     fn complain(&self) {
-        self.setting.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+        self.context.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
     }
 
     /// Shell code that puts the shims back first on PATH.
@@ -158,7 +162,7 @@ impl Wrapper {
     /// `code`, made to run with the shims on PATH whatever start-up files or a client's snapshot have done to it.
     fn with_shims(&self, code: Vec<u8>) -> OsString {
         let reads_files = self.login || self.name == "zsh" || self.options.has(b'i');
-        let repaired = envelope::with_repair(&code, &self.path_repair());
+        let repaired = client_prefix::with_repair(&code, &self.path_repair());
         OsString::from_vec(
             repaired.unwrap_or_else(|| if reads_files { [self.path_repair(), code].concat() } else { code }),
         )
@@ -168,33 +172,32 @@ impl Wrapper {
     fn vet_string(&mut self, command: &mut Command) -> Result<bool, String> {
         let at = self.options.operands;
         let text = self.args[at].as_bytes().to_vec();
-        let places = &self.setting.places;
+        let places = &self.context.places;
         let inherited = Running::inherited(places, &self.cwd);
-        let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &self.cwd, &text)).flatten();
-        let is_whole_line = seen.is_some()
-            || inherited.as_ref().and_then(|running| running.ticket.as_ref()).is_some_and(|ticket| ticket.is_in(&text));
+        let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &text)).flatten();
+        let is_whole_line = seen.is_some() || inherited.as_ref().is_some_and(|running| running.is_spelled_by(&text));
         let within = seen.or(inherited);
         if let Some(project) =
-            within.as_ref().map(|within| &within.line.project.0).filter(|project| **project != self.setting.project)
+            within.as_ref().map(|within| &within.line.project.0).filter(|project| **project != self.context.project)
         {
-            self.setting = Setting::new(places.clone(), project.clone());
+            self.context = Context::new(places.clone(), project.clone());
         }
         let began = within.as_ref().and_then(|within| within.began);
         if within.is_none() {
             self.complain();
         }
-        let shims = match (&self.installation, &within) {
-            (None, _) => Shims::Absent,
-            (Some(_), Some(_)) if !is_whole_line => Shims::Preferred,
-            (Some(_), _) => Shims::Fallback,
-        };
+        let prefix = client_prefix::command(&text);
+        // Start-up files and a client's snapshot may define functions by the shims' names.
+        let reads_files = self.login || self.options.has(b'i');
+        let is_reached = |name: &&str| self.installation.is_some() && (prefix.is_none() || *name != "find");
         let request = Request {
-            shims,
+            shimmed: shims::unshadowed(&self.context.places).filter(is_reached).collect(),
+            prefers_shims: within.is_some() && !is_whole_line && !reads_files && prefix.is_none(),
             installation: self.installation.clone(),
             within,
             is_whole_line,
-            command: envelope::command(&text),
-            ..Request::new(&self.setting, &self.cwd, "shell")
+            command: prefix,
+            ..Request::new(&self.context, &self.cwd, "shell")
         };
         let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
         positional.extend(positional.is_empty().then(|| self.name.clone().into_bytes()));
@@ -207,26 +210,26 @@ impl Wrapper {
             };
             if self.login { scope } else { exported(&text, scope) }
         };
-        let passage = match request.vet(&Subject::Line(&text, &adjust)) {
-            Reply::Run(passage) => passage,
+        let allowed = match request.begin(&Subject::Line(&text, &adjust)) {
+            Reply::Run(allowed) => allowed,
             Reply::Ask(message, _) => return Err(message),
             Reply::Refuse(refusal, _) => return Err(refusal.message),
         };
-        let starts_reader = passage
+        let starts_reader = allowed
             .calls
             .iter()
-            .any(|call| call.stdin.is_none() && (is_sql_client(call.program()) || reader::is_relay(call.program())));
-        command.env(LINE_VARIABLE, line::variable(&passage.line, began, starts_reader));
-        self.args[at] = self.with_shims(passage.rewritten.unwrap_or(text));
+            .any(|call| call.stdin.is_none() && matches!(named(call.program()).role, Role::SqlClient | Role::Relay));
+        command.env(LINE_VARIABLE, identity::variable(&allowed.line, began, starts_reader));
+        self.args[at] = self.with_shims(allowed.rewritten.unwrap_or(text));
         Ok(starts_reader)
     }
 
     /// A script is one line, and is not read: its calls meet the shims.
     fn run_script(&self, command: &mut Command) {
-        if Running::inherited(&self.setting.places, &self.cwd).is_none() {
+        if Running::inherited(&self.context.places, &self.cwd).is_none() {
             command.env(
                 LINE_VARIABLE,
-                line::variable(&Request::new(&self.setting, &self.cwd, "shell").line(String::new()), None, false),
+                identity::variable(&Request::new(&self.context, &self.cwd, "shell").line(String::new()), None, false),
             );
         }
         if let Some(installation) =
@@ -240,7 +243,7 @@ impl Wrapper {
         let reprieve = self
             .installation
             .as_ref()
-            .map_or(self.setting.places.executable.clone(), |folder| folder.join("calls/reprieve"));
+            .map_or(self.context.places.executable.clone(), |folder| folder.join("calls/reprieve"));
         let mut next = [&quote(reprieve.as_os_str().as_bytes())[..], b" next ", &quote(self.name.as_bytes())].concat();
         if let Some(folder) = &self.installation {
             next.extend([b" \"$(. ", &quote(folder.join("state.sh").as_os_str().as_bytes())[..], b")\""].concat());
@@ -290,23 +293,25 @@ impl Wrapper {
 }
 
 /// The wrapper under the name of the user's own shell, which is how clients tell what it speaks.
-pub fn preferred_wrapper(setting: &Setting, installation: &Path) -> PathBuf {
-    let preferred = setting.config.shell.clone().or_else(|| std::env::var_os("SHELL").map(PathBuf::from));
+pub fn preferred_wrapper(context: &Context, installation: &Path) -> PathBuf {
+    let preferred = context.config.shell.clone().or_else(|| std::env::var_os("SHELL").map(PathBuf::from));
     installation.join("bin").join(preferred.as_deref().map(base_name).filter(|name| *name == "zsh").unwrap_or("bash"))
 }
 
 /// Starts a program, such as an agent, with the wrapper as its shell and the shims on its PATH.
 pub fn launch(argv: &[OsString]) -> anyhow::Result<u8> {
-    let setting = setting_at(Places::from_environment(), &current_folder());
-    let installation = links::ensure_somewhere(&setting.places)
-        .ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", setting.places.installation().display()))?;
-    let shell = preferred_wrapper(&setting, &installation);
+    let context = context_at(reprieve_host::places::from_environment(), &current_folder());
+    let installation = links::ensure_somewhere(&context.places)
+        .ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", context.places.installation().display()))?;
+    let shell = preferred_wrapper(&context, &installation);
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
     command
         .env("SHELL", &shell)
         .env("CLAUDE_CODE_SHELL", &shell)
         .env_remove(LINE_VARIABLE)
+        .env_remove(OPEN_VARIABLE)
+        .env(SESSION_VARIABLE, Session::new(base_name(argv[0].as_ref()), &context.project).variable())
         .env(RUN_VARIABLE, std::process::id().to_string());
     Ok(cannot_start(&argv[0], &command.exec()))
 }

@@ -11,15 +11,15 @@ use bstr::ByteSlice;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, ttyname};
+use reprieve_core::places::Places;
+use reprieve_host::process::Process;
+use reprieve_host::programs;
+use reprieve_host::signals::Signals;
+use reprieve_host::terminal::{self, RawMode};
 
-use super::screen::Screen;
-use super::typist::Typist;
-use crate::doors::catching;
-use crate::system::places::Places;
-use crate::system::process::Process;
-use crate::system::programs;
-use crate::system::signals::Signals;
-use crate::system::terminal::{self, RawMode};
+use super::input::Input;
+use super::output::Output;
+use crate::guard::catching;
 
 const PASSED_ON: [Signal; 7] = [
     Signal::SIGHUP,
@@ -41,8 +41,8 @@ struct Proxy {
     /// Held open, to ask how much input is unread.
     slave: File,
     signals: Signals,
-    screen: Screen,
-    typist: Typist,
+    from_shell: Output,
+    to_shell: Input,
     last_output: Instant,
 }
 
@@ -56,7 +56,7 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>)
         () if io::stderr().is_terminal() => duplicate(&io::stderr()),
         () => File::options().write(true).open(ttyname(&stdin).ok()?).ok(),
     };
-    let (input, output, token) = (duplicate(&stdin)?, output?, crate::store::new_id());
+    let (input, output, token) = (duplicate(&stdin)?, output?, reprieve_store::new_id());
     let signals = Signals::catch(&[&PASSED_ON[..], &[Signal::SIGCHLD, Signal::SIGWINCH]].concat()).ok()?;
     let [for_stdin, for_stdout, for_stderr] = [duplicate(&slave)?, duplicate(&slave)?, duplicate(&slave)?];
     let (name, raw) = (ttyname(&slave).ok()?, RawMode::enter(stdin.as_fd()).ok()?);
@@ -82,8 +82,8 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>)
         master,
         slave,
         signals,
-        screen: Screen::new(&token),
-        typist: Typist::new(places, installation),
+        from_shell: Output::new(&token),
+        to_shell: Input::new(places, installation),
         last_output: Instant::now(),
     };
     let ended = catching(|| proxy.relay(&mut child)).ok().and_then(Result::ok).flatten();
@@ -99,14 +99,14 @@ impl Proxy {
         loop {
             let wanted = |flags: PollFlags, is_wanted: bool| if is_wanted { flags } else { PollFlags::empty() };
             let mut watched = [
-                PollFd::new(self.input.as_fd(), wanted(PollFlags::POLLIN, self.typist.backlog() < MAX_BACKLOG)),
+                PollFd::new(self.input.as_fd(), wanted(PollFlags::POLLIN, self.to_shell.backlog() < MAX_BACKLOG)),
                 PollFd::new(
                     self.master.as_fd(),
-                    PollFlags::POLLIN | wanted(PollFlags::POLLOUT, !self.typist.outgoing.is_empty()),
+                    PollFlags::POLLIN | wanted(PollFlags::POLLOUT, !self.to_shell.outgoing.is_empty()),
                 ),
                 PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
             ];
-            let is_waiting = self.typist.is_holding() || self.screen.is_holding();
+            let is_waiting = self.to_shell.is_holding() || self.from_shell.is_holding();
             match poll(&mut watched, if is_waiting { PollTimeout::from(2_u8) } else { PollTimeout::NONE }) {
                 Ok(_) | Err(nix::Error::EINTR) => {}
                 Err(error) => return Err(error.into()),
@@ -114,7 +114,7 @@ impl Proxy {
             let [typed, printed, signalled] = watched.map(|watched| watched.any().unwrap_or(true));
             if printed {
                 self.show(&mut buffer)?;
-            } else if self.screen.is_holding() && self.last_output.elapsed() > SCREEN_PATIENCE {
+            } else if self.from_shell.is_holding() && self.last_output.elapsed() > SCREEN_PATIENCE {
                 self.flush_screen()?;
             }
             for signal in if signalled { self.signals.pending() } else { Vec::new() } {
@@ -134,23 +134,23 @@ impl Proxy {
             }
             if typed {
                 match self.input.read(&mut buffer) {
-                    Ok(count @ 1..) => self.typist.receive(&buffer[..count]),
+                    Ok(count @ 1..) => self.to_shell.receive(&buffer[..count]),
                     Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
                     _ => return Ok(None),
                 }
             }
-            if self.typist.backlog() > 0 || self.typist.is_holding() {
+            if self.to_shell.backlog() > 0 || self.to_shell.is_holding() {
                 self.type_on()?;
             }
         }
     }
 
     fn type_on(&mut self) -> io::Result<()> {
-        self.typist.advance(&self.master, &self.slave);
-        let notices = std::mem::take(&mut self.typist.notices);
+        self.to_shell.advance(&self.master, &self.slave);
+        let notices = std::mem::take(&mut self.to_shell.notices);
         self.print(&notices)?;
-        match self.master.write(&self.typist.outgoing) {
-            Ok(count) => _ = self.typist.outgoing.drain(..count),
+        match self.master.write(&self.to_shell.outgoing) {
+            Ok(count) => _ = self.to_shell.outgoing.drain(..count),
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
             Err(error) => return Err(error),
         }
@@ -164,16 +164,16 @@ impl Proxy {
             read => read?,
         };
         let (mut shown, mut marks) = (Vec::with_capacity(count), Vec::new());
-        self.screen.feed(&buffer[..count], &mut shown, &mut marks);
+        self.from_shell.feed(&buffer[..count], &mut shown, &mut marks);
         self.last_output = Instant::now();
         if let Some(at) = buffer[..count].find_iter("\x1b[?1049").last() {
-            self.typist.on_alternate_screen = buffer[..count].get(at + 7) == Some(&b'h');
+            self.to_shell.on_alternate_screen = buffer[..count].get(at + 7) == Some(&b'h');
         }
         self.print(&shown)?;
         for mark in &marks {
-            self.typist.mark(mark);
-            self.typist.on_alternate_screen = false;
-            self.screen.holds_clears = true;
+            self.to_shell.mark(mark);
+            self.to_shell.on_alternate_screen = false;
+            self.from_shell.holds_clears = true;
             // tmux reports our folder as the pane's.
             let _ =
                 (mark.0 == "prompt").then(|| Process::with_id(mark.1)?.cwd()).flatten().map(std::env::set_current_dir);
@@ -183,7 +183,7 @@ impl Proxy {
 
     fn flush_screen(&mut self) -> io::Result<()> {
         let mut shown = Vec::new();
-        self.screen.flush(&mut shown);
+        self.from_shell.flush(&mut shown);
         self.print(&shown)
     }
 

@@ -5,11 +5,10 @@ use std::fs::File;
 
 use bstr::ByteSlice;
 use nix::sys::termios::{LocalFlags, tcgetattr};
-
-use crate::rules::{among, is_sql_client};
-use crate::syntax::{SHELLS, ShellArgs};
-use crate::system::process::Process;
-use crate::system::{programs, terminal};
+use reprieve_core::programs::Role as Program;
+use reprieve_core::programs::shells::ShellArgs;
+use reprieve_host::process::Process;
+use reprieve_host::{programs, terminal};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
@@ -29,10 +28,6 @@ pub struct Reader {
     pub is_waiting: Option<bool>,
     /// It is working or starting something, so on a busy machine another reader may be yet to come.
     pub is_busy: bool,
-}
-
-pub fn is_relay(program: &str) -> bool {
-    among(program, "ssh mosh mosh-client telnet docker podman kubectl oc")
 }
 
 /// A process id outlives `exec`, and a hook does not.
@@ -65,9 +60,9 @@ impl Readers {
         let name = arguments.first().map_or("", |first| name_in(first));
         match () {
             () if is_in_passing(process) => Role::Other,
-            () if is_relay(&process.name) => Role::Relay,
-            () if is_sql_client(&process.name) => Role::Sql,
-            () if !SHELLS.contains(&name)
+            () if role_of(&process.name) == Program::Relay => Role::Relay,
+            () if role_of(&process.name) == Program::SqlClient => Role::Sql,
+            () if role_of(name) != Program::Shell
                 || !ShellArgs::parse(arguments[1..].iter().map(|argument| &argument[..]))
                     .reads_stdin(arguments.len() - 1) =>
             {
@@ -120,4 +115,8 @@ impl Readers {
         let is_busy = family.iter().any(|process| process.state != 'S' || is_in_passing(process));
         Some(Reader { role: roles[chosen], process: family.swap_remove(chosen), is_waiting, is_busy })
     }
+}
+
+fn role_of(name: &str) -> Program {
+    reprieve_core::programs::named(name).role
 }

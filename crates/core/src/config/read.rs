@@ -1,0 +1,241 @@
+//! Applying one configuration file, key by key, so that one mistake costs one setting.
+
+use std::path::Path;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::fields::{Field, Problem, Read, suggestion};
+use super::{Actions, Base, Config, Exception, PRESETS, Response, UserRule};
+use crate::rule::{Level, Rule};
+
+/// Each key, and whether a project's file may set it.
+const KEYS: [(&str, bool); 28] = [
+    ("version", true),
+    ("preset", true),
+    ("trash", true),
+    ("shell", false),
+    ("ask_without_prompts", false),
+    ("git.protected_branches", true),
+    ("paths.protected", true),
+    ("paths.scratch", false),
+    ("paths.regenerable", false),
+    ("paths.allowed_folders", false),
+    ("programs.banned", true),
+    ("limits.glob_matches", true),
+    ("limits.scratch_glob_matches", true),
+    ("limits.walk_entries", false),
+    ("limits.look_ms", false),
+    ("limits.deadline_ms", false),
+    ("retention.days", false),
+    ("retention.size", false),
+    ("terminal.tools", true),
+    ("terminal.fields", true),
+    ("keywords.words", true),
+    ("keywords.content_words", true),
+    ("keywords.allowed_origins", false),
+    ("rules", true),
+    ("override", true),
+    ("misplaced", true),
+    ("rule", true),
+    ("exception", false),
+];
+const ONLY_TIGHTEN: &str = "a project's file may only tighten the guard; set this in your own configuration";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    User,
+    Project,
+}
+
+pub fn apply(config: &mut Config, file: &Path, text: &str, origin: Origin, base: Base) {
+    let text = text.trim_start_matches('\u{feff}');
+    let line_of = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+    let (table, errors) = DeTable::parse_recoverable(text);
+    let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+    let mut fields = Field { key: String::new(), value: &document }.leaves();
+    if let Some(error) = errors.first() {
+        let line = line_of(error.span().map_or(0, |span| span.start));
+        config.problems.push(format!("{}:{line}: {}", file.display(), error.message().trim()));
+        // Whatever was recovered from the broken line is a guess.
+        fields.retain(|field| line_of(field.value.span().start) != line);
+    }
+    let mut reader = Reader { config, origin, base };
+    if let Some(preset) = base.preset {
+        fields.retain(|field| field.key != "preset");
+        reader.preset(preset);
+    }
+    // The preset comes first wherever it is written, since the other keys override it.
+    fields.sort_by_key(|field| (field.key != "preset", field.value.span().start));
+    let is_list_of_tables = |field: &Field| matches!(&*field.key, "override" | "misplaced" | "rule" | "exception");
+    for field in
+        fields.iter().flat_map(|field| if is_list_of_tables(field) { field.items() } else { vec![field.clone()] })
+    {
+        if let Err(Problem { offset, key, message }) = reader.field(&field) {
+            reader.config.problems.push(format!("{}:{}: `{key}`: {message}", file.display(), line_of(offset)));
+        }
+    }
+}
+
+struct Reader<'a> {
+    config: &'a mut Config,
+    origin: Origin,
+    base: Base<'a>,
+}
+
+impl Reader<'_> {
+    fn preset(&mut self, name: &str) {
+        if let Some((name, text)) = PRESETS.iter().find(|(known, _)| *known == name && name != "default") {
+            apply(self.config, Path::new(name), text, self.origin, Base { preset: None, ..self.base });
+            self.config.preset = if self.origin == Origin::User {
+                (*name).into()
+            } else {
+                format!("{}, and {name} for this project", self.config.preset)
+            };
+        }
+    }
+
+    fn built_in(&self, id: &str) -> Option<&'static Rule> {
+        self.base.rules.iter().copied().find(|rule| rule.id == id)
+    }
+
+    fn actions(&mut self) -> &mut Actions {
+        if self.origin == Origin::User { &mut self.config.actions } else { &mut self.config.floor }
+    }
+
+    fn field(&mut self, field: &Field) -> Read<()> {
+        if let Some(id) = field.key.strip_prefix("rules.") {
+            let action = self.rule_action(field, id, field)?;
+            self.actions().by_rule.insert(id.into(), action);
+            return Ok(());
+        }
+        let in_project = self.origin == Origin::Project;
+        match KEYS.iter().find(|(key, _)| *key == field.key) {
+            None if let Some((list @ ("rule" | "override" | "misplaced" | "exception"), _)) =
+                field.key.split_once('.') =>
+            {
+                return Err(field.problem(format!("write its heading as [[{list}]], with two brackets")));
+            }
+            None => {
+                return Err(field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.map(|(key, _)| key)))));
+            }
+            Some((_, false)) if in_project => return Err(field.problem(ONLY_TIGHTEN)),
+            Some(_) => {}
+        }
+        let (config, base) = (&mut *self.config, self.base);
+        let paths = || field.each(|item| item.path_pattern(base));
+        let texts = || field.each(Field::text);
+        let lowered = |limit: usize| match field.count()? as usize {
+            given if in_project && given > limit => Err(field.problem(ONLY_TIGHTEN)),
+            given => Ok(given),
+        };
+        match &*field.key {
+            "version" if field.count()? > 1 => return Err(field.problem("this file is for a newer reprieve")),
+            "version" => {}
+            "preset" => self.preset(field.choice(&PRESETS)?.0),
+            "trash" if in_project && field.flag()? && !config.trash => return Err(field.problem(ONLY_TIGHTEN)),
+            "trash" => config.trash = field.flag()?,
+            "shell" if field.text()?.contains('/') => config.shell = Some(field.path(base)?),
+            "shell" => config.shell = Some(field.text()?.into()),
+            "ask_without_prompts" => config.ask_without_prompts = field.flag()?,
+            "git.protected_branches" if in_project => config.protected_branches.extend(texts()?),
+            "git.protected_branches" => config.protected_branches = texts()?,
+            "paths.protected" => config.protected.extend(paths()?),
+            "paths.scratch" => config.scratch.extend(paths()?),
+            "paths.regenerable" => config.regenerable.extend(paths()?),
+            "paths.allowed_folders" => config.allowed_folders.extend(paths()?),
+            "programs.banned" => config.banned.extend(texts()?),
+            "limits.glob_matches" => config.limits.glob_matches = lowered(config.limits.glob_matches)?,
+            "limits.scratch_glob_matches" => {
+                config.limits.scratch_glob_matches = lowered(config.limits.scratch_glob_matches)?
+            }
+            "limits.walk_entries" => config.limits.walk_entries = field.count()? as usize,
+            "limits.look_ms" => config.limits.look_ms = field.count()?,
+            "limits.deadline_ms" => config.limits.deadline_ms = field.count()?,
+            "retention.days" => config.retention.days = field.count()?,
+            "retention.size" => config.retention.bytes = field.size()?,
+            "terminal.tools" => config.terminal_tools.extend(texts()?),
+            "terminal.fields" => config.terminal_fields.extend(texts()?),
+            "keywords.words" => config.keywords.words.extend(texts()?),
+            "keywords.content_words" => config.keywords.content_words.extend(texts()?),
+            "keywords.allowed_origins" => config.keywords.allowed_origins.extend(field.each(Field::pattern)?),
+            "override" => self.narrow_action(field)?,
+            "misplaced" => {
+                let [pattern, belongs] = field.members(["pattern", "belongs"])?;
+                let belongs = field.required(belongs, "belongs")?.text()?;
+                let patterns = field.required(pattern, "pattern")?.each(|item| item.path_pattern(base))?;
+                config.misplaced.extend(patterns.into_iter().map(|pattern| (pattern, belongs.clone())));
+            }
+            "rule" => self.user_rule(field)?,
+            "exception" => {
+                let [rules, command, digest, directory] = field.members(["rules", "command", "digest", "directory"])?;
+                config.exceptions.push(Exception {
+                    rules: field.required(rules, "rules")?.each(Field::text)?,
+                    command: field.required(command, "command")?.text()?,
+                    digest: digest.map(|digest| digest.text()).transpose()?,
+                    directory: field.required(directory, "directory")?.path(base)?,
+                });
+            }
+            _ => return Err(field.problem("expected a table of rule ids and actions")),
+        }
+        Ok(())
+    }
+
+    fn rule_action(&self, named_at: &Field, id: &str, action: &Field) -> Read<Level> {
+        let unknown = || {
+            named_at.problem(format!(
+                "no rule is named `{id}`{}",
+                suggestion(id, self.base.rules.iter().map(|rule| rule.id))
+            ))
+        };
+        let rule = self.built_in(id).ok_or_else(unknown)?;
+        match action.action()? {
+            _ if rule.is_fixed() => Err(action.problem("this rule cannot be changed")),
+            Level::Keep if !rule.can_keep() => {
+                Err(action.problem("no copy can be kept for this rule; use allow, ask or block"))
+            }
+            given if self.origin == Origin::Project && given < self.config.action(rule, None).min(rule.default) => {
+                Err(action.problem(ONLY_TIGHTEN))
+            }
+            given => Ok(given),
+        }
+    }
+
+    fn narrow_action(&mut self, field: &Field) -> Read<()> {
+        let [rule, action, paths] = field.members(["rule", "action", "paths"])?;
+        let rule = field.required(rule, "rule")?;
+        let action = self.rule_action(&rule, &rule.text()?, &field.required(action, "action")?)?;
+        let paths = field.required(paths, "paths")?.each(|item| item.path_pattern(self.base))?;
+        self.actions().under_paths.push((rule.text()?, paths, action));
+        Ok(())
+    }
+
+    fn user_rule(&mut self, field: &Field) -> Read<()> {
+        let keys = ["id", "program", "args", "action", "with", "reason", "alternative", "fires", "passes"];
+        let [id, program, args, action, with, reason, alternative, fires, passes] = field.members(keys)?;
+        let (id, program, action) =
+            (field.required(id, "id")?, field.required(program, "program")?.text()?, field.required(action, "action")?);
+        if self.built_in(&id.text()?).is_some() {
+            return Err(id.problem("a built-in rule has this id"));
+        }
+        let response =
+            match action.choice(&[("block", Some(Level::Block)), ("ask", Some(Level::Ask)), ("swap", None)])?.1 {
+                Some(action) => Response::Refuse(action),
+                None if self.origin == Origin::Project => return Err(action.problem(ONLY_TIGHTEN)),
+                None => Response::Swap(field.required(with, "with")?.text()?),
+            };
+        let text_or = |member: Option<Field>, usual: String| member.map_or(Ok(usual), |member| member.text());
+        let texts = |member: Option<Field>| member.map_or(Ok(Vec::new()), |member| member.each(Field::text));
+        self.config.user_rules.push(UserRule {
+            id: id.text()?,
+            args: args.map_or(Ok(Vec::new()), |args| args.each(Field::pattern))?,
+            reason: text_or(reason, format!("A rule in the configuration covers this use of `{program}`."))?,
+            alternative: text_or(alternative, "Ask the user how they want this done.".into())?,
+            fires: texts(fires)?,
+            passes: texts(passes)?,
+            program,
+            response,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! Interpreters: where their code is, and which tool they start.
+
+use bstr::ByteSlice;
+
+use super::files::edits_in_place;
+use super::inline_code::{self, Language};
+use super::packages::{INSTALL, NODE_PACKAGES};
+use super::rows::row;
+use super::{Effect, How, Invocation, Program, Role, described, partly, writes};
+use crate::syntax::Text;
+
+const NODE: &str = "+e|eval|p|print|code= r|require= input-type=";
+
+const fn interpreter(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
+    Program { role: Role::Interpreter, ..partly(names, grammar, effects) }
+}
+
+pub const PROGRAMS: &[Program] = &[
+    interpreter("python pypy", "+c|code= m= W= X= B u I E O s S q", python),
+    interpreter("node nodejs", NODE, |call| code(call, Language::JavaScript)),
+    Program { rows: NODE_PACKAGES, ..interpreter("bun", "e|eval|p|print|code= F|filter= cwd=", script_or_tool) },
+    interpreter("perl", "+e|E|code= i=? I= M= m= F=? x=? C=? l=? 0=? n p a w", edit_or_code),
+    interpreter("ruby", "+e|code= i=? I= r= n p a l w", edit_or_code),
+    interpreter("php", "+d= r=", |call| call.starts(&call.options.operands)),
+    interpreter("java deno", "+", |_| Vec::new()),
+    described("awk gawk mawk", "+i|include= F= v= f=", awk),
+    Program { rows: &[row(&INSTALL, "CMD INSTALL")], ..partly("R Rscript", "e=", r) },
+];
+
+fn code(call: &Invocation, language: Language) -> Vec<Effect> {
+    let given: Vec<_> = call.options.values("code").cloned().collect();
+    let reads_stdin = given.is_empty() && call.options.operands.first().is_none_or(|script| script.is("-"));
+    let code = if reads_stdin { call.stdin.cloned() } else { Some(Text::join(&given, "\n")) };
+    code.iter().flat_map(|code| inline_code::effects(code, language)).collect()
+}
+
+fn python(call: &Invocation) -> Vec<Effect> {
+    match call.options.value("m") {
+        Some(module) if module.is("venv") => {
+            writes(How::Extend, call.options.operands.iter().filter(|word| !word.bytes.starts_with(b"-")))
+        }
+        // What follows `-m MODULE` is the module's own.
+        Some(module) => {
+            let own = call.args.iter().position(|arg| arg.bytes.ends_with(&module.bytes)).map_or(0, |at| at + 1);
+            call.starts(&[std::slice::from_ref(module), &call.args[own..]].concat())
+        }
+        None => [code(call, Language::Other), call.starts(&call.options.operands)].concat(),
+    }
+}
+
+fn script_or_tool(call: &Invocation) -> Vec<Effect> {
+    [code(call, Language::JavaScript), super::packages::runs_tool(call)].concat()
+}
+
+fn edit_or_code(call: &Invocation) -> Vec<Effect> {
+    let scripts: Vec<_> = call.options.values("code").collect();
+    let others = match call.options.has("i") {
+        true => edits_in_place(call.operands_from(usize::from(scripts.is_empty())), &scripts),
+        false => call.starts(&call.options.operands),
+    };
+    [code(call, Language::Other), others].concat()
+}
+
+fn awk(call: &Invocation) -> Vec<Effect> {
+    let program = call.options.operands.first().filter(|_| !call.options.has("f"));
+    let is_in_place = call.options.values("include").any(|library| library.is("inplace"));
+    let mut effects =
+        writes(How::Truncate, call.operands_from(usize::from(program.is_some())).iter().filter(|_| is_in_place));
+    effects.extend(program.iter().flat_map(|code| inline_code::effects(code, Language::Awk)));
+    let only_prints =
+        |code: &Text| code.is_known() && code.bytes.find_byteset(b">|").is_none() && !code.bytes.contains_str("system");
+    effects.extend((!program.is_some_and(only_prints)).then_some(Effect::Unknown));
+    effects
+}
+
+fn r(call: &Invocation) -> Vec<Effect> {
+    const INSTALLERS: [&str; 5] = ["install.packages(", "::install", "install_github(", "pak::pak(", "renv::restore("];
+    let installs =
+        call.args.iter().chain(call.stdin).any(|code| INSTALLERS.iter().any(|name| code.bytes.contains_str(name)));
+    installs.then_some(Effect::Fires(&INSTALL, Some("It installs packages"))).into_iter().collect()
+}

@@ -1,0 +1,5 @@
+//! What people and models read.
+
+pub mod explanation;
+pub mod mask;
+pub mod text;

@@ -1,0 +1,72 @@
+//! The files that a call writes, as far as its arguments show.
+
+use std::path::PathBuf;
+
+use super::Keep;
+use super::check::CallCheck;
+use crate::programs::{Carrier, Effect, How};
+use crate::rules::{archives, copies};
+use crate::syntax::Text;
+
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// Absolute, and not yet resolved.
+    pub path: PathBuf,
+    pub how: How,
+    /// The text that is written, as far as it is known.
+    pub content: Option<Text>,
+    /// The file that is copied or moved here, or for `MoveAway` the place it goes to.
+    pub other: Option<PathBuf>,
+    pub carrier: Carrier,
+}
+
+impl Change {
+    pub fn new(path: PathBuf, how: How) -> Self {
+        Self { path, how, content: None, other: None, carrier: Carrier::Copy }
+    }
+}
+
+#[derive(Default)]
+pub struct Changes {
+    pub list: Vec<Change>,
+    /// Further places where something that is moved or linked may end up.
+    pub arrivals: Vec<PathBuf>,
+    /// The known start of each path whose end is not known.
+    pub partial: Vec<PathBuf>,
+    /// Files that may or may not be replaced. They are kept, and no rule fires on them.
+    pub precautions: Vec<Keep>,
+    /// Why the list may lack something that would be lost.
+    pub gap: Option<String>,
+}
+
+/// Adds a change for each path that `word` may mean.
+pub(super) fn add_word(check: &CallCheck, changes: &mut Changes, word: &Text, how: How, content: Option<&Text>) {
+    let paths = check.call.cwd.resolve(word);
+    if !how.replaces_nothing() && !word.is_fresh_path() && (paths.is_none() || !word.is_proven()) {
+        changes.gap.get_or_insert_with(|| unresolved(word));
+    }
+    if let Some(known @ 1..) = word.bytes.iter().position(|byte| *byte == 0) {
+        let start = Text::literal([&word.bytes[..known], "…".as_bytes()].concat());
+        changes.partial.extend(check.call.cwd.resolve_one(&start).filter(|_| how != How::Remove));
+    }
+    let content = content.map(Text::value);
+    changes
+        .list
+        .extend(paths.into_iter().flatten().map(|path| Change { content: content.clone(), ..Change::new(path, how) }));
+}
+
+pub(super) fn changes_of(check: &CallCheck, effect: &Effect) -> Changes {
+    let mut changes = Changes::default();
+    match effect {
+        Effect::Write(write) => add_word(check, &mut changes, &write.path, write.how, write.content.as_ref()),
+        Effect::Transfer(transfer) => copies::copies(check, &mut changes, transfer),
+        Effect::Unpack(unpacking) => archives::unpack(check, &mut changes, unpacking),
+        _ => {}
+    }
+    changes
+}
+
+pub fn unresolved(word: &Text) -> String {
+    let why = word.doubt.map_or("the directory it is in is not known", |doubt| doubt.describe());
+    format!("`{}` is not known before the line runs: {why}", word.display())
+}

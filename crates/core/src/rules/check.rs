@@ -1,0 +1,122 @@
+//! One call being judged.
+
+use std::path::Path;
+
+use super::{Assessment, Finding, Judge, Moment};
+use crate::config::Response;
+use crate::rule::{Level, Rule};
+use crate::rules::EarlierInLine;
+use crate::syntax::{Call, Text};
+
+rules! {
+    BANNED = "program.banned" Block,
+        "The configuration bans this program.",
+        "Use the project's usual tools.",
+        fires [],
+        passes ["echo uv", "which uv"];
+}
+
+pub struct CallCheck<'a> {
+    pub judge: &'a Judge<'a>,
+    pub call: &'a Call,
+    pub earlier: &'a EarlierInLine,
+    pub found: Assessment,
+    /// The effect in hand is written in code, where the second moment would see no more than we do.
+    pub in_code: bool,
+}
+
+impl<'a> CallCheck<'a> {
+    pub fn new(judge: &'a Judge<'a>, call: &'a Call, earlier: &'a EarlierInLine) -> Self {
+        Self { judge, call, earlier, found: Assessment::default(), in_code: false }
+    }
+
+    pub fn is_before(&self) -> bool {
+        self.judge.moment == Moment::Before
+    }
+
+    /// Applies the rule's action, and returns it. `place` is the path concerned, if there is one.
+    pub fn fire(&mut self, rule: &Rule, place: Option<&Path>, detail: &str) -> Level {
+        let action = self.judge.config.action(rule, place.or(self.call.cwd.known()));
+        self.refuse(Finding::new(rule, action, detail))
+    }
+
+    fn is_approved(&self, rule: &str) -> bool {
+        let judge = self.judge;
+        judge.approved.iter().any(|approved| approved == rule)
+            || judge.permits.iter().any(|permit| permit.covers(rule, self.call, judge.world))
+    }
+
+    pub fn refuse(&mut self, finding: Finding) -> Level {
+        let action = finding.action;
+        if action >= Level::Ask && self.is_approved(&finding.rule) {
+            self.found.overruled.push(finding.rule);
+            return Level::Keep;
+        }
+        if action >= Level::Ask
+            && !self.found.refusals.iter().any(|earlier| earlier.rule == finding.rule && earlier.action >= action)
+        {
+            self.found.refusals.push(finding);
+        }
+        action
+    }
+
+    /// Fires a rule about something that would be lost, and says whether to keep it.
+    pub fn would_lose(&mut self, rule: &Rule, place: Option<&Path>, detail: &str) -> bool {
+        let action = self.fire(rule, place, detail);
+        if matches!(action, Level::Keep | Level::Ask) && !self.judge.config.trash {
+            let reason = format!("{detail}, and the configuration says to keep no copies (`trash = false`).");
+            let alternative = "Commit or back it up first, or leave it to the user.".into();
+            self.refuse(Finding { rule: rule.id.into(), action: Level::Block, reason, alternative });
+        }
+        action != Level::Allow
+    }
+
+    /// Hands the call to the second moment.
+    pub fn defer(&mut self, rule: &Rule, detail: &str) {
+        if self.is_before() && self.found.deferral.is_none() {
+            self.found.deferral = Some(Finding::new(rule, Level::Keep, detail));
+        }
+    }
+
+    /// The call as people would read it, cut short.
+    pub fn quoted(&self) -> String {
+        let words: Vec<_> =
+            self.call.args.iter().take(8).map(|arg| arg.display().chars().take(60).collect::<String>()).collect();
+        format!("`{}{}`", words.join(" "), if self.call.args.len() > 8 { " …" } else { "" })
+    }
+
+    /// Whether the command word is already part of `text`, as `python` is of `uv run python`.
+    fn is_written_as(&self, text: &str) -> bool {
+        let Some((site, _)) = self.call.args.first().and_then(|word| word.word.as_ref()) else { return false };
+        let word = String::from_utf8_lossy(&site.source.bytes[site.span.clone()]);
+        let mut starts = text.match_indices(&*word).filter_map(|(at, _)| site.span.start.checked_sub(at));
+        starts.any(|start| site.source.bytes[start..].starts_with(text.as_bytes()))
+    }
+
+    pub fn banned(&mut self, program: &str) {
+        if self.judge.config.banned.iter().any(|banned| banned == program) {
+            self.fire(&BANNED, None, &format!("It runs `{program}`"));
+        }
+    }
+
+    pub fn user_rules(&mut self) {
+        let program = self.call.program();
+        for rule in self.judge.config.user_rules.iter().filter(|rule| rule.program == program) {
+            let mut args = self.call.arguments().iter().map(Text::lossy);
+            if !rule.args.iter().all(|pattern| args.any(|arg| pattern.matches(&arg))) {
+                continue;
+            }
+            let finding = |action| Finding {
+                rule: rule.id.clone(),
+                action,
+                reason: rule.reason.clone(),
+                alternative: rule.alternative.clone(),
+            };
+            match &rule.response {
+                Response::Refuse(action) => _ = self.refuse(finding(*action)),
+                Response::Swap(with) if self.is_written_as(with) => {}
+                Response::Swap(with) => _ = self.found.swap.get_or_insert_with(|| (with.clone(), finding(Level::Keep))),
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What came before a call in its line.
+
+use std::path::{Path, PathBuf};
+
+use crate::programs::git::GitCommand;
+use crate::programs::{self, Effect, Nature, Reach};
+use crate::rules::Call;
+use crate::syntax::Host;
+use crate::words::among;
+
+/// What earlier parts of the line may have done. A proof that they could have spoilt is void.
+#[derive(Debug, Clone, Default)]
+pub struct EarlierInLine {
+    /// Some file may have been written.
+    pub wrote: bool,
+    pub deleted: bool,
+    /// Files may have been moved or linked to places that are not known.
+    pub moved: bool,
+    pub arrivals: Vec<PathBuf>,
+    pub departures: Vec<PathBuf>,
+    /// Git may have put uncommitted work into files that are clean now.
+    pub restored_work: bool,
+    /// Something other than git may have written a file.
+    pub wrote_files: bool,
+    pub forced_add: bool,
+    pub committed: bool,
+    pub fetched: bool,
+    pub switched_branch: bool,
+}
+
+impl EarlierInLine {
+    pub fn of(call: &Call, effects: &[Effect]) -> Self {
+        let mut alone = Self::default();
+        alone.add(call, effects);
+        alone
+    }
+
+    pub fn add(&mut self, call: &Call, effects: &[Effect]) {
+        for effect in effects.iter().filter(|_| call.host != Host::Remote) {
+            match effect {
+                Effect::Git(git) => self.add_git(git),
+                Effect::Delete(_) => self.deleted = true,
+                Effect::Sweep(sweep) => self.deleted |= sweep.deletes_itself,
+                _ if programs::named(call.program()).nature == Nature::Adds => {}
+                effect => self.wrote_files |= effect.reach() > Reach::Reads,
+            }
+        }
+        self.wrote |= self.wrote_files;
+    }
+
+    fn add_git(&mut self, git: &GitCommand) {
+        self.wrote = true;
+        self.forced_add |= git.command == "add" && git.options.has("force");
+        self.moved |= git.command == "mv";
+        self.fetched |= among(&git.command, "fetch pull clone remote");
+        self.committed |= among(&git.command, "commit merge cherry-pick am");
+        self.switched_branch |= among(&git.command, "checkout switch branch rebase");
+        self.restored_work |= git.command == "reset" || git.command == "stash" && git.is_verb("pop apply");
+    }
+
+    /// Whether an only copy may have arrived at `path`, above it or below it.
+    pub fn may_have_filled(&self, path: &Path) -> bool {
+        self.moved || self.arrivals.iter().any(|arrival| path.starts_with(arrival) || arrival.starts_with(path))
+    }
+}

@@ -1,0 +1,333 @@
+//! The git commands that throw away uncommitted work.
+
+use super::GitCall;
+use super::loss::{Discards, Loss};
+use crate::known::Known;
+use crate::programs::How;
+use crate::rule::Rule;
+use crate::rules::changes::Change;
+use crate::rules::check::CallCheck;
+use crate::rules::git::branches::FORCE_DELETE;
+use crate::rules::git::{clean_stash, loss, work_trees};
+use crate::rules::{Judge, file_access, overwrite};
+use crate::syntax::{Options, Text};
+use crate::words::among;
+use crate::world::WorldExt;
+use crate::world::git::{Against, Pathspec, Repo};
+
+rules! {
+    DISCARD_ALL = "git.discard-all" Keep,
+        "It throws away all uncommitted work at once.",
+        "Set the work aside with `git stash -u`, or name the files to discard.",
+        fires ["git reset --hard", "git clean -fd", "git checkout -- .", "git restore :/", "git -C ~/clean reset --har"],
+        passes ["git reset --soft HEAD", "git clean -nd", "git checkout -- docs/guide.md", "git restore --staged ."];
+    DROP_STASH = "git.drop-stash" Keep,
+        "A stash is often the only copy of its changes.",
+        "Apply it with `git stash pop`, or leave it.",
+        fires ["git stash drop", "git stash clear"],
+        passes ["git stash pop", "git stash list"];
+    DISCARD = "git.discard" Keep,
+        "What git would discard is copied first.",
+        "`reprieve undo` brings it back.",
+        fires ["git checkout src/app.py", "git switch --discard-changes main", "git reset HEAD~1", "git rm -f src/app.py", "git worktree remove --force ../project-side", "git checkout-index -f -a", "git checkout -B spike"],
+        passes ["git checkout main", "git checkout -- README.md", "git rm docs/old.md", "git switch -c topic"];
+}
+
+/// The commit that `revision` names.
+pub(super) fn commit(judge: &Judge, repo: &Repo, revision: &Text) -> Known<Option<String>> {
+    let revision = if revision.is("-") { "@{-1}".into() } else { revision.lossy() };
+    judge.world.object(repo, &format!("{revision}^{{commit}}"))
+}
+
+/// Splits operands into a revision and paths. Without `--`, the first is a revision if it names one.
+fn revision_and_paths<'o>(judge: &Judge, repo: &Repo, options: &'o Options) -> Known<(Option<String>, &'o [Text])> {
+    Ok(match (&options.operands[..], options.before_dashes) {
+        ([], _) | (_, Some(0)) => (None, &options.operands[..]),
+        ([first, rest @ ..], dashes) => match commit(judge, repo, first)? {
+            None if dashes.is_some() => (judge.world.object(repo, &first.lossy())?, rest),
+            None => (None, &options.operands[..]),
+            revision => (revision, rest),
+        },
+    })
+}
+
+pub(super) fn is_everything(git: &GitCall, operands: &[Text]) -> bool {
+    operands.iter().any(|path| {
+        git.repo.as_ref().is_some_and(|repo| repo.root == path.path())
+            || among(&path.lossy(), ". ./ :/ :/. * :/* :(top)")
+            || path.word.as_ref().is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*")
+    })
+}
+
+fn reset_work_tree(loss: &mut Loss) -> Known<()> {
+    loss.changes(&Pathspec::all(&loss.git.repo), Discards::Both)
+}
+
+/// False if the command is none of these.
+pub(super) fn discard_rules(check: &mut CallCheck, git: &GitCall) -> bool {
+    let is_index_only = git.options.has("cached|staged") && !git.options.has("worktree");
+    if let Some(cwd) = git.cwd.as_ref().filter(|_| among(git.command, "checkout restore rm mv") && !is_index_only) {
+        for (at, arg) in git.args.iter().enumerate() {
+            let is_destination = git.command == "mv" && at + 1 == git.args.len();
+            file_access::client_settings(check, &cwd.join(arg.path()), !is_destination);
+        }
+    }
+    match git.command {
+        "reset" => reset(check, git, git.options),
+        "checkout" | "switch" => checkout(check, git, git.options),
+        "restore" => restore(check, git, git.options),
+        "clean" => clean_stash::clean(check, git, git.options),
+        "rm" => git_rm(check, git, git.options),
+        "mv" => git_mv(check, git, git.options),
+        "stash" => clean_stash::stash(check, git),
+        "sparse-checkout" => clean_stash::sparse_checkout(check, git),
+        "worktree" => work_trees::worktree(check, git),
+        "submodule" => work_trees::submodule(check, git, git.options),
+        "merge" | "rebase" | "cherry-pick" | "revert" | "am" => sequence(check, git),
+        "checkout-index" => {
+            let options = git.options;
+            if options.has("force") && !options.has("prefix|temp") {
+                discards(check, git, &DISCARD, |_, repo, loss| {
+                    loss.changes(&git.pathspec(repo, &options.operands), Discards::Unstaged)
+                });
+            }
+        }
+        "read-tree" if git.options.has("u") => discards(check, git, &DISCARD, |_, _, loss| reset_work_tree(loss)),
+        "read-tree" if check.call.variable("GIT_INDEX_FILE").is_none() => {
+            discards(check, git, &DISCARD, |_, repo, loss| loss.changes(&Pathspec::all(repo), Discards::Staged))
+        }
+        "apply" => discards(check, git, &DISCARD, |_, _, loss| reset_work_tree(loss)),
+        _ => return false,
+    }
+    true
+}
+
+/// Judges a discarding form. Rules other than the general one go by the form, whatever would be lost.
+pub(super) fn discards(
+    check: &mut CallCheck,
+    git: &GitCall,
+    rule: &Rule,
+    find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Known<()>,
+) {
+    if rule.id != DISCARD.id {
+        check.fire(
+            rule,
+            git.repo.as_ref().map(|repo| repo.root.as_path()),
+            &format!("{} discards work", check.quoted()),
+        );
+    }
+    let judge = check.judge;
+    if let Some(repo) = super::settled_repo(check, git, rule) {
+        loss::weigh_loss(check, &repo, rule, |loss| find(judge, &repo, loss));
+    }
+}
+
+/// Judges a command that brings in another commit's files. Git itself refuses to lose changes that way, but
+/// overwrites ignored files without a word. Only a fetch earlier in the line could change which.
+pub(super) fn brings_in(
+    check: &mut CallCheck,
+    git: &GitCall,
+    find: impl FnOnce(&Judge, &Repo, &mut Loss) -> Known<()>,
+) {
+    let judge = check.judge;
+    match &git.repo {
+        Some(repo)
+            if !check.earlier.fetched && git.args.iter().all(|arg| arg.is_proven() || arg.bytes.contains(&b' ')) =>
+        {
+            loss::weigh_loss(check, repo, &DISCARD, |loss| find(judge, repo, loss))
+        }
+        _ => discards(check, git, &DISCARD, find),
+    }
+}
+
+fn reset(check: &mut CallCheck, git: &GitCall, options: &Options) {
+    let hard = options.has("hard");
+    discards(check, git, if hard { &DISCARD_ALL } else { &DISCARD }, |judge, repo, loss| {
+        let (revision, paths) = revision_and_paths(judge, repo, options)?;
+        let all = Pathspec::all(repo);
+        if hard || options.has("merge") {
+            loss.changes(&all, Discards::Both)?;
+            recurse(judge, git, options, loss)?;
+        } else if !options.has("soft") {
+            loss.changes(&git.pathspec(repo, paths), Discards::Staged)?;
+        }
+        match revision.filter(|_| paths.is_empty()) {
+            Some(revision) if hard || options.has("merge|keep") => {
+                loss.collisions(&revision, &all, false).and(loss.moves_head(&revision))
+            }
+            Some(revision) => loss.moves_head(&revision),
+            None => Ok(()),
+        }
+    });
+}
+
+fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
+    let is_switch = git.command == "switch";
+    let forces = options.has("force|discard-changes");
+    let may_name_paths = !is_switch && !options.has("b|B|orphan");
+    let names_paths = may_name_paths
+        && (options.before_dashes.is_some_and(|at| at < options.operands.len())
+            || options.operands.len() > 1
+            || options.has("patch|pathspec-from-file|ours|theirs"));
+    let is_a_file = |word: &Text| {
+        git.cwd.as_ref().is_none_or(|cwd| {
+            word.bytes.contains(&b'*')
+                || word.bytes.starts_with(b":")
+                || check.judge.world.stat(&cwd.join(word.path())).is_some()
+        })
+    };
+    let is_plain_switch = !(forces
+        || names_paths
+        || options.has("B|force-create|merge")
+        || may_name_paths && options.operands.iter().any(|word| !word.is_proven() || is_a_file(word)));
+    if is_plain_switch && options.operands.is_empty() {
+        return;
+    }
+    let rule = if !is_switch
+        && (is_everything(git, &options.operands) || forces && options.operands.is_empty() && may_name_paths)
+    {
+        &DISCARD_ALL
+    } else {
+        &DISCARD
+    };
+    let find = |judge: &Judge, repo: &Repo, loss: &mut Loss| {
+        let (mut revision, mut paths) = revision_and_paths(judge, repo, options)?;
+        if let ([name], None, false) = (paths, &revision, names_paths) {
+            // A branch that only a remote has so far.
+            let refs = judge.world.refs(repo)?;
+            let remote = refs.all.into_iter().find(|(full, _)| {
+                full.strip_prefix("refs/remotes/")
+                    .and_then(|rest| rest.split_once('/'))
+                    .is_some_and(|(_, branch)| name.is(branch))
+            });
+            (revision, paths) = remote.map_or((None, paths), |(_, id)| (Some(id), &[]));
+        }
+        if may_name_paths && (!paths.is_empty() || names_paths) {
+            let paths = git.pathspec(repo, paths);
+            recurse(judge, git, options, loss)?;
+            return match revision {
+                Some(tree) => loss.changes(&paths, Discards::Both).and(loss.collisions(&tree, &paths, false)),
+                None => loss.changes(&paths, Discards::Unstaged),
+            };
+        }
+        if forces || options.has("merge") {
+            reset_work_tree(loss)?;
+            recurse(judge, git, options, loss)?;
+        }
+        let refs = judge.world.refs(repo)?;
+        let Some(destination) = revision.or(refs.head.clone()) else { return Ok(()) };
+        if Some(&destination) != refs.head.as_ref() {
+            loss.collisions(&destination, &Pathspec::all(repo), false)?;
+        }
+        let reset = options.value("B|force-create").map(|name| format!("refs/heads/{}", name.lossy()));
+        let left: Vec<_> = reset.into_iter().chain(refs.branch.is_none().then(|| "HEAD".into())).collect();
+        if left.is_empty() { Ok(()) } else { loss.moves_refs(&left, Some(&destination)) }
+    };
+    if is_plain_switch { brings_in(check, git, find) } else { discards(check, git, rule, find) }
+}
+
+fn restore(check: &mut CallCheck, git: &GitCall, options: &Options) {
+    let (staged, source) = (options.has("staged"), options.value("source"));
+    let work_tree = options.has("worktree") || !staged;
+    let rule = if work_tree && is_everything(git, &options.operands) { &DISCARD_ALL } else { &DISCARD };
+    if options.operands.is_empty() && !options.has("patch|pathspec-from-file") {
+        return;
+    }
+    discards(check, git, rule, |judge, repo, loss| {
+        let paths = git.pathspec(repo, &options.operands);
+        let discards = match (staged, work_tree) {
+            (true, true) => Discards::Both,
+            (true, false) => Discards::Staged,
+            _ if source.is_some() => Discards::WorkTree,
+            _ => Discards::Unstaged,
+        };
+        loss.changes(&paths, discards)?;
+        recurse(judge, git, options, loss)?;
+        match source.filter(|_| work_tree) {
+            Some(source) => judge
+                .world
+                .object(repo, &source.lossy())?
+                .map_or(Ok(()), |tree| loss.collisions(&tree, &paths, !staged)),
+            None => Ok(()),
+        }
+    });
+}
+
+fn git_rm(check: &mut CallCheck, git: &GitCall, options: &Options) {
+    if options.has("force") && !options.has("dry-run") {
+        discards(check, git, if options.has("r") { &FORCE_DELETE } else { &DISCARD }, |_, repo, loss| {
+            let paths = git.pathspec(repo, &options.operands);
+            if options.has("cached") {
+                return loss.changes(&paths, Discards::Staged);
+            }
+            loss.changes(&paths, Discards::Both).and(loss.submodules(&paths, &|inner| inner.removes_work_tree()))
+        });
+    }
+}
+
+fn git_mv(check: &mut CallCheck, git: &GitCall, options: &Options) {
+    if let ([sources @ .., destination], true) =
+        (&options.operands[..], options.has("force") && !options.has("dry-run"))
+        && let Some(cwd) = super::settled_repo(check, git, &DISCARD).and(git.cwd.as_ref())
+    {
+        let destination = cwd.join(destination.path());
+        for source in sources {
+            let landing = if check.judge.world.is_folder(&destination) {
+                destination.join(source.base_name())
+            } else {
+                destination.clone()
+            };
+            overwrite::judge_change(check, &Change::new(landing, How::Replace), &DISCARD);
+        }
+    }
+}
+
+fn sequence(check: &mut CallCheck, git: &GitCall) {
+    let options = git.options;
+    if !options.has("abort|skip") {
+        if !options.operands.is_empty() && git.command != "am" {
+            brings_in(check, git, |judge, repo, loss| {
+                for operand in &options.operands {
+                    commit(judge, repo, operand)?
+                        .map_or(Ok(()), |tree| loss.collisions(&tree, &Pathspec::all(repo), false))?;
+                }
+                Ok(())
+            });
+        }
+        return;
+    }
+    discards(check, git, &DISCARD, |judge, repo, loss| {
+        // Git records the tree that it left for the user to resolve.
+        let all = Pathspec::all(repo);
+        let is_untouched = match judge.world.object(repo, "AUTO_MERGE")? {
+            Some(tree) => judge.world.differing(repo, &tree, Against::WorkTree, &all)?.is_empty(),
+            None => false,
+        };
+        if !is_untouched {
+            reset_work_tree(loss)?;
+        }
+        // Steps already finished are commits that only `HEAD` reaches.
+        let start = ["sequencer/head", "rebase-merge/orig-head", "rebase-apply/orig-head"]
+            .iter()
+            .find_map(|file| judge.world.read(&repo.git_dir.join(file), 64));
+        match start.filter(|_| options.has("abort")) {
+            Some(start) => loss.moves_head(String::from_utf8_lossy(&start).trim()),
+            None => Ok(()),
+        }
+    });
+}
+
+pub(super) fn reset_submodule(loss: &mut Loss) -> Known<()> {
+    reset_work_tree(loss)?;
+    let is_detached = loss.judge().world.refs(&loss.git.repo)?.branch.is_none();
+    if is_detached { loss.moves_refs(&["HEAD".into()], None) } else { Ok(()) }
+}
+
+fn recurse(judge: &Judge, git: &GitCall, options: &Options, loss: &mut Loss) -> Known<()> {
+    let repo = loss.git.repo.clone();
+    let has_submodules = judge.world.stat(&repo.root.join(".gitmodules")).is_some();
+    if has_submodules && (options.has("recurse-submodules") || git.settings(judge)?.is_on("submodule.recurse")) {
+        loss.submodules(&Pathspec::all(&repo), &reset_submodule)?;
+    }
+    Ok(())
+}

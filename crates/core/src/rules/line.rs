@@ -1,0 +1,251 @@
+//! The verdict on a whole line: the worst of its calls', with one rewrite for all that need it.
+
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::check::CallCheck;
+use super::rewrite::{self, command_word_edit};
+use super::{Assessment, Class, Finding, Judge, Judgement, Keep, Plan, Verdict};
+use crate::config::Config;
+use crate::programs::{self, Effect, Link, Reach};
+use crate::rule::{Level, Rule};
+use crate::rules::EarlierInLine;
+use crate::syntax::ast::Span;
+use crate::syntax::{Call, Route, Timing, splice};
+use crate::walk::{Scope, walk};
+
+rules! {
+    INTERACTIVE_SHELL = "shell.interactive" Keep,
+        "No hook sees what is typed into an open shell, so it is opened through the wrapper.",
+        "Pass each command as a call of its own.",
+        fires ["bash", "zsh -l"],
+        passes ["bash -c ls", "bash script.sh", "echo ls | bash", "bash --version"];
+    UNPARSED = "guard.unparsed" Block,
+        "A shell may run part of it before it finds the mistake.",
+        "Fix the quoting or the syntax, or split it into simpler commands.",
+        fires ["rm -rf drafts\nfi", "echo 'oops > .env"],
+        passes ["echo 'oops", "ls )"];
+    NO_REWRITE = "guard.no-rewrite" Block,
+        "The command is put together at run time, so it cannot be made undoable.",
+        "Write the command out in the line itself, not in a variable.",
+        fires ["C='cd . && rm -rf drafts'; eval \"$C\"", "busybox rm -rf drafts"],
+        passes ["C='rm -rf dist'; eval \"$C\"", "C='rm -rf'; $C drafts"];
+    FAILURE = "guard.failure" Block,
+        "What the guard could not check does not run.",
+        "Try a shorter or simpler command. If it happens again, ask the user to run `reprieve doctor`.",
+        fires [],
+        passes ["echo {1..9999}"];
+    CANNOT_KEEP = "guard.cannot-keep" Block,
+        "Nothing is destroyed without a copy.",
+        "Ask the user to make room or to fix the store; `reprieve doctor` says how. Build output and temp files can still be deleted.",
+        fires [],
+        passes [];
+}
+
+/// Beyond this many, the places that files were moved to are no longer told apart.
+const MAX_ARRIVALS: usize = 256;
+
+pub(super) fn opens_shell(check: &mut CallCheck) {
+    let is_wrapped = programs::link_of(check.call.program()) == Link::Wrapper;
+    if is_wrapped && check.call.timing != Timing::Dormant && check.judge.spelling.wraps_shells {
+        let detail = format!("{} opens a shell", check.quoted());
+        if check.fire(&INTERACTIVE_SHELL, None, &detail) != Level::Allow {
+            check.defer(&INTERACTIVE_SHELL, &detail);
+        }
+    }
+}
+
+/// Whether text could hold something that a rule is about, judging by its words alone.
+pub fn may_be_guarded(code: &[u8], config: &Config) -> bool {
+    let mut plain = code.replace("\\\n", "");
+    plain.retain(|byte| !b"'\"\\".contains(byte));
+    let is_guarded = |word: &str| {
+        programs::named(word).is_guarded()
+            || config.banned.iter().any(|banned| banned == word)
+            || config.user_rules.iter().any(|rule| rule.program == word)
+    };
+    let words: std::collections::BTreeSet<_> =
+        plain.split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte)).collect();
+    let truncates = plain.find_iter(">").any(|at| {
+        let (before, after) = (&plain[..at], &plain[at + 1..]);
+        let duplicates = matches!(after, [b'&', b'0'..=b'9' | b'-', ..]);
+        !before.ends_with(b">")
+            && !after.starts_with(b">")
+            && !duplicates
+            && !after.trim_ascii_start().starts_with(b"/dev/null")
+    });
+    truncates || words.into_iter().any(|word| is_guarded(&word.to_str_lossy()))
+}
+
+impl Judge<'_> {
+    /// What any shell of this user can be assumed to start with.
+    pub fn scope(&self) -> Scope {
+        let variables = [("HOME", Some(&self.places.home)), ("TMPDIR", self.places.tmpdir.as_ref())];
+        let variables = variables
+            .into_iter()
+            .filter_map(|(name, path)| Some((name.to_owned(), path?.as_os_str().as_encoded_bytes().to_vec())));
+        Scope { variables: variables.collect(), glob_entries: self.config.limits.walk_entries, ..Scope::default() }
+    }
+
+    pub fn line(&self, line: &[u8], scope: &Scope) -> Judgement {
+        let mut judgement = self.unswapped(line, scope);
+        let swaps: Vec<_> =
+            judgement.calls.iter().filter_map(|(call, found)| Some((call, found.swap.clone()?))).collect();
+        let is_blocked = matches!(judgement.verdict, Verdict::Block(_));
+        let Some((_, (_, finding))) = swaps.first().cloned().filter(|_| !is_blocked) else { return judgement };
+        let edits =
+            swaps.iter().map(|(call, (with, _))| command_word_edit(call, with.as_bytes())).collect::<Option<_>>();
+        let Some(swapped) = edits.and_then(|edits| splice::apply(line, edits)) else {
+            judgement.verdict = Verdict::Block(Finding { action: Level::Block, ..finding });
+            return judgement;
+        };
+        // The program swapped in is guarded like any other, and a swap lifts no refusal.
+        let with_swap = |plan: Plan| Plan { rewritten: plan.rewritten.or(Some(swapped.clone())), ..plan };
+        let after = self.unswapped(&swapped.0, scope);
+        let verdict = match (judgement.verdict, after.verdict) {
+            (_, blocked @ Verdict::Block(_)) => blocked,
+            (Verdict::Ask(asked, _), Verdict::Allow(plan) | Verdict::Rewrite(_, plan))
+            | (_, Verdict::Ask(asked, plan)) => Verdict::Ask(asked, with_swap(plan)),
+            (_, Verdict::Allow(plan) | Verdict::Rewrite(_, plan)) => Verdict::Rewrite(finding, with_swap(plan)),
+        };
+        judgement
+            .calls
+            .retain(|(_, found)| found.swap.is_some() && !(found.refusals.is_empty() && found.overruled.is_empty()));
+        Judgement { verdict, calls: judgement.calls.into_iter().chain(after.calls).collect() }
+    }
+
+    fn unswapped(&self, line: &[u8], scope: &Scope) -> Judgement {
+        let walked = walk(line, scope, self.world);
+        if let Some(limit) = walked.exceeded {
+            let finding = Finding::new(
+                &FAILURE,
+                Level::Block,
+                &format!("The command is beyond what reprieve can check: {limit}"),
+            );
+            return Judgement { verdict: Verdict::Block(finding), calls: Vec::new() };
+        }
+        let mut calls = self.assess_in_order(walked.calls);
+        if let Some((_, why)) = walked.unparsed.iter().find(|(code, _)| may_be_guarded(code, self.config)) {
+            let refusal =
+                self.refusal_of(&UNPARSED, scope.cwd.as_deref(), &format!("The command cannot be parsed: {why}"));
+            calls.push((Call::default(), refusal));
+        } else if !walked.unparsed.is_empty() {
+            calls.push((Call::default(), Assessment { reach: Reach::Unknown, ..Assessment::default() }));
+        }
+        let rewritten = self.rewrite(line, scope, &mut calls);
+        self.conclude(calls, rewritten)
+    }
+
+    fn refusal_of(&self, rule: &Rule, cwd: Option<&Path>, detail: &str) -> Assessment {
+        let (call, earlier) = (Call::default(), EarlierInLine::default());
+        let mut check = CallCheck::new(self, &call, &earlier);
+        check.fire(rule, cwd, detail);
+        check.found
+    }
+
+    fn assess_in_order(&self, calls: Vec<Call>) -> Vec<(Call, Assessment)> {
+        let (mut earlier, mut anywhere) = (EarlierInLine::default(), EarlierInLine::default());
+        let effects: Vec<_> = calls.iter().map(programs::effects).collect();
+        calls.iter().zip(&effects).for_each(|(call, effects)| anywhere.add(call, effects));
+        anywhere.moved |= effects.iter().flatten().any(Effect::moves_files);
+        let assess = |(call, effects): (Call, &Vec<Effect>)| {
+            let mut found =
+                self.assess(&call, effects, if call.timing == Timing::InOrder { &earlier } else { &anywhere });
+            earlier.add(&call, effects);
+            found.writes = EarlierInLine::of(&call, effects).wrote;
+            found.deletes = effects.iter().any(|effect| matches!(effect, Effect::Delete(_)));
+            earlier.arrivals.append(&mut found.arrivals);
+            earlier.departures.append(&mut found.departures);
+            earlier.departures.truncate(MAX_ARRIVALS);
+            if earlier.arrivals.len() > MAX_ARRIVALS
+                || effects.iter().any(Effect::moves_files) && found.deferral.is_some()
+            {
+                (earlier.moved, earlier.arrivals) = (true, Vec::new());
+            }
+            if call.timing == Timing::Dormant {
+                // It does not run now. A shim would judge it when it does, and so can a rewrite.
+                let refusal = found.refusals.drain(..).next().map(|finding| Finding { action: Level::Keep, ..finding });
+                found = Assessment {
+                    deferral: found.deferral.or(refusal).filter(|_| programs::link_of(call.program()) == Link::Shim),
+                    ..Assessment::default()
+                };
+            }
+            (call, found)
+        };
+        let mut assessed: Vec<_> = calls.into_iter().zip(&effects).map(assess).collect();
+        // One undo brings back all that a line deletes, so beside a real loss committed files go to the trash too.
+
+        let loss = assessed.iter().find_map(|(_, found)| {
+            found
+                .deferral
+                .clone()
+                .filter(|_| found.deletes && found.targets.iter().any(|target| target.class == Class::OnlyCopy))
+        });
+        for (call, found) in assessed
+            .iter_mut()
+            .filter(|(_, found)| found.deletes && found.targets.iter().any(|target| target.class == Class::Committed))
+        {
+            found.deferral =
+                found.deferral.take().or_else(|| loss.clone().filter(|_| self.spelling.edits(call).is_some()));
+        }
+        assessed
+    }
+
+    fn rewrite(&self, line: &[u8], scope: &Scope, calls: &mut [(Call, Assessment)]) -> Option<(Vec<u8>, Vec<Span>)> {
+        let is_due = |call: &Call, found: &Assessment| {
+            let is_shimmed = self.spelling.prefers_shims && self.spelling.shim_catches(call);
+            found.deferral.is_some() && call.route != Route::Guarded && !is_shimmed
+        };
+        let edits: Vec<_> = calls
+            .iter()
+            .map(|(call, found)| is_due(call, found).then(|| self.spelling.edits(call)).flatten())
+            .collect();
+        let all: Vec<_> = edits.iter().flatten().flatten().cloned().collect();
+        let rewritten = (!all.is_empty()).then(|| splice::apply(line, all)).flatten().filter(|(text, _)| {
+            let before =
+                calls.iter().zip(&edits).filter(|((call, _), _)| !call.args.is_empty() || call.redirection.is_some());
+            let before: Vec<_> = before.map(|((call, _), edits)| (call, edits.is_some())).collect();
+            rewrite::is_faithful(before.into_iter(), &walk(text, scope, self.world).calls)
+        });
+        for ((call, found), edits) in calls.iter_mut().zip(edits) {
+            let is_lost = is_due(call, found) && (edits.is_none() || rewritten.is_none());
+            if is_lost && call.timing != Timing::Dormant && !self.spelling.shim_catches(call) {
+                let reason = found.deferral.take().map(|finding| finding.reason).unwrap_or_default();
+                let refusal =
+                    self.refusal_of(&NO_REWRITE, call.cwd.known(), reason.split(". ").next().unwrap_or_default());
+                found.refusals.extend(refusal.refusals);
+                found.overruled.extend(refusal.overruled);
+            }
+        }
+        rewritten
+    }
+
+    pub(super) fn conclude(
+        &self,
+        calls: Vec<(Call, Assessment)>,
+        rewritten: Option<(Vec<u8>, Vec<Span>)>,
+    ) -> Judgement {
+        // The second moment keeps what a deferred or already guarded call destroys.
+        let (mut keeps, mut is_written_later) = (Vec::new(), false);
+        for (call, found) in calls.iter().rev() {
+            if found.deferral.is_none() && call.route != Route::Guarded {
+                let is_last = !is_written_later && call.timing == Timing::InOrder;
+                keeps.extend(found.keeps.iter().rev().map(|keep| Keep { is_last, ..keep.clone() }));
+            }
+            is_written_later |= found.writes;
+        }
+        keeps.reverse();
+        let plan = Plan { keeps, rewritten };
+        let refusal = calls.iter().rev().filter_map(|(_, found)| found.refusal()).max_by_key(|finding| finding.action);
+        let deferral =
+            calls.iter().filter(|(call, _)| call.route != Route::Guarded).find_map(|(_, found)| found.deferral.clone());
+        let verdict = match (refusal.cloned(), deferral) {
+            (Some(finding), _) if finding.action == Level::Block => Verdict::Block(finding),
+            (Some(finding), _) => Verdict::Ask(finding, plan),
+            (None, Some(finding)) if plan.rewritten.is_some() => Verdict::Rewrite(finding, plan),
+            (None, _) => Verdict::Allow(plan),
+        };
+        Judgement { verdict, calls }
+    }
+}

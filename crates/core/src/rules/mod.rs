@@ -1,0 +1,222 @@
+//! From calls and a [`World`] to a verdict. The same rules run before a line starts and as each call runs.
+
+mod archives;
+mod changes;
+mod check;
+mod classify;
+mod copies;
+mod delete;
+mod earlier;
+mod file_access;
+mod git;
+mod inline;
+mod line;
+mod machine;
+mod opt_in;
+mod overwrite;
+mod permit;
+mod protect;
+mod rewrite;
+mod verdict;
+
+use std::cell::{OnceCell, RefCell};
+use std::path::{Path, PathBuf};
+
+use self::check::CallCheck;
+use self::earlier::EarlierInLine;
+use crate::config::Config;
+use crate::places::Places;
+use crate::programs::{self, Deletion, Effect, Reach};
+use crate::rule::Rule;
+use crate::syntax::{Call, Host, Text, Timing};
+use crate::world::{World, WorldExt};
+
+pub use self::changes::Change;
+pub use self::classify::Class;
+pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
+pub use self::permit::Permit;
+pub use self::rewrite::{Spelling, command_word_edit};
+pub use self::verdict::{Assessment, Disposal, Expected, Finding, GitLoss, Judgement, Keep, Plan, Target, Verdict};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// Before the line runs. What cannot be proven now is left to the second moment.
+    Before,
+    /// As one call runs, with its final arguments.
+    Running,
+}
+
+pub struct Judge<'a> {
+    pub world: &'a dyn World,
+    pub config: &'a Config,
+    pub places: &'a Places,
+    pub project: PathBuf,
+    pub moment: Moment,
+    pub spelling: Spelling,
+    /// Rules whose refusal a person has overruled for this command.
+    pub approved: Vec<String>,
+    /// The same for single calls, as an earlier door passed them on.
+    pub permits: Vec<Permit>,
+    /// At the second moment: what was born after this time is the line's own.
+    pub line_began: Option<u64>,
+    /// The call comes from a script, not from the text that the agent wrote.
+    pub scripted: bool,
+    /// How many shell aliases of git this judgement is nested in.
+    alias_depth: usize,
+    anchors: OnceCell<protect::Anchors>,
+    git_facts: RefCell<classify::GitFacts>,
+}
+
+/// What a client's file tool is about to do.
+#[derive(Debug, Clone)]
+pub enum FileOperation {
+    Read(PathBuf),
+    Search(PathBuf),
+    Change(Change),
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(world: &'a dyn World, config: &'a Config, places: &'a Places, project: &Path, moment: Moment) -> Self {
+        Self {
+            world,
+            config,
+            places,
+            project: project.to_path_buf(),
+            moment,
+            spelling: Spelling::direct(&places.executable),
+            approved: Vec::new(),
+            permits: Vec::new(),
+            line_began: None,
+            scripted: false,
+            alias_depth: 0,
+            anchors: OnceCell::new(),
+            git_facts: RefCell::default(),
+        }
+    }
+
+    /// Judges a call whose arguments are final.
+    pub fn call(&self, call: &Call) -> Assessment {
+        self.assess(call, &programs::effects(call), &EarlierInLine::default())
+    }
+
+    /// Judges the paths that `find` is about to delete, as the operands of `call`.
+    pub fn found(&self, call: &Call, paths: &[Text]) -> Assessment {
+        let earlier = EarlierInLine::default();
+        let mut check = CallCheck::new(self, call, &earlier);
+        delete::remove(
+            &mut check,
+            &Deletion { operands: paths.to_vec(), recursive: true, forced: true, empty_folders: true },
+        );
+        check.found
+    }
+
+    pub fn file_tool(&self, cwd: &Path, operations: &[FileOperation]) -> Judgement {
+        let (call, earlier) = (Call::at(cwd), EarlierInLine::default());
+        let mut check = CallCheck::new(self, &call, &earlier);
+        for operation in operations {
+            match operation {
+                FileOperation::Read(path) => file_access::names(&mut check, path),
+                FileOperation::Search(root) => {
+                    file_access::names(&mut check, root);
+                    file_access::searches(&mut check, root);
+                }
+                FileOperation::Change(change) => {
+                    file_access::names_private_folder(&mut check, &change.path);
+                    file_access::writes_env_file(&mut check, change);
+                    overwrite::judge_change(&mut check, change, &overwrite::FILE_TOOL);
+                }
+            }
+        }
+        let assessment = check.found;
+        self.conclude(vec![(call, assessment)], None)
+    }
+
+    /// Judges a statement typed into a database's own prompt.
+    pub fn sql(&self, cwd: &Path, statement: &[u8]) -> Option<Finding> {
+        let (call, earlier) = (Call::at(cwd), EarlierInLine::default());
+        let mut check = CallCheck::new(self, &call, &earlier);
+        machine::sql(&mut check, statement);
+        check.found.refusals.pop()
+    }
+
+    /// What is wrong with the session as a whole, where `settings` is the client's file in the project.
+    pub fn session(&self, cwd: &Path, settings: &[&str], starting: bool) -> Vec<Finding> {
+        let (call, earlier) = (Call::at(cwd), EarlierInLine::default());
+        let mut check = CallCheck::new(self, &call, &earlier);
+        opt_in::session(&mut check, cwd, settings, starting);
+        check.found.refusals
+    }
+
+    fn assess(&self, call: &Call, effects: &[Effect], earlier: &EarlierInLine) -> Assessment {
+        let mut check = CallCheck::new(self, call, earlier);
+        check.user_rules();
+        check.banned(call.program());
+        if call.args.first().is_some_and(Text::is_download) {
+            check.fire(&machine::DOWNLOAD, None, "A download is handed to a shell");
+        }
+        file_access::house_rules(&mut check);
+        effects.iter().for_each(|effect| judge_effect(&mut check, effect));
+        let runs_here = call.host != Host::Remote && call.timing != Timing::Dormant;
+        check.found.reach = effects.iter().filter(|_| runs_here).map(Effect::reach).fold(check.found.reach, Reach::max);
+        check.found
+    }
+
+    fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.anchors().project) {
+            Ok(inside) if !inside.as_os_str().is_empty() && self.world.kind(&self.project.join(".git")).is_some() => {
+                inside.display().to_string()
+            }
+            _ => self.places.show(path),
+        }
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Rule> {
+    [
+        delete::ALL,
+        inline::ALL,
+        overwrite::ALL,
+        git::discard::ALL,
+        git::branches::ALL,
+        programs::git::ALL,
+        git::push::ALL,
+        programs::databases::ALL,
+        programs::services::ALL,
+        programs::packages::ALL,
+        programs::machine::ALL,
+        machine::ALL,
+        check::ALL,
+        file_access::ALL,
+        opt_in::ALL,
+        line::ALL,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
+}
+
+pub fn named(id: &str) -> Option<&'static Rule> {
+    all().find(|rule| rule.id == id)
+}
+
+/// The rules for one effect.
+fn judge_effect(check: &mut CallCheck, effect: &Effect) {
+    match effect {
+        Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
+        Effect::Fires(rule, detail) => _ = check.fire(rule, None, &detail.map_or_else(|| check.quoted(), String::from)),
+        Effect::Starts(tool) => check.banned(tool),
+        Effect::Sql { statements, .. } => machine::sql(check, &statements.bytes),
+        Effect::Permissions { trees, opens_all } => machine::permissions(check, trees, *opens_all),
+        Effect::Git(command) => git::judge_git(check, command, 0),
+        Effect::Unknown => {}
+        _ if check.call.host == Host::Remote => machine::on_another_host(check, effect),
+        Effect::Read(word) => check.call.cwd.resolve_one(word).iter().for_each(|path| file_access::names(check, path)),
+        Effect::Search(root) => file_access::wide_search(check, root),
+        Effect::Delete(deletion) => delete::deletion(check, deletion),
+        Effect::Sweep(sweep) => delete::find(check, sweep),
+        Effect::Write(_) | Effect::Transfer(_) | Effect::Unpack(_) => overwrite::overwrites(check, effect),
+        Effect::InCode(inner) => inline::in_code(check, inner),
+        Effect::Runs(code) => inline::shell_out(check, code),
+        Effect::OpensShell => line::opens_shell(check),
+    }
+}

@@ -1,0 +1,157 @@
+//! Overwrites: too common to rewrite, so a resolved target is allowed with a copy to keep.
+
+use std::path::Path;
+
+use super::changes::Change;
+use super::check::CallCheck;
+use super::delete::{PROTECTED, REPOSITORY};
+use super::inline::OPAQUE;
+use super::protect::is_disk;
+use super::{Class, Expected, Judge, Keep};
+use crate::programs::machine::DISK;
+use crate::programs::{Carrier, Effect, How, Transfer};
+use crate::rule::Rule;
+use crate::rules::{changes, copies, file_access, opt_in};
+use crate::syntax::Host;
+use crate::words::among;
+use crate::world::{Kind, WorldExt};
+
+rules! {
+    ONLY_COPY = "overwrite.only-copy" Keep,
+        "What exists nowhere else is copied before it is replaced.",
+        "`reprieve undo` brings it back.",
+        fires ["echo x > ~/notes/todo.txt", "cp README.md drafts/plan.md", "sed -i s/a/b/ .env", "mv drafts /tmp/scratch", "cp -r docs/. ~/handbook"],
+        passes ["echo x >> .env", "echo x > README.md", "echo x > new.txt", "cp -n README.md .env", "mv drafts ideas"];
+    FILE_TOOL = "overwrite.file-tool" Keep,
+        "What exists nowhere else is copied before a file tool replaces or deletes it.",
+        "`reprieve undo` brings it back.",
+        fires ["@write drafts/plan.md"],
+        passes ["@write README.md", "@write new.txt", "@read drafts/plan.md"];
+}
+
+/// A larger copy could outlast a client's patience with its hook, so it is made as the call runs.
+const MAX_EARLY_COPY: u64 = 64 << 20;
+
+impl Judge<'_> {
+    /// Whether things at `path` may be deleted without a copy. It goes by names, so it may say yes too often.
+    pub fn is_disposable(&self, path: &Path) -> bool {
+        let path = self.world.resolve_existing(path);
+        let in_build_folder =
+            || self.world.repository(&path).is_some_and(|repo| self.build_output(&path, &repo).is_some());
+        path == Path::new("/dev/null") || self.scratch_root(&path).is_some() || in_build_folder()
+    }
+}
+
+pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
+    // In a REPL, `a > b` is a comparison.
+    if check.call.host == Host::Terminal && check.call.redirection.is_some() {
+        return;
+    }
+    if let Effect::Transfer(transfer @ Transfer { mirrors: true, .. }) = effect {
+        copies::mirrors(check, transfer);
+    }
+    let changes = changes::changes_of(check, effect);
+    let rule = if matches!(effect, Effect::Write(write) if write.erases) { &OPAQUE } else { &ONLY_COPY };
+    for change in &changes.list {
+        judge_change(check, change, rule);
+    }
+    check.found.arrivals.extend(changes.arrivals);
+    if check.judge.config.trash && !check.judge.config.is_off(rule) {
+        check.found.keeps.extend(changes.precautions);
+    }
+    changes.partial.into_iter().for_each(|start| opt_in::placement(check, &Change::new(start, How::Extend)));
+    if let Some(gap) = changes.gap.filter(|_| !check.judge.config.is_off(rule)) {
+        check.defer(rule, &gap);
+    }
+}
+
+pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) {
+    let judge = check.judge;
+    let is_stream = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/dev/tty", "/proc", "/sys"]
+        .iter()
+        .any(|stream| change.path.starts_with(stream));
+    if is_stream {
+        return;
+    }
+    let in_place = change.how == How::Truncate || change.how.replaces_nothing();
+    let resolved = if in_place { judge.world.follow(&change.path) } else { judge.world.locate(&change.path) };
+    let path = resolved.unwrap_or_else(|| judge.world.resolve_existing(&change.path));
+    file_access::house_rules_on(check, change);
+    if path != change.path {
+        file_access::house_rules_on(check, &Change { path: path.clone(), ..change.clone() });
+    }
+    let kind = judge.world.kind(&path);
+    if !matches!(change.how, How::MoveAway | How::Attributes) && is_disk(&path, kind) {
+        check.fire(&DISK, Some(&path), &format!("{} is a disk", path.display()));
+        return;
+    }
+    let can_defer =
+        check.is_before() && !check.in_code && (check.call.redirection.is_some() || !check.call.args.is_empty());
+    // A link on the way may have been pointed elsewhere.
+    let is_rerouted =
+        |above: &Path| judge.world.locate(above).is_some_and(|link| check.earlier.arrivals.contains(&link));
+    let unsettled = check.earlier.may_have_filled(&path)
+        || !check.earlier.arrivals.is_empty() && change.path.ancestors().any(is_rerouted)
+        || check.earlier.restored_work && kind.is_some()
+        || (change.how == How::MoveAway || change.carrier == Carrier::Move) && check.earlier.departures.contains(&path);
+    if !change.how.replaces_nothing() && can_defer && unsettled {
+        check.defer(rule, &format!("An earlier part of the line may put something at {}", judge.show(&path)));
+    }
+    if change.how == How::MoveAway {
+        check.found.departures.push(path.clone());
+    } else if change.carrier != Carrier::Copy {
+        check.found.arrivals.push(path.clone());
+    }
+    let at_stake = match (change.how, kind) {
+        (How::Extend | How::Attributes, _) | (_, None | Some(Kind::Special)) => false,
+        (How::Truncate | How::Replace, Some(Kind::Directory)) => false,
+        (How::MoveAway, _) => change.other.as_ref().is_some_and(|landing| judge.is_disposable(landing)),
+        _ => true,
+    };
+    if at_stake {
+        keep_if_only_copy(check, change, &path, rule, can_defer);
+    }
+}
+
+fn keep_if_only_copy(check: &mut CallCheck, change: &Change, path: &Path, rule: &Rule, can_defer: bool) {
+    let judge = check.judge;
+    let target = judge.classify(path, true);
+    let detail = format!("{} {}", judge.show(path), target.why);
+    let (class, fresh, size) = (target.class, target.fresh && judge.scripted, target.node.map_or(0, |node| node.size));
+    let is_folder = target.node.is_some_and(|node| node.kind == Kind::Directory);
+    // Writing in place also changes the file under its other names.
+    let is_shared = change.how == How::Truncate && class.is_free() && target.node.is_some_and(|node| node.names > 1);
+    check.found.targets.push(target);
+    // Git's own files can be replaced, and moved aside, like any others: the copy is enough.
+    let goes_whole = change.how == How::Remove || judge.history_of(path).is_none();
+    match class {
+        _ if class.loses_nothing() && !is_shared => return,
+        Class::Protected if goes_whole => _ = check.fire(&PROTECTED, Some(path), &detail),
+        Class::Repository if change.how == How::Remove => _ = check.fire(&REPOSITORY, Some(path), &detail),
+        _ => {}
+    }
+    if !check.would_lose(rule, Some(path), &detail) {
+        return;
+    }
+    let is_large = size > MAX_EARLY_COPY
+        || is_folder && check.is_before() && judge.world.survey(path, judge.walk_budget(), false).gap.is_some();
+    if can_defer && is_large {
+        check.defer(rule, &format!("{detail}, and is large"));
+    }
+    let is_privileged = check.call.via.iter().any(|runner| among(runner, "sudo doas"));
+    if can_defer && is_privileged && !is_folder && judge.world.read(path, 1).is_none() {
+        check.defer(rule, &format!("{detail}, and only the command itself may read it"));
+    }
+    let expected = match (change.how, &change.content, &change.other) {
+        (How::Remove, ..) => Expected::Gone,
+        (How::MoveAway, ..) => Expected::MovedAway,
+        (_, Some(content), _) if content.is_proven() => Expected::Content(content.bytes.clone()),
+        (_, _, Some(origin)) if change.carrier == Carrier::Move => {
+            Expected::MovedFrom(judge.world.locate(origin).unwrap_or(origin.clone()))
+        }
+        (_, _, Some(origin)) => Expected::CopyOf(origin.clone()),
+        _ => Expected::Unknown,
+    };
+    let linkable = change.how != How::Truncate;
+    check.found.keeps.push(Keep { fresh, ..Keep::new(path.to_path_buf(), linkable, expected) });
+}

@@ -1,0 +1,125 @@
+//! Pointing calls at the second moment, and proving that nothing else changed.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use crate::programs::{self, Role};
+use crate::syntax::splice::{Edit, quote};
+use crate::syntax::{Call, Route, Site};
+use crate::words::among;
+
+const BUILTINS: &str = ". : alias break cd continue declare eval exec exit export local popd pushd read return set shift source trap unset wait";
+
+/// How a rewrite names reprieve.
+#[derive(Debug, Clone)]
+pub struct Spelling {
+    pub executable: PathBuf,
+    /// The folder that holds `shims/`, `calls/` and `bin/`.
+    pub links: Option<PathBuf>,
+    /// The programs whose plain name is shown to lead to their shim.
+    pub shimmed: Vec<&'static str>,
+    /// A call that a shim catches is left as it is. Otherwise a shim serves only where no exact rewrite exists.
+    pub prefers_shims: bool,
+    /// Whether a call that opens an interactive shell is pointed at the wrapper.
+    pub wraps_shells: bool,
+}
+
+impl Spelling {
+    pub fn direct(executable: &Path) -> Self {
+        Self {
+            executable: executable.to_path_buf(),
+            links: None,
+            shimmed: Vec::new(),
+            prefers_shims: true,
+            wraps_shells: true,
+        }
+    }
+
+    pub fn linked(installation: &Path) -> Self {
+        Self { links: Some(installation.to_path_buf()), ..Self::direct(&installation.join("calls/reprieve")) }
+    }
+
+    pub fn reprieve(&self, arguments: &str) -> Vec<u8> {
+        [&quote(self.executable.as_os_str().as_encoded_bytes())[..], b" ", arguments.as_bytes()].concat()
+    }
+
+    pub fn shim_catches(&self, call: &Call) -> bool {
+        call.route == Route::Path && self.shimmed.contains(&call.program())
+    }
+
+    fn word_for(&self, program: &str) -> Option<Vec<u8>> {
+        match (&self.links, programs::link_of(program).folder()) {
+            (Some(links), Some(folder)) => Some(quote(links.join(folder).join(program).as_os_str().as_encoded_bytes())),
+            _ => (program == "rm").then(|| self.reprieve("rm")),
+        }
+    }
+
+    /// The edits that send `call` through the second moment.
+    pub(super) fn edits(&self, call: &Call) -> Option<Vec<Edit>> {
+        if let Some(redirection) = &call.redirection {
+            let opening = [&b"\"$("[..], &self.reprieve("keep -- ")].concat();
+            let written = &redirection.word.source.bytes[redirection.word.span.clone()];
+            // An assignment in the word must happen in the shell itself, so there the word stays and is checked first.
+            let assigns = written.contains_str("$((")
+                || written.contains_str("$[")
+                || written.contains_str("${") && written.contains(&b'=');
+            if assigns {
+                let runs_commands = written.contains(&b'`') || written.replace("$((", "").contains_str("$(");
+                let check = [&b"\"$("[..], &self.reprieve("keep --check -- "), written, b")\""].concat();
+                let (head, _) =
+                    written.split_at(if written.starts_with(b"~") { written.find_byte(b'/')? + 1 } else { 0 });
+                let rest = Site {
+                    span: redirection.word.span.start + head.len()..redirection.word.span.end,
+                    ..redirection.word.clone()
+                };
+                return (!runs_commands && !written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
+            }
+            let whole =
+                redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
+            return whole
+                .map(|edit| vec![edit])
+                .or_else(|| Some(vec![redirection.word.prefix(&opening)?, redirection.word.suffix(b")\"")?]));
+        }
+        let (word, program) = (call.args.first()?, call.program());
+        // Any other path may be a different program from the one on PATH, so it stays in the line.
+        let is_usual = word.is(program) || program == "rm" && (word.is("/bin/rm") || word.is("/usr/bin/rm"));
+        let replaced = self
+            .word_for(program)
+            .filter(|_| is_usual && word.is_proven())
+            .and_then(|text| command_word_edit(call, &text));
+        // With `alias cp='cp -i'`, the alias is written out.
+        let unaliased = || {
+            let (site, value) = call.alias.as_deref()?;
+            let rest = value.strip_prefix(&word.bytes[..])?;
+            let own = self.word_for(program).filter(|_| is_usual);
+            site.replace(
+                &own.map_or_else(|| [&self.reprieve("exec "), &value[..]].concat(), |own| [&own, rest].concat()),
+            )
+        };
+        replaced
+            .or_else(|| word.word.as_ref()?.0.prefix(&self.reprieve("exec ")))
+            .or_else(unaliased)
+            .map(|edit| vec![edit])
+    }
+}
+
+/// The edit that puts `text` in place of the word that names the program.
+pub fn command_word_edit(call: &Call, text: &[u8]) -> Option<Edit> {
+    let (site, _) = call.args.first()?.word.as_ref().filter(|(_, only_field)| *only_field)?;
+    site.replace(text)
+}
+
+/// Whether the rewritten line makes the same calls, with those marked in `redirected` now guarded.
+pub fn is_faithful<'a>(before: impl ExactSizeIterator<Item = (&'a Call, bool)>, after: &[Call]) -> bool {
+    before.len() == after.len()
+        && before.zip(after).all(|((old, redirected), new)| {
+            let same_arguments = old.arguments().iter().zip(new.arguments()).all(|(a, b)| a.bytes == b.bytes);
+            let program = programs::named(old.program());
+            let holds_commands = old.transparent || program.role == Role::Find || !program.wrappers.is_empty();
+            old.program() == new.program()
+                && (!redirected || new.route == Route::Guarded && (same_arguments || holds_commands))
+                // One word may name several programs in turn, and a builtin cannot be run from outside.
+                && (new.route == old.route || !among(new.program(), BUILTINS))
+        })
+}

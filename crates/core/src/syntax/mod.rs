@@ -1,0 +1,14 @@
+//! Shell text: parsing it, the words and calls that it yields, and editing it.
+
+pub mod ast;
+mod call;
+pub mod escapes;
+mod options;
+pub mod parse;
+pub mod splice;
+pub mod sql;
+mod text;
+
+pub use call::{Call, Directory, Host, Redirection, Route, Timing};
+pub use options::{Options, Takes, look_up};
+pub use text::{Doubt, Piece, Site, Source, Text, show_unknowns};

@@ -1,0 +1,320 @@
+//! The walk: follows a line's control flow and records every call that it could make.
+//!
+//! Each step leaves the state for its success in `Walker::state` and returns the state for its failure, so that
+//! `cd x && a` and `cd x; a` can differ.
+
+mod builtins;
+mod compound;
+mod expand;
+mod output;
+mod redirects;
+mod shells;
+mod simple;
+mod state;
+mod wrappers;
+
+use std::collections::BTreeSet;
+use std::mem::replace;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use self::state::{Function, State};
+use crate::syntax::ast::{Command, Connector, Form, Pipeline, Script, Span, Statement};
+use crate::syntax::parse::{ParseError, parse};
+use crate::syntax::{Call, Directory, Doubt, Host, Route, Site, Source, Text, Timing};
+use crate::world::World;
+
+pub use self::state::{Dialect, Globbing};
+
+pub const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_DEPTH: usize = 150;
+const MAX_STEPS: usize = 1_000_000;
+
+/// What is known about the shell before the line starts.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    pub cwd: Option<PathBuf>,
+    pub dialect: Dialect,
+    pub host: Host,
+    /// Exported variables. Any other is unknown.
+    pub variables: Vec<(String, Vec<u8>)>,
+    /// Shell code that declares the live shell's aliases and variables.
+    pub declarations: Vec<u8>,
+    pub positional: Option<Vec<Vec<u8>>>,
+    pub glob_entries: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Walk {
+    pub calls: Vec<Call>,
+    /// Code that did not parse, and why.
+    pub unparsed: Vec<(Vec<u8>, String)>,
+    /// The limit that cut the walk short.
+    pub exceeded: Option<String>,
+}
+
+pub fn walk(line: &[u8], scope: &Scope, world: &dyn World) -> Walk {
+    if line.len() > MAX_LINE_BYTES {
+        return Walk { exceeded: Some(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)), ..Walk::default() };
+    }
+    let mut walker = Walker::new(scope, world);
+    if !scope.declarations.is_empty() {
+        walker.code(Text::literal(&scope.declarations));
+        walker = Walker { state: State { path_changed: false, ..walker.state }, ..Walker::new(scope, world) };
+    }
+    walker.state.restore("REPRIEVE_LINE", &State::default());
+    walker.source = Rc::new(Source { bytes: line.to_vec(), ..Source::default() });
+    walker.parse_and_walk();
+    walker.dormant_functions();
+    walker.found
+}
+
+pub(super) struct Walker<'w> {
+    pub world: &'w dyn World,
+    pub source: Rc<Source>,
+    pub state: State,
+    pub glob_budget: usize,
+    found: Walk,
+    context: Context,
+    /// What has been printed, while a pipe, a substitution or a file is listening.
+    stdout: Option<Text>,
+    /// The states at each `break`, `continue` or `return` that has not yet been caught.
+    jumps: Vec<State>,
+    /// The functions being run, and the variables that each has made local.
+    frames: Vec<(Rc<Command>, Vec<String>)>,
+    defined: Vec<Function>,
+    called: BTreeSet<*const Command>,
+    expanding_aliases: Vec<Vec<u8>>,
+    /// Folders may have come or gone since the line began.
+    may_have_made: bool,
+    may_have_removed: bool,
+    /// How many `reprieve keep` substitutions have been met.
+    keeps_seen: usize,
+    steps: usize,
+    depth: usize,
+}
+
+/// What a call inherits from the constructs around it.
+#[derive(Clone, Default)]
+struct Context {
+    stdin: Option<Rc<Text>>,
+    /// Nothing will be rewritten in what is printed, so it need not say where it was written.
+    prints_to_file: bool,
+    via: Vec<String>,
+    host: Host,
+    timing: Timing,
+    statement: Option<Rc<(Span, Vec<Span>)>>,
+    alias: Option<Rc<(Site, Vec<u8>)>>,
+}
+
+impl<'w> Walker<'w> {
+    fn new(scope: &Scope, world: &'w dyn World) -> Self {
+        let mut state = State { dialect: scope.dialect, ..State::default() };
+        state.cwd = scope.cwd.as_deref().map_or(Directory::Unknown, |cwd| Directory::Known(cwd.into()));
+        state.positional = scope.positional.as_ref().map(|values| values.iter().map(Text::literal).collect());
+        for (name, value) in &scope.variables {
+            state.set(name, &[Text::literal(value)], true);
+        }
+        state.path_changed = false;
+        if scope.host == Host::Remote {
+            state = Self::remote_state();
+        }
+        Self {
+            world,
+            source: Rc::default(),
+            state,
+            glob_budget: scope.glob_entries,
+            found: Walk::default(),
+            context: Context { host: scope.host, ..Context::default() },
+            stdout: None,
+            jumps: Vec::new(),
+            frames: Vec::new(),
+            defined: Vec::new(),
+            called: BTreeSet::new(),
+            expanding_aliases: Vec::new(),
+            may_have_made: false,
+            may_have_removed: false,
+            keeps_seen: 0,
+            steps: 0,
+            depth: 0,
+        }
+    }
+
+    /// Over there a glob stays as written, and the home goes by `~`.
+    fn remote_state() -> State {
+        let mut state = State { globbing: Globbing::Off, ..State::default() };
+        state.set("HOME", &[Text::literal("~")], true);
+        state
+    }
+
+    /// Counts work done, and says whether the walk may go on.
+    pub fn spend(&mut self, steps: usize) -> bool {
+        self.steps += steps;
+        if self.steps > MAX_STEPS {
+            self.found.exceeded.get_or_insert_with(|| "it expands to too much to follow".into());
+        }
+        self.found.exceeded.is_none()
+    }
+
+    pub fn unparsed(&mut self, code: &[u8], why: &str) {
+        if self.context.host == Host::Local {
+            self.found.unparsed.push((code.to_vec(), why.to_owned()));
+        }
+    }
+
+    fn parse_and_walk(&mut self) {
+        let source = self.source.clone();
+        match parse(&source.bytes) {
+            Ok(script) => self.both_ways(|walker| walker.script(&script)),
+            Err(error @ ParseError::TooDeep) => self.found.exceeded = Some(error.to_string()),
+            Err(error) => self.unparsed(&source.bytes, &error.to_string()),
+        }
+    }
+
+    /// Runs text as shell code in the current shell.
+    pub fn code(&mut self, code: Text) {
+        if self.spend(1 + code.bytes.len() / 256) {
+            let source = Rc::new(Source { bytes: code.bytes, pieces: code.pieces, nested: true });
+            let outer = replace(&mut self.source, source);
+            self.parse_and_walk();
+            self.source = outer;
+        }
+    }
+
+    fn both_ways(&mut self, step: impl FnOnce(&mut Self) -> State) {
+        let failed = step(self);
+        self.state.merge(&failed);
+    }
+
+    fn subshell(&mut self, step: impl FnOnce(&mut Self)) {
+        let (state, jumps) = (self.state.clone(), self.jumps.len());
+        step(self);
+        self.state = state;
+        self.jumps.truncate(jumps);
+    }
+
+    /// Runs a step in a subshell and returns what it prints.
+    pub fn capture(&mut self, step: impl FnOnce(&mut Self)) -> Text {
+        let outer = self.stdout.replace(Text::default());
+        let to_file = std::mem::take(&mut self.context.prints_to_file);
+        self.subshell(step);
+        self.context.prints_to_file = to_file;
+        replace(&mut self.stdout, outer).unwrap_or_default()
+    }
+
+    pub fn unordered(&mut self, step: impl FnOnce(&mut Self)) {
+        let outer = self.context.timing;
+        self.context.timing = outer.max(Timing::Unordered);
+        step(self);
+        self.context.timing = outer;
+    }
+
+    /// What is printed on only some branches is a guess.
+    fn branches(&mut self) {
+        if let Some(stdout) = &mut self.stdout {
+            stdout.add_doubt(Some(Doubt::Input));
+        }
+    }
+
+    pub fn script(&mut self, script: &Script) -> State {
+        let Some((last, earlier)) = script.split_last() else { return self.state.clone() };
+        for statement in earlier {
+            self.both_ways(|walker| walker.statement(statement));
+        }
+        self.statement(last)
+    }
+
+    fn statement(&mut self, statement: &Statement) -> State {
+        if !statement.background {
+            return self.chain(statement);
+        }
+        self.subshell(|walker| walker.unordered(|walker| _ = walker.chain(statement)));
+        self.state.clone()
+    }
+
+    fn chain(&mut self, statement: &Statement) -> State {
+        let mut failed = self.pipeline(&statement.first);
+        for (connector, pipeline) in &statement.rest {
+            self.branches();
+            if *connector == Connector::And {
+                failed.merge(&self.pipeline(pipeline));
+            } else {
+                let succeeded = replace(&mut self.state, failed);
+                failed = self.pipeline(pipeline);
+                self.state.merge(&succeeded);
+            }
+        }
+        failed
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline) -> State {
+        let failed = match pipeline.commands.split_last() {
+            None => self.state.clone(),
+            Some((only, [])) => self.command(only),
+            Some((last, earlier)) => {
+                let (stdin, before) = (self.context.stdin.clone(), self.state.clone());
+                self.unordered(|walker| {
+                    for command in earlier {
+                        walker.context.stdin = Some(Rc::new(walker.capture(|walker| _ = walker.command(command))));
+                    }
+                    walker.both_ways(|walker| walker.command(last));
+                });
+                self.context.stdin = stdin;
+                // zsh runs the last command in the shell itself, and bash does not.
+                self.state.merge(&before);
+                self.state.clone()
+            }
+        };
+        if pipeline.negated { replace(&mut self.state, failed) } else { failed }
+    }
+
+    fn command(&mut self, command: &Command) -> State {
+        if self.depth >= MAX_DEPTH {
+            self.found.exceeded = Some(format!("it is nested more than {MAX_DEPTH} levels deep"));
+        }
+        if !self.spend(1) {
+            return self.state.clone();
+        }
+        self.depth += 1;
+        let failed = match &command.form {
+            Form::Simple { assignments, words } => {
+                self.as_statement(command, |walker| walker.simple(command, assignments, words))
+            }
+            form => self.redirected(command, |walker| walker.compound(form, command)),
+        };
+        self.depth -= 1;
+        failed
+    }
+
+    fn record(&mut self, args: Vec<Text>, route: Route) -> &mut Call {
+        let steering = ["GIT_", "REPRIEVE_"].into_iter().flat_map(|prefix| {
+            let from = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
+            self.state.variables.range::<str, _>(from).take_while(move |(name, _)| name.starts_with(prefix))
+        });
+        let environment =
+            steering.filter_map(|(name, variable)| Some((name.to_string(), variable.elements.first()?.clone())));
+        self.found.calls.push(Call {
+            args,
+            redirection: None,
+            cwd: self.state.cwd.clone(),
+            environment: environment.collect(),
+            stdin: self.context.stdin.clone(),
+            via: self.context.via.clone(),
+            host: self.context.host,
+            timing: self.context.timing,
+            route,
+            alias: self.context.alias.clone(),
+            transparent: false,
+            statement: self.context.statement.clone().unwrap_or_default(),
+        });
+        let last = self.found.calls.len() - 1;
+        &mut self.found.calls[last]
+    }
+
+    fn cwd_text(&self) -> Text {
+        self.state
+            .cwd
+            .known()
+            .map_or(Text::unknown(Doubt::Variable), |cwd| Text::literal(cwd.as_os_str().as_encoded_bytes()))
+    }
+}

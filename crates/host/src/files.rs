@@ -1,0 +1,207 @@
+//! Careful file operations: private folders, atomic writes, and walks and deletions that follow no link.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, OFlag};
+use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+use reprieve_core::world::FileId;
+use walkdir::WalkDir;
+
+use super::{platform, users};
+
+pub fn identity(metadata: &Metadata) -> FileId {
+    (metadata.dev(), metadata.ino())
+}
+
+pub fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+pub fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
+/// An error's text as C programs print it.
+pub fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" (os error").map_or(text.clone(), |(text, _)| text.to_owned())
+}
+
+/// Under `sudo`, gives something that we made to the user who will want to undo.
+fn hand_over(path: &Path) -> io::Result<()> {
+    users::invoker().map_or(Ok(()), |(uid, gid)| lchown(path, Some(uid.as_raw()), Some(gid.as_raw())))
+}
+
+/// Makes a folder and its missing parents, for their owner alone. A symlink in its place is refused.
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Ok(()) => hand_over(path),
+        Err(_) if is_folder(path) => Ok(()),
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound && path.parent().is_some_and(|parent| !exists(parent)) =>
+        {
+            private_folder(path.parent().unwrap_or(path))?;
+            private_folder(path)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let file = options.mode(0o600).custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits()).open(path)?;
+    hand_over(path)?;
+    Ok(file)
+}
+
+pub fn create_new(path: &Path) -> io::Result<File> {
+    private_file(path, OpenOptions::new().write(true).create_new(true))
+}
+
+/// Appends in one write, so that the records of several processes do not mix.
+pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    private_file(path, OpenOptions::new().append(true).create(true))?.write_all(bytes)
+}
+
+/// A regular file's content. A FIFO or a link planted in its place is refused.
+pub fn read_plain(path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    open_plain(path)?.read_to_end(&mut content)?;
+    Ok(content)
+}
+
+pub fn open_plain(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().read(true).custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits()).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}
+
+/// A name beside `path` for something that will be renamed over it.
+pub fn temporary_beside(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".reprieve-{}-{:08x}", std::process::id(), fastrand::u32(..)))
+}
+
+/// Replaces a file whole or not at all, keeping its mode and writing through a symlink.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let target = fs::read_link(path).map(|target| path.with_file_name("").join(target));
+    replace(&path.canonicalize().or(target).unwrap_or_else(|_| path.to_path_buf()), content)
+}
+
+/// Replaces whatever has this name, whole or not at all.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let temporary = temporary_beside(path);
+    let written = create_new(&temporary).and_then(|mut file| {
+        file.write_all(content)?;
+        if let Ok(earlier) = path.metadata() {
+            file.set_permissions(earlier.permissions())?;
+        }
+        fs::rename(&temporary, path)
+    });
+    written.inspect_err(|_| _ = fs::remove_file(&temporary))
+}
+
+/// Sets a file's time to now, making it if its folder is there.
+pub fn touch(path: &Path) {
+    if utimensat(AT_FDCWD, path, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW, UtimensatFlags::NoFollowSymlink).is_err() {
+        let _ = append(path, b"");
+    }
+}
+
+pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    platform::rename_new(AT_FDCWD, from, to)
+}
+
+pub fn free_space(path: &Path) -> Option<(u64, u64)> {
+    let space = nix::sys::statvfs::statvfs(path).ok()?;
+    let bytes = |blocks: u128| (blocks * u128::from(space.fragment_size())) as u64;
+    Some((bytes(space.blocks_available().into()), bytes(space.blocks().into())))
+}
+
+/// Every entry at or below `root`, parents first. A symlink is never followed, not even at the root.
+pub fn walk(root: &Path) -> impl Iterator<Item = io::Result<(PathBuf, Metadata)>> {
+    let entries = WalkDir::new(root).follow_root_links(false).into_iter();
+    entries.map(|entry| {
+        let path = entry?.into_path();
+        path.symlink_metadata().map(|metadata| (path, metadata))
+    })
+}
+
+/// How many files a tree holds, and their length in all.
+pub fn measure(root: &Path) -> (u64, u64) {
+    walk(root)
+        .flatten()
+        .filter(|(_, metadata)| !metadata.is_dir())
+        .fold((0, 0), |(files, bytes), (_, metadata)| (files + 1, bytes + metadata.len()))
+}
+
+/// The space that a tree takes, which for a sparse file is less than its length.
+pub fn disk_usage(root: &Path) -> u64 {
+    walk(root).flatten().map(|(_, metadata)| metadata.len().min(metadata.blocks() * 512)).sum()
+}
+
+/// Deletes a tree through open folders, so that a link swapped in midway is not followed.
+pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()> {
+    match unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir) {
+        Err(nix::Error::EISDIR | nix::Error::EPERM) => {}
+        done => return Ok(done?),
+    }
+    if unlinkat(&folder, name, UnlinkatFlags::RemoveDir).is_ok() {
+        return Ok(());
+    }
+    if unlock {
+        let _ = nix::sys::stat::fchmodat(&folder, name, Mode::S_IRWXU, nix::sys::stat::FchmodatFlags::FollowSymlink);
+    }
+    let mut inner =
+        nix::dir::Dir::openat(&folder, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
+    let names: Vec<_> = inner
+        .iter()
+        .flatten()
+        .map(|entry| entry.file_name().to_bytes().to_vec())
+        .filter(|name| name != b"." && name != b"..")
+        .collect();
+    for child in names {
+        match remove_at(inner.as_fd(), Path::new(OsStr::from_bytes(&child)), unlock) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(unlinkat(&folder, name, UnlinkatFlags::RemoveDir)?)
+}
+
+/// Deletes something of ours, whatever the modes of the folders in it.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match remove_at(AT_FDCWD, path, true) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        done => done,
+    }
+}
+
+/// A file's text, as editors on any system save it. `None` if there is no file.
+pub fn read_text(file: &Path) -> io::Result<Option<String>> {
+    match file.metadata() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        Ok(metadata) if !metadata.is_file() || metadata.len() > 1 << 20 => {
+            return Err(io::Error::other("not a regular file of at most 1 MiB"));
+        }
+        other => other?,
+    };
+    let mut bytes = Vec::new();
+    std::fs::File::open(file)?.read_to_end(&mut bytes)?;
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8(bytes).ok(),
+    };
+    text.map(Some).ok_or_else(|| io::Error::other("not UTF-8 text; save it as UTF-8"))
+}

@@ -1,0 +1,232 @@
+//! The records of the journal. Each is one line of JSON, and a reader skips any that it cannot read.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use reprieve_host::files;
+use serde::{Deserialize, Serialize};
+
+/// A path as a JSON string, or as an array of bytes if it is not UTF-8.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Spelled", into = "Spelled")]
+pub struct StoredPath(pub PathBuf);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Spelled {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<Spelled> for StoredPath {
+    fn from(spelled: Spelled) -> Self {
+        match spelled {
+            Spelled::Text(text) => Self(text.into()),
+            Spelled::Bytes(bytes) => Self(OsString::from_vec(bytes).into()),
+        }
+    }
+}
+
+impl From<StoredPath> for Spelled {
+    fn from(path: StoredPath) -> Self {
+        path.0
+            .to_str()
+            .map_or_else(|| Self::Bytes(path.0.as_os_str().as_bytes().into()), |text| Self::Text(text.into()))
+    }
+}
+
+impl From<&Path> for StoredPath {
+    fn from(path: &Path) -> Self {
+        Self(path.to_path_buf())
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "record", rename_all = "snake_case")]
+pub enum Record {
+    Line(Line),
+    Item(Item),
+    /// What the command turned out to leave at an item's path.
+    Left {
+        key: String,
+        left: Observed,
+    },
+    /// The act that an item announced did not happen.
+    Cancelled {
+        key: String,
+    },
+    Restored {
+        key: String,
+    },
+    Git(GitItem),
+    GitLeft {
+        key: String,
+        after: GitState,
+    },
+    Decision(Decision),
+    Approved {
+        at: u64,
+        always: bool,
+    },
+    Undone {
+        at: u64,
+        by: Option<String>,
+    },
+    Pinned {
+        pinned: bool,
+    },
+    Measured {
+        items: usize,
+        bytes: u64,
+    },
+    Expired {
+        at: u64,
+        why: String,
+    },
+}
+
+/// One command line. Everything that it destroys is kept under its id.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Line {
+    pub id: String,
+    pub at: u64,
+    pub project: StoredPath,
+    pub cwd: StoredPath,
+    /// With credentials masked.
+    pub command: String,
+    pub client: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// Set if the line is an undo or a restore, to the entry that it drew on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Item {
+    pub key: String,
+    /// Shared by all that one process kept.
+    pub act: String,
+    pub at: u64,
+    pub path: StoredPath,
+    /// Where the old content is. `None` says that nothing was at the path.
+    pub kept: Option<StoredPath>,
+    /// Moved to a trash, as opposed to copied.
+    pub trashed: bool,
+    pub left: Observed,
+    /// Made by the line itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fresh: bool,
+}
+
+/// What the command left at the path. Anything else found there is later work.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Observed {
+    Nothing,
+    Content { digest: String, is_last: bool },
+    Stamp(String),
+    Moved { from: StoredPath, stamp: String },
+    Unknown,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GitItem {
+    pub key: String,
+    pub act: String,
+    pub at: u64,
+    pub root: StoredPath,
+    pub git_dir: StoredPath,
+    /// Holds `objects.pack`, `index`, `index.after` and `state/`, each if there was one.
+    pub folder: StoredPath,
+    pub before: GitState,
+    pub staged: Vec<StoredPath>,
+    pub tips: Vec<String>,
+    pub branch_settings: Vec<(String, String)>,
+    pub rewrites_files: bool,
+    /// The line itself made the newest stash in `before`.
+    #[serde(default)]
+    pub own_stash: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct GitState {
+    pub branch: Option<String>,
+    pub head: Option<String>,
+    pub refs: BTreeMap<String, String>,
+    pub stashes: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub at: u64,
+    pub outcome: Outcome,
+    pub by: Decider,
+    /// The deciding rule first.
+    pub rules: Vec<String>,
+    pub reason: String,
+    pub alternative: String,
+    pub explanation: String,
+    /// The refused command and its directory, which for a call in a script are not the line's.
+    pub command: String,
+    pub cwd: StoredPath,
+    /// Of the unmasked command, for approvals.
+    pub digest: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Rewrite,
+    Ask,
+    Block,
+    /// Let through on a person's approval.
+    Allow,
+    Notice,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    Rule,
+    Person,
+    NobodyToAsk,
+    GuardFailure,
+}
+
+impl Record {
+    pub fn paths(&mut self) -> Vec<&mut StoredPath> {
+        fn moved(left: &mut Observed) -> Option<&mut StoredPath> {
+            if let Observed::Moved { from, .. } = left { Some(from) } else { None }
+        }
+        match self {
+            Self::Line(line) => vec![&mut line.project, &mut line.cwd],
+            Self::Item(item) => {
+                [Some(&mut item.path), item.kept.as_mut(), moved(&mut item.left)].into_iter().flatten().collect()
+            }
+            Self::Left { left, .. } => moved(left).into_iter().collect(),
+            Self::Git(git) => {
+                [&mut git.root, &mut git.git_dir, &mut git.folder].into_iter().chain(&mut git.staged).collect()
+            }
+            Self::Decision(decision) => vec![&mut decision.cwd],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// A summary of a file or a tree that any write changes, and that a rename does not.
+pub fn stamp(path: &Path) -> Option<String> {
+    let entries = files::walk(path).flatten().map(|(_, metadata)| match metadata.is_dir() {
+        true => 0,
+        false => {
+            (metadata.mtime() as u64).wrapping_mul(1_000_000_007)
+                ^ metadata.mtime_nsec() as u64
+                ^ metadata.len().rotate_left(32)
+        }
+    });
+    let (count, sum) = entries.fold((0_u64, 0_u64), |(count, sum), mark| (count + 1, sum.wrapping_add(mark)));
+    (count > 0).then(|| format!("{count}:{sum:x}"))
+}

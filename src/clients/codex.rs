@@ -1,0 +1,144 @@
+//! Codex. Its `config.toml` holds the trust that a hook needs, and the environment that its shell gets.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use reprieve_core::places::Places;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+use super::hook_file::is_our_hook;
+use crate::clients::{Client, NO_ASK, USUAL, folder, has, reply};
+
+pub const CLIENT: Client = Client {
+    name: "codex",
+    title: "Codex",
+    program: "codex",
+    project_folder: ".codex",
+    recognises: |payload| has(payload, "turn_id"),
+    reply: |call, answer| reply::specific(call, reply::object(reply::USUAL_KEYS, answer.fields_with_allow())),
+    session_variables: &["CODEX_SESSION_ID", "CODEX_THREAD_ID"],
+    call_variable: Some("CODEX_TOOL_CALL_ID"),
+    user_folder: |places| folder("CODEX_HOME", places, ".codex"),
+    hook_file: "hooks.json",
+    guarded_files: &[".codex/hooks.json", ".codex/hooks", ".codex/config.toml"],
+    project_settings: &[".codex/hooks.json", ".codex/config.toml"],
+    sample: |event| event["turn_id"] = "1".into(),
+    limits: &[NO_ASK, "Scripts meet the shims under bash; under zsh, use `reprieve install shell`."],
+    ..USUAL
+};
+
+pub fn config_file(places: &Places) -> PathBuf {
+    (CLIENT.user_folder)(places).join("config.toml")
+}
+
+const POLICY: [&str; 2] = ["shell_environment_policy", "set"];
+const TRUST: [&str; 2] = ["hooks", "state"];
+/// bash reads this after the login profile has reset PATH. Setting PATH itself would freeze it.
+const START_UP_VARIABLE: &str = "BASH_ENV";
+/// In Codex's sandbox a top-level bash takes itself to be run by sshd, and then skips `BASH_ENV`.
+const NESTED: (&str, &str) = ("SHLVL", "3");
+
+/// The key and the hash by which Codex knows each of our hooks in a hooks file.
+pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    for (event, _) in CLIENT.events {
+        let words = event
+            .chars()
+            .flat_map(|letter| letter.is_uppercase().then_some('_').into_iter().chain(letter.to_lowercase()));
+        let name: String = words.skip(1).collect();
+        for (group_at, group) in settings["hooks"][event].as_array().into_iter().flatten().enumerate() {
+            for (hook_at, hook) in
+                group["hooks"].as_array().into_iter().flatten().enumerate().filter(|(_, hook)| is_our_hook(hook))
+            {
+                // In sorted order, as Codex hashes them.
+                let mut identity = json!({ "event_name": name, "hooks": [{ "async": false, "command": hook["command"], "timeout": hook["timeout"], "type": "command" }] });
+                if let Some(matcher) = group.get("matcher") {
+                    identity["matcher"] = matcher.clone();
+                }
+                let hash: String =
+                    Sha256::digest(identity.to_string()).iter().map(|byte| format!("{byte:02x}")).collect();
+                found.push((format!("{}:{name}:{group_at}:{hook_at}", file.display()), format!("sha256:{hash}")));
+            }
+        }
+    }
+    found
+}
+
+fn parse(text: &str) -> Result<DocumentMut> {
+    text.trim_start_matches('\u{feff}').parse().context("it is not valid TOML")
+}
+
+fn edited(text: &str, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result<String> {
+    let mut document = parse(text)?;
+    let before = document.to_string();
+    edit(document.as_table_mut())?;
+    let after = document.to_string();
+    let after_as_saved =
+        if text.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after.clone() };
+    Ok(if after == before {
+        text.into()
+    } else {
+        format!("{}{after_as_saved}", if text.starts_with('\u{feff}') { "\u{feff}" } else { "" })
+    })
+}
+
+fn table<'t>(root: &'t mut Table, path: &[&str]) -> Result<&'t mut dyn TableLike> {
+    path.iter().try_fold(root as &mut dyn TableLike, |table, key| {
+        let mut new = Table::new();
+        new.set_implicit(true);
+        table
+            .entry(key)
+            .or_insert(Item::Table(new))
+            .as_table_like_mut()
+            .with_context(|| format!("its `{key}` is not a table"))
+    })
+}
+
+/// Removes the value at `path` if `is_ours`, and the tables that this leaves empty.
+fn remove(table: &mut dyn TableLike, path: &[&str], is_ours: &dyn Fn(&Item) -> bool) -> bool {
+    let goes = match (path, path.first().and_then(|key| table.get_mut(key))) {
+        ([_], Some(item)) => is_ours(item),
+        ([_, rest @ ..], Some(item)) => {
+            item.as_table_like_mut().is_some_and(|inner| remove(inner, rest, is_ours) && inner.is_empty())
+        }
+        _ => false,
+    };
+    goes && table.remove(path[0]).is_some()
+}
+
+pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Path>) -> Result<String> {
+    edited(text, |root| {
+        for (key, hash) in trusted {
+            let state = table(root, &[TRUST[0], TRUST[1], key])?;
+            if state.get("trusted_hash").and_then(Item::as_str) != Some(hash) {
+                state.insert("trusted_hash", toml_edit::value(hash));
+            }
+        }
+        if let Some(script) = start_up {
+            table(root, &POLICY)?.entry(START_UP_VARIABLE).or_insert(toml_edit::value(&*script.to_string_lossy()));
+            table(root, &POLICY)?.entry(NESTED.0).or_insert(toml_edit::value(NESTED.1));
+        }
+        Ok(())
+    })
+}
+
+pub fn without_ours(text: &str, hooks: &[(String, String)], with_start_up: bool) -> Result<String> {
+    edited(text, |root| {
+        hooks.iter().for_each(|(key, _)| _ = remove(root, &[TRUST[0], TRUST[1], key], &|_| true));
+        remove(root, &[POLICY[0], POLICY[1], NESTED.0], &|item| with_start_up && item.as_str() == Some(NESTED.1));
+        remove(root, &[POLICY[0], POLICY[1], START_UP_VARIABLE], &|item| {
+            with_start_up && item.as_str().is_some_and(|path| path.ends_with("reprieve/path.sh"))
+        });
+        Ok(())
+    })
+}
+
+pub fn is_trusted(text: &str, (key, hash): &(String, String)) -> bool {
+    let state = parse(text).ok().and_then(|document| document.get(TRUST[0])?.get(TRUST[1])?.get(key).cloned());
+    state.is_some_and(|state| {
+        state.get("trusted_hash").and_then(Item::as_str) == Some(hash)
+            && state.get("enabled").and_then(Item::as_bool) != Some(false)
+    })
+}

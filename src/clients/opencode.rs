@@ -1,0 +1,33 @@
+//! OpenCode.
+use serde_json::json;
+
+use crate::clients::{Client, NO_ASK, Settings, Shims, USUAL, has, reply};
+
+pub const CLIENT: Client = Client {
+    name: "opencode",
+    title: "OpenCode",
+    program: "opencode",
+    project_folder: ".opencode",
+    recognises: |payload| has(payload, "input") && has(payload, "output"),
+    reply: |_, answer| {
+        let [_, reason, input, note] = answer.fields();
+        reply::object(["deny", "args", "note"], [reason, input, note])
+    },
+    // The plugin sets these two.
+    session_variables: &["REPRIEVE_OPENCODE_SESSION"],
+    call_variable: Some("REPRIEVE_OPENCODE_CALL"),
+    shims: Shims::ByPath(&[]),
+    user_folder: |places| places.config_home.join("opencode"),
+    hook_file: "plugins/reprieve.js",
+    settings: Settings::Plugin(include_str!("../../shims/opencode.js")),
+    guarded_files: &[
+        ".opencode/plugins",
+        ".config/opencode/plugins",
+        ".config/opencode/opencode.json",
+        "opencode.json",
+    ],
+    project_settings: &["opencode.json"],
+    sample: |event| *event = json!({ "input": { "tool": "bash", "sessionID": event["session_id"] }, "output": { "args": event["tool_input"] }, "cwd": event["cwd"] }),
+    limits: &[NO_ASK, "Your own deny rules do not see the few calls that are still rewritten, such as `/bin/rm`."],
+    ..USUAL
+};

@@ -1,0 +1,306 @@
+//! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reprieve_core::programs::{self, Link, Reach};
+use reprieve_core::rule::Level;
+use reprieve_core::rules::{
+    Assessment, FileOperation, Finding, Judge, Judgement, Keep, Moment, Permit, Spelling, Verdict,
+};
+use reprieve_core::syntax::ast::Span;
+use reprieve_core::syntax::{Call, Route};
+use reprieve_core::walk::Scope;
+use reprieve_core::world::World;
+use reprieve_host::copy::same_content;
+use reprieve_host::platform;
+use reprieve_host::world::RealWorld;
+use reprieve_store::{Decider, Decision, Line, Record, Stores, digest, new_id};
+
+use super::{Context, Refusal, links};
+use crate::guard::identity::{self, Running};
+use crate::guard::session::{Channel, Session};
+use crate::guard::ticket::Ticket;
+
+pub struct Request<'a> {
+    pub context: &'a Context,
+    pub cwd: PathBuf,
+    pub client: &'a str,
+    pub session: Option<String>,
+    pub can_ask: &'a dyn Fn() -> bool,
+    /// What the client calls this call, and the channels on which its processes will look for it.
+    pub names: Vec<String>,
+    pub channels: Vec<Channel>,
+    /// The shell's environment will name the line.
+    pub is_handed_down: bool,
+    /// The shims that its shell reaches, and whether to leave calls to them where a rewrite is possible.
+    pub shimmed: Vec<&'static str>,
+    pub prefers_shims: bool,
+    pub wraps_shells: bool,
+    /// Where the links are, if they are known to be in place.
+    pub installation: Option<PathBuf>,
+    /// The line that this text is already part of, which an earlier door has seen.
+    pub within: Option<Running>,
+    /// The text is that line itself, and not something that a script in it runs.
+    pub is_whole_line: bool,
+    /// What to log and to approve, if that is only a part of the text.
+    pub command: Option<Vec<u8>>,
+    /// Judge and answer, and leave no trace.
+    pub is_trial: bool,
+    pub id: String,
+}
+
+pub enum Reply {
+    Run(Allowed),
+    Ask(String, Allowed),
+    /// With the offending commands of the line, and the here-documents that each opens.
+    Refuse(Refusal, Vec<(Span, Vec<Span>)>),
+}
+
+pub struct Allowed {
+    pub line: Line,
+    pub rewritten: Option<Vec<u8>>,
+    /// Why it goes through the second moment, if it does.
+    pub finding: Option<Finding>,
+    pub calls: Vec<Call>,
+}
+
+pub enum Subject<'a> {
+    Line(&'a [u8], &'a dyn Fn(Scope) -> Scope),
+    /// A file tool, and a description of it that stands for the command.
+    Files(&'a [FileOperation], &'a [u8]),
+}
+
+impl<'a> Request<'a> {
+    pub fn new(context: &'a Context, cwd: &Path, client: &'a str) -> Self {
+        let (session, installation, within) = (Session::inherited().map(|session| session.id), None, None);
+        Self {
+            context,
+            cwd: cwd.into(),
+            client,
+            session,
+            can_ask: &|| false,
+            names: Vec::new(),
+            channels: Vec::new(),
+            is_handed_down: true,
+            shimmed: Vec::new(),
+            prefers_shims: true,
+            id: new_id(),
+            wraps_shells: true,
+            installation,
+            within,
+            is_whole_line: false,
+            command: None,
+            is_trial: false,
+        }
+    }
+
+    pub fn line(&self, command: String) -> Line {
+        let (project, cwd) = (self.context.project.as_path().into(), self.cwd.as_path().into());
+        let own = Line {
+            id: self.id.clone(),
+            at: platform::file_clock(),
+            project,
+            cwd,
+            command,
+            client: self.client.into(),
+            session: self.session.clone(),
+            undoes: None,
+        };
+        self.within.as_ref().map_or(own.clone(), |within| Line { command: own.command, ..within.line.clone() })
+    }
+
+    fn judge<'j>(&'j self, world: &'j RealWorld, approved: &[String], links: Option<&Path>) -> Judge<'j> {
+        let mut judge = self.context.judge(world, Moment::Before);
+        judge.spelling = links.map_or(judge.spelling, Spelling::linked);
+        judge.spelling = Spelling {
+            shimmed: self.shimmed.clone(),
+            prefers_shims: self.prefers_shims,
+            wraps_shells: self.wraps_shells,
+            ..judge.spelling
+        };
+        judge.approved = approved.to_vec();
+        judge.permits = self.within.iter().flat_map(Running::permits).collect();
+        if let Some(within) = self.within.as_ref().filter(|_| !self.is_whole_line) {
+            (judge.line_began, judge.scripted) = (within.began, true);
+        }
+        judge
+    }
+
+    pub fn begin(&self, subject: &Subject) -> Reply {
+        let Context { places, config, .. } = self.context;
+        let (Subject::Line(text, _) | Subject::Files(_, text)) = *subject;
+        let text = self.command.as_deref().unwrap_or(text);
+        let new_world = || RealWorld::within(Duration::from_millis(config.limits.look_ms));
+        let weigh = |approved: &[String], links: Option<&Path>| {
+            let world = new_world();
+            let judge = self.judge(&world, approved, links);
+            match subject {
+                Subject::Line(text, adjust) => {
+                    judge.line(text, &adjust(Scope { cwd: Some(self.cwd.clone()), ..judge.scope() }))
+                }
+                Subject::Files(operations, _) => judge.file_tool(&self.cwd, operations),
+            }
+        };
+        let installation = self.installation.clone().unwrap_or_else(|| places.installation());
+        let names_line = !self.is_handed_down && !self.is_trial;
+        let (mut approved, mut links) =
+            (Vec::new(), Some(if names_line { links::of_line(&installation, &self.id) } else { installation.clone() }));
+        let is_refused =
+            |judgement: &Judgement| !self.is_trial && matches!(judgement.verdict, Verdict::Ask(..) | Verdict::Block(_));
+        let mut judgement = self.context.with_approvals(
+            (text, &self.cwd),
+            &mut approved,
+            |approved| weigh(approved, links.as_deref()),
+            is_refused,
+        );
+        // The links are made only when a rewrite first needs them.
+        if judgement.verdict.plan().is_some_and(|plan| plan.rewritten.is_some()) && self.installation.is_none() {
+            let is_linked = links::ensure(places).is_ok();
+            // `sudo` and `env` drop the variables that name the line.
+            let loses_environment =
+                judgement.calls.iter().any(|(call, found)| found.deferral.is_some() && !call.via.is_empty());
+            let has_own_name = is_linked
+                && !self.is_trial
+                && (names_line || loses_environment)
+                && links::make_for_line(&installation, &self.id).is_ok();
+            let made =
+                is_linked.then(|| if has_own_name { links::of_line(&installation, &self.id) } else { installation });
+            if made != links {
+                judgement = weigh(&approved, made.as_deref());
+                links = made;
+            }
+        }
+        self.act(&self.judge(&new_world(), &approved, links.as_deref()), text, judgement)
+    }
+
+    /// A hook and a wrapper may both see one line.
+    fn not_yet_kept(&self, keeps: &[Keep]) -> Vec<Keep> {
+        let within = self.within.as_ref().filter(|_| self.is_whole_line && !keeps.is_empty());
+        let entry = within
+            .and_then(|within| Stores::open(&self.context.places, &self.cwd).entry(&within.line.id).ok())
+            .unwrap_or_default();
+        let kept: HashMap<_, _> = entry.items().filter_map(|item| Some((&item.path.0, item.location()?))).collect();
+        keeps
+            .iter()
+            .filter(|keep| !kept.get(&keep.path).is_some_and(|copy| same_content(copy, &keep.path)))
+            .cloned()
+            .collect()
+    }
+
+    fn ticket(&self, line: &Line, text: &[u8], judgement: &Judgement, world: &dyn World) -> Ticket {
+        // If the client asks and the line then runs at all, a person said yes.
+        let permits = judgement.calls.iter().flat_map(|(call, found)| {
+            let rules = found.refusals.iter().map(|finding| &finding.rule).chain(&found.overruled);
+            rules.map(|rule| Permit::new(rule, call, world))
+        });
+        let listed = judgement.calls.iter().filter(|(call, found)| {
+            let is_approved = !(found.refusals.is_empty() && found.overruled.is_empty());
+            is_second_moment(call, found)
+                || call.program() == "reprieve"
+                || is_approved && programs::link_of(call.program()) == Link::Shim
+        });
+        let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.as_ref()).map(|(text, _)| &text[..]);
+        let mut ticket =
+            Ticket::new(&self.context.places, line, rewritten.unwrap_or(text), listed.map(|(call, _)| call));
+        // A client that numbers no calls reports the end with the text that it ran.
+        ticket.names = self.names.iter().cloned().chain(rewritten.map(|text| digest(&[text]))).collect();
+        (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
+        if !self.is_handed_down && !ticket.channels.is_empty() {
+            ticket.channels.extend(identity::client_process().as_ref().map(Channel::of_process));
+        }
+        ticket
+    }
+
+    /// For a statement typed into a database's own prompt: the refusal, if there is one.
+    pub fn refuse_sql(&self, statement: &[u8]) -> Option<String> {
+        let (context, world) = (self.context, RealWorld::default());
+        let judge = |approved: &[String]| self.judge(&world, approved, None).sql(&self.cwd, statement);
+        let finding = context.with_approvals((statement, &self.cwd), &mut Vec::new(), judge, Option::is_some)?;
+        Some(
+            context
+                .refusal(
+                    &self.line(context.masked(statement)),
+                    &finding,
+                    context.decision(&finding, statement, &self.cwd),
+                )
+                .message,
+        )
+    }
+
+    fn act(&self, judge: &Judge, text: &[u8], judgement: Judgement) -> Reply {
+        let context = self.context;
+        let overruled: Vec<_> = judgement.calls.iter().flat_map(|(_, found)| found.overruled.clone()).collect();
+
+        let keeps = judgement.verdict.plan().map_or(&[][..], |plan| &plan.keeps);
+        let is_eventful = judgement.verdict.finding().is_some()
+            || !keeps.is_empty()
+            || !overruled.is_empty()
+            || judgement.calls.iter().any(|(call, found)| is_second_moment(call, found));
+        let is_noted = is_eventful
+            || judgement.reach() > Reach::Reads
+            || judgement.calls.iter().any(|(call, _)| call.program() == "reprieve");
+        let line = self.line(if is_noted { context.masked(text) } else { String::new() });
+        let refuse = |refusal: Refusal, is_offender: &dyn Fn(&reprieve_core::rules::Assessment) -> bool| {
+            let offenders = judgement.calls.iter().filter(|(_, found)| is_offender(found));
+            Reply::Refuse(refusal, offenders.map(|(call, _)| (*call.statement).clone()).collect())
+        };
+        let mut question = None;
+        if let Verdict::Ask(finding, _) | Verdict::Block(finding) = &judgement.verdict {
+            if self.is_trial {
+                return refuse(Refusal::plain(crate::report::refusal(finding, None)), &|_| true);
+            }
+            let asks = finding.action == Level::Ask && (self.can_ask)();
+            let decision = context.explained(judge, &judgement, finding, text, &self.cwd);
+            let refusal = context.refusal(
+                &line,
+                finding,
+                Decision { by: if asks { Decider::Person } else { decision.by }, ..decision },
+            );
+            if !asks {
+                return refuse(refusal, &|found| !found.refusals.is_empty());
+            }
+            question = Some(refusal.question);
+        }
+        if is_eventful && !self.is_trial {
+            let mut recorder = context.recorder(&line);
+            if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
+                recorder.cancel();
+                return refuse(context.cannot_keep(&line, &error, text, &self.cwd), &|found| !found.keeps.is_empty());
+            }
+            let approval = overruled.first().map(|rule| Finding {
+                rule: rule.clone(),
+                action: Level::Allow,
+                reason: "A person approved it.".into(),
+                alternative: String::new(),
+            });
+            let rewrite =
+                if let Verdict::Rewrite(finding, _) = &judgement.verdict { Some(finding.clone()) } else { None };
+            // A full disk must not stop the deletion that would free it, so this may not fail the line.
+            if self.within.is_none() {
+                approval.iter().chain(&rewrite).for_each(|finding| {
+                    _ = recorder.note_at_home(Record::Decision(context.decision(finding, text, &self.cwd)))
+                });
+            }
+            recorder.finish();
+            Stores::register(&context.places, &context.project);
+        }
+        if is_noted && !self.is_trial && self.within.is_none() {
+            // Without its ticket each call is a line of its own, and is guarded all the same.
+            let _ = self.ticket(&line, text, &judgement, judge.world).issue(&context.places);
+        }
+        let finding = judgement.verdict.finding().cloned();
+        let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.clone()).map(|(text, _)| text);
+        let allowed =
+            Allowed { line, rewritten, finding, calls: judgement.calls.into_iter().map(|(call, _)| call).collect() };
+        match question {
+            Some(question) => Reply::Ask(question, allowed),
+            None => Reply::Run(allowed),
+        }
+    }
+}
+
+fn is_second_moment(call: &Call, found: &Assessment) -> bool {
+    found.deferral.is_some() || call.route == Route::Guarded
+}

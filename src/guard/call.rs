@@ -1,0 +1,139 @@
+//! A call of a running line, with its final arguments: the second moment.
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use reprieve_core::places::is_in_project_store;
+use reprieve_core::programs::{self, Effect, Link};
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::{Assessment, Judge, Judgement, Moment, Spelling, Verdict};
+use reprieve_core::syntax::splice::quote;
+use reprieve_core::syntax::{Call, Directory, Route, Text};
+use reprieve_core::words::among;
+use reprieve_host::files;
+use reprieve_host::process::Process;
+use reprieve_host::world::RealWorld;
+use reprieve_store::Recorder;
+
+use crate::guard::identity::Running;
+use crate::guard::{Context, PathBuf, REFUSED, current_folder, links};
+use crate::report::warn_user;
+
+/// The call, and all that is known about the line that it belongs to.
+pub struct GuardedCall {
+    pub context: Context,
+    pub running: Running,
+    pub call: Call,
+    pub cwd: PathBuf,
+    /// It was not in the text that the first moment saw.
+    pub scripted: bool,
+    /// It is one of many calls, of which only the first to keep something says so.
+    pub announces_once: bool,
+    /// Rules that a person has overruled for this very call.
+    approved: Vec<String>,
+}
+
+/// A search of the project also turns up what its store holds, which is left alone. `None` if that was all.
+pub fn without_found_store_files(argv: &[OsString]) -> Option<Vec<OsString>> {
+    let rest: Vec<_> = argv.iter().filter(|arg| !is_in_project_store(arg.as_ref())).cloned().collect();
+    let is_fed = || {
+        let args = argv.iter().map(|arg| Text::literal(arg.as_bytes())).collect();
+        let changes_each = |effect: &Effect| matches!(effect, Effect::Delete(_) | Effect::Write(_));
+        let parent = Process::with_id(nix::unistd::getppid().as_raw());
+        programs::effects(&Call { args, ..Call::default() }).iter().any(changes_each)
+            && parent.is_some_and(|parent| among(&parent.name, "find xargs"))
+    };
+    if rest.len() == argv.len() || !is_fed() {
+        return Some(argv.to_vec());
+    }
+    rest.iter().skip(1).any(|arg| files::exists(arg.as_ref())).then_some(rest)
+}
+
+impl GuardedCall {
+    pub fn new(mut call: Call, by_shim: bool) -> Self {
+        let (mut places, cwd) = (links::caller_places(), current_folder());
+        call.cwd = Directory::Known(cwd.as_path().into());
+        let mut running = Running::current(&places, &cwd, &call, by_shim);
+        let is_listed = running.ticket.as_ref().and_then(|ticket| ticket.lists(&call));
+        if let Some(ticket) = &running.ticket {
+            // A client's sandbox may give the command a temp folder of its own.
+            places.tmpdir = ticket
+                .tmpdir
+                .clone()
+                .map(|tmpdir| tmpdir.0)
+                .or(places.tmpdir.filter(|tmpdir| tmpdir.starts_with("/tmp")));
+        }
+        call.route = Route::Guarded;
+        let variables = ["GIT_DIR", "GIT_WORK_TREE"]
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), Text::literal(std::env::var_os(name)?.as_bytes()))));
+        call.environment = variables.collect();
+        let context = Context::new(places, running.line.project.0.clone());
+        running.line.command = if running.line.command.is_empty() {
+            context.masked(&spelled(&call))
+        } else {
+            context.config.keywords.mask(&running.line.command)
+        };
+        let scripted = by_shim && is_listed.is_none();
+        Self { context, running, call, cwd, scripted, announces_once: scripted, approved: Vec::new() }
+    }
+
+    /// Judges the call. A refusal is logged and printed here, and gives `None`.
+    pub fn judge(&mut self, assess: impl Fn(&Judge, &Call) -> Assessment) -> Option<Assessment> {
+        if let Some(complaint) = self.context.config.complaint().filter(|_| !self.scripted) {
+            warn_user!("{}", printable(&complaint));
+        }
+        let (world, text) = (RealWorld::default(), spelled(&self.call));
+        let judge_with = |approved: &[String]| {
+            let mut judge = self.context.judge(&world, Moment::Running);
+            judge.spelling = links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
+            (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
+            (judge.permits, judge.approved) = (self.running.permits(), approved.to_vec());
+            (assess(&judge, &self.call), judge)
+        };
+        let (found, judge) =
+            self.context.with_approvals((&text, &self.cwd), &mut self.approved, judge_with, |(found, _)| {
+                found.refusal().is_some()
+            });
+        let Some(finding) = found.refusal().cloned() else { return Some(found) };
+        let judgement = Judgement { verdict: Verdict::Block(finding.clone()), calls: vec![(self.call.clone(), found)] };
+        let decision = self.context.explained(&judge, &judgement, &finding, &text, &self.cwd);
+        warn_user!("{}", self.context.refusal(&self.running.line, &finding, decision).message);
+        None
+    }
+
+    pub fn recorder(&self) -> Recorder<'_> {
+        self.context.recorder(&self.running.line)
+    }
+
+    pub fn cannot_keep(&self, error: &anyhow::Error) -> u8 {
+        warn_user!("{}", self.context.cannot_keep(&self.running.line, error, &spelled(&self.call), &self.cwd).message);
+        REFUSED
+    }
+
+    /// Keeps all that is at stake. A failure is logged and printed here, and gives `None`.
+    pub fn keep(&self, found: &Assessment) -> Option<Recorder<'_>> {
+        let mut recorder = self.recorder();
+        let kept = found
+            .git_losses
+            .iter()
+            .try_for_each(|stake| recorder.snapshot(stake))
+            .and_then(|()| recorder.keep_all(&found.keeps));
+        kept.inspect_err(|_| recorder.cancel()).map_err(|error| self.cannot_keep(&error)).ok().map(|()| recorder)
+    }
+}
+
+/// The call as a line that a person could read, and approve.
+fn spelled(call: &Call) -> Vec<u8> {
+    let words: Vec<_> = match &call.redirection {
+        Some(redirection) => vec![b">".to_vec(), quote(&redirection.target.bytes)],
+        None => {
+            [call.program().into()].into_iter().chain(call.arguments().iter().map(|arg| quote(&arg.bytes))).collect()
+        }
+    };
+    words.join(&b' ')
+}
+
+/// Most calls through the shims of `git` and `find` only read, and are passed on without a look at anything.
+pub fn needs_judging(call: &Call, effects: &[Effect]) -> bool {
+    programs::link_of(call.program()) != Link::Shim || effects.iter().any(Effect::can_destroy)
+}

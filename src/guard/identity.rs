@@ -1,0 +1,300 @@
+//! Which line a process belongs to. It is told by what the process was handed, and never guessed from other agents' lines.
+//!
+//! In order: the path of a rewritten call; a variable that the wrapper sets; and the open lines of the process's own
+//! session. A process with none of these is a line of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::programs::shells::ShellArgs;
+use reprieve_core::programs::{self, Role};
+use reprieve_core::report::mask;
+use reprieve_core::rules::Permit;
+use reprieve_core::syntax::{Call, Text};
+use reprieve_core::words::among;
+use reprieve_core::world::WorldExt;
+use reprieve_host::process::{self, Process, TICK};
+use reprieve_host::world::RealWorld;
+use reprieve_host::{clock, platform};
+use reprieve_store::{Line, digest, id_from, is_id, new_id};
+
+use crate::clients;
+use crate::guard::links;
+use crate::guard::session::{Channel, OPEN_VARIABLE, Session};
+use crate::guard::ticket::Ticket;
+
+pub const LINE_VARIABLE: &str = "REPRIEVE_LINE";
+/// Holds the process id of the program that `reprieve run` started.
+pub const RUN_VARIABLE: &str = "REPRIEVE_RUN";
+/// Programs that run a part of someone else's line.
+const CARRIERS: &str = "xargs find sudo doas env timeout nice time flock parallel git make reprieve";
+
+pub struct Running {
+    pub line: Line,
+    /// By the clock that stamps files. What was born since is the line's own.
+    pub began: Option<u64>,
+    pub(super) ticket: Option<Ticket>,
+}
+
+fn session() -> i32 {
+    nix::unistd::getsid(None).map_or(0, nix::unistd::Pid::as_raw)
+}
+
+/// The value of [`LINE_VARIABLE`]. It holds in one session only: an agent started from a line has lines of its own.
+pub fn variable(line: &Line, began: Option<u64>, any_session: bool) -> OsString {
+    let fields = format!(
+        "{} {} {} ",
+        line.id,
+        began.unwrap_or_else(platform::file_clock),
+        if any_session { -1 } else { session() }
+    );
+    OsString::from_vec([fields.as_bytes(), line.project.0.as_os_str().as_bytes()].concat())
+}
+
+fn shell_arguments(process: &Process) -> Option<(ShellArgs, Vec<Vec<u8>>)> {
+    let mut arguments = process.arguments();
+    let name = arguments.first()?.rsplit_str("/").next()?.to_str().ok()?.trim_start_matches('-');
+    (programs::named(name).role == Role::Shell).then_some(())?;
+    arguments.remove(0);
+    Some((ShellArgs::parse(arguments.iter().map(|argument| &argument[..])), arguments))
+}
+
+/// The string that a `sh -c` process was given.
+fn command_of(process: &Process) -> Option<Vec<u8>> {
+    shell_arguments(process)
+        .filter(|(options, _)| options.has(b'c'))
+        .and_then(|(options, arguments)| arguments.into_iter().nth(options.operands))
+}
+
+fn is_interactive_shell(process: &Process) -> bool {
+    shell_arguments(process).is_some_and(|(options, arguments)| options.reads_stdin(arguments.len()))
+}
+
+impl Running {
+    pub fn inherited(places: &Places, cwd: &Path) -> Option<Self> {
+        let value = std::env::var_os(LINE_VARIABLE)?;
+        let [id, began, owner, project] = value.as_bytes().splitn_str(4, " ").collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (id, owner) = (id.to_str().ok().filter(|id| is_id(id))?, owner.to_str().ok()?.parse::<i32>().ok()?);
+        (owner == -1 || owner == session()).then_some(())?;
+        let ticket = Ticket::with_id(places, id);
+        let own = || Line {
+            id: id.into(),
+            at: clock::now(),
+            project: Path::new(OsStr::from_bytes(project)).into(),
+            cwd: cwd.into(),
+            client: "shell".into(),
+            session: Session::inherited().map(|session| session.id),
+            ..Line::default()
+        };
+        Some(Self {
+            line: ticket.as_ref().map_or_else(own, |ticket| ticket.line.clone()),
+            began: began.to_str().ok()?.parse().ok(),
+            ticket,
+        })
+    }
+
+    /// The line of a hook that has just passed this very text on to the wrapper.
+    pub fn seen_by_hook(places: &Places, text: &[u8]) -> Option<Self> {
+        let lineage = std::cell::LazyCell::new(Process::lineage);
+        let latest = |offers: Vec<Offer>| {
+            offers
+                .into_iter()
+                .flat_map(|offer| offer.tickets)
+                .filter(|ticket| ticket.is_in(text))
+                .max_by_key(|ticket| ticket.began)
+        };
+        let has_hooks = || places.home_store().join("live").exists();
+        let ticket = latest(session_offers(places))
+            .or_else(|| latest(has_hooks().then(|| process_offers(places, &lineage))?))?;
+        Some(Self { line: ticket.line.clone(), began: None, ticket: Some(ticket) })
+    }
+
+    /// The line that this process, making `call`, is part of.
+    pub fn current(places: &Places, cwd: &Path, call: &Call, by_shim: bool) -> Self {
+        let lineage = std::cell::LazyCell::new(Process::lineage);
+        let by_path =
+            || links::line_arrived_through().and_then(|id| Self::with_ticket(Ticket::with_id(places, &id)?, &lineage));
+        let by_channel = || {
+            let best = |offers: Vec<Offer>| {
+                offers.into_iter().filter_map(|offer| offer.proven(call, &lineage)).max_by_key(|ticket| ticket.began)
+            };
+            Self::with_ticket(
+                best(session_offers(places)).or_else(|| best(process_offers(places, &lineage)))?,
+                &lineage,
+            )
+        };
+        by_path()
+            .or_else(|| Self::inherited(places, cwd))
+            .or_else(by_channel)
+            .unwrap_or_else(|| Self::by_ancestry(places, &lineage, cwd, by_shim))
+    }
+
+    /// `None` if the line was over before this one's shell started, as when its rewritten text is run again.
+    fn with_ticket(ticket: Ticket, lineage: &[Process]) -> Option<Self> {
+        let root = lineage.iter().take_while(|process| process.started + TICK > ticket.began).last();
+        if root.zip(ticket.ended).is_some_and(|(root, ended)| root.started > ended) {
+            return None;
+        }
+        let began = ticket.line.at.max(root.map_or(0, |root| start_of(root) - 2 * TICK));
+        Some(Self { line: ticket.line.clone(), began: Some(began), ticket: Some(ticket) })
+    }
+
+    pub fn permits(&self) -> Vec<Permit> {
+        self.ticket.iter().flat_map(|ticket| ticket.permits.clone()).collect()
+    }
+
+    /// Whether `text` is the line itself, and not something that a script in it runs.
+    pub fn is_spelled_by(&self, text: &[u8]) -> bool {
+        self.ticket.as_ref().is_some_and(|ticket| ticket.is_in(text))
+    }
+
+    fn by_ancestry(places: &Places, lineage: &[Process], cwd: &Path, by_shim: bool) -> Self {
+        let is_line_part = |process: &Process| among(&process.name, CARRIERS) || command_of(process).is_some();
+        let fence = std::env::var(RUN_VARIABLE)
+            .ok()
+            .and_then(|pid| lineage.iter().position(|process| process.pid.to_string() == pid));
+        let in_session = lineage
+            .iter()
+            .take_while(|process| {
+                process.session == lineage[0].session
+                    && !(process.pid != lineage[0].pid && is_interactive_shell(process))
+            })
+            .count();
+        let chain = 1 + lineage.iter().skip(1).take_while(|process| is_line_part(process)).count();
+        let count = match fence {
+            // What `reprieve run` started is one line if it is a script, and has many if it is an agent.
+            Some(fence) => in_session
+                .min(fence + usize::from(is_line_part(&lineage[fence]) || shell_arguments(&lineage[fence]).is_some())),
+            // Clients start each line in a session of its own.
+            None if by_shim => in_session,
+            None => chain.min(in_session),
+        };
+        let own = &lineage[..count.max(1).min(lineage.len())];
+        let root = own.last();
+        let key = root.map_or_else(|| nix::unistd::getppid().to_string(), Process::key);
+        let hash = digest(&[key.as_bytes(), process::namespace().as_bytes()]);
+        let id = u64::from_str_radix(&hash[..16], 16).map_or_else(|_| new_id(), id_from);
+        // The line's shell may have left its project by now; whatever started that shell has not.
+        let world = RealWorld::default();
+        let started_in = lineage
+            .get(own.len())
+            .filter(|_| own.len() > 1)
+            .and_then(Process::cwd)
+            .filter(|parent| cwd.starts_with(parent) && world.repository(parent).is_some());
+        let session = Session::inherited();
+        let project = session
+            .as_ref()
+            .map_or_else(|| world.project(started_in.as_deref().unwrap_or(cwd)), |session| session.project.0.clone());
+        let command = root.and_then(command_of).map(|command| mask::command(&command)).unwrap_or_default();
+        let line = Line {
+            id,
+            at: clock::now(),
+            project: project.as_path().into(),
+            cwd: cwd.into(),
+            command,
+            client: session.as_ref().map_or("shell".into(), |session| session.client.clone()),
+            session: sessions_in_reach(places).pop().or(session.map(|session| session.id)),
+            ..Line::default()
+        };
+        Self {
+            line,
+            began: root.filter(|_| own.len() > 1).map(|root| start_of(root) - if by_shim { TICK } else { 0 }),
+            ticket: None,
+        }
+    }
+}
+
+/// The latest that a process can have started, by the wall clock.
+fn start_of(process: &Process) -> u64 {
+    (clock::now() + process.started + TICK).saturating_sub(platform::uptime()).max(2 * TICK)
+}
+
+/// The open lines on a channel that this process can name.
+struct Offer {
+    tickets: Vec<Ticket>,
+    /// The process is known to belong to one of them.
+    is_certain: bool,
+}
+
+impl Offer {
+    fn proven(mut self, call: &Call, lineage: &[Process]) -> Option<Ticket> {
+        let own = lineage.iter().take_while(|process| process.session == lineage[0].session).last();
+        // A job left over from an earlier line is older than this one.
+        let may_be = |ticket: &Ticket| {
+            let has_one_session = clients::named(&ticket.line.client).is_some_and(|client| client.has_one_session);
+            self.is_certain || has_one_session && own.is_some_and(|own| own.started + TICK > ticket.began)
+        };
+        if let [only] = &self.tickets[..]
+            && may_be(only)
+        {
+            return self.tickets.pop();
+        }
+        // Among one client's lines, the shell's own command string tells. A shell that has become its last command has lost that.
+        let commands: Vec<_> = lineage.iter().filter_map(command_of).collect();
+        let is_run_here = |ticket: &Ticket| commands.iter().any(|command| ticket.is_in(command));
+        let is_listed = |ticket: &Ticket| {
+            ticket.lists(call) == Some(true)
+                && call.cwd.known().is_some_and(|cwd| cwd.starts_with(&ticket.line.project.0))
+        };
+        let at = self.tickets.iter().rposition(is_run_here).or_else(|| self.tickets.iter().rposition(is_listed))?;
+        Some(self.tickets.swap_remove(at))
+    }
+}
+
+fn tickets(places: &Places, ids: &[String]) -> Vec<Ticket> {
+    ids.iter().filter_map(|id| Ticket::with_id(places, id)).collect()
+}
+
+/// The clients' sessions that this process has inherited, as far as a hook has seen them.
+fn sessions_in_reach(places: &Places) -> Vec<String> {
+    let named =
+        clients::ALL.iter().flat_map(|client| client.session_variables).filter_map(|name| std::env::var(name).ok());
+    named.filter(|id| Channel::of_session(id).folder(places).exists()).collect()
+}
+
+fn session_offers(places: &Places) -> Vec<Offer> {
+    let handed =
+        std::env::var(OPEN_VARIABLE).ok().map(|ids| ids.split_whitespace().map(String::from).collect::<Vec<_>>());
+    let call_ids: Vec<_> = clients::ALL.iter().filter_map(|client| std::env::var(client.call_variable?).ok()).collect();
+    let inherited = Session::inherited().map(|session| session.id);
+    let others = sessions_in_reach(places).into_iter().filter(|id| handed.is_none() || Some(id) != inherited.as_ref());
+    let offer = |id: String| {
+        let open = tickets(places, &Channel::of_session(&id).lines(places)?);
+        let named: Vec<_> =
+            open.iter().filter(|ticket| ticket.names.iter().any(|name| call_ids.contains(name))).cloned().collect();
+        Some(if named.is_empty() {
+            Offer { tickets: open, is_certain: false }
+        } else {
+            Offer { tickets: named, is_certain: true }
+        })
+    };
+    let offers: Vec<_> = others.filter_map(offer).collect();
+    offers.into_iter().chain(handed.map(|ids| Offer { tickets: tickets(places, &ids), is_certain: true })).collect()
+}
+
+fn process_offers(places: &Places, lineage: &[Process]) -> Vec<Offer> {
+    let open = lineage.iter().skip(1).find_map(|process| Channel::of_process(process).lines(places));
+    open.map(|ids| Offer { tickets: tickets(places, &ids), is_certain: false }).into_iter().collect()
+}
+
+/// The client that started this hook, behind any shell.
+pub fn client_process() -> Option<Process> {
+    let ancestors = std::iter::successors(Process::with_id(nix::unistd::getppid().as_raw()), |process| {
+        Process::with_id(process.parent)
+    });
+    ancestors.take(4).find(|process| programs::named(&process.name).role != Role::Shell)
+}
+
+/// The agent's sessions that this process runs in. A person's own wrapped shell is none.
+pub fn agent_sessions(places: &Places, cwd: &Path) -> Vec<String> {
+    let own = Call { args: std::env::args_os().map(|arg| Text::literal(arg.as_bytes())).collect(), ..Call::at(cwd) };
+    let line = Running::current(places, cwd, &own, true).line;
+    let by_line = line.session.filter(|_| line.client != "shell");
+    let inherited = Session::inherited().filter(|session| session.client != "shell").map(|session| session.id);
+    sessions_in_reach(places).into_iter().chain(by_line).chain(inherited).collect()
+}

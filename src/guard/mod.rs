@@ -1,0 +1,136 @@
+//! A line's life, the same behind every door: it [begins](begin), makes [calls](call), and [ends](end).
+//!
+//! Only this module builds a judge of the real machine, and only it takes approvals.
+
+mod announce;
+pub mod approvals;
+pub mod begin;
+pub mod call;
+pub mod end;
+pub mod identity;
+pub mod links;
+mod refusal;
+pub mod session;
+pub mod shims;
+mod ticket;
+
+pub use self::refusal::{Refusal, failure};
+
+use std::path::{Path, PathBuf};
+
+use reprieve_core::config::{Base, Config};
+use reprieve_core::places::{PROJECT_CONFIG, Places, TEMP_ROOTS};
+use reprieve_core::report::mask;
+use reprieve_core::rules::{self, Judge, Moment};
+use reprieve_core::world::{World, WorldExt};
+use reprieve_host::files;
+use reprieve_host::world::RealWorld;
+use reprieve_store::{Line, Recorder};
+
+use crate::clients;
+
+/// The exit status of a command that the wrapper or the second moment refuses.
+pub const REFUSED: u8 = 126;
+
+pub fn current_folder() -> PathBuf {
+    std::env::current_dir().unwrap_or_else(|_| "/".into())
+}
+
+/// What every door starts from.
+pub struct Context {
+    pub places: Places,
+    pub config: Config,
+    pub project: PathBuf,
+}
+
+impl Context {
+    pub fn new(places: Places, project: PathBuf) -> Self {
+        Self { config: load_config(&places, &project, None), places, project }
+    }
+
+    pub fn judge<'a>(&'a self, world: &'a dyn World, moment: Moment) -> Judge<'a> {
+        Judge::new(world, &self.config, &self.places, &self.project, moment)
+    }
+
+    /// Judges a command, and if it is refused, once more with whatever a person has approved of it.
+    fn with_approvals<T>(
+        &self,
+        (text, cwd): (&[u8], &Path),
+        approved: &mut Vec<String>,
+        judge: impl Fn(&[String]) -> T,
+        is_refused: impl Fn(&T) -> bool,
+    ) -> T {
+        approved.extend(approvals::standing(&self.config, text, cwd));
+        let first = judge(approved);
+        let once = if is_refused(&first) {
+            approvals::take(&self.places, &approvals::command_digest(text, cwd))
+        } else {
+            Vec::new()
+        };
+        if once.is_empty() {
+            return first;
+        }
+        approved.extend(once);
+        judge(approved)
+    }
+
+    pub fn recorder(&self, line: &Line) -> Recorder<'_> {
+        Recorder::new(&self.places, &self.config.retention, line.clone())
+    }
+
+    /// Text as it may be stored.
+    pub fn masked(&self, text: &[u8]) -> String {
+        self.config.keywords.mask(&mask::command(text))
+    }
+}
+
+/// Runs `step`, and turns a panic in it into the panic's message.
+pub fn catching<T>(step: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::set_hook(Box::new(|_| {}));
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(step)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        format!("an internal error occurred ({})", text.unwrap_or("no message"))
+    })
+}
+
+pub fn load_config(places: &Places, project: &Path, preset: Option<&str>) -> Config {
+    let mut problems = Vec::new();
+    let mut read = |file: PathBuf| match files::read_text(&file) {
+        Ok(text) => text.map(|text| (file, text)),
+        Err(error) => {
+            problems.push(format!("{}: {}", file.display(), files::describe(&error)));
+            None
+        }
+    };
+    let texts = (read(places.config_file()), read(project.join(PROJECT_CONFIG)));
+    let mut config = configured(texts, &RealWorld::default(), &places.home, project, preset);
+    config.problems.splice(..0, problems);
+    config
+}
+
+/// The configuration that a user's and a project's text make.
+pub fn configured(
+    (user, own): (ConfigText, ConfigText),
+    world: &dyn World,
+    home: &Path,
+    project: &Path,
+    preset: Option<&str>,
+) -> Config {
+    let rules: Vec<_> = rules::all().collect();
+    let client_files = clients::ALL.iter().flat_map(|client| client.guarded_files).copied().collect();
+    let mut config = Config::from_texts(user, own, Base { home, project, preset, rules: &rules, world });
+    config.client_files = client_files;
+    config
+}
+
+type ConfigText = Option<(PathBuf, String)>;
+
+/// The project of a command in `cwd`, in a session that began in `start`.
+/// Outside a repository, a `cd` to a subfolder or to scratch does not make another project.
+pub fn project_of(places: &Places, cwd: &Path, start: Option<&Path>) -> PathBuf {
+    let project = RealWorld::default().project(cwd);
+    let is_under = |root: &Path| project.starts_with(root) && !places.home.starts_with(root);
+    let is_scratch = || TEMP_ROOTS.iter().map(Path::new).chain(places.tmpdir.as_deref()).any(is_under);
+    let stays = |start: &&Path| !files::exists(&project.join(".git")) && (is_under(start) || is_scratch());
+    start.filter(stays).map_or(project.clone(), |start| RealWorld::default().project(start))
+}

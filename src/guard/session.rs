@@ -1,0 +1,99 @@
+//! Sessions, and the lists of open lines by which their processes find their line.
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::syntax::splice::quote_str;
+use reprieve_host::files;
+use reprieve_host::process::{self, Process};
+use reprieve_store::{StoredPath, digest, new_id};
+use serde::{Deserialize, Serialize};
+
+use crate::guard::PathBuf;
+
+/// Holds the [`Session`], for every process of a session that reprieve can give an environment to.
+pub const SESSION_VARIABLE: &str = "REPRIEVE_SESSION";
+/// Holds the session's open lines as they were when the shell started.
+pub const OPEN_VARIABLE: &str = "REPRIEVE_OPEN";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    pub client: String,
+    /// Where it began.
+    pub project: StoredPath,
+}
+
+impl Session {
+    pub fn new(client: &str, project: &Path) -> Self {
+        Self { id: new_id(), client: client.into(), project: project.into() }
+    }
+
+    pub fn inherited() -> Option<Self> {
+        serde_json::from_str(&std::env::var(SESSION_VARIABLE).ok()?).ok()
+    }
+
+    pub fn variable(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// Shell code for a client to run before each command. It hands the session and the line down.
+    pub fn preamble(&self, places: &Places) -> String {
+        let open = Channel::of_session(&self.id).folder(places).join("open");
+        format!(
+            "export {SESSION_VARIABLE}={} {OPEN_VARIABLE}=\nread -r {OPEN_VARIABLE} 2>/dev/null <{} || :\n",
+            quote_str(&self.variable()),
+            quote_str(&open.to_string_lossy())
+        )
+    }
+}
+
+/// Something that both a hook and a line's processes can name: their session, or their client's process.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Channel(String);
+
+impl Channel {
+    pub fn of_session(id: &str) -> Self {
+        Self(digest(&[id.as_bytes()]))
+    }
+
+    pub fn of_process(process: &Process) -> Self {
+        static NAMESPACE: LazyLock<String> = LazyLock::new(process::namespace);
+        Self(digest(&[process.key().as_bytes(), NAMESPACE.as_bytes()]))
+    }
+
+    pub fn folder(&self, places: &Places) -> PathBuf {
+        places.home_store().join("live").join(self.0.replace(['/', '.'], ""))
+    }
+
+    /// Oldest first. `None` if no hook has ever used this channel.
+    pub fn lines(&self, places: &Places) -> Option<Vec<String>> {
+        let listed = files::read_plain(&self.folder(places).join("open")).ok()?;
+        Some(listed.to_str_lossy().split_whitespace().map(String::from).collect())
+    }
+
+    fn change(&self, places: &Places, change: impl FnOnce(&mut Vec<String>)) -> io::Result<()> {
+        const MAX_OPEN: usize = 64;
+        let folder = self.folder(places);
+        let lock =
+            File::open(&folder).or_else(|_| files::private_folder(&folder).and_then(|()| File::open(&folder)))?;
+        lock.lock()?;
+        let mut lines = self.lines(places).unwrap_or_default();
+        change(&mut lines);
+        files::replace(
+            &folder.join("open"),
+            (lines[lines.len().saturating_sub(MAX_OPEN)..].join(" ") + "\n").as_bytes(),
+        )
+    }
+
+    pub fn open(&self, places: &Places, line: &str) -> io::Result<()> {
+        self.change(places, |lines| lines.push(line.into()))
+    }
+
+    pub fn close(&self, places: &Places, line: &str) -> io::Result<()> {
+        self.change(places, |lines| lines.retain(|open| open != line))
+    }
+}

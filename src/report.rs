@@ -1,0 +1,59 @@
+//! What people and models read.
+
+use std::io::IsTerminal;
+
+use reprieve_core::report::text::{self, Paint};
+use reprieve_core::rule::Level;
+use reprieve_core::rules::Finding;
+
+/// Prints a line, and goes on if nobody is reading.
+macro_rules! say {
+    ($($arguments:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($arguments)*);
+    }};
+}
+
+macro_rules! warn_user {
+    ($($arguments:tt)*) => {{
+        use std::io::Write;
+        let _ = std::io::stderr().write_all((format!($($arguments)*) + "\n").as_bytes());
+    }};
+}
+
+pub(crate) use {say, warn_user};
+
+/// What an agent is told about a refused command. `id` is the entry that a person could approve.
+pub fn refusal(finding: &Finding, id: Option<&str>) -> String {
+    let (rule, reason, alternative) =
+        (&finding.rule, text::printable(&finding.reason), text::printable(&finding.alternative));
+    let opening = match finding.action {
+        Level::Ask => format!(
+            "reprieve blocked this command (rule {rule}): it needs a person's approval, and there is nobody to ask."
+        ),
+        _ => format!("reprieve blocked this command (rule {rule})."),
+    };
+    let approval = id.map(|id| {
+        format!(" If it is really needed, tell the user, who can run `reprieve allow {id}` in a terminal of their own.")
+    });
+    format!(
+        "{opening} {reason}\nInstead: {alternative}\nDo not work around this by other means; go on with other work.{}",
+        approval.unwrap_or_default()
+    )
+}
+
+/// What a client shows in its own prompt, or hands to the model when it has no prompt.
+pub fn question(finding: &Finding, id: Option<&str>) -> String {
+    let approval =
+        id.map(|id| format!(" A person can also approve it with `reprieve allow {id}`.")).unwrap_or_default();
+    let (reason, alternative) = (text::printable(&finding.reason), text::printable(&finding.alternative));
+    format!(
+        "reprieve asks first (rule {}). {reason}\nInstead: {alternative}\nIf it is not approved, do not work around it.{approval}",
+        finding.rule
+    )
+}
+
+pub fn paint() -> Paint {
+    let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
+    Paint(std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb")
+}

@@ -1,0 +1,116 @@
+//! A call knows its line, and a shim is trusted only where it is reached.
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, finish};
+
+/// The session and the command of the entry that holds `name`.
+fn filed_under(sandbox: &Sandbox, name: &str) -> (Value, Value) {
+    let log = sandbox.run(&["log", "--json", "-n", "0"]).ok().json();
+    let holds = |entry: &&Value| {
+        entry["items"].as_array().unwrap().iter().any(|item| item["path"].as_str().unwrap().ends_with(name))
+    };
+    let entry = log.as_array().unwrap().iter().find(holds).unwrap_or_else(|| panic!("{name} is not in {log:#}"));
+    (entry["session"].clone(), entry["command"].clone())
+}
+
+#[test]
+fn sessions_at_work_at_once_keep_their_own_deletions() {
+    let sandbox = Sandbox::new();
+    sandbox.write("~/tidy.sh", "rm note-$1\n");
+    std::thread::scope(|scope| {
+        for at in 0..6 {
+            let sandbox = &sandbox;
+            scope.spawn(move || {
+                sandbox.write(format!("~/p{at}/note-{at}"), "mine");
+                sandbox.session(&format!("s{at}"), &format!("~/p{at}")).run(&format!("sh ~/tidy.sh {at}")).ok();
+            });
+        }
+    });
+    for at in 0..6 {
+        assert_eq!(
+            filed_under(&sandbox, &format!("note-{at}")),
+            (json!(format!("s{at}")), json!(format!("sh ~/tidy.sh {at}")))
+        );
+    }
+}
+
+#[test]
+fn two_open_lines_of_one_session_are_told_apart() {
+    let sandbox = Sandbox::with_project();
+    sandbox.write("~/a.sh", "rm ~/notes/todo.txt\n");
+    let session = sandbox.session("one", "");
+    let ((_, mut first), (_, _never_run)) = (session.begin("sh ~/a.sh; true"), session.begin("make"));
+    finish(&mut first, b"").ok();
+    assert_eq!(filed_under(&sandbox, "todo.txt").1, "sh ~/a.sh; true");
+}
+
+#[test]
+fn a_rewritten_call_carries_its_line_through_an_empty_environment() {
+    let sandbox = Sandbox::with_project();
+    sandbox.session("one", "").run("env -i /bin/rm -r drafts").ok();
+    assert_eq!(filed_under(&sandbox, "drafts").0, "one");
+}
+
+#[test]
+fn a_call_that_cannot_prove_its_line_borrows_nothing() {
+    let sandbox = Sandbox::with_project();
+    let _waiting = sandbox.session("one", "").begin("rm -r drafts");
+    sandbox.bare("~/.local/share/reprieve/shims/rm -r drafts").ok();
+    assert_eq!(filed_under(&sandbox, "drafts").0, Value::Null);
+}
+
+#[test]
+fn a_bare_undo_in_a_session_takes_only_its_own_lines() {
+    let sandbox = Sandbox::with_project();
+    let (one, two) = (sandbox.session("one", ""), sandbox.session("two", ""));
+    one.run("rm -r drafts").ok();
+    two.run("rm .env").ok();
+    one.run("reprieve undo").ok();
+    one.run("reprieve undo").exits(1).says("this session");
+    assert!(sandbox.exists("drafts/idea.md") && !sandbox.exists(".env"));
+}
+
+#[test]
+fn a_name_that_the_shell_has_a_function_for_is_rewritten() {
+    let sandbox = Sandbox::with_project();
+    sandbox.write("~/.bashrc", "unlink() { /usr/bin/unlink \"$@\"; }\nalias rm='rm -v'\n");
+    let session = sandbox.session("one", "");
+    let is_rewritten = |line: &str| {
+        session.fire("PreToolUse", json!({ "tool_name": "Bash", "tool_input": { "command": line } }))["updatedInput"]
+            .is_object()
+    };
+    assert_eq!(["rm .env", "unlink .env", "find . -name .env -delete"].map(is_rewritten), [false, true, true]);
+    let piped = b"find() { /usr/bin/find \"$@\"; }\nfind . -name .env -delete\n";
+    finish(sandbox.command(&sandbox.reprieve).arg("shell"), piped).ok();
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.read(".env"), "secret\n");
+}
+
+#[test]
+fn a_stray_key_does_not_outrank_the_installed_name() {
+    let sandbox = Sandbox::with_project();
+    let call = json!({ "tool_name": "Bash", "tool_input": { "command": "/bin/rm .env" }, "turn_id": "1" });
+    let reply = sandbox.session("one", "").fire("PreToolUse", call);
+    assert!(reply["updatedInput"].is_object() && reply["permissionDecision"].is_null(), "{reply}");
+}
+
+#[test]
+fn a_failed_or_background_call_ends_when_it_really_does() {
+    let sandbox = Sandbox::with_project();
+    let session = sandbox.session("one", "");
+    session.run("date > drafts/idea.md; exit 1").exits(1);
+    sandbox.write("drafts/idea.md", "by hand");
+    sandbox.run(&["undo"]).ok().says("conflict");
+    assert_eq!(sandbox.read("drafts/idea.md"), "by hand");
+
+    let (mut call, mut shell) = session.begin("date > drafts/plan.md");
+    call["tool_response"] = json!({ "backgroundTaskId": "b1" });
+    session.fire("PostToolUse", call.clone());
+    session.fire("Stop", json!({}));
+    finish(&mut shell, b"").ok();
+    let notice = format!("<task-notification><tool-use-id>{}</tool-use-id>", call["tool_use_id"].as_str().unwrap());
+    session.fire("UserPromptSubmit", json!({ "prompt": notice }));
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.read("drafts/plan.md"), "plan\n");
+}
