@@ -6,10 +6,16 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export CARGO_TARGET_DIR=$checkout/target
 
-(cd "$checkout" && cargo package --quiet --locked --no-verify --allow-dirty)
-tar -xzf "$CARGO_TARGET_DIR"/package/reprieve-*.crate -C "$work"
+(cd "$checkout" && cargo package --workspace --quiet --locked --no-verify --allow-dirty)
+version=$(cd "$checkout" && cargo pkgid -p reprieve | sed 's/.*[@#]//')
+patches=()
+for crate in reprieve reprieve-{core,host,store}; do
+    tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$work"
+    # Until they are published, the packaged crates stand in for the registry's.
+    [ "$crate" = reprieve ] || patches+=(--config "patch.crates-io.$crate.path='$work/$crate-$version'")
+done
 cd "$work"
-cargo install --quiet --locked --root "$work/from-package" --path "$work"/reprieve-*/
+cargo install --quiet --root "$work/from-package" --path "$work/reprieve-$version" "${patches[@]}"
 cargo install --quiet --locked --root "$work/from-git" --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)"
 rm -r "$work"/reprieve-*/
 

@@ -1,27 +1,46 @@
 //! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use reprieve_core::programs::{self, Link, Reach};
+use super::Context;
+use super::Refusal;
+use super::links;
+use crate::guard::identity;
+use crate::guard::identity::Running;
+use crate::guard::session::Channel;
+use crate::guard::session::Session;
+use crate::guard::ticket::Ticket;
+use reprieve_core::programs;
+use reprieve_core::programs::Link;
+use reprieve_core::programs::Reach;
 use reprieve_core::rule::Level;
-use reprieve_core::rules::{
-    Assessment, FileOperation, Finding, Judge, Judgement, Keep, Moment, Permit, Spelling, Verdict,
-};
+use reprieve_core::rules::Assessment;
+use reprieve_core::rules::FileOperation;
+use reprieve_core::rules::Finding;
+use reprieve_core::rules::Judge;
+use reprieve_core::rules::Judgement;
+use reprieve_core::rules::Keep;
+use reprieve_core::rules::Moment;
+use reprieve_core::rules::Permit;
+use reprieve_core::rules::Spelling;
+use reprieve_core::rules::Verdict;
+use reprieve_core::syntax::Call;
+use reprieve_core::syntax::Route;
 use reprieve_core::syntax::ast::Span;
-use reprieve_core::syntax::{Call, Route};
 use reprieve_core::walk::Scope;
 use reprieve_core::world::World;
 use reprieve_host::copy::same_content;
 use reprieve_host::platform;
 use reprieve_host::world::RealWorld;
-use reprieve_store::{Decider, Decision, Line, Record, Stores, digest, new_id};
-
-use super::{Context, Refusal, links};
-use crate::guard::identity::{self, Running};
-use crate::guard::session::{Channel, Session};
-use crate::guard::ticket::Ticket;
+use reprieve_store::Decider;
+use reprieve_store::Decision;
+use reprieve_store::Line;
+use reprieve_store::Record;
+use reprieve_store::Stores;
+use reprieve_store::digest;
+use reprieve_store::new_id;
+use std::collections::HashMap;
+use std::path::Path;
+use std::path::PathBuf;
+use std::time::Duration;
 
 pub struct Request<'a> {
     pub context: &'a Context,
@@ -156,8 +175,10 @@ impl<'a> Request<'a> {
             is_refused,
         );
         // The links are made only when a rewrite first needs them.
-        if judgement.verdict.plan().is_some_and(|plan| plan.rewritten.is_some()) && self.installation.is_none() {
-            let is_linked = links::ensure(places).is_ok();
+        if judgement.verdict.plan().is_some_and(|plan| plan.rewritten.is_some())
+            && (self.installation.is_none() || names_line)
+        {
+            let is_linked = self.installation.is_some() || links::ensure(places).is_ok();
             // `sudo` and `env` drop the variables that name the line.
             let loses_environment =
                 judgement.calls.iter().any(|(call, found)| found.deferral.is_some() && !call.via.is_empty());
@@ -207,7 +228,7 @@ impl<'a> Request<'a> {
         // A client that numbers no calls reports the end with the text that it ran.
         ticket.names = self.names.iter().cloned().chain(rewritten.map(|text| digest(&[text]))).collect();
         (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
-        if !self.is_handed_down && !ticket.channels.is_empty() {
+        if !self.is_handed_down && !ticket.channels.is_empty() && self.client != "shell" {
             ticket.channels.extend(identity::client_process().as_ref().map(Channel::of_process));
         }
         ticket

@@ -3,28 +3,39 @@
 //! In order: the path of a rewritten call; a variable that the wrapper sets; and the open lines of the process's own
 //! session. A process with none of these is a line of its own.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
-
-use bstr::ByteSlice;
-use reprieve_core::places::Places;
-use reprieve_core::programs::shells::ShellArgs;
-use reprieve_core::programs::{self, Role};
-use reprieve_core::report::mask;
-use reprieve_core::rules::Permit;
-use reprieve_core::syntax::{Call, Text};
-use reprieve_core::words::among;
-use reprieve_core::world::WorldExt;
-use reprieve_host::process::{self, Process, TICK};
-use reprieve_host::world::RealWorld;
-use reprieve_host::{clock, platform};
-use reprieve_store::{Line, digest, id_from, is_id, new_id};
-
 use crate::clients;
 use crate::guard::links;
-use crate::guard::session::{Channel, OPEN_VARIABLE, Session};
+use crate::guard::session::Channel;
+use crate::guard::session::OPEN_VARIABLE;
+use crate::guard::session::Session;
 use crate::guard::ticket::Ticket;
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::programs;
+use reprieve_core::programs::Role;
+use reprieve_core::programs::shells::ShellArgs;
+use reprieve_core::report::mask;
+use reprieve_core::rules::Permit;
+use reprieve_core::syntax::Call;
+use reprieve_core::syntax::Text;
+use reprieve_core::words::among;
+use reprieve_core::world::WorldExt;
+use reprieve_host::clock;
+use reprieve_host::platform;
+use reprieve_host::process;
+use reprieve_host::process::Process;
+use reprieve_host::process::TICK;
+use reprieve_host::world::RealWorld;
+use reprieve_store::Line;
+use reprieve_store::digest;
+use reprieve_store::id_from;
+use reprieve_store::is_id;
+use reprieve_store::new_id;
+use std::ffi::OsStr;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 pub const LINE_VARIABLE: &str = "REPRIEVE_LINE";
 /// Holds the process id of the program that `reprieve run` started.
@@ -71,6 +82,13 @@ fn command_of(process: &Process) -> Option<Vec<u8>> {
 
 fn is_interactive_shell(process: &Process) -> bool {
     shell_arguments(process).is_some_and(|(options, arguments)| options.reads_stdin(arguments.len()))
+}
+
+/// The ancestors that can be part of one line: those in this process's session, below any shell that reads commands.
+fn below_shell(lineage: &[Process]) -> impl Iterator<Item = &Process> {
+    lineage.iter().take_while(|process| {
+        process.session == lineage[0].session && (process.pid == lineage[0].pid || !is_interactive_shell(process))
+    })
 }
 
 impl Running {
@@ -158,13 +176,7 @@ impl Running {
         let fence = std::env::var(RUN_VARIABLE)
             .ok()
             .and_then(|pid| lineage.iter().position(|process| process.pid.to_string() == pid));
-        let in_session = lineage
-            .iter()
-            .take_while(|process| {
-                process.session == lineage[0].session
-                    && !(process.pid != lineage[0].pid && is_interactive_shell(process))
-            })
-            .count();
+        let in_session = below_shell(lineage).count();
         let chain = 1 + lineage.iter().skip(1).take_while(|process| is_line_part(process)).count();
         let count = match fence {
             // What `reprieve run` started is one line if it is a script, and has many if it is an agent.
@@ -223,10 +235,10 @@ struct Offer {
 
 impl Offer {
     fn proven(mut self, call: &Call, lineage: &[Process]) -> Option<Ticket> {
-        let own = lineage.iter().take_while(|process| process.session == lineage[0].session).last();
+        let own = below_shell(lineage).last();
         // A job left over from an earlier line is older than this one.
         let may_be = |ticket: &Ticket| {
-            let has_one_session = clients::named(&ticket.line.client).is_some_and(|client| client.has_one_session);
+            let has_one_session = clients::named(&ticket.line.client).is_none_or(|client| client.has_one_session);
             self.is_certain || has_one_session && own.is_some_and(|own| own.started + TICK > ticket.began)
         };
         if let [only] = &self.tickets[..]
@@ -262,7 +274,10 @@ fn session_offers(places: &Places) -> Vec<Offer> {
         std::env::var(OPEN_VARIABLE).ok().map(|ids| ids.split_whitespace().map(String::from).collect::<Vec<_>>());
     let call_ids: Vec<_> = clients::ALL.iter().filter_map(|client| std::env::var(client.call_variable?).ok()).collect();
     let inherited = Session::inherited().map(|session| session.id);
-    let others = sessions_in_reach(places).into_iter().filter(|id| handed.is_none() || Some(id) != inherited.as_ref());
+    let others = sessions_in_reach(places)
+        .into_iter()
+        .chain(inherited.clone())
+        .filter(|id| handed.is_none() || Some(id) != inherited.as_ref());
     let offer = |id: String| {
         let open = tickets(places, &Channel::of_session(&id).lines(places)?);
         let named: Vec<_> =

@@ -48,7 +48,8 @@ fn each_client_is_answered_in_its_own_words() {
         );
         assert_eq!(reply("terraform destroy").0.pointer(decision), Some(&json!(ask)), "{name}");
         let (rewritten, mut expected) = reply("rm .env # \"é\"");
-        expected["command"] = json!(format!("{}/.local/share/reprieve/shims/rm .env # \"é\"", sandbox.home.display()));
+        let line = sandbox.path("~/.local/share/reprieve/lines").read_dir().unwrap().next().unwrap().unwrap().path();
+        expected["command"] = json!(format!("{}/shims/rm .env # \"é\"", line.display()));
         assert_eq!(
             (rewritten.pointer(rewrite), rewritten.pointer(decision).and_then(Value::as_str)),
             (Some(&expected), with_rewrite),

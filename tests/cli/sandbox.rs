@@ -1,17 +1,19 @@
 //! A temp tree with its own home, `TMPDIR` and project. Whatever these tests execute stays inside it.
 
+use crate::session::Session;
+use serde_json::Value;
+use serde_json::json;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-
-use serde_json::{Value, json};
-
-use crate::session::Session;
+use std::path::Path;
+use std::path::PathBuf;
+use std::process::Command;
+use std::process::Stdio;
 
 /// Permissions mean nothing to root, so as root everything runs as this user instead.
 const NOBODY: u32 = 65534;
@@ -182,7 +184,11 @@ impl Sandbox {
 
     /// What to put before a command that [`Self::command`] does not start.
     pub fn as_its_user(&self) -> &[&str] {
-        if is_root() { &["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env"] } else { &["env"] }
+        if is_root() {
+            &["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "-u", "SHELL"]
+        } else {
+            &["env", "-u", "SHELL"]
+        }
     }
 
     /// A session of Claude Code that begins in `folder`.

@@ -1,26 +1,33 @@
 //! Input on its way to the shell. A line that could matter is held until its reader is known, and vetted if that
 //! reader has no hook. Everything else passes at once, and nothing that passes is logged.
 
-use std::collections::VecDeque;
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-
+use super::context_at;
+use super::keys::Keys;
+use super::lines::Shell;
+use super::output::Mark;
+use super::reader::Reader;
+use super::reader::Readers;
+use super::reader::Role;
+use crate::guard::Context;
+use crate::guard::begin::Request;
+use crate::guard::current_folder;
+use crate::guard::end;
+use crate::guard::project_of;
+use crate::guard::session::Session;
 use bstr::ByteSlice;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::rules::may_be_guarded;
 use reprieve_core::syntax::Host;
 use reprieve_core::syntax::parse::complete_length;
-use reprieve_core::walk::{Dialect, Scope};
-
-use super::context_at;
-use super::keys::Keys;
-use super::lines::Shell;
-use super::output::Mark;
-use super::reader::{Reader, Readers, Role};
-use crate::guard::begin::Request;
-use crate::guard::current_folder;
+use reprieve_core::walk::Dialect;
+use reprieve_core::walk::Scope;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::path::Path;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::time::Instant;
 
 const INTERRUPT: u8 = 0x03;
 /// ^C, ^Z and ^\.
@@ -36,6 +43,7 @@ pub struct Input {
     places: Places,
     installation: Option<PathBuf>,
     config: Config,
+    session: Session,
     readers: Readers,
     queue: VecDeque<u8>,
     keys: Keys,
@@ -58,11 +66,12 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(places: Places, installation: Option<PathBuf>) -> Self {
+    pub fn new(places: Places, installation: Option<PathBuf>, session: Session) -> Self {
         Self {
             config: context_at(places.clone(), &current_folder()).config,
             places,
             installation,
+            session,
             readers: Readers::default(),
             queue: VecDeque::new(),
             keys: Keys::default(),
@@ -199,8 +208,10 @@ impl Input {
         earlier.retain(|_| owner == reader.process.pid);
         let text = [&earlier[..], line, b"\n"].concat();
         let cwd = reader.process.cwd().unwrap_or_else(current_folder);
-        let session = Shell {
-            context: context_at(self.places.clone(), &cwd),
+        let project = project_of(&self.places, &cwd, Some(&self.session.project.0));
+        let shell = Shell {
+            context: Context::new(self.places.clone(), project),
+            unhooked: Some(self.session.id.clone()),
             cwd,
             installation: self.installation.clone(),
             shimmed: Vec::new(),
@@ -213,14 +224,17 @@ impl Input {
         let (whole, open) = text.split_at(complete);
         self.pending = (reader.process.pid, open.to_vec());
         if reader.role == Role::Sql {
-            let message = Request::new(&session.context, &session.cwd, "shell").refuse_sql(whole)?;
+            let message = Request::new(&shell.context, &shell.cwd, "shell").refuse_sql(whole)?;
             self.notices.extend(format!("\r\n{}\r\n", message.replace('\n', "\r\n")).bytes());
             self.pending.1.clear();
             return Some([&[ERASE_LINE][..], b") refused by reprieve;\r"].concat());
         }
         let (host, dialect) =
             (if reader.role == Role::Relay { Host::Remote } else { Host::Local }, Dialect::of(&reader.process.name));
-        let vetted = (!whole.is_empty()).then(|| session.vet(whole, &|scope| Scope { host, dialect, ..scope }))?;
+        let vetted = (!whole.is_empty()).then(|| {
+            end::turn_ended(&shell.context, &self.session.id);
+            shell.vet(whole, &|scope| Scope { host, dialect, ..scope })
+        })?;
         self.expects_data = vetted.reads_a_line;
         let replaced = [vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text), b"\n", open].concat();
         if replaced == text {

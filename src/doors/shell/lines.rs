@@ -1,32 +1,56 @@
 //! Vetting one command of a running shell. Every verdict becomes text, so `$?`, `&&` and the prompt behave as usual.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-
+use super::context_at;
+use super::exported;
+use super::logical_folder;
+use crate::guard::Context;
+use crate::guard::REFUSED;
+use crate::guard::Refusal;
+use crate::guard::begin::Reply;
+use crate::guard::begin::Request;
+use crate::guard::begin::Subject;
+use crate::guard::catching;
+use crate::guard::failure;
+use crate::guard::identity;
+use crate::guard::identity::LINE_VARIABLE;
+use crate::guard::links;
+use crate::guard::session::Channel;
+use crate::guard::shims;
+use crate::report::say;
+use crate::report::warn_user;
 use bstr::ByteSlice;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
-use reprieve_core::rules::{Finding, Spelling};
+use reprieve_core::rules::Finding;
+use reprieve_core::rules::Spelling;
 use reprieve_core::syntax::Host;
-use reprieve_core::syntax::parse::{awaited_delimiter, complete_length, parse, with_comments_escaped};
-use reprieve_core::syntax::splice::{self, Edit};
-use reprieve_core::walk::{Dialect, Scope};
+use reprieve_core::syntax::parse::awaited_delimiter;
+use reprieve_core::syntax::parse::complete_length;
+use reprieve_core::syntax::parse::parse;
+use reprieve_core::syntax::parse::with_comments_escaped;
+use reprieve_core::syntax::splice;
+use reprieve_core::syntax::splice::Edit;
+use reprieve_core::walk::Dialect;
+use reprieve_core::walk::Scope;
 use reprieve_host::places::absolute_variable;
-use reprieve_store::{Decider, Line, Outcome, Stores};
-
-use super::{context_at, exported, logical_folder};
-use crate::guard::begin::{Reply, Request, Subject};
-use crate::guard::identity::{self, LINE_VARIABLE};
-use crate::guard::{Context, REFUSED, Refusal, catching, failure, links, shims};
-use crate::report::{say, warn_user};
+use reprieve_store::Decider;
+use reprieve_store::Line;
+use reprieve_store::Outcome;
+use reprieve_store::Stores;
+use std::fs::File;
+use std::io::Read;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::path::PathBuf;
 
 pub struct Shell {
     pub context: Context,
     pub cwd: PathBuf,
     pub installation: Option<PathBuf>,
+    /// For a shell with no hook, which cannot be given a variable for each line: its session.
+    pub unhooked: Option<String>,
     pub shimmed: Vec<&'static str>,
 }
 
@@ -45,8 +69,8 @@ impl Shell {
         let context = context_at(Places { tmpdir: absolute_variable("TMPDIR"), ..links::caller_places() }, &cwd);
         let mut shimmed = shims::on_path(&context.places, text);
         // The shell's declarations say which of these names are functions.
-        shimmed.retain(|name| !text.contains_str(format!(": function {name}\n")));
-        Self { context, cwd, installation: links::arrived_through(), shimmed }
+        shimmed.retain(|name| !text.contains_str(format!(": function {name}")));
+        Self { context, cwd, installation: links::arrived_through(), shimmed, unhooked: None }
     }
 
     /// A command that prints the refusal and fails with 126.
@@ -69,12 +93,16 @@ impl Shell {
         let mut text = text.to_vec();
         // What is left of the line once the offending commands are out of it still has to be vetted.
         for attempt in 0..3 {
-            let request = Request {
+            let mut request = Request {
                 shimmed: self.shimmed.clone(),
                 installation: self.installation.clone(),
                 wraps_shells: false,
                 ..Request::new(&self.context, &self.cwd, "shell")
             };
+            if let Some(session) = &self.unhooked {
+                (request.session, request.channels, request.is_handed_down) =
+                    (Some(session.clone()), vec![Channel::of_session(session)], false);
+            }
             let reply = catching(|| request.begin(&Subject::Line(&text, adjust)));
             let (refusal, mut offenders) = match reply {
                 Ok(Reply::Run(allowed) | Reply::Ask(_, allowed)) => {

@@ -8,28 +8,45 @@ mod output;
 mod proxy;
 mod reader;
 
-use std::ffi::{OsStr, OsString};
-use std::io::IsTerminal;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
+use super::call::cannot_start;
+use crate::guard::Context;
+use crate::guard::REFUSED;
+use crate::guard::begin::Reply;
+use crate::guard::begin::Request;
+use crate::guard::begin::Subject;
+use crate::guard::catching;
+use crate::guard::current_folder;
+use crate::guard::failure;
+use crate::guard::identity;
+use crate::guard::identity::LINE_VARIABLE;
+use crate::guard::identity::RUN_VARIABLE;
+use crate::guard::identity::Running;
+use crate::guard::links;
+use crate::guard::project_of;
+use crate::guard::session::OPEN_VARIABLE;
+use crate::guard::session::SESSION_VARIABLE;
+use crate::guard::session::Session;
+use crate::guard::shims;
+use crate::report::warn_user;
 use bstr::ByteSlice;
 use reprieve_core::places::Places;
+use reprieve_core::programs::Role;
+use reprieve_core::programs::named;
 use reprieve_core::programs::shells::ShellArgs;
-use reprieve_core::programs::{Role, named};
 use reprieve_core::report::text::printable;
 use reprieve_core::syntax::splice::quote;
-use reprieve_core::walk::{Dialect, Scope};
+use reprieve_core::walk::Dialect;
+use reprieve_core::walk::Scope;
 use reprieve_host::programs;
-
-use super::call::cannot_start;
-use crate::guard::begin::{Reply, Request, Subject};
-use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
-use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
-use crate::guard::{Context, REFUSED, catching, current_folder, failure, links, project_of, shims};
-use crate::report::warn_user;
+use std::ffi::OsStr;
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::path::PathBuf;
+use std::process::Command;
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
 const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
@@ -120,8 +137,9 @@ impl Wrapper {
         let on_terminal = std::io::stdin().is_terminal();
         let is_session = self.options.reads_stdin(self.args.len()) && !self.options.has(b'n');
         let mut needs_proxy = is_session && on_terminal;
-        if is_session && Session::inherited().is_none() {
-            command.env(SESSION_VARIABLE, Session::new("shell", &self.context.project).variable());
+        let session = Session::inherited().unwrap_or_else(|| Session::new("shell", &self.context.project));
+        if is_session {
+            command.env(SESSION_VARIABLE, session.variable());
         }
         if self.options.has(b'c') && self.options.operands < self.args.len() && !self.options.has(b'n') {
             match catching(|| self.vet_string(&mut command)).unwrap_or_else(|cause| Err(failure("shell", &cause))) {
@@ -144,7 +162,7 @@ impl Wrapper {
         command.args(&self.args);
         // If no terminal can be opened, the shell still starts, with its shims.
         let proxied = needs_proxy
-            .then(|| proxy::run(&mut command, self.context.places.clone(), self.installation.clone()))
+            .then(|| proxy::run(&mut command, self.context.places.clone(), self.installation.clone(), session))
             .flatten();
         proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
     }

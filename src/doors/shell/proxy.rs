@@ -1,25 +1,37 @@
 //! The relay between the caller's terminal and the shell's.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Read, Write};
-use std::os::fd::AsFd;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus};
-use std::time::{Duration, Instant};
-
+use super::input::Input;
+use super::output::Output;
+use crate::guard::catching;
+use crate::guard::session::Session;
 use bstr::ByteSlice;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, ttyname};
+use nix::poll::PollFd;
+use nix::poll::PollFlags;
+use nix::poll::PollTimeout;
+use nix::poll::poll;
+use nix::sys::signal::Signal;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
+use nix::unistd::ttyname;
 use reprieve_core::places::Places;
 use reprieve_host::process::Process;
 use reprieve_host::programs;
 use reprieve_host::signals::Signals;
-use reprieve_host::terminal::{self, RawMode};
-
-use super::input::Input;
-use super::output::Output;
-use crate::guard::catching;
+use reprieve_host::terminal;
+use reprieve_host::terminal::RawMode;
+use std::fs::File;
+use std::io;
+use std::io::ErrorKind;
+use std::io::IsTerminal;
+use std::io::Read;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::Child;
+use std::process::Command;
+use std::process::ExitStatus;
+use std::time::Duration;
+use std::time::Instant;
 
 const PASSED_ON: [Signal; 7] = [
     Signal::SIGHUP,
@@ -47,7 +59,7 @@ struct Proxy {
 }
 
 /// Runs the command on a terminal of its own. `None` if that could not be set up, and nothing has been started.
-pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>) -> Option<u8> {
+pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>, session: Session) -> Option<u8> {
     let stdin = io::stdin();
     let (master, slave) = terminal::open_like(&stdin).ok()?;
     let duplicate = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from);
@@ -83,7 +95,7 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>)
         slave,
         signals,
         from_shell: Output::new(&token),
-        to_shell: Input::new(places, installation),
+        to_shell: Input::new(places, installation, session),
         last_output: Instant::now(),
     };
     let ended = catching(|| proxy.relay(&mut child)).ok().and_then(Result::ok).flatten();

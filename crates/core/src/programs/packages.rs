@@ -1,9 +1,14 @@
 //! Package managers and build tools: installing, publishing, and running another tool.
 
+use super::Effect;
+use super::Invocation;
+use super::Program;
 use super::machine::DISABLE;
-use super::rows::{Row, row};
-use super::wrappers::{WRAPS, Wrapper};
-use super::{Effect, Invocation, Program, tool};
+use super::rows::Row;
+use super::rows::row;
+use super::tool;
+use super::wrappers::WRAPS;
+use super::wrappers::Wrapper;
 use crate::syntax::Options;
 
 rules! {
@@ -70,7 +75,7 @@ pub const PROGRAMS: &[Program] = &[
     tool("pacman", "S|sync U|upgrade s|search i|info y u", const { &[row(&INSTALL, "*").with("sync|upgrade").unless("search|info")] }),
     tool("dpkg rpm", "i|install", const { &[row(&INSTALL, "").with("install")] }),
     tool("flit hatch vsce lerna changeset", COMMON, &[PUBLISHES]),
-    tool("mvn mvnw", "f= s= P= D= l=", const { &[row(&PUBLISH, ".. deploy")] }),
+    tool("mvn mvnw", "-pl= rf= f= s= P= D= l=", const { &[row(&PUBLISH, ".. deploy")] }),
     tool("gradle gradlew", "x|exclude-task= tests= task= p= P= D= m", const { &[row(&PUBLISH, ".. publish|*:publish").unless("m")] }),
     tool("twine", "h|help", const { &[row(&PUBLISH, "upload")] }),
     tool("dotnet", "h|help", const { &[row(&PUBLISH, "nuget push")] }),
