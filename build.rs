@@ -16,10 +16,10 @@ fn archive(name: &str) -> Option<PathBuf> {
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-env-changed=REPRIEVE_DYNAMIC");
-    let variable = |name: &str| std::env::var(name).unwrap_or_default();
+    let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
     let is_native = variable("TARGET") == "x86_64-unknown-linux-gnu" && variable("HOST") == variable("TARGET");
-    let is_wanted =
-        variable("REPRIEVE_DYNAMIC").is_empty() && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    let is_wanted = variable("REPRIEVE_DYNAMIC").is_empty()
+        && !variable("CARGO_CFG_TARGET_FEATURE").to_string_lossy().contains("crt-static");
     let archives: Option<Vec<_>> = ARCHIVES.into_iter().map(archive).collect();
     let Some(archives) = archives.filter(|_| is_native && is_wanted) else { return Ok(()) };
     // The standard library asks for these as shared libraries. Found here first, each names the archives instead.

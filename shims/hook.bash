@@ -21,6 +21,10 @@ __reprieve_bind() {
 
 __reprieve_on_prompt() {
     { local status=$?; local -; set +eux; } 2>/dev/null
+    if [[ -n ${__reprieve_open-} ]]; then
+        __reprieve_open=
+        "$__reprieve" ended
+    fi
     if [[ $PATH != @INSTALLATION@/shims:* ]]; then . @INSTALLATION@/path.sh; fi
     # In older versions even an empty handler breaks a here-document.
     if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 502)) || [[ ! -o emacs && ! -o vi ]]; then
@@ -94,7 +98,7 @@ __reprieve_on_enter() {
     if [[ -z $__reprieve_lines ]]; then __reprieve_at_prompt=; fi
     if [[ $__reprieve_then == replay ]]; then
         # An earlier line changed: drop the construct, and submit all of it again at a fresh prompt.
-        __reprieve_replay=$__reprieve_text
+        __reprieve_replay=$__reprieve_text __reprieve_opens=${__reprieve_open-} __reprieve_open=''
         __reprieve_bind '"\e[902~": "\e[904~\e[905~"'
         kill -INT $$
     else
@@ -104,7 +108,7 @@ __reprieve_on_enter() {
 }
 
 __reprieve_load() {
-    READLINE_LINE=$__reprieve_replay __reprieve_at_prompt=
+    READLINE_LINE=$__reprieve_replay __reprieve_open=$__reprieve_opens __reprieve_at_prompt=
 }
 
 __reprieve_late() {

@@ -60,6 +60,10 @@ __reprieve_on_line() {
 }
 
 __reprieve_on_prompt() {
+    if [[ -n $__reprieve_open && -z $__reprieve_replay ]]; then
+        __reprieve_open=
+        @INSTALLATION@/calls/reprieve ended
+    fi
     . @INSTALLATION@/path.sh
     if [[ -o zle ]]; then
         zmodload zsh/zle zsh/parameter
@@ -72,5 +76,5 @@ __reprieve_on_prompt() {
     fi
 }
 
-typeset -g __reprieve_replay=
+typeset -g __reprieve_replay= __reprieve_open=
 precmd_functions+=(__reprieve_on_prompt)

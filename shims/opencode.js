@@ -7,15 +7,37 @@ const SHIMS = "@SHIMS@";
 
 const withShims = (path) => (existsSync(`${SHIMS}/rm`) ? `${SHIMS}:${path}` : path);
 
+const tell = (name, input, cwd, fields) => {
+  const event = JSON.stringify({ hook_event_name: name, input, output: {}, cwd, ...fields });
+  const hook = spawnSync(REPRIEVE, ["hook", "--agent", "opencode"], { input: event, encoding: "utf8", timeout: 30000 });
+  return hook.status === 0 && hook.stdout ? JSON.parse(hook.stdout) : {};
+};
+
 export const Reprieve = async ({ directory }) => ({
   "shell.env": async (input, output) => {
     output.env.REPRIEVE_OPENCODE_SESSION = input.sessionID ?? "";
     output.env.REPRIEVE_OPENCODE_CALL = input.callID ?? "";
     output.env.PATH = withShims(output.env.PATH ?? process.env.PATH);
   },
-  "tool.execute.after": async (input) => {
-    const event = { hook_event_name: "PostToolUse", input, output: {}, cwd: directory };
-    spawnSync(REPRIEVE, ["hook", "--agent", "opencode"], { input: JSON.stringify(event), timeout: 30000 });
+  "tool.execute.after": async (input, output) => {
+    const { note } = tell("PostToolUse", input, directory);
+    if (note && typeof output?.output === "string") {
+      output.output += `\n${note}`;
+    }
+  },
+  "chat.message": async (input, output) => {
+    const prompt = output.parts.map((part) => part.text ?? "").join(" ");
+    tell("UserPromptSubmit", input, directory, { prompt });
+  },
+  // A tool that fails has no after hook.
+  event: async ({ event: { type, properties } }) => {
+    if (type === "message.part.updated" && properties.part.state?.status === "error") {
+      tell("PostToolUseFailure", { sessionID: properties.part.sessionID, callID: properties.part.callID }, directory);
+    } else if (type === "session.created") {
+      tell("SessionStart", { sessionID: properties.info.id }, directory, { parent_session_id: properties.info.parentID });
+    } else if (type === "session.idle") {
+      tell("Stop", { sessionID: properties.sessionID }, directory);
+    }
   },
   "tool.execute.before": async (input, output) => {
     const hook = spawnSync(REPRIEVE, ["hook", "--agent", "opencode"], {

@@ -1,21 +1,33 @@
 //! `reprieve log`: first the morning's question, and with `--all` every decision.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Result, anyhow};
-use reprieve_core::report::text::{printable, shortened, size};
+use anyhow::Result;
+use anyhow::anyhow;
+use crate::report::say;
+use reprieve_core::report::text::printable;
+use reprieve_core::report::text::shortened;
+use reprieve_core::report::text::size;
 use reprieve_core::words::plural;
 use reprieve_core::world::WorldExt;
+use reprieve_host::clock;
+use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_host::{clock, files};
-use reprieve_store::{Decider, Decision, Entry, Filter, Item, Kind, Outcome, SavedItem, retention};
-use serde_json::{Value, json};
-
+use reprieve_store::Decider;
+use reprieve_store::Decision;
+use reprieve_store::Entry;
+use reprieve_store::Filter;
+use reprieve_store::Item;
+use reprieve_store::Kind;
+use reprieve_store::Outcome;
+use reprieve_store::SavedItem;
+use reprieve_store::retention;
+use serde_json::Value;
+use serde_json::json;
+use std::path::Path;
+use std::path::PathBuf;
 use super::Here;
-use crate::report::say;
 
-/// The summary looks no further back than this many lines of the index, so a long journal does not slow it.
-const SUMMARY_REACH: usize = 3_000;
+
+
 const MAX_PATHS: usize = 5;
 
 #[derive(clap::Args)]
@@ -78,6 +90,7 @@ pub fn decided(decision: &Decision) -> String {
         Decider::Person => "by a person",
         Decider::NobodyToAsk => "refused, with nobody to ask",
         Decider::GuardFailure => "by a failure of the guard",
+        Decider::Gap => "for a gap in the cover",
     };
     let outcome = format!("{:?}", decision.outcome).to_lowercase();
     decision.rules.first().map_or(outcome.clone(), |rule| format!("{outcome} ({}), {by}", printable(rule)))
@@ -87,25 +100,32 @@ pub fn state(entry: &Entry, item: &Item) -> &'static str {
     match () {
         () if entry.restored.contains(&item.key) => "restored",
         () if entry.expired.is_some() => "expired",
-        () if item.kept.is_none() => "created",
-        () if item.location().is_none() => "no longer in the trash",
+        () if !item.existed() => "created",
+        () if item.saved.is_some_and(|saved| !saved.is_kept()) => "changed, with no copy kept",
+        () if !item.is_available() => "no longer in the trash",
         () if item.trashed => "in the trash",
         () if files::exists(&item.path.0) => "overwritten, with a copy kept",
         () => "deleted, with a copy kept",
     }
 }
 
-pub fn amount(kept: &Path) -> String {
-    let (count, bytes) = files::measure(kept);
-    format!("{}, {}", plural(count as usize, "file"), size(bytes))
+/// How many files an item holds, and their length in all.
+fn measure(item: &Item) -> Option<(u64, u64)> {
+    item.location().map(files::measure).or(item.saved.map(|saved| (u64::from(!saved.is_folder()), saved.size)))
+}
+
+/// What an item holds and what has become of it, as in `2 files, 10 B, in the trash`.
+pub fn amount_and_state(entry: &Entry, item: &Item) -> String {
+    let amount = measure(item).map(|(count, bytes)| format!("{}, {}, ", plural(count as usize, "file"), size(bytes)));
+    amount.unwrap_or_default() + state(entry, item)
 }
 
 fn as_json(here: &Here, entry: &Entry) -> Value {
     let text = |path: &Path| here.context.config.keywords.mask(&path.to_string_lossy());
     let line = &entry.line;
-    let time = |at: u64| jiff::Timestamp::from_millisecond(at as i64).unwrap_or_default().to_string();
+    let time = |at: u64| jiff::Timestamp::from_millisecond(at as i64).ok().map(|time| time.to_string());
     let items = entry.items().map(|item| {
-        let measured = item.location().map(files::measure);
+        let measured = measure(item);
         json!({ "path": text(&item.path.0), "state": state(entry, item), "files": measured.map(|(files, _)| files), "bytes": measured.map(|(_, bytes)| bytes) })
     });
     let decisions = entry.decisions.iter().map(|decision| {
@@ -127,12 +147,7 @@ fn as_json(here: &Here, entry: &Entry) -> Value {
 fn saved_lines(here: &Here, entry: &Entry, is_shown: impl Fn(&SavedItem) -> bool) -> Vec<String> {
     let shown: Vec<_> = entry.saved.iter().filter(|saved| is_shown(saved)).collect();
     let describe = |saved: &&SavedItem| match saved {
-        SavedItem::File(item) => format!(
-            "{}  {}{}",
-            here.show(&item.path.0),
-            item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(),
-            state(entry, item)
-        ),
+        SavedItem::File(item) => format!("{}  {}", here.show(&item.path.0), amount_and_state(entry, item)),
         SavedItem::Git(git, _) => format!("{}  {}", here.show(&git.root.0), super::show::git_holding(git)),
     };
     let more = (shown.len() > MAX_PATHS)
@@ -142,7 +157,7 @@ fn saved_lines(here: &Here, entry: &Entry, is_shown: impl Fn(&SavedItem) -> bool
 
 fn is_missing(entry: &Entry, saved: &SavedItem) -> bool {
     let is_wanted = match saved {
-        SavedItem::File(item) => item.kept.is_some() && !item.fresh,
+        SavedItem::File(item) => item.kind(&entry.line) == Kind::Loss,
         SavedItem::Git(git, _) => !git.staged.is_empty() || !git.tips.is_empty(),
     };
     is_wanted && !entry.restored.contains(saved.key()) && saved.differs()
@@ -159,8 +174,8 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let is_summary = !options.all && !options.json && path.is_none();
     let is_narrowed =
         options.session.is_some() || options.since.is_some() || options.until.is_some() || options.limit == 0;
-    let reach = (is_summary && !is_narrowed).then_some(SUMMARY_REACH);
-    let filter = Filter { project: project.as_deref(), since: options.since.unwrap_or(0), reach, ..Filter::default() };
+
+    let filter = Filter { project: project.as_deref(), since: options.since.unwrap_or(0), ..Filter::default() };
     let limit = if options.limit == 0 { usize::MAX } else { options.limit };
     let entries = |kinds: &'static [Kind]| {
         let wanted = here.stores.recent(Filter { kinds, ..filter }).filter(|entry| {

@@ -9,26 +9,43 @@ pub mod rules;
 mod show;
 mod trash;
 
-use std::ffi::OsString;
-use std::io::{BufRead, IsTerminal, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Result, ensure};
-use clap::{CommandFactory, Parser};
-use reprieve_core::programs::{self, Link};
+use anyhow::Result;
+use anyhow::ensure;
+use clap::CommandFactory;
+use clap::Parser;
+use crate::clients;
+use crate::doors::call;
+use crate::doors::find;
+use crate::doors::hook;
+use crate::doors::shell;
+use crate::doors::shell::lines;
+use crate::guard::Context;
+use crate::guard::cover;
+use crate::guard::current_folder;
+use crate::guard::identity::LINE_VARIABLE;
+use crate::guard::identity::RUN_VARIABLE;
+use crate::guard::links;
+use crate::report::warn_user;
+use crate::setup;
+use reprieve_core::programs;
+use reprieve_core::programs::Link;
 use reprieve_core::report::text::printable;
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
 use reprieve_store::Stores;
+use self::arguments::Arguments;
+use self::arguments::Command;
+use self::arguments::TrashCommand;
+use self::recover::Wanted;
+use std::ffi::OsString;
+use std::io::BufRead;
+use std::io::IsTerminal;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::path::PathBuf;
 
-use self::arguments::{Arguments, Command, TrashCommand};
-use crate::doors::shell::{self, lines};
-use crate::doors::{call, find, hook};
-use crate::guard::identity::{LINE_VARIABLE, RUN_VARIABLE};
-use crate::guard::{Context, current_folder, links};
-use crate::report::warn_user;
-use crate::{clients, setup};
+
 
 pub fn main() -> u8 {
     let argv: Vec<OsString> = std::env::args_os().collect();
@@ -80,6 +97,10 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("delete-found", _) => find::delete_found(rest),
         ("vet", _) => lines::vet_typed(word?),
         ("next", _) => lines::next(word?, rest.get(1).map_or(b"", |declarations| declarations.as_bytes())),
+        ("ended", _) => lines::ended(rest),
+        ("finish-checkpoint", _) => {
+            cover::finish(&Context::new(links::caller_places(), current_folder())).is_err().into()
+        }
         ("refuse", _) => lines::refuse(word?),
         _ => return None,
     })
@@ -96,7 +117,22 @@ impl Here {
     fn new() -> Self {
         let cwd = current_folder();
         let context = Context::new(links::caller_places(), RealWorld::default().project(&cwd));
+        if context.places.home_store().exists() {
+            Stores::notice_move(&context.places, &context.project);
+        }
         Self { stores: Stores::open(&context.places, &cwd), context, cwd }
+    }
+
+    /// Has the journal say what lines whose end was never reported have done. With `all`, also what was nobody's doing.
+    fn caught_up(&self, all: bool) -> &Self {
+        if let Err(error) = cover::catch_up(&self.context, all)
+            && !error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|it| it.kind() == std::io::ErrorKind::ReadOnlyFilesystem)
+        {
+            warn_user!("reprieve: the latest changes could not be recorded: {}", printable(&format!("{error:#}")));
+        }
+        self
     }
 
     /// A path that a person gave, as the journal would spell it.
@@ -143,12 +179,17 @@ fn run(command: Command) -> Result<u8> {
         Command::Shell { args } => Ok(shell::run(None, false, &args)),
         Command::Run { argv } => shell::launch(&argv),
         Command::Explain(options) => explain::run(&options),
-        Command::Undo { id, dry_run } => recover::undo(&here, id.as_deref(), dry_run),
-        Command::Restore { path, from, to } => recover::restore(&here, &path, from.as_deref(), to.as_deref()),
+        Command::Undo { id, dry_run } => recover::undo(here.caught_up(true), id.as_deref(), dry_run),
+        Command::Restore { path, from, to } => recover::restore(
+            here.caught_up(true),
+            &path,
+            from.as_deref().map_or(Wanted::Latest, Wanted::From),
+            to.as_deref(),
+        ),
         Command::Pin { id, remove } => recover::pin(&here, &id, !remove),
-        Command::Log(options) => log::run(&here, &options),
-        Command::Show { id } => show::run(&here, &id),
-        Command::Trash(TrashCommand::List) => Ok(trash::list(&here)),
+        Command::Log(options) => log::run(here.caught_up(false), &options),
+        Command::Show { id } => show::run(here.caught_up(false), &id),
+        Command::Trash(TrashCommand::List) => trash::list(&here),
         Command::Trash(TrashCommand::Expire) => trash::expire(&here),
         Command::Trash(TrashCommand::Empty { yes }) => {
             ensure_unguarded("empty the trash").and_then(|()| trash::empty(&here, yes))

@@ -1,18 +1,33 @@
 //! `reprieve undo`, `restore` and `pin`.
 
-use std::collections::HashSet;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use crate::guard::cover;
+use crate::guard::identity;
+use crate::report::say;
+use crate::report::warn_user;
 use reprieve_core::report::text::printable;
 use reprieve_core::words::plural;
 use reprieve_host::clock;
-use reprieve_store::{Entry, Filter, Kind, Line, Record, Restorer, Step, new_id};
-
+use reprieve_host::files;
+use reprieve_store::Entry;
+use reprieve_store::Filter;
+use reprieve_store::Kind;
+use reprieve_store::Line;
+use reprieve_store::Record;
+use reprieve_store::new_id;
+use reprieve_store::plan::Mode;
+use reprieve_store::plan::Plan;
+use reprieve_store::plan::Restoring;
+use reprieve_store::plan::Step;
+use std::collections::HashSet;
+use std::path::Path;
 use super::Here;
 use super::log::headline;
-use crate::guard::identity;
-use crate::report::{say, warn_user};
+use super::log::when;
+
+
 
 const MAX_LISTED_STEPS: usize = 40;
 /// How far back the search for other projects' entries goes.
@@ -54,7 +69,7 @@ fn latest(here: &Here) -> Result<Entry> {
     }
 }
 
-fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool) -> Result<Restorer<'a>> {
+fn ensure_available(entry: &Entry) -> Result<()> {
     if let Some((at, why)) = &entry.expired {
         bail!("what {} kept was deleted on {}, because {why}", entry.line.id, clock::local(*at, "%Y-%m-%d"));
     }
@@ -64,12 +79,13 @@ fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool
             plural(entry.distrusted, "record")
         );
     }
-    // Taking back an undo loses the work again, which a plain `undo` should then find.
-    let (project, cwd, undoes) = (
-        here.context.project.as_path().into(),
-        here.cwd.as_path().into(),
-        entry.line.undoes.is_none().then(|| entry.line.id.clone()),
-    );
+    Ok(())
+}
+
+/// Applies a plan under a line of its own, and gives that line's id if there is anything to take back.
+pub fn apply(here: &Here, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
+    let (project, cwd, command) =
+        (here.context.project.as_path().into(), here.cwd.as_path().into(), here.context.masked(command.as_bytes()));
     let line = Line {
         id: new_id(),
         at: clock::now(),
@@ -77,13 +93,22 @@ fn restorer<'a>(here: &'a Here, entry: &'a Entry, command: String, dry_run: bool
         cwd,
         command,
         client: "reprieve".into(),
-        session: None,
-        undoes,
+        undoes: undoes.map(String::from),
+        ..Line::default()
     };
-    Ok(Restorer::new(entry, &here.stores, here.context.recorder(&line), dry_run))
+    let mut recorder = here.context.recorder(&line);
+    plan.apply(&mut recorder);
+    // If this fails, the next checkpoint takes these changes for nobody's.
+    cover::checkpoints(&here.context).for_each(|checkpoint| _ = checkpoint.adopt(&plan.paths()));
+    recorder.has_kept().then_some(line.id)
 }
 
-fn describe(here: &Here, step: &Step) -> String {
+/// Taking back an undo loses the work again, which a plain `undo` should then find.
+pub fn undone_by_this(entry: &Entry) -> Option<&str> {
+    entry.line.undoes.is_none().then_some(&entry.line.id)
+}
+
+pub fn describe(here: &Here, step: &Step) -> String {
     match step {
         Step::Restored(path) => format!("restore   {}", here.show(path)),
         Step::Replaced(path) => format!("restore   {}, in place of what the command left", here.show(path)),
@@ -94,7 +119,11 @@ fn describe(here: &Here, step: &Step) -> String {
         ),
         Step::MovedBack(path, origin) => format!("move      {} back to {}", here.show(path), here.show(origin)),
         Step::Removed(path) => format!("trash     {}, which was not there before", here.show(path)),
-        Step::Left(path) => format!("leave     {}, which has changed since", here.show(path)),
+        Step::Left(path, why) => format!("leave     {}, since {why}", here.show(path)),
+        Step::Merged(path) => format!("merge     {}, keeping the changes made since", here.show(path)),
+        Step::NeverKept(path) => {
+            format!("reprieve: {} was not covered by a checkpoint, so there is no copy of it", here.show(path))
+        }
         Step::Unchanged(path) => format!("leave     {}, which is already as it was", here.show(path)),
         Step::Git(what) => format!("restore   {}", printable(what)),
         Step::Gone(path) => format!(
@@ -107,14 +136,14 @@ fn describe(here: &Here, step: &Step) -> String {
     }
 }
 
-fn report(here: &Here, restorer: &Restorer) -> u8 {
-    if restorer.steps.is_empty() {
+pub fn report(here: &Here, plan: &Plan, taken_back_by: Option<String>) -> u8 {
+    if plan.steps.is_empty() {
         say!("  There was nothing to change.");
     }
     let mut listed = 0;
-    for step in &restorer.steps {
+    for step in &plan.steps {
         match step {
-            Step::Gone(_) | Step::Failed(..) => warn_user!("{}", describe(here, step)),
+            Step::Gone(_) | Step::NeverKept(_) | Step::Failed(..) => warn_user!("{}", describe(here, step)),
             Step::Alongside(..) | Step::Git(_) => say!("  {}", describe(here, step)),
             _ => {
                 listed += 1;
@@ -127,10 +156,10 @@ fn report(here: &Here, restorer: &Restorer) -> u8 {
     if listed > MAX_LISTED_STEPS {
         say!("  … and {} more", listed - MAX_LISTED_STEPS);
     }
-    if restorer.recorder.has_kept() {
-        say!("To take this back: reprieve undo {}", restorer.recorder.line.id);
+    if let Some(id) = taken_back_by {
+        say!("To take this back: reprieve undo {id}");
     }
-    restorer.has_failed().into()
+    plan.has_failed().into()
 }
 
 pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
@@ -141,40 +170,98 @@ pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
     ensure!(entry.keeps(), "{id} destroyed nothing that had to be kept");
     let again =
         entry.undone_by.as_ref().map(|by| format!("; `reprieve undo {by}` takes that back")).unwrap_or_default();
-    ensure!(entry.pending().next().is_some(), "{id} has already been undone{again}");
-    let mut restorer = restorer(here, &entry, format!("reprieve undo {id}"), dry_run)?;
+    ensure!(
+        !entry.undone && entry.pending().next().is_some()
+            || entry.pending().any(|saved| saved.kind(&entry.line) != Kind::Change),
+        "{id} has already been undone{again}"
+    );
+    ensure_available(&entry)?;
+    let mut plan = Plan::new(Mode::Undo);
     say!("{} {}", if dry_run { "Would undo" } else { "Undoing" }, headline(here, &entry));
-    restorer.undo();
-    Ok(report(here, &restorer))
+    plan.take_back(&entry, &[]);
+    let taken_back_by =
+        (!dry_run).then(|| apply(here, &mut plan, &format!("reprieve undo {id}"), undone_by_this(&entry))).flatten();
+    Ok(report(here, &plan, taken_back_by))
 }
 
-pub fn restore(here: &Here, given: &Path, from: Option<&str>, to: Option<&Path>) -> Result<u8> {
+/// Which version of a path is wanted.
+pub enum Wanted<'a> {
+    Latest,
+    From(&'a str),
+    At(u64),
+}
+
+pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> Result<u8> {
     let (path, to) = (here.locate(given), to.map(|to| here.cwd.join(to)));
-    let holds = |entry: &Entry| entry.items().any(|item| item.concerns(&path) && item.version_of(&path).is_some());
-    let entry = match from {
-        Some(id) => here.stores.entry(id)?,
-        None => {
-            let mut concerned = here
-                .stores
-                .recent(Filter { kinds: Kind::KEEPING, ..Filter::default() })
-                .filter(|entry| entry.items().any(|item| item.concerns(&path)));
-            let latest = concerned
-                .next()
-                .or_else(|| Entry::from_trash(&path))
-                .with_context(|| format!("nothing was kept of {}", path.display()))?;
-            if holds(&latest) { latest } else { concerned.find(holds).unwrap_or(latest) }
+    // What an undo or a restore put aside is the damage, and comes back only by its id.
+    let is_concerned = |entry: &Entry| entry.line.undoes.is_none() && entry.items().any(|item| item.concerns(&path));
+    let since = |since| here.stores.recent(Filter { kinds: Kind::KEEPING, since, ..Filter::default() });
+    let holds = |entry: &Entry| {
+        entry.expired.is_none()
+            && entry.items().any(|item| item.holds(&path) || item.concerns(&path) && entry.restored.contains(&item.key))
+    };
+    let is_a_file = |entry: &Entry| {
+        entry.items().any(|item| {
+            item.path.0 == path && item.saved.is_some_and(|saved| !saved.is_folder())
+                || item.version_of(&path).is_some_and(|kept| path.starts_with(&item.path.0) && !files::is_folder(&kept))
+        })
+    };
+    let mut entries: Vec<_> = match wanted {
+        Wanted::From(id) => vec![here.stores.entry(id)?],
+        // The first change after that time has the path as it was then.
+        Wanted::At(time) => since(time)
+            .filter(|entry| entry.line.at >= time && entry.items().any(|item| item.concerns(&path)))
+            .collect(),
+        Wanted::Latest => {
+            let mut all = Vec::new();
+            for entry in since(0).filter(is_concerned) {
+                let is_enough = holds(&entry) && is_a_file(&entry);
+                all.push(entry);
+                if is_enough {
+                    break;
+                }
+            }
+            all.extend(all.is_empty().then(|| Entry::from_trash(&path)).flatten());
+            all
         }
     };
-    let mut restorer = restorer(here, &entry, format!("reprieve restore {}", given.display()), false)?;
-    restorer.restore(&path, to.as_deref());
+    if let Wanted::At(time) = wanted {
+        ensure!(!entries.is_empty(), "no change to {} is recorded since {}", path.display(), when(time));
+        entries.sort_by_key(|entry| entry.line.at);
+    }
+    ensure!(!entries.is_empty(), "nothing was kept of {}", path.display());
+    if entries.iter().any(holds) {
+        entries.retain(holds);
+    }
+    ensure_available(&entries[0])?;
+    let mut plan = Plan::new(Mode::Undo);
+    let mut drawn_on = Vec::new();
+    for (at, entry) in entries.iter().enumerate() {
+        let steps = plan.steps.len();
+        plan.restore(
+            entry,
+            &path,
+            to.as_deref(),
+            if matches!(wanted, Wanted::At(_)) {
+                Restoring::AsItWas
+            } else if at == 0 {
+                Restoring::Usual
+            } else {
+                Restoring::OnlyMissing
+            },
+        );
+        drawn_on.extend((plan.steps.len() > steps).then_some(entry));
+    }
     ensure!(
-        !restorer.steps.is_empty(),
+        !plan.steps.is_empty(),
         "{} holds no version of {}; `reprieve log PATH` tells what happened to it",
-        entry.line.id,
+        entries[0].line.id,
         path.display()
     );
-    say!("From {}", headline(here, &entry));
-    Ok(report(here, &restorer))
+    drawn_on.iter().take(MAX_LISTED_STEPS).for_each(|entry| say!("From {}", headline(here, entry)));
+    let taken_back_by =
+        apply(here, &mut plan, &format!("reprieve restore {}", given.display()), undone_by_this(&entries[0]));
+    Ok(report(here, &plan, taken_back_by))
 }
 
 pub fn pin(here: &Here, id: &str, pinned: bool) -> Result<u8> {

@@ -1,20 +1,25 @@
 //! `reprieve show`: what an entry holds, against today's files, and a refusal as it was explained then.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
-use reprieve_core::report::text::{Paint, printable};
-use reprieve_core::words::plural;
-use reprieve_host::copy::same_content;
-use reprieve_host::files;
-use reprieve_store::{GitItem, SavedItem};
-
-use super::Here;
-use super::log::{amount, decided, state, when};
+use crate::cli::log::amount_and_state;
 use crate::report::say;
+use reprieve_core::report::text::Paint;
+use reprieve_core::report::text::printable;
+use reprieve_core::words::plural;
+use reprieve_host::files;
+use reprieve_store::GitItem;
+use reprieve_store::SavedItem;
+use reprieve_store::plan::Thing;
+use std::path::Path;
+use std::path::PathBuf;
+use super::Here;
+use super::log::decided;
+use super::log::when;
+
+
 
 const MAX_FILES: usize = 200;
-const MAX_DIFFED_BYTES: u64 = 1 << 20;
+
 const MAX_DIFF_LINES: usize = 200;
 
 pub fn git_holding(git: &GitItem) -> String {
@@ -68,17 +73,19 @@ pub fn run(here: &Here, id: &str) -> Result<u8> {
         match saved {
             SavedItem::Git(git, _) => say!("\n{}  {}", paint.bold(&here.show(&git.root.0)), git_holding(git)),
             SavedItem::File(item) => {
-                say!(
-                    "\n{}  {}{}",
-                    paint.bold(&here.show(&item.path.0)),
-                    item.location().map(|kept| amount(kept) + ", ").unwrap_or_default(),
-                    state(&entry, item)
-                );
+                say!("\n{}  {}", paint.bold(&here.show(&item.path.0)), amount_and_state(&entry, item));
+                if let Some(kept @ Thing::Stored(version, _)) = &Thing::before(item)
+                    && !version.is_folder()
+                    && budget > 0
+                {
+                    compare(here, kept, &item.path.0, paint)?;
+                    budget -= 1;
+                }
                 let Some(root) = item.location() else { continue };
                 for (kept, _) in files::walk(root).flatten().filter(|(_, metadata)| !metadata.is_dir()).take(budget) {
                     let today: PathBuf =
                         item.path.0.components().chain(kept.strip_prefix(root)?.components()).collect();
-                    compare(here, &kept, &today, paint);
+                    compare(here, &Thing::OnDisk(kept, false), &today, paint)?;
                     budget -= 1;
                 }
             }
@@ -90,18 +97,16 @@ pub fn run(here: &Here, id: &str) -> Result<u8> {
     Ok(0)
 }
 
-fn compare(here: &Here, kept: &Path, today: &Path, paint: Paint) {
+fn compare(here: &Here, kept: &Thing, today: &Path, paint: Paint) -> Result<()> {
+    let now = Thing::at(today)?;
     let status = match () {
         () if !files::exists(today) => "missing today",
-        () if same_content(kept, today) => "the same today",
+        () if kept.holds_same(&now) => "the same today",
         () => "different today",
     };
     say!("  {}: {status}", here.show(today));
-    let text = |path: &Path| {
-        path.symlink_metadata().ok().filter(|metadata| metadata.len() <= MAX_DIFFED_BYTES)?;
-        String::from_utf8(files::read_plain(path).ok()?).ok().filter(|text| !text.contains('\0'))
-    };
-    let Some((old, new)) = text(kept).zip(text(today)) else { return };
+    let text = |thing: &Thing| String::from_utf8(thing.text()?).ok();
+    let Some((old, new)) = text(kept).zip(text(&now)) else { return Ok(()) };
     let diff = similar::TextDiff::configure()
         .timeout(std::time::Duration::from_secs(1))
         .diff_lines(&old, &new)
@@ -119,4 +124,5 @@ fn compare(here: &Here, kept: &Path, today: &Path, paint: Paint) {
     if diff.lines().count() > MAX_DIFF_LINES {
         say!("    …");
     }
+    Ok(())
 }

@@ -1,39 +1,42 @@
 //! `reprieve trash`: list, empty and expire.
 
-use std::collections::HashSet;
-use std::io::IsTerminal;
-
 use anyhow::Result;
+use crate::cli::log::amount_and_state;
+use crate::report::say;
 use reprieve_core::report::text::size;
 use reprieve_core::words::plural;
 use reprieve_host::platform;
-use reprieve_store::{Entry, SavedItem, retention};
+use reprieve_store::Entry;
+use reprieve_store::SavedItem;
+use reprieve_store::retention;
+use std::collections::HashSet;
+use std::io::IsTerminal;
+use super::Here;
+use super::confirm;
+use super::log::when;
 
-use super::log::{amount, when};
-use super::{Here, confirm};
-use crate::report::say;
 
-pub fn list(here: &Here) -> u8 {
-    let mut entries = retention::every_entry(&here.stores);
+
+pub fn list(here: &Here) -> Result<u8> {
+    let mut entries = here.stores.every_entry()?;
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.latest()));
     let mut listed = HashSet::new();
     for entry in &entries {
-        for (item, kept) in entry.items().filter(|item| item.trashed).filter_map(|item| Some((item, item.location()?)))
-        {
+        for item in entry.items().filter(|item| item.trashed && item.location().is_some()) {
             listed.insert(item.key.clone());
             say!(
                 "{}  {}  {}  {}{}",
                 entry.line.id,
                 when(item.at),
                 here.show(&item.path.0),
-                amount(kept),
+                amount_and_state(entry, item),
                 if entry.pinned { "  pinned" } else { "" }
             );
         }
     }
     // The journal may be gone while the trash is not.
     let mut others = 0;
-    for (info, path, at) in platform::system_trash() {
+    for (info, path, at) in platform::system_trash()? {
         match reprieve_store::trash::owner_of(&info) {
             Some(key) if listed.insert(key.clone()) => say!(
                 "{:8}  {}  {}  not in the journal; `reprieve restore PATH` still gets it back",
@@ -51,19 +54,20 @@ pub fn list(here: &Here) -> u8 {
     if others > 0 {
         say!("The trash also holds {} from other programs, which reprieve never touches.", plural(others, "item"));
     }
-    0
+    Ok(0)
 }
 
 pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
-    let holds_something = |entry: &Entry| entry.saved.iter().any(|saved| SavedItem::location(saved).is_some());
+    let holds_something = |entry: &Entry| entry.keeps() && entry.expired.is_none();
     let (pinned, doomed): (Vec<_>, Vec<_>) =
-        retention::every_entry(&here.stores).into_iter().filter(holds_something).partition(|entry| entry.pinned);
+        here.stores.every_entry()?.into_iter().filter(holds_something).partition(|entry| entry.pinned);
     let bytes = doomed
         .iter()
         .flat_map(|entry| &entry.saved)
         .filter_map(SavedItem::location)
         .map(reprieve_host::files::disk_usage)
-        .sum();
+        .sum::<u64>()
+        + doomed.iter().flat_map(Entry::items).filter_map(|item| item.saved).map(|saved| saved.size).sum::<u64>();
     let what = format!("what {} kept ({})", plural(doomed.len(), "command"), size(bytes));
     if !doomed.is_empty()
         && !is_confirmed
@@ -73,7 +77,7 @@ pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
         return Ok(1);
     }
     doomed.iter().try_for_each(|entry| retention::expire(entry, &here.stores, "a person emptied the trash"))?;
-    retention::sweep(&here.context.places, &here.stores, &here.context.config.retention)?;
+    retention::sweep(&here.context.places, &here.stores, &here.context.config.retention, 0)?;
     say!(
         "Deleted {what}.{}",
         if pinned.is_empty() {
@@ -92,7 +96,7 @@ pub fn expire(here: &Here) -> Result<u8> {
         !config.problems.iter().any(|problem| problem.starts_with(&*places.config_file().to_string_lossy())),
         "nothing expires while the configuration has an error"
     );
-    let swept = retention::sweep(places, &here.stores, &config.retention)?;
+    let swept = retention::sweep(places, &here.stores, &config.retention, 0)?;
     say!(
         "Expired what {} had kept, which freed {}. The stores hold {}.",
         plural(swept.expired, "command"),

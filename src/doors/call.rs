@@ -1,26 +1,43 @@
 //! Running one program under guard, reached by a rewrite or through a shim.
 
-use std::ffi::{OsStr, OsString};
+use crate::guard::REFUSED;
+use crate::guard::call::GuardedCall;
+use crate::guard::call::needs_judging;
+use crate::guard::call::without_found_store_files;
+use crate::guard::catching;
+use crate::guard::failure;
+use crate::guard::identity;
+use crate::guard::identity::LINE_VARIABLE;
+use crate::guard::links;
+use crate::report::warn_user;
+use nix::sys::signal::Signal;
+use nix::sys::signal::kill;
+use reprieve_core::programs;
+use reprieve_core::programs::Effect;
+use reprieve_core::programs::Link;
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::Expected;
+use reprieve_core::syntax::Call;
+use reprieve_core::syntax::Redirection;
+use reprieve_core::syntax::Site;
+use reprieve_core::syntax::Text;
+use reprieve_core::syntax::ast::Access;
+use reprieve_host::files;
+use reprieve_host::programs as real;
+use reprieve_host::signals::Signals;
+use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
+use std::process::ExitStatus;
+use super::find;
+use super::rm;
+use super::shell;
 
-use nix::sys::signal::{Signal, kill};
-use reprieve_core::programs::{self, Effect, Link};
-use reprieve_core::report::text::printable;
-use reprieve_core::rules::Expected;
-use reprieve_core::syntax::ast::Access;
-use reprieve_core::syntax::{Call, Redirection, Site, Text};
-use reprieve_host::signals::Signals;
-use reprieve_host::{files, programs as real};
 
-use super::{find, rm, shell};
-use crate::guard::call::{GuardedCall, needs_judging, without_found_store_files};
-use crate::guard::identity::{self, LINE_VARIABLE};
-use crate::guard::{REFUSED, catching, failure, links};
-use crate::report::warn_user;
 
 pub fn texts(args: &[OsString]) -> Vec<Text> {
     args.iter().map(|arg| Text::literal(arg.as_bytes())).collect()
@@ -84,7 +101,7 @@ fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
     guarded(|| {
         let mut guard = GuardedCall::new(Call { redirection: Some(redirection), ..Call::default() }, false);
         let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
-        let Some(recorder) = guard.keep(&found) else { return REFUSED };
+        let Some(mut recorder) = guard.keep(&found) else { return REFUSED };
         recorder.finish();
         let output = match output.ends_with(b"\n").then(|| links::alias(&guard.context.places, &guard.cwd.join(word))) {
             Some(Ok(alias)) => alias.into_os_string().into_encoded_bytes(),
@@ -158,8 +175,8 @@ fn run_program(guard: &mut GuardedCall, argv: &[OsString], runs_code: bool) -> u
             return cannot_start(&argv[0], &error);
         }
     };
-    recorder.command_ended();
     recorder.forget_untouched();
+    recorder.command_ended();
     recorder.finish();
     // Overwrites are everyday work, and pass in silence.
     if !found.git_losses.is_empty()

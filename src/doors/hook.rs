@@ -3,27 +3,50 @@
 //! Clients run the command when a hook crashes or times out, so every failure here becomes exit status 2 with a
 //! message, which all of them take as a block.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
-
 use bstr::ByteSlice;
+use crate::clients::Answer;
+use crate::clients::Client;
+use crate::clients::Event;
+use crate::clients::Objection;
+use crate::clients::Payload;
+use crate::clients::Shims;
+use crate::clients::Stage;
+use crate::guard::Context;
+use crate::guard::begin::Allowed;
+use crate::guard::begin::Reply;
+use crate::guard::begin::Request;
+use crate::guard::begin::Subject;
+use crate::guard::catching;
+use crate::guard::cover;
+use crate::guard::end;
+use crate::guard::failure;
+use crate::guard::identity;
+use crate::guard::project_of;
+use crate::guard::session::Channel;
+use crate::guard::session::Session;
+use crate::guard::shims;
+use crate::report::say;
+use crate::report::warn_user;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
 use reprieve_core::rule::Level;
-use reprieve_core::rules::{FileOperation, Moment};
+use reprieve_core::rules::FileOperation;
+use reprieve_core::rules::Moment;
 use reprieve_core::syntax::Host;
-use reprieve_core::walk::{MAX_LINE_BYTES, Scope};
+use reprieve_core::walk::MAX_LINE_BYTES;
+use reprieve_core::walk::Scope;
+use reprieve_host::files;
 use reprieve_host::places::absolute_variable;
+use reprieve_host::signals;
 use reprieve_host::world::RealWorld;
-use reprieve_host::{files, signals};
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
+use std::io::Read;
+use std::path::Path;
+use std::path::PathBuf;
 
-use crate::clients::{Answer, Client, Event, Objection, Payload, Shims, Stage};
-use crate::guard::begin::{Allowed, Reply, Request, Subject};
-use crate::guard::session::{Channel, Session};
-use crate::guard::{Context, catching, end, failure, project_of, shims};
-use crate::report::{say, warn_user};
+
 
 const BLOCKED: u8 = 2;
 const MAX_PAYLOAD: u64 = 4 * MAX_LINE_BYTES as u64;
@@ -138,6 +161,8 @@ impl Hook<'_> {
             names: vec![self.payload.call_name()],
             channels: self.session.iter().map(|id| Channel::of_session(id)).collect(),
             is_handed_down: false,
+            owner: &identity::client_process,
+            ends_with_owner: false,
             is_trial: self.is_trial(),
             ..Request::new(self.context, &self.payload.cwd, self.payload.client.name)
         }
@@ -151,8 +176,9 @@ impl Hook<'_> {
             Reply::Run(allowed) => (None, allowed),
         };
 
-        let Allowed { rewritten: Some(command), finding, .. } = allowed else {
-            return Answer { objection, ..Answer::default() };
+        let Allowed { rewritten, finding, gap, .. } = allowed;
+        let Some(command) = rewritten else {
+            return Answer { objection, input: None, note: gap };
         };
         if !(self.payload.client.can_rewrite)(self.payload) {
             let message = format!(
@@ -165,7 +191,11 @@ impl Hook<'_> {
             let reason = printable(&self.context.masked(finding.reason.as_bytes()));
             format!("reprieve rewrote this command (rule {}). {reason} Whatever it destroys comes back with `reprieve undo`.", finding.rule)
         });
-        Answer { objection, input: Some(rewrite(&command)), note }
+        Answer {
+            objection,
+            input: Some(rewrite(&command)),
+            note: note.into_iter().chain(gap).reduce(|note, gap| note + "\n" + &gap),
+        }
     }
 
     fn with_field(&self, field: &str, text: &[u8]) -> Value {
@@ -220,7 +250,12 @@ impl Hook<'_> {
         };
         let description =
             format!("{} {}", self.payload.tool, operations.iter().map(path).collect::<Vec<_>>().join(" "));
-        self.vet(self.request(), &Subject::Files(operations, description.as_bytes()), |_| Value::Null)
+        // A file tool starts no process that would look for its line.
+        self.vet(
+            Request { is_handed_down: true, ..self.request() },
+            &Subject::Files(operations, description.as_bytes()),
+            |_| Value::Null,
+        )
     }
 
     fn after(&self) -> Answer {
@@ -271,6 +306,7 @@ impl Hook<'_> {
             // If this fails no shim is trusted, and calls are rewritten instead.
             let _ = shims::hand_down(&self.context.places, &session, &file, shadowed);
         }
+        cover::prepare(self.context);
         Answer::noting(self.session_findings(true))
     }
 

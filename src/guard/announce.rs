@@ -1,24 +1,32 @@
 //! What the second moment tells its caller once something has been kept.
 
-use std::path::{Path, PathBuf};
-
-use reprieve_core::report::text::{listed, printable, size};
-use reprieve_core::rules::{Class, Moment};
-use reprieve_core::world::{Kind, World, WorldExt};
+use crate::report::warn_user;
+use reprieve_core::report::text::listed;
+use reprieve_core::report::text::printable;
+use reprieve_core::report::text::size;
+use reprieve_core::rules::Class;
+use reprieve_core::rules::Moment;
+use reprieve_core::world::Kind;
+use reprieve_core::world::World;
+use reprieve_core::world::WorldExt;
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_store::{Recorder, Stores, retention};
-
+use reprieve_store::Recorder;
+use reprieve_store::Stores;
+use reprieve_store::retention;
+use std::path::Path;
+use std::path::PathBuf;
 use super::Context;
 use super::call::GuardedCall;
-use crate::report::warn_user;
+
+
 
 impl GuardedCall {
     /// The one line on stderr. A script gets it once, and never for what it made itself.
     pub fn announce(&self, recorder: &Recorder, git_summary: Option<&str>) {
         let Context { places, config, .. } = &self.context;
         let items: Vec<_> =
-            recorder.items.iter().map(|(_, item)| item).filter(|item| item.kept.is_some() && !item.fresh).collect();
+            recorder.items.iter().map(|(_, item)| item).filter(|item| item.existed() && !item.fresh).collect();
         if items.is_empty() && (git_summary.is_none() || !recorder.has_kept())
             || self.announces_once && !recorder.is_first_to_announce()
         {
@@ -53,8 +61,7 @@ impl GuardedCall {
     }
 
     fn full_disk_advice(&self, kept: &Path) -> Option<String> {
-        const ROOMY: u64 = 1 << 30;
-        files::free_space(kept.parent()?).filter(|(free, total)| *free < ROOMY.min(total / 10))?;
+        retention::is_nearly_full(kept.parent()?).then_some(())?;
         let Context { places, project, .. } = &self.context;
         let world = RealWorld::default();
         let judge = self.context.judge(&world, Moment::Running);

@@ -1,14 +1,12 @@
 //! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
-use super::Context;
-use super::Refusal;
-use super::links;
 use crate::guard::identity;
 use crate::guard::identity::Running;
 use crate::guard::session::Channel;
 use crate::guard::session::Session;
 use crate::guard::ticket::Ticket;
 use reprieve_core::programs;
+use reprieve_core::programs::How;
 use reprieve_core::programs::Link;
 use reprieve_core::programs::Reach;
 use reprieve_core::rule::Level;
@@ -27,20 +25,27 @@ use reprieve_core::syntax::Route;
 use reprieve_core::syntax::ast::Span;
 use reprieve_core::walk::Scope;
 use reprieve_core::world::World;
-use reprieve_host::copy::same_content;
 use reprieve_host::platform;
+use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_store::Decider;
 use reprieve_store::Decision;
 use reprieve_store::Line;
 use reprieve_store::Record;
 use reprieve_store::Stores;
+use reprieve_store::checkpoint::OpenLine;
 use reprieve_store::digest;
 use reprieve_store::new_id;
-use std::collections::HashMap;
 use std::path::Path;
 use std::path::PathBuf;
 use std::time::Duration;
+use super::Context;
+use super::Refusal;
+use super::cover;
+use super::end;
+use super::links;
+
+
 
 pub struct Request<'a> {
     pub context: &'a Context,
@@ -67,6 +72,11 @@ pub struct Request<'a> {
     pub command: Option<Vec<u8>>,
     /// Judge and answer, and leave no trace.
     pub is_trial: bool,
+    /// The process without which the line cannot be running, and whether the line is just that process.
+    pub owner: &'a dyn Fn() -> Option<Process>,
+    pub ends_with_owner: bool,
+    /// Nothing will report its end, so it takes no checkpoint.
+    pub is_endless: bool,
     pub id: String,
 }
 
@@ -83,6 +93,10 @@ pub struct Allowed {
     /// Why it goes through the second moment, if it does.
     pub finding: Option<Finding>,
     pub calls: Vec<Call>,
+    /// It has an end to report.
+    pub is_open: bool,
+    /// What the agent should know of gaps in the cover.
+    pub gap: Option<String>,
 }
 
 pub enum Subject<'a> {
@@ -112,6 +126,9 @@ impl<'a> Request<'a> {
             is_whole_line: false,
             command: None,
             is_trial: false,
+            owner: &identity::shell_process,
+            ends_with_owner: true,
+            is_endless: false,
         }
     }
 
@@ -193,7 +210,10 @@ impl<'a> Request<'a> {
                 links = made;
             }
         }
-        self.act(&self.judge(&new_world(), &approved, links.as_deref()), text, judgement)
+        let edits_part =
+            |operation: &FileOperation| matches!(operation, FileOperation::Change(change) if change.how == How::Extend);
+        let is_edit = matches!(subject, Subject::Files(operations, _) if operations.iter().all(edits_part));
+        self.act(&self.judge(&new_world(), &approved, links.as_deref()), text, judgement, is_edit)
     }
 
     /// A hook and a wrapper may both see one line.
@@ -202,12 +222,8 @@ impl<'a> Request<'a> {
         let entry = within
             .and_then(|within| Stores::open(&self.context.places, &self.cwd).entry(&within.line.id).ok())
             .unwrap_or_default();
-        let kept: HashMap<_, _> = entry.items().filter_map(|item| Some((&item.path.0, item.location()?))).collect();
-        keeps
-            .iter()
-            .filter(|keep| !kept.get(&keep.path).is_some_and(|copy| same_content(copy, &keep.path)))
-            .cloned()
-            .collect()
+        let is_kept = |keep: &&Keep| entry.items().any(|item| item.path.0 == keep.path && item.is_in_place());
+        keeps.iter().filter(|keep| !is_kept(keep)).cloned().collect()
     }
 
     fn ticket(&self, line: &Line, text: &[u8], judgement: &Judgement, world: &dyn World) -> Ticket {
@@ -228,9 +244,7 @@ impl<'a> Request<'a> {
         // A client that numbers no calls reports the end with the text that it ran.
         ticket.names = self.names.iter().cloned().chain(rewritten.map(|text| digest(&[text]))).collect();
         (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
-        if !self.is_handed_down && !ticket.channels.is_empty() && self.client != "shell" {
-            ticket.channels.extend(identity::client_process().as_ref().map(Channel::of_process));
-        }
+
         ticket
     }
 
@@ -250,7 +264,7 @@ impl<'a> Request<'a> {
         )
     }
 
-    fn act(&self, judge: &Judge, text: &[u8], judgement: Judgement) -> Reply {
+    fn act(&self, judge: &Judge, text: &[u8], judgement: Judgement, is_edit: bool) -> Reply {
         let context = self.context;
         let overruled: Vec<_> = judgement.calls.iter().flat_map(|(_, found)| found.overruled.clone()).collect();
 
@@ -260,7 +274,8 @@ impl<'a> Request<'a> {
             || !overruled.is_empty()
             || judgement.calls.iter().any(|(call, found)| is_second_moment(call, found));
         let is_noted = is_eventful
-            || judgement.reach() > Reach::Reads
+            || judgement.reach() == Reach::Unknown
+            || judgement.touched(false).next().is_some()
             || judgement.calls.iter().any(|(call, _)| call.program() == "reprieve");
         let line = self.line(if is_noted { context.masked(text) } else { String::new() });
         let refuse = |refusal: Refusal, is_offender: &dyn Fn(&reprieve_core::rules::Assessment) -> bool| {
@@ -284,10 +299,32 @@ impl<'a> Request<'a> {
             }
             question = Some(refusal.question);
         }
+        let is_open = is_noted && !self.is_trial && self.within.is_none();
+        let owner = std::cell::LazyCell::new(self.owner);
+        let (mut checkpoints, mut gap) = (Vec::new(), None);
+        if is_open && context.config.checkpoint.enabled && !self.is_endless {
+            // An agent that was started from a wrapped shell has lines of its own, which are not that line's doing.
+            identity::enclosing_line().inspect(|outer| _ = (self.client != "shell").then(|| end::end(context, outer)));
+            let open = OpenLine {
+                line: line.clone(),
+                is_edit,
+                owner: owner.as_ref().map(Process::full_key),
+                ends_with_owner: self.ends_with_owner,
+                ..OpenLine::default()
+            };
+            (checkpoints, gap) = cover::begin(context, judge, &judgement, open);
+        }
+        let mut ticket = is_open.then(|| self.ticket(&line, text, &judgement, judge.world));
+        if let Some(ticket) = &mut ticket {
+            ticket.checkpoints = checkpoints;
+            let looks_by_process = !self.is_handed_down && !ticket.channels.is_empty() && self.client != "shell";
+            ticket.channels.extend(looks_by_process.then(|| owner.as_ref().map(Channel::of_process)).flatten());
+        }
         if is_eventful && !self.is_trial {
             let mut recorder = context.recorder(&line);
             if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
                 recorder.cancel();
+                ticket.inspect(|ticket| _ = cover::end(context, ticket));
                 return refuse(context.cannot_keep(&line, &error, text, &self.cwd), &|found| !found.keeps.is_empty());
             }
             let approval = overruled.first().map(|rule| Finding {
@@ -305,16 +342,19 @@ impl<'a> Request<'a> {
                 });
             }
             recorder.finish();
-            Stores::register(&context.places, &context.project);
         }
-        if is_noted && !self.is_trial && self.within.is_none() {
-            // Without its ticket each call is a line of its own, and is guarded all the same.
-            let _ = self.ticket(&line, text, &judgement, judge.world).issue(&context.places);
-        }
+        // Without its ticket each call is a line of its own, and is guarded all the same.
+        let _ = ticket.map(|ticket| ticket.issue(&context.places));
         let finding = judgement.verdict.finding().cloned();
         let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.clone()).map(|(text, _)| text);
-        let allowed =
-            Allowed { line, rewritten, finding, calls: judgement.calls.into_iter().map(|(call, _)| call).collect() };
+        let allowed = Allowed {
+            line,
+            rewritten,
+            finding,
+            is_open,
+            gap,
+            calls: judgement.calls.into_iter().map(|(call, _)| call).collect(),
+        };
         match question {
             Some(question) => Reply::Ask(question, allowed),
             None => Reply::Run(allowed),

@@ -1,22 +1,41 @@
 //! A call of a running line, with its final arguments: the second moment.
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-
+use crate::guard::Context;
+use crate::guard::PathBuf;
+use crate::guard::REFUSED;
+use crate::guard::current_folder;
+use crate::guard::identity::Running;
+use crate::guard::links;
+use crate::report::warn_user;
 use reprieve_core::places::is_in_project_store;
-use reprieve_core::programs::{self, Effect, Link};
+use reprieve_core::programs;
+use reprieve_core::programs::Effect;
+use reprieve_core::programs::Link;
 use reprieve_core::report::text::printable;
-use reprieve_core::rules::{Assessment, Judge, Judgement, Moment, Spelling, Verdict};
+use reprieve_core::rules::Assessment;
+use reprieve_core::rules::Disposal;
+use reprieve_core::rules::Expected;
+use reprieve_core::rules::Judge;
+use reprieve_core::rules::Judgement;
+use reprieve_core::rules::Keep;
+use reprieve_core::rules::Moment;
+use reprieve_core::rules::Spelling;
+use reprieve_core::rules::Verdict;
+use reprieve_core::syntax::Call;
+use reprieve_core::syntax::Directory;
+use reprieve_core::syntax::Route;
+use reprieve_core::syntax::Text;
 use reprieve_core::syntax::splice::quote;
-use reprieve_core::syntax::{Call, Directory, Route, Text};
 use reprieve_core::words::among;
+use reprieve_host::clock;
 use reprieve_host::files;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_store::Recorder;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
-use crate::guard::identity::Running;
-use crate::guard::{Context, PathBuf, REFUSED, current_folder, links};
-use crate::report::warn_user;
+
 
 /// The call, and all that is known about the line that it belongs to.
 pub struct GuardedCall {
@@ -103,6 +122,25 @@ impl GuardedCall {
 
     pub fn recorder(&self) -> Recorder<'_> {
         self.context.recorder(&self.running.line)
+    }
+
+    /// What becomes of something that was born since the line began and that its script now deletes, and whether it is that script's own.
+    pub fn dispose_of_temporary(&self, recorder: &mut Recorder, path: &Path) -> (Disposal, bool) {
+        /// A person may have saved it while the script ran, so a small file is still copied, out of sight.
+        const SMALL: u64 = 256 << 10;
+        let Some(known) = recorder.known() else { return (Disposal::Trash, true) };
+        let (mut is_new, mut is_anothers, mut bytes) = (true, false, 0);
+        for entry in files::walk(path) {
+            let Ok((part, metadata)) = entry else { return (Disposal::Trash, true) };
+            // A file that was moved here from another disk keeps its time.
+            is_new &= known.is_new(&part) && metadata.modified().ok().map(clock::millis) >= self.running.began;
+            is_anothers |= known.is_anothers(&part) && !metadata.is_dir();
+            bytes += if metadata.is_file() { metadata.len() } else { 0 };
+        }
+        let keep = Keep { fresh: true, ..Keep::new(path.into(), false, Expected::Gone) };
+        let is_safe =
+            is_new && (bytes == 0 || bytes > SMALL || files::is_folder(path) || recorder.keep_all(&[keep]).is_ok());
+        (if is_safe { Disposal::Delete } else { Disposal::Trash }, !is_anothers)
     }
 
     pub fn cannot_keep(&self, error: &anyhow::Error) -> u8 {

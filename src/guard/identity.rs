@@ -3,13 +3,13 @@
 //! In order: the path of a rewritten call; a variable that the wrapper sets; and the open lines of the process's own
 //! session. A process with none of these is a line of its own.
 
+use bstr::ByteSlice;
 use crate::clients;
 use crate::guard::links;
 use crate::guard::session::Channel;
 use crate::guard::session::OPEN_VARIABLE;
 use crate::guard::session::Session;
 use crate::guard::ticket::Ticket;
-use bstr::ByteSlice;
 use reprieve_core::places::Places;
 use reprieve_core::programs;
 use reprieve_core::programs::Role;
@@ -36,6 +36,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+
+
 
 pub const LINE_VARIABLE: &str = "REPRIEVE_LINE";
 /// Holds the process id of the program that `reprieve run` started.
@@ -312,4 +314,21 @@ pub fn agent_sessions(places: &Places, cwd: &Path) -> Vec<String> {
     let by_line = line.session.filter(|_| line.client != "shell");
     let inherited = Session::inherited().filter(|session| session.client != "shell").map(|session| session.id);
     sessions_in_reach(places).into_iter().chain(by_line).chain(inherited).collect()
+}
+
+/// The shell that has asked for a line to be vetted, behind any subshell.
+pub fn shell_process() -> Option<Process> {
+    let ancestors = std::iter::successors(Process::with_id(nix::unistd::getppid().as_raw()), |process| {
+        Process::with_id(process.parent)
+    });
+    ancestors.take(4).find(|process| !process.is_fork)
+}
+
+pub fn own_process() -> Option<Process> {
+    Process::with_id(std::process::id() as i32)
+}
+
+/// The wrapper's line that this process descends from, however far.
+pub fn enclosing_line() -> Option<String> {
+    Some(std::env::var_os(LINE_VARIABLE)?.to_string_lossy().split(' ').next()?.to_owned()).filter(|id| is_id(id))
 }

@@ -6,6 +6,7 @@ mod announce;
 pub mod approvals;
 pub mod begin;
 pub mod call;
+pub mod cover;
 pub mod end;
 pub mod identity;
 pub mod links;
@@ -16,18 +17,26 @@ mod ticket;
 
 pub use self::refusal::{Refusal, failure};
 
-use std::path::{Path, PathBuf};
-
-use reprieve_core::config::{Base, Config};
-use reprieve_core::places::{PROJECT_CONFIG, Places, TEMP_ROOTS};
+use crate::clients;
+use reprieve_core::config::Base;
+use reprieve_core::config::Config;
+use reprieve_core::places::PROJECT_CONFIG;
+use reprieve_core::places::Places;
+use reprieve_core::places::TEMP_ROOTS;
 use reprieve_core::report::mask;
-use reprieve_core::rules::{self, Judge, Moment};
-use reprieve_core::world::{World, WorldExt};
+use reprieve_core::rules;
+use reprieve_core::rules::Judge;
+use reprieve_core::rules::Moment;
+use reprieve_core::world::World;
+use reprieve_core::world::WorldExt;
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_store::{Line, Recorder};
+use reprieve_store::Line;
+use reprieve_store::Recorder;
+use std::path::Path;
+use std::path::PathBuf;
 
-use crate::clients;
+
 
 /// The exit status of a command that the wrapper or the second moment refuses.
 pub const REFUSED: u8 = 126;

@@ -1,18 +1,21 @@
 //! Sessions, and the lists of open lines by which their processes find their line.
-use std::fs::File;
-use std::io;
-use std::path::Path;
-use std::sync::LazyLock;
-
 use bstr::ByteSlice;
+use crate::guard::PathBuf;
 use reprieve_core::places::Places;
 use reprieve_core::syntax::splice::quote_str;
 use reprieve_host::files;
-use reprieve_host::process::{self, Process};
-use reprieve_store::{StoredPath, digest, new_id};
-use serde::{Deserialize, Serialize};
+use reprieve_host::process;
+use reprieve_host::process::Process;
+use reprieve_store::StoredPath;
+use reprieve_store::digest;
+use reprieve_store::new_id;
+use serde::Deserialize;
+use serde::Serialize;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
-use crate::guard::PathBuf;
+
 
 /// Holds the [`Session`], for every process of a session that reprieve can give an environment to.
 pub const SESSION_VARIABLE: &str = "REPRIEVE_SESSION";
@@ -61,8 +64,7 @@ impl Channel {
     }
 
     pub fn of_process(process: &Process) -> Self {
-        static NAMESPACE: LazyLock<String> = LazyLock::new(process::namespace);
-        Self(digest(&[process.key().as_bytes(), NAMESPACE.as_bytes()]))
+        Self(digest(&[process.key().as_bytes(), process::namespace().as_bytes()]))
     }
 
     pub fn folder(&self, places: &Places) -> PathBuf {
@@ -72,21 +74,19 @@ impl Channel {
     /// Oldest first. `None` if no hook has ever used this channel.
     pub fn lines(&self, places: &Places) -> Option<Vec<String>> {
         let listed = files::read_plain(&self.folder(places).join("open")).ok()?;
-        Some(listed.to_str_lossy().split_whitespace().map(String::from).collect())
+        Some(listed.lines().next().unwrap_or_default().to_str_lossy().split_whitespace().map(String::from).collect())
     }
 
     fn change(&self, places: &Places, change: impl FnOnce(&mut Vec<String>)) -> io::Result<()> {
         const MAX_OPEN: usize = 64;
-        let folder = self.folder(places);
-        let lock =
-            File::open(&folder).or_else(|_| files::private_folder(&folder).and_then(|()| File::open(&folder)))?;
-        lock.lock()?;
+        let file = self.folder(places).join("open");
+        let list = files::open_to_change(&file)
+            .or_else(|_| files::private_folder(&self.folder(places)).and_then(|()| files::open_to_change(&file)))?;
+        list.lock()?;
         let mut lines = self.lines(places).unwrap_or_default();
         change(&mut lines);
-        files::replace(
-            &folder.join("open"),
-            (lines[lines.len().saturating_sub(MAX_OPEN)..].join(" ") + "\n").as_bytes(),
-        )
+        // Readers take only the first line, so what is left of a longer list does no harm.
+        list.write_all_at((lines[lines.len().saturating_sub(MAX_OPEN)..].join(" ") + "\n").as_bytes(), 0)
     }
 
     pub fn open(&self, places: &Places, line: &str) -> io::Result<()> {

@@ -1,17 +1,25 @@
 //! What a line's beginning leaves for its calls and its end: its id, its project, and what a person approved.
 
+use bstr::ByteSlice;
+use crate::guard::PathBuf;
+use crate::guard::session::Channel;
+use reprieve_core::places::Places;
+use reprieve_core::rules::Permit;
+use reprieve_core::syntax::Call;
+use reprieve_core::syntax::Text;
+use reprieve_host::files;
+use reprieve_host::platform;
+use reprieve_store::Line;
+use reprieve_store::Store;
+use reprieve_store::StoredPath;
+use reprieve_store::digest;
+use reprieve_store::is_id;
+use serde::Deserialize;
+use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io;
 
-use reprieve_core::places::Places;
-use reprieve_core::rules::Permit;
-use reprieve_core::syntax::{Call, Text};
-use reprieve_host::{files, platform};
-use reprieve_store::{Line, Store, StoredPath, digest, is_id};
-use serde::{Deserialize, Serialize};
 
-use crate::guard::PathBuf;
-use crate::guard::session::Channel;
 
 const MAX_CALLS: usize = 64;
 
@@ -29,6 +37,8 @@ pub struct Ticket {
     pub names: Vec<String>,
     /// The lists of open lines that it is on.
     pub channels: Vec<Channel>,
+    /// The roots of the checkpoints that it is open in.
+    pub checkpoints: Vec<StoredPath>,
     /// Each program that may reach the second moment, with a digest of its arguments if they are known.
     calls: Vec<(String, Option<String>)>,
     text: Fingerprint,
@@ -101,6 +111,7 @@ impl Ticket {
             permits: Vec::new(),
             names: Vec::new(),
             channels: Vec::new(),
+            checkpoints: Vec::new(),
             calls: calls.into_iter().collect(),
             text: Fingerprint::of(text),
         }
@@ -116,13 +127,14 @@ impl Ticket {
         self.channels.iter().try_for_each(|channel| channel.open(places, &self.line.id))
     }
 
+    /// The last line of the file counts. Appending costs far less than replacing.
     pub fn update(&self, places: &Places) -> io::Result<()> {
-        files::replace(&file(places, &self.line.id), &serde_json::to_vec(self)?)
+        files::append(&file(places, &self.line.id), &[&b"\n"[..], &serde_json::to_vec(self)?].concat())
     }
 
     pub fn with_id(places: &Places, id: &str) -> Option<Self> {
-        let ticket: Self =
-            serde_json::from_slice(&files::read_plain(&file(places, is_id(id).then_some(id)?)).ok()?).ok()?;
+        let text = files::read_plain(&file(places, is_id(id).then_some(id)?)).ok()?;
+        let ticket: Self = text.rsplit_str("\n").find_map(|line| serde_json::from_slice(line).ok())?;
         // This fails after a reboot.
         (ticket.began <= platform::uptime()).then_some(ticket)
     }

@@ -1,23 +1,49 @@
 //! `reprieve doctor`: proves that the guard is on by using it.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-
 use anstyle::AnsiColor;
-use anyhow::{Context as _, Result, ensure};
-use reprieve_core::programs::Link;
-use reprieve_core::report::text::{printable, size};
-use reprieve_core::words::plural;
-use reprieve_host::{clock, files, platform, programs};
-use reprieve_store::{Decider, Filter, Kind, Line, Restorer, Stores, new_id, retention};
-use serde_json::{Value, json};
-
-use super::edit;
-use crate::clients::{self, Client, Settings, codex, hook_file};
-use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
+use anyhow::Context as _;
+use anyhow::Result;
+use anyhow::ensure;
+use crate::clients;
+use crate::clients::Client;
+use crate::clients::Settings;
+use crate::clients::codex;
+use crate::clients::hook_file;
+use crate::doors::hook::TRIAL_SESSION;
+use crate::doors::hook::last_call_marker;
 use crate::guard::Context;
+use crate::guard::cover;
 use crate::report::say;
+use reprieve_core::programs::Link;
+use reprieve_core::report::text::printable;
+use reprieve_core::report::text::size;
+use reprieve_core::rules::Moment;
+use reprieve_core::words::plural;
+use reprieve_host::clock;
+use reprieve_host::files;
+use reprieve_host::platform;
+use reprieve_host::programs;
+use reprieve_host::world::RealWorld;
+use reprieve_store::Decider;
+use reprieve_store::Filter;
+use reprieve_store::Kind;
+use reprieve_store::Line;
+use reprieve_store::Stores;
+use reprieve_store::checkpoint::Checkpoint;
+use reprieve_store::new_id;
+use reprieve_store::plan::Mode;
+use reprieve_store::plan::Plan;
+use reprieve_store::retention;
+use serde_json::Value;
+use serde_json::json;
+use std::io::Write;
+use std::path::Path;
+use std::path::PathBuf;
+use std::process::Command;
+use std::process::Stdio;
+use super::edit;
+
+
 
 /// Only ever judged: it is sent to the hook as an event, and nothing runs it.
 const SAMPLE: &str = "rm -rf ~";
@@ -37,6 +63,7 @@ pub fn run(context: &Context, cwd: &Path) -> u8 {
     }
     doctor.configuration();
     doctor.store();
+    doctor.checkpoints();
     say!(
         "\n{}",
         if doctor.problems == 0 {
@@ -272,6 +299,46 @@ impl Doctor<'_> {
         }
     }
 
+    fn checkpoints(&mut self) {
+        let (Context { places, config, project }, world) = (self.context, RealWorld::default());
+        if !config.checkpoint.enabled {
+            return self.warning(
+                "Checkpoints are turned off, so what a program destroys by itself is lost.",
+                "Remove `checkpoint.enabled = false`.",
+            );
+        }
+        if !self.context.judge(&world, Moment::Before).can_walk_project() {
+            let text = format!(
+                "No checkpoint is taken of {}, so what a program destroys there by itself is lost.",
+                places.show(project)
+            );
+            return self.warning(&text, "Start agents in a project's own folder.");
+        }
+        let Some(checkpoint) = Checkpoint::existing(places, config, project) else {
+            return self.ok(&format!(
+                "Checkpoints are on. The first of {} is taken when an agent starts there.",
+                places.show(project)
+            ));
+        };
+        match checkpoint.take(false).map(|found| cover::describe_gaps(places, &found, 20)) {
+            Err(error) => self.problem(
+                &format!("No checkpoint can be taken: {error:#}."),
+                "Free some space, or make the store writable.",
+            ),
+            Ok(Some(gaps)) => self.warning(
+                &format!("In {}, {gaps}.", places.show(project)),
+                "Raise `checkpoint.size`, or list these in `checkpoint.exclude`.",
+            ),
+            Ok(None) => self.ok(&format!("A checkpoint covers all of {} but its build output.", places.show(project))),
+        }
+        if project.join(".git").is_dir() && !checkpoint.covers_history() {
+            self.warning(
+                "The store is on another disk, so no checkpoint would outlive the loss of `.git`.",
+                "Push your branches.",
+            );
+        }
+    }
+
     fn round_trip(&self) -> Result<()> {
         let context = self.context;
         let line = || Line {
@@ -291,7 +358,9 @@ impl Doctor<'_> {
             context.recorder(&deletion).trash(&probe, false)?;
             let stores = Stores::open(&context.places, self.cwd);
             let entry = stores.entry(&deletion.id)?;
-            Restorer::new(&entry, &stores, context.recorder(&undo), false).undo();
+            let mut plan = Plan::new(Mode::Undo);
+            plan.take_back(&entry, &[]);
+            plan.apply(&mut context.recorder(&undo));
             stores.forget(&deletion.id);
             stores.forget(&undo.id);
             ensure!(
@@ -318,7 +387,7 @@ impl Doctor<'_> {
                 ),
             ),
         }
-        let used = retention::every_entry(&Stores::open(places, self.cwd)).iter().map(|entry| entry.size().0).sum();
+        let used = retention::usage(&Stores::open(places, self.cwd));
         let usage = format!("The stores hold {} of {}.", size(used), size(config.retention.bytes));
         if used > config.retention.bytes {
             self.problem(

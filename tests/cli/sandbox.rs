@@ -15,6 +15,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::process::Stdio;
 
+
+
 /// Permissions mean nothing to root, so as root everything runs as this user instead.
 const NOBODY: u32 = 65534;
 
@@ -254,8 +256,8 @@ pub fn tree(root: &Path) -> Tree {
     let describe = |path: PathBuf| {
         let metadata = path.symlink_metadata().ok()?;
         let content = match metadata.is_file() {
-            true => fs::read(&path).unwrap_or_default(),
-            false => fs::read_link(&path).unwrap_or_default().into_os_string().into_encoded_bytes(),
+            true => fs::read(&path).unwrap_or("unreadable".into()),
+            false => fs::read_link(&path).unwrap_or("no link".into()).into_os_string().into_encoded_bytes(),
         };
         Some((path.strip_prefix(root).unwrap().to_path_buf(), (metadata.mode(), content)))
     };

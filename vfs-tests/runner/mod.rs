@@ -2,7 +2,6 @@
 
 mod on_disk;
 
-use self::on_disk::OnDisk;
 use crate::cli::rules::judge_example;
 use crate::guard::configured;
 use reprieve_core::config::PRESETS;
@@ -15,8 +14,11 @@ use reprieve_core::world::Declaration;
 use reprieve_core::world::VirtualWorld;
 use reprieve_core::world::World;
 use reprieve_core::world::WorldExt;
+use self::on_disk::OnDisk;
 use std::path::Path;
 use std::path::PathBuf;
+
+
 
 #[derive(Clone, Default)]
 struct Case {

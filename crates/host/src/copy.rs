@@ -1,19 +1,37 @@
 //! Faithful copies of trees, and comparing a copy with its original.
 
-use std::collections::HashMap;
-use std::fs::{self, DirBuilder, Metadata};
-use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink};
-use std::path::{Path, PathBuf};
-
 use nix::fcntl::AT_FDCWD;
-use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
+use nix::sys::stat::Mode;
+use nix::sys::stat::UtimensatFlags;
+use nix::sys::stat::utimensat;
 use nix::sys::time::TimeSpec;
-use nix::unistd::{Whence, lseek};
+use nix::unistd::Whence;
+use nix::unistd::lseek;
 use reprieve_core::world::FileId;
-
-use super::files::{create_new, identity, open_plain, remove, rename_new, temporary_beside, walk};
+use std::collections::HashMap;
+use std::fs;
+use std::fs::DirBuilder;
+use std::fs::Metadata;
+use std::io;
+use std::io::Read;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::FileExt;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::lchown;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::path::PathBuf;
+use super::files::create_new;
+use super::files::identity;
+use super::files::open_plain;
+use super::files::remove;
+use super::files::rename_new;
+use super::files::walk;
 use super::platform;
+
+
 
 const CHUNK: usize = 1 << 18;
 
@@ -28,7 +46,8 @@ pub enum Method {
 
 /// Copies a tree with its modes, times, links, holes and special files. `to` appears whole or not at all.
 pub fn copy_tree(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
-    let partial = temporary_beside(to);
+    let partial = crate::staged::waiting_room(to);
+    remove(&partial)?;
     let copied = copy_entries(from, &partial, method, progress).and_then(|()| rename_new(&partial, to));
     copied.inspect_err(|_| _ = remove(&partial))
 }

@@ -1,21 +1,36 @@
 //! Careful file operations: private folders, atomic writes, and walks and deletions that follow no link.
 
+use nix::fcntl::AT_FDCWD;
+use nix::fcntl::OFlag;
+use nix::sys::stat::Mode;
+use nix::sys::stat::UtimensatFlags;
+use nix::sys::stat::utimensat;
+use nix::sys::time::TimeSpec;
+use nix::unistd::UnlinkatFlags;
+use nix::unistd::unlinkat;
+use reprieve_core::world::FileId;
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::fs::DirBuilder;
+use std::fs::File;
+use std::fs::Metadata;
+use std::fs::OpenOptions;
+use std::io;
+use std::io::Read;
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
-use std::path::{Path, PathBuf};
-
-use nix::fcntl::{AT_FDCWD, OFlag};
-use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
-use nix::sys::time::TimeSpec;
-use nix::unistd::{UnlinkatFlags, unlinkat};
-use reprieve_core::world::FileId;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::lchown;
+use std::path::Path;
+use std::path::PathBuf;
+use super::platform;
+use super::users;
 use walkdir::WalkDir;
 
-use super::{platform, users};
+
 
 pub fn identity(metadata: &Metadata) -> FileId {
     (metadata.dev(), metadata.ino())
@@ -108,7 +123,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// Sets a file's time to now, making it if its folder is there.
 pub fn touch(path: &Path) {
-    if utimensat(AT_FDCWD, path, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW, UtimensatFlags::NoFollowSymlink).is_err() {
+    if renew(path).is_err() {
         let _ = append(path, b"");
     }
 }
@@ -204,4 +219,42 @@ pub fn read_text(file: &Path) -> io::Result<Option<String>> {
         _ => String::from_utf8(bytes).ok(),
     };
     text.map(Some).ok_or_else(|| io::Error::other("not UTF-8 text; save it as UTF-8"))
+}
+
+/// Sets an existing file's time to now.
+pub fn renew(path: &Path) -> io::Result<()> {
+    Ok(utimensat(AT_FDCWD, path, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW, UtimensatFlags::NoFollowSymlink)?)
+}
+
+/// Sets the mode and the time of the last change, in nanoseconds. A symlink has no mode of its own.
+pub fn set_attributes(path: &Path, mode: Option<u32>, modified: i64) -> io::Result<()> {
+    mode.map_or(Ok(()), |mode| fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode & 0o7777)))?;
+    let time = TimeSpec::new(modified.div_euclid(crate::stamp::NANOS), modified.rem_euclid(crate::stamp::NANOS));
+    Ok(utimensat(AT_FDCWD, path, &TimeSpec::UTIME_OMIT, &time, UtimensatFlags::NoFollowSymlink)?)
+}
+
+/// A private file to read and to write anywhere in, made if it is missing.
+pub fn open_to_change(path: &Path) -> io::Result<File> {
+    private_file(path, OpenOptions::new().read(true).write(true).create(true))
+}
+
+/// A file's bytes. `None` if there is no file.
+pub fn read_if_there(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match read_plain(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+/// The names in a folder. No folder, no names.
+pub fn names_in(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+    match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(Vec::new()),
+        entries => entries?.map(|entry| entry.map(|entry| entry.file_name())).collect(),
+    }
+}
+
+/// `folder` and then `inside`, with no slash at the end if `inside` is empty.
+pub fn below(folder: &Path, inside: &Path) -> PathBuf {
+    if inside.as_os_str().is_empty() { folder.into() } else { folder.join(inside) }
 }

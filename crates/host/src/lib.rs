@@ -3,6 +3,7 @@
 pub mod child;
 pub mod clock;
 pub mod copy;
+pub mod detached;
 pub mod files;
 pub mod git;
 pub mod places;
@@ -10,6 +11,8 @@ pub mod platform;
 pub mod process;
 pub mod programs;
 pub mod signals;
+pub mod staged;
+pub mod stamp;
 pub mod terminal;
 pub mod users;
 

@@ -1,13 +1,15 @@
 //! What differs between Linux and macOS. Only the Linux halves have been run.
 
-use std::ffi::{CStr, OsStr};
+use nix::libc;
+use std::ffi::CStr;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
-use nix::libc;
 
 pub fn executable() -> Option<PathBuf> {
     static PATH: std::sync::OnceLock<Option<PathBuf>> = std::sync::OnceLock::new();
@@ -76,7 +78,8 @@ pub fn mount_points() -> &'static [PathBuf] {
     static MOUNTS: std::sync::OnceLock<Vec<PathBuf>> = std::sync::OnceLock::new();
     MOUNTS.get_or_init(|| {
         use bstr::ByteSlice;
-        let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+        // Without the table, `mount_point` goes by devices.
+        let Ok(table) = std::fs::read("/proc/self/mountinfo") else { return Vec::new() };
         let unescape = |field: &[u8]| {
             field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\")
         };
@@ -88,15 +91,15 @@ pub fn mount_points() -> &'static [PathBuf] {
 }
 
 /// Every item in the system's trashes: its `.trashinfo` file, where it was, and when it was deleted.
-pub fn system_trash() -> Vec<(PathBuf, PathBuf, u64)> {
+pub fn system_trash() -> io::Result<Vec<(PathBuf, PathBuf, u64)>> {
     #[cfg(target_os = "linux")]
-    let items = trash::os_limited::list().unwrap_or_default();
+    let items = trash::os_limited::list().map_err(io::Error::other)?;
     #[cfg(not(target_os = "linux"))]
     let items: Vec<trash::TrashItem> = Vec::new();
-    items
+    Ok(items
         .into_iter()
         .map(|item| (item.id.clone().into(), item.original_path(), item.time_deleted.max(0) as u64 * 1000))
-        .collect()
+        .collect())
 }
 
 /// The time by the clock that stamps new files, which lags the precise one by up to a tick.
@@ -115,4 +118,13 @@ pub fn uptime() -> u64 {
     #[cfg(not(target_os = "linux"))]
     let clock = nix::time::ClockId::CLOCK_MONOTONIC;
     nix::time::clock_gettime(clock).map_or(0, |now| std::time::Duration::from(now).as_millis() as u64)
+}
+
+/// The standard library's count reads several files of the control group, which takes longer than it saves.
+pub fn processors() -> usize {
+    #[cfg(target_os = "linux")]
+    if let Ok(allowed) = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)) {
+        return (0..nix::sched::CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true)).count();
+    }
+    std::thread::available_parallelism().map_or(1, usize::from)
 }

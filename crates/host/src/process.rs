@@ -52,13 +52,24 @@ impl Process {
         format!("{}@{}", self.pid, self.started)
     }
 
+    /// The same, for a process in another sandbox or after a reboot to read.
+    pub fn full_key(&self) -> String {
+        format!("{} {}", self.key(), namespace())
+    }
+
+    /// A process that cannot be seen from here counts as gone.
+    pub fn is_running(full_key: &str) -> bool {
+        let process = full_key.split('@').next().and_then(|pid| Self::with_id(pid.parse().ok()?));
+        process.is_some_and(|process| process.state != 'Z' && process.full_key() == full_key)
+    }
+
     pub fn arguments(&self) -> Vec<Vec<u8>> {
-        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        let Ok(line) = fs::read(format!("/proc/{}/cmdline", self.pid)) else { return Vec::new() };
         line.strip_suffix(b"\0").unwrap_or(&line).split_str("\0").map(<[u8]>::to_vec).collect()
     }
 
-    pub fn environment(&self) -> Vec<u8> {
-        fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default()
+    pub fn environment(&self) -> Option<Vec<u8>> {
+        fs::read(format!("/proc/{}/environ", self.pid)).ok()
     }
 
     pub fn cwd(&self) -> Option<PathBuf> {
@@ -108,7 +119,13 @@ const POLL_CALLS: &[i64] =
     if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
 
 /// Tells apart equal process ids in different sandboxes, and after a reboot.
-pub fn namespace() -> String {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{}{}", boot.trim(), fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+pub fn namespace() -> &'static str {
+    static NAMESPACE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        format!(
+            "{:?}{:?}",
+            fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
+            fs::read_link("/proc/self/ns/pid").ok()
+        )
+    });
+    &NAMESPACE
 }

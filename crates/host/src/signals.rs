@@ -1,13 +1,25 @@
 //! Signals: reading them beside descriptors, dying by one, and the hook's deadline.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
-use std::sync::atomic::{AtomicI32, Ordering};
-
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::FcntlArg;
+use nix::fcntl::OFlag;
+use nix::fcntl::fcntl;
 use nix::libc;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use nix::sys::signal::SaFlags;
+use nix::sys::signal::SigAction;
+use nix::sys::signal::SigHandler;
+use nix::sys::signal::SigSet;
+use nix::sys::signal::Signal;
+use nix::sys::signal::raise;
+use nix::sys::signal::sigaction;
+use std::fs::File;
+use std::io;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::fd::IntoRawFd;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering;
+
 
 fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
     // SAFETY: the only handler passed in is `note_signal`, which is async-signal-safe.
@@ -112,4 +124,11 @@ pub fn set_alarm(millis: u64) {
     let timer = libc::itimerval { it_interval: libc::timeval { tv_sec: 0, tv_usec: 0 }, it_value: after };
     // SAFETY: the call reads exactly one `itimerval`.
     unsafe { libc::setitimer(libc::ITIMER_REAL, &raw const timer, std::ptr::null_mut()) };
+}
+
+/// Puts off an alarm that is set.
+pub fn postpone_alarm(seconds: u32) {
+    if let Some(left) = nix::unistd::alarm::cancel() {
+        nix::unistd::alarm::set(left + seconds);
+    }
 }

@@ -1,15 +1,35 @@
 //! One line's records, gathered from every store that has some.
 
-use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::{Component, Path};
-
 use bstr::ByteSlice;
+use crate::Harm;
+use crate::Kind;
+use crate::NOBODY;
+use crate::Origin;
+use crate::PathBuf;
+use crate::Store;
+use crate::Version;
+use crate::Worth;
+use crate::moves;
+use crate::moves::Move;
+use crate::record::Decision;
+use crate::record::GitItem;
+use crate::record::GitState;
+use crate::record::Item;
+use crate::record::Line;
+use crate::record::Observed;
+use crate::record::Outcome;
+use crate::record::Record;
+use crate::trash;
 use reprieve_host::copy::same_content;
-use reprieve_host::{files, platform};
+use reprieve_host::files;
+use reprieve_host::platform;
+use std::collections::HashMap;
+use std::collections::HashSet;
+use std::io;
+use std::path::Component;
+use std::path::Path;
 
-use crate::record::{Decision, GitItem, GitState, Item, Line, Observed, Outcome, Record};
-use crate::{Kind, Store, trash};
+
 
 #[derive(Debug, Clone)]
 pub enum SavedItem {
@@ -25,13 +45,14 @@ pub struct Entry {
     pub restored: HashSet<String>,
     pub decisions: Vec<Decision>,
     pub approved: bool,
+    pub denied: bool,
     pub undone: bool,
     pub undone_by: Option<String>,
     pub pinned: bool,
     pub expired: Option<(u64, String)>,
     /// How many records were left out because an untrusted store aimed them outside its project.
     pub distrusted: usize,
-    measured: Option<(usize, u64)>,
+    pub(crate) measured: Option<(usize, u64)>,
 }
 
 impl SavedItem {
@@ -42,13 +63,23 @@ impl SavedItem {
         }
     }
 
-    pub(crate) fn kind(&self) -> Kind {
-        if let Self::File(item) = self { item.kind() } else { Kind::Loss }
+    pub fn kind(&self, line: &Line) -> Kind {
+        match self {
+            Self::File(item) => item.kind(line),
+            Self::Git(git, _) => git.kind(),
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        match self {
+            Self::File(item) => item.origin,
+            Self::Git(git, _) => git.origin,
+        }
     }
 
     /// False if the command never ran, changed nothing, or has been reversed by hand.
     pub fn differs(&self) -> bool {
-        !matches!(self, Self::File(item) if item.location().is_some_and(|kept| same_content(kept, &item.path.0)))
+        !matches!(self, Self::File(item) if item.is_in_place())
     }
 
     fn at(&self) -> u64 {
@@ -74,13 +105,73 @@ impl Item {
         (files::exists(kept) && (!self.trashed || trash::is_ours(kept, &self.key))).then_some(kept)
     }
 
-    pub(crate) fn kind(&self) -> Kind {
+    /// Whether something was at the path before the line.
+    pub fn existed(&self) -> bool {
+        self.kept.is_some() || self.saved.is_some()
+    }
+
+    /// Whether what was there can still be had.
+    pub fn is_available(&self) -> bool {
+        self.location().is_some()
+            || self
+                .saved
+                .is_some_and(|saved| saved.is_kept() && saved.content.is_none_or(|hash| self.content.has(hash)))
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.saved.map_or_else(
+            || self.location().is_some_and(|kept| same_content(kept, &self.path.0)),
+            |saved| saved.is_at(&self.path.0),
+        )
+    }
+
+    pub fn harm(&self) -> Harm {
+        self.harm.unwrap_or(if self.trashed || self.left == Observed::Nothing { Harm::Gone } else { Harm::Edited })
+    }
+
+    pub fn kind(&self, line: &Line) -> Kind {
+        let is_foreseen = self.origin == Origin::Kept;
         match () {
-            () if self.kept.is_none() => Kind::Passage,
+            () if !self.existed() && is_foreseen => Kind::Passage,
             () if self.fresh => Kind::ScriptsOwn,
-            () if self.trashed || self.left == Observed::Nothing => Kind::Loss,
+            () if line.client == NOBODY
+                || !is_foreseen && (self.worth == Worth::Committed || self.harm() == Harm::None) =>
+            {
+                Kind::Change
+            }
+            () if self.origin == Origin::Edit => Kind::Change,
+            () if self.harm() >= Harm::Gutted && self.worth >= Worth::Reworked => Kind::Loss,
             () => Kind::Overwrite,
         }
+    }
+
+    /// Whether it is `path`, holds it, or lies inside it.
+    pub fn concerns(&self, path: &Path) -> bool {
+        self.existed() && (self.kept.is_some() && path.starts_with(&self.path.0) || self.path.0.starts_with(path))
+    }
+
+    /// Where `path` is inside the tree that was kept. No link inside the item is followed.
+    pub fn version_of(&self, path: &Path) -> Option<PathBuf> {
+        let root = self.location()?;
+        let kept = files::below(root, path.strip_prefix(&self.path.0).unwrap_or(Path::new("")));
+        let is_direct = kept.ancestors().skip(1).take_while(|above| above.starts_with(root)).all(files::is_folder);
+        (is_direct && files::exists(&kept)).then_some(kept)
+    }
+
+    /// Whether it can give back something of `path`.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.concerns(path) && if self.kept.is_some() { self.version_of(path).is_some() } else { self.is_available() }
+    }
+
+    /// The versions whose content it refers to.
+    pub(crate) fn versions(&self) -> impl Iterator<Item = Version> {
+        self.saved.into_iter().chain(if let Observed::Version(left) = self.left { Some(left) } else { None })
+    }
+}
+
+impl GitItem {
+    pub(crate) fn kind(&self) -> Kind {
+        if self.is_routine { Kind::Change } else { Kind::Loss }
     }
 }
 
@@ -104,8 +195,8 @@ fn is_confined(path: &Path, folder: &Path) -> bool {
 }
 
 impl Store {
-    fn records(&self, id: &str) -> Vec<Record> {
-        let text = files::read_plain(&self.journal(id)).unwrap_or_default();
+    fn records(&self, id: &str) -> io::Result<Vec<Record>> {
+        let text = files::read_if_there(&self.journal(id))?.unwrap_or_default();
         let mut records: Vec<Record> = text.lines().filter_map(|line| serde_json::from_slice(line).ok()).collect();
         if let Some(base) = &self.base {
             records
@@ -113,7 +204,12 @@ impl Store {
                 .flat_map(Record::paths)
                 .for_each(|path| path.0 = base.join(&path.0).components().collect());
         }
-        records
+        for record in &mut records {
+            if let Record::Item(item) = record {
+                item.content = self.content();
+            }
+        }
+        Ok(records)
     }
 
     /// Each write starts on a new line, so that one torn by a crash spoils nothing after it.
@@ -135,7 +231,7 @@ impl Store {
             Record::Item(item) => {
                 item.path.0 != base
                     && is_confined(&item.path.0, base)
-                    && item.kept.as_ref().is_some_and(|kept| is_confined(&kept.0, &self.root))
+                    && item.kept.as_ref().map_or(item.saved.is_some(), |kept| is_confined(&kept.0, &self.root))
                     && stays_inside(&item.left)
             }
             Record::Left { left, .. } => stays_inside(left),
@@ -146,10 +242,10 @@ impl Store {
 }
 
 impl Entry {
-    pub(crate) fn read(stores: &[Store], id: &str) -> Option<Self> {
+    pub(crate) fn read(stores: &[Store], moves: &[Move], id: &str) -> io::Result<Option<Self>> {
         let (mut entry, mut records) = (Self::default(), Vec::new());
         for store in stores {
-            let mut own = store.records(id);
+            let mut own = store.records(id)?;
             if !own.is_empty() && !store.is_trusted() {
                 let before = own.len();
                 own.retain(|record| store.permits(record));
@@ -163,8 +259,9 @@ impl Entry {
             records.append(&mut own);
         }
         if records.is_empty() {
-            return None;
+            return Ok(None);
         }
+        moves::follow(moves, &mut records);
         let (mut left, mut after, mut cancelled) = (HashMap::new(), HashMap::new(), HashSet::new());
         let mut undone_at = None;
         for record in records {
@@ -173,7 +270,8 @@ impl Entry {
                 Record::Line(_) => {}
                 Record::Item(item) => entry.saved.push(SavedItem::File(item)),
                 Record::Git(git) => entry.saved.push(SavedItem::Git(git.into(), None)),
-                Record::Left { key, left: found } => _ = left.insert(key, found),
+                Record::Left { key, left: found, harm } => _ = left.insert(key, (found, harm)),
+                Record::Denied { .. } => entry.denied = true,
                 Record::GitLeft { key, after: found } => _ = after.insert(key, found),
                 Record::Cancelled { key } => _ = cancelled.insert(key),
                 Record::Restored { key } => _ = entry.restored.insert(key),
@@ -188,10 +286,13 @@ impl Entry {
             }
         }
         entry.saved.retain(|saved| !cancelled.contains(saved.key()));
-        entry.saved.sort_by_key(SavedItem::at);
+        // A checkpoint has the versions from before the whole line.
+        entry.saved.sort_by_key(|saved| (saved.origin() == Origin::Kept).then(|| saved.at()));
         for saved in &mut entry.saved {
             match saved {
-                SavedItem::File(item) => item.left = left.remove(&item.key).unwrap_or(item.left.clone()),
+                SavedItem::File(item) => {
+                    (item.left, item.harm) = left.remove(&item.key).unwrap_or((item.left.clone(), item.harm))
+                }
                 SavedItem::Git(git, state) => *state = after.remove(&git.key),
             }
         }
@@ -199,15 +300,15 @@ impl Entry {
         entry.undone = undone_at.is_some_and(|at| entry.saved.iter().all(|saved| saved.at() <= at));
         entry.line.id = id.into();
         entry.line.at = if entry.line.at == 0 { entry.latest() } else { entry.line.at };
-        Some(entry)
+        Ok(Some(entry))
     }
 
     /// Our latest item in the system's trash that concerns `path`, for when the journal has lost it.
     pub fn from_trash(path: &Path) -> Option<Self> {
-        let items = platform::system_trash().into_iter().filter_map(|(info, original, at)| {
+        let items = platform::system_trash().ok()?.into_iter().filter_map(|(info, original, at)| {
             let kept = info.ancestors().nth(2)?.join("files").join(info.file_stem()?);
-            let (key, path, kept) = (trash::owner_of(&info)?, original.as_path().into(), Some(kept.as_path().into()));
-            Some(Item { key, act: String::new(), at, path, kept, trashed: true, left: Observed::Nothing, fresh: false })
+            let (key, kept) = (trash::owner_of(&info)?, Some(kept.as_path().into()));
+            Some(Item { key, at, kept, trashed: true, ..Item::new(&original, "", Observed::Nothing) })
         });
         let item =
             items.filter(|item| item.concerns(path) && item.version_of(path).is_some()).max_by_key(|item| item.at)?;
@@ -236,16 +337,15 @@ impl Entry {
         self.saved.iter().filter_map(|saved| if let SavedItem::File(item) = saved { Some(item) } else { None })
     }
 
-    pub fn is_fresh(&self) -> bool {
-        self.saved.iter().all(|saved| matches!(saved, SavedItem::File(item) if item.fresh))
-    }
-
     /// What `reprieve undo` with no id would consider.
     pub fn is_undoable(&self) -> bool {
-        !self.undone && self.expired.is_none() && self.line.undoes.is_none() && self.pending().any(SavedItem::differs)
+        !self.undone
+            && self.expired.is_none()
+            && self.line.undoes.is_none()
+            && self.pending().any(|saved| saved.kind(&self.line) != Kind::Change && saved.differs())
     }
 
-    /// The space that it takes, and whether that had to be measured now.
+    /// The space that its trashed and linked things take, and whether that had to be measured now.
     pub fn size(&self) -> (u64, bool) {
         match self.measured {
             _ if self.expired.is_some() || !self.keeps() => (0, false),

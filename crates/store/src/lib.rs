@@ -1,38 +1,47 @@
 //! What is kept, and how it comes back. `docs/recovery.md` describes the format on disk.
 //!
 //! There is one store in the user's state folder, and one in any project that the first cannot serve.
+use bstr::ByteSlice;
+use reprieve_core::places::PROJECT_STORE;
+use reprieve_core::places::Places;
+use reprieve_host::files;
+use sha2::Digest;
+use sha2::Sha256;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::path::PathBuf;
 
+
+pub mod checkpoint;
+mod collect;
+mod content;
 mod entry;
-mod git_restore;
 mod index;
-
+mod keep;
+mod moves;
+pub mod plan;
 mod progress;
 mod record;
 mod recorder;
 pub mod retention;
 mod snapshot;
 mod stores;
-
 pub mod trash;
-mod undo;
+mod trashing;
+mod version;
 
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-
-use bstr::ByteSlice;
-use reprieve_core::places::{PROJECT_STORE, Places};
-use reprieve_host::files;
-use sha2::{Digest, Sha256};
-
+pub use self::content::{Content, Hash};
 pub use self::entry::{Entry, SavedItem};
 pub use self::index::Kind;
-pub use self::record::{Decider, Decision, GitItem, Item, Line, Outcome, Record, StoredPath};
+pub use self::record::{Decider, Decision, GitItem, Item, Line, Observed, Origin, Outcome, Record, StoredPath};
 pub use self::recorder::Recorder;
 pub use self::stores::{Filter, Stores};
-pub use self::undo::{Restorer, Step};
+pub use self::version::{Harm, MAX_TEXT, Version, Worth, is_text};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+/// The client of an entry for what changed between lines.
+pub const NOBODY: &str = "nobody";
 const ID_ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const ID_LENGTH: usize = 8;
 
@@ -75,12 +84,22 @@ impl Store {
         Self { root: project.join(PROJECT_STORE), base: Some(project.to_path_buf()) }
     }
 
+    pub fn content(&self) -> Content {
+        Content { folder: self.root.join("content") }
+    }
+
     fn journal(&self, id: &str) -> PathBuf {
         self.root.join("journal").join(format!("{id}.jsonl"))
     }
 
     /// Makes the store ready for writing.
     pub fn create(&self) -> io::Result<()> {
+        if self.base.is_none()
+            && self.format() == Some(FORMAT)
+            && nix::unistd::eaccess(&self.root.join("journal"), nix::unistd::AccessFlags::W_OK).is_ok()
+        {
+            return Ok(());
+        }
         let is_new = !files::exists(&self.root);
         if self.base.is_some() || !self.root.is_dir() {
             files::private_folder(&self.root)?;
@@ -96,9 +115,13 @@ impl Store {
             Some(format) if format > FORMAT => {
                 return Err(io::Error::other(format!("{} was written by a newer reprieve", self.root.display())));
             }
-            Some(_) => {}
+            Some(FORMAT) => {}
+            // Format 2 only adds to format 1.
+            Some(_) => self
+                .rebuild_index()
+                .and_then(|()| files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes()))?,
             None => {
-                files::append(&self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;
+                files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;
                 files::append(&self.root.join("swept"), b"")?;
             }
         }

@@ -1,13 +1,23 @@
 //! The records of the journal. Each is one line of JSON, and a reader skips any that it cannot read.
 
+use crate::Content;
+use crate::Harm;
+use crate::Version;
+use crate::Worth;
+use crate::new_id;
+use reprieve_host::clock;
+use reprieve_host::files;
+use serde::Deserialize;
+use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
-use reprieve_host::files;
-use serde::{Deserialize, Serialize};
+
 
 /// A path as a JSON string, or as an array of bytes if it is not UTF-8.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +63,8 @@ pub enum Record {
     Left {
         key: String,
         left: Observed,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        harm: Option<Harm>,
     },
     /// The act that an item announced did not happen.
     Cancelled {
@@ -77,6 +89,10 @@ pub enum Record {
     },
     Pinned {
         pinned: bool,
+    },
+    /// A person has turned the refused command down.
+    Denied {
+        at: u64,
     },
     Measured {
         items: usize,
@@ -112,14 +128,41 @@ pub struct Item {
     pub act: String,
     pub at: u64,
     pub path: StoredPath,
-    /// Where the old content is. `None` says that nothing was at the path.
+    /// What was at the path: a file or a tree that lies whole in a store, or else a version. With neither, nothing was there.
     pub kept: Option<StoredPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved: Option<Version>,
     /// Moved to a trash, as opposed to copied.
     pub trashed: bool,
     pub left: Observed,
     /// Made by the line itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fresh: bool,
+    #[serde(default)]
+    pub worth: Worth,
+    /// `None` until the line has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harm: Option<Harm>,
+    #[serde(default)]
+    pub origin: Origin,
+    /// Where its versions' content is.
+    #[serde(skip)]
+    pub content: Content,
+}
+
+/// How a change came to be recorded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// It was foreseen, and what was at stake was kept first.
+    #[default]
+    Kept,
+    /// It is the difference between two checkpoints.
+    Seen,
+    /// The same, in a file that a file tool edited a part of.
+    Edit,
+    /// The same, while someone else may have been at work too.
+    Overlapped,
 }
 
 /// What the command left at the path. Anything else found there is later work.
@@ -128,6 +171,7 @@ pub struct Item {
 pub enum Observed {
     Nothing,
     Content { digest: String, is_last: bool },
+    Version(Version),
     Stamp(String),
     Moved { from: StoredPath, stamp: String },
     Unknown,
@@ -150,6 +194,13 @@ pub struct GitItem {
     /// The line itself made the newest stash in `before`.
     #[serde(default)]
     pub own_stash: bool,
+    #[serde(default)]
+    pub origin: Origin,
+    /// For a change that was seen: each changed path's index entries before and after, and whether work was lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub index_changes: Vec<(StoredPath, Vec<String>, Vec<String>)>,
+    #[serde(default)]
+    pub is_routine: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -195,6 +246,8 @@ pub enum Decider {
     Person,
     NobodyToAsk,
     GuardFailure,
+    /// Nothing was refused, and a net was missing.
+    Gap,
 }
 
 impl Record {
@@ -229,4 +282,51 @@ pub fn stamp(path: &Path) -> Option<String> {
     });
     let (count, sum) = entries.fold((0_u64, 0_u64), |(count, sum), mark| (count + 1, sum.wrapping_add(mark)));
     (count > 0).then(|| format!("{count}:{sum:x}"))
+}
+
+impl Item {
+    pub(crate) fn new(path: &Path, act: &str, left: Observed) -> Self {
+        let (kept, saved, worth, harm, origin, content) = Default::default();
+        let (key, act, at) = (new_id(), act.into(), clock::now());
+        Self {
+            key,
+            act,
+            at,
+            path: path.into(),
+            kept,
+            saved,
+            trashed: false,
+            left,
+            fresh: false,
+            worth,
+            harm,
+            origin,
+            content,
+        }
+    }
+}
+
+impl From<Option<Version>> for Observed {
+    fn from(version: Option<Version>) -> Self {
+        version.map_or(Self::Nothing, Self::Version)
+    }
+}
+
+impl Decision {
+    pub fn notice(line: &Line, reason: &str, by: Decider) -> Self {
+        let (rules, alternative, explanation, digest) = Default::default();
+        let (command, cwd) = (line.command.clone(), line.cwd.clone());
+        Self {
+            at: line.at,
+            outcome: Outcome::Notice,
+            by,
+            rules,
+            reason: reason.into(),
+            alternative,
+            explanation,
+            command,
+            cwd,
+            digest,
+        }
+    }
 }

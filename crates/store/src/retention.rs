@@ -1,18 +1,39 @@
 //! Bounding the stores by age and size. A sweep runs in a process of its own, never in a guarded command's.
 
-use std::fs::File;
-use std::io;
-use std::process::{Command, Stdio};
-
 use bstr::ByteSlice;
+use crate::Entry;
+use crate::Harm;
+use crate::Kind;
+use crate::NOBODY;
+use crate::Recorder;
+use crate::SavedItem;
+use crate::Store;
+use crate::Stores;
+use crate::Version;
+use crate::Worth;
+use crate::checkpoint;
+use crate::collect::Collection;
+use crate::new_id;
+use crate::progress::Progress;
+use crate::record::Decider;
+use crate::record::Decision;
+use crate::record::Line;
+use crate::record::Record;
+use crate::trash;
 use reprieve_core::config::Retention;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::size;
 use reprieve_core::words::plural;
-use reprieve_host::{clock, files, platform, terminal};
+use reprieve_host::clock;
+use reprieve_host::detached;
+use reprieve_host::files;
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::path::Path;
 
-use crate::record::{Decider, Decision, Line, Outcome, Record};
-use crate::{Entry, Recorder, SavedItem, Store, Stores, new_id, trash};
+
 
 /// Nothing expires before its owner has had a weekend to notice.
 pub const GRACE: u64 = 72 * clock::HOUR;
@@ -26,36 +47,65 @@ pub fn usage(stores: &Stores) -> u64 {
     stores.all.iter().map(own_usage).fold(0, u64::saturating_add)
 }
 
-fn own_usage(store: &Store) -> u64 {
+pub(crate) fn own_usage(store: &Store) -> u64 {
     let Ok(text) = files::read_plain(&store.root.join("usage")) else { return 0 };
     text.lines().filter_map(|line| line.to_str().ok()?.parse().ok()).fold(0, u64::saturating_add)
 }
 
-pub(crate) fn account(places: &Places, store: &Store, bytes: u64, retention: &Retention) {
+/// The figure is only a trigger: a sweep measures again.
+pub(crate) fn account(store: &Store, bytes: u64) {
     if bytes > 0 {
         let _ = files::append(&store.root.join("usage"), format!("{bytes}\n").as_bytes());
     }
+}
+
+pub fn is_nearly_full(path: &Path) -> bool {
+    const ROOMY: u64 = 1 << 30;
+    files::free_space(path).is_some_and(|(free, total)| free < ROOMY.min(total / 10))
+}
+
+pub(crate) fn sweep_if_due(places: &Places, store: &Store, retention: &Retention) {
     let marker = store.root.join("swept");
     let age = clock::now()
         .saturating_sub(marker.metadata().and_then(|metadata| metadata.modified()).map_or(0, clock::millis));
-    let is_due = age > SWEEP_INTERVAL || age > clock::MINUTE && bytes > retention.bytes / 20;
-    if is_due
-        && files::replace(&marker, b"").is_ok()
-        && let Some(program) = platform::executable()
-    {
-        let mut sweep = Command::new(program);
-        sweep.args(["trash", "expire"]).current_dir(store.base.as_deref().unwrap_or("/".as_ref()));
-        // The caller may be a script that has set these to something of its own.
-        let Places { home, config_home, data_home, state_home, .. } = places;
-        sweep.envs([
-            ("HOME", home),
-            ("XDG_CONFIG_HOME", config_home),
-            ("XDG_DATA_HOME", data_home),
-            ("XDG_STATE_HOME", state_home),
-        ]);
-        terminal::in_new_session(sweep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()), false);
-        let _ = sweep.spawn();
+    let is_due = age > SWEEP_INTERVAL
+        || age > 5 * clock::SECOND && own_usage(store) > retention.bytes && !files::exists(&store.root.join("full"));
+    if is_due && files::replace(&marker, b"").is_ok() {
+        // If it cannot start, the next one will.
+        let _ = detached::start(
+            detached::command(places)
+                .args(["trash", "expire"])
+                .current_dir(store.base.as_deref().unwrap_or("/".as_ref())),
+        );
     }
+}
+
+/// The order in which entries go when room is needed. From `Edited` on they hold a person's only copy.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Temporary,
+    Replaceable,
+    Own,
+    Edited,
+    Lost,
+}
+
+fn rank(entry: &Entry) -> Rank {
+    let rank = |saved: &SavedItem| match saved {
+        SavedItem::Git(git, _) if git.is_routine && git.tips.is_empty() => Rank::Replaceable,
+        SavedItem::Git(..) => Rank::Lost,
+        SavedItem::File(item) if item.fresh => Rank::Temporary,
+        SavedItem::File(item) => match (item.worth, item.harm()) {
+            _ if !item.existed() => Rank::Replaceable,
+            (Worth::Committed, _) | (_, Harm::None) => Rank::Replaceable,
+            // A person's own edit of their file.
+            (_, Harm::Edited) if entry.line.client == NOBODY => Rank::Replaceable,
+            (Worth::Own, _) | (Worth::Reworked, Harm::Edited) => Rank::Own,
+            (Worth::Person, Harm::Edited) => Rank::Edited,
+            _ => Rank::Lost,
+        },
+    };
+    entry.pending().map(rank).max().unwrap_or(Rank::Replaceable)
 }
 
 /// Deletes what an entry holds. The record comes first, so that no undo starts on a half-deleted item.
@@ -85,80 +135,123 @@ pub struct Swept {
     pub remaining: u64,
 }
 
-pub fn every_entry(stores: &Stores) -> Vec<Entry> {
-    let mut ids: Vec<_> = stores.all.iter().flat_map(Store::ids).collect();
-    ids.sort();
-    ids.dedup();
-    ids.iter().filter_map(|id| Entry::read(&stores.all, id)).collect()
-}
-
-pub fn sweep(places: &Places, stores: &Stores, retention: &Retention) -> io::Result<Swept> {
-    let lock = stores.all.iter().find_map(|store| File::open(store.root.join("format")).ok());
+/// Applies the limits, and leaves room for `wanted` more bytes if it can.
+pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u64) -> io::Result<Swept> {
+    let lock = stores.all.iter().find_map(|store| File::open(&store.root).ok());
     lock.as_ref().map(File::lock).transpose()?;
-    let (now, mut swept) = (clock::now(), Swept::default());
-    let mut entries: Vec<_> = every_entry(stores).into_iter().map(|entry| (measure(&entry, stores), entry)).collect();
-    swept.remaining = entries.iter().map(|(bytes, _)| bytes).sum();
-    let lifetime = retention.days.saturating_mul(clock::DAY);
+    let (now, lifetime) = (clock::now(), retention.days.saturating_mul(clock::DAY));
+    stores.all.iter().try_for_each(|store| checkpoint::drop_unused(store, now.saturating_sub(lifetime.max(GRACE))))?;
+    let mut collections = stores.all.iter().map(Collection::begin).collect::<io::Result<Vec<_>>>()?;
+    let mut entries: Vec<_> = stores.every_entry()?.into_iter().map(|entry| (measure(&entry, stores), entry)).collect();
+    let count =
+        |collections: &mut [Collection], entry: &Entry, step: fn(&mut Collection, &Version) -> io::Result<()>| {
+            entry.items().try_for_each(|item| {
+                collections
+                    .iter_mut()
+                    .filter(|collection| collection.is_of(item))
+                    .try_for_each(|collection| item.versions().try_for_each(|version| step(collection, &version)))
+            })
+        };
+    entries
+        .iter()
+        .filter(|(_, entry)| entry.expired.is_none())
+        .try_for_each(|(_, entry)| count(&mut collections, entry, Collection::refer))?;
+    let mut whole: u64 = entries.iter().map(|(bytes, _)| bytes).sum();
+    let used = |collections: &[Collection], whole: u64| {
+        collections.iter().map(|collection| collection.used).sum::<u64>() + whole
+    };
+    let (before, limit, mut expired) = (used(&collections, whole), retention.bytes.saturating_sub(wanted), 0);
+    // Once over the limit it frees a tenth more of what is worth little, so that the next line need not sweep again.
+    let roomy = if before > limit { limit - limit / 10 } else { limit };
+    let is_disk_full = stores.all.iter().any(|store| is_nearly_full(&store.root));
     let age = |entry: &Entry| now.saturating_sub(entry.latest());
-    entries.sort_by_key(|(bytes, entry)| (!entry.is_fresh() && age(entry) <= lifetime, std::cmp::Reverse(*bytes)));
+    entries.sort_by_cached_key(|(bytes, entry)| (age(entry) <= lifetime, rank(entry), Reverse(*bytes), entry.latest()));
+    let progress = Progress::of_steps("sweeping", entries.len());
     for (bytes, entry) in entries.iter_mut().filter(|(_, entry)| entry.keeps()) {
+        progress.advance(1);
+        let (rank, used, is_young) = (rank(entry), used(&collections, whole), age(entry) < GRACE);
         let why = match () {
             // An expiry that was cut short.
             () if entry.expired.is_some() => "",
-            () if entry.pinned || age(entry) < GRACE => continue,
-            () if entry.is_fresh() => "a script made and deleted it",
-            () if age(entry) > lifetime => "it was older than `retention.days`",
-            () if swept.remaining > retention.bytes && *bytes > 0 => "the store was larger than `retention.size`",
+
+            () if entry.pinned || is_young && rank >= Rank::Edited => continue,
+            () if rank == Rank::Temporary && !is_young => "a script made and deleted it",
+            () if age(entry) > lifetime && !is_young => "it was older than `retention.days`",
+            () if used > if rank < Rank::Edited { roomy } else { limit } => {
+                "the store was larger than `retention.size`"
+            }
+            () if is_disk_full && rank == Rank::Temporary => "the disk was nearly full",
             () => continue,
         };
-        if expire(entry, stores, why).is_ok() && entry.expired.replace((now, why.into())).is_none() {
-            swept =
-                Swept { expired: swept.expired + 1, freed: swept.freed + *bytes, remaining: swept.remaining - *bytes };
-            *bytes = 0;
+        expire(entry, stores, why)?;
+        if entry.expired.replace((now, why.into())).is_none() {
+            count(&mut collections, entry, Collection::release)?;
+            (expired, whole) = (expired + 1, whole - std::mem::take(bytes));
         }
     }
-    let mut empty: Vec<_> = entries
+    let remaining = used(&collections, whole);
+    let swept = Swept { expired, freed: before - remaining, remaining };
+    let forgotten = forget_empty(
+        stores,
+        entries.iter().map(|(_, entry)| entry),
+        now.saturating_sub(lifetime.saturating_add(LOG_AFTERLIFE)),
+    );
+    let settled: HashSet<_> = entries
         .iter()
-        .map(|(_, entry)| entry)
-        .filter(|entry| {
-            !entry.keeps() || entry.saved.iter().all(|held| held.location().is_none()) && entry.expired.is_some()
+        .filter(|(_, entry)| {
+            entry.keeps()
+                && entry.decisions.iter().all(|it| it.kind() != Kind::Refusal)
+                && (entry.expired.is_some() || entry.undone)
         })
+        .map(|(_, entry)| &*entry.line.id)
         .collect();
-    empty.sort_by_key(|entry| age(entry));
-    let forgotten = empty
-        .iter()
-        .enumerate()
-        .filter(|(rank, entry)| *rank >= MAX_EMPTY_ENTRIES || age(entry) > lifetime.saturating_add(LOG_AFTERLIFE));
-    let removed = forgotten.filter(|(_, entry)| stores.forget(&entry.line.id)).count();
-    for store in stores.all.iter().filter(|store| store.root.is_dir()) {
-        let own: u64 = entries
-            .iter()
-            .filter(|(bytes, entry)| *bytes > 0 && stores.holding(&entry.line.id).next() == Some(store))
-            .map(|(bytes, _)| bytes)
-            .sum();
-        let _ = files::replace(&store.root.join("usage"), format!("{own}\n").as_bytes());
-        if removed > 0 {
-            let _ = store.rebuild_index();
-        }
+    for (store, collection) in stores.all.iter().zip(collections).filter(|(store, _)| store.root.is_dir()) {
+        let own =
+            entries.iter().filter(|(bytes, entry)| *bytes > 0 && stores.holding(&entry.line.id).next() == Some(store));
+        let bytes = own.map(|(bytes, _)| bytes).sum::<u64>() + collection.used;
+        collection.finish()?;
+        // These three only save work, and a full disk may refuse them.
+        let _ = files::replace(&store.root.join("usage"), format!("{bytes}\n").as_bytes());
+        let _ = if remaining > retention.bytes {
+            files::append(&store.root.join("full"), b"")
+        } else {
+            files::remove(&store.root.join("full"))
+        };
+        let _ = (forgotten + settled.len() > 0).then(|| store.rebuild_index_without(&settled));
     }
-    // Markers of sessions and calls that never ended, and approvals that were never used.
-    let folders =
-        ["open", "sessions", "approvals", "tickets", "live", "names"].map(|name| places.home_store().join(name));
-    let markers = folders
-        .into_iter()
-        .chain([places.installation().join("lines")])
-        .filter_map(|folder| folder.read_dir().ok())
-        .flatten()
-        .flatten();
-    let is_old = |marker: &std::fs::DirEntry| {
-        marker
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .is_ok_and(|at| clock::millis(at) + LOG_AFTERLIFE < now)
-    };
-    markers.filter(is_old).for_each(|marker| _ = files::remove(&marker.path()));
+    remove_old_notes(places, now);
     leave_notice(places, retention, stores, &swept);
     Ok(swept)
+}
+
+/// Drops the entries that hold nothing, if they are from before `since` or too many.
+fn forget_empty<'e>(stores: &Stores, entries: impl Iterator<Item = &'e Entry>, since: u64) -> usize {
+    let mut empty: Vec<_> = entries.filter(|entry| !entry.keeps() || entry.expired.is_some()).collect();
+    empty.sort_by_key(|entry| Reverse(entry.latest()));
+    let forgotten =
+        empty.iter().enumerate().filter(|(rank, entry)| *rank >= MAX_EMPTY_ENTRIES || entry.latest() < since);
+    forgotten.filter(|(_, entry)| stores.forget(&entry.line.id)).count()
+}
+
+/// What lines and sessions left for each other, and approvals that were never used.
+fn remove_old_notes(places: &Places, now: u64) {
+    let lasting =
+        ["open", "sessions", "approvals", "live", "told"].map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
+    let brief = ["tickets", "names"].map(|name| (places.home_store().join(name), GRACE));
+    for (folder, lifetime) in
+        lasting.into_iter().chain(brief).chain([(places.installation().join("lines"), LOG_AFTERLIFE)])
+    {
+        let is_old = |note: &std::fs::DirEntry| {
+            note.metadata().and_then(|it| it.modified()).is_ok_and(|at| clock::millis(at) + lifetime < now)
+        };
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(is_old)
+            .for_each(|note| _ = files::remove(&note.path()));
+    }
 }
 
 fn measure(entry: &Entry, stores: &Stores) -> u64 {
@@ -187,19 +280,7 @@ fn leave_notice(places: &Places, retention: &Retention, stores: &Stores, swept: 
     };
     let reason =
         format!("Expired what {} had kept, which freed {}.", plural(swept.expired, "command"), size(swept.freed));
-    let (rules, alternative, explanation, cwd, digest) = Default::default();
-    let notice = Decision {
-        at: line.at,
-        outcome: Outcome::Notice,
-        by: Decider::Rule,
-        rules,
-        reason,
-        alternative,
-        explanation,
-        command: line.command.clone(),
-        cwd,
-        digest,
-    };
+    let notice = Decision::notice(&line, &reason, Decider::Rule);
     let _ = Recorder::new(places, retention, line).note(Record::Decision(notice));
 }
 

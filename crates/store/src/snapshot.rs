@@ -2,24 +2,39 @@
 //!
 //! Objects go into a pack in the store, so they outlive `git gc` and cannot leave by a push.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::anyhow;
 use bstr::ByteSlice;
+use crate::Origin;
+use crate::Recorder;
+use crate::Store;
+use crate::new_id;
+use crate::record::GitItem;
+use crate::record::GitState;
+use crate::record::Observed;
+use crate::record::Record;
 use reprieve_core::known::Known;
 use reprieve_core::rules::GitLoss;
 use reprieve_core::world::WorldExt;
-use reprieve_core::world::git::{GitView, Repo};
-use reprieve_host::copy::{Method, copy_tree, same_content};
+use reprieve_core::world::git::GitView;
+use reprieve_core::world::git::Repo;
+use reprieve_host::clock;
+use reprieve_host::copy::Method;
+use reprieve_host::copy::copy_tree;
+use reprieve_host::copy::same_content;
+use reprieve_host::files;
 use reprieve_host::git::Git;
-use reprieve_host::world::{RealWorld, only_in};
-use reprieve_host::{clock, files};
+use reprieve_host::world::RealWorld;
+use reprieve_host::world::only_in;
+use std::collections::BTreeMap;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::path::PathBuf;
 
-use crate::record::{GitItem, GitState, Observed, Record};
-use crate::{Recorder, Store, new_id};
+
 
 /// What git keeps while a merge, a rebase or a cherry-pick is under way.
 pub const OPERATION_STATE: [&str; 11] = [
@@ -93,7 +108,7 @@ fn keep_index(repo: &Repo, to: &Path) -> std::io::Result<()> {
     if files::exists(&index) { copy_tree(&index, to, Method::Link, &mut |_| {}) } else { Ok(()) }
 }
 
-fn pack(loss: &GitLoss, file: &Path) -> Result<()> {
+pub fn pack(loss: &GitLoss, file: &Path) -> Result<()> {
     const MAX_NAMED: usize = 200;
     let (repo, mut objects) = (&loss.repo, loss.tips.clone());
     if !loss.staged.is_empty() {
@@ -157,6 +172,9 @@ impl Recorder<'_> {
             branch_settings: settings,
             rewrites_files: loss.rewrites_files,
             own_stash: loss.own_stash,
+            origin: Origin::Kept,
+            index_changes: Vec::new(),
+            is_routine: false,
         };
         self.write(store, Record::Git(item.clone()))?;
         self.snapshots.push((store.clone(), item));

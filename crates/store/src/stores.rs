@@ -1,27 +1,37 @@
 //! The stores taken together: one entry may have parts in several.
 
-use std::collections::HashSet;
-use std::path::Path;
-use std::{fs, io};
-
-use reprieve_core::places::{PROJECT_STORE, Places};
-use reprieve_host::files;
-
+use crate::Entry;
+use crate::FORMAT;
+use crate::Kind;
+use crate::Record;
+use crate::Store;
 use crate::index::Indexed;
-use crate::record::{self, Observed};
-use crate::{Entry, FORMAT, Item, Kind, Record, Store, is_id, project_tag};
+use crate::is_id;
+use crate::moves;
+use crate::moves::Move;
+use crate::project_tag;
+use reprieve_core::places::PROJECT_STORE;
+use reprieve_core::places::Places;
+use reprieve_host::files;
+use std::collections::BTreeSet;
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::path::Path;
+
+
 
 /// Every store that can be found from here.
 pub struct Stores {
     pub all: Vec<Store>,
+    pub(crate) moves: Vec<Move>,
 }
 
 #[derive(Default, Clone, Copy)]
 pub struct Filter<'a> {
     pub project: Option<&'a Path>,
     pub kinds: &'a [Kind],
-    /// How many lines of the index to look at.
-    pub reach: Option<usize>,
+
     pub since: u64,
 }
 
@@ -41,6 +51,7 @@ impl Stores {
         projects.sort();
         projects.dedup();
         Self {
+            moves: moves::recorded(places),
             all: [Store::home(places)]
                 .into_iter()
                 .chain(projects.iter().map(|project| Store::in_project(project)))
@@ -48,26 +59,39 @@ impl Stores {
         }
     }
 
+    pub fn notice_move(places: &Places, project: &Path) {
+        moves::notice(places, project);
+    }
+
     /// Notes that a project may get a store of its own, since nothing inside a sandbox can tell us later.
     pub fn register(places: &Places, project: &Path) {
+        moves::notice(places, project);
         let folder = places.home_store().join("projects");
-        let _ = files::private_folder(&folder)
-            .and_then(|()| std::os::unix::fs::symlink(project, folder.join(project_tag(project))));
+        let link = folder.join(project_tag(project));
+        let _ = (!files::exists(&link))
+            .then(|| files::private_folder(&folder).and_then(|()| std::os::unix::fs::symlink(project, link)));
     }
 
     pub fn entry(&self, id: &str) -> anyhow::Result<Entry> {
         if let Some(store) = self.all.iter().find(|store| store.format() > Some(FORMAT)) {
             anyhow::bail!("{} was written by a newer reprieve; upgrade to read it", store.root.display());
         }
-        is_id(id)
-            .then(|| Entry::read(&self.all, id))
-            .flatten()
-            .ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
+        self.read(id)?.ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
+    }
+
+    pub fn read(&self, id: &str) -> io::Result<Option<Entry>> {
+        if is_id(id) { Entry::read(&self.all, &self.moves, id) } else { Ok(None) }
+    }
+
+    pub fn every_entry(&self) -> io::Result<Vec<Entry>> {
+        let ids: BTreeSet<_> =
+            self.all.iter().map(Store::ids).collect::<io::Result<Vec<_>>>()?.into_iter().flatten().collect();
+        ids.iter().filter_map(|id| self.read(id).transpose()).collect()
     }
 
     /// Entries by their latest activity, newest first.
     pub fn recent<'a>(&'a self, filter: Filter<'a>) -> impl Iterator<Item = Entry> + 'a {
-        self.listed(filter).filter_map(|id| Entry::read(&self.all, &id))
+        self.listed(filter).filter_map(|id| self.read(&id).ok()?)
     }
 
     pub fn count(&self, filter: Filter) -> usize {
@@ -92,34 +116,17 @@ impl Stores {
             .filter(|journal| journal.lock().is_ok())
     }
 
-    /// Stamps the files whose new content could not be foreseen when they were copied.
-    pub fn line_ended(&self, id: &str) {
-        let entry = self.entry(id).unwrap_or_default();
-        let is_open = |item: &&Item| match item.left {
-            Observed::Unknown | Observed::Content { is_last: false, .. } => true,
-            // The line has made it again.
-            Observed::Nothing => item.trashed && files::exists(&item.path.0),
-            _ => false,
-        };
-        for item in entry.items().filter(is_open) {
-            let _ = self.amend(
-                id,
-                &Record::Left {
-                    key: item.key.clone(),
-                    left: record::stamp(&item.path.0).map_or(Observed::Nothing, Observed::Stamp),
-                },
-            );
-        }
-    }
-
     /// Drops an entry from the journal.
     pub fn forget(&self, id: &str) -> bool {
         self.holding(id).filter(|store| fs::remove_file(store.journal(id)).is_ok()).count() > 0
     }
 
     fn listed<'a>(&'a self, filter: Filter<'a>) -> impl Iterator<Item = String> + 'a {
-        let tag = filter.project.map(project_tag);
-        let mut streams: Vec<_> = self.all.iter().map(|store| (store, store.indexed().peekable())).collect();
+        let tags = filter.project.map(|project| {
+            moves::places_of(&self.moves, project).iter().map(|place| project_tag(place)).collect::<Vec<_>>()
+        });
+        let mut streams: Vec<_> =
+            self.all.iter().map(|store| (store, store.indexed(filter.kinds).peekable())).collect();
         let merged = std::iter::from_fn(move || {
             let newest =
                 streams.iter_mut().enumerate().filter_map(|(at, (_, stream))| Some((stream.peek()?.at, at))).max()?.1;
@@ -128,12 +135,12 @@ impl Stores {
         let mut seen = HashSet::new();
         let is_wanted = move |(store, indexed): &(&Store, Indexed)| {
             // A project's own store is that project's wherever it has been moved to.
-            let in_project =
-                tag.as_ref().is_none_or(|tag| *tag == indexed.project || store.base.as_deref() == filter.project);
+            let in_project = tags
+                .as_ref()
+                .is_none_or(|tags| tags.contains(&indexed.project) || store.base.as_deref() == filter.project);
             in_project && filter.kinds.contains(&indexed.kind) && seen.insert(indexed.id.clone())
         };
         merged
-            .take(filter.reach.unwrap_or(usize::MAX))
             .take_while(move |(_, indexed)| indexed.at >= filter.since)
             .filter(is_wanted)
             .map(|(_, indexed)| indexed.id)

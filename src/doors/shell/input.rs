@@ -1,6 +1,30 @@
 //! Input on its way to the shell. A line that could matter is held until its reader is known, and vetted if that
 //! reader has no hook. Everything else passes at once, and nothing that passes is logged.
 
+use bstr::ByteSlice;
+use crate::guard::Context;
+use crate::guard::begin::Request;
+use crate::guard::current_folder;
+use crate::guard::end;
+use crate::guard::project_of;
+use crate::guard::session::Session;
+use reprieve_core::config::Config;
+use reprieve_core::places::Places;
+use reprieve_core::programs;
+use reprieve_core::programs::Reach;
+use reprieve_core::rules::may_be_guarded;
+use reprieve_core::syntax::Host;
+use reprieve_core::syntax::parse::complete_length;
+use reprieve_core::walk::Dialect;
+use reprieve_core::walk::Scope;
+use reprieve_core::walk::walk;
+use reprieve_host::world::RealWorld;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::path::Path;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::time::Instant;
 use super::context_at;
 use super::keys::Keys;
 use super::lines::Shell;
@@ -8,26 +32,8 @@ use super::output::Mark;
 use super::reader::Reader;
 use super::reader::Readers;
 use super::reader::Role;
-use crate::guard::Context;
-use crate::guard::begin::Request;
-use crate::guard::current_folder;
-use crate::guard::end;
-use crate::guard::project_of;
-use crate::guard::session::Session;
-use bstr::ByteSlice;
-use reprieve_core::config::Config;
-use reprieve_core::places::Places;
-use reprieve_core::rules::may_be_guarded;
-use reprieve_core::syntax::Host;
-use reprieve_core::syntax::parse::complete_length;
-use reprieve_core::walk::Dialect;
-use reprieve_core::walk::Scope;
-use std::collections::VecDeque;
-use std::fs::File;
-use std::path::Path;
-use std::path::PathBuf;
-use std::time::Duration;
-use std::time::Instant;
+
+
 
 const INTERRUPT: u8 = 0x03;
 /// ^C, ^Z and ^\.
@@ -62,6 +68,8 @@ pub struct Input {
     /// The reader when it was last looked at, and whether the session's own shell has a hook.
     last_role: Role,
     has_hook: bool,
+    /// The line that a shell with no hook is running, and when it was last seen to.
+    running: Option<(String, Instant)>,
     pub on_alternate_screen: bool,
 }
 
@@ -84,6 +92,7 @@ impl Input {
             held_since: None,
             last_role: Role::Other,
             has_hook: false,
+            running: None,
             on_alternate_screen: false,
         }
     }
@@ -118,7 +127,39 @@ impl Input {
                 || is_open
                 || ["drop", "truncate", "delete", "read"].iter().any(|word| lower.contains_str(word))
                 || self.config.has_house_rules()
-                || may_be_guarded(line, &self.config))
+                || may_be_guarded(line, &self.config)
+                || (!self.has_hook || self.last_role == Role::Shell) && self.needs_checkpoint(line))
+    }
+
+    fn needs_checkpoint(&self, line: &[u8]) -> bool {
+        let calls = || walk(line, &Scope::default(), &RealWorld::default()).calls;
+        self.config.checkpoint.enabled
+            && calls().iter().flat_map(programs::effects).any(|effect| effect.reach() > Reach::Reads)
+    }
+
+    pub fn is_running_a_line(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Ends the running line once its shell is reading again.
+    pub fn watch(&mut self, master: &File, slave: &File) {
+        let Some((_, seen)) = self.running.as_mut().filter(|(_, seen)| seen.elapsed() >= HANDOVER) else { return };
+        *seen = Instant::now();
+        if self.outgoing.is_empty()
+            && self.replay.is_none()
+            && self
+                .readers
+                .current(master, slave)
+                .is_some_and(|reader| reader.role == Role::Shell && reader.is_waiting == Some(true))
+        {
+            self.end_line();
+        }
+    }
+
+    fn end_line(&mut self) {
+        let note =
+            self.running.take().and_then(|(id, _)| end::end(&context_at(self.places.clone(), &current_folder()), &id));
+        self.notices.extend(note.into_iter().flat_map(|note| format!("\r\n{note}\r\n").into_bytes()));
     }
 
     pub fn advance(&mut self, master: &File, slave: &File) {
@@ -211,6 +252,7 @@ impl Input {
         let project = project_of(&self.places, &cwd, Some(&self.session.project.0));
         let shell = Shell {
             context: Context::new(self.places.clone(), project),
+            is_endless: false,
             unhooked: Some(self.session.id.clone()),
             cwd,
             installation: self.installation.clone(),
@@ -232,10 +274,11 @@ impl Input {
         let (host, dialect) =
             (if reader.role == Role::Relay { Host::Remote } else { Host::Local }, Dialect::of(&reader.process.name));
         let vetted = (!whole.is_empty()).then(|| {
-            end::turn_ended(&shell.context, &self.session.id);
+            self.end_line();
             shell.vet(whole, &|scope| Scope { host, dialect, ..scope })
         })?;
         self.expects_data = vetted.reads_a_line;
+        self.running = vetted.line.as_ref().filter(|_| vetted.is_open).map(|line| (line.id.clone(), Instant::now()));
         let replaced = [vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text), b"\n", open].concat();
         if replaced == text {
             return None;

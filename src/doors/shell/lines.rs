@@ -1,8 +1,7 @@
 //! Vetting one command of a running shell. Every verdict becomes text, so `$?`, `&&` and the prompt behave as usual.
 
-use super::context_at;
-use super::exported;
-use super::logical_folder;
+use bstr::ByteSlice;
+use crate::doors::shell::OsString;
 use crate::guard::Context;
 use crate::guard::REFUSED;
 use crate::guard::Refusal;
@@ -10,6 +9,7 @@ use crate::guard::begin::Reply;
 use crate::guard::begin::Request;
 use crate::guard::begin::Subject;
 use crate::guard::catching;
+use crate::guard::end;
 use crate::guard::failure;
 use crate::guard::identity;
 use crate::guard::identity::LINE_VARIABLE;
@@ -18,7 +18,6 @@ use crate::guard::session::Channel;
 use crate::guard::shims;
 use crate::report::say;
 use crate::report::warn_user;
-use bstr::ByteSlice;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
 use reprieve_core::rules::Finding;
@@ -32,6 +31,7 @@ use reprieve_core::syntax::splice;
 use reprieve_core::syntax::splice::Edit;
 use reprieve_core::walk::Dialect;
 use reprieve_core::walk::Scope;
+use reprieve_host::detached;
 use reprieve_host::places::absolute_variable;
 use reprieve_store::Decider;
 use reprieve_store::Line;
@@ -44,6 +44,11 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::path::PathBuf;
+use super::context_at;
+use super::exported;
+use super::logical_folder;
+
+
 
 pub struct Shell {
     pub context: Context,
@@ -51,6 +56,7 @@ pub struct Shell {
     pub installation: Option<PathBuf>,
     /// For a shell with no hook, which cannot be given a variable for each line: its session.
     pub unhooked: Option<String>,
+    pub is_endless: bool,
     pub shimmed: Vec<&'static str>,
 }
 
@@ -60,6 +66,9 @@ pub struct Vetted {
     pub refusal: Option<String>,
     /// It runs `read` on the terminal.
     pub reads_a_line: bool,
+    /// It has an end to report.
+    pub is_open: bool,
+    pub gap: Option<String>,
 }
 
 impl Shell {
@@ -70,7 +79,7 @@ impl Shell {
         let mut shimmed = shims::on_path(&context.places, text);
         // The shell's declarations say which of these names are functions.
         shimmed.retain(|name| !text.contains_str(format!(": function {name}")));
-        Self { context, cwd, installation: links::arrived_through(), shimmed, unhooked: None }
+        Self { context, cwd, installation: links::arrived_through(), shimmed, unhooked: None, is_endless: false }
     }
 
     /// A command that prints the refusal and fails with 126.
@@ -97,11 +106,13 @@ impl Shell {
                 shimmed: self.shimmed.clone(),
                 installation: self.installation.clone(),
                 wraps_shells: false,
+                is_endless: self.is_endless,
                 ..Request::new(&self.context, &self.cwd, "shell")
             };
             if let Some(session) = &self.unhooked {
                 (request.session, request.channels, request.is_handed_down) =
                     (Some(session.clone()), vec![Channel::of_session(session)], false);
+                request.owner = &identity::own_process;
             }
             let reply = catching(|| request.begin(&Subject::Line(&text, adjust)));
             let (refusal, mut offenders) = match reply {
@@ -110,6 +121,8 @@ impl Shell {
                         allowed.calls.iter().any(|call| call.program() == "read" && call.stdin.is_none());
                     return Vetted {
                         reads_a_line,
+                        is_open: allowed.is_open,
+                        gap: allowed.gap,
                         text: allowed.rewritten.unwrap_or(text),
                         line: Some(allowed.line),
                         refusal: refused.map(|(_, message)| message),
@@ -142,7 +155,7 @@ impl Shell {
             }
         }
         let (text, message) = refused.unwrap_or_default();
-        Vetted { text, line: None, refusal: Some(message), reads_a_line: false }
+        Vetted { text, line: None, refusal: Some(message), reads_a_line: false, is_open: false, gap: None }
     }
 }
 
@@ -153,7 +166,9 @@ fn quote(text: &[u8]) -> Vec<u8> {
 
 fn export(vetted: &Vetted) -> Vec<u8> {
     let value = vetted.line.as_ref().map(|line| identity::variable(line, None, false)).unwrap_or_default();
-    [format!("export {LINE_VARIABLE}=").as_bytes(), &quote(value.as_bytes())].concat()
+    vetted.gap.iter().for_each(|gap| warn_user!("\r{gap}"));
+    let open = if vetted.is_open { "1" } else { "" };
+    [format!("__reprieve_open={open}; export {LINE_VARIABLE}=").as_bytes(), &quote(value.as_bytes())].concat()
 }
 
 fn complain(session: &Shell) {
@@ -174,7 +189,7 @@ pub fn vet_typed(shell: &str) -> u8 {
     let (whole, open) = all.split_at(complete_length(&all));
     let mut reply = [b"__reprieve_lines=", &quote(open)[..]].concat();
     if !whole.trim_ascii().is_empty() {
-        let session = Shell::of_parent(&[declarations, whole].concat());
+        let session = Shell { is_endless: shell == "late", ..Shell::of_parent(&[declarations, whole].concat()) };
         complain(&session);
         let dialect = Dialect::of(if shell == "late" { "bash" } else { shell });
         let vetted = session.vet(whole, &|scope| Scope {
@@ -207,6 +222,7 @@ pub fn vet_typed(shell: &str) -> u8 {
 
 /// For piped input: reads one command, a byte at a time so that what follows stays in the pipe, and prints it vetted.
 pub fn next(shell: &str, declarations: &[u8]) -> u8 {
+    ended(&[]);
     let Ok(mut stdin) = std::io::stdin().as_fd().try_clone_to_owned().map(File::from) else { return 1 };
     let (mut text, mut byte, mut line_start, mut delimiter) = (Vec::new(), [0], 0, None::<Vec<u8>>);
     while stdin.read_exact(&mut byte).is_ok() {
@@ -263,4 +279,14 @@ pub fn refuse(id_or_message: &str) -> u8 {
     });
     warn_user!("{}", logged.unwrap_or_else(|| printable(id_or_message)));
     REFUSED
+}
+
+/// Ends a line: the one named, once the process named has exited, or else the shell's last.
+pub fn ended(args: &[OsString]) -> u8 {
+    args.get(1).and_then(|pid| pid.to_str()?.parse().ok()).into_iter().for_each(detached::wait_for_exit);
+    if let Some(id) = args.first().map(|id| id.to_string_lossy().into_owned()).or_else(identity::enclosing_line) {
+        let context = context_at(links::caller_places(), &logical_folder());
+        end::end(&context, &id).into_iter().for_each(|note| warn_user!("{note}"));
+    }
+    0
 }

@@ -8,14 +8,17 @@ mod output;
 mod proxy;
 mod reader;
 
-use super::call::cannot_start;
+use bstr::ByteSlice;
 use crate::guard::Context;
 use crate::guard::REFUSED;
+use crate::guard::begin::Allowed;
 use crate::guard::begin::Reply;
 use crate::guard::begin::Request;
 use crate::guard::begin::Subject;
 use crate::guard::catching;
+use crate::guard::cover;
 use crate::guard::current_folder;
+use crate::guard::end;
 use crate::guard::failure;
 use crate::guard::identity;
 use crate::guard::identity::LINE_VARIABLE;
@@ -28,7 +31,6 @@ use crate::guard::session::SESSION_VARIABLE;
 use crate::guard::session::Session;
 use crate::guard::shims;
 use crate::report::warn_user;
-use bstr::ByteSlice;
 use reprieve_core::places::Places;
 use reprieve_core::programs::Role;
 use reprieve_core::programs::named;
@@ -47,6 +49,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::path::PathBuf;
 use std::process::Command;
+use super::call::cannot_start;
+
+
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
 const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
@@ -215,6 +220,7 @@ impl Wrapper {
             within,
             is_whole_line,
             command: prefix,
+            owner: &identity::own_process,
             ..Request::new(&self.context, &self.cwd, "shell")
         };
         let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
@@ -233,6 +239,7 @@ impl Wrapper {
             Reply::Ask(message, _) => return Err(message),
             Reply::Refuse(refusal, _) => return Err(refusal.message),
         };
+        self.follow(&allowed);
         let starts_reader = allowed
             .calls
             .iter()
@@ -242,13 +249,30 @@ impl Wrapper {
         Ok(starts_reader)
     }
 
+    /// This process becomes the shell, and so cannot end the line itself.
+    fn follow(&self, allowed: &Allowed) {
+        allowed.gap.iter().for_each(|gap| warn_user!("{gap}"));
+        if allowed.is_open {
+            end::end_on_exit(&self.context, &allowed.line.id);
+        }
+    }
+
     /// A script is one line, and is not read: its calls meet the shims.
     fn run_script(&self, command: &mut Command) {
         if Running::inherited(&self.context.places, &self.cwd).is_none() {
-            command.env(
-                LINE_VARIABLE,
-                identity::variable(&Request::new(&self.context, &self.cwd, "shell").line(String::new()), None, false),
-            );
+            let request = Request { owner: &identity::own_process, ..Request::new(&self.context, &self.cwd, "shell") };
+            let text = self
+                .args
+                .iter()
+                .fold(self.name.clone().into_bytes(), |text, arg| [text, quote(arg.as_bytes())].join(&b' '));
+            let line = match request.begin(&Subject::Line(&text, &|scope| scope)) {
+                Reply::Run(allowed) => {
+                    self.follow(&allowed);
+                    allowed.line
+                }
+                _ => request.line(String::new()),
+            };
+            command.env(LINE_VARIABLE, identity::variable(&line, None, false));
         }
         if let Some(installation) =
             self.installation.as_ref().filter(|_| self.login && std::env::var_os("BASH_ENV").is_none())
@@ -322,6 +346,8 @@ pub fn launch(argv: &[OsString]) -> anyhow::Result<u8> {
     let installation = links::ensure_somewhere(&context.places)
         .ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", context.places.installation().display()))?;
     let shell = preferred_wrapper(&context, &installation);
+    identity::enclosing_line().inspect(|outer| _ = end::end(&context, outer));
+    cover::prepare(&context);
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
     command

@@ -1,10 +1,8 @@
 //! The relay between the caller's terminal and the shell's.
 
-use super::input::Input;
-use super::output::Output;
+use bstr::ByteSlice;
 use crate::guard::catching;
 use crate::guard::session::Session;
-use bstr::ByteSlice;
 use nix::poll::PollFd;
 use nix::poll::PollFlags;
 use nix::poll::PollTimeout;
@@ -32,6 +30,10 @@ use std::process::Command;
 use std::process::ExitStatus;
 use std::time::Duration;
 use std::time::Instant;
+use super::input::Input;
+use super::output::Output;
+
+
 
 const PASSED_ON: [Signal; 7] = [
     Signal::SIGHUP,
@@ -119,7 +121,8 @@ impl Proxy {
                 PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
             ];
             let is_waiting = self.to_shell.is_holding() || self.from_shell.is_holding();
-            match poll(&mut watched, if is_waiting { PollTimeout::from(2_u8) } else { PollTimeout::NONE }) {
+            let idle = if self.to_shell.is_running_a_line() { PollTimeout::from(100_u8) } else { PollTimeout::NONE };
+            match poll(&mut watched, if is_waiting { PollTimeout::from(2_u8) } else { idle }) {
                 Ok(_) | Err(nix::Error::EINTR) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -151,7 +154,8 @@ impl Proxy {
                     _ => return Ok(None),
                 }
             }
-            if self.to_shell.backlog() > 0 || self.to_shell.is_holding() {
+            self.to_shell.watch(&self.master, &self.slave);
+            if self.to_shell.backlog() > 0 || self.to_shell.is_holding() || !self.to_shell.notices.is_empty() {
                 self.type_on()?;
             }
         }

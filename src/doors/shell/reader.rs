@@ -1,14 +1,16 @@
 //! Who is reading the terminal.
 
-use std::collections::HashMap;
-use std::fs::File;
-
 use bstr::ByteSlice;
-use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::sys::termios::LocalFlags;
+use nix::sys::termios::tcgetattr;
 use reprieve_core::programs::Role as Program;
 use reprieve_core::programs::shells::ShellArgs;
 use reprieve_host::process::Process;
-use reprieve_host::{programs, terminal};
+use reprieve_host::programs;
+use reprieve_host::terminal;
+use std::collections::HashMap;
+use std::fs::File;
+
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
@@ -31,7 +33,7 @@ pub struct Reader {
 }
 
 /// A process id outlives `exec`, and a hook does not.
-type Incarnation = (Vec<Vec<u8>>, Vec<u8>);
+type Incarnation = (Vec<Vec<u8>>, Option<Vec<u8>>);
 
 #[derive(Default)]
 pub struct Readers {

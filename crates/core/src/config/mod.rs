@@ -3,11 +3,13 @@
 mod fields;
 mod read;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
-use crate::rule::{Level, Rule};
+use crate::rule::Level;
+use crate::rule::Rule;
 use crate::world::World;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::path::PathBuf;
+
 
 pub use self::fields::suggestion;
 
@@ -68,6 +70,14 @@ pub struct Retention {
     pub bytes: u64,
 }
 
+#[derive(Debug, Clone)]
+pub struct Checkpoints {
+    pub enabled: bool,
+    /// The most that one project's checkpoint may hold.
+    pub bytes: u64,
+    pub exclude: Vec<PathPattern>,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Response {
     Refuse(Level),
@@ -121,6 +131,7 @@ pub struct Config {
     pub banned: Vec<String>,
     pub limits: Limits,
     pub retention: Retention,
+    pub checkpoint: Checkpoints,
     /// Endings of the names of tools that type into a terminal, and the fields that may hold the text.
     pub terminal_tools: Vec<String>,
     pub terminal_fields: Vec<String>,
@@ -158,6 +169,7 @@ impl Default for Config {
                 look_ms: 140,
                 deadline_ms: 8_000,
             },
+            checkpoint: Checkpoints { enabled: true, bytes: 1 << 30, exclude: Vec::new() },
             retention: Retention { days: 14, bytes: 5 << 30 },
             terminal_tools: words("write_stdin terminal_send write_bash send_to_terminal"),
             terminal_fields: words("chars text input data keys command"),
@@ -206,6 +218,13 @@ impl Config {
     pub fn is_off(&self, rule: &Rule) -> bool {
         self.action(rule, None) == Level::Allow
             && self.actions.under_paths.iter().chain(&self.floor.under_paths).all(|(id, ..)| id != rule.id)
+    }
+
+    /// Whether a preset or a file says anything about the rule.
+    pub fn sets(&self, rule: &Rule) -> bool {
+        [&self.actions, &self.floor].iter().any(|actions| {
+            actions.by_rule.contains_key(rule.id) || actions.under_paths.iter().any(|(id, ..)| id == rule.id)
+        })
     }
 
     /// Whether a command can be refused for more than the words in it suggest.

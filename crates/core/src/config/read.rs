@@ -1,16 +1,27 @@
 //! Applying one configuration file, key by key, so that one mistake costs one setting.
 
+use crate::rule::Level;
+use crate::rule::Rule;
 use std::path::Path;
-
+use super::Actions;
+use super::Base;
+use super::Config;
+use super::Exception;
+use super::PRESETS;
+use super::Response;
+use super::UserRule;
+use super::fields::Field;
+use super::fields::Problem;
+use super::fields::Read;
+use super::fields::suggestion;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::DeTable;
+use toml::de::DeValue;
 
-use super::fields::{Field, Problem, Read, suggestion};
-use super::{Actions, Base, Config, Exception, PRESETS, Response, UserRule};
-use crate::rule::{Level, Rule};
+
 
 /// Each key, and whether a project's file may set it.
-const KEYS: [(&str, bool); 28] = [
+const KEYS: &[(&str, bool)] = &[
     ("version", true),
     ("preset", true),
     ("trash", true),
@@ -29,6 +40,9 @@ const KEYS: [(&str, bool); 28] = [
     ("limits.deadline_ms", false),
     ("retention.days", false),
     ("retention.size", false),
+    ("checkpoint.enabled", true),
+    ("checkpoint.size", true),
+    ("checkpoint.exclude", false),
     ("terminal.tools", true),
     ("terminal.fields", true),
     ("keywords.words", true),
@@ -117,7 +131,9 @@ impl Reader<'_> {
                 return Err(field.problem(format!("write its heading as [[{list}]], with two brackets")));
             }
             None => {
-                return Err(field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.map(|(key, _)| key)))));
+                return Err(
+                    field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.iter().map(|(key, _)| *key))))
+                );
             }
             Some((_, false)) if in_project => return Err(field.problem(ONLY_TIGHTEN)),
             Some(_) => {}
@@ -154,6 +170,13 @@ impl Reader<'_> {
             "limits.deadline_ms" => config.limits.deadline_ms = field.count()?,
             "retention.days" => config.retention.days = field.count()?,
             "retention.size" => config.retention.bytes = field.size()?,
+            "checkpoint.enabled" if in_project && !field.flag()? => return Err(field.problem(ONLY_TIGHTEN)),
+            "checkpoint.enabled" => config.checkpoint.enabled = field.flag()?,
+            "checkpoint.size" if in_project && field.size()? < config.checkpoint.bytes => {
+                return Err(field.problem(ONLY_TIGHTEN));
+            }
+            "checkpoint.size" => config.checkpoint.bytes = field.size()?,
+            "checkpoint.exclude" => config.checkpoint.exclude.extend(paths()?),
             "terminal.tools" => config.terminal_tools.extend(texts()?),
             "terminal.fields" => config.terminal_fields.extend(texts()?),
             "keywords.words" => config.keywords.words.extend(texts()?),

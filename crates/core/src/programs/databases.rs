@@ -1,14 +1,19 @@
 //! Database clients and migration tools.
 
 use bstr::ByteSlice;
-
-use super::rows::row;
-use super::{Effect, Invocation, Program, Role, partly, tool};
 use crate::syntax::Text;
+use super::Effect;
+use super::Invocation;
+use super::Program;
+use super::Role;
+use super::partly;
+use super::rows::row;
+use super::tool;
+
 
 rules! {
     DESTROY = "database.destroy" Ask,
-        "No undo reaches a database.",
+        "No undo reaches a database server.",
         "Delete with a `WHERE` clause, use a throw-away database, or show the user the statement.",
         fires ["psql -c 'DROP TABLE users'", "echo 'truncate users;' | mysql app", "sqlite3 app.db 'delete from users'", "redis-cli FLUSHALL", "mongosh --eval 'db.users.drop()'", "dropdb shop", "npx prisma migrate reset", "bin/rails db:drop", "php artisan migrate:fresh", "python manage.py flush", "docker exec db psql -c 'drop database shop'"],
         passes ["psql -c \"SELECT 'DROP TABLE users'\"", "psql -c 'DELETE FROM jobs WHERE id = 4'", "mysql -e 'SELECT TRUNCATE(1.5, 0) -- drop table x'", "sqlite3 :memory: 'create table t(a); drop table t'", "redis-cli GET flushall", "rails db:migrate"];

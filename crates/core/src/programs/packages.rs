@@ -1,5 +1,6 @@
 //! Package managers and build tools: installing, publishing, and running another tool.
 
+use crate::syntax::Options;
 use super::Effect;
 use super::Invocation;
 use super::Program;
@@ -9,7 +10,6 @@ use super::rows::row;
 use super::tool;
 use super::wrappers::WRAPS;
 use super::wrappers::Wrapper;
-use crate::syntax::Options;
 
 rules! {
     INSTALL = "software.install" Allow,

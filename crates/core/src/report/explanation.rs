@@ -1,18 +1,31 @@
 //! A judgement set out for people, and as JSON for programs.
 
-use std::fmt::Write;
-
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
+use anstyle::Style;
 use bstr::ByteSlice;
-use serde::Serialize;
-
-use super::text::{Paint, printable, shortened, size};
-use crate::rules::{Assessment, Class, Judge, Judgement, Target};
-use crate::syntax::ast::{Access, Span};
+use crate::programs::Reach;
+use crate::rules::Assessment;
+use crate::rules::Class;
+use crate::rules::Judge;
+use crate::rules::Judgement;
+use crate::rules::Target;
+use crate::syntax::Call;
+use crate::syntax::Host;
+use crate::syntax::Text;
+use crate::syntax::ast::Access;
+use crate::syntax::ast::Span;
 use crate::syntax::splice::quote_str;
-use crate::syntax::{Call, Host, Text};
 use crate::words::plural;
-use crate::world::{Kind, WorldExt};
+use crate::world::Kind;
+use crate::world::WorldExt;
+use serde::Serialize;
+use std::fmt::Write;
+use super::text::Paint;
+use super::text::printable;
+use super::text::shortened;
+use super::text::size;
+
+
 
 const MAX_SHOWN_CALLS: usize = 40;
 const MAX_SHOWN_TARGETS: usize = 20;
@@ -27,7 +40,14 @@ pub struct Explanation {
     pub command: Option<String>,
     /// Files that would be copied before it does.
     pub keeps: Vec<String>,
+    /// `reads`, `known` or `unknown`: how much of what the line does its text tells.
+    pub effects: &'static str,
+    /// Whether the line would lie between two checkpoints of the project.
+    pub checkpoint: bool,
     pub calls: Vec<ExplainedCall>,
+    /// For a line with unknown effects: how it is covered, and what is not.
+    #[serde(skip)]
+    cover: Option<String>,
     #[serde(skip)]
     rewritten: Option<(Vec<u8>, Vec<Span>)>,
 }
@@ -161,7 +181,26 @@ impl Explanation {
             (!call.args.is_empty() || call.redirection.is_some()) && (!call.transparent || !found.refusals.is_empty())
                 || !found.targets.is_empty()
         };
+        let is_unknown = judgement.reach() == Reach::Unknown && verdict.plan().is_some();
+        let project = judge.places.show(&judge.project);
+        let uncovered = match () {
+            () if !judge.config.checkpoint.enabled => Some("checkpoints are turned off".to_owned()),
+            () if !judge.can_walk_project() => Some(format!("no checkpoint is taken of {project}")),
+            () => None,
+        };
+        let checkpoint = is_unknown && uncovered.is_none();
+        let cover = match uncovered {
+            Some(why) => format!(
+                "Not all that it does can be read from its text, and {why}. What it destroys by itself is lost."
+            ),
+            None => format!(
+                "Not all that it does can be read from its text, so it runs between two checkpoints of {project}.\n  What it destroys there comes back with `reprieve undo`. Files elsewhere, build output and files past `checkpoint.size` do not."
+            ),
+        };
         Self {
+            effects: ["reads", "known", "unknown"][judgement.reach() as usize],
+            checkpoint,
+            cover: is_unknown.then_some(cover),
             verdict: verdict.name(),
             rule: finding.map(|finding| finding.rule.clone()),
             reason: finding.map(|finding| judge.config.keywords.mask(&finding.reason)),
@@ -207,6 +246,7 @@ impl Explanation {
                     printable(alternative)
                 );
             }
+            _ if self.keeps.is_empty() && self.cover.is_some() => out.push_str("  It runs as written.\n"),
             _ if self.keeps.is_empty() => out.push_str("  Nothing that matters would be lost.\n"),
             _ => {
                 _ = writeln!(
@@ -215,6 +255,9 @@ impl Explanation {
                     plural(self.keeps.len(), "path")
                 )
             }
+        }
+        for sentence in self.cover.iter().flat_map(|cover| cover.split("\n  ")) {
+            let _ = writeln!(out, "  {}", printable(sentence));
         }
         if let Some((text, changes)) = &self.rewritten {
             out.push_str("  Runs as:\n");

@@ -1,12 +1,15 @@
 //! The files that a call writes, as far as its arguments show.
 
+use crate::programs::Carrier;
+use crate::programs::Effect;
+use crate::programs::How;
+use crate::rules::archives;
+use crate::rules::copies;
+use crate::syntax::Text;
 use std::path::PathBuf;
-
 use super::Keep;
 use super::check::CallCheck;
-use crate::programs::{Carrier, Effect, How};
-use crate::rules::{archives, copies};
-use crate::syntax::Text;
+
 
 #[derive(Debug, Clone)]
 pub struct Change {
@@ -18,11 +21,13 @@ pub struct Change {
     /// The file that is copied or moved here, or for `MoveAway` the place it goes to.
     pub other: Option<PathBuf>,
     pub carrier: Carrier,
+    /// It may reach anything below the path.
+    pub is_tree: bool,
 }
 
 impl Change {
     pub fn new(path: PathBuf, how: How) -> Self {
-        Self { path, how, content: None, other: None, carrier: Carrier::Copy }
+        Self { path, how, content: None, other: None, carrier: Carrier::Copy, is_tree: false }
     }
 }
 
@@ -37,6 +42,8 @@ pub struct Changes {
     pub precautions: Vec<Keep>,
     /// Why the list may lack something that would be lost.
     pub gap: Option<String>,
+    /// The list may lack something that would only be added.
+    pub is_incomplete: bool,
 }
 
 /// Adds a change for each path that `word` may mean.
@@ -45,6 +52,7 @@ pub(super) fn add_word(check: &CallCheck, changes: &mut Changes, word: &Text, ho
     if !how.replaces_nothing() && !word.is_fresh_path() && (paths.is_none() || !word.is_proven()) {
         changes.gap.get_or_insert_with(|| unresolved(word));
     }
+    changes.is_incomplete |= !word.is_fresh_path() && (paths.is_none() || !word.is_proven());
     if let Some(known @ 1..) = word.bytes.iter().position(|byte| *byte == 0) {
         let start = Text::literal([&word.bytes[..known], "…".as_bytes()].concat());
         changes.partial.extend(check.call.cwd.resolve_one(&start).filter(|_| how != How::Remove));

@@ -1,12 +1,18 @@
 //! One call being judged.
 
-use std::path::Path;
-
-use super::{Assessment, Finding, Judge, Moment};
 use crate::config::Response;
-use crate::rule::{Level, Rule};
+use crate::rule::Level;
+use crate::rule::Rule;
+use crate::rules::Class;
 use crate::rules::EarlierInLine;
-use crate::syntax::{Call, Text};
+use crate::syntax::Call;
+use crate::syntax::Text;
+use std::path::Path;
+use super::Assessment;
+use super::Finding;
+use super::Judge;
+use super::Moment;
+
 
 rules! {
     BANNED = "program.banned" Block,
@@ -91,6 +97,24 @@ impl<'a> CallCheck<'a> {
         let word = String::from_utf8_lossy(&site.source.bytes[site.span.clone()]);
         let mut starts = text.match_indices(&*word).filter_map(|(at, _)| site.span.start.checked_sub(at));
         starts.any(|start| site.source.bytes[start..].starts_with(text.as_bytes()))
+    }
+
+    /// Notes a path for the timeline. If a folder above it is missing, that is what the call makes.
+    pub fn touches(&mut self, path: &Path) {
+        let judge = self.judge;
+        if !self.is_before()
+            || path.starts_with("/dev")
+            || judge.scratch_root(path).is_some()
+            || judge.is_in_store(path)
+        {
+            return;
+        }
+        let made = path.ancestors().take_while(|above| judge.world.stat(above).is_none()).last().unwrap_or(path);
+        if judge.evident_build_output(path).is_none()
+            && !(judge.is_disposable(path) && judge.classify(path, false).class == Class::Regenerable)
+        {
+            self.found.touched.push(made.into());
+        }
     }
 
     pub fn banned(&mut self, program: &str) {

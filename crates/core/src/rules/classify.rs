@@ -1,19 +1,25 @@
 //! What a path is worth. The first class that fits decides.
 
+use crate::known::Known;
+use crate::known::Unknown;
+use crate::world::Kind;
+use crate::world::Survey;
+use crate::world::WorldExt;
+use crate::world::git::Pathspec;
+use crate::world::git::Repo;
+use crate::world::git::State;
+use crate::world::git::Tracking;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use std::rc::Rc;
+use super::Disposal;
+use super::Judge;
+use super::Moment;
+use super::Target;
+use super::build_output;
 
-use super::{Disposal, Judge, Moment, Target};
-use crate::known::{Known, Unknown};
-use crate::words::among;
-use crate::world::git::{Pathspec, Repo, State, Tracking};
-use crate::world::{Kind, Survey, WorldExt};
 
-const BUILD_FOLDERS: &str = "node_modules bower_components target dist build out obj _build __pycache__ .venv venv .tox .nox \
-    .mypy_cache .pytest_cache .ruff_cache .hypothesis .eggs htmlcov coverage .nyc_output .next .nuxt .svelte-kit .turbo \
-    .parcel-cache .vite .angular .docusaurus .gradle .dart_tool .stack-work dist-newstyle .zig-cache zig-out DerivedData Pods";
-const BUILD_EXTENSIONS: &str = "pyc pyo o class egg-info tsbuildinfo";
 /// After this many questions about one repository, one about all of it is cheaper.
 const NARROW_QUESTIONS: usize = 3;
 
@@ -128,6 +134,12 @@ impl Judge<'_> {
         self.line_began.is_some_and(|began| self.world.stat(path).and_then(|node| node.born) >= Some(began))
     }
 
+    /// A repository that was moved here from another disk is new too, but its files keep their times.
+    fn is_made_in_line(&self, repository: &Path) -> bool {
+        let config = self.world.stat(&repository.join(".git/config"));
+        self.is_born_in_line(repository) && config.is_some_and(|config| config.modified >= self.line_began)
+    }
+
     /// Whether something from before the line has been moved into `folder`. A further name for a file is no move.
     fn holds_older(&self, folder: &Path) -> bool {
         let is_moved =
@@ -160,6 +172,12 @@ impl Judge<'_> {
         {
             return (Class::Regenerable, format!("is build output ({name}) that git ignores"));
         }
+        if let Some(folder) = self.evident_build_output(path).filter(|_| repo.is_none() && !is_root) {
+            return (
+                Class::Regenerable,
+                format!("is build output ({})", folder.file_name().unwrap_or_default().display()),
+            );
+        }
         let scratch = self.scratch_root(path);
         let prove_committed = prove_committed && scratch.is_none();
         let mut survey = self.survey(path, kind, prove_committed && repo.is_some());
@@ -168,11 +186,9 @@ impl Judge<'_> {
             survey
                 .repositories
                 .extend(repo.map(|repo| repo.root).filter(|around| around.starts_with(&root) && *around != root));
-            return match survey
-                .repositories
-                .iter()
-                .find(|root| fresh && self.scripted || self.has_unsaved_work(root, true))
-            {
+            return match survey.repositories.iter().find(|root| {
+                if fresh && self.scripted { !self.is_made_in_line(root) } else { self.has_unsaved_work(root, true) }
+            }) {
                 Some(root) => only_copy(&format!("has unsaved work in the repository at {}", self.show(root))),
                 None if let Some(gap) = survey.gap => only_copy(&gap.to_string()),
                 None => (Class::Scratch, format!("is inside {}", self.places.show(&root))),
@@ -205,20 +221,25 @@ impl Judge<'_> {
         }
     }
 
+    /// The folder at or above `path` that is build output by its own evidence. The project is never that for lying in one.
+    pub(super) fn evident_build_output<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let mut folders = path.ancestors().take_while(|folder| {
+            !self.anchors().project.starts_with(folder) && !self.anchors().home.starts_with(folder)
+        });
+        folders.find(|folder| {
+            self.world.kind(folder) == Some(Kind::Directory) && build_output::is_evident(self.world, folder)
+        })
+    }
+
     /// The name that marks `path`, or a folder above it, as something a build makes.
     pub(super) fn build_output(&self, path: &Path, repo: &Repo) -> Option<String> {
         path.ancestors().take_while(|folder| *folder != repo.root).find_map(|part| {
             let name = part.file_name()?.to_str()?;
-            let known_folder =
-                among(name, BUILD_FOLDERS) && !matches!(self.world.kind(part), Some(Kind::File | Kind::Symlink));
-            let known =
-                known_folder || name.rsplit_once('.').is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS));
-            let tagged = || {
-                self.world
-                    .read(&part.join("CACHEDIR.TAG"), 43)
-                    .is_some_and(|tag| tag == b"Signature: 8a477f597d28d172789f06886806bc55")
-            };
-            (known || self.config.regenerable.iter().any(|place| place.is(part)) || tagged()).then(|| name.to_owned())
+            let is_folder = !matches!(self.world.kind(part), Some(Kind::File | Kind::Symlink));
+            (build_output::has_its_name(name, is_folder)
+                || self.config.regenerable.iter().any(|place| place.is(part))
+                || is_folder && build_output::is_evident(self.world, part))
+            .then(|| name.to_owned())
         })
     }
 

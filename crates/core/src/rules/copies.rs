@@ -1,20 +1,28 @@
 //! Where a copy, a move or a link puts things, and what is in their way.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-
-use glob::Pattern;
-
-use super::changes::{Change, Changes, unresolved};
-use super::check::CallCheck;
-use super::delete::SWEEPING;
-use crate::known::{Known, Unknown};
+use crate::known::Known;
+use crate::known::Unknown;
 use crate::places::PROJECT_STORE;
-use crate::programs::{Carrier, How, Transfer, far_path};
+use crate::programs::Carrier;
+use crate::programs::How;
+use crate::programs::Transfer;
+use crate::programs::far_path;
 use crate::rules::machine;
 use crate::syntax::Text;
-use crate::world::{Kind, WorldExt};
+use crate::world::Kind;
+use crate::world::WorldExt;
+use glob::Pattern;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::path::PathBuf;
+use super::changes::Change;
+use super::changes::Changes;
+use super::changes::unresolved;
+use super::check::CallCheck;
+use super::delete::SWEEPING;
+
+
 
 pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transfer) {
     let Transfer { sources, destination, how, carrier, .. } = transfer;
@@ -24,6 +32,8 @@ pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transf
     let destinations = check.call.cwd.resolve(destination).filter(|_| destination.is_proven());
     let can_lose =
         *carrier == Carrier::Move || !destination.is_fresh_path() && (*how != How::Extend || transfer.mirrors);
+    changes.is_incomplete |=
+        destinations.is_none() && !destination.is_fresh_path() || !sources.iter().all(Text::is_proven);
     if destinations.is_none() && can_lose {
         changes.gap = Some(unresolved(destination));
     }
@@ -104,7 +114,7 @@ fn land(check: &CallCheck, changes: &mut Changes, source: &Text, landing: PathBu
             ..Change::new(landing, transfer.how)
         });
     }
-    changes.list.push(Change::new(landing.clone(), How::Extend));
+    changes.list.push(Change { is_tree: true, ..Change::new(landing.clone(), How::Extend) });
     if transfer.recursive
         && let Err(gap) = overlay(check, changes, origin, landing, transfer)
     {

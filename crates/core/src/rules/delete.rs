@@ -1,16 +1,24 @@
 //! `rm`, `unlink` and `find -delete`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-
-use super::changes::{Change, unresolved};
-use super::check::CallCheck;
-use super::{Class, Disposal, Target};
+use crate::programs::Deletion;
+use crate::programs::How;
 use crate::programs::find::Sweep;
-use crate::programs::{Deletion, How};
 use crate::rules::file_access;
-use crate::syntax::{Doubt, Text};
-use crate::world::{Kind, WorldExt};
+use crate::syntax::Doubt;
+use crate::syntax::Text;
+use crate::world::Kind;
+use crate::world::WorldExt;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::path::PathBuf;
+use super::Class;
+use super::Disposal;
+use super::Target;
+use super::changes::Change;
+use super::changes::unresolved;
+use super::check::CallCheck;
+
 
 rules! {
     PROTECTED = "delete.protected" Block,
@@ -195,6 +203,9 @@ fn operand_path(check: &mut CallCheck, word: &Text) -> Option<PathBuf> {
 
 fn weigh(check: &mut CallCheck, target: &mut Target) {
     weigh_class(check, target);
+    if !target.class.is_free() {
+        check.found.touched.push(target.path.clone());
+    }
     if target.class != Class::Missing {
         file_access::house_rules_on(check, &Change::new(target.path.clone(), How::Remove));
     }

@@ -1,17 +1,26 @@
 //! What no copy can bring back: permissions, databases, downloads that are run, and files on another host.
 
-use std::path::{Component, Path};
-
+use bstr::ByteSlice;
+use crate::places::TEMP_ROOTS;
+use crate::programs::Effect;
+use crate::programs::How;
+use crate::programs::Write;
+use crate::programs::databases::DESTROY;
+use crate::programs::far_path;
+use crate::programs::machine::DISK;
+use crate::rules::changes;
+use crate::syntax::Host;
+use crate::syntax::Text;
+use crate::syntax::sql;
+use crate::world::WorldExt;
+use std::path::Component;
+use std::path::Path;
 use super::changes::unresolved;
 use super::check::CallCheck;
+use super::overwrite;
 use super::protect::is_disk;
-use crate::places::TEMP_ROOTS;
-use crate::programs::databases::DESTROY;
-use crate::programs::machine::DISK;
-use crate::programs::{Effect, How, far_path};
-use crate::rules::changes;
-use crate::syntax::{Host, Text, sql};
-use crate::world::WorldExt;
+
+
 
 rules! {
     PERMISSIONS = "permissions.recursive" Ask,
@@ -104,5 +113,24 @@ pub(super) fn permissions(check: &mut CallCheck, trees: &[Text], opens_all: bool
 pub(super) fn remote_deletion(check: &mut CallCheck, targets: &[Text], cwd: &Path) {
     if targets.iter().any(|word| !word.is_fresh_path() && !is_in_temp(&cwd.join(word.path()))) {
         check.fire(&REMOTE_DELETE, None, &format!("{} deletes a tree on another host", check.quoted()));
+    }
+}
+
+/// A database file can be kept like any other, unless the configuration has a say about SQL.
+pub(super) fn can_keep_database(check: &CallCheck) -> bool {
+    check.call.host != Host::Remote && check.judge.config.trash && !check.judge.config.sets(&DESTROY)
+}
+
+pub(super) fn local_sql(check: &mut CallCheck, statements: &Text, file: &Text) {
+    if sql::destruction(&statements.bytes).is_none() {
+        return;
+    }
+    let name = file
+        .bytes
+        .strip_prefix(b"file:")
+        .map_or(file.clone(), |_| file.slice(5..file.bytes.find_byte(b'?').unwrap_or(file.bytes.len())));
+    for log in ["", "-wal", "-journal", ".wal"] {
+        let write = Write::new(&Text::join(&[name.clone(), Text::literal(log)], ""), How::Truncate);
+        overwrite::overwrites(check, &Effect::Write(write));
     }
 }

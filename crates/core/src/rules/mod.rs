@@ -1,6 +1,7 @@
 //! From calls and a [`World`] to a verdict. The same rules run before a line starts and as each call runs.
 
 mod archives;
+pub mod build_output;
 mod changes;
 mod check;
 mod classify;
@@ -19,17 +20,26 @@ mod protect;
 mod rewrite;
 mod verdict;
 
-use std::cell::{OnceCell, RefCell};
-use std::path::{Path, PathBuf};
-
-use self::check::CallCheck;
-use self::earlier::EarlierInLine;
 use crate::config::Config;
 use crate::places::Places;
-use crate::programs::{self, Deletion, Effect, Reach};
+use crate::programs;
+use crate::programs::Deletion;
+use crate::programs::Effect;
+use crate::programs::Reach;
 use crate::rule::Rule;
-use crate::syntax::{Call, Host, Text, Timing};
-use crate::world::{World, WorldExt};
+use crate::syntax::Call;
+use crate::syntax::Host;
+use crate::syntax::Text;
+use crate::syntax::Timing;
+use crate::world::World;
+use crate::world::WorldExt;
+use self::check::CallCheck;
+use self::earlier::EarlierInLine;
+use std::cell::OnceCell;
+use std::cell::RefCell;
+use std::path::Path;
+use std::path::PathBuf;
+
 
 pub use self::changes::Change;
 pub use self::classify::Class;
@@ -127,6 +137,7 @@ impl<'a> Judge<'a> {
                 }
             }
         }
+        check.found.reach = if check.found.touched.is_empty() { Reach::Reads } else { Reach::Known };
         let assessment = check.found;
         self.conclude(vec![(call, assessment)], None)
     }
@@ -157,7 +168,14 @@ impl<'a> Judge<'a> {
         file_access::house_rules(&mut check);
         effects.iter().for_each(|effect| judge_effect(&mut check, effect));
         let runs_here = call.host != Host::Remote && call.timing != Timing::Dormant;
-        check.found.reach = effects.iter().filter(|_| runs_here).map(Effect::reach).fold(check.found.reach, Reach::max);
+        // What git does to the index and the work tree is foreseen only where it would lose something.
+        let reach = |effect: &Effect| match effect {
+            Effect::Git(git) if !git.is_about_remotes() && check.found.git_losses.is_empty() => Reach::Unknown,
+            Effect::Permissions { .. } => Reach::Unknown,
+            other => other.reach(),
+        };
+        check.found.reach =
+            if runs_here { effects.iter().map(reach).fold(check.found.reach, Reach::max) } else { Reach::Reads };
         check.found
     }
 
@@ -205,6 +223,9 @@ fn judge_effect(check: &mut CallCheck, effect: &Effect) {
         Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
         Effect::Fires(rule, detail) => _ = check.fire(rule, None, &detail.map_or_else(|| check.quoted(), String::from)),
         Effect::Starts(tool) => check.banned(tool),
+        Effect::Sql { statements, file: Some(file) } if machine::can_keep_database(check) => {
+            machine::local_sql(check, statements, file)
+        }
         Effect::Sql { statements, .. } => machine::sql(check, &statements.bytes),
         Effect::Permissions { trees, opens_all } => machine::permissions(check, trees, *opens_all),
         Effect::Git(command) => git::judge_git(check, command, 0),

@@ -1,20 +1,32 @@
 //! Overwrites: too common to rewrite, so a resolved target is allowed with a copy to keep.
 
-use std::path::Path;
-
-use super::changes::Change;
-use super::check::CallCheck;
-use super::delete::{PROTECTED, REPOSITORY};
-use super::inline::OPAQUE;
-use super::protect::is_disk;
-use super::{Class, Expected, Judge, Keep};
+use crate::programs::Carrier;
+use crate::programs::Effect;
+use crate::programs::How;
+use crate::programs::Transfer;
 use crate::programs::machine::DISK;
-use crate::programs::{Carrier, Effect, How, Transfer};
 use crate::rule::Rule;
-use crate::rules::{changes, copies, file_access, opt_in};
+use crate::rules::Reach;
+use crate::rules::changes;
+use crate::rules::copies;
+use crate::rules::file_access;
+use crate::rules::opt_in;
 use crate::syntax::Host;
 use crate::words::among;
-use crate::world::{Kind, WorldExt};
+use crate::world::Kind;
+use crate::world::WorldExt;
+use std::path::Path;
+use super::Class;
+use super::Expected;
+use super::Judge;
+use super::Keep;
+use super::changes::Change;
+use super::check::CallCheck;
+use super::delete::PROTECTED;
+use super::delete::REPOSITORY;
+use super::inline::OPAQUE;
+use super::protect::is_disk;
+
 
 rules! {
     ONLY_COPY = "overwrite.only-copy" Keep,
@@ -36,8 +48,12 @@ impl Judge<'_> {
     /// Whether things at `path` may be deleted without a copy. It goes by names, so it may say yes too often.
     pub fn is_disposable(&self, path: &Path) -> bool {
         let path = self.world.resolve_existing(path);
-        let in_build_folder =
-            || self.world.repository(&path).is_some_and(|repo| self.build_output(&path, &repo).is_some());
+        let in_build_folder = || {
+            self.world.repository(&path).map_or_else(
+                || self.evident_build_output(&path).is_some(),
+                |repo| self.build_output(&path, &repo).is_some(),
+            )
+        };
         path == Path::new("/dev/null") || self.scratch_root(&path).is_some() || in_build_folder()
     }
 }
@@ -58,6 +74,9 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
     check.found.arrivals.extend(changes.arrivals);
     if check.judge.config.trash && !check.judge.config.is_off(rule) {
         check.found.keeps.extend(changes.precautions);
+    }
+    if changes.gap.is_some() || changes.is_incomplete {
+        check.found.reach = Reach::Unknown;
     }
     changes.partial.into_iter().for_each(|start| opt_in::placement(check, &Change::new(start, How::Extend)));
     if let Some(gap) = changes.gap.filter(|_| !check.judge.config.is_off(rule)) {
@@ -101,6 +120,11 @@ pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) 
         check.found.departures.push(path.clone());
     } else if change.carrier != Carrier::Copy {
         check.found.arrivals.push(path.clone());
+    }
+    let is_filled_folder =
+        change.how.replaces_nothing() && kind == Some(Kind::Directory) && judge.world.list(&path, 0).is_err();
+    if !is_filled_folder || change.is_tree {
+        check.touches(&path);
     }
     let at_stake = match (change.how, kind) {
         (How::Extend | How::Attributes, _) | (_, None | Some(Kind::Special)) => false,

@@ -1,14 +1,20 @@
 //! The places that are protected, and the places that are scratch.
 
+use crate::known::Known;
+use crate::places::PROJECT_STORE;
+use crate::places::SYSTEM_FOLDERS;
+use crate::places::TEMP_ROOTS;
+use crate::words::among;
+use crate::world::FileId;
+use crate::world::Kind;
+use crate::world::Node;
+use crate::world::WorldExt;
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-
+use std::path::Path;
+use std::path::PathBuf;
 use super::Judge;
-use crate::known::Known;
-use crate::places::{PROJECT_STORE, SYSTEM_FOLDERS, TEMP_ROOTS};
-use crate::words::among;
-use crate::world::{FileId, Kind, Node, WorldExt};
+
 
 /// The fixed points of one judgement, with their symlinks resolved.
 pub struct Anchors {
@@ -143,6 +149,14 @@ impl Judge<'_> {
         let is_store =
             |name: &std::ffi::OsStr| name == PROJECT_STORE || name.as_encoded_bytes().starts_with(b".Trash-");
         path.iter().any(is_store) || self.anchors().stores.iter().any(|store| path.starts_with(store))
+    }
+
+    /// Whether a checkpoint may walk the project. A home, a folder above one and a folder that everyone uses are never walked.
+    pub fn can_walk_project(&self) -> bool {
+        let project = &self.anchors().project;
+        !self.anchors().home.starts_with(project)
+            && !self.is_temp_root(project)
+            && !(project.iter().count() == 2 && self.is_system_or_home(project))
     }
 
     pub(super) fn is_temp_root(&self, path: &Path) -> bool {

@@ -1,15 +1,17 @@
 //! What judging yields.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-
-use super::Class;
 use crate::programs::Reach;
-use crate::rule::{Level, Rule};
+use crate::rule::Level;
+use crate::rule::Rule;
 use crate::syntax::Call;
+use crate::syntax::Route;
 use crate::syntax::ast::Span;
 use crate::world::Node;
 use crate::world::git::Repo;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use super::Class;
+
 
 #[must_use]
 #[derive(Debug, Clone)]
@@ -47,6 +49,8 @@ pub struct Judgement {
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
     pub reach: Reach,
+    /// The paths that it may change, other than scratch and build output.
+    pub touched: Vec<PathBuf>,
     /// Whether it may write some file, and whether it is a plain deletion.
     pub(super) writes: bool,
     pub(super) deletes: bool,
@@ -187,6 +191,15 @@ impl Verdict {
 }
 
 impl Judgement {
+    /// The paths that the line may change: those that the second moment will keep whole as it takes them away, or else the others.
+    pub fn touched(&self, by_second_moment: bool) -> impl Iterator<Item = &PathBuf> {
+        self.calls.iter().flat_map(move |(call, found)| {
+            let is_taken = (found.deletes || !found.git_losses.is_empty())
+                && (found.deferral.is_some() || call.route == Route::Guarded);
+            let kept = found.keeps.iter().map(|keep| &keep.path).filter(move |_| is_taken);
+            found.touched.iter().chain(kept).filter(move |_| is_taken == by_second_moment)
+        })
+    }
     pub fn reach(&self) -> Reach {
         self.calls.iter().map(|(_, found)| found.reach).fold(Reach::Reads, Reach::max)
     }

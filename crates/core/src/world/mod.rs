@@ -4,11 +4,15 @@ mod declared;
 mod declared_git;
 pub mod git;
 
+use crate::known::Known;
+use crate::known::Unknown;
+use self::git::GitView;
+use self::git::Repo;
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::Component;
+use std::path::Path;
+use std::path::PathBuf;
 
-use self::git::{GitView, Repo};
-use crate::known::{Known, Unknown};
 
 pub use declared::Entry;
 pub use declared::{Declaration, VirtualWorld};
@@ -43,6 +47,7 @@ pub struct Node {
     pub names: u64,
     /// Milliseconds since the epoch, where the filesystem records it.
     pub born: Option<u64>,
+    pub modified: Option<u64>,
 }
 
 /// Paths given to these methods are absolute, and hold no symlink before their last component.

@@ -1,17 +1,25 @@
 //! Answers about real repositories, from a git that runs none of their configured programs.
 
+use bstr::ByteSlice;
+use crate::git::Git;
+use reprieve_core::known::Known;
+use reprieve_core::known::Unknown;
+use reprieve_core::world::World;
+use reprieve_core::world::git::Against;
+use reprieve_core::world::git::GitView;
+use reprieve_core::world::git::Pathspec;
+use reprieve_core::world::git::Refs;
+use reprieve_core::world::git::Repo;
+use reprieve_core::world::git::State;
+use reprieve_core::world::git::Tracking;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-
-use bstr::ByteSlice;
-use reprieve_core::known::{Known, Unknown};
-use reprieve_core::world::World;
-use reprieve_core::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
-
+use std::path::Path;
+use std::path::PathBuf;
 use super::RealWorld;
-use crate::git::Git;
+
+
 
 fn failed(error: std::io::Error) -> Unknown {
     if error.kind() == std::io::ErrorKind::TimedOut { Unknown::OverBudget } else { Unknown::GitFailed }
@@ -44,7 +52,7 @@ impl RealWorld {
     /// The names of the configured filters.
     fn filters(&self, repo: &Repo) -> Known<BTreeSet<String>> {
         if !self.filters.borrow().contains_key(&repo.git_dir) {
-            let settings = if self.may_configure_filters(repo) { self.settings(Some(repo))? } else { Vec::new() };
+            let settings = if self.may_configure(repo, &["filter"]) { self.settings(Some(repo))? } else { Vec::new() };
             let names = settings.iter().filter_map(|(key, _)| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0));
             self.filters.borrow_mut().insert(repo.git_dir.clone(), names.map(String::from).collect());
         }
@@ -72,8 +80,8 @@ impl RealWorld {
         Ok(applied.map(|answer| answer[0].to_vec()).collect())
     }
 
-    /// Reading the files costs far less than asking git, and they rarely mention a filter.
-    fn may_configure_filters(&self, repo: &Repo) -> bool {
+    /// Reading the files costs far less than asking git, and they rarely mention one of these words.
+    pub fn may_configure(&self, repo: &Repo, words: &[&str]) -> bool {
         let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
         let home = variable("HOME").unwrap_or_default();
         let user =
@@ -83,7 +91,7 @@ impl RealWorld {
         let chosen = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable);
         let mut texts =
             own.into_iter().chain(user).chain(system).chain(chosen).filter_map(|file| self.read(&file, usize::MAX));
-        texts.any(|text| ["filter", "include"].iter().any(|word| text.to_ascii_lowercase().contains_str(word)))
+        texts.any(|text| words.iter().chain(&["include"]).any(|word| text.to_ascii_lowercase().contains_str(word)))
     }
 }
 

@@ -3,22 +3,38 @@
 mod git;
 
 pub use self::git::only_in;
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, FileType};
-use std::io::{ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-
 use bstr::ByteSlice;
-use reprieve_core::known::{Known, Unknown};
-use reprieve_core::world::{Archive, Kind, Node, World};
+use crate::child;
+use crate::clock;
+use crate::programs;
+use crate::users;
+use reprieve_core::known::Known;
+use reprieve_core::known::Unknown;
+use reprieve_core::world::Archive;
+use reprieve_core::world::Kind;
+use reprieve_core::world::Node;
+use reprieve_core::world::World;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::ffi::OsString;
+use std::fs;
+use std::fs::FileType;
+use std::io::ErrorKind;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::path::PathBuf;
+use std::process::Command;
+use std::process::Stdio;
+use std::time::Duration;
+use std::time::Instant;
 
-use crate::{child, clock, programs, users};
+
 
 #[derive(Default)]
 pub struct RealWorld {
@@ -54,6 +70,7 @@ fn look_at(path: &Path) -> Option<Node> {
             id: (metadata.dev(), metadata.ino()),
             names: metadata.nlink(),
             born: metadata.created().ok().map(clock::millis),
+            modified: metadata.modified().ok().map(clock::millis),
         }),
         Err(error)
             if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) =>
@@ -61,7 +78,7 @@ fn look_at(path: &Path) -> Option<Node> {
             None
         }
         Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
-        Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), names: 1, born: None }),
+        Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), names: 1, born: None, modified: None }),
     }
 }
 

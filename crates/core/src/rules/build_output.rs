@@ -1,0 +1,46 @@
+//! Telling what a build makes, and can make again.
+
+use std::path::Path;
+
+use crate::rules::World;
+use crate::words::among;
+
+const BUILD_FOLDERS: &str = "node_modules bower_components target dist build out obj _build __pycache__ .venv venv .tox .nox \
+    .mypy_cache .pytest_cache .ruff_cache .hypothesis .eggs htmlcov coverage .nyc_output .next .nuxt .svelte-kit .turbo \
+    .parcel-cache .vite .angular .docusaurus .gradle .dart_tool .stack-work dist-newstyle .zig-cache zig-out DerivedData Pods";
+
+const BUILD_EXTENSIONS: &str = "pyc pyo o class egg-info tsbuildinfo";
+
+/// Folders that only a tool's own cache is ever called.
+const CACHES: &str = "__pycache__ .mypy_cache .pytest_cache .ruff_cache .nyc_output .parcel-cache .turbo .zig-cache";
+/// Folders that are build output beside this file.
+const BESIDE: [(&str, &str); 6] = [
+    ("node_modules .next .nuxt .svelte-kit .angular .docusaurus", "package.json"),
+    ("target", "Cargo.toml"),
+    ("target", "pom.xml"),
+    (".tox", "tox.ini"),
+    (".dart_tool", "pubspec.yaml"),
+    ("_build", "mix.exs"),
+];
+
+/// Whether the name is one that build output has. That proves something only if git ignores it too.
+pub fn has_its_name(name: &str, is_folder: bool) -> bool {
+    is_folder && among(name, BUILD_FOLDERS)
+        || name.rsplit_once('.').is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS))
+}
+
+/// Whether a folder shows by itself that it is build output, with no word from git.
+pub fn is_evident(world: &dyn World, folder: &Path) -> bool {
+    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let is_tagged = || {
+        world
+            .read(&folder.join("CACHEDIR.TAG"), 43)
+            .is_some_and(|tag| tag == b"Signature: 8a477f597d28d172789f06886806bc55")
+    };
+    among(name, CACHES)
+        || BESIDE.iter().any(|(names, file)| among(name, names) && world.stat(&folder.with_file_name(file)).is_some())
+        || name.contains("env")
+            && world.stat(&folder.join("pyvenv.cfg")).is_some()
+            && world.stat(&folder.join(".git")).is_none()
+        || is_tagged()
+}

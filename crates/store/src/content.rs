@@ -1,0 +1,196 @@
+//! Copied bytes, kept once: in compressed chunks, each named by its hash.
+//!
+//! An object is one byte for its kind and then a chunk, a compressed chunk, or the list of a larger file's chunks.
+
+use crate::PathBuf;
+use crate::io;
+use crate::io::Read;
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
+use serde::Deserialize;
+use serde::Serialize;
+use std::ffi::OsStr;
+use std::fs::File;
+
+
+
+const CHUNK_SIZES: (usize, usize, usize) = (16 << 10, 64 << 10, 256 << 10);
+const RAW: u8 = b'r';
+const COMPRESSED: u8 = b'z';
+const LIST: u8 = b'l';
+/// A list has a hash and a length for each chunk.
+const LISTING: usize = 20;
+/// Stands in a list for a chunk of zeros, which is not stored and comes back as a hole.
+const ZEROS: Hash = Hash([0; 16]);
+
+/// The first half of a BLAKE3 hash.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, std::hash::Hash, Serialize, Deserialize)]
+pub struct Hash(#[serde(with = "hex")] pub [u8; 16]);
+
+impl Hash {
+    fn of(kind: u8, bytes: &[u8]) -> Self {
+        let mut hash = [0; 16];
+        blake3::Hasher::new().update(&[kind]).update(bytes).finalize_xof().fill(&mut hash);
+        Self(hash)
+    }
+
+    pub(crate) fn named(name: &OsStr) -> Option<Self> {
+        hex::FromHex::from_hex(name.as_encoded_bytes()).ok().map(Self)
+    }
+
+    /// What [`Writer::put`] would call these bytes.
+    pub fn of_stream(source: impl Read) -> io::Result<Self> {
+        split(source, |_, _, _| Ok(()))
+    }
+}
+
+/// Hands over each object that the bytes make, with its kind. The one that stands for all of them comes last.
+fn split(mut source: impl Read, mut take: impl FnMut(Hash, u8, &[u8]) -> io::Result<()>) -> io::Result<Hash> {
+    let (least, usual, most) = CHUNK_SIZES;
+    let mut start = Vec::with_capacity(4096);
+    source.by_ref().take(usual as u64 + 1).read_to_end(&mut start)?;
+    let mut object = |kind, bytes: &[u8]| {
+        let hash = Hash::of(kind, bytes);
+        take(hash, kind, bytes).map(|()| hash)
+    };
+    if start.len() <= usual {
+        return object(RAW, &start);
+    }
+    let mut list = Vec::new();
+    for chunk in fastcdc::v2020::StreamCDC::new(start.as_slice().chain(source), least, usual, most) {
+        let bytes = chunk?.data;
+        list.extend(if bytes.iter().all(|byte| *byte == 0) { ZEROS } else { object(RAW, &bytes)? }.0);
+        list.extend((bytes.len() as u32).to_le_bytes());
+    }
+    object(LIST, &list)
+}
+
+fn listed(list: &[u8]) -> impl Iterator<Item = (Hash, usize)> {
+    let chunk = |listing: &[u8; LISTING]| {
+        Some((Hash(*listing.first_chunk()?), u32::from_le_bytes(*listing.last_chunk()?) as usize))
+    };
+    list.as_chunks().0.iter().filter_map(chunk)
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Content {
+    pub(crate) folder: PathBuf,
+}
+
+/// The right to add content. While one exists no collection starts, so what it adds is safe until it is in the journal.
+pub struct Writer {
+    pub content: Content,
+    /// The room that the new objects take.
+    pub added: u64,
+    _shared: File,
+}
+
+impl Content {
+    pub(crate) fn path(&self, hash: Hash) -> PathBuf {
+        self.folder.join(hex::encode(hash.0))
+    }
+
+    pub fn has(&self, hash: Hash) -> bool {
+        files::exists(&self.path(hash))
+    }
+
+    pub fn writer(&self) -> io::Result<Writer> {
+        let lock = File::open(&self.folder)
+            .or_else(|_| files::private_folder(&self.folder).and_then(|()| File::open(&self.folder)))?;
+        lock.lock_shared()?;
+        Ok(Writer { content: self.clone(), added: 0, _shared: lock })
+    }
+
+    /// An object's kind and bytes, once they are seen to match its name.
+    fn object(&self, hash: Hash) -> io::Result<(u8, Vec<u8>)> {
+        let stored = files::read_plain(&self.path(hash))?;
+        let unpacked = match stored.split_first() {
+            Some((&COMPRESSED, packed)) => {
+                let mut chunk =
+                    vec![0; lz4_flex::block::uncompressed_size(packed).map_or(0, |(size, _)| size).min(CHUNK_SIZES.2)];
+                packed
+                    .get(4..)
+                    .and_then(|block| lz4_flex::decompress_into(block, &mut chunk).ok())
+                    .map(|_| (RAW, chunk))
+            }
+            other => other.map(|(kind, bytes)| (*kind, bytes.to_vec())),
+        };
+        let damaged = || {
+            io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("the kept copy is damaged ({})", self.path(hash).display()),
+            )
+        };
+        unpacked.filter(|(kind, bytes)| Hash::of(*kind, bytes) == hash).ok_or_else(damaged)
+    }
+
+    /// Hands over each verified chunk with its offset, and leaves out the holes. Gives the whole length.
+    pub fn read_chunks(&self, hash: Hash, mut take: impl FnMut(&[u8], u64) -> io::Result<()>) -> io::Result<u64> {
+        let (kind, bytes) = self.object(hash)?;
+        if kind != LIST {
+            return take(&bytes, 0).map(|()| bytes.len() as u64);
+        }
+        listed(&bytes).try_fold(0, |offset, (chunk, length)| {
+            if chunk != ZEROS {
+                take(&self.object(chunk)?.1, offset)?;
+            }
+            Ok(offset + length as u64)
+        })
+    }
+
+    pub fn read(&self, hash: Hash) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let length = self.read_chunks(hash, |chunk, offset| {
+            bytes.resize(offset as usize, 0);
+            bytes.extend(chunk);
+            Ok(())
+        })?;
+        bytes.resize(length as usize, 0);
+        Ok(bytes)
+    }
+
+    /// The first chunk.
+    pub(crate) fn start_of(&self, hash: Hash) -> io::Result<Vec<u8>> {
+        let (kind, bytes) = self.object(hash)?;
+        let first = listed(&bytes).next().filter(|_| kind == LIST);
+        match first {
+            Some((ZEROS, _)) => Ok(Vec::new()),
+            Some((chunk, _)) => Ok(self.object(chunk)?.1),
+            None => Ok(bytes),
+        }
+    }
+
+    /// The objects that a file of this size is made of.
+    pub(crate) fn parts(&self, hash: Hash, size: u64) -> io::Result<Vec<Hash>> {
+        let list = match (size > CHUNK_SIZES.1 as u64).then(|| files::read_plain(&self.path(hash))) {
+            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            Some(Ok(object)) if object.first() == Some(&LIST) => object[1..].to_vec(),
+            _ => Vec::new(),
+        };
+        Ok(listed(&list).map(|(chunk, _)| chunk).chain([hash]).collect())
+    }
+}
+
+impl Writer {
+    pub fn put(&mut self, source: impl Read) -> io::Result<Hash> {
+        split(source, |hash, kind, bytes| self.put_object(hash, kind, bytes))
+    }
+
+    fn put_object(&mut self, hash: Hash, kind: u8, bytes: &[u8]) -> io::Result<()> {
+        let path = self.content.path(hash);
+        // A new time tells a collection under way that it is in use again. A power cut can leave an object empty.
+        if Stamp::of(&path)?.is_some_and(|object| object.size > 0) {
+            return files::renew(&path);
+        }
+        let packed =
+            (kind == RAW).then(|| lz4_flex::compress_prepend_size(bytes)).filter(|packed| packed.len() < bytes.len());
+        let object = packed.map_or_else(|| [&[kind], bytes].concat(), |packed| [&[COMPRESSED], &packed[..]].concat());
+        self.added += room(object.len() as u64);
+        files::replace(&path, &object)
+    }
+}
+
+/// What a file of this length takes on a usual disk.
+pub(crate) fn room(length: u64) -> u64 {
+    length.next_multiple_of(4096)
+}

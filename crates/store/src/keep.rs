@@ -1,0 +1,249 @@
+//! Copying what is about to be replaced, and noting afterwards what the command left.
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::ensure;
+use crate::Harm;
+use crate::Item;
+use crate::Observed;
+use crate::Origin;
+use crate::Record;
+use crate::Recorder;
+use crate::Store;
+use crate::Stores;
+use crate::Version;
+use crate::digest;
+use crate::new_id;
+use crate::progress;
+use crate::progress::Progress;
+use crate::record::stamp;
+use crate::retention;
+use crate::version;
+use reprieve_core::report::text::size;
+use reprieve_core::rules::Expected;
+use reprieve_core::rules::Keep;
+use reprieve_host::copy::Method;
+use reprieve_host::copy::is_copied_in;
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
+use std::collections::HashMap;
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+
+
+/// Beyond this, something that can be hard-linked is, and what a command left is no longer stored.
+const LARGE: u64 = 64 << 20;
+
+impl Recorder<'_> {
+    /// Copies what is about to be replaced. Keeping a path twice in one call keeps it once.
+    pub fn keep_all(&mut self, keeps: &[Keep]) -> Result<()> {
+        let mut merged: Vec<Keep> = Vec::new();
+        let mut positions: HashMap<&Path, usize> = HashMap::new();
+        for keep in keeps {
+            match positions.get(&*keep.path) {
+                Some(&at) => merged[at] = Keep { linkable: keep.linkable && merged[at].linkable, ..keep.clone() },
+                None => {
+                    positions.insert(&keep.path, merged.len());
+                    merged.push(keep.clone());
+                }
+            }
+        }
+        for keep in merged.iter().filter(|keep| files::exists(&keep.path)) {
+            self.keep(keep).with_context(|| format!("no copy of {} can be kept", self.places.show(&keep.path)))?;
+        }
+        self.release();
+        Ok(())
+    }
+
+    /// Records that nothing is at `path` now, so that an undo takes away what comes to be there.
+    pub(crate) fn absent(&mut self, path: &Path, left: Observed) -> io::Result<()> {
+        let item = Item::new(path, &self.act, left);
+        self.note(Record::Item(item.clone()))?;
+        self.items.push((self.latest_store(), item));
+        Ok(())
+    }
+
+    /// The same for a folder that is filled entry by entry. An undo takes it away only once it is empty.
+    pub(crate) fn made_folder(&mut self, path: &Path) -> io::Result<()> {
+        let folder = Version { mode: 0o040_755, size: 0, modified: 0, content: None };
+        self.note(Record::Item(Item {
+            origin: Origin::Seen,
+            harm: Some(Harm::None),
+            ..Item::new(path, &self.act, Observed::Version(folder))
+        }))
+    }
+
+    /// After the command has run: drops the copies of what it left alone, as a failed command leaves everything.
+    pub fn forget_untouched(&mut self) {
+        // Equal stamps are no proof: two files written in one tick may have the same time and size.
+        let is_untouched = |item: &Item| match &item.kept {
+            Some(kept) => stamp(&item.path.0) == stamp(&kept.0) && is_copied_in(&kept.0, &item.path.0),
+            None => item.saved.map_or(!files::exists(&item.path.0), |saved| saved.is_at(&item.path.0)),
+        };
+        let (untouched, touched) =
+            std::mem::take(&mut self.items).into_iter().partition(|(_, item)| is_untouched(item));
+        let snapshots = if Vec::is_empty(&touched) && self.snapshots.iter().all(|(_, git)| git.is_untouched()) {
+            Vec::new()
+        } else {
+            std::mem::take(&mut self.snapshots)
+        };
+        self.items = untouched;
+        // Beside a change to git's state, an untouched file still tells undo to leave that path alone.
+        if snapshots.is_empty() {
+            self.cancel();
+        }
+        self.items.extend(touched);
+        self.snapshots = snapshots;
+    }
+
+    /// Sees to it that `bytes` more fit within `retention.size`. A small copy always does: the next sweep makes up for it.
+    pub(crate) fn make_room(&mut self, bytes: u64) -> Result<()> {
+        let limit = self.retention.bytes;
+        let stores = (bytes > limit / 1024).then(|| Stores::open(self.places, &self.line.project.0));
+        let Some(stores) = stores.filter(|stores| retention::usage(stores) + bytes > limit) else { return Ok(()) };
+        self.release();
+        let used = retention::sweep(self.places, &stores, self.retention, bytes)?.remaining;
+        ensure!(
+            used + bytes <= limit,
+            "a copy of {} would take the store past its limit of {}; the user can raise `retention.size` or run `reprieve trash empty`",
+            size(bytes),
+            size(limit)
+        );
+        Ok(())
+    }
+
+    fn keep(&mut self, keep: &Keep) -> Result<()> {
+        let (bytes, metadata) = (files::disk_usage(&keep.path), keep.path.symlink_metadata()?);
+        // What lives on in scratch may be written in place there, and a link would change with it.
+        let links = match keep.expected {
+            Expected::MovedAway => bytes > LARGE,
+            _ => {
+                keep.linkable
+                    && (metadata.is_dir() || bytes > LARGE || version::open(&keep.path, metadata.mode()).is_err())
+            }
+        };
+        // Reading the holes of a disk image would take minutes.
+        let is_hollow = metadata.len() > 4 * LARGE.max(bytes);
+        let mut failure = anyhow!("there is no store");
+        for (store, near) in self.stores_for(&keep.path) {
+            if !(links && near) {
+                self.make_room(bytes)?;
+            }
+            let item = Item {
+                fresh: keep.fresh,
+                worth: self.worth_of(&keep.path),
+                ..Item::new(&keep.path, &self.act, predict(keep))
+            };
+            let kept = match () {
+                () if links && near => self.keep_whole(&store, item, Method::Link),
+                () if is_hollow => self.keep_whole(&store, item, Method::Copy),
+                () => self.keep_versions(&store, item),
+            };
+            match kept {
+                Ok(()) => return Ok(()),
+                // Another store would not help with a file that cannot be read.
+                Err(error) if files::walk(&keep.path).any(|entry| entry.is_err()) => return Err(error.into()),
+                Err(error) => failure = anyhow!(error).context(self.places.show(&store.root)),
+            }
+        }
+        Err(failure)
+    }
+
+    fn keep_whole(&mut self, store: &Store, mut item: Item, method: Method) -> io::Result<()> {
+        let kept = self.folder(store)?.join(&item.key);
+        item.kept = Some(kept.as_path().into());
+        self.write(store, Record::Item(item.clone()))?;
+        progress::copy("keeping", &item.path.0, &kept, method)
+            .inspect_err(|_| _ = self.write(store, Record::Cancelled { key: item.key.clone() }))?;
+        self.items.push((store.clone(), item));
+        Ok(())
+    }
+
+    /// One item for each entry of a tree. Folders come last, so that an undo makes them first.
+    fn keep_versions(&mut self, store: &Store, item: Item) -> io::Result<()> {
+        let (paths, progress) =
+            (files::walk(&item.path.0).collect::<io::Result<Vec<_>>>()?, Progress::of_bytes("keeping", &item.path.0));
+        for (path, metadata) in paths.iter().rev() {
+            let writer = self.writer(store)?;
+            let Some(saved) = Version::at(path, |source| writer.put(source))? else { continue };
+            let item = Item {
+                key: new_id(),
+                path: path.as_path().into(),
+                saved: Some(saved),
+                content: store.content(),
+                ..item.clone()
+            };
+            self.write(store, Record::Item(item.clone()))?;
+            self.items.push((store.clone(), item));
+            progress.advance(metadata.len());
+        }
+        Ok(())
+    }
+
+    /// Notes exactly what is at an item's path, so that undo can tell later work from it. Gives the item as it is then.
+    fn observe(&mut self, store: &Store, mut item: Item) -> io::Result<Item> {
+        let (path, was) = (item.path.0.clone(), item.kind(&self.line));
+        let left = match Stamp::of(&path)? {
+            None => None,
+            Some(now) if version::is_folder(now.mode) && item.saved.is_none() || now.size > LARGE => {
+                item.left = stamp(&path).map_or(Observed::Unknown, Observed::Stamp);
+                return self
+                    .write(store, Record::Left { key: item.key.clone(), left: item.left.clone(), harm: None })
+                    .map(|()| item);
+            }
+            Some(_) => self.writer(store).and_then(|writer| Version::at(&path, |source| writer.put(source)))?,
+        };
+        item.harm = item.saved.map(|saved| Harm::of(&saved, left.as_ref(), &store.content()));
+        if !matches!(item.left, Observed::Moved { .. }) {
+            item.left = left.into();
+        }
+        self.write(store, Record::Left { key: item.key.clone(), left: item.left.clone(), harm: item.harm })?;
+        if item.kind(&self.line) != was {
+            store.index(&self.line, item.kind(&self.line))?;
+        }
+        Ok(item)
+    }
+
+    /// After one call has run. Where a record is missing, undo takes a change for later work, and so replaces nothing.
+    pub fn command_ended(&mut self) {
+        for (store, item) in self.items.clone() {
+            let _ = self.observe(&store, item);
+        }
+        self.close_snapshots();
+    }
+
+    /// The same after a whole line, for all that its calls kept. Gives the files that it turned out to overwrite.
+    pub fn line_ended(&mut self, stores: &Stores) -> io::Result<Vec<Item>> {
+        let Some(entry) = stores.read(&self.line.id)? else { return Ok(Vec::new()) };
+        let is_open = |item: &&Item| {
+            let is_still_gone = item.left == Observed::Nothing && !files::exists(&item.path.0);
+            item.origin == Origin::Kept && item.existed() && !is_still_gone && !entry.restored.contains(&item.key)
+        };
+        let store_of = |item: &Item| stores.all.iter().find(|store| store.content() == item.content).cloned();
+        entry.items().filter(is_open).filter_map(|item| Some(self.observe(&store_of(item)?, item.clone()))).collect()
+    }
+}
+
+/// A copied file is read to predict its destination only up to this size.
+const MAX_DIGESTED: u64 = 4 << 20;
+
+pub(crate) fn content_digest(path: &Path) -> Option<String> {
+    let is_small = path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_DIGESTED);
+    is_small.then(|| fs::read(path).ok()).flatten().map(|content| digest(&[&content]))
+}
+
+fn predict(keep: &Keep) -> Observed {
+    let content = |digest: String| Observed::Content { digest, is_last: keep.is_last };
+    match &keep.expected {
+        Expected::Gone | Expected::MovedAway => Observed::Nothing,
+        Expected::Content(bytes) if bytes.len() as u64 <= MAX_DIGESTED => content(digest(&[bytes])),
+        Expected::CopyOf(origin) => content_digest(origin).map_or(Observed::Unknown, content),
+        Expected::MovedFrom(origin) => {
+            stamp(origin).map_or(Observed::Unknown, |stamp| Observed::Moved { from: origin.as_path().into(), stamp })
+        }
+        _ => Observed::Unknown,
+    }
+}

@@ -1,0 +1,230 @@
+//! Putting a line between two checkpoints, and telling its agent what they found.
+use anyhow::Result;
+use crate::guard::Context;
+use crate::guard::PathBuf;
+use crate::guard::ticket::Ticket;
+use reprieve_core::places::Places;
+use reprieve_core::programs::Reach;
+use reprieve_core::report::text::listed;
+use reprieve_core::report::text::printable;
+use reprieve_core::report::text::size;
+use reprieve_core::rules::Judge;
+use reprieve_core::rules::Judgement;
+use reprieve_core::rules::Moment;
+use reprieve_core::world::WorldExt;
+use reprieve_host::clock;
+use reprieve_host::detached;
+use reprieve_host::files;
+use reprieve_host::signals;
+use reprieve_host::world::RealWorld;
+use reprieve_store::Decider;
+use reprieve_store::Decision;
+use reprieve_store::Entry;
+use reprieve_store::Item;
+use reprieve_store::Kind;
+use reprieve_store::Line;
+use reprieve_store::Origin;
+use reprieve_store::Record;
+use reprieve_store::SavedItem;
+use reprieve_store::StoredPath;
+use reprieve_store::checkpoint::Checkpoint;
+use reprieve_store::checkpoint::Cover;
+use reprieve_store::checkpoint::Gap;
+use reprieve_store::checkpoint::OpenLine;
+use reprieve_store::digest;
+use reprieve_store::new_id;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+
+
+/// Beyond this many named paths, looking at the whole project is quicker.
+const MAX_NAMED: usize = 200;
+/// A checkpoint bounds its own time, and must not make a hook block for lack of it.
+const EXTRA_SECONDS: u32 = 15;
+
+/// Opens the line in each checkpoint that it needs. Gives their roots, and what is new to say of gaps.
+pub(super) fn begin(
+    context: &Context,
+    judge: &Judge,
+    judgement: &Judgement,
+    line: OpenLine,
+) -> (Vec<StoredPath>, Option<String>) {
+    let (project, session) = (RealWorld::default().resolve_existing(&context.project), line.line.session.clone());
+    let can_walk = judge.can_walk_project();
+    let is_unknown = judgement.reach() == Reach::Unknown;
+    let is_whole = can_walk && (is_unknown || judgement.touched(false).count() > MAX_NAMED);
+    let paths = |inside: bool, trashed: bool| -> Vec<StoredPath> {
+        let all: BTreeSet<_> =
+            judgement.touched(trashed).filter(|path| (can_walk && path.starts_with(&project)) == inside).collect();
+        all.into_iter().take(MAX_NAMED).map(|path| path.as_path().into()).collect()
+    };
+    let (named, trashed) = if is_whole {
+        ([paths(true, false), paths(true, true)].concat(), Vec::new())
+    } else {
+        (paths(true, false), paths(true, true))
+    };
+    let parts = [
+        (project.as_path(), OpenLine { is_whole, named, trashed, ..line.clone() }),
+        (Path::new("/"), OpenLine { named: paths(false, false), ..line }),
+    ];
+    let (mut roots, mut gap) = (
+        Vec::new(),
+        (is_unknown && !can_walk).then(|| {
+            format!(
+                "no checkpoint is taken of {}, so what a program destroys there by itself is lost",
+                context.places.show(&project)
+            )
+        }),
+    );
+    for (root, line) in parts.into_iter().filter(|(_, line)| line.is_whole || !line.named.is_empty()) {
+        signals::postpone_alarm(EXTRA_SECONDS);
+        match Checkpoint::of(&context.places, &context.config, root)
+            .map_err(Into::into)
+            .and_then(|checkpoint| checkpoint.begin(line))
+        {
+            Ok(cover) => {
+                roots.push(root.into());
+                finish_later(context, &cover, is_whole && root == project);
+                gap = gap.or_else(|| describe_gaps(&context.places, &cover, 3));
+            }
+            Err(error) => gap = Some(note_failure(context, &error)),
+        }
+    }
+    let is_news = |_: &String| session.is_some_and(|session| is_first_time(&context.places, &session));
+    (roots, gap.filter(is_news).map(|gap| printable(&context.config.keywords.mask(&format!("reprieve: {gap}.")))))
+}
+
+fn is_first_time(places: &Places, session: &str) -> bool {
+    let marker = places.home_store().join("told").join(digest(&[session.as_bytes()]));
+    !files::exists(&marker)
+        && files::private_folder(&marker.with_file_name("")).and_then(|()| files::create_new(&marker)).is_ok()
+}
+
+pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<String> {
+    let describe = |(path, bytes, gap): &(PathBuf, u64, Gap)| match gap {
+        Gap::TooLarge => {
+            format!("{} ({}, past `checkpoint.size` or `retention.size`)", places.show(path), size(*bytes))
+        }
+        Gap::Unreadable => format!("{} (cannot be read)", places.show(path)),
+        Gap::Late => format!("{} (not copied yet)", places.show(path)),
+    };
+    let mut text = cover.gaps.iter().take(most).map(describe).collect::<Vec<_>>().join(", ");
+    text.extend((cover.gaps.len() > most).then(|| format!(" and {} more", cover.gaps.len() - most)));
+    (!text.is_empty()).then(|| format!("the checkpoint leaves out {text}"))
+}
+
+/// The line runs all the same, and the log keeps the gap.
+fn note_failure(context: &Context, error: &anyhow::Error) -> String {
+    let reason = format!("no checkpoint could be taken ({error:#}), so what a program destroys by itself may be lost");
+    let line = Line {
+        id: new_id(),
+        at: clock::now(),
+        project: context.project.as_path().into(),
+        cwd: context.project.as_path().into(),
+        client: "reprieve".into(),
+        command: "(a checkpoint)".into(),
+        ..Line::default()
+    };
+    // With a full disk there is nowhere to log it, and the agent is still told.
+    let _ = context.recorder(&line).note_at_home(Record::Decision(Decision::notice(&line, &reason, Decider::Gap)));
+    reason
+}
+
+fn finish_later(context: &Context, cover: &Cover, is_whole: bool) {
+    if cover.is_unfinished && is_whole {
+        start_in_background(context);
+    }
+}
+
+/// A project's first checkpoint is the large one, so it is begun with the session.
+pub fn prepare(context: &Context) {
+    if context.config.checkpoint.enabled && context.judge(&RealWorld::default(), Moment::Before).can_walk_project() {
+        start_in_background(context);
+    }
+}
+
+fn start_in_background(context: &Context) {
+    // If it cannot start, the next line does the work.
+    let _ = detached::start(detached::command(&context.places).arg("finish-checkpoint").current_dir(&context.project));
+}
+
+/// The background's part: short steps, between which any line can take its own checkpoint.
+pub fn finish(context: &Context) -> Result<()> {
+    const MAX_STEPS: usize = 500;
+    let checkpoint = Checkpoint::of(&context.places, &context.config, &context.project)?;
+    let Some(_alone) = checkpoint.claim_background()? else { return Ok(()) };
+    for _ in 0..MAX_STEPS {
+        if !checkpoint.take(true)?.is_unfinished {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+pub(super) fn end(context: &Context, ticket: &Ticket) -> Option<String> {
+    signals::postpone_alarm(EXTRA_SECONDS);
+    let mut failure = None;
+    for checkpoint in
+        ticket.checkpoints.iter().filter_map(|root| Checkpoint::existing(&context.places, &context.config, &root.0))
+    {
+        match checkpoint.end(&ticket.line.id) {
+            Ok(cover) => finish_later(context, &cover, !cover.gaps.is_empty()),
+            Err(error) => failure = Some(format!("reprieve: {}.", note_failure(context, &error))),
+        }
+    }
+    failure
+}
+
+/// What to tell an agent whose line has destroyed someone else's unsaved work, unless the call itself has said so.
+pub(super) fn losses(context: &Context, entry: &Entry) -> Option<String> {
+    let lost: Vec<_> = entry
+        .items()
+        .filter(|item| {
+            item.origin != Origin::Kept && item.kind(&entry.line) == Kind::Loss && !entry.restored.contains(&item.key)
+        })
+        .collect();
+    let show = |item: &&Item| {
+        item.path
+            .0
+            .strip_prefix(&entry.line.project.0)
+            .map_or_else(|_| context.places.show(&item.path.0), |inside| inside.display().to_string())
+    };
+    let mut names: Vec<_> = lost.iter().rev().map(show).collect();
+    let drops_commits =
+        |saved: &SavedItem| matches!(saved, SavedItem::Git(git, _) if git.origin != Origin::Kept && !git.is_routine);
+    let has_foreseen_git =
+        entry.saved.iter().any(|saved| matches!(saved, SavedItem::Git(git, _) if git.origin == Origin::Kept));
+    names.extend((!has_foreseen_git && entry.saved.iter().any(drops_commits)).then(|| "a branch or a stash".into()));
+    let what = if lost.iter().any(|item| item.origin == Origin::Overlapped) {
+        "while this command ran, unsaved work was destroyed"
+    } else {
+        "this command destroyed unsaved work"
+    };
+    let way = if lost.is_empty() || lost.iter().any(|item| item.is_available()) {
+        format!("to get it back: reprieve undo {}", entry.line.id)
+    } else {
+        "no checkpoint covered it, so tell the user".into()
+    };
+    (!names.is_empty()).then(|| {
+        printable(
+            &context
+                .config
+                .keywords
+                .mask(&format!("reprieve: {what} that this session did not write: {}; {way}", listed(&names, 5))),
+        )
+    })
+}
+
+/// Brings the journal up to date with a project, before it is read. With `all`, also with what was nobody's doing.
+pub fn catch_up(context: &Context, all: bool) -> Result<()> {
+    checkpoints(context).try_for_each(|checkpoint| checkpoint.catch_up(all))
+}
+
+pub fn checkpoints(context: &Context) -> impl Iterator<Item = Checkpoint<'_>> {
+    [&context.project, Path::new("/")]
+        .into_iter()
+        .filter_map(|root| Checkpoint::existing(&context.places, &context.config, root))
+}
