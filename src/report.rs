@@ -57,3 +57,10 @@ pub fn paint() -> Paint {
     let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
     Paint(std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb")
 }
+
+/// On a terminal, as much of a row as fits on one line.
+pub fn fitted(row: &str) -> String {
+    let size = reprieve_host::terminal::window_size(std::io::stdout()).filter(|size| size.ws_col > 20);
+    size.filter(|size| row.chars().count() > size.ws_col.into())
+        .map_or(row.into(), |size| text::shortened(row, usize::from(size.ws_col) - 1))
+}

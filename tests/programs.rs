@@ -84,7 +84,10 @@ fn no_option_with_a_value_is_taken_for_a_flag() {
         .filter_map(|(name, grammar)| misread(&["git", name, "-h"], grammar));
     let checked: Vec<_> = plain.chain(of_git).collect();
     assert!(checked.len() > 30, "only {} programs answered", checked.len());
-    assert_eq!(checked.concat(), [""; 0]);
+    // Their help shows a value that these options do not take, or take only after `=`.
+    let is_misprint =
+        |found: &String| ["sort --help -C", "sort --help --check", "xargs --help --max-lines"].contains(&&**found);
+    assert_eq!(checked.concat().into_iter().filter(|found| !is_misprint(found)).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(misread(&["cp", "--help"], "t|target-directory").unwrap().len(), 2, "the check itself is blind");
 }
 

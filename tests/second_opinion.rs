@@ -79,14 +79,20 @@ fn theirs(node: &Value, found: &mut Vec<Vec<String>>) {
 
 #[test]
 fn both_parsers_find_the_same_commands_and_words() {
+    let mut compared = 0;
     for seed in 0..500 {
         let line = random_line(&mut Rng::with_seed(seed), 3);
         let (mut found, mut expected) = (Vec::new(), Vec::new());
         ours(&parse(line.as_bytes()).unwrap(), &line, &mut found);
-        let program = brush_parser::Parser::new(line.as_bytes(), &brush_parser::ParserOptions::default())
-            .parse_program()
-            .unwrap();
+        // It cannot read some of what bash can, such as a `case` inside parentheses.
+        let Ok(program) =
+            brush_parser::Parser::new(line.as_bytes(), &brush_parser::ParserOptions::default()).parse_program()
+        else {
+            continue;
+        };
+        compared += 1;
         theirs(&serde_json::to_value(program).unwrap(), &mut expected);
         assert!(!found.is_empty() && found == expected, "seed {seed}: {line}\n{found:?}\n{expected:?}");
     }
+    assert!(compared > 400, "only {compared} lines were compared");
 }

@@ -7,6 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use reprieve_core::config::PRESETS;
 
 use super::{explain, log};
+use crate::cli::{diff, rewind, sessions, time};
 use crate::setup::{InstallOptions, Selection};
 
 pub fn presets() -> clap::builder::PossibleValuesParser {
@@ -39,12 +40,32 @@ pub enum Command {
     /// Show what would happen to a command, and run nothing
     #[command(after_help = examples!("reprieve explain 'rm -r build notes'", "reprieve explain --json --preset strict 'git push'", "reprieve explain - < script.sh"))]
     Explain(explain::Options),
-    /// Show what is missing, what waits for approval, and whether the guard failed
-    #[command(after_help = examples!("reprieve log", "reprieve log --all --project --since 8h", "reprieve log src/app.py"))]
+    /// Show what is missing, what waits for approval, and what each session did
+    #[command(after_help = examples!("reprieve log", "reprieve log --all --project --since 8h", "reprieve log src/app.py", "reprieve log '*meeting*' --since yesterday"))]
     Log(log::Options),
     /// Show what an entry holds against today's files, or why a command was refused
     #[command(after_help = examples!("reprieve show k3f9a2mq"))]
-    Show { id: String },
+    Show {
+        id: String,
+        /// Print JSON, for programs
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the agents' sessions, or one session's turns and lines
+    #[command(after_help = examples!("reprieve sessions", "reprieve sessions --since 'last night' --json", "reprieve sessions 5f2c"))]
+    Sessions(sessions::Options),
+    /// Show what a line or a session changed, as a patch that `git apply` takes
+    #[command(after_help = examples!("reprieve diff k3f9a2mq", "reprieve diff --session 5f2c --stat", "reprieve diff --session 5f2c src"))]
+    Diff(diff::Options),
+    /// Take back all that a session or a range of lines did, and keep everyone else's work
+    #[command(after_help = examples!("reprieve rewind --session 5f2c --dry-run", "reprieve rewind --to works src", "reprieve rewind --to 'yesterday 23:00'"))]
+    Rewind(rewind::Options),
+    /// Take a checkpoint of this project now, with a name to rewind to
+    #[command(after_help = examples!("reprieve checkpoint works"))]
+    Checkpoint { name: Option<String> },
+    /// Browse sessions, their lines and their changes on a full screen, and take things back
+    #[command(after_help = examples!("reprieve review"))]
+    Review,
     /// Reverse all that one command line destroyed
     #[command(after_help = examples!("reprieve undo", "reprieve undo k3f9a2mq --dry-run"))]
     Undo {
@@ -61,6 +82,9 @@ pub enum Command {
         /// Take this entry's version, not the latest
         #[arg(long, value_name = "ID")]
         from: Option<String>,
+        /// Take the version that was there at this time
+        #[arg(long, value_name = "TIME", value_parser = time::parse, conflicts_with = "from")]
+        at: Option<u64>,
         /// Put it in this folder, not where it was
         #[arg(long, value_name = "DIR")]
         to: Option<PathBuf>,
@@ -77,13 +101,19 @@ pub enum Command {
     #[command(subcommand, after_help = examples!("reprieve trash list", "reprieve trash empty"))]
     Trash(TrashCommand),
     /// Approve a refused command, from a terminal of your own
-    #[command(after_help = examples!("reprieve allow k3f9a2mq", "reprieve allow k3f9a2mq --always"))]
+    #[command(after_help = examples!("reprieve allow k3f9a2mq", "reprieve allow k3f9a2mq --run", "reprieve allow k3f9a2mq --always"))]
     Allow {
         id: String,
         /// Write an exception for this command and directory into your configuration
         #[arg(long)]
         always: bool,
+        /// Run it now, guarded, in its directory
+        #[arg(long)]
+        run: bool,
     },
+    /// Turn down a command that waits for approval
+    #[command(after_help = examples!("reprieve deny k3f9a2mq"))]
+    Deny { id: String },
     /// List, show and test the rules
     #[command(after_help = examples!("reprieve rules --preset strict", "reprieve rules show git.force-push", "reprieve rules test"))]
     Rules {
@@ -93,6 +123,9 @@ pub enum Command {
         /// Use this preset instead of the configured one
         #[arg(long, value_name = "NAME", value_parser = presets())]
         preset: Option<String>,
+        /// Print the list as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Start a program, such as an agent, with the wrapper as its shell and the shims on its PATH
     #[command(after_help = examples!("reprieve run -- gemini", "reprieve run -- make clean"))]
@@ -140,7 +173,11 @@ pub enum Command {
 pub enum TrashCommand {
     /// List what reprieve has put in the trash
     #[command(after_help = examples!("reprieve trash list"))]
-    List,
+    List {
+        /// Print JSON, for programs
+        #[arg(long)]
+        json: bool,
+    },
     /// Delete for good all that reprieve has kept and nobody has pinned
     #[command(after_help = examples!("reprieve trash empty --yes"))]
     Empty {

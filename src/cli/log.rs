@@ -1,38 +1,24 @@
 //! `reprieve log`: first the morning's question, and with `--all` every decision.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
-use anyhow::anyhow;
-use crate::report::say;
-use reprieve_core::report::text::printable;
-use reprieve_core::report::text::shortened;
-use reprieve_core::report::text::size;
+use reprieve_core::report::text::{printable, shortened, size};
 use reprieve_core::words::plural;
-use reprieve_core::world::WorldExt;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_host::world::RealWorld;
-use reprieve_store::Decider;
-use reprieve_store::Decision;
-use reprieve_store::Entry;
-use reprieve_store::Filter;
-use reprieve_store::Item;
-use reprieve_store::Kind;
-use reprieve_store::Outcome;
-use reprieve_store::SavedItem;
-use reprieve_store::retention;
-use serde_json::Value;
-use serde_json::json;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_host::{clock, files};
+use reprieve_store::{Decider, Decision, Entry, Filter, Item, Kind, Line, Outcome, SavedItem};
+use serde_json::{Value, json};
+
 use super::Here;
-
-
+use crate::cli::summary;
+use crate::cli::time::{self, when};
+use crate::report::say;
 
 const MAX_PATHS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Tell what happened to this file or folder
+    /// Tell what happened to this file or folder, or to any whose name matches this pattern
     path: Option<PathBuf>,
     /// List every rewrite, ask and block
     #[arg(short, long, alias = "full")]
@@ -43,32 +29,18 @@ pub struct Options {
     /// Only this client session
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// Only since a time, such as 8h, 2d, 2026-12-24 or "2026-12-24 18:00"
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    /// Only since a time, such as 8h, 09:30, yesterday, "last night" or "2026-12-24 18:00"
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
     since: Option<u64>,
     /// Only until a time
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
     until: Option<u64>,
-    /// At most this many entries, in each part of the summary; 0 for no limit
-    #[arg(short = 'n', long, default_value_t = 50)]
-    limit: usize,
+    /// At most this many entries; 0 for no limit. Without it, the summary fits a screen and a list has 50
+    #[arg(short = 'n', long)]
+    limit: Option<usize>,
     /// Print the entries as a JSON array, newest first
     #[arg(long)]
     json: bool,
-}
-
-fn moment(text: &str) -> Result<u64> {
-    let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system());
-    let ago =
-        || now.checked_sub(text.trim_end_matches(" ago").parse::<jiff::Span>().ok()?).ok().map(|then| then.timestamp());
-    let local = || now.time_zone().to_timestamp(text.parse::<jiff::civil::DateTime>().ok()?).ok();
-    let time = text.parse::<jiff::Timestamp>().ok().or_else(local).or_else(ago);
-    time.map(|time| time.as_millisecond().max(0) as u64)
-        .ok_or_else(|| anyhow!("expected an age such as 8h or 2d, or a date such as 2026-12-24"))
-}
-
-pub fn when(at: u64) -> String {
-    clock::local(at, "%Y-%m-%d %H:%M")
 }
 
 pub fn headline(here: &Here, entry: &Entry) -> String {
@@ -120,10 +92,10 @@ pub fn amount_and_state(entry: &Entry, item: &Item) -> String {
     amount.unwrap_or_default() + state(entry, item)
 }
 
-fn as_json(here: &Here, entry: &Entry) -> Value {
-    let text = |path: &Path| here.context.config.keywords.mask(&path.to_string_lossy());
+pub fn as_json(here: &Here, entry: &Entry) -> Value {
+    let text = |path: &Path| here.masked(path);
     let line = &entry.line;
-    let time = |at: u64| jiff::Timestamp::from_millisecond(at as i64).ok().map(|time| time.to_string());
+    let time = clock::iso;
     let items = entry.items().map(|item| {
         let measured = measure(item);
         json!({ "path": text(&item.path.0), "state": state(entry, item), "files": measured.map(|(files, _)| files), "bytes": measured.map(|(_, bytes)| bytes) })
@@ -139,153 +111,133 @@ fn as_json(here: &Here, entry: &Entry) -> Value {
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
         "project": text(&line.project.0), "cwd": text(&line.cwd.0), "command": line.command,
         "decisions": decisions.collect::<Vec<_>>(), "items": items.collect::<Vec<_>>(), "repositories": repositories.collect::<Vec<_>>(),
-        "undone": entry.undone, "pinned": entry.pinned, "expired": entry.expired.is_some(), "approved": entry.approved,
+        "undone": entry.undone, "pinned": entry.pinned, "expired": entry.expired.is_some(), "approved": entry.approved, "denied": entry.denied,
+    "missing": entry.losses().filter(|saved| saved.differs()).count(),
     })
 }
 
-/// One line for each thing held that `is_shown` accepts.
-fn saved_lines(here: &Here, entry: &Entry, is_shown: impl Fn(&SavedItem) -> bool) -> Vec<String> {
-    let shown: Vec<_> = entry.saved.iter().filter(|saved| is_shown(saved)).collect();
-    let describe = |saved: &&SavedItem| match saved {
+pub fn describe(here: &Here, entry: &Entry, saved: &SavedItem) -> String {
+    match saved {
         SavedItem::File(item) => format!("{}  {}", here.show(&item.path.0), amount_and_state(entry, item)),
         SavedItem::Git(git, _) => format!("{}  {}", here.show(&git.root.0), super::show::git_holding(git)),
-    };
-    let more = (shown.len() > MAX_PATHS)
-        .then(|| format!("… and {} more; see `reprieve show {}`", shown.len() - MAX_PATHS, entry.line.id));
-    shown.iter().take(MAX_PATHS).map(describe).chain(more).collect()
+    }
 }
 
-fn is_missing(entry: &Entry, saved: &SavedItem) -> bool {
-    let is_wanted = match saved {
-        SavedItem::File(item) => item.kind(&entry.line) == Kind::Loss,
-        SavedItem::Git(git, _) => !git.staged.is_empty() || !git.tips.is_empty(),
-    };
-    is_wanted && !entry.restored.contains(saved.key()) && saved.differs()
+/// What the log is searched for.
+enum Sought {
+    Path(PathBuf),
+    /// For a name, or for the last parts of a path.
+    Pattern(glob::Pattern),
 }
 
-fn print(here: &Here, entry: &Entry, details: &[String]) {
-    say!("  {}", headline(here, entry));
-    details.iter().for_each(|detail| say!("      {detail}"));
+impl Sought {
+    fn new(here: &Here, given: &Path) -> Self {
+        let (text, path) = (given.to_string_lossy(), here.locate(given));
+        let is_kept = || {
+            here.stores
+                .recent(Filter { kinds: Kind::KEEPING, ..Filter::default() })
+                .any(|entry| entry.items().any(|item| item.concerns(&path)))
+        };
+        let is_name = !text.contains('/') && !files::exists(&path) || text.contains(['*', '?', '[']);
+        let anywhere =
+            if given.is_absolute() { text.to_string() } else { format!("**/{}", text.trim_start_matches("./")) };
+        match glob::Pattern::new(&anywhere) {
+            Ok(pattern) if is_name && (text.contains('*') || !is_kept()) => Self::Pattern(pattern),
+            _ => Self::Path(path),
+        }
+    }
+
+    /// A line for each thing of the entry that is sought.
+    fn found_in(&self, here: &Here, entry: &Entry) -> Vec<String> {
+        let own = |item: &Item| format!("{}  {}", here.show(&item.path.0), amount_and_state(entry, item));
+        let options = glob::MatchOptions {
+            case_sensitive: false,
+            require_literal_separator: true,
+            require_literal_leading_dot: false,
+        };
+        let found = |item: &Item| match self {
+            Self::Path(path) => {
+                Vec::from_iter((item.concerns(path) || item.path.0.starts_with(path)).then(|| own(item)))
+            }
+            Self::Pattern(pattern) if pattern.matches_with(&item.path.0.to_string_lossy(), options) => vec![own(item)],
+            Self::Pattern(pattern) => {
+                let Some(tree) = item.location() else { return Vec::new() };
+                let inside = files::walk(tree)
+                    .flatten()
+                    .filter_map(|(kept, _)| Some(files::below(&item.path.0, kept.strip_prefix(tree).ok()?)));
+                let matching = inside.filter(|path| pattern.matches_with(&path.to_string_lossy(), options));
+                matching
+                    .map(|path| {
+                        format!("{}  {}, inside {}", here.show(&path), state(entry, item), here.show(&item.path.0))
+                    })
+                    .collect()
+            }
+        };
+        entry.items().flat_map(found).collect()
+    }
 }
 
 pub fn run(here: &Here, options: &Options) -> Result<u8> {
-    let project = options.project.as_ref().map(|folder| RealWorld::default().project(&here.cwd.join(folder)));
-    let path = options.path.as_ref().map(|path| here.locate(path));
-    let is_summary = !options.all && !options.json && path.is_none();
-    let is_narrowed =
-        options.session.is_some() || options.since.is_some() || options.until.is_some() || options.limit == 0;
-
-    let filter = Filter { project: project.as_deref(), since: options.since.unwrap_or(0), ..Filter::default() };
-    let limit = if options.limit == 0 { usize::MAX } else { options.limit };
-    let entries = |kinds: &'static [Kind]| {
-        let wanted = here.stores.recent(Filter { kinds, ..filter }).filter(|entry| {
-            options.until.is_none_or(|until| entry.line.at <= until)
-                && options.session.as_ref().is_none_or(|session| entry.line.session.as_ref() == Some(session))
-                && path.as_ref().is_none_or(|path| entry.items().any(|item| item.concerns(path)))
-        });
-        Box::new(wanted) as Box<dyn Iterator<Item = Entry>>
+    let project = options.project.as_ref().map(|folder| here.project_at(folder));
+    let sought = options.path.as_ref().map(|given| Sought::new(here, given));
+    let timeline = here.timeline()?;
+    let session =
+        options.session.as_ref().map(|given| timeline.session(given).map_or(given.clone(), |session| session.id));
+    let is_wanted = |line: &Line| {
+        options.until.is_none_or(|until| line.at <= until)
+            && (session.is_none() || line.session.as_ref().map(|id| timeline.root(id)) == session)
     };
-    if options.json {
-        say!(
-            "{}",
-            serde_json::to_string_pretty(
-                &entries(Kind::ALL).take(limit).map(|entry| as_json(here, &entry)).collect::<Vec<_>>()
-            )?
-        );
-    } else if is_summary {
-        let count = |kind: &'static [Kind]| {
-            if is_narrowed { entries(kind).count() } else { here.stores.count(Filter { kinds: kind, ..filter }) }
-        };
-        summary(here, entries(&[Kind::Loss]), entries(&[Kind::Refusal]).take(limit.saturating_mul(2)).collect(), limit);
-        // A line that lost something is not routine, whatever else it did.
-        let (losses, with_overwrites) = (count(&[Kind::Loss]), count(&[Kind::Loss, Kind::Overwrite]));
-        for (count, what) in [
-            (with_overwrites.saturating_sub(losses), "overwrote files"),
-            (count(&[Kind::ScriptsOwn]), "cleaned up their own files"),
-        ] {
-            if count > 0 {
-                say!("Routine: {} {what}, and copies were kept.", plural(count, "command"));
-            }
-        }
-        say!("`reprieve log --all` lists everything, and `reprieve log PATH` one file's story.");
-    } else {
-        let listed: Vec<_> = entries(if path.is_some() { Kind::KEEPING } else { Kind::ALL }).take(limit).collect();
-        for entry in &listed {
-            let decisions = entry
-                .decisions
-                .iter()
-                .map(|decision| format!("{}: {}", decided(decision), printable(&shortened(&decision.reason, 160))));
-            let is_shown = |saved: &SavedItem| {
-                path.as_ref().is_none_or(|path| matches!(saved, SavedItem::File(item) if item.concerns(path)))
-            };
-            let marks = [(entry.approved, "approved by a person"), (entry.undone, "undone"), (entry.pinned, "pinned")]
-                .into_iter()
-                .filter(|(is_set, _)| *is_set)
-                .map(|(_, mark)| mark.to_owned());
-            print(here, entry, &decisions.chain(saved_lines(here, entry, is_shown)).chain(marks).collect::<Vec<_>>());
-        }
-        match listed.len() {
-            0 => say!(
-                "The log has nothing{}.",
-                path.map(|path| format!(" about {}", here.show(&path))).unwrap_or_default()
-            ),
-            count if count == limit => say!("These are the latest {limit}; `-n 0` lists all."),
-            _ => {}
-        }
+    let filter = Filter {
+        project: project.as_deref(),
+        since: options.since.unwrap_or(0),
+        kinds: if sought.is_some() { Kind::KEEPING } else { Kind::ALL },
+    };
+    let limit = options.limit.map(|limit| if limit == 0 { usize::MAX } else { limit });
+    if !options.all && !options.json && sought.is_none() {
+        return summary::print(here, filter, &is_wanted, limit).map(|()| 0);
     }
-    Ok(0)
-}
-
-fn summary(here: &Here, losses: impl Iterator<Item = Entry>, refusals: Vec<Entry>, limit: usize) {
-    let section = |title: &str, otherwise: &str, rows: Vec<(&Entry, Vec<String>)>| {
-        say!("{}", if rows.is_empty() { otherwise.to_owned() } else { crate::report::paint().bold(title) });
-        rows.iter().for_each(|(entry, details)| print(here, entry, details));
-        if rows.len() >= limit {
-            say!("  These are the latest {limit}; `-n 0` lists all.");
+    let with_details = |entry: Entry| match &sought {
+        Some(sought) => {
+            Some(sought.found_in(here, &entry)).filter(|found| !found.is_empty()).map(|found| (entry, found))
         }
+        None => Some((entry, Vec::new())),
     };
-    let losses: Vec<_> = losses
-        .filter(|entry| entry.is_undoable() && entry.saved.iter().any(|saved| is_missing(entry, saved)))
+    let limit = limit.unwrap_or(50);
+    let listed: Vec<_> = here
+        .stores
+        .recent(filter)
+        .filter(|entry| is_wanted(&entry.line))
+        .filter_map(with_details)
         .take(limit)
         .collect();
-    section(
-        "Still missing (`reprieve undo ID` brings it back)",
-        "Nothing is missing.",
-        losses.iter().map(|entry| (entry, saved_lines(here, entry, |saved| is_missing(entry, saved)))).collect(),
-    );
-    let decided_by = |by: Decider| -> Vec<_> {
-        let reasons = |entry: &Entry| {
-            entry
-                .decisions
-                .iter()
-                .filter(|decision| decision.by == by)
-                .map(|decision| printable(&shortened(&decision.reason, 200)))
-                .take(MAX_PATHS)
-                .collect::<Vec<_>>()
-        };
-        refusals
-            .iter()
-            .filter(|entry| !entry.approved)
-            .map(|entry| (entry, reasons(entry)))
-            .filter(|(_, reasons)| !reasons.is_empty())
-            .take(limit)
-            .collect()
-    };
-    section(
-        "Waiting for approval (`reprieve allow ID`)",
-        "Nothing waits for approval.",
-        decided_by(Decider::NobodyToAsk),
-    );
-    section(
-        "The guard failed, and so blocked these (`reprieve doctor`)",
-        "The guard has not failed.",
-        decided_by(Decider::GuardFailure),
-    );
-    let by_rule = decided_by(Decider::Rule);
-    if !by_rule.is_empty() {
-        section("Blocked by a rule, and notices (`reprieve show ID`)", "", by_rule);
+    if options.json {
+        say!("{:#}", listed.iter().map(|(entry, _)| as_json(here, entry)).collect::<Value>());
+        return Ok(0);
     }
-    retention::warning(&here.stores, &here.context.config.retention)
-        .into_iter()
-        .for_each(|warning| say!("Warning: {warning}."));
+    for (entry, found) in &listed {
+        say!("  {}", headline(here, entry));
+        entry.decisions.iter().for_each(|it| say!("      {}: {}", decided(it), printable(&shortened(&it.reason, 160))));
+        let (count, most) =
+            if found.is_empty() { (entry.saved.len(), MAX_PATHS) } else { (found.len(), 4 * MAX_PATHS) };
+        let all = entry.saved.iter().filter(|_| found.is_empty()).map(|saved| describe(here, entry, saved));
+        all.chain(found.iter().cloned()).take(most).for_each(|detail| say!("      {detail}"));
+        if count > most {
+            say!("      … and {} more; see `reprieve show {}`", count - most, entry.line.id);
+        }
+        let marks = [
+            (entry.approved, "approved by a person"),
+            (entry.denied, "turned down by a person"),
+            (entry.undone, "undone"),
+            (entry.pinned, "pinned"),
+        ];
+        marks.iter().filter(|(is_set, _)| *is_set).for_each(|(_, mark)| say!("      {mark}"));
+    }
+    match (listed.len(), &sought) {
+        (0, Some(Sought::Path(path))) => say!("The log has nothing about {}.", here.show(path)),
+        (0, Some(Sought::Pattern(_))) => say!("The log has nothing about a file of that name."),
+        (0, None) => say!("The log has nothing."),
+        (count, _) if count == limit => say!("These are the latest {limit}; `-n 0` lists all."),
+        _ => {}
+    }
+    Ok(0)
 }

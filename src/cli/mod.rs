@@ -2,50 +2,42 @@
 
 mod allow;
 mod arguments;
+mod completion;
+mod diff;
 mod explain;
 mod log;
 mod recover;
+mod review;
+mod rewind;
 pub mod rules;
+mod sessions;
 mod show;
+mod summary;
+mod time;
 mod trash;
 
-use anyhow::Result;
-use anyhow::ensure;
-use clap::CommandFactory;
+use std::ffi::OsString;
+use std::io::{BufRead, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
-use crate::clients;
-use crate::doors::call;
-use crate::doors::find;
-use crate::doors::hook;
-use crate::doors::shell;
-use crate::doors::shell::lines;
-use crate::guard::Context;
-use crate::guard::cover;
-use crate::guard::current_folder;
-use crate::guard::identity::LINE_VARIABLE;
-use crate::guard::identity::RUN_VARIABLE;
-use crate::guard::links;
-use crate::report::warn_user;
-use crate::setup;
-use reprieve_core::programs;
-use reprieve_core::programs::Link;
+use reprieve_core::programs::{self, Link};
 use reprieve_core::report::text::printable;
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
 use reprieve_store::Stores;
-use self::arguments::Arguments;
-use self::arguments::Command;
-use self::arguments::TrashCommand;
+use reprieve_store::timeline::Timeline;
+
+use self::arguments::{Arguments, Command, TrashCommand};
 use self::recover::Wanted;
-use std::ffi::OsString;
-use std::io::BufRead;
-use std::io::IsTerminal;
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::path::PathBuf;
-
-
+use crate::doors::shell::{self, lines};
+use crate::doors::{call, find, hook};
+use crate::guard::identity::{LINE_VARIABLE, RUN_VARIABLE};
+use crate::guard::{Context, cover, current_folder, links};
+use crate::report::warn_user;
+use crate::{clients, setup};
 
 pub fn main() -> u8 {
     let argv: Vec<OsString> = std::env::args_os().collect();
@@ -101,6 +93,9 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("finish-checkpoint", _) => {
             cover::finish(&Context::new(links::caller_places(), current_folder())).is_err().into()
         }
+        ("complete-ids", [command, previous]) => {
+            completion::ids(&Here::new(), command.to_str()?, previous.to_str()?).is_err().into()
+        }
         ("refuse", _) => lines::refuse(word?),
         _ => return None,
     })
@@ -146,6 +141,21 @@ impl Here {
     fn show(&self, path: &Path) -> String {
         printable(&self.context.config.keywords.mask(&self.context.places.show(path)))
     }
+
+    /// A path for JSON.
+    fn masked(&self, path: &Path) -> String {
+        self.context.config.keywords.mask(&path.to_string_lossy())
+    }
+
+    fn project_at(&self, folder: &Path) -> PathBuf {
+        RealWorld::default().project(&self.cwd.join(folder))
+    }
+
+    fn timeline(&self) -> Result<Timeline> {
+        let timeline = Timeline::of(&self.context.places);
+        timeline.complete(&self.stores).context("the sessions of an older store cannot be listed")?;
+        Ok(timeline)
+    }
 }
 
 /// A script could hide these commands from the rule that blocks them, so they check for themselves.
@@ -180,34 +190,36 @@ fn run(command: Command) -> Result<u8> {
         Command::Run { argv } => shell::launch(&argv),
         Command::Explain(options) => explain::run(&options),
         Command::Undo { id, dry_run } => recover::undo(here.caught_up(true), id.as_deref(), dry_run),
-        Command::Restore { path, from, to } => recover::restore(
+        Command::Restore { path, from, at, to } => recover::restore(
             here.caught_up(true),
             &path,
-            from.as_deref().map_or(Wanted::Latest, Wanted::From),
+            from.as_deref().map(Wanted::From).or(at.map(Wanted::At)).unwrap_or(Wanted::Latest),
             to.as_deref(),
         ),
         Command::Pin { id, remove } => recover::pin(&here, &id, !remove),
         Command::Log(options) => log::run(here.caught_up(false), &options),
-        Command::Show { id } => show::run(here.caught_up(false), &id),
-        Command::Trash(TrashCommand::List) => trash::list(&here),
+        Command::Show { id, json } => show::run(here.caught_up(false), &id, json),
+        Command::Sessions(options) => sessions::run(here.caught_up(false), &options),
+        Command::Diff(options) => diff::run(here.caught_up(false), &options),
+        Command::Rewind(options) => rewind::run(here.caught_up(true), &options),
+        Command::Checkpoint { name } => rewind::checkpoint(&here, name.as_deref()),
+        Command::Review => review::run(here.caught_up(false)),
+        Command::Deny { id } => ensure_unguarded("turn a command down").and_then(|()| allow::deny(&here, &id)),
+        Command::Trash(TrashCommand::List { json }) => trash::list(&here, json),
         Command::Trash(TrashCommand::Expire) => trash::expire(&here),
         Command::Trash(TrashCommand::Empty { yes }) => {
             ensure_unguarded("empty the trash").and_then(|()| trash::empty(&here, yes))
         }
-        Command::Allow { id, always } => {
-            ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always))
+        Command::Allow { id, always, run } => {
+            ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always, run))
         }
-        Command::Rules { words, preset } => rules::run(&words, preset.as_deref()),
+        Command::Rules { words, preset, json } => rules::run(&words, preset.as_deref(), json),
         Command::Install(options) => setup::install(&here.context, &options),
         Command::Uninstall(options) => {
             ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.context, &options))
         }
         Command::Doctor => Ok(setup::doctor::run(&Here::new().context, &current_folder())),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "reprieve", &mut script);
-            Ok(std::io::stdout().write_all(&script).map(|()| 0)?)
-        }
+        Command::Completions { shell } => Ok(std::io::stdout().write_all(&completion::script(shell)).map(|()| 0)?),
         Command::Man => Ok(std::io::stdout().write_all(&arguments::man_page()?).map(|()| 0)?),
     }
 }

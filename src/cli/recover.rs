@@ -1,33 +1,22 @@
 //! `reprieve undo`, `restore` and `pin`.
 
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
-use crate::guard::cover;
-use crate::guard::identity;
-use crate::report::say;
-use crate::report::warn_user;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
 use reprieve_core::report::text::printable;
 use reprieve_core::words::plural;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_store::Entry;
-use reprieve_store::Filter;
-use reprieve_store::Kind;
-use reprieve_store::Line;
-use reprieve_store::Record;
-use reprieve_store::new_id;
-use reprieve_store::plan::Mode;
-use reprieve_store::plan::Plan;
-use reprieve_store::plan::Restoring;
-use reprieve_store::plan::Step;
-use std::collections::HashSet;
-use std::path::Path;
+use reprieve_host::{clock, files, platform};
+use reprieve_store::plan::{Mode, Plan, Restoring, Step};
+use reprieve_store::timeline::Timeline;
+use reprieve_store::{Entry, Filter, Kind, Line, Record, new_id};
+
 use super::Here;
 use super::log::headline;
-use super::log::when;
-
-
+use crate::cli::time::when;
+use crate::guard::{cover, identity};
+use crate::report::{say, warn_user};
 
 const MAX_LISTED_STEPS: usize = 40;
 /// How far back the search for other projects' entries goes.
@@ -86,9 +75,16 @@ fn ensure_available(entry: &Entry) -> Result<()> {
 pub fn apply(here: &Here, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
     let (project, cwd, command) =
         (here.context.project.as_path().into(), here.cwd.as_path().into(), here.context.masked(command.as_bytes()));
+    // With its session's name on it, a rewind of that session finds work that an undo has put back.
+    let drawn_on: Vec<_> = plan.lines().into_values().cloned().collect();
+    let session = drawn_on
+        .first()
+        .and_then(|line| line.session.clone())
+        .filter(|id| drawn_on.iter().all(|line| line.session.as_ref() == Some(id)));
     let line = Line {
         id: new_id(),
-        at: clock::now(),
+        at: platform::file_clock(),
+        session,
         project,
         cwd,
         command,
@@ -97,10 +93,31 @@ pub fn apply(here: &Here, plan: &mut Plan, command: &str, undoes: Option<&str>) 
         ..Line::default()
     };
     let mut recorder = here.context.recorder(&line);
+    // If these fail, the next checkpoint takes the changes for someone else's, and loses nothing.
+    let checkpoints: Vec<_> = cover::checkpoints(&here.context).collect();
+    checkpoints.iter().for_each(|checkpoint| _ = checkpoint.announce(&plan.paths()));
     plan.apply(&mut recorder);
-    // If this fails, the next checkpoint takes these changes for nobody's.
-    cover::checkpoints(&here.context).for_each(|checkpoint| _ = checkpoint.adopt(&plan.paths()));
+    checkpoints.iter().for_each(|checkpoint| _ = checkpoint.adopt());
+    recount(here, drawn_on.iter().chain([&line]));
     recorder.has_kept().then_some(line.id)
+}
+
+/// If this fails, `sessions` goes on counting losses that are back. `log` looks for itself.
+fn recount<'l>(here: &Here, lines: impl Iterator<Item = &'l Line>) {
+    let (timeline, mut counted) = (Timeline::of(&here.context.places), HashMap::new());
+    for (line, session) in lines.filter_map(|line| Some((line, line.session.as_ref()?))) {
+        let summary = counted.entry(session).or_insert_with(|| timeline.session(session).ok());
+        if line.client == "reprieve" || summary.as_ref().is_some_and(|summary| summary.losses.contains_key(&line.id)) {
+            let _ = here.stores.read(&line.id).map(|entry| entry.map(|entry| timeline.note(line, Some(&entry))));
+        }
+    }
+}
+
+/// Two plans that were applied at once would each take the other's work for a conflict.
+pub fn take_turn(here: &Here) -> Option<File> {
+    files::open_to_change(&here.context.places.home_store().join("restoring"))
+        .ok()
+        .filter(|marker| marker.lock().is_ok())
 }
 
 /// Taking back an undo loses the work again, which a plain `undo` should then find.
@@ -163,8 +180,9 @@ pub fn report(here: &Here, plan: &Plan, taken_back_by: Option<String>) -> u8 {
 }
 
 pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
-    let id = id.map_or_else(|| latest(here).map(|entry| entry.line.id), |id| Ok(id.to_owned()))?;
-    // Two undos of one entry would each take the other's work for a conflict.
+    let _turn = take_turn(here);
+    let id = id.map_or_else(|| latest(here).map(|entry| entry.line.id), |id| here.stores.full_id(id))?;
+    // No sweep may expire it meanwhile.
     let _alone = here.stores.lock(&id);
     let entry = here.stores.entry(&id)?;
     ensure!(entry.keeps(), "{id} destroyed nothing that had to be kept");
@@ -192,6 +210,7 @@ pub enum Wanted<'a> {
 }
 
 pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> Result<u8> {
+    let _turn = take_turn(here);
     let (path, to) = (here.locate(given), to.map(|to| here.cwd.join(to)));
     // What an undo or a restore put aside is the damage, and comes back only by its id.
     let is_concerned = |entry: &Entry| entry.line.undoes.is_none() && entry.items().any(|item| item.concerns(&path));
@@ -267,7 +286,7 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
 pub fn pin(here: &Here, id: &str, pinned: bool) -> Result<u8> {
     let entry = here.stores.entry(id)?;
     ensure!(entry.keeps() && entry.expired.is_none(), "{id} holds nothing");
-    here.stores.amend(id, &Record::Pinned { pinned })?;
+    here.stores.amend(&entry.line.id, &Record::Pinned { pinned })?;
     say!("{id} {}.", if pinned { "is pinned, and will not expire" } else { "is no longer pinned" });
     Ok(0)
 }

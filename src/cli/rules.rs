@@ -13,17 +13,27 @@ use reprieve_core::walk::Scope;
 use reprieve_core::words::plural;
 use reprieve_core::world::{Declaration, VirtualWorld, WorldExt};
 use reprieve_host::world::RealWorld;
+use serde_json::{Value, json};
 
 use crate::guard::{configured, current_folder, load_config};
 use crate::report::{say, warn_user};
 
 pub const DEMO_WORLD: &str = include_str!("../../fixtures/demo.toml");
 
-pub fn run(words: &[String], preset: Option<&str>) -> Result<u8> {
+pub fn run(words: &[String], preset: Option<&str>, as_json: bool) -> Result<u8> {
     let (world, places, cwd) = (RealWorld::default(), reprieve_host::places::from_environment(), current_folder());
     let config = load_config(&places, &world.project(&cwd), preset);
     config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] | ["list"] if as_json => {
+            let own = config.user_rules.iter().map(|rule| (&*rule.id, response(rule), &*rule.reason));
+            let all = rules::all().map(|rule| (rule.id, config.action(rule, None).name(), rule.reason)).chain(own);
+            say!(
+                "{:#}",
+                all.map(|(id, action, reason)| json!({ "id": id, "action": action, "reason": reason }))
+                    .collect::<Value>()
+            );
+        }
         [] | ["list"] => {
             say!("Preset: {}", config.preset);
             rules::all().for_each(|rule| say!("{:27} {:6} {}", rule.id, config.action(rule, None).name(), rule.reason));

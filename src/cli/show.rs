@@ -1,22 +1,19 @@
 //! `reprieve show`: what an entry holds, against today's files, and a refusal as it was explained then.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
-use crate::cli::log::amount_and_state;
-use crate::report::say;
-use reprieve_core::report::text::Paint;
-use reprieve_core::report::text::printable;
+use reprieve_core::report::text::{Paint, printable};
 use reprieve_core::words::plural;
 use reprieve_host::files;
-use reprieve_store::GitItem;
-use reprieve_store::SavedItem;
 use reprieve_store::plan::Thing;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_store::{GitItem, SavedItem};
+
 use super::Here;
 use super::log::decided;
-use super::log::when;
-
-
+use crate::cli::log::amount_and_state;
+use crate::cli::time::when;
+use crate::report::say;
 
 const MAX_FILES: usize = 200;
 
@@ -47,10 +44,14 @@ pub fn git_holding(git: &GitItem) -> String {
     )
 }
 
-pub fn run(here: &Here, id: &str) -> Result<u8> {
+pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
     let entry = here.stores.entry(id)?;
+    if as_json {
+        say!("{:#}", super::log::as_json(here, &entry));
+        return Ok(0);
+    }
     let (line, paint) = (&entry.line, crate::report::paint());
-    say!("{}  {}", paint.bold(id), printable(&line.command));
+    say!("{}  {}", paint.bold(&line.id), printable(&line.command));
     say!(
         "{}, by {}{}, in {}",
         when(line.at),

@@ -1,53 +1,57 @@
 //! `reprieve trash`: list, empty and expire.
 
-use anyhow::Result;
-use crate::cli::log::amount_and_state;
-use crate::report::say;
-use reprieve_core::report::text::size;
-use reprieve_core::words::plural;
-use reprieve_host::platform;
-use reprieve_store::Entry;
-use reprieve_store::SavedItem;
-use reprieve_store::retention;
 use std::collections::HashSet;
 use std::io::IsTerminal;
-use super::Here;
-use super::confirm;
-use super::log::when;
 
+use anyhow::Result;
+use reprieve_core::report::text::size;
+use reprieve_core::words::plural;
+use reprieve_host::{clock, platform};
+use reprieve_store::{Entry, SavedItem, retention};
+use serde_json::{Value, json};
 
+use super::{Here, confirm};
+use crate::cli::log::amount_and_state;
+use crate::cli::time::when;
+use crate::report::say;
 
-pub fn list(here: &Here) -> Result<u8> {
+pub fn list(here: &Here, as_json: bool) -> Result<u8> {
     let mut entries = here.stores.every_entry()?;
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.latest()));
-    let mut listed = HashSet::new();
+    let (mut listed, mut rows, mut others) = (HashSet::new(), Vec::new(), 0);
     for entry in &entries {
         for item in entry.items().filter(|item| item.trashed && item.location().is_some()) {
             listed.insert(item.key.clone());
-            say!(
-                "{}  {}  {}  {}{}",
-                entry.line.id,
-                when(item.at),
-                here.show(&item.path.0),
-                amount_and_state(entry, item),
-                if entry.pinned { "  pinned" } else { "" }
-            );
+            rows.push((Some(entry), item.at, item.path.0.clone(), amount_and_state(entry, item)));
         }
     }
     // The journal may be gone while the trash is not.
-    let mut others = 0;
     for (info, path, at) in platform::system_trash()? {
         match reprieve_store::trash::owner_of(&info) {
-            Some(key) if listed.insert(key.clone()) => say!(
-                "{:8}  {}  {}  not in the journal; `reprieve restore PATH` still gets it back",
-                "-",
-                when(at),
-                here.show(&path)
-            ),
+            Some(key) if listed.insert(key.clone()) => {
+                rows.push((None, at, path, "not in the journal; `reprieve restore PATH` still gets it back".into()))
+            }
             Some(_) => {}
             None => others += 1,
         }
     }
+    let rows = rows.into_iter().map(|(entry, at, path, state)| {
+        (entry.map(|entry| &*entry.line.id), entry.is_some_and(|entry| entry.pinned), at, path, state)
+    });
+    if as_json {
+        let rows = rows.map(|(id, pinned, at, path, state)| json!({ "id": id, "time": clock::iso(at), "path": here.masked(&path), "state": state, "pinned": pinned }));
+        say!("{:#}", rows.collect::<Value>());
+        return Ok(0);
+    }
+    rows.for_each(|(id, pinned, at, path, state)| {
+        say!(
+            "{:8}  {}  {}  {state}{}",
+            id.unwrap_or("-"),
+            when(at),
+            here.show(&path),
+            if pinned { "  pinned" } else { "" }
+        )
+    });
     if listed.is_empty() {
         say!("reprieve has nothing in the trash.");
     }

@@ -126,6 +126,11 @@ impl Payload {
             .map(String::from)
     }
 
+    /// For a subagent that has a session of its own, the one that started it.
+    pub fn parent_session(&self) -> Option<&str> {
+        text(&self.body, "parent_session_id parent_agent_id")
+    }
+
     /// The call's id, or for a client that numbers no calls a digest of what it runs.
     pub fn call_name(&self) -> String {
         let id = text(&self.body, "tool_use_id").or_else(|| self.body.pointer("/input/callID")?.as_str());

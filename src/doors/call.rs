@@ -1,43 +1,26 @@
 //! Running one program under guard, reached by a rewrite or through a shim.
 
-use crate::guard::REFUSED;
-use crate::guard::call::GuardedCall;
-use crate::guard::call::needs_judging;
-use crate::guard::call::without_found_store_files;
-use crate::guard::catching;
-use crate::guard::failure;
-use crate::guard::identity;
-use crate::guard::identity::LINE_VARIABLE;
-use crate::guard::links;
-use crate::report::warn_user;
-use nix::sys::signal::Signal;
-use nix::sys::signal::kill;
-use reprieve_core::programs;
-use reprieve_core::programs::Effect;
-use reprieve_core::programs::Link;
-use reprieve_core::report::text::printable;
-use reprieve_core::rules::Expected;
-use reprieve_core::syntax::Call;
-use reprieve_core::syntax::Redirection;
-use reprieve_core::syntax::Site;
-use reprieve_core::syntax::Text;
-use reprieve_core::syntax::ast::Access;
-use reprieve_host::files;
-use reprieve_host::programs as real;
-use reprieve_host::signals::Signals;
-use std::ffi::OsStr;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
-use std::process::ExitStatus;
-use super::find;
-use super::rm;
-use super::shell;
+use std::process::{Command, ExitStatus};
 
+use nix::sys::signal::{Signal, kill};
+use reprieve_core::programs::{self, Effect, Link};
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::Expected;
+use reprieve_core::syntax::ast::Access;
+use reprieve_core::syntax::{Call, Redirection, Site, Text};
+use reprieve_host::signals::Signals;
+use reprieve_host::{files, programs as real};
 
+use super::{find, rm, shell};
+use crate::guard::call::{GuardedCall, needs_judging, without_found_store_files};
+use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::{REFUSED, catching, failure, links};
+use crate::report::warn_user;
 
 pub fn texts(args: &[OsString]) -> Vec<Text> {
     args.iter().map(|arg| Text::literal(arg.as_bytes())).collect()

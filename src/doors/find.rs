@@ -1,38 +1,24 @@
 //! `find -delete`. The real `find` does the matching and the printing, and never the deleting.
 
-use crate::guard::REFUSED;
-use crate::guard::call::GuardedCall;
-use crate::guard::identity;
-use crate::guard::identity::LINE_VARIABLE;
-use crate::guard::links;
-use nix::fcntl::FcntlArg;
-use nix::fcntl::FdFlag;
-use nix::fcntl::fcntl;
-use reprieve_core::places::is_in_project_store;
-use reprieve_core::programs::find::Expression;
-use reprieve_core::syntax::Call;
-use reprieve_core::syntax::Text;
-use reprieve_host::files;
-use reprieve_host::programs;
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use super::call::cannot_start;
-use super::call::command;
-use super::call::exec;
-use super::call::guarded;
-use super::call::texts;
-use super::rm::Prompting;
-use super::rm::Remover;
-use super::rm::RmOptions;
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use reprieve_core::places::is_in_project_store;
+use reprieve_core::programs::find::Expression;
+use reprieve_core::syntax::{Call, Text};
+use reprieve_host::{files, programs};
 
+use super::call::{cannot_start, command, exec, guarded, texts};
+use super::rm::{Prompting, Remover, RmOptions};
+use crate::guard::call::GuardedCall;
+use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::{REFUSED, links};
 
 pub fn run(guard: &mut GuardedCall) -> u8 {
     let (program, args) = (guard.call.args[0].os().to_owned(), guard.call.arguments().to_vec());

@@ -3,50 +3,28 @@
 //! Clients run the command when a hook crashes or times out, so every failure here becomes exit status 2 with a
 //! message, which all of them take as a block.
 
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
 use bstr::ByteSlice;
-use crate::clients::Answer;
-use crate::clients::Client;
-use crate::clients::Event;
-use crate::clients::Objection;
-use crate::clients::Payload;
-use crate::clients::Shims;
-use crate::clients::Stage;
-use crate::guard::Context;
-use crate::guard::begin::Allowed;
-use crate::guard::begin::Reply;
-use crate::guard::begin::Request;
-use crate::guard::begin::Subject;
-use crate::guard::catching;
-use crate::guard::cover;
-use crate::guard::end;
-use crate::guard::failure;
-use crate::guard::identity;
-use crate::guard::project_of;
-use crate::guard::session::Channel;
-use crate::guard::session::Session;
-use crate::guard::shims;
-use crate::report::say;
-use crate::report::warn_user;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
 use reprieve_core::rule::Level;
-use reprieve_core::rules::FileOperation;
-use reprieve_core::rules::Moment;
+use reprieve_core::rules::{FileOperation, Moment};
 use reprieve_core::syntax::Host;
-use reprieve_core::walk::MAX_LINE_BYTES;
-use reprieve_core::walk::Scope;
-use reprieve_host::files;
+use reprieve_core::walk::{MAX_LINE_BYTES, Scope};
 use reprieve_host::places::absolute_variable;
-use reprieve_host::signals;
 use reprieve_host::world::RealWorld;
-use serde_json::Value;
-use serde_json::json;
-use std::io::Read;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_host::{files, signals};
+use reprieve_store::timeline::Timeline;
+use serde_json::{Value, json};
 
-
+use crate::clients::{Answer, Client, Event, Objection, Payload, Shims, Stage};
+use crate::guard::begin::{Allowed, Reply, Request, Subject};
+use crate::guard::session::{Channel, Session};
+use crate::guard::{Context, catching, cover, end, failure, identity, project_of, shims};
+use crate::report::{say, warn_user};
 
 const BLOCKED: u8 = 2;
 const MAX_PAYLOAD: u64 = 4 * MAX_LINE_BYTES as u64;
@@ -114,6 +92,10 @@ fn answer(told: Option<&'static Client>) -> Result<Option<Value>, String> {
     let hook = Hook { session: payload.session(), payload: &payload, context: &context };
     if !hook.is_trial() {
         files::touch(&last_call_marker(&context.places, payload.client));
+        // If this fails, the subagent is listed as a session of its own.
+        let _ = payload
+            .parent_session()
+            .map(|parent| Timeline::of(&context.places).adopt(&hook.request().line(String::new()), parent));
     }
     let mut answer = match stage {
         Stage::Before => hook.before()?,
@@ -271,7 +253,15 @@ impl Hook<'_> {
         let Some(session) = &self.session else { return Answer::default() };
         let finished = self.payload.finished_calls();
         if finished.is_empty() {
-            return Answer::noting(end::turn_ended(self.context, session));
+            let note = end::turn_ended(self.context, session);
+            let title = self
+                .payload
+                .prompt()
+                .filter(|_| self.context.config.session_titles)
+                .map(|prompt| self.context.title(prompt));
+            // A prompt must go through even on a full disk, where only its title is lost.
+            let _ = Timeline::of(&self.context.places).begin_turn(&self.request().line(String::new()), title);
+            return Answer::noting(note);
         }
         let notes = finished.iter().filter_map(|name| end::call_returned(self.context, session, name, false));
         Answer::noting(notes.reduce(|all, note| all + "\n" + &note))

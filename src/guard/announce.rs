@@ -1,25 +1,17 @@
 //! What the second moment tells its caller once something has been kept.
 
-use crate::report::warn_user;
-use reprieve_core::report::text::listed;
-use reprieve_core::report::text::printable;
-use reprieve_core::report::text::size;
-use reprieve_core::rules::Class;
-use reprieve_core::rules::Moment;
-use reprieve_core::world::Kind;
-use reprieve_core::world::World;
-use reprieve_core::world::WorldExt;
+use std::path::{Path, PathBuf};
+
+use reprieve_core::report::text::{listed, printable, size};
+use reprieve_core::rules::{Class, Moment};
+use reprieve_core::world::{Kind, World, WorldExt};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_store::Recorder;
-use reprieve_store::Stores;
-use reprieve_store::retention;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_store::{Recorder, Stores, retention};
+
 use super::Context;
 use super::call::GuardedCall;
-
-
+use crate::report::warn_user;
 
 impl GuardedCall {
     /// The one line on stderr. A script gets it once, and never for what it made itself.

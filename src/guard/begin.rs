@@ -1,51 +1,27 @@
 //! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
-use crate::guard::identity;
-use crate::guard::identity::Running;
-use crate::guard::session::Channel;
-use crate::guard::session::Session;
-use crate::guard::ticket::Ticket;
-use reprieve_core::programs;
-use reprieve_core::programs::How;
-use reprieve_core::programs::Link;
-use reprieve_core::programs::Reach;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reprieve_core::programs::{self, How, Link, Reach};
 use reprieve_core::rule::Level;
-use reprieve_core::rules::Assessment;
-use reprieve_core::rules::FileOperation;
-use reprieve_core::rules::Finding;
-use reprieve_core::rules::Judge;
-use reprieve_core::rules::Judgement;
-use reprieve_core::rules::Keep;
-use reprieve_core::rules::Moment;
-use reprieve_core::rules::Permit;
-use reprieve_core::rules::Spelling;
-use reprieve_core::rules::Verdict;
-use reprieve_core::syntax::Call;
-use reprieve_core::syntax::Route;
+use reprieve_core::rules::{
+    Assessment, FileOperation, Finding, Judge, Judgement, Keep, Moment, Permit, Spelling, Verdict,
+};
 use reprieve_core::syntax::ast::Span;
+use reprieve_core::syntax::{Call, Route};
 use reprieve_core::walk::Scope;
 use reprieve_core::world::World;
 use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
-use reprieve_store::Decider;
-use reprieve_store::Decision;
-use reprieve_store::Line;
-use reprieve_store::Record;
-use reprieve_store::Stores;
 use reprieve_store::checkpoint::OpenLine;
-use reprieve_store::digest;
-use reprieve_store::new_id;
-use std::path::Path;
-use std::path::PathBuf;
-use std::time::Duration;
-use super::Context;
-use super::Refusal;
-use super::cover;
-use super::end;
-use super::links;
+use reprieve_store::{Decider, Decision, Line, Record, Stores, digest, new_id};
 
-
+use super::{Context, Refusal, cover, end, links};
+use crate::guard::identity::{self, Running};
+use crate::guard::session::{Channel, Session};
+use crate::guard::ticket::Ticket;
 
 pub struct Request<'a> {
     pub context: &'a Context,
@@ -210,10 +186,7 @@ impl<'a> Request<'a> {
                 links = made;
             }
         }
-        let edits_part =
-            |operation: &FileOperation| matches!(operation, FileOperation::Change(change) if change.how == How::Extend);
-        let is_edit = matches!(subject, Subject::Files(operations, _) if operations.iter().all(edits_part));
-        self.act(&self.judge(&new_world(), &approved, links.as_deref()), text, judgement, is_edit)
+        self.act(&self.judge(&new_world(), &approved, links.as_deref()), subject, text, judgement)
     }
 
     /// A hook and a wrapper may both see one line.
@@ -258,13 +231,16 @@ impl<'a> Request<'a> {
                 .refusal(
                     &self.line(context.masked(statement)),
                     &finding,
-                    context.decision(&finding, statement, &self.cwd),
+                    Decision { is_foreign: true, ..context.decision(&finding, statement, &self.cwd) },
                 )
                 .message,
         )
     }
 
-    fn act(&self, judge: &Judge, text: &[u8], judgement: Judgement, is_edit: bool) -> Reply {
+    fn act(&self, judge: &Judge, subject: &Subject, text: &[u8], judgement: Judgement) -> Reply {
+        let edits_part =
+            |operation: &FileOperation| matches!(operation, FileOperation::Change(change) if change.how == How::Extend);
+        let is_edit = matches!(subject, Subject::Files(operations, _) if operations.iter().all(edits_part));
         let context = self.context;
         let overruled: Vec<_> = judgement.calls.iter().flat_map(|(_, found)| found.overruled.clone()).collect();
 
@@ -292,7 +268,11 @@ impl<'a> Request<'a> {
             let refusal = context.refusal(
                 &line,
                 finding,
-                Decision { by: if asks { Decider::Person } else { decision.by }, ..decision },
+                Decision {
+                    by: if asks { Decider::Person } else { decision.by },
+                    is_foreign: matches!(subject, Subject::Files(..)),
+                    ..decision
+                },
             );
             if !asks {
                 return refuse(refusal, &|found| !found.refusals.is_empty());

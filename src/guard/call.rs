@@ -1,41 +1,23 @@
 //! A call of a running line, with its final arguments: the second moment.
-use crate::guard::Context;
-use crate::guard::PathBuf;
-use crate::guard::REFUSED;
-use crate::guard::current_folder;
-use crate::guard::identity::Running;
-use crate::guard::links;
-use crate::report::warn_user;
-use reprieve_core::places::is_in_project_store;
-use reprieve_core::programs;
-use reprieve_core::programs::Effect;
-use reprieve_core::programs::Link;
-use reprieve_core::report::text::printable;
-use reprieve_core::rules::Assessment;
-use reprieve_core::rules::Disposal;
-use reprieve_core::rules::Expected;
-use reprieve_core::rules::Judge;
-use reprieve_core::rules::Judgement;
-use reprieve_core::rules::Keep;
-use reprieve_core::rules::Moment;
-use reprieve_core::rules::Spelling;
-use reprieve_core::rules::Verdict;
-use reprieve_core::syntax::Call;
-use reprieve_core::syntax::Directory;
-use reprieve_core::syntax::Route;
-use reprieve_core::syntax::Text;
-use reprieve_core::syntax::splice::quote;
-use reprieve_core::words::among;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_host::process::Process;
-use reprieve_host::world::RealWorld;
-use reprieve_store::Recorder;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use reprieve_core::places::is_in_project_store;
+use reprieve_core::programs::{self, Effect, Link};
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::{Assessment, Disposal, Expected, Judge, Judgement, Keep, Moment, Spelling, Verdict};
+use reprieve_core::syntax::splice::quote;
+use reprieve_core::syntax::{Call, Directory, Route, Text};
+use reprieve_core::words::among;
+use reprieve_host::process::Process;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{clock, files};
+use reprieve_store::Recorder;
 
+use crate::guard::identity::Running;
+use crate::guard::{Context, PathBuf, REFUSED, current_folder, links};
+use crate::report::warn_user;
 
 /// The call, and all that is known about the line that it belongs to.
 pub struct GuardedCall {

@@ -1,48 +1,30 @@
 //! Putting a line between two checkpoints, and telling its agent what they found.
-use anyhow::Result;
-use crate::guard::Context;
-use crate::guard::PathBuf;
-use crate::guard::ticket::Ticket;
-use reprieve_core::places::Places;
-use reprieve_core::programs::Reach;
-use reprieve_core::report::text::listed;
-use reprieve_core::report::text::printable;
-use reprieve_core::report::text::size;
-use reprieve_core::rules::Judge;
-use reprieve_core::rules::Judgement;
-use reprieve_core::rules::Moment;
-use reprieve_core::world::WorldExt;
-use reprieve_host::clock;
-use reprieve_host::detached;
-use reprieve_host::files;
-use reprieve_host::signals;
-use reprieve_host::world::RealWorld;
-use reprieve_store::Decider;
-use reprieve_store::Decision;
-use reprieve_store::Entry;
-use reprieve_store::Item;
-use reprieve_store::Kind;
-use reprieve_store::Line;
-use reprieve_store::Origin;
-use reprieve_store::Record;
-use reprieve_store::SavedItem;
-use reprieve_store::StoredPath;
-use reprieve_store::checkpoint::Checkpoint;
-use reprieve_store::checkpoint::Cover;
-use reprieve_store::checkpoint::Gap;
-use reprieve_store::checkpoint::OpenLine;
-use reprieve_store::digest;
-use reprieve_store::new_id;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Result;
+use reprieve_core::places::Places;
+use reprieve_core::programs::Reach;
+use reprieve_core::report::text::{listed, printable, size};
+use reprieve_core::rules::{Judge, Judgement, Moment};
+use reprieve_core::world::WorldExt;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{clock, detached, files, signals};
+use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, OpenLine};
+use reprieve_store::{
+    Decider, Decision, Entry, Item, Kind, Line, Origin, Record, SavedItem, StoredPath, digest, new_id,
+};
 
+use crate::guard::ticket::Ticket;
+use crate::guard::{Context, PathBuf};
 
 /// Beyond this many named paths, looking at the whole project is quicker.
 const MAX_NAMED: usize = 200;
 /// A checkpoint bounds its own time, and must not make a hook block for lack of it.
 const EXTRA_SECONDS: u32 = 15;
+/// A project that keeps changing is never finished.
+pub const MAX_STEPS: usize = 500;
 
 /// Opens the line in each checkpoint that it needs. Gives their roots, and what is new to say of gaps.
 pub(super) fn begin(
@@ -78,6 +60,7 @@ pub(super) fn begin(
             )
         }),
     );
+    let mut is_logged = false;
     for (root, line) in parts.into_iter().filter(|(_, line)| line.is_whole || !line.named.is_empty()) {
         signals::postpone_alarm(EXTRA_SECONDS);
         match Checkpoint::of(&context.places, &context.config, root)
@@ -89,11 +72,16 @@ pub(super) fn begin(
                 finish_later(context, &cover, is_whole && root == project);
                 gap = gap.or_else(|| describe_gaps(&context.places, &cover, 3));
             }
-            Err(error) => gap = Some(note_failure(context, &error)),
+            Err(error) => (gap, is_logged) = (Some(note_failure(context, &error)), true),
         }
     }
     let is_news = |_: &String| session.is_some_and(|session| is_first_time(&context.places, &session));
-    (roots, gap.filter(is_news).map(|gap| printable(&context.config.keywords.mask(&format!("reprieve: {gap}.")))))
+    (
+        roots,
+        gap.filter(is_news)
+            .inspect(|gap| _ = (!is_logged).then(|| note_gap(context, gap)))
+            .map(|gap| printable(&context.config.keywords.mask(&format!("reprieve: {gap}.")))),
+    )
 }
 
 fn is_first_time(places: &Places, session: &str) -> bool {
@@ -118,6 +106,11 @@ pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<Stri
 /// The line runs all the same, and the log keeps the gap.
 fn note_failure(context: &Context, error: &anyhow::Error) -> String {
     let reason = format!("no checkpoint could be taken ({error:#}), so what a program destroys by itself may be lost");
+    note_gap(context, &reason);
+    reason
+}
+
+fn note_gap(context: &Context, reason: &str) {
     let line = Line {
         id: new_id(),
         at: clock::now(),
@@ -128,8 +121,11 @@ fn note_failure(context: &Context, error: &anyhow::Error) -> String {
         ..Line::default()
     };
     // With a full disk there is nowhere to log it, and the agent is still told.
-    let _ = context.recorder(&line).note_at_home(Record::Decision(Decision::notice(&line, &reason, Decider::Gap)));
-    reason
+    let _ = context.recorder(&line).note_at_home(Record::Decision(Decision::notice(
+        &line,
+        &context.config.keywords.mask(reason),
+        Decider::Gap,
+    )));
 }
 
 fn finish_later(context: &Context, cover: &Cover, is_whole: bool) {
@@ -152,7 +148,6 @@ fn start_in_background(context: &Context) {
 
 /// The background's part: short steps, between which any line can take its own checkpoint.
 pub fn finish(context: &Context) -> Result<()> {
-    const MAX_STEPS: usize = 500;
     let checkpoint = Checkpoint::of(&context.places, &context.config, &context.project)?;
     let Some(_alone) = checkpoint.claim_background()? else { return Ok(()) };
     for _ in 0..MAX_STEPS {

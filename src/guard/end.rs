@@ -1,17 +1,16 @@
 //! A line's end. It may be reported twice, or never, so each step here can be repeated.
 
+use std::process::Stdio;
+
+use reprieve_core::places::Places;
+use reprieve_host::{detached, platform};
+use reprieve_store::Stores;
+use reprieve_store::checkpoint::Checkpoint;
+
+use super::cover;
 use crate::guard::Context;
 use crate::guard::session::Channel;
 use crate::guard::ticket::Ticket;
-use reprieve_core::places::Places;
-use reprieve_host::detached;
-use reprieve_host::platform;
-use reprieve_store::Stores;
-use reprieve_store::checkpoint::Checkpoint;
-use std::process::Stdio;
-use super::cover;
-
-
 
 /// Ends a line, and gives what its agent should be told.
 pub fn end(context: &Context, id: &str) -> Option<String> {
@@ -28,7 +27,13 @@ pub fn end(context: &Context, id: &str) -> Option<String> {
     // If these fail the line stays open, and is ended again with its turn.
     let _ =
         ticket.update(places).and_then(|()| ticket.channels.iter().try_for_each(|channel| channel.close(places, id)));
-    stores.read(id).ok().flatten().and_then(|entry| cover::losses(context, &entry)).or(failure)
+    stores
+        .read(id)
+        .ok()
+        .flatten()
+        .inspect(|entry| context.notify_of_losses(entry))
+        .and_then(|entry| cover::losses(context, &entry))
+        .or(failure)
 }
 
 fn open_tickets(places: &Places, session: &str) -> Vec<Ticket> {

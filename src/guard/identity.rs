@@ -3,41 +3,28 @@
 //! In order: the path of a rewritten call; a variable that the wrapper sets; and the open lines of the process's own
 //! session. A process with none of these is a line of its own.
 
-use bstr::ByteSlice;
-use crate::clients;
-use crate::guard::links;
-use crate::guard::session::Channel;
-use crate::guard::session::OPEN_VARIABLE;
-use crate::guard::session::Session;
-use crate::guard::ticket::Ticket;
-use reprieve_core::places::Places;
-use reprieve_core::programs;
-use reprieve_core::programs::Role;
-use reprieve_core::programs::shells::ShellArgs;
-use reprieve_core::report::mask;
-use reprieve_core::rules::Permit;
-use reprieve_core::syntax::Call;
-use reprieve_core::syntax::Text;
-use reprieve_core::words::among;
-use reprieve_core::world::WorldExt;
-use reprieve_host::clock;
-use reprieve_host::platform;
-use reprieve_host::process;
-use reprieve_host::process::Process;
-use reprieve_host::process::TICK;
-use reprieve_host::world::RealWorld;
-use reprieve_store::Line;
-use reprieve_store::digest;
-use reprieve_store::id_from;
-use reprieve_store::is_id;
-use reprieve_store::new_id;
-use std::ffi::OsStr;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::programs::shells::ShellArgs;
+use reprieve_core::programs::{self, Role};
+use reprieve_core::report::mask;
+use reprieve_core::rules::Permit;
+use reprieve_core::syntax::{Call, Text};
+use reprieve_core::words::among;
+use reprieve_core::world::WorldExt;
+use reprieve_host::process::{self, Process, TICK};
+use reprieve_host::world::RealWorld;
+use reprieve_host::{clock, platform};
+use reprieve_store::{Line, digest, id_from, is_id, new_id};
 
+use crate::clients;
+use crate::guard::links;
+use crate::guard::session::{Channel, OPEN_VARIABLE, Session};
+use crate::guard::ticket::Ticket;
 
 pub const LINE_VARIABLE: &str = "REPRIEVE_LINE";
 /// Holds the process id of the program that `reprieve run` started.

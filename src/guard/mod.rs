@@ -10,6 +10,7 @@ pub mod cover;
 pub mod end;
 pub mod identity;
 pub mod links;
+mod notify;
 mod refusal;
 pub mod session;
 pub mod shims;
@@ -17,26 +18,19 @@ mod ticket;
 
 pub use self::refusal::{Refusal, failure};
 
-use crate::clients;
-use reprieve_core::config::Base;
-use reprieve_core::config::Config;
-use reprieve_core::places::PROJECT_CONFIG;
-use reprieve_core::places::Places;
-use reprieve_core::places::TEMP_ROOTS;
+use std::path::{Path, PathBuf};
+
+use reprieve_core::config::{Base, Config};
+use reprieve_core::places::{PROJECT_CONFIG, Places, TEMP_ROOTS};
 use reprieve_core::report::mask;
-use reprieve_core::rules;
-use reprieve_core::rules::Judge;
-use reprieve_core::rules::Moment;
-use reprieve_core::world::World;
-use reprieve_core::world::WorldExt;
+use reprieve_core::report::text::shortened;
+use reprieve_core::rules::{self, Judge, Moment};
+use reprieve_core::world::{World, WorldExt};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_store::Line;
-use reprieve_store::Recorder;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_store::{Line, Recorder};
 
-
+use crate::clients;
 
 /// The exit status of a command that the wrapper or the second moment refuses.
 pub const REFUSED: u8 = 126;
@@ -85,6 +79,12 @@ impl Context {
 
     pub fn recorder(&self, line: &Line) -> Recorder<'_> {
         Recorder::new(&self.places, &self.config.retention, line.clone())
+    }
+
+    /// The start of a prompt. It is masked before it is cut, since half a credential is not recognised.
+    pub fn title(&self, prompt: &str) -> String {
+        let masked = self.masked(shortened(prompt.trim(), 4_000).as_bytes());
+        shortened(&masked.split_whitespace().collect::<Vec<_>>().join(" "), 80)
     }
 
     /// Text as it may be stored.

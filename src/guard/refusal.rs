@@ -73,6 +73,7 @@ impl Context {
             command: self.masked(command),
             cwd: cwd.into(),
             digest: approvals::command_digest(command, cwd),
+            is_foreign: false,
         }
     }
 
@@ -97,9 +98,10 @@ impl Context {
     /// Logs a refusal and words it.
     pub fn refusal(&self, line: &Line, finding: &Finding, decision: Decision) -> Refusal {
         let can_be_approved = decision.by != Decider::GuardFailure;
-        let mut recorder = self.recorder(line);
+        let (mut recorder, news) = (self.recorder(line), self.news_of_refusal(line, &decision));
         let id = recorder.note(Record::Decision(decision)).is_ok().then(|| line.id.clone());
         recorder.finish();
+        news.inspect(|event| self.notify(event));
         let finding = Finding { reason: self.masked(finding.reason.as_bytes()), ..finding.clone() };
         let approvable = id.as_deref().filter(|_| can_be_approved);
         Refusal { message: report::refusal(&finding, approvable), question: report::question(&finding, approvable), id }

@@ -1,21 +1,17 @@
 //! Sessions, and the lists of open lines by which their processes find their line.
-use bstr::ByteSlice;
-use crate::guard::PathBuf;
-use reprieve_core::places::Places;
-use reprieve_core::syntax::splice::quote_str;
-use reprieve_host::files;
-use reprieve_host::process;
-use reprieve_host::process::Process;
-use reprieve_store::StoredPath;
-use reprieve_store::digest;
-use reprieve_store::new_id;
-use serde::Deserialize;
-use serde::Serialize;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::syntax::splice::quote_str;
+use reprieve_host::files;
+use reprieve_host::process::{self, Process};
+use reprieve_store::{StoredPath, digest, new_id};
+use serde::{Deserialize, Serialize};
 
+use crate::guard::PathBuf;
 
 /// Holds the [`Session`], for every process of a session that reprieve can give an environment to.
 pub const SESSION_VARIABLE: &str = "REPRIEVE_SESSION";
@@ -33,6 +29,15 @@ pub struct Session {
 impl Session {
     pub fn new(client: &str, project: &Path) -> Self {
         Self { id: new_id(), client: client.into(), project: project.into() }
+    }
+
+    /// The session of a wrapper that runs one command: all that the same caller runs in this way.
+    pub fn id_by_caller() -> Option<String> {
+        let caller = || {
+            Process::with_id(nix::unistd::getppid().as_raw())
+                .map(|caller| digest(&[caller.full_key().as_bytes()])[..8].to_owned())
+        };
+        Self::inherited().map(|session| session.id).or_else(caller)
     }
 
     pub fn inherited() -> Option<Self> {

@@ -1,25 +1,18 @@
 //! What a line's beginning leaves for its calls and its end: its id, its project, and what a person approved.
 
-use bstr::ByteSlice;
-use crate::guard::PathBuf;
-use crate::guard::session::Channel;
-use reprieve_core::places::Places;
-use reprieve_core::rules::Permit;
-use reprieve_core::syntax::Call;
-use reprieve_core::syntax::Text;
-use reprieve_host::files;
-use reprieve_host::platform;
-use reprieve_store::Line;
-use reprieve_store::Store;
-use reprieve_store::StoredPath;
-use reprieve_store::digest;
-use reprieve_store::is_id;
-use serde::Deserialize;
-use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io;
 
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::rules::Permit;
+use reprieve_core::syntax::{Call, Text};
+use reprieve_host::{files, platform};
+use reprieve_store::{Line, Store, StoredPath, digest, is_id};
+use serde::{Deserialize, Serialize};
 
+use crate::guard::PathBuf;
+use crate::guard::session::Channel;
 
 const MAX_CALLS: usize = 64;
 

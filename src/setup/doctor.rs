@@ -1,49 +1,27 @@
 //! `reprieve doctor`: proves that the guard is on by using it.
 
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
 use anstyle::AnsiColor;
-use anyhow::Context as _;
-use anyhow::Result;
-use anyhow::ensure;
-use crate::clients;
-use crate::clients::Client;
-use crate::clients::Settings;
-use crate::clients::codex;
-use crate::clients::hook_file;
-use crate::doors::hook::TRIAL_SESSION;
-use crate::doors::hook::last_call_marker;
-use crate::guard::Context;
-use crate::guard::cover;
-use crate::report::say;
+use anyhow::{Context as _, Result, ensure};
 use reprieve_core::programs::Link;
-use reprieve_core::report::text::printable;
-use reprieve_core::report::text::size;
+use reprieve_core::report::text::{printable, size};
 use reprieve_core::rules::Moment;
 use reprieve_core::words::plural;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_host::platform;
-use reprieve_host::programs;
 use reprieve_host::world::RealWorld;
-use reprieve_store::Decider;
-use reprieve_store::Filter;
-use reprieve_store::Kind;
-use reprieve_store::Line;
-use reprieve_store::Stores;
+use reprieve_host::{clock, files, platform, programs};
 use reprieve_store::checkpoint::Checkpoint;
-use reprieve_store::new_id;
-use reprieve_store::plan::Mode;
-use reprieve_store::plan::Plan;
-use reprieve_store::retention;
-use serde_json::Value;
-use serde_json::json;
-use std::io::Write;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Command;
-use std::process::Stdio;
+use reprieve_store::plan::{Mode, Plan};
+use reprieve_store::{Decider, Filter, Kind, Line, Stores, new_id, retention};
+use serde_json::{Value, json};
+
 use super::edit;
-
-
+use crate::clients::{self, Client, Settings, codex, hook_file};
+use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
+use crate::guard::{Context, cover};
+use crate::report::say;
 
 /// Only ever judged: it is sent to the hook as an event, and nothing runs it.
 const SAMPLE: &str = "rm -rf ~";

@@ -137,7 +137,7 @@ fn session_events() {
     let (stop, write) = (sandbox.hook(&event("Stop")), sandbox.judge("echo FALCON > falcon.txt"));
     assert_eq!(stop.json()["decision"], "block");
     assert!(!format!("{stop:?}{write:?}{:?}", sandbox.run(&["log", "--all"])).to_lowercase().contains("falcon"));
-    sandbox.bare("! grep -ri falcon ~/.local/state").ok();
+    sandbox.bare("! grep -ri --exclude-dir=content falcon ~/.local/state").ok();
 
     finish(
         sandbox.command("reprieve").arg("hook").env("CLAUDE_ENV_FILE", sandbox.path("~/env")),

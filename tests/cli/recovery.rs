@@ -233,7 +233,7 @@ fn a_store_in_format_1_opens_and_a_newer_one_is_left_alone() {
     sandbox.write(".reprieve/copies/aaaaaaaa/bbbbbbbb", "old\n");
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read("notes/a.txt"), "old\n");
-    sandbox.write(".reprieve/format", "2\n");
+    sandbox.write(".reprieve/format", "3\n");
     sandbox.run(&["show", "aaaaaaaa"]).exits(1).says("newer reprieve");
 }
 

@@ -1,21 +1,17 @@
 //! A temp tree with its own home, `TMPDIR` and project. Whatever these tests execute stays inside it.
 
-use crate::session::Session;
-use serde_json::Value;
-use serde_json::json;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Command;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
+use serde_json::{Value, json};
 
+use crate::session::Session;
 
 /// Permissions mean nothing to root, so as root everything runs as this user instead.
 const NOBODY: u32 = 65534;

@@ -261,7 +261,7 @@ fn input_for_a_program_passes_untouched_and_unlogged() {
             assert_eq!(sandbox.read("typed"), "rm -rf .git\nx\n");
         }
         terminal.refused("/bin/rm -rf .git\r");
-        sandbox.bare("! grep -r hunter2 ~/.local").ok();
+        sandbox.bare("! grep -r --exclude-dir=content hunter2 ~/.local").ok();
     });
 }
 

@@ -2,23 +2,18 @@
 
 mod on_disk;
 
-use crate::cli::rules::judge_example;
-use crate::guard::configured;
+use std::path::{Path, PathBuf};
+
 use reprieve_core::config::PRESETS;
 use reprieve_core::report::explanation::Explanation;
 use reprieve_core::report::text::Paint;
 use reprieve_core::rule::Level;
-use reprieve_core::rules::Judge;
-use reprieve_core::rules::Moment;
-use reprieve_core::world::Declaration;
-use reprieve_core::world::VirtualWorld;
-use reprieve_core::world::World;
-use reprieve_core::world::WorldExt;
+use reprieve_core::rules::{Judge, Moment};
+use reprieve_core::world::{Declaration, VirtualWorld, World, WorldExt};
+
 use self::on_disk::OnDisk;
-use std::path::Path;
-use std::path::PathBuf;
-
-
+use crate::cli::rules::judge_example;
+use crate::guard::configured;
 
 #[derive(Clone, Default)]
 struct Case {

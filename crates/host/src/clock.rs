@@ -21,3 +21,7 @@ pub fn local(time: u64, format: &str) -> String {
         i64::try_from(time).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok()).unwrap_or_default();
     timestamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
+
+pub fn iso(time: u64) -> Option<String> {
+    Some(jiff::Timestamp::from_millisecond(i64::try_from(time).ok()?).ok()?.to_string())
+}

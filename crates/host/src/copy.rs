@@ -1,37 +1,19 @@
 //! Faithful copies of trees, and comparing a copy with its original.
 
-use nix::fcntl::AT_FDCWD;
-use nix::sys::stat::Mode;
-use nix::sys::stat::UtimensatFlags;
-use nix::sys::stat::utimensat;
-use nix::sys::time::TimeSpec;
-use nix::unistd::Whence;
-use nix::unistd::lseek;
-use reprieve_core::world::FileId;
 use std::collections::HashMap;
-use std::fs;
-use std::fs::DirBuilder;
-use std::fs::Metadata;
-use std::io;
-use std::io::Read;
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::fs::FileExt;
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::fs::lchown;
-use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::path::PathBuf;
-use super::files::create_new;
-use super::files::identity;
-use super::files::open_plain;
-use super::files::remove;
-use super::files::rename_new;
-use super::files::walk;
+use std::fs::{self, DirBuilder, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{Whence, lseek};
+use reprieve_core::world::FileId;
+
+use super::files::{create_new, identity, open_plain, remove, rename_new, walk};
 use super::platform;
-
-
 
 const CHUNK: usize = 1 << 18;
 

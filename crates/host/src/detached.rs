@@ -1,13 +1,12 @@
 //! Running this program in the background, and waiting for a process that is not our child.
 
-use crate::process::Process;
-use reprieve_core::places::Places;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
+use reprieve_core::places::Places;
 
+use crate::process::Process;
 
 /// This program, with the user's own places: the caller may be a script that has set these to something else.
 pub fn command(places: &Places) -> Command {

@@ -1,36 +1,21 @@
 //! Careful file operations: private folders, atomic writes, and walks and deletions that follow no link.
 
-use nix::fcntl::AT_FDCWD;
-use nix::fcntl::OFlag;
-use nix::sys::stat::Mode;
-use nix::sys::stat::UtimensatFlags;
-use nix::sys::stat::utimensat;
-use nix::sys::time::TimeSpec;
-use nix::unistd::UnlinkatFlags;
-use nix::unistd::unlinkat;
-use reprieve_core::world::FileId;
 use std::ffi::OsStr;
-use std::fs;
-use std::fs::DirBuilder;
-use std::fs::File;
-use std::fs::Metadata;
-use std::fs::OpenOptions;
-use std::io;
-use std::io::Read;
-use std::io::Write;
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::fs::lchown;
-use std::path::Path;
-use std::path::PathBuf;
-use super::platform;
-use super::users;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, OFlag};
+use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+use reprieve_core::world::FileId;
 use walkdir::WalkDir;
 
-
+use super::{platform, users};
 
 pub fn identity(metadata: &Metadata) -> FileId {
     (metadata.dev(), metadata.ino())

@@ -1,25 +1,13 @@
 //! Signals: reading them beside descriptors, dying by one, and the hook's deadline.
 
-use nix::fcntl::FcntlArg;
-use nix::fcntl::OFlag;
-use nix::fcntl::fcntl;
-use nix::libc;
-use nix::sys::signal::SaFlags;
-use nix::sys::signal::SigAction;
-use nix::sys::signal::SigHandler;
-use nix::sys::signal::SigSet;
-use nix::sys::signal::Signal;
-use nix::sys::signal::raise;
-use nix::sys::signal::sigaction;
 use std::fs::File;
-use std::io;
-use std::io::Read;
-use std::os::fd::AsFd;
-use std::os::fd::IntoRawFd;
-use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicI32;
-use std::sync::atomic::Ordering;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
+use std::sync::atomic::{AtomicI32, Ordering};
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
 fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
     // SAFETY: the only handler passed in is `note_signal`, which is async-signal-safe.

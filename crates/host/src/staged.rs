@@ -1,15 +1,11 @@
 //! A file that gets its name only once it is whole, so that a failure or a kill leaves nothing half written.
 
-use crate::files;
-use std::fs;
-use std::fs::File;
-use std::hash::DefaultHasher;
-use std::hash::Hash;
-use std::hash::Hasher;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use crate::files;
 
 pub struct Staged {
     pub file: File,

@@ -1,16 +1,12 @@
 //! What `stat` says of an entry, in a form that can be mapped from a file.
 
-use nix::fcntl::AT_FDCWD;
-use nix::fcntl::AtFlags;
-use nix::fcntl::OFlag;
-use nix::sys::stat::Mode;
-use nix::sys::stat::fstatat;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::sys::stat::{Mode, fstatat};
 
 pub const NANOS: i64 = 1_000_000_000;
 

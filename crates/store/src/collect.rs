@@ -2,21 +2,15 @@
 //!
 //! A writer holds a shared lock from its first object to its last record, and renews the time of each object that it
 //! uses. So once the collector has had the lock alone, each older object is either in a record or unused.
-use crate::Content;
-use crate::Hash;
-use crate::Item;
-use crate::Store;
-use crate::Version;
-use crate::checkpoint;
-use crate::content::room;
-use crate::io;
-use reprieve_host::files;
-use reprieve_host::stamp::Stamp;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
 
+use crate::content::room;
+use crate::{Content, Hash, Item, Store, Version, checkpoint, io};
 
 pub(crate) struct Collection {
     content: Content,

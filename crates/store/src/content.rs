@@ -2,17 +2,15 @@
 //!
 //! An object is one byte for its kind and then a chunk, a compressed chunk, or the list of a larger file's chunks.
 
-use crate::PathBuf;
-use crate::io;
-use crate::io::Read;
-use reprieve_host::files;
-use reprieve_host::stamp::Stamp;
-use serde::Deserialize;
-use serde::Serialize;
 use std::ffi::OsStr;
 use std::fs::File;
 
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
+use serde::{Deserialize, Serialize};
 
+use crate::PathBuf;
+use crate::io::{self, Read};
 
 const CHUNK_SIZES: (usize, usize, usize) = (16 << 10, 64 << 10, 256 << 10);
 const RAW: u8 = b'r';

@@ -1,35 +1,16 @@
 //! One line's records, gathered from every store that has some.
 
-use bstr::ByteSlice;
-use crate::Harm;
-use crate::Kind;
-use crate::NOBODY;
-use crate::Origin;
-use crate::PathBuf;
-use crate::Store;
-use crate::Version;
-use crate::Worth;
-use crate::moves;
-use crate::moves::Move;
-use crate::record::Decision;
-use crate::record::GitItem;
-use crate::record::GitState;
-use crate::record::Item;
-use crate::record::Line;
-use crate::record::Observed;
-use crate::record::Outcome;
-use crate::record::Record;
-use crate::trash;
-use reprieve_host::copy::same_content;
-use reprieve_host::files;
-use reprieve_host::platform;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::Component;
-use std::path::Path;
+use std::path::{Component, Path};
 
+use bstr::ByteSlice;
+use reprieve_host::copy::same_content;
+use reprieve_host::{files, platform};
 
+use crate::moves::{self, Move};
+use crate::record::{Decision, GitItem, GitState, Item, Line, Observed, Outcome, Record};
+use crate::{Decider, Harm, Kind, NOBODY, Origin, PathBuf, Store, Version, Worth, trash};
 
 #[derive(Debug, Clone)]
 pub enum SavedItem {
@@ -177,7 +158,11 @@ impl GitItem {
 
 impl Decision {
     pub(crate) fn kind(&self) -> Kind {
-        if matches!(self.outcome, Outcome::Rewrite | Outcome::Allow) { Kind::Passage } else { Kind::Refusal }
+        match self.outcome {
+            Outcome::Rewrite | Outcome::Allow => Kind::Passage,
+            _ if self.by == Decider::NobodyToAsk => Kind::Waiting,
+            _ => Kind::Refusal,
+        }
     }
 }
 

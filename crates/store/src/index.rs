@@ -1,20 +1,13 @@
 //! A store's index: when each entry was added to, so that the latest are found without reading the journal.
 
-use bstr::ByteSlice;
-use crate::Decision;
-use crate::Entry;
-use crate::Line;
-use crate::Store;
-use crate::is_id;
-use crate::project_tag;
-use reprieve_host::clock;
-use reprieve_host::files;
 use std::collections::HashSet;
-use std::fs;
-use std::io;
 use std::os::unix::fs::FileExt;
+use std::{fs, io};
 
+use bstr::ByteSlice;
+use reprieve_host::{clock, files};
 
+use crate::{Decision, Entry, Line, Store, is_id, project_tag};
 
 /// What sort of thing an entry is listed for. One entry may be listed for several.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,15 +22,17 @@ pub enum Kind {
     Change = b'c',
     /// Also a notice, or a failure of the guard.
     Refusal = b'r',
+    /// A refusal that a person could lift.
+    Waiting = b'w',
     Passage = b'p',
 }
 
 impl Kind {
     pub const ALL: &[Self] =
-        &[Self::Loss, Self::Overwrite, Self::ScriptsOwn, Self::Change, Self::Refusal, Self::Passage];
+        &[Self::Loss, Self::Overwrite, Self::ScriptsOwn, Self::Change, Self::Refusal, Self::Waiting, Self::Passage];
     pub const KEEPING: &[Self] = Self::ALL.split_at(4).0;
     /// These are rare, and have an index of their own too, so that they are found however much has happened since.
-    const APART: [(Self, &str); 2] = [(Self::Loss, "losses"), (Self::Refusal, "refusals")];
+    const APART: [(Self, &str); 3] = [(Self::Loss, "losses"), (Self::Waiting, "waiting"), (Self::Refusal, "refusals")];
 
     fn index_of(kinds: &[Self]) -> &'static str {
         Self::APART.iter().find(|(kind, _)| kinds == [*kind]).map_or("index", |(_, name)| name)
@@ -80,7 +75,7 @@ impl Store {
         self.rebuild_index_without(&HashSet::new())
     }
 
-    /// `settled` are the entries whose losses have been restored or have expired.
+    /// `settled` are the entries whose losses have been restored or have expired, and whose questions have been answered.
     pub(crate) fn rebuild_index_without(&self, settled: &HashSet<&str>) -> io::Result<()> {
         let _alone = self.lock(true);
         let mut all: Vec<_> =

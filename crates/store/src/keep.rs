@@ -1,38 +1,22 @@
 //! Copying what is about to be replaced, and noting afterwards what the command left.
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::ensure;
-use crate::Harm;
-use crate::Item;
-use crate::Observed;
-use crate::Origin;
-use crate::Record;
-use crate::Recorder;
-use crate::Store;
-use crate::Stores;
-use crate::Version;
-use crate::digest;
-use crate::new_id;
-use crate::progress;
-use crate::progress::Progress;
-use crate::record::stamp;
-use crate::retention;
-use crate::version;
-use reprieve_core::report::text::size;
-use reprieve_core::rules::Expected;
-use reprieve_core::rules::Keep;
-use reprieve_host::copy::Method;
-use reprieve_host::copy::is_copied_in;
-use reprieve_host::files;
-use reprieve_host::stamp::Stamp;
 use std::collections::HashMap;
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, io};
 
+use anyhow::{Context, Result, anyhow, ensure};
+use reprieve_core::report::text::size;
+use reprieve_core::rules::{Expected, Keep};
+use reprieve_host::copy::{Method, is_copied_in};
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
 
+use crate::progress::{self, Progress};
+use crate::record::stamp;
+use crate::timeline::Timeline;
+use crate::{
+    Harm, Item, Observed, Origin, Record, Recorder, Store, Stores, Version, digest, new_id, retention, version,
+};
 
 /// Beyond this, something that can be hard-linked is, and what a command left is no longer stored.
 const LARGE: u64 = 64 << 20;
@@ -183,16 +167,17 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// Notes exactly what is at an item's path, so that undo can tell later work from it. Gives the item as it is then.
-    fn observe(&mut self, store: &Store, mut item: Item) -> io::Result<Item> {
+    /// Notes exactly what is at an item's path, so that undo can tell later work from it.
+    fn observe(&mut self, store: &Store, mut item: Item) -> io::Result<()> {
         let (path, was) = (item.path.0.clone(), item.kind(&self.line));
         let left = match Stamp::of(&path)? {
             None => None,
-            Some(now) if version::is_folder(now.mode) && item.saved.is_none() || now.size > LARGE => {
+            Some(now)
+                if version::is_folder(now.mode) && item.saved.is_none_or(|saved| !saved.is_folder())
+                    || now.size > LARGE =>
+            {
                 item.left = stamp(&path).map_or(Observed::Unknown, Observed::Stamp);
-                return self
-                    .write(store, Record::Left { key: item.key.clone(), left: item.left.clone(), harm: None })
-                    .map(|()| item);
+                return self.write(store, Record::Left { key: item.key.clone(), left: item.left.clone(), harm: None });
             }
             Some(_) => self.writer(store).and_then(|writer| Version::at(&path, |source| writer.put(source)))?,
         };
@@ -204,7 +189,7 @@ impl Recorder<'_> {
         if item.kind(&self.line) != was {
             store.index(&self.line, item.kind(&self.line))?;
         }
-        Ok(item)
+        Ok(())
     }
 
     /// After one call has run. Where a record is missing, undo takes a change for later work, and so replaces nothing.
@@ -215,15 +200,19 @@ impl Recorder<'_> {
         self.close_snapshots();
     }
 
-    /// The same after a whole line, for all that its calls kept. Gives the files that it turned out to overwrite.
-    pub fn line_ended(&mut self, stores: &Stores) -> io::Result<Vec<Item>> {
-        let Some(entry) = stores.read(&self.line.id)? else { return Ok(Vec::new()) };
+    /// The same after a whole line, for all that its calls kept.
+    pub fn line_ended(&mut self, stores: &Stores) -> io::Result<()> {
+        let Some(entry) = stores.read(&self.line.id)? else { return Ok(()) };
         let is_open = |item: &&Item| {
             let is_still_gone = item.left == Observed::Nothing && !files::exists(&item.path.0);
             item.origin == Origin::Kept && item.existed() && !is_still_gone && !entry.restored.contains(&item.key)
         };
         let store_of = |item: &Item| stores.all.iter().find(|store| store.content() == item.content).cloned();
-        entry.items().filter(is_open).filter_map(|item| Some(self.observe(&store_of(item)?, item.clone()))).collect()
+        let open: Vec<_> =
+            entry.items().filter(is_open).filter_map(|item| Some((store_of(item)?, item.clone()))).collect();
+        let observed = open.iter().try_for_each(|(store, item)| self.observe(store, item.clone()));
+        let entry = if open.is_empty() { Some(entry) } else { stores.read(&self.line.id)? };
+        observed.and(Timeline::of(self.places).note(&self.line, entry.as_ref()))
     }
 }
 

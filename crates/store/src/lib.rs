@@ -1,17 +1,14 @@
 //! What is kept, and how it comes back. `docs/recovery.md` describes the format on disk.
 //!
 //! There is one store in the user's state folder, and one in any project that the first cannot serve.
-use bstr::ByteSlice;
-use reprieve_core::places::PROJECT_STORE;
-use reprieve_core::places::Places;
-use reprieve_host::files;
-use sha2::Digest;
-use sha2::Sha256;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+use reprieve_core::places::{PROJECT_STORE, Places};
+use reprieve_host::files;
+use sha2::{Digest, Sha256};
 
 pub mod checkpoint;
 mod collect;
@@ -20,6 +17,7 @@ mod entry;
 mod index;
 mod keep;
 mod moves;
+pub mod patch;
 pub mod plan;
 mod progress;
 mod record;
@@ -27,6 +25,7 @@ mod recorder;
 pub mod retention;
 mod snapshot;
 mod stores;
+pub mod timeline;
 pub mod trash;
 mod trashing;
 mod version;
@@ -36,7 +35,7 @@ pub use self::entry::{Entry, SavedItem};
 pub use self::index::Kind;
 pub use self::record::{Decider, Decision, GitItem, Item, Line, Observed, Origin, Outcome, Record, StoredPath};
 pub use self::recorder::Recorder;
-pub use self::stores::{Filter, Stores};
+pub use self::stores::{Filter, Stores, Waiting};
 pub use self::version::{Harm, MAX_TEXT, Version, Worth, is_text};
 
 pub const FORMAT: u32 = 2;
@@ -117,8 +116,8 @@ impl Store {
             }
             Some(FORMAT) => {}
             // Format 2 only adds to format 1.
-            Some(_) => self
-                .rebuild_index()
+            Some(_) => files::append(&self.root.join(timeline::DUE), b"")
+                .and_then(|()| self.rebuild_index())
                 .and_then(|()| files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes()))?,
             None => {
                 files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;

@@ -1,23 +1,16 @@
 //! Finding a project again after it has been moved or renamed.
 //!
 //! An *anchor* is something about a project that a move leaves as it is. A link of that name says where it was last seen.
-use bstr::ByteSlice;
-use crate::PathBuf;
-use crate::Record;
-use crate::Store;
-use crate::StoredPath;
-use crate::io;
-use reprieve_core::places::Places;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_host::stamp;
-use reprieve_host::stamp::Stamp;
-use serde::Deserialize;
-use serde::Serialize;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_host::stamp::{self, Stamp};
+use reprieve_host::{clock, files};
+use serde::{Deserialize, Serialize};
 
+use crate::{PathBuf, Record, Store, StoredPath, io};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Move {

@@ -1,15 +1,11 @@
 //! Progress of long work, shown only on a terminal, and only once it has taken a while.
 
-use indicatif::ProgressBar;
-use indicatif::ProgressDrawTarget;
-use indicatif::ProgressFinish;
-use indicatif::ProgressStyle;
-use reprieve_core::report::text::printable;
-use reprieve_host::copy::Method;
-use reprieve_host::copy::copy_tree;
 use std::path::Path;
 use std::time::Duration;
 
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use reprieve_core::report::text::printable;
+use reprieve_host::copy::{Method, copy_tree};
 
 const QUIET_START: Duration = Duration::from_millis(500);
 

@@ -1,23 +1,15 @@
 //! The records of the journal. Each is one line of JSON, and a reader skips any that it cannot read.
 
-use crate::Content;
-use crate::Harm;
-use crate::Version;
-use crate::Worth;
-use crate::new_id;
-use reprieve_host::clock;
-use reprieve_host::files;
-use serde::Deserialize;
-use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use reprieve_host::{clock, files};
+use serde::{Deserialize, Serialize};
 
+use crate::{Content, Harm, Version, Worth, new_id};
 
 /// A path as a JSON string, or as an array of bytes if it is not UTF-8.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -226,6 +218,9 @@ pub struct Decision {
     pub cwd: StoredPath,
     /// Of the unmasked command, for approvals.
     pub digest: String,
+    /// What was refused is a file tool's call or a statement at a database's prompt, which no shell can run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -327,6 +322,7 @@ impl Decision {
             command,
             cwd,
             digest,
+            is_foreign: false,
         }
     }
 }

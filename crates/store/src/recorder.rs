@@ -1,36 +1,25 @@
 //! Writing one line's entry. The journal is always written before the act.
 
-use crate::Kind;
-use crate::Store;
-use crate::Stores;
-use crate::Worth;
-use crate::checkpoint::Known;
-use crate::content::Writer;
-use crate::new_id;
-use crate::record::GitItem;
-use crate::record::Item;
-use crate::record::Line;
-use crate::record::Record;
-use crate::retention;
-use crate::trash::Trash;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
 use reprieve_core::config::Retention;
 use reprieve_core::places::Places;
 use reprieve_core::world::WorldExt;
-use reprieve_host::files;
-use reprieve_host::platform;
 use reprieve_host::world::RealWorld;
-use std::cell::OnceCell;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ffi::OsString;
-use std::fs::File;
-use std::io;
-use std::io::Write;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_host::{files, platform};
 
-
+use crate::checkpoint::Known;
+use crate::content::Writer;
+use crate::record::{GitItem, Item, Line, Record};
+use crate::timeline::Timeline;
+use crate::trash::Trash;
+use crate::{Kind, Store, Stores, Worth, new_id, retention};
 
 pub(crate) struct Journal {
     store: Store,
@@ -95,6 +84,8 @@ impl<'a> Recorder<'a> {
         let path = store.journal(&self.line.id);
         let header = if files::exists(&path) { Vec::new() } else { store.encode(Record::Line(self.line.clone()))? };
         files::append(&path, &header)?;
+        // If this fails, as it does inside a sandbox, the line is listed when it ends.
+        let _ = (!header.is_empty()).then(|| Timeline::of(self.places).note(&self.line, None));
         Stores::register(self.places, store.base.as_ref().unwrap_or(&self.line.project.0));
         let file = File::options().append(true).open(&path)?;
         Ok(self.journals.push_mut(Journal { store: store.clone(), file, indexed_as: Vec::new(), writer: None }))

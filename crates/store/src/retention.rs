@@ -1,39 +1,23 @@
 //! Bounding the stores by age and size. A sweep runs in a process of its own, never in a guarded command's.
 
-use bstr::ByteSlice;
-use crate::Entry;
-use crate::Harm;
-use crate::Kind;
-use crate::NOBODY;
-use crate::Recorder;
-use crate::SavedItem;
-use crate::Store;
-use crate::Stores;
-use crate::Version;
-use crate::Worth;
-use crate::checkpoint;
-use crate::collect::Collection;
-use crate::new_id;
-use crate::progress::Progress;
-use crate::record::Decider;
-use crate::record::Decision;
-use crate::record::Line;
-use crate::record::Record;
-use crate::trash;
-use reprieve_core::config::Retention;
-use reprieve_core::places::Places;
-use reprieve_core::report::text::size;
-use reprieve_core::words::plural;
-use reprieve_host::clock;
-use reprieve_host::detached;
-use reprieve_host::files;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use bstr::ByteSlice;
+use reprieve_core::config::Retention;
+use reprieve_core::places::Places;
+use reprieve_core::report::text::size;
+use reprieve_core::words::plural;
+use reprieve_host::{clock, detached, files};
 
+use crate::collect::Collection;
+use crate::progress::Progress;
+use crate::record::{Decider, Decision, Line, Record};
+use crate::timeline::Timeline;
+use crate::{Entry, Harm, Kind, NOBODY, Recorder, SavedItem, Store, Stores, Version, Worth, checkpoint, new_id, trash};
 
 /// Nothing expires before its owner has had a weekend to notice.
 pub const GRACE: u64 = 72 * clock::HOUR;
@@ -199,9 +183,9 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u6
     let settled: HashSet<_> = entries
         .iter()
         .filter(|(_, entry)| {
-            entry.keeps()
-                && entry.decisions.iter().all(|it| it.kind() != Kind::Refusal)
-                && (entry.expired.is_some() || entry.undone)
+            let is_refused = entry.decisions.iter().any(|it| it.kind() != Kind::Passage);
+            (entry.expired.is_some() || entry.undone || !entry.keeps())
+                && (entry.approved || entry.denied || !is_refused && entry.keeps())
         })
         .map(|(_, entry)| &*entry.line.id)
         .collect();
@@ -220,6 +204,11 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u6
         let _ = (forgotten + settled.len() > 0).then(|| store.rebuild_index_without(&settled));
     }
     remove_old_notes(places, now);
+    let held = entries
+        .iter()
+        .filter(|(_, entry)| entry.keeps() && entry.expired.is_none())
+        .filter_map(|(_, entry)| entry.line.session.clone());
+    Timeline::of(places).forget(now.saturating_sub(lifetime.saturating_add(LOG_AFTERLIFE)), &held.collect())?;
     leave_notice(places, retention, stores, &swept);
     Ok(swept)
 }

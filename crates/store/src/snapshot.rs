@@ -2,39 +2,24 @@
 //!
 //! Objects go into a pack in the store, so they outlive `git gc` and cannot leave by a push.
 
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::anyhow;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
 use bstr::ByteSlice;
-use crate::Origin;
-use crate::Recorder;
-use crate::Store;
-use crate::new_id;
-use crate::record::GitItem;
-use crate::record::GitState;
-use crate::record::Observed;
-use crate::record::Record;
 use reprieve_core::known::Known;
 use reprieve_core::rules::GitLoss;
 use reprieve_core::world::WorldExt;
-use reprieve_core::world::git::GitView;
-use reprieve_core::world::git::Repo;
-use reprieve_host::clock;
-use reprieve_host::copy::Method;
-use reprieve_host::copy::copy_tree;
-use reprieve_host::copy::same_content;
-use reprieve_host::files;
+use reprieve_core::world::git::{GitView, Repo};
+use reprieve_host::copy::{Method, copy_tree, same_content};
 use reprieve_host::git::Git;
-use reprieve_host::world::RealWorld;
-use reprieve_host::world::only_in;
-use std::collections::BTreeMap;
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::path::PathBuf;
+use reprieve_host::world::{RealWorld, only_in};
+use reprieve_host::{clock, files};
 
-
+use crate::record::{GitItem, GitState, Observed, Record};
+use crate::{Origin, Recorder, Store, new_id};
 
 /// What git keeps while a merge, a rebase or a cherry-pick is under way.
 pub const OPERATION_STATE: [&str; 11] = [
@@ -94,6 +79,31 @@ impl GitItem {
         same_operation
             && self.state_now(&repo).as_ref() == Ok(&self.before)
             && (same_content(&kept, &live) || listing(&kept).is_some_and(|kept| Some(kept) == listing(&live)))
+    }
+
+    /// The commits that its line made on the branch that it ended on, each as a short id and a subject.
+    pub fn commits_made(&self, after: &GitState) -> Result<Vec<String>> {
+        let Some((repo, head)) =
+            after.head.as_ref().filter(|_| after.head != self.before.head).and_then(|head| self.repo().zip(Some(head)))
+        else {
+            return Ok(Vec::new());
+        };
+        let is_on_branch = after.branch.as_ref().is_none_or(|branch| after.refs.contains_key(branch));
+        let known: Vec<_> = self.before.head.iter().chain(self.before.refs.values()).cloned().collect();
+        let log = git(&repo).args([
+            "log",
+            "--reverse",
+            "--format=%h %s",
+            "--no-show-signature",
+            "--ignore-missing",
+            "--not",
+            "--remotes",
+            "--not",
+            "--stdin",
+        ]);
+        let listed =
+            if is_on_branch { log.input(only_in(std::slice::from_ref(head), &known)).output()? } else { Vec::new() };
+        Ok(listed.lines().map(|line| line.to_str_lossy().into_owned()).collect())
     }
 
     /// The same parts of the repository that were recorded, as they are now.

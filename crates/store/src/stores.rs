@@ -1,25 +1,16 @@
 //! The stores taken together: one entry may have parts in several.
 
-use crate::Entry;
-use crate::FORMAT;
-use crate::Kind;
-use crate::Record;
-use crate::Store;
-use crate::index::Indexed;
-use crate::is_id;
-use crate::moves;
-use crate::moves::Move;
-use crate::project_tag;
-use reprieve_core::places::PROJECT_STORE;
-use reprieve_core::places::Places;
-use reprieve_host::files;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
-use std::fs;
-use std::io;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
+use std::{fs, io};
 
+use reprieve_core::places::{PROJECT_STORE, Places};
+use reprieve_core::report::text::listed;
+use reprieve_host::files;
 
+use crate::index::Indexed;
+use crate::moves::{self, Move};
+use crate::{Decider, Decision, Entry, FORMAT, Kind, Line, Record, Store, is_id, project_tag};
 
 /// Every store that can be found from here.
 pub struct Stores {
@@ -76,7 +67,8 @@ impl Stores {
         if let Some(store) = self.all.iter().find(|store| store.format() > Some(FORMAT)) {
             anyhow::bail!("{} was written by a newer reprieve; upgrade to read it", store.root.display());
         }
-        self.read(id)?.ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
+        self.read(&self.full_id(id)?)?
+            .ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
     }
 
     pub fn read(&self, id: &str) -> io::Result<Option<Entry>> {
@@ -144,5 +136,47 @@ impl Stores {
             .take_while(move |(_, indexed)| indexed.at >= filter.since)
             .filter(is_wanted)
             .map(|(_, indexed)| indexed.id)
+    }
+}
+
+/// A command that waits for a person, with the entries in which it was refused, newest first.
+pub struct Waiting {
+    pub decision: Decision,
+    pub lines: Vec<Line>,
+}
+
+impl Stores {
+    /// Newest first.
+    pub fn waiting(&self, filter: Filter) -> Vec<Waiting> {
+        /// Format 1 listed them among all refusals.
+        const MIXED: usize = 50;
+        let (mut queue, mut seen) = (Vec::<Waiting>::new(), HashSet::new());
+        let entries = self
+            .recent(Filter { kinds: &[Kind::Waiting], ..filter })
+            .chain(self.recent(Filter { kinds: &[Kind::Refusal], ..filter }).take(MIXED));
+        for entry in entries.filter(|entry| !entry.approved && !entry.denied && seen.insert(entry.line.id.clone())) {
+            for decision in entry.decisions.into_iter().rev().filter(|decision| decision.by == Decider::NobodyToAsk) {
+                match queue.iter_mut().find(|waiting| waiting.decision.digest == decision.digest) {
+                    Some(waiting) => waiting.lines.push(entry.line.clone()),
+                    None => queue.push(Waiting { decision, lines: vec![entry.line.clone()] }),
+                }
+            }
+        }
+        queue
+    }
+
+    /// The whole id that begins so.
+    pub fn full_id(&self, start: &str) -> anyhow::Result<String> {
+        if is_id(start) || start.is_empty() {
+            return Ok(start.into());
+        }
+        let ids = self.all.iter().map(Store::ids).collect::<io::Result<Vec<_>>>()?;
+        let mut found: BTreeSet<_> = ids.into_iter().flatten().filter(|id| id.starts_with(start)).collect();
+        anyhow::ensure!(
+            found.len() < 2,
+            "`{start}` is the start of several ids: {}",
+            listed(&Vec::from_iter(found), 5)
+        );
+        Ok(found.pop_first().unwrap_or(start.into()))
     }
 }

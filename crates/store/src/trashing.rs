@@ -1,28 +1,16 @@
 //! Choosing a trash, and moving things into it.
-use anyhow::Result;
-use anyhow::anyhow;
-use crate::Item;
-use crate::Observed;
-use crate::Record;
-use crate::Recorder;
-use crate::Store;
-use crate::io;
-use crate::progress;
-use crate::recorder::Bin;
-use crate::recorder::is_on;
-use crate::retention;
-use crate::trash;
-use crate::trash::Trash;
-use nix::fcntl::AT_FDCWD;
-use reprieve_host::clock;
-use reprieve_host::copy::Method;
-use reprieve_host::files;
-use reprieve_host::platform;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use anyhow::{Result, anyhow};
+use nix::fcntl::AT_FDCWD;
+use reprieve_host::copy::Method;
+use reprieve_host::{clock, files, platform};
 
+use crate::recorder::{Bin, is_on};
+use crate::trash::{self, Trash};
+use crate::{Item, Observed, Record, Recorder, Store, io, progress, retention};
 
 impl Recorder<'_> {
     fn bins_for(&self, mount: &Path) -> Vec<Bin> {

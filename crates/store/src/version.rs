@@ -1,20 +1,16 @@
 //! One state of one path, what it is worth, and how much of it a change has left.
 
-use crate::Content;
-use crate::Hash;
-use crate::PathBuf;
-use crate::io;
-use crate::io::Read;
-use reprieve_host::files;
-use reprieve_host::stamp::Stamp;
-use serde::Deserialize;
-use serde::Serialize;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
+use serde::{Deserialize, Serialize};
 
+use crate::io::{self, Read};
+use crate::{Content, Hash, PathBuf};
 
 /// Text up to this size is compared word by word, merged and shown in diffs.
 pub const MAX_TEXT: u64 = 4 << 20;

@@ -1,37 +1,25 @@
 //! GNU rm's walk. Where that would take a whole tree without a question or an error, the tree goes in one rename.
 
-use bstr::ByteSlice;
-use crate::guard::REFUSED;
-use crate::guard::call::GuardedCall;
-use nix::errno::Errno;
-use nix::unistd::AccessFlags;
-use nix::unistd::eaccess;
-use nix::unistd::geteuid;
-use reprieve_core::rules::Disposal;
-use reprieve_core::rules::Target;
-use reprieve_core::world::WorldExt;
-use reprieve_host::files;
-use reprieve_host::platform;
-use reprieve_host::world::RealWorld;
-use reprieve_store::Recorder;
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs;
-use std::fs::File;
-use std::fs::Metadata;
-use std::io;
-use std::io::BufRead;
-use std::io::IsTerminal;
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, eaccess, geteuid};
+use reprieve_core::rules::{Disposal, Target};
+use reprieve_core::world::WorldExt;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{files, platform};
+use reprieve_store::Recorder;
+
 use super::quoted;
-
-
+use crate::guard::REFUSED;
+use crate::guard::call::GuardedCall;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Prompting {

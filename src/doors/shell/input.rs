@@ -1,39 +1,29 @@
 //! Input on its way to the shell. A line that could matter is held until its reader is known, and vetted if that
 //! reader has no hook. Everything else passes at once, and nothing that passes is logged.
 
+use std::collections::VecDeque;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
 use bstr::ByteSlice;
-use crate::guard::Context;
-use crate::guard::begin::Request;
-use crate::guard::current_folder;
-use crate::guard::end;
-use crate::guard::project_of;
-use crate::guard::session::Session;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
-use reprieve_core::programs;
-use reprieve_core::programs::Reach;
+use reprieve_core::programs::{self, Reach};
 use reprieve_core::rules::may_be_guarded;
 use reprieve_core::syntax::Host;
 use reprieve_core::syntax::parse::complete_length;
-use reprieve_core::walk::Dialect;
-use reprieve_core::walk::Scope;
-use reprieve_core::walk::walk;
+use reprieve_core::walk::{Dialect, Scope, walk};
 use reprieve_host::world::RealWorld;
-use std::collections::VecDeque;
-use std::fs::File;
-use std::path::Path;
-use std::path::PathBuf;
-use std::time::Duration;
-use std::time::Instant;
+
 use super::context_at;
 use super::keys::Keys;
 use super::lines::Shell;
 use super::output::Mark;
-use super::reader::Reader;
-use super::reader::Readers;
-use super::reader::Role;
-
-
+use super::reader::{Reader, Readers, Role};
+use crate::guard::begin::Request;
+use crate::guard::session::Session;
+use crate::guard::{Context, current_folder, end, project_of};
 
 const INTERRUPT: u8 = 0x03;
 /// ^C, ^Z and ^\.

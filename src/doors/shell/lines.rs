@@ -1,54 +1,30 @@
 //! Vetting one command of a running shell. Every verdict becomes text, so `$?`, `&&` and the prompt behave as usual.
 
-use bstr::ByteSlice;
-use crate::doors::shell::OsString;
-use crate::guard::Context;
-use crate::guard::REFUSED;
-use crate::guard::Refusal;
-use crate::guard::begin::Reply;
-use crate::guard::begin::Request;
-use crate::guard::begin::Subject;
-use crate::guard::catching;
-use crate::guard::end;
-use crate::guard::failure;
-use crate::guard::identity;
-use crate::guard::identity::LINE_VARIABLE;
-use crate::guard::links;
-use crate::guard::session::Channel;
-use crate::guard::shims;
-use crate::report::say;
-use crate::report::warn_user;
-use reprieve_core::places::Places;
-use reprieve_core::report::text::printable;
-use reprieve_core::rules::Finding;
-use reprieve_core::rules::Spelling;
-use reprieve_core::syntax::Host;
-use reprieve_core::syntax::parse::awaited_delimiter;
-use reprieve_core::syntax::parse::complete_length;
-use reprieve_core::syntax::parse::parse;
-use reprieve_core::syntax::parse::with_comments_escaped;
-use reprieve_core::syntax::splice;
-use reprieve_core::syntax::splice::Edit;
-use reprieve_core::walk::Dialect;
-use reprieve_core::walk::Scope;
-use reprieve_host::detached;
-use reprieve_host::places::absolute_variable;
-use reprieve_store::Decider;
-use reprieve_store::Line;
-use reprieve_store::Outcome;
-use reprieve_store::Stores;
 use std::fs::File;
-use std::io::Read;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::path::PathBuf;
-use super::context_at;
-use super::exported;
-use super::logical_folder;
+use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+use reprieve_core::places::Places;
+use reprieve_core::report::text::printable;
+use reprieve_core::rules::{Finding, Spelling};
+use reprieve_core::syntax::Host;
+use reprieve_core::syntax::parse::{awaited_delimiter, complete_length, parse, with_comments_escaped};
+use reprieve_core::syntax::splice::{self, Edit};
+use reprieve_core::walk::{Dialect, Scope};
+use reprieve_host::detached;
+use reprieve_host::places::absolute_variable;
+use reprieve_store::{Decider, Line, Outcome, Stores};
 
+use super::{context_at, exported, logical_folder};
+use crate::doors::shell::OsString;
+use crate::guard::begin::{Reply, Request, Subject};
+use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::session::Channel;
+use crate::guard::{Context, REFUSED, Refusal, catching, end, failure, links, shims};
+use crate::report::{say, warn_user};
 
 pub struct Shell {
     pub context: Context,

@@ -8,50 +8,28 @@ mod output;
 mod proxy;
 mod reader;
 
+use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
 use bstr::ByteSlice;
-use crate::guard::Context;
-use crate::guard::REFUSED;
-use crate::guard::begin::Allowed;
-use crate::guard::begin::Reply;
-use crate::guard::begin::Request;
-use crate::guard::begin::Subject;
-use crate::guard::catching;
-use crate::guard::cover;
-use crate::guard::current_folder;
-use crate::guard::end;
-use crate::guard::failure;
-use crate::guard::identity;
-use crate::guard::identity::LINE_VARIABLE;
-use crate::guard::identity::RUN_VARIABLE;
-use crate::guard::identity::Running;
-use crate::guard::links;
-use crate::guard::project_of;
-use crate::guard::session::OPEN_VARIABLE;
-use crate::guard::session::SESSION_VARIABLE;
-use crate::guard::session::Session;
-use crate::guard::shims;
-use crate::report::warn_user;
 use reprieve_core::places::Places;
-use reprieve_core::programs::Role;
-use reprieve_core::programs::named;
 use reprieve_core::programs::shells::ShellArgs;
+use reprieve_core::programs::{Role, named};
 use reprieve_core::report::text::printable;
 use reprieve_core::syntax::splice::quote;
-use reprieve_core::walk::Dialect;
-use reprieve_core::walk::Scope;
+use reprieve_core::walk::{Dialect, Scope};
 use reprieve_host::programs;
-use std::ffi::OsStr;
-use std::ffi::OsString;
-use std::io::IsTerminal;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Command;
+
 use super::call::cannot_start;
-
-
+use crate::guard::begin::{Allowed, Reply, Request, Subject};
+use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
+use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
+use crate::guard::{Context, REFUSED, catching, cover, current_folder, end, failure, links, project_of, shims};
+use crate::report::warn_user;
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
 const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
@@ -221,6 +199,7 @@ impl Wrapper {
             is_whole_line,
             command: prefix,
             owner: &identity::own_process,
+            session: Session::id_by_caller(),
             ..Request::new(&self.context, &self.cwd, "shell")
         };
         let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
@@ -260,7 +239,11 @@ impl Wrapper {
     /// A script is one line, and is not read: its calls meet the shims.
     fn run_script(&self, command: &mut Command) {
         if Running::inherited(&self.context.places, &self.cwd).is_none() {
-            let request = Request { owner: &identity::own_process, ..Request::new(&self.context, &self.cwd, "shell") };
+            let request = Request {
+                owner: &identity::own_process,
+                session: Session::id_by_caller(),
+                ..Request::new(&self.context, &self.cwd, "shell")
+            };
             let text = self
                 .args
                 .iter()

@@ -1,39 +1,26 @@
 //! The relay between the caller's terminal and the shell's.
 
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
 use bstr::ByteSlice;
-use crate::guard::catching;
-use crate::guard::session::Session;
-use nix::poll::PollFd;
-use nix::poll::PollFlags;
-use nix::poll::PollTimeout;
-use nix::poll::poll;
-use nix::sys::signal::Signal;
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
-use nix::unistd::ttyname;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, ttyname};
 use reprieve_core::places::Places;
 use reprieve_host::process::Process;
 use reprieve_host::programs;
 use reprieve_host::signals::Signals;
-use reprieve_host::terminal;
-use reprieve_host::terminal::RawMode;
-use std::fs::File;
-use std::io;
-use std::io::ErrorKind;
-use std::io::IsTerminal;
-use std::io::Read;
-use std::io::Write;
-use std::os::fd::AsFd;
-use std::path::PathBuf;
-use std::process::Child;
-use std::process::Command;
-use std::process::ExitStatus;
-use std::time::Duration;
-use std::time::Instant;
+use reprieve_host::terminal::{self, RawMode};
+
 use super::input::Input;
 use super::output::Output;
-
-
+use crate::guard::catching;
+use crate::guard::session::Session;
 
 const PASSED_ON: [Signal; 7] = [
     Signal::SIGHUP,

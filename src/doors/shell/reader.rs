@@ -1,16 +1,14 @@
 //! Who is reading the terminal.
 
-use bstr::ByteSlice;
-use nix::sys::termios::LocalFlags;
-use nix::sys::termios::tcgetattr;
-use reprieve_core::programs::Role as Program;
-use reprieve_core::programs::shells::ShellArgs;
-use reprieve_host::process::Process;
-use reprieve_host::programs;
-use reprieve_host::terminal;
 use std::collections::HashMap;
 use std::fs::File;
 
+use bstr::ByteSlice;
+use nix::sys::termios::{LocalFlags, tcgetattr};
+use reprieve_core::programs::Role as Program;
+use reprieve_core::programs::shells::ShellArgs;
+use reprieve_host::process::Process;
+use reprieve_host::{programs, terminal};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {

@@ -3,13 +3,11 @@
 mod fields;
 mod read;
 
-use crate::rule::Level;
-use crate::rule::Rule;
-use crate::world::World;
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use crate::rule::{Level, Rule};
+use crate::world::World;
 
 pub use self::fields::suggestion;
 
@@ -132,6 +130,10 @@ pub struct Config {
     pub limits: Limits,
     pub retention: Retention,
     pub checkpoint: Checkpoints,
+    /// Sessions and turns are titled by the start of the prompt.
+    pub session_titles: bool,
+    /// Shell code to run when something starts to wait or a loss is found.
+    pub notify: Option<String>,
     /// Endings of the names of tools that type into a terminal, and the fields that may hold the text.
     pub terminal_tools: Vec<String>,
     pub terminal_fields: Vec<String>,
@@ -170,6 +172,8 @@ impl Default for Config {
                 deadline_ms: 8_000,
             },
             checkpoint: Checkpoints { enabled: true, bytes: 1 << 30, exclude: Vec::new() },
+            session_titles: true,
+            notify: None,
             retention: Retention { days: 14, bytes: 5 << 30 },
             terminal_tools: words("write_stdin terminal_send write_bash send_to_terminal"),
             terminal_fields: words("chars text input data keys command"),

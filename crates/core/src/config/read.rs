@@ -1,24 +1,13 @@
 //! Applying one configuration file, key by key, so that one mistake costs one setting.
 
-use crate::rule::Level;
-use crate::rule::Rule;
 use std::path::Path;
-use super::Actions;
-use super::Base;
-use super::Config;
-use super::Exception;
-use super::PRESETS;
-use super::Response;
-use super::UserRule;
-use super::fields::Field;
-use super::fields::Problem;
-use super::fields::Read;
-use super::fields::suggestion;
+
 use toml::Spanned;
-use toml::de::DeTable;
-use toml::de::DeValue;
+use toml::de::{DeTable, DeValue};
 
-
+use super::fields::{Field, Problem, Read, suggestion};
+use super::{Actions, Base, Config, Exception, PRESETS, Response, UserRule};
+use crate::rule::{Level, Rule};
 
 /// Each key, and whether a project's file may set it.
 const KEYS: &[(&str, bool)] = &[
@@ -43,6 +32,8 @@ const KEYS: &[(&str, bool)] = &[
     ("checkpoint.enabled", true),
     ("checkpoint.size", true),
     ("checkpoint.exclude", false),
+    ("sessions.titles", true),
+    ("notify", false),
     ("terminal.tools", true),
     ("terminal.fields", true),
     ("keywords.words", true),
@@ -177,6 +168,11 @@ impl Reader<'_> {
             }
             "checkpoint.size" => config.checkpoint.bytes = field.size()?,
             "checkpoint.exclude" => config.checkpoint.exclude.extend(paths()?),
+            "sessions.titles" if in_project && field.flag()? && !config.session_titles => {
+                return Err(field.problem(ONLY_TIGHTEN));
+            }
+            "sessions.titles" => config.session_titles = field.flag()?,
+            "notify" => config.notify = Some(field.text()?),
             "terminal.tools" => config.terminal_tools.extend(texts()?),
             "terminal.fields" => config.terminal_fields.extend(texts()?),
             "keywords.words" => config.keywords.words.extend(texts()?),

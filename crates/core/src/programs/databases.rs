@@ -1,15 +1,10 @@
 //! Database clients and migration tools.
 
 use bstr::ByteSlice;
-use crate::syntax::Text;
-use super::Effect;
-use super::Invocation;
-use super::Program;
-use super::Role;
-use super::partly;
-use super::rows::row;
-use super::tool;
 
+use super::rows::row;
+use super::{Effect, Invocation, Program, Role, partly, tool};
+use crate::syntax::Text;
 
 rules! {
     DESTROY = "database.destroy" Ask,

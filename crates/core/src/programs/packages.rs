@@ -1,15 +1,10 @@
 //! Package managers and build tools: installing, publishing, and running another tool.
 
-use crate::syntax::Options;
-use super::Effect;
-use super::Invocation;
-use super::Program;
 use super::machine::DISABLE;
-use super::rows::Row;
-use super::rows::row;
-use super::tool;
-use super::wrappers::WRAPS;
-use super::wrappers::Wrapper;
+use super::rows::{Row, row};
+use super::wrappers::{WRAPS, Wrapper};
+use super::{Effect, Invocation, Program, tool};
+use crate::syntax::Options;
 
 rules! {
     INSTALL = "software.install" Allow,

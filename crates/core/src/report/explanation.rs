@@ -1,31 +1,19 @@
 //! A judgement set out for people, and as JSON for programs.
 
-use anstyle::AnsiColor;
-use anstyle::Style;
-use bstr::ByteSlice;
-use crate::programs::Reach;
-use crate::rules::Assessment;
-use crate::rules::Class;
-use crate::rules::Judge;
-use crate::rules::Judgement;
-use crate::rules::Target;
-use crate::syntax::Call;
-use crate::syntax::Host;
-use crate::syntax::Text;
-use crate::syntax::ast::Access;
-use crate::syntax::ast::Span;
-use crate::syntax::splice::quote_str;
-use crate::words::plural;
-use crate::world::Kind;
-use crate::world::WorldExt;
-use serde::Serialize;
 use std::fmt::Write;
-use super::text::Paint;
-use super::text::printable;
-use super::text::shortened;
-use super::text::size;
 
+use anstyle::{AnsiColor, Style};
+use bstr::ByteSlice;
+use serde::Serialize;
 
+use super::text::{Paint, printable, shortened, size};
+use crate::programs::Reach;
+use crate::rules::{Assessment, Class, Judge, Judgement, Target};
+use crate::syntax::ast::{Access, Span};
+use crate::syntax::splice::quote_str;
+use crate::syntax::{Call, Host, Text};
+use crate::words::plural;
+use crate::world::{Kind, WorldExt};
 
 const MAX_SHOWN_CALLS: usize = 40;
 const MAX_SHOWN_TARGETS: usize = 20;

@@ -1,15 +1,12 @@
 //! The files that a call writes, as far as its arguments show.
 
-use crate::programs::Carrier;
-use crate::programs::Effect;
-use crate::programs::How;
-use crate::rules::archives;
-use crate::rules::copies;
-use crate::syntax::Text;
 use std::path::PathBuf;
+
 use super::Keep;
 use super::check::CallCheck;
-
+use crate::programs::{Carrier, Effect, How};
+use crate::rules::{archives, copies};
+use crate::syntax::Text;
 
 #[derive(Debug, Clone)]
 pub struct Change {

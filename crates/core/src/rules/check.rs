@@ -1,18 +1,12 @@
 //! One call being judged.
 
-use crate::config::Response;
-use crate::rule::Level;
-use crate::rule::Rule;
-use crate::rules::Class;
-use crate::rules::EarlierInLine;
-use crate::syntax::Call;
-use crate::syntax::Text;
 use std::path::Path;
-use super::Assessment;
-use super::Finding;
-use super::Judge;
-use super::Moment;
 
+use super::{Assessment, Finding, Judge, Moment};
+use crate::config::Response;
+use crate::rule::{Level, Rule};
+use crate::rules::{Class, EarlierInLine};
+use crate::syntax::{Call, Text};
 
 rules! {
     BANNED = "program.banned" Block,

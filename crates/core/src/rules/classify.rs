@@ -1,24 +1,13 @@
 //! What a path is worth. The first class that fits decides.
 
-use crate::known::Known;
-use crate::known::Unknown;
-use crate::world::Kind;
-use crate::world::Survey;
-use crate::world::WorldExt;
-use crate::world::git::Pathspec;
-use crate::world::git::Repo;
-use crate::world::git::State;
-use crate::world::git::Tracking;
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use super::Disposal;
-use super::Judge;
-use super::Moment;
-use super::Target;
-use super::build_output;
 
+use super::{Disposal, Judge, Moment, Target, build_output};
+use crate::known::{Known, Unknown};
+use crate::world::git::{Pathspec, Repo, State, Tracking};
+use crate::world::{Kind, Survey, WorldExt};
 
 /// After this many questions about one repository, one about all of it is cheaper.
 const NARROW_QUESTIONS: usize = 3;

@@ -1,28 +1,20 @@
 //! Where a copy, a move or a link puts things, and what is in their way.
 
-use crate::known::Known;
-use crate::known::Unknown;
-use crate::places::PROJECT_STORE;
-use crate::programs::Carrier;
-use crate::programs::How;
-use crate::programs::Transfer;
-use crate::programs::far_path;
-use crate::rules::machine;
-use crate::syntax::Text;
-use crate::world::Kind;
-use crate::world::WorldExt;
-use glob::Pattern;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
-use std::path::PathBuf;
-use super::changes::Change;
-use super::changes::Changes;
-use super::changes::unresolved;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+
+use super::changes::{Change, Changes, unresolved};
 use super::check::CallCheck;
 use super::delete::SWEEPING;
-
-
+use crate::known::{Known, Unknown};
+use crate::places::PROJECT_STORE;
+use crate::programs::{Carrier, How, Transfer, far_path};
+use crate::rules::machine;
+use crate::syntax::Text;
+use crate::world::{Kind, WorldExt};
 
 pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transfer) {
     let Transfer { sources, destination, how, carrier, .. } = transfer;

@@ -1,24 +1,16 @@
 //! `rm`, `unlink` and `find -delete`.
 
-use crate::programs::Deletion;
-use crate::programs::How;
-use crate::programs::find::Sweep;
-use crate::rules::file_access;
-use crate::syntax::Doubt;
-use crate::syntax::Text;
-use crate::world::Kind;
-use crate::world::WorldExt;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-use super::Class;
-use super::Disposal;
-use super::Target;
-use super::changes::Change;
-use super::changes::unresolved;
-use super::check::CallCheck;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
+use super::changes::{Change, unresolved};
+use super::check::CallCheck;
+use super::{Class, Disposal, Target};
+use crate::programs::find::Sweep;
+use crate::programs::{Deletion, How};
+use crate::rules::file_access;
+use crate::syntax::{Doubt, Text};
+use crate::world::{Kind, WorldExt};
 
 rules! {
     PROTECTED = "delete.protected" Block,

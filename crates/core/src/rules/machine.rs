@@ -1,26 +1,20 @@
 //! What no copy can bring back: permissions, databases, downloads that are run, and files on another host.
 
+use std::path::{Component, Path};
+
 use bstr::ByteSlice;
-use crate::places::TEMP_ROOTS;
-use crate::programs::Effect;
-use crate::programs::How;
-use crate::programs::Write;
-use crate::programs::databases::DESTROY;
-use crate::programs::far_path;
-use crate::programs::machine::DISK;
-use crate::rules::changes;
-use crate::syntax::Host;
-use crate::syntax::Text;
-use crate::syntax::sql;
-use crate::world::WorldExt;
-use std::path::Component;
-use std::path::Path;
+
 use super::changes::unresolved;
 use super::check::CallCheck;
 use super::overwrite;
 use super::protect::is_disk;
-
-
+use crate::places::TEMP_ROOTS;
+use crate::programs::databases::DESTROY;
+use crate::programs::machine::DISK;
+use crate::programs::{Effect, How, Write, far_path};
+use crate::rules::changes;
+use crate::syntax::{Host, Text, sql};
+use crate::world::WorldExt;
 
 rules! {
     PERMISSIONS = "permissions.recursive" Ask,

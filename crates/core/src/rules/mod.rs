@@ -20,26 +20,17 @@ mod protect;
 mod rewrite;
 mod verdict;
 
-use crate::config::Config;
-use crate::places::Places;
-use crate::programs;
-use crate::programs::Deletion;
-use crate::programs::Effect;
-use crate::programs::Reach;
-use crate::rule::Rule;
-use crate::syntax::Call;
-use crate::syntax::Host;
-use crate::syntax::Text;
-use crate::syntax::Timing;
-use crate::world::World;
-use crate::world::WorldExt;
+use std::cell::{OnceCell, RefCell};
+use std::path::{Path, PathBuf};
+
 use self::check::CallCheck;
 use self::earlier::EarlierInLine;
-use std::cell::OnceCell;
-use std::cell::RefCell;
-use std::path::Path;
-use std::path::PathBuf;
-
+use crate::config::Config;
+use crate::places::Places;
+use crate::programs::{self, Deletion, Effect, Reach};
+use crate::rule::Rule;
+use crate::syntax::{Call, Host, Text, Timing};
+use crate::world::{World, WorldExt};
 
 pub use self::changes::Change;
 pub use self::classify::Class;

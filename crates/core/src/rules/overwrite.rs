@@ -1,32 +1,20 @@
 //! Overwrites: too common to rewrite, so a resolved target is allowed with a copy to keep.
 
-use crate::programs::Carrier;
-use crate::programs::Effect;
-use crate::programs::How;
-use crate::programs::Transfer;
-use crate::programs::machine::DISK;
-use crate::rule::Rule;
-use crate::rules::Reach;
-use crate::rules::changes;
-use crate::rules::copies;
-use crate::rules::file_access;
-use crate::rules::opt_in;
-use crate::syntax::Host;
-use crate::words::among;
-use crate::world::Kind;
-use crate::world::WorldExt;
 use std::path::Path;
-use super::Class;
-use super::Expected;
-use super::Judge;
-use super::Keep;
+
 use super::changes::Change;
 use super::check::CallCheck;
-use super::delete::PROTECTED;
-use super::delete::REPOSITORY;
+use super::delete::{PROTECTED, REPOSITORY};
 use super::inline::OPAQUE;
 use super::protect::is_disk;
-
+use super::{Class, Expected, Judge, Keep};
+use crate::programs::machine::DISK;
+use crate::programs::{Carrier, Effect, How, Transfer};
+use crate::rule::Rule;
+use crate::rules::{Reach, changes, copies, file_access, opt_in};
+use crate::syntax::Host;
+use crate::words::among;
+use crate::world::{Kind, WorldExt};
 
 rules! {
     ONLY_COPY = "overwrite.only-copy" Keep,

@@ -1,20 +1,14 @@
 //! The places that are protected, and the places that are scratch.
 
-use crate::known::Known;
-use crate::places::PROJECT_STORE;
-use crate::places::SYSTEM_FOLDERS;
-use crate::places::TEMP_ROOTS;
-use crate::words::among;
-use crate::world::FileId;
-use crate::world::Kind;
-use crate::world::Node;
-use crate::world::WorldExt;
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::path::Path;
-use std::path::PathBuf;
-use super::Judge;
+use std::path::{Path, PathBuf};
 
+use super::Judge;
+use crate::known::Known;
+use crate::places::{PROJECT_STORE, SYSTEM_FOLDERS, TEMP_ROOTS};
+use crate::words::among;
+use crate::world::{FileId, Kind, Node, WorldExt};
 
 /// The fixed points of one judgement, with their symlinks resolved.
 pub struct Anchors {

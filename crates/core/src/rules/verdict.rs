@@ -1,17 +1,15 @@
 //! What judging yields.
 
-use crate::programs::Reach;
-use crate::rule::Level;
-use crate::rule::Rule;
-use crate::syntax::Call;
-use crate::syntax::Route;
-use crate::syntax::ast::Span;
-use crate::world::Node;
-use crate::world::git::Repo;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use super::Class;
 
+use super::Class;
+use crate::programs::Reach;
+use crate::rule::{Level, Rule};
+use crate::syntax::ast::Span;
+use crate::syntax::{Call, Route};
+use crate::world::Node;
+use crate::world::git::Repo;
 
 #[must_use]
 #[derive(Debug, Clone)]

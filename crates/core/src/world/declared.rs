@@ -1,22 +1,16 @@
 //! A world declared in a TOML file, for demonstrations and tests. `fixtures/README.md` describes the format.
 
-use anyhow::Result;
-use anyhow::ensure;
-use crate::known::Known;
-use crate::known::Unknown;
-use crate::places::Places;
-use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
-use std::path::PathBuf;
-use super::Kind;
-use super::Node;
-use super::World;
-use super::declared_git::History;
-use super::declared_git::RepositoryDeclaration;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Result, ensure};
+use serde::Deserialize;
 
+use super::declared_git::{History, RepositoryDeclaration};
+use super::{Kind, Node, World};
+use crate::known::{Known, Unknown};
+use crate::places::Places;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,15 +4,11 @@ mod declared;
 mod declared_git;
 pub mod git;
 
-use crate::known::Known;
-use crate::known::Unknown;
-use self::git::GitView;
-use self::git::Repo;
 use std::ffi::OsString;
-use std::path::Component;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
+use self::git::{GitView, Repo};
+use crate::known::{Known, Unknown};
 
 pub use declared::Entry;
 pub use declared::{Declaration, VirtualWorld};

@@ -1,25 +1,17 @@
 //! Answers about real repositories, from a git that runs none of their configured programs.
 
-use bstr::ByteSlice;
-use crate::git::Git;
-use reprieve_core::known::Known;
-use reprieve_core::known::Unknown;
-use reprieve_core::world::World;
-use reprieve_core::world::git::Against;
-use reprieve_core::world::git::GitView;
-use reprieve_core::world::git::Pathspec;
-use reprieve_core::world::git::Refs;
-use reprieve_core::world::git::Repo;
-use reprieve_core::world::git::State;
-use reprieve_core::world::git::Tracking;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use reprieve_core::known::{Known, Unknown};
+use reprieve_core::world::World;
+use reprieve_core::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
+
 use super::RealWorld;
-
-
+use crate::git::Git;
 
 fn failed(error: std::io::Error) -> Unknown {
     if error.kind() == std::io::ErrorKind::TimedOut { Unknown::OverBudget } else { Unknown::GitFailed }

@@ -3,38 +3,22 @@
 mod git;
 
 pub use self::git::only_in;
-use bstr::ByteSlice;
-use crate::child;
-use crate::clock;
-use crate::programs;
-use crate::users;
-use reprieve_core::known::Known;
-use reprieve_core::known::Unknown;
-use reprieve_core::world::Archive;
-use reprieve_core::world::Kind;
-use reprieve_core::world::Node;
-use reprieve_core::world::World;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::ffi::OsString;
-use std::fs;
-use std::fs::FileType;
-use std::io::ErrorKind;
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, FileType};
+use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Command;
-use std::process::Stdio;
-use std::time::Duration;
-use std::time::Instant;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
+use bstr::ByteSlice;
+use reprieve_core::known::{Known, Unknown};
+use reprieve_core::world::{Archive, Kind, Node, World};
 
+use crate::{child, clock, programs, users};
 
 #[derive(Default)]
 pub struct RealWorld {

@@ -1,45 +1,24 @@
 //! Turning the differences between two checkpoints into records of the lines that were open meanwhile.
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
 use anyhow::Result;
-use crate::Entry;
-use crate::Harm;
-use crate::Hash;
-use crate::Item;
-use crate::Line;
-use crate::MAX_TEXT;
-use crate::Observed;
-use crate::Origin;
-use crate::PathBuf;
-use crate::Record;
-use crate::Recorder;
-use crate::Store;
-use crate::Version;
-use crate::Worth;
-use crate::checkpoint::Checkpoint;
-use crate::checkpoint::Gap;
-use crate::checkpoint::OpenLine;
-use crate::checkpoint::cache::Cache;
-use crate::checkpoint::cache::Held;
-use crate::checkpoint::cache::Note;
-use crate::checkpoint::history::Past;
-use crate::checkpoint::scan::Difference;
-use crate::checkpoint::scan::is_gits;
-use crate::content::Writer;
-use crate::io;
-use crate::snapshot;
-use crate::version;
 use reprieve_core::world::WorldExt;
 use reprieve_core::world::git::Repo;
 use reprieve_host::files;
 use reprieve_host::stamp::Stamp;
 use reprieve_host::world::RealWorld;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::path::Path;
-use super::history;
-use super::repository;
 
-
+use super::{history, repository};
+use crate::checkpoint::cache::{Cache, Held, Note};
+use crate::checkpoint::history::Past;
+use crate::checkpoint::scan::{Difference, is_gits};
+use crate::checkpoint::{Checkpoint, Gap, OpenLine};
+use crate::content::Writer;
+use crate::{
+    Entry, Harm, Hash, Item, Line, MAX_TEXT, Observed, Origin, PathBuf, Record, Recorder, Store, Version, Worth, io,
+    snapshot, version,
+};
 
 /// One path's change, with its content in the store.
 struct Changed {

@@ -1,21 +1,6 @@
 //! A project's last checkpoint on disk: a sorted table that is mapped and not parsed, and a log of what changed since.
 //!
 //! Both are in this machine's byte order. Neither holds history: without them the next checkpoint starts afresh.
-use bstr::ByteSlice;
-use crate::Hash;
-use crate::PathBuf;
-use crate::StoredPath;
-use crate::Version;
-use crate::io;
-use crate::version;
-use reprieve_host::files;
-use reprieve_host::platform;
-use reprieve_host::staged::Staged;
-use reprieve_host::stamp;
-use reprieve_host::stamp::Mapped;
-use reprieve_host::stamp::Stamp;
-use serde::Deserialize;
-use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::Write;
@@ -24,9 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Mutex;
+
+use bstr::ByteSlice;
+use reprieve_host::staged::Staged;
+use reprieve_host::stamp::{self, Mapped, Stamp};
+use reprieve_host::{files, platform};
+use serde::{Deserialize, Serialize};
+
 use super::OpenLine;
-
-
+use crate::{Hash, PathBuf, StoredPath, Version, io, version};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"rprvchk1");
 /// Past this many bytes of log, the table is written anew.
@@ -164,6 +155,9 @@ pub struct State {
     pub repositories: Vec<StoredPath>,
     /// A digest of the settings under which the notes were made.
     pub settings: String,
+    /// What reprieve itself is restoring, which is no line's change, by the process that does it.
+    #[serde(default)]
+    pub restoring: Vec<(String, Vec<StoredPath>)>,
 }
 
 /// A path's folder, a NUL and its name, so that the entries of one folder sort together.

@@ -1,25 +1,19 @@
 //! Accounting for the content of changed files: by a rename, by git, or by a copy, small files first.
-use crate::PathBuf;
-use crate::checkpoint::Gap;
-use crate::checkpoint::cache::Held;
-use crate::checkpoint::cache::Note;
-use crate::checkpoint::repository::Listings;
-use crate::checkpoint::scan::Difference;
-use crate::checkpoint::scan::Scan;
-use crate::checkpoint::scan::is_gits;
-use crate::content::Writer;
-use crate::io;
-use crate::version;
-use reprieve_host::files;
-use reprieve_host::stamp::Stamp;
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use reprieve_host::files;
+use reprieve_host::stamp::Stamp;
+
 use super::repository;
-
-
+use crate::checkpoint::Gap;
+use crate::checkpoint::cache::{Held, Note};
+use crate::checkpoint::repository::Listings;
+use crate::checkpoint::scan::{Difference, Scan, is_gits};
+use crate::content::Writer;
+use crate::{PathBuf, io, version};
 
 /// With more files than this to account for, asking git which are committed is quicker than copying them.
 const WORTH_ASKING_GIT: usize = 16;

@@ -1,43 +1,24 @@
 //! What a line did to a repository: lost refs, stashes and staged work, or the whole of `.git`.
 //!
 //! Git's small files are noted like any others. Its objects never change, so a *mirror* holds hard links to them.
-use anyhow::Result;
-use bstr::ByteSlice;
-use crate::Content;
-use crate::GitItem;
-use crate::Origin;
-use crate::PathBuf;
-use crate::Record;
-use crate::Recorder;
-use crate::Store;
-use crate::StoredPath;
-use crate::checkpoint::cache::Held;
-use crate::checkpoint::cache::Note;
-use crate::io;
-use crate::new_id;
-use crate::project_tag;
-use crate::record::GitState;
-use crate::snapshot;
-use crate::snapshot::Listing;
-use reprieve_core::rules::GitLoss;
-use reprieve_core::world::git::Against;
-use reprieve_core::world::git::GitView;
-use reprieve_core::world::git::Pathspec;
-use reprieve_core::world::git::Repo;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_host::world::RealWorld;
-use reprieve_host::world::only_in;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::ffi::OsString;
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
 
+use anyhow::Result;
+use bstr::ByteSlice;
+use reprieve_core::rules::GitLoss;
+use reprieve_core::world::git::{Against, GitView, Pathspec, Repo};
+use reprieve_host::world::{RealWorld, only_in};
+use reprieve_host::{clock, files};
 
+use crate::checkpoint::cache::{Held, Note};
+use crate::record::GitState;
+use crate::snapshot::{self, Listing};
+use crate::{Content, GitItem, Origin, PathBuf, Record, Recorder, Store, StoredPath, io, new_id, project_tag};
 
 /// So many loose objects are linked at once, and the rest in the background.
 const QUICK_LINKS: usize = 100;

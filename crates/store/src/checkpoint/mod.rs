@@ -1,46 +1,27 @@
 //! Checkpoints: what a project holds that git could not give back, kept up to date around each line.
 //!
 //! The difference between two checkpoints goes into the entries of the lines that were open between them.
+use std::ffi::OsString;
+use std::fs::{File, Metadata, TryLockError};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
-use crate::Line;
-use crate::NOBODY;
-use crate::PathBuf;
-use crate::Recorder;
-use crate::Store;
-use crate::StoredPath;
-use crate::Stores;
-use crate::Version;
-use crate::Worth;
-use crate::checkpoint::attribute::Attribution;
-use crate::checkpoint::cache::Cache;
-use crate::checkpoint::cache::Held;
-use crate::checkpoint::cache::Note;
-use crate::checkpoint::scan::Look;
-use crate::checkpoint::scan::Scan;
-use crate::io;
-use crate::new_id;
-use crate::project_tag;
-use crate::retention;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::world::WorldExt;
-use reprieve_host::clock;
-use reprieve_host::files;
-use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::stamp::Stamp;
 use reprieve_host::world::RealWorld;
-use serde::Deserialize;
-use serde::Serialize;
-use std::ffi::OsString;
-use std::fs::File;
-use std::fs::Metadata;
-use std::fs::TryLockError;
-use std::path::Path;
-use std::time::Duration;
-use std::time::Instant;
+use reprieve_host::{clock, files, platform};
+use serde::{Deserialize, Serialize};
 
-
+use crate::checkpoint::attribute::Attribution;
+use crate::checkpoint::cache::{Cache, Held, Note};
+use crate::checkpoint::scan::{Look, Scan};
+use crate::{
+    Line, NOBODY, PathBuf, Recorder, Store, StoredPath, Stores, Version, Worth, io, new_id, project_tag, retention,
+};
 
 mod attribute;
 mod cache;
@@ -50,6 +31,7 @@ mod repository;
 mod scan;
 
 pub use self::cache::Gap;
+pub(crate) use self::repository::blob_id;
 
 /// How long a line waits for a whole checkpoint, and for the paths that it names. The rest is done in the background, in short steps.
 pub const PATIENCE: Duration = Duration::from_millis(2_500);
@@ -180,7 +162,7 @@ impl<'a> Checkpoint<'a> {
         let (_lock, mut cache) = (self.lock()?, Cache::load(&self.folder)?);
         let named = self.inside(line.named.iter().map(|path| &path.0));
         let extent = if line.is_whole { Extent::Whole } else { Extent::Only(&named, Look::First) };
-        let cover = self.advance(&mut cache, extent, &[], false)?;
+        let cover = self.advance(&mut cache, extent, false)?;
         cache.state.open.push(line);
         Ok(cache.save().map(|()| cover)?)
     }
@@ -193,7 +175,7 @@ impl<'a> Checkpoint<'a> {
         line.owner = None;
         let named = self.inside(line.named.iter().chain(&line.trashed).map(|path| &path.0));
         let extent = if line.is_whole { Extent::Whole } else { Extent::Only(&named, Look::Deep) };
-        let cover = self.advance(&mut cache, extent, &[], false)?;
+        let cover = self.advance(&mut cache, extent, false)?;
         cache.state.open.retain(|open| open.line.id != id);
         Ok(cache.save().map(|()| cover)?)
     }
@@ -210,7 +192,7 @@ impl<'a> Checkpoint<'a> {
     /// Takes a checkpoint outside any line. `is_patient` lets it spend longer on one large file.
     pub fn take(&self, is_patient: bool) -> Result<Cover> {
         let (_lock, mut cache) = (self.lock()?, Cache::load(&self.folder)?);
-        let cover = self.advance(&mut cache, Extent::Whole, &[], is_patient)?;
+        let cover = self.advance(&mut cache, Extent::Whole, is_patient)?;
         Ok(cache.save().map(|()| cover)?)
     }
 
@@ -222,23 +204,26 @@ impl<'a> Checkpoint<'a> {
             return Ok(());
         }
         let named = self.inside(cache.state.open.iter().flat_map(|line| &line.named).map(|path| &path.0));
-        self.advance(&mut cache, if is_whole { Extent::Whole } else { Extent::Only(&named, Look::Deep) }, &[], false)?;
+        self.advance(&mut cache, if is_whole { Extent::Whole } else { Extent::Only(&named, Look::Deep) }, false)?;
         Ok(cache.save()?)
     }
 
-    /// Takes in what reprieve itself has restored, which is no line's change.
-    pub fn adopt(&self, paths: &[PathBuf]) -> Result<()> {
+    /// Says that this process is about to restore these paths. Even if it is killed, they are not put down to an open line.
+    pub fn announce(&self, paths: &[PathBuf]) -> Result<()> {
         let (_lock, mut cache) = (self.lock()?, Cache::load(&self.folder)?);
-        let mut paths = self.inside(paths);
-        let is_whole = cache.get("".as_ref()).is_some();
-        paths.retain(|path| is_whole || cache.get(path).is_some());
-        paths.push(".git".into());
-        self.advance(
-            &mut cache,
-            if is_whole { Extent::Whole } else { Extent::Only(&paths[..paths.len() - 1], Look::Deep) },
-            &paths,
-            false,
-        )?;
+        let paths = self.inside(paths).into_iter().chain([".git".into()]).map(StoredPath);
+        cache.state.restoring.push((own_key(), paths.collect()));
+        Ok(cache.save()?)
+    }
+
+    /// Takes in what was announced.
+    pub fn adopt(&self) -> Result<()> {
+        let (_lock, mut cache) = (self.lock()?, Cache::load(&self.folder)?);
+        let announced = cache.state.restoring.iter().flat_map(|(_, paths)| paths).map(|path| path.0.clone());
+        let known: Vec<_> = announced.filter(|path| cache.get(path).is_some()).collect();
+        let extent = if cache.get("".as_ref()).is_some() { Extent::Whole } else { Extent::Only(&known, Look::Deep) };
+        self.advance(&mut cache, extent, false)?;
+        cache.state.restoring.retain(|(process, _)| *process != own_key());
         Ok(cache.save()?)
     }
 
@@ -261,15 +246,29 @@ impl<'a> Checkpoint<'a> {
         Cover { is_unfinished: gaps.iter().any(|(.., gap)| *gap == Gap::Late), gaps }
     }
 
-    fn advance(&self, cache: &mut Cache, extent: Extent, silent: &[PathBuf], is_patient: bool) -> Result<Cover> {
+    fn advance(&self, cache: &mut Cache, extent: Extent, is_patient: bool) -> Result<Cover> {
+        let silent: Vec<_> =
+            cache.state.restoring.iter().flat_map(|(_, paths)| paths).map(|path| path.0.clone()).collect();
+        let restorers = cache.state.restoring.len();
+        cache.state.restoring.retain(|(process, _)| Process::is_running(process));
+        let was_cut_short = cache.state.restoring.len() < restorers && cache.get("".as_ref()).is_some();
         cache.state.open.iter_mut().for_each(|line| line.is_found_over = line.is_over());
         let over: Vec<_> = cache.state.open.iter().filter(|line| line.is_found_over).cloned().collect();
-        let extent = if over.iter().any(|line| line.is_whole) { Extent::Whole } else { extent };
+        let extent = if was_cut_short || over.iter().any(|line| line.is_whole) { Extent::Whole } else { extent };
         let deadline = Instant::now() + if extent == Extent::Whole && !is_patient { PATIENCE } else { SHORT_PATIENCE };
         let (is_first, mut writer) =
             (extent == Extent::Whole && cache.get("".as_ref()).is_none(), self.store.content().writer()?);
         // What an open line has made at a path that it named is new, however this look came about.
         let awaited = self.inside(cache.state.open.iter().flat_map(|line| &line.named).map(|path| &path.0));
+        let awaited = [
+            awaited,
+            silent
+                .iter()
+                .filter(|path| extent != Extent::Whole && cache.get(path).is_some_and(|note| !note.is_folder()))
+                .cloned()
+                .collect(),
+        ]
+        .concat();
         let mut scan = Scan::new(&self.root, cache, self.places, self.config, deadline);
         let listings = std::thread::scope(|scope| {
             let asked = is_first.then(|| scope.spawn(|| repository::committed(&self.root, deadline)));
@@ -293,7 +292,7 @@ impl<'a> Checkpoint<'a> {
         let recorded = if differences.is_empty() {
             Ok(())
         } else {
-            Attribution { checkpoint: self, cache, writer: &mut writer }.record(differences, silent)
+            Attribution { checkpoint: self, cache, writer: &mut writer }.record(differences, &silent)
         };
         retention::account(&self.store, writer.added);
         drop(writer);
@@ -380,6 +379,10 @@ impl Known {
         self.note(path)
             .is_some_and(|note| attribute::worth(&note, &self.line) >= Worth::Reworked && note.held() != Held::Skipped)
     }
+}
+
+fn own_key() -> String {
+    Process::with_id(std::process::id() as i32).map_or(String::new(), |process| process.full_key())
 }
 
 fn folders(store: &Store) -> io::Result<Vec<PathBuf>> {

@@ -1,32 +1,23 @@
 //! What a checkpoint asks git. Nothing here writes into a repository, takes its locks, or runs its hooks or filters.
-use bstr::ByteSlice;
-use crate::Hash;
-use crate::PathBuf;
-use crate::checkpoint::cache::Held;
-use crate::checkpoint::cache::Note;
-use crate::content::Writer;
-use crate::io;
-use crate::snapshot;
-use crate::version;
-use reprieve_core::world::WorldExt;
-use reprieve_core::world::git::Repo;
-use reprieve_host::git::Git;
-use reprieve_host::stamp;
-use reprieve_host::stamp::Stamp;
-use reprieve_host::world::RealWorld;
-use sha2::Digest;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
-use std::io::BufRead;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
 
+use bstr::ByteSlice;
+use reprieve_core::world::WorldExt;
+use reprieve_core::world::git::Repo;
+use reprieve_host::git::Git;
+use reprieve_host::stamp::{self, Stamp};
+use reprieve_host::world::RealWorld;
+use sha2::Digest;
 
+use crate::checkpoint::cache::{Held, Note};
+use crate::content::Writer;
+use crate::{Hash, PathBuf, io, snapshot, version};
 
 /// By work tree, relative to the project.
 pub type Listings = HashMap<PathBuf, io::Result<Committed>>;

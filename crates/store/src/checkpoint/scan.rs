@@ -1,29 +1,23 @@
 //! Bringing the notes up to date with the disk, and listing what has changed.
-use bstr::ByteSlice;
-use crate::PathBuf;
-use crate::StoredPath;
-use crate::checkpoint::Gap;
-use crate::checkpoint::cache::Cache;
-use crate::checkpoint::cache::Held;
-use crate::checkpoint::cache::Note;
-use crate::digest;
-use crate::version;
-use reprieve_core::config::Config;
-use reprieve_core::places::Places;
-use reprieve_core::rules::build_output;
-use reprieve_core::world::WorldExt;
-use reprieve_host::files;
-use reprieve_host::platform;
-use reprieve_host::stamp::Stamp;
-use reprieve_host::world::RealWorld;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
+
+use bstr::ByteSlice;
+use reprieve_core::config::Config;
+use reprieve_core::places::Places;
+use reprieve_core::rules::build_output;
+use reprieve_core::world::WorldExt;
+use reprieve_host::stamp::Stamp;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{files, platform};
+
 use super::repository;
-
-
+use crate::checkpoint::Gap;
+use crate::checkpoint::cache::{Cache, Held, Note};
+use crate::{PathBuf, StoredPath, digest, version};
 
 /// What git can do without, or keeps in a way that needs no copy.
 const GITS_OWN: [&str; 9] = [

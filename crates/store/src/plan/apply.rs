@@ -1,42 +1,22 @@
 //! Carrying a plan out. Whatever it replaces is kept first, under an entry of its own, and each file changes whole or not at all.
-use anyhow::Context;
-use anyhow::Result;
-use crate::Entry;
-use crate::Line;
-use crate::Observed;
-use crate::PathBuf;
-use crate::Record;
-use crate::Recorder;
-use crate::Version;
-use crate::io;
-use crate::plan::Plan;
-use crate::plan::Source;
-use crate::plan::Step;
-use crate::plan::Thing;
-use crate::progress;
-use crate::progress::Progress;
-use crate::trash;
-use crate::trashing;
-use reprieve_core::rules::Expected;
-use reprieve_core::rules::Keep;
-use reprieve_host::clock;
-use reprieve_host::copy::Method;
-use reprieve_host::files;
-use reprieve_host::platform;
-use reprieve_host::staged::Staged;
-use reprieve_host::stamp::Stamp;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs;
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+use reprieve_core::rules::{Expected, Keep};
+use reprieve_host::copy::Method;
+use reprieve_host::staged::Staged;
+use reprieve_host::stamp::Stamp;
+use reprieve_host::{clock, files, platform};
 
+use crate::plan::{Plan, Source, Step, Thing};
+use crate::progress::{self, Progress};
+use crate::{Entry, Line, Observed, PathBuf, Record, Recorder, Version, io, trash, trashing};
 
 impl Plan {
     pub fn apply(&mut self, recorder: &mut Recorder) {

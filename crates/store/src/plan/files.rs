@@ -1,33 +1,16 @@
 //! Deciding what becomes of each path.
-use anyhow::Result;
-use crate::Content;
-use crate::Entry;
-use crate::Harm;
-use crate::Item;
-use crate::MAX_TEXT;
-use crate::Observed;
-use crate::Origin;
-use crate::PathBuf;
-use crate::Version;
-use crate::digest;
-use crate::io;
-use crate::plan::Plan;
-use crate::plan::Step;
-use crate::plan::Thing;
-use crate::record::stamp;
-use crate::trash;
-use crate::version;
-use reprieve_host::clock;
-use reprieve_host::files;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::ffi::OsString;
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use anyhow::Result;
+use reprieve_host::{clock, files};
+
 use super::Mode;
-
-
+use crate::plan::{Plan, Step, Thing};
+use crate::record::stamp;
+use crate::{Content, Entry, Harm, Item, MAX_TEXT, Observed, Origin, PathBuf, Version, digest, io, trash, version};
 
 /// Where nothing recorded what a command wrote, a write this soon after the copy is taken to be the command's.
 const OWN_WRITE_WINDOW: u64 = 2 * clock::MINUTE;
@@ -330,6 +313,15 @@ impl Plan {
                 self.diverted.extend(before.is_folder().then(|| (path.to_path_buf(), spare.clone())));
                 if self.now(&spare)?.is_absent() {
                     self.wanted.insert(spare.clone(), before);
+                }
+                // Of the versions that a rewind passes through, only the oldest is wanted.
+                if let Some(later) = self
+                    .spares
+                    .insert(path.into(), spare.clone())
+                    .filter(|later| self.mode == Mode::Rewind && *later != spare)
+                    && matches!(self.wanted.get(&later), Some(Thing::Stored(version, _)) if version.is_file())
+                {
+                    self.wanted.remove(&later);
                 }
                 return Ok(self.steps.push(Step::Alongside(path.into(), spare)));
             }

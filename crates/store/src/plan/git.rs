@@ -1,35 +1,19 @@
 //! Putting a repository back: each ref, stash and index entry that a line changed and nobody has changed since.
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::ensure;
-use crate::Entry;
-use crate::GitItem;
-use crate::Origin;
-use crate::PathBuf;
-use crate::plan::Plan;
-use crate::plan::Step;
-use crate::plan::Thing;
-use crate::record::GitState;
-use crate::snapshot;
-use crate::snapshot::Listing;
-use crate::snapshot::OPERATION_STATE;
-use crate::snapshot::git;
-use crate::snapshot::list_index;
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 use reprieve_core::words::plural;
 use reprieve_core::world::World;
-use reprieve_core::world::git::GitView;
-use reprieve_core::world::git::Pathspec;
-use reprieve_core::world::git::Repo;
-use reprieve_core::world::git::State;
-use reprieve_core::world::git::Tracking;
+use reprieve_core::world::git::{GitView, Pathspec, Repo, State, Tracking};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
-use std::path::Path;
+
 use super::Mode;
-
-
+use crate::plan::{Plan, Step, Thing};
+use crate::record::GitState;
+use crate::snapshot::{self, Listing, OPERATION_STATE, git, list_index};
+use crate::{Entry, GitItem, Origin, PathBuf};
 
 /// A repository as it will be if the plan so far is applied, and the way there.
 pub struct GitPlan {

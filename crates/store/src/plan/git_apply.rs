@@ -1,26 +1,22 @@
 //! Bringing a repository to its planned state.
-use anyhow::Context;
-use anyhow::Result;
-use bstr::ByteSlice;
-use crate::PathBuf;
-use crate::Recorder;
-use crate::plan::Thing;
-use crate::plan::git::GitPlan;
-use crate::snapshot::git;
-use reprieve_core::rules::GitLoss;
-use reprieve_core::world::git::GitView;
-use reprieve_host::copy::Method;
-use reprieve_host::copy::copy_tree;
-use reprieve_host::files;
-use reprieve_host::world::RealWorld;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use anyhow::{Context, Result};
+use bstr::ByteSlice;
+use reprieve_core::rules::GitLoss;
+use reprieve_core::world::git::GitView;
+use reprieve_host::copy::{Method, copy_tree};
+use reprieve_host::files;
+use reprieve_host::world::RealWorld;
 
+use crate::plan::Thing;
+use crate::plan::git::GitPlan;
+use crate::snapshot::git;
+use crate::{PathBuf, Recorder};
 
 impl GitPlan {
     fn run(&self, args: &[&str]) -> Result<()> {
@@ -29,11 +25,11 @@ impl GitPlan {
 
     /// Gives git its objects back, and keeps what the plan will take away.
     pub(super) fn prepare(&self, recorder: &mut Recorder) -> Result<()> {
-        if self.is_empty() {
-            return Ok(());
-        }
         for pack in &self.packs {
             git(&self.repo).args(["unpack-objects", "-q"]).reading(files::open_plain(pack)?).output()?;
+        }
+        if self.is_empty() {
+            return Ok(());
         }
         let [now, planned] = &self.states;
         let refs = now.refs.iter().filter(|(name, id)| planned.refs.get(*name) != Some(id)).map(|(_, id)| id);
@@ -145,7 +141,11 @@ impl GitPlan {
 
     /// The list only grows at its top. The right order is built there first, so no stash is ever out of it.
     fn write_stashes(&self) -> Result<()> {
-        let (now, planned) = (&self.states[0].stashes, &self.states[1].stashes);
+        let (mut now, planned) = (self.states[0].stashes.clone(), &self.states[1].stashes);
+        while let Some(at) = now.iter().rposition(|stash| !planned.contains(stash)) {
+            self.run(&["stash", "drop", "-q", &format!("stash@{{{at}}}")])?;
+            now.remove(at);
+        }
         let settled = planned.iter().rev().zip(now.iter().rev()).take_while(|(planned, now)| planned == now).count();
         let added = &planned[..planned.len() - settled];
         if let (Some((id, _)), true) = (added.last(), now.is_empty()) {

@@ -2,20 +2,11 @@
 //!
 //! Each path has three versions: before the line, after it, and now. What is as the line left it is replaced. Later work
 //! stays: text is merged where the changes do not touch, and otherwise the old version goes alongside.
-use crate::Entry;
-use crate::Harm;
-use crate::Item;
-use crate::Line;
-use crate::Origin;
-use crate::PathBuf;
-use crate::SavedItem;
-use crate::plan::git::GitPlan;
-use crate::version;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use crate::plan::git::GitPlan;
+use crate::{Entry, Harm, Item, Line, Origin, PathBuf, SavedItem, version};
 
 mod apply;
 mod files;
@@ -79,6 +70,8 @@ pub struct Plan {
     wanted: BTreeMap<PathBuf, Thing>,
     /// Where the contents of a folder go when something else has its place.
     diverted: HashMap<PathBuf, PathBuf>,
+    /// Where the old version of a path goes when later work is in the way.
+    spares: HashMap<PathBuf, PathBuf>,
     /// The paths that the entry in hand has been given back so far. A version from earlier in that line may replace them.
     placed: HashSet<PathBuf>,
     /// The paths whose version at some time has been chosen.
@@ -96,7 +89,19 @@ impl Plan {
     pub fn new(mode: Mode) -> Self {
         let (wanted, diverted, placed, restored_paths, repositories, postponed, sources, undone, steps) =
             Default::default();
-        Self { mode, wanted, diverted, placed, restored_paths, repositories, postponed, sources, undone, steps }
+        Self {
+            mode,
+            spares: HashMap::new(),
+            wanted,
+            diverted,
+            placed,
+            restored_paths,
+            repositories,
+            postponed,
+            sources,
+            undone,
+            steps,
+        }
     }
 
     /// Takes back one entry, or only what it did at or below `paths`. Entries are given latest first.
@@ -187,6 +192,43 @@ impl Plan {
                 Err(error) => self.steps.push(Step::Failed(whole.into(), format!("{error:#}"))),
             }
         }
+    }
+
+    /// Drops what the entries' changes cancel out, and leaves one step for each path.
+    pub fn settle(&mut self) {
+        self.wanted.retain(|path, thing| !(thing.is_absent() && Thing::at(path).is_ok_and(|now| now.is_absent())));
+        let merged: HashSet<_> = self
+            .steps
+            .iter()
+            .filter_map(|step| if let Step::Merged(path) = step { Some(path.clone()) } else { None })
+            .collect();
+        let (mut seen, mut steps) = (HashSet::new(), std::mem::take(&mut self.steps));
+        steps.reverse();
+        steps.retain_mut(|step| match step {
+            Step::Restored(path) | Step::Replaced(path) | Step::Merged(path) | Step::Removed(path) => {
+                let is_due = path.ancestors().any(|above| self.wanted.contains_key(above)) && seen.insert(path.clone());
+                if let Step::Replaced(path) = step
+                    && merged.contains(path)
+                {
+                    *step = Step::Merged(path.clone());
+                }
+                is_due
+            }
+            Step::Left(path, _) => seen.insert(path.clone()),
+            Step::Alongside(_, spare) => {
+                self.wanted.contains_key(spare)
+                    || spare.symlink_metadata().is_ok()
+                    || self.repositories.iter().any(|git| git.spares.iter().any(|(_, own)| own == spare))
+            }
+            Step::Unchanged(_) => false,
+            _ => true,
+        });
+        self.steps.extend(steps.into_iter().rev());
+    }
+
+    /// The lines that it draws on.
+    pub fn lines(&self) -> BTreeMap<&str, &Line> {
+        self.sources.iter().map(|source| &source.line).chain(&self.undone).map(|line| (&*line.id, line)).collect()
     }
 
     /// The paths that it would write.

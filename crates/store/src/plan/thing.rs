@@ -1,20 +1,11 @@
 //! What is at a path, was there, or is to be there.
-use crate::Content;
-use crate::Hash;
-use crate::Item;
-use crate::MAX_TEXT;
-use crate::Observed;
-use crate::PathBuf;
-use crate::Version;
-use crate::io;
-use crate::is_text;
-use crate::version;
-use reprieve_host::copy::same_content;
-use reprieve_host::stamp::Stamp;
 use std::io::Read;
 use std::path::Path;
 
+use reprieve_host::copy::same_content;
+use reprieve_host::stamp::Stamp;
 
+use crate::{Content, Hash, Item, MAX_TEXT, Observed, PathBuf, Version, io, is_text, version};
 
 #[derive(Debug, Clone)]
 pub enum Thing {

@@ -1,0 +1,170 @@
+//! `reprieve diff`: what a line or a session changed.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context as _, Result};
+use bstr::ByteSlice;
+use reprieve_core::report::text::printable;
+use reprieve_core::words::plural;
+use reprieve_store::Entry;
+use reprieve_store::patch::{self, FileChange};
+use serde_json::{Value, json};
+
+use crate::cli::{Here, sessions};
+use crate::report::{paint, say, warn_user};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A line's id, and then paths to narrow it to. With no id, the project's latest session
+    #[arg(value_name = "ID|PATH")]
+    words: Vec<PathBuf>,
+    /// All that this session changed
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Only count the changed lines of each file
+    #[arg(long)]
+    stat: bool,
+    /// Print those counts as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+/// What a line of a patch is, for its colour.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Hunk,
+    Added,
+    Removed,
+}
+
+/// A change as lines that are safe on a terminal.
+pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, String)> {
+    let (mut text, name) =
+        (Vec::new(), change.path.strip_prefix(project).or(change.path.strip_prefix("/")).unwrap_or(&change.path));
+    if let Err(error) = change.patch().and_then(|patch| patch.write(&mut text, name, false)) {
+        return vec![(
+            Tone::Heading,
+            format!("{} was {}: {}", here.show(&change.path), change.status(), printable(&error.to_string())),
+        )];
+    }
+    let mut in_hunk = false;
+    let toned = |line: &[u8]| {
+        in_hunk = line.starts_with(b"@@") || in_hunk && !line.starts_with(b"diff ");
+        let tone = match line.first() {
+            _ if !in_hunk => Tone::Heading,
+            Some(b'@') => Tone::Hunk,
+            Some(b'+') => Tone::Added,
+            Some(b'-') => Tone::Removed,
+            _ => Tone::Plain,
+        };
+        (tone, printable(&here.context.config.keywords.mask(&line.to_str_lossy().replace('\t', "    "))))
+    };
+    text.lines().map(toned).collect()
+}
+
+/// The entries that are meant, their project, and the words that are paths.
+fn chosen<'o>(here: &Here, options: &'o Options) -> Result<(Vec<Entry>, PathBuf, &'o [PathBuf])> {
+    let is_id = |word: &&str| {
+        !word.contains(['/', '.'])
+            && (reprieve_store::is_id(word) && here.stores.entry(word).is_ok() || !here.cwd.join(word).exists())
+    };
+    let session = match (&options.session, options.words.first().and_then(|word| word.to_str()).filter(is_id)) {
+        (Some(id), _) => here.timeline()?.session(id)?,
+        (None, Some(id)) => {
+            return Ok(here
+                .stores
+                .entry(id)
+                .map(|entry| (entry.line.project.0.clone(), entry))
+                .map(|(project, entry)| (vec![entry], project, &options.words[1..]))?);
+        }
+        (None, None) => {
+            let latest =
+                sessions::latest(here, 10, |session| session.project.0 == here.context.project && session.files > 0)?;
+            latest
+                .into_iter()
+                .next()
+                .context("no session has changed this project; `reprieve sessions` lists them all")?
+        }
+    };
+    let mut entries = here.timeline()?.entries(&here.stores, &session.id)?;
+    entries.retain(|entry| entry.line.client != "reprieve");
+    let project = entries.last().map_or(session.project.0, |entry| entry.line.project.0.clone());
+    Ok((entries, project, &options.words))
+}
+
+pub fn run(here: &Here, options: &Options) -> Result<u8> {
+    let (entries, project, words) = chosen(here, options)?;
+    let paths: Vec<_> = words.iter().map(|path| here.locate(path)).collect();
+    let changes =
+        patch::changes(entries.iter(), |path| paths.is_empty() || paths.iter().any(|wanted| path.starts_with(wanted)))?;
+    let written = match () {
+        () if options.stat || options.json => Ok(stat(here, &changes, &project, options.json)),
+        () if io::stdout().is_terminal() => page(here, &changes, &project),
+        () => plain(here, &changes, &project),
+    };
+    // The reader may have seen enough.
+    Ok(written
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        .map(|()| 0)?)
+}
+
+fn stat(here: &Here, changes: &[FileChange], project: &Path, as_json: bool) {
+    let counted = changes.iter().map(|change| {
+        (
+            change,
+            change.path.strip_prefix(project).unwrap_or(&change.path),
+            change.patch().ok().and_then(|patch| patch.counts()),
+        )
+    });
+    if as_json {
+        let row = |(change, name, counts): (&FileChange, _, Option<(usize, usize)>)| json!({ "path": here.masked(name), "status": change.status(), "added": counts.map(|it| it.0), "removed": counts.map(|it| it.1) });
+        return say!("{:#}", counted.map(row).collect::<Value>());
+    }
+    for (change, name, counts) in counted {
+        say!(
+            "{:8}  {:>13}  {}",
+            change.status(),
+            counts.map_or(String::new(), |(added, removed)| format!("+{added} -{removed}")),
+            here.show(name)
+        );
+    }
+    say!("{} changed", plural(changes.len(), "file"));
+}
+
+fn plain(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for change in changes {
+        let name = change.path.strip_prefix(project).map_err(|_| io::Error::other("it is outside the project"));
+        match name.and_then(|name| Ok((name, change.patch()?))) {
+            Ok((name, patch)) => patch.write(&mut out, name, true)?,
+            Err(why) => warn_user!(
+                "reprieve: the patch leaves out {}, which was {}: {}",
+                here.show(&change.path),
+                change.status(),
+                printable(&why.to_string())
+            ),
+        }
+    }
+    out.flush()
+}
+
+fn page(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
+    let program = r#"[ -n "${PAGER+set}" ] || ! command -v less >/dev/null || PAGER=less; LESS=${LESS:-FRX}R; export LESS; eval "${PAGER:-cat}""#;
+    let (mut pager, paint) = (Command::new("/bin/sh").args(["-c", program]).stdin(Stdio::piped()).spawn()?, paint());
+    let style = |tone| match tone {
+        Tone::Plain => anstyle::Style::new(),
+        Tone::Heading => anstyle::Style::new().bold(),
+        Tone::Hunk => anstyle::AnsiColor::Cyan.on_default(),
+        Tone::Added => anstyle::AnsiColor::Green.on_default(),
+        Tone::Removed => anstyle::AnsiColor::Red.on_default(),
+    };
+    let mut lines = changes.iter().flat_map(|change| readable(here, change, project));
+    let written = pager.stdin.take().map_or(Ok(()), |mut input| {
+        lines.try_for_each(|(tone, text)| writeln!(input, "{}", paint.with(style(tone), &text)))
+    });
+    pager.wait().and(written)
+}

@@ -1,0 +1,81 @@
+//! `reprieve review`: the timeline on a full screen. It changes things only by running reprieve's own commands.
+
+mod keys;
+mod model;
+mod view;
+
+use std::io::{self, IsTerminal};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event, KeyEventKind};
+use reprieve_host::signals::{self, Signals};
+
+use self::keys::Next;
+use self::model::Model;
+use crate::cli::Here;
+
+const SIGNAL_CHECK: Duration = Duration::from_millis(100);
+const REFRESH: Duration = Duration::from_millis(700);
+
+/// The terminal is put back when this is dropped.
+struct Screen(DefaultTerminal);
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        // After a hang-up there is no terminal to put back.
+        let _ = self.0.show_cursor().and(ratatui::try_restore());
+    }
+}
+
+pub fn run(here: &Here) -> Result<u8> {
+    ensure!(
+        io::stdin().is_terminal() && io::stdout().is_terminal(),
+        "`review` needs a terminal; `reprieve log`, `sessions` and `diff` print the same"
+    );
+    let mut signals =
+        Signals::catch(&[Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP])?;
+    let mut model = Model::new(here)?;
+    loop {
+        let next = show(&mut model, &mut signals, Screen(ratatui::try_init()?))?;
+        match next {
+            Next::Signal(Signal::SIGTSTP) => nix::sys::signal::raise(Signal::SIGSTOP)?,
+            Next::Signal(signal) => signals::die_by(signal as i32),
+            Next::HandOver(arguments) => {
+                Command::new(&here.context.places.executable).args(arguments).status()?;
+                crate::report::say!("Press Enter to go back.");
+                io::stdin().read_line(&mut String::new())?;
+            }
+            Next::Stay | Next::Quit => return Ok(0),
+        }
+    }
+}
+
+/// Runs the screen until something has to happen outside it.
+fn show(model: &mut Model, signals: &mut Signals, mut screen: Screen) -> Result<Next> {
+    let mut refreshed = Instant::now();
+    loop {
+        screen.0.draw(|frame| view::draw(frame, model))?;
+        let is_ready = event::poll(SIGNAL_CHECK);
+        if let Some(signal) = signals.pending().pop() {
+            return Ok(Next::Signal(signal));
+        }
+        let mut outcome = Ok(Next::Stay);
+        if is_ready?
+            && let Event::Key(key) = event::read()?
+            && key.kind != KeyEventKind::Release
+        {
+            outcome = keys::press(model, key);
+        } else if refreshed.elapsed() > REFRESH {
+            (outcome, refreshed) = (model.refresh().map(|()| Next::Stay), Instant::now());
+        }
+        match outcome {
+            Ok(Next::Stay) => {}
+            Ok(next) => return Ok(next),
+            Err(error) => model.notice = format!("{error:#}"),
+        }
+    }
+}

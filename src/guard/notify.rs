@@ -1,0 +1,64 @@
+//! Running the user's own command when something starts to wait or a loss is found.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use reprieve_core::report::text::shortened;
+use reprieve_host::{clock, detached};
+use reprieve_store::{Decider, Decision, Entry, Filter, Line, SavedItem, Stores};
+use serde_json::{Value, json};
+
+use crate::guard::Context;
+use crate::guard::identity::{LINE_VARIABLE, RUN_VARIABLE};
+use crate::guard::session::SESSION_VARIABLE;
+
+/// The event is written before its reader starts, so it has to fit in a pipe.
+const MAX_PATHS: usize = 10;
+const MAX_TEXT: usize = 500;
+
+impl Context {
+    /// The event for a refusal that is about to be logged, unless its command waits already.
+    pub(super) fn news_of_refusal(&self, line: &Line, decision: &Decision) -> Option<Value> {
+        (self.config.notify.is_some() && decision.by == Decider::NobodyToAsk).then_some(())?;
+        let queue = Stores::open(&self.places, &line.cwd.0).waiting(Filter::default());
+        let details = json!({ "command": shortened(&decision.command, MAX_TEXT), "rule": decision.rules.first(), "reason": shortened(&decision.reason, MAX_TEXT) });
+        queue.iter().all(|waiting| waiting.decision.digest != decision.digest).then(|| event("waiting", line, details))
+    }
+
+    pub(super) fn notify_of_losses(&self, entry: &Entry) {
+        let path = |saved: &SavedItem| match saved {
+            SavedItem::File(item) => item.path.0.clone(),
+            SavedItem::Git(git, _) => git.git_dir.0.clone(),
+        };
+        let name = |saved| shortened(&self.config.keywords.mask(&path(saved).to_string_lossy()), MAX_TEXT);
+        if self.config.notify.is_some()
+            && let count @ 1.. = entry.losses().count()
+        {
+            let paths: Vec<_> = entry.losses().take(MAX_PATHS).map(name).collect();
+            self.notify(&event("loss", &entry.line, json!({ "count": count, "paths": paths })));
+        }
+    }
+
+    /// It runs by itself, so a slow or broken command holds nothing up. The log has the event either way.
+    pub(super) fn notify(&self, event: &Value) {
+        let Some((code, (reader, mut writer))) = self.config.notify.as_ref().zip(std::io::pipe().ok()) else { return };
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", code])
+            .current_dir(&self.places.home)
+            .stdin(reader)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        command.env_remove(LINE_VARIABLE).env_remove(RUN_VARIABLE).env_remove(SESSION_VARIABLE);
+        let _ = writeln!(writer, "{event}").and_then(|()| detached::start(&mut command));
+    }
+}
+
+fn event(kind: &str, line: &Line, details: Value) -> Value {
+    let mut event = json!({
+        "event": kind, "id": line.id, "time": clock::iso(clock::now()), "client": line.client, "session": line.session,
+        "project": line.project.0.to_string_lossy(), "cwd": line.cwd.0.to_string_lossy(), "command": shortened(&line.command, MAX_TEXT),
+    });
+    details.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
+    event
+}
