@@ -64,7 +64,44 @@ def steps(*commands: str) -> list[str]:
     return [word for command in commands for word in ("--run", command)]
 
 
+def partial_edit(client: str, file: Path, old: str, new: str) -> list[str]:
+    """The steps by which a client edits a part of a file with its own tools."""
+    path, patch = str(file), f"*** Begin Patch\n*** Update File: {file}\n@@\n-{old}\n+{new}\n*** End Patch\n"
+    strings = {"file_path": path, "old_string": old, "new_string": new}
+    calls = {
+        "claude": [("Read", {"file_path": path}), ("Edit", strings)],
+        "codex": [("apply_patch", patch)],
+        "gemini": [("replace", {**strings, "instruction": "Edit it"})],
+        "copilot": [("edit", {"path": path, "old_str": old, "new_str": new})],
+        "opencode": [("read", {"filePath": path}), ("edit", {"filePath": path, "oldString": old, "newString": new})],
+    }
+    return [word for tool, arguments in calls[client] for word in ("--call", tool, json.dumps(arguments))]
+
+
 class Clients(unittest.TestCase):
+    def test_a_script_and_an_edit_are_undone_and_their_session_is_rewound(self) -> None:
+        for client in ["claude", "codex", "gemini", "copilot", "opencode"]:
+            with self.subTest(client):
+                home = Home(self, client)
+                home.write("project/prune.py", "import shutil\nshutil.rmtree('drafts')\nraise SystemExit(1)\n")
+                home.write("project/plan.md", "first\nsecond\n")
+                home.install()
+                plan, before = home.project / "plan.md", home.host("git", "status", "--short")
+                edit = partial_edit(client, plan, "second", "third")
+                told = home.drive("--bypass", *steps("python3 prune.py"), *edit, *steps("echo new > made.txt"))
+                self.assertIn("reprieve undo", told[0])
+                self.assertEqual(plan.read_text(), "first\nthird\n", told)
+
+                [session] = json.loads(home.host("reprieve", "sessions", "--json"))
+                self.assertEqual((session["client"], session["title"], session["lines"]), (client, "go", 3))
+                self.assert_undone(home)
+                [edited] = json.loads(home.host("reprieve", "log", "--json", "plan.md"))
+                undone = home.host("reprieve", "undo", edited["id"])
+                self.assertEqual(plan.read_text(), "first\nsecond\n")
+                home.host("reprieve", "undo", undone.split()[-1])
+                home.host("reprieve", "rewind", "--session", session["id"])
+                self.assertEqual((home.host("git", "status", "--short"), plan.read_text()), (before, "first\nsecond\n"))
+
     def check_basics(self, client: str) -> Home:
         home = Home(self, client)
         home.install()

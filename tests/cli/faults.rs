@@ -1,8 +1,11 @@
 //! Nothing is lost when the process dies, the disk fills, the journal tears, or others act at the same time.
 
+use crate::sandbox::Sandbox;
+use crate::sandbox::finish;
+use crate::sandbox::has;
+use crate::sandbox::with_mounts;
 use std::os::unix::fs::MetadataExt;
 
-use crate::sandbox::{Sandbox, finish, has};
 
 const CHANGING_CALLS: [&str; 9] =
     ["write", "mkdir", "rename", "renameat2", "linkat", "unlink", "unlinkat", "pwrite64", "utimensat"];
@@ -73,15 +76,7 @@ fn killed_while_expiring() {
     });
 }
 
-/// Runs a line with small filesystems of their own mounted at these paths.
-fn with_mounts(sandbox: &Sandbox, mounts: &[&str], line: &str) -> Option<crate::sandbox::Ran> {
-    let mut bwrap = sandbox.command("bwrap");
-    bwrap.args(["--ro-bind", "/", "/", "--dev", "/dev", "--bind"]).args([&sandbox.root, &sandbox.root]);
-    for mount in mounts {
-        bwrap.args(["--size", "2097152", "--tmpfs"]).arg(sandbox.path(mount));
-    }
-    has("bwrap").then(|| finish(bwrap.args(["bash", "-ec", line]), b""))
-}
+
 
 #[test]
 fn another_mount_gets_its_own_trash_or_a_faithful_copy() {

@@ -1,7 +1,13 @@
 //! The built program, run for real on temp trees.
 
 mod archives;
+mod approvals;
+mod checkpoints;
 mod configuration;
+mod random_changes;
+mod review;
+mod store;
+mod timeline;
 mod faults;
 mod git;
 mod hook;

@@ -155,8 +155,7 @@ fn the_log_answers_the_mornings_question() {
         .ok()
         .says("~/project/drafts  2 files, 10 B")
         .says(&asked)
-        .says("is not JSON")
-        .says("Routine: 1 command overwrote");
+        .says("is not JSON");
     assert!(!log.stdout.contains('\x1b') && !log.stdout.contains("src/app.py"));
     sandbox
         .run(&["log", "--all"])

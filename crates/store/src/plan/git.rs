@@ -167,12 +167,12 @@ impl Plan {
                 self.steps.push(Step::Git(format!("the deletion of {}", short(name))));
             }
         }
-        self.plan_stashes(
-            git,
-            item,
-            after,
-            is_undo_of_undo || self.mode == Mode::Rewind && item.origin == Origin::Seen,
-        );
+        // A checkpoint has the files as they were before the line put them into a stash of its own.
+        let seen: Vec<_> = entry.items().filter(|file| file.origin == Origin::Seen && file.existed()).collect();
+        let is_covered = !seen.is_empty() && seen.iter().all(|file| file.is_available());
+        let passing = item.before.stashes.first().filter(|_| item.own_stash && is_covered);
+        let drops_new = is_undo_of_undo || self.mode == Mode::Rewind && item.origin == Origin::Seen;
+        self.plan_stashes(git, item, after, drops_new, passing);
         if item.own_stash && self.mode == Mode::Undo && git.edited.is_empty() && git.staged.is_empty() && !moved_on {
             self.pop_own_stash(git, item);
         }
@@ -182,10 +182,10 @@ impl Plan {
         Ok(())
     }
 
-    fn plan_stashes(&mut self, git: &mut GitPlan, item: &GitItem, after: Option<&GitState>, drops_new: bool) {
+    fn plan_stashes(&mut self, git: &mut GitPlan, item: &GitItem, after: Option<&GitState>, drops_new: bool, passing: Option<&(String, String)>) {
         let (before, now) = (&item.before.stashes, git.states[1].stashes.clone());
         let was_dropped = |stash: &(String, String)| {
-            item.tips.contains(&stash.0) && after.is_none_or(|after| !after.stashes.contains(stash))
+            Some(stash) != passing && item.tips.contains(&stash.0) && after.is_none_or(|after| !after.stashes.contains(stash))
         };
         let was_made = |stash: &(String, String)| drops_new && after.is_some_and(|after| after.stashes.contains(stash));
         let newer = now.iter().filter(|stash| !before.contains(stash) && !was_made(stash));

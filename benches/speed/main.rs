@@ -1,17 +1,27 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, large, trash, journal, shell
+//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline
+//!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
 //! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use serde_json::Value;
+use serde_json::json;
+use std::fs;
+use std::fs::File;
+use std::io::Read;
+use std::io::Write;
+use std::path::Path;
+use std::path::PathBuf;
+use std::process::Child;
+use std::process::Command;
+use std::process::Stdio;
 use std::time::Instant;
 
-use serde_json::json;
+
+mod checkpoints;
+mod timeline;
 
 struct Bench {
     home: PathBuf,
@@ -78,14 +88,40 @@ impl Bench {
         }
     }
 
-    fn hooks(&self) {
-        let mut harmless = self.hook("small", "cargo test --release 2>&1 | tail -n 20");
+    /// One event of Claude Code, in a session of this name.
+fn fire(&self, project: &str, session: &str, event: &str, call: &Value) -> f64 {
+    let mut body = json!({ "session_id": session, "prompt_id": "p", "cwd": self.home.join(project), "hook_event_name": event, "permission_mode": "dontAsk" });
+    call.as_object().unwrap().iter().for_each(|(key, value)| body[key] = value.clone());
+    let (mut command, (reader, mut writer)) = (self.command(project, &[&self.reprieve, "hook"]), std::io::pipe().unwrap());
+    writer.write_all(body.to_string().as_bytes()).unwrap();
+    drop(writer);
+    timed(|| assert!(command.stdin(reader).status().unwrap().success()))
+}
+
+/// The times of the hook before and after a call, between which `work` is done.
+fn call(&self, project: &str, session: &str, tool: &str, input: Value, work: impl FnOnce()) -> [f64; 2] {
+    let call = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": fastrand::u64(..).to_string() });
+    let before = self.fire(project, session, "PreToolUse", &call);
+    work();
+    [before, self.fire(project, session, "PostToolUse", &call)]
+}
+
+fn program(&self, project: &str, session: &str, work: impl FnOnce()) -> [f64; 2] {
+    self.call(project, session, "Bash", json!({ "command": "python3 work.py" }), work)
+}
+
+fn with_home(&self, name: &str) -> Self {
+    Self { home: self.home.join(name), reprieve: self.reprieve.clone() }
+}
+
+fn hooks(&self) {
+        let mut harmless = self.hook("small", "grep -rn TODO src 2>&1 | tail -n 20");
         harmless();
         let peak = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_CHILDREN).unwrap().max_rss();
         self.sh("small", "mkdir node_modules; touch a b node_modules/x; echo node_modules > .gitignore");
         self.commit("small");
         self.run("small", &[&self.reprieve, "install", "claude"]);
-        let what = format!("Hook, harmless line ({:.1} MB), against `/bin/true`", peak as f64 / 1e3);
+        let what = format!("Hook, a line that only reads ({:.1} MB), against `/bin/true`", peak as f64 / 1e3);
         compare(&what, "2, and 8 MB", 1000, harmless, || self.run("small", &["/bin/true"]));
         let git = ["/usr/local/bin/git", "/usr/bin/git"].into_iter().find(|path| Path::new(path).exists()).unwrap();
         let status = || self.run("small", &[git, "status"]);
@@ -185,7 +221,7 @@ impl Bench {
 
     /// A home whose journal has that many copies of one real entry.
     fn with_journal(&self, entries: usize) -> Self {
-        let bench = Self { home: self.home.join(format!("journal-{entries}")), reprieve: self.reprieve.clone() };
+        let bench = self.with_home(&format!("journal-{entries}"));
         bench.sh("p", &format!("echo x > f; {} rm f", self.reprieve));
         let store = bench.home.join(".local/state/reprieve");
         let listing = fs::read_to_string(store.join("index")).unwrap();
@@ -202,10 +238,10 @@ impl Bench {
 
     fn journal(&self) {
         let (long, short) = (self.with_journal(100_000), self.with_journal(100));
-        for (at, what) in ["A deletion", "`log`", "`undo`"].into_iter().enumerate() {
+        for (at, what) in ["A deletion", "`undo`"].into_iter().enumerate() {
             let round = |bench: &Self| {
                 fs::write(bench.home.join("p/g"), "x").unwrap();
-                [&["rm", "g"][..], &["log"], &["undo"]].map(|args| bench.run("p", &[&[&*self.reprieve], args].concat()))
+                [&["rm", "g"][..], &["undo"]].map(|args| bench.run("p", &[&[&*self.reprieve], args].concat()))
                     [at]
             };
             compare(
@@ -312,10 +348,10 @@ fn main() {
         ("shell", Bench::shell),
         ("journal", Bench::journal),
         ("trash", Bench::trash),
-        ("large", Bench::large),
+        ("large", Bench::large), ("checkpoint", checkpoints::run), ("timeline", timeline::run), ("scale", checkpoints::at_scale),
     ];
     groups
         .iter()
-        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|given| given == name))
+        .filter(|(name, _)| chosen.is_empty() && *name != "scale" || chosen.iter().any(|given| given == name))
         .for_each(|(_, group)| group(&bench));
 }

@@ -1,0 +1,84 @@
+//! What a program that cannot be read destroys, behind each door and beside other agents.
+
+use crate::sandbox::Sandbox;
+use crate::sandbox::finish;
+use crate::sandbox::has;
+use crate::sandbox::with_mounts;
+use crate::terminal::Terminal;
+
+const PRUNE: &str = "rm -r drafts; echo gone > .env; : > src/app.py; rm README.md; exit 1";
+
+#[test]
+fn a_failing_program_is_undone_behind_each_door() {
+    let doors: [(&str, fn(&Sandbox, &str)); 5] = [
+        ("hook", |sandbox, line| _ = sandbox.session("s", ".").run(line).exits(1).says("drafts/idea.md").says("reprieve undo")),
+        ("a hook that never hears of the end", |sandbox, line| _ = sandbox.agent(line).exits(1)),
+        ("-c", |sandbox, line| _ = sandbox.wrapped(line).exits(1).says("reprieve undo")),
+        ("pipe", |sandbox, line| _ = finish(sandbox.command(&sandbox.reprieve).arg("shell"), format!("{line}\necho mine > ~/later\n").as_bytes()).says("reprieve undo")),
+        ("terminal", |sandbox, line| {
+            sandbox.write("~/.bashrc", "PS1='READY> '\n");
+            Terminal::open(sandbox, &["reprieve", "shell"], "xterm").expect("READY> ").send(&format!("{line}\r")).expect("reprieve undo").expect("READY> ");
+        }),
+    ];
+    for (door, run) in doors {
+        let sandbox = Sandbox::with_project();
+        let before = crate::sandbox::tree(&sandbox.project);
+        run(&sandbox, &sandbox.program("prune", PRUNE));
+        assert!(!sandbox.exists("drafts"), "{door}");
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(crate::sandbox::tree(&sandbox.project), before, "{door}");
+    }
+}
+
+#[test]
+fn a_line_that_only_reads_takes_none_and_a_harmless_one_says_nothing() {
+    let sandbox = Sandbox::with_project();
+    sandbox.agent("cat README.md | grep read; git status").ok();
+    assert!(!sandbox.exists("~/.local/state/reprieve/checkpoints"));
+    assert_eq!(sandbox.session("s", ".").run(&sandbox.program("build", "echo new > dist/app.js; echo more >> drafts/idea.md; echo x > made")).ok().stderr, "");
+    sandbox.run(&["log"]).says("Nothing is missing");
+}
+
+#[test]
+fn committed_text_and_lost_branches_outlive_a_collection_by_git() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("git switch -qc side; git commit -qam side; git switch -q main").ok();
+    let code = "git branch -qD side; git reflog expire --expire=now --all; git gc -q --prune=now; rm README.md";
+    sandbox.session("s", ".").run(&sandbox.program("tidy", code)).ok().says("a branch or a stash");
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.bare("git show side:src/app.py; cat README.md; git fsck").ok().stdout, "app\nedited\nreadme\n");
+}
+
+#[test]
+fn a_change_while_two_sessions_overlap_is_restored_and_not_rewound() {
+    let sandbox = Sandbox::with_project();
+    let (one, two) = (sandbox.session("one", "."), sandbox.session("two", "."));
+    let (waiting, _) = one.begin(&sandbox.program("slow", "true"));
+    two.run(&sandbox.program("work", "echo theirs > made; rm drafts/idea.md")).ok().says("while this command ran");
+    one.fire("PostToolUse", waiting);
+    sandbox.run(&["rewind", "--session", "one"]).ok().says("someone else may have made it");
+    assert_eq!([sandbox.read("made"), sandbox.read("drafts/idea.md")], ["theirs\n", "idea\n"]);
+}
+
+#[test]
+fn a_killed_checkpoint_costs_the_next_line_nothing() {
+    for (call, nth) in ["write", "pwrite64", "rename", "openat"].into_iter().flat_map(|call| (1..=6).map(move |nth| (call, nth * if call == "openat" { 9 } else { 1 }))).filter(|_| has("strace")) {
+        let sandbox = Sandbox::with_project();
+        sandbox.bare(&format!("strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve checkpoint; true"));
+        let before = sandbox.tree();
+        sandbox.agent(&sandbox.program("prune", PRUNE));
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.tree(), before, "killed at {call} number {nth}");
+    }
+}
+
+#[test]
+fn on_a_full_disk_the_line_runs_and_the_gap_is_told() {
+    let sandbox = Sandbox::with_project();
+    let line = format!("reprieve checkpoint; cat /dev/zero > ~/.local/state/fill || true; seq 50000 > new; reprieve shell -c '{}'", sandbox.program("p", "echo it ran"));
+    sandbox.write("~/.local/state/keep", "");
+    sandbox.write("~/.local/share/keep", "");
+    if let Some(ran) = with_mounts(&sandbox, &["~/.local/state"], &line) {
+        ran.ok().says("it ran").says("no checkpoint could be taken");
+    }
+}
