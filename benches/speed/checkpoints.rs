@@ -1,13 +1,17 @@
 //! What checkpoints cost, in projects with 20 unsaved files and a full `node_modules`.
 
-use crate::Bench;
-use crate::compare;
-use crate::make_files;
-use serde_json::json;
 use std::fs;
 
+use serde_json::json;
+
+use crate::{Bench, compare, make_files};
+
 fn source(at: usize, version: usize) -> String {
-    (0..40).map(|line| format!("let value_{line} = compute({at}, {});\n", if line == version % 40 { version } else { line })).collect()
+    (0..40)
+        .map(|line| {
+            format!("let value_{line} = compute({at}, {});\n", if line == version % 40 { version } else { line })
+        })
+        .collect()
 }
 
 fn file(at: usize) -> String {
@@ -23,7 +27,10 @@ fn project(bench: &Bench, files: usize) -> Bench {
     make_files(&bench.home.join("p/node_modules"), 1000, 20);
     bench.sh("p", "echo node_modules > .gitignore; echo {} > package.json; sleep 1.1");
     bench.commit("p");
-    bench.sh("p", "git gc -q; for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> src/m0/f$n.js; echo $n > new$n.js; done; sync");
+    bench.sh(
+        "p",
+        "git gc -q; for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> src/m0/f$n.js; echo $n > new$n.js; done; sync",
+    );
     bench
 }
 
@@ -37,8 +44,17 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
     compare(&format!("First checkpoint, {files} files, against `git status`"), "4", runs.div_ceil(4), first, status);
     bench.run("p", &[&bench.reprieve, "checkpoint"]);
     for (at, moment) in ["before", "after"].into_iter().enumerate() {
-        let line = || bench.program("p", "s", || fs::write(bench.home.join("p/new0.js"), fastrand::u64(..).to_string()).unwrap())[at];
-        compare(&format!("Hook {moment} an unknown line, {files} files, against `git status`"), "1", runs, line, status);
+        let line = || {
+            bench.program("p", "s", || fs::write(bench.home.join("p/new0.js"), fastrand::u64(..).to_string()).unwrap())
+                [at]
+        };
+        compare(
+            &format!("Hook {moment} an unknown line, {files} files, against `git status`"),
+            "1",
+            runs,
+            line,
+            status,
+        );
     }
     bench
 }
@@ -60,13 +76,22 @@ pub fn run(bench: &Bench) {
     for (at, moment) in ["before", "after"].into_iter().enumerate() {
         let path = large.home.join(file(1));
         let input = json!({ "file_path": path, "old_string": "a", "new_string": "b" });
-        let edit = || large.call("p", "s", "Edit", input.clone(), || fs::write(&path, source(1, fastrand::usize(..))).unwrap())[at];
-        compare(&format!("Hook {moment} an edit, 50000 files, against `/bin/true`"), "3", 201, edit, || large.run("p", &["/bin/true"]));
+        let edit = || {
+            large.call("p", "s", "Edit", input.clone(), || fs::write(&path, source(1, fastrand::usize(..))).unwrap())
+                [at]
+        };
+        compare(&format!("Hook {moment} an edit, 50000 files, against `/bin/true`"), "3", 201, edit, || {
+            large.run("p", &["/bin/true"])
+        });
     }
     memory(&large, 50_000);
     small.sh("p", "rm -rf ~/.local/state");
     for line in 0..1000 {
-        small.program("p", "s", || (line % 2 == 0).then(|| fs::write(small.home.join(file(line % 100)), source(line % 100, line)).unwrap()).unwrap_or(()));
+        small.program("p", "s", || {
+            (line % 2 == 0)
+                .then(|| fs::write(small.home.join(file(line % 100)), source(line % 100, line)).unwrap())
+                .unwrap_or(())
+        });
     }
     small.sh("p", "du -sk ~/.local/state | cut -f1 > ~/size");
     let size = fs::read_to_string(small.home.join("size")).unwrap().trim().parse::<f64>().unwrap() / 1e3;

@@ -6,19 +6,13 @@
 //!
 //! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
 
-use serde_json::Value;
-use serde_json::json;
-use std::fs;
-use std::fs::File;
-use std::io::Read;
-use std::io::Write;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Child;
-use std::process::Command;
-use std::process::Stdio;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
+use serde_json::{Value, json};
 
 mod checkpoints;
 mod timeline;
@@ -89,32 +83,33 @@ impl Bench {
     }
 
     /// One event of Claude Code, in a session of this name.
-fn fire(&self, project: &str, session: &str, event: &str, call: &Value) -> f64 {
-    let mut body = json!({ "session_id": session, "prompt_id": "p", "cwd": self.home.join(project), "hook_event_name": event, "permission_mode": "dontAsk" });
-    call.as_object().unwrap().iter().for_each(|(key, value)| body[key] = value.clone());
-    let (mut command, (reader, mut writer)) = (self.command(project, &[&self.reprieve, "hook"]), std::io::pipe().unwrap());
-    writer.write_all(body.to_string().as_bytes()).unwrap();
-    drop(writer);
-    timed(|| assert!(command.stdin(reader).status().unwrap().success()))
-}
+    fn fire(&self, project: &str, session: &str, event: &str, call: &Value) -> f64 {
+        let mut body = json!({ "session_id": session, "prompt_id": "p", "cwd": self.home.join(project), "hook_event_name": event, "permission_mode": "dontAsk" });
+        call.as_object().unwrap().iter().for_each(|(key, value)| body[key] = value.clone());
+        let (mut command, (reader, mut writer)) =
+            (self.command(project, &[&self.reprieve, "hook"]), std::io::pipe().unwrap());
+        writer.write_all(body.to_string().as_bytes()).unwrap();
+        drop(writer);
+        timed(|| assert!(command.stdin(reader).status().unwrap().success()))
+    }
 
-/// The times of the hook before and after a call, between which `work` is done.
-fn call(&self, project: &str, session: &str, tool: &str, input: Value, work: impl FnOnce()) -> [f64; 2] {
-    let call = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": fastrand::u64(..).to_string() });
-    let before = self.fire(project, session, "PreToolUse", &call);
-    work();
-    [before, self.fire(project, session, "PostToolUse", &call)]
-}
+    /// The times of the hook before and after a call, between which `work` is done.
+    fn call(&self, project: &str, session: &str, tool: &str, input: Value, work: impl FnOnce()) -> [f64; 2] {
+        let call = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": fastrand::u64(..).to_string() });
+        let before = self.fire(project, session, "PreToolUse", &call);
+        work();
+        [before, self.fire(project, session, "PostToolUse", &call)]
+    }
 
-fn program(&self, project: &str, session: &str, work: impl FnOnce()) -> [f64; 2] {
-    self.call(project, session, "Bash", json!({ "command": "python3 work.py" }), work)
-}
+    fn program(&self, project: &str, session: &str, work: impl FnOnce()) -> [f64; 2] {
+        self.call(project, session, "Bash", json!({ "command": "python3 work.py" }), work)
+    }
 
-fn with_home(&self, name: &str) -> Self {
-    Self { home: self.home.join(name), reprieve: self.reprieve.clone() }
-}
+    fn with_home(&self, name: &str) -> Self {
+        Self { home: self.home.join(name), reprieve: self.reprieve.clone() }
+    }
 
-fn hooks(&self) {
+    fn hooks(&self) {
         let mut harmless = self.hook("small", "grep -rn TODO src 2>&1 | tail -n 20");
         harmless();
         let peak = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_CHILDREN).unwrap().max_rss();
@@ -241,8 +236,7 @@ fn hooks(&self) {
         for (at, what) in ["A deletion", "`undo`"].into_iter().enumerate() {
             let round = |bench: &Self| {
                 fs::write(bench.home.join("p/g"), "x").unwrap();
-                [&["rm", "g"][..], &["undo"]].map(|args| bench.run("p", &[&[&*self.reprieve], args].concat()))
-                    [at]
+                [&["rm", "g"][..], &["undo"]].map(|args| bench.run("p", &[&[&*self.reprieve], args].concat()))[at]
             };
             compare(
                 &format!("{what} with 100,000 journal entries, against 100"),
@@ -348,7 +342,10 @@ fn main() {
         ("shell", Bench::shell),
         ("journal", Bench::journal),
         ("trash", Bench::trash),
-        ("large", Bench::large), ("checkpoint", checkpoints::run), ("timeline", timeline::run), ("scale", checkpoints::at_scale),
+        ("large", Bench::large),
+        ("checkpoint", checkpoints::run),
+        ("timeline", timeline::run),
+        ("scale", checkpoints::at_scale),
     ];
     groups
         .iter()

@@ -1,19 +1,14 @@
 //! Reading a long journal, and rewinding a long session.
 
-use crate::Bench;
-use crate::compare;
-use crate::timed;
-use reprieve_core::Places;
-use reprieve_core::config::Config;
-use reprieve_core::rules::Expected;
-use reprieve_core::rules::Keep;
-use reprieve_store::Line;
-use reprieve_store::Recorder;
-use reprieve_store::Stores;
-use reprieve_store::new_id;
 use std::fs;
-use std::io::Read;
-use std::io::Write;
+use std::io::{Read, Write};
+
+use reprieve_core::config::Config;
+use reprieve_core::places::Places;
+use reprieve_core::rules::{Expected, Keep};
+use reprieve_store::{Line, Recorder, Stores, new_id};
+
+use crate::{Bench, compare, timed};
 
 /// Lines of three agents at a time, 200 to a session, each of which changes a file. One in 100 guts it.
 fn with_lines(bench: &Bench, count: usize) -> Bench {
@@ -26,7 +21,16 @@ fn with_lines(bench: &Bench, count: usize) -> Bench {
         let (path, text) = (project.join(format!("f{}", at % 200)), "one two three\n");
         fs::write(&path, text).unwrap();
         let (id, at_time, session) = (new_id(), began + at as u64 * 1000, Some(format!("s{}-{}", at / 600, at % 3)));
-        let line = Line { id, at: at_time, session, project: project.as_path().into(), cwd: project.as_path().into(), command: "make".into(), client: "claude".into(), undoes: None };
+        let line = Line {
+            id,
+            at: at_time,
+            session,
+            project: project.as_path().into(),
+            cwd: project.as_path().into(),
+            command: "make".into(),
+            client: "claude".into(),
+            undoes: None,
+        };
         let mut recorder = Recorder::new(&places, &retention, line);
         recorder.keep_all(&[Keep::new(path.clone(), false, Expected::Unknown)]).unwrap();
         fs::write(&path, if at % 100 == 0 { "" } else { "one two four\n" }).unwrap();
@@ -38,7 +42,8 @@ fn with_lines(bench: &Bench, count: usize) -> Bench {
 fn first_frame(bench: &Bench) -> f64 {
     let size = nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
     let pair = nix::pty::openpty(Some(&size), None).unwrap();
-    let (mut command, mut master) = (bench.command("p", &["setsid", "--ctty", &bench.reprieve, "review"]), fs::File::from(pair.master));
+    let (mut command, mut master) =
+        (bench.command("p", &["setsid", "--ctty", &bench.reprieve, "review"]), fs::File::from(pair.master));
     command.stdin(pair.slave.try_clone().unwrap()).stdout(pair.slave);
     let (mut child, mut seen, mut buffer) = (None, String::new(), [0; 1 << 14]);
     let time = timed(|| {
@@ -64,7 +69,8 @@ pub fn run(bench: &Bench) {
     let bench = bench.with_home("rewind");
     bench.sh("p", "for n in $(seq 0 999); do seq $n 1200 > f$n; done");
     bench.commit("p");
-    let change = |at: usize| fs::write(bench.home.join(format!("p/f{at}")), format!("{}\n", fastrand::u64(..))).unwrap();
+    let change =
+        |at: usize| fs::write(bench.home.join(format!("p/f{at}")), format!("{}\n", fastrand::u64(..))).unwrap();
     let rewind = || {
         let session = new_id();
         (0..1000).for_each(|at| _ = bench.program("p", &session, || change(at)));

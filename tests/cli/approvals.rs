@@ -9,7 +9,8 @@ const RULE: &str = "[[rule]]\nid = 'own'\nprogram = 'touch'\naction = 'ask'\n";
 fn a_command_waits_once_and_runs_guarded_in_its_directory() {
     let sandbox = Sandbox::with_project();
     sandbox.configure(RULE);
-    let refuse = || sandbox.bare("cd src; reprieve shell -c 'touch ran; rm app.py; exit 3'").exits(126).id_after("allow");
+    let refuse =
+        || sandbox.bare("cd src; reprieve shell -c 'touch ran; rm app.py; exit 3'").exits(126).id_after("allow");
     let [first, ..] = [refuse(), refuse(), refuse()];
     assert_eq!(sandbox.run(&["log"]).says("(3 times)").stdout.matches("touch ran").count(), 1);
     let mut terminal = Terminal::open(&sandbox, &["reprieve", "allow", &first[..6], "--run"], "xterm");
@@ -39,5 +40,8 @@ fn the_users_command_hears_of_a_new_question_and_of_a_loss() {
     session.run(&sandbox.program("p", "rm drafts/idea.md")).ok();
     let text = sandbox.bare("timeout 30 sh -c 'until grep -q loss ~/events && grep -q waiting ~/events; do sleep 0.05; done'; sort ~/events").stdout;
     let events: Vec<serde_json::Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!((events.len(), &events[0]["paths"][0], &events[1]["command"]), (2, &sandbox.path("drafts/idea.md").to_str().into(), &"touch '$(date)'".into()));
+    assert_eq!(
+        (events.len(), &events[0]["paths"][0], &events[1]["command"]),
+        (2, &sandbox.path("drafts/idea.md").to_str().into(), &"touch '$(date)'".into())
+    );
 }

@@ -1,9 +1,6 @@
 //! What a program that cannot be read destroys, behind each door and beside other agents.
 
-use crate::sandbox::Sandbox;
-use crate::sandbox::finish;
-use crate::sandbox::has;
-use crate::sandbox::with_mounts;
+use crate::sandbox::{Sandbox, finish, has, with_mounts};
 use crate::terminal::Terminal;
 
 const PRUNE: &str = "rm -r drafts; echo gone > .env; : > src/app.py; rm README.md; exit 1";
@@ -11,13 +8,25 @@ const PRUNE: &str = "rm -r drafts; echo gone > .env; : > src/app.py; rm README.m
 #[test]
 fn a_failing_program_is_undone_behind_each_door() {
     let doors: [(&str, fn(&Sandbox, &str)); 5] = [
-        ("hook", |sandbox, line| _ = sandbox.session("s", ".").run(line).exits(1).says("drafts/idea.md").says("reprieve undo")),
+        ("hook", |sandbox, line| {
+            _ = sandbox.session("s", ".").run(line).exits(1).says("drafts/idea.md").says("reprieve undo")
+        }),
         ("a hook that never hears of the end", |sandbox, line| _ = sandbox.agent(line).exits(1)),
         ("-c", |sandbox, line| _ = sandbox.wrapped(line).exits(1).says("reprieve undo")),
-        ("pipe", |sandbox, line| _ = finish(sandbox.command(&sandbox.reprieve).arg("shell"), format!("{line}\necho mine > ~/later\n").as_bytes()).says("reprieve undo")),
+        ("pipe", |sandbox, line| {
+            _ = finish(
+                sandbox.command(&sandbox.reprieve).arg("shell"),
+                format!("{line}\necho mine > ~/later\n").as_bytes(),
+            )
+            .says("reprieve undo")
+        }),
         ("terminal", |sandbox, line| {
             sandbox.write("~/.bashrc", "PS1='READY> '\n");
-            Terminal::open(sandbox, &["reprieve", "shell"], "xterm").expect("READY> ").send(&format!("{line}\r")).expect("reprieve undo").expect("READY> ");
+            Terminal::open(sandbox, &["reprieve", "shell"], "xterm")
+                .expect("READY> ")
+                .send(&format!("{line}\r"))
+                .expect("reprieve undo")
+                .expect("READY> ");
         }),
     ];
     for (door, run) in doors {
@@ -35,7 +44,14 @@ fn a_line_that_only_reads_takes_none_and_a_harmless_one_says_nothing() {
     let sandbox = Sandbox::with_project();
     sandbox.agent("cat README.md | grep read; git status").ok();
     assert!(!sandbox.exists("~/.local/state/reprieve/checkpoints"));
-    assert_eq!(sandbox.session("s", ".").run(&sandbox.program("build", "echo new > dist/app.js; echo more >> drafts/idea.md; echo x > made")).ok().stderr, "");
+    assert_eq!(
+        sandbox
+            .session("s", ".")
+            .run(&sandbox.program("build", "echo new > dist/app.js; echo more >> drafts/idea.md; echo x > made"))
+            .ok()
+            .stderr,
+        ""
+    );
     sandbox.run(&["log"]).says("Nothing is missing");
 }
 
@@ -62,9 +78,14 @@ fn a_change_while_two_sessions_overlap_is_restored_and_not_rewound() {
 
 #[test]
 fn a_killed_checkpoint_costs_the_next_line_nothing() {
-    for (call, nth) in ["write", "pwrite64", "rename", "openat"].into_iter().flat_map(|call| (1..=6).map(move |nth| (call, nth * if call == "openat" { 9 } else { 1 }))).filter(|_| has("strace")) {
+    for (call, nth) in ["write", "pwrite64", "rename", "openat"]
+        .into_iter()
+        .flat_map(|call| (1..=6).map(move |nth| (call, nth * if call == "openat" { 9 } else { 1 })))
+        .filter(|_| has("strace"))
+    {
         let sandbox = Sandbox::with_project();
-        sandbox.bare(&format!("strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve checkpoint; true"));
+        sandbox
+            .bare(&format!("strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve checkpoint; true"));
         let before = sandbox.tree();
         sandbox.agent(&sandbox.program("prune", PRUNE));
         sandbox.run(&["undo"]).ok();
@@ -75,7 +96,10 @@ fn a_killed_checkpoint_costs_the_next_line_nothing() {
 #[test]
 fn on_a_full_disk_the_line_runs_and_the_gap_is_told() {
     let sandbox = Sandbox::with_project();
-    let line = format!("reprieve checkpoint; cat /dev/zero > ~/.local/state/fill || true; seq 50000 > new; reprieve shell -c '{}'", sandbox.program("p", "echo it ran"));
+    let line = format!(
+        "reprieve checkpoint; cat /dev/zero > ~/.local/state/fill || true; seq 50000 > new; reprieve shell -c '{}'",
+        sandbox.program("p", "echo it ran")
+    );
     sandbox.write("~/.local/state/keep", "");
     sandbox.write("~/.local/share/keep", "");
     if let Some(ran) = with_mounts(&sandbox, &["~/.local/state"], &line) {

@@ -1,11 +1,8 @@
 //! Nothing is lost when the process dies, the disk fills, the journal tears, or others act at the same time.
 
-use crate::sandbox::Sandbox;
-use crate::sandbox::finish;
-use crate::sandbox::has;
-use crate::sandbox::with_mounts;
 use std::os::unix::fs::MetadataExt;
 
+use crate::sandbox::{Sandbox, finish, has, with_mounts};
 
 const CHANGING_CALLS: [&str; 9] =
     ["write", "mkdir", "rename", "renameat2", "linkat", "unlink", "unlinkat", "pwrite64", "utimensat"];
@@ -75,8 +72,6 @@ fn killed_while_expiring() {
         );
     });
 }
-
-
 
 #[test]
 fn another_mount_gets_its_own_trash_or_a_faithful_copy() {

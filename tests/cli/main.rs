@@ -1,21 +1,21 @@
 //! The built program, run for real on temp trees.
 
-mod archives;
 mod approvals;
+mod archives;
 mod checkpoints;
 mod configuration;
-mod random_changes;
-mod review;
-mod store;
-mod timeline;
 mod faults;
 mod git;
 mod hook;
 mod identity;
 mod install;
+mod random_changes;
 mod recovery;
+mod review;
 mod rm;
 mod sandbox;
 mod session;
+mod store;
 mod terminal;
+mod timeline;
 mod wrapper;

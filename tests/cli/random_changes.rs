@@ -1,11 +1,23 @@
 //! Seeded random trees, changed by programs that the guard cannot read.
 
-use crate::sandbox::Sandbox;
-use crate::sandbox::Tree;
-use crate::sandbox::tree;
 use fastrand::Rng;
 
-const NAMES: [&str; 12] = ["a", "b.txt", "d", "d/e", "d/e/f", "d/g", "'s p'", "\"$(printf 'n\\nl')\"", "\"$(printf '\\377x')\"", "./-r", "é", ".hid"];
+use crate::sandbox::{Sandbox, Tree, tree};
+
+const NAMES: [&str; 12] = [
+    "a",
+    "b.txt",
+    "d",
+    "d/e",
+    "d/e/f",
+    "d/g",
+    "'s p'",
+    "\"$(printf 'n\\nl')\"",
+    "\"$(printf '\\377x')\"",
+    "./-r",
+    "é",
+    ".hid",
+];
 
 fn seeds(count: u64) -> std::ops::Range<u64> {
     0..count * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap())
@@ -13,21 +25,42 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 
 fn changes(random: &mut Rng, count: usize) -> String {
     const STEPS: [&str; 15] = [
-        "echo $N > $A", "echo $N > $A", "seq $N > $A", "echo $N >> $A", "head -c $N /dev/urandom > $A", "rm -rf $A", "rm -rf $A; mkdir -p $A", "mkdir -p $A", "rm -rf $A; ln -s nowhere/$N $A",
-        "[ -L $A ] || chmod 700 $A", "mv -T $A $B", ": > $A", "rm -rf $A; mkfifo $A; rm $A", "rm -rf $A; echo $N > $A",
+        "echo $N > $A",
+        "echo $N > $A",
+        "seq $N > $A",
+        "echo $N >> $A",
+        "head -c $N /dev/urandom > $A",
+        "rm -rf $A",
+        "rm -rf $A; mkdir -p $A",
+        "mkdir -p $A",
+        "rm -rf $A; ln -s nowhere/$N $A",
+        "[ -L $A ] || chmod 700 $A",
+        "mv -T $A $B",
+        ": > $A",
+        "rm -rf $A; mkfifo $A; rm $A",
+        "rm -rf $A; echo $N > $A",
         // Other bytes, with the same size, time and inode.
         "[ -f $A ] && [ -s $A ] && touch -r $A $TMPDIR/t && printf X 1<> $A && touch -r $TMPDIR/t $A",
     ];
     let step = |_| {
         let [a, b] = [(); 2].map(|()| *random.choice(&NAMES).unwrap());
-        format!("({}) 2>/dev/null\n", random.choice(STEPS).unwrap().replace("$A", a).replace("$B", b).replace("$N", &random.u32(1..90_000).to_string()))
+        format!(
+            "({}) 2>/dev/null\n",
+            random
+                .choice(STEPS)
+                .unwrap()
+                .replace("$A", a)
+                .replace("$B", b)
+                .replace("$N", &random.u32(1..90_000).to_string())
+        )
     };
     (0..count).map(step).collect::<String>() + "true"
 }
 
 #[track_caller]
 fn assert_holds(now: &Tree, wanted: &Tree, context: &str) {
-    let differing: Vec<_> = wanted.iter().filter(|(path, entry)| now.get(*path) != Some(entry)).map(|(path, _)| path).collect();
+    let differing: Vec<_> =
+        wanted.iter().filter(|(path, entry)| now.get(*path) != Some(entry)).map(|(path, _)| path).collect();
     assert!(differing.is_empty(), "{differing:?} differ: {context}");
 }
 
@@ -40,7 +73,11 @@ fn undo_gives_back_every_byte_and_rewind_the_very_tree() {
         sandbox.bare(&set_up);
         let (before, code) = (tree(&sandbox.project), changes(&mut random, 10));
         sandbox.session("s", ".").run(&sandbox.program("p", &code)).ok();
-        let (after, Some(id)) = (tree(&sandbox.project), sandbox.run(&["log", "--json"]).json()[0]["id"].as_str().map(String::from)) else { continue };
+        let (after, Some(id)) =
+            (tree(&sandbox.project), sandbox.run(&["log", "--json"]).json()[0]["id"].as_str().map(String::from))
+        else {
+            continue;
+        };
         let ran = sandbox.run(&if seed % 2 == 0 { ["undo", "--", &id] } else { ["rewind", "--to", &id] });
         let context = format!("seed {seed}\n{code}\n{}{}", ran.stdout, ran.stderr);
         assert_holds(&tree(&sandbox.project), &before, &context);
@@ -56,15 +93,31 @@ fn undo_gives_back_every_byte_and_rewind_the_very_tree() {
 #[test]
 fn a_rewind_loses_nothing_that_others_wrote_and_can_be_undone() {
     const FILES: [&str; 5] = ["one", "two", "lib/three", "lib/new", "fresh"];
-    const STEPS: [&str; 7] = ["echo $W >> $F", "sed -i \"$L s/.*/$W/\" $F", "sed -i \"$L a $W\" $F", "sed -i \"$L a $W\" $F", "echo $W > $F", "rm -f $F", "mv $F $F.$L"];
-    let words = |tree: &Tree| -> Vec<String> { tree.values().flat_map(|(_, bytes)| String::from_utf8_lossy(bytes).lines().map(String::from).collect::<Vec<_>>()).collect() };
+    const STEPS: [&str; 7] = [
+        "echo $W >> $F",
+        "sed -i \"$L s/.*/$W/\" $F",
+        "sed -i \"$L a $W\" $F",
+        "sed -i \"$L a $W\" $F",
+        "echo $W > $F",
+        "rm -f $F",
+        "mv $F $F.$L",
+    ];
+    let words = |tree: &Tree| -> Vec<String> {
+        tree.values()
+            .flat_map(|(_, bytes)| String::from_utf8_lossy(bytes).lines().map(String::from).collect::<Vec<_>>())
+            .collect()
+    };
     for seed in seeds(14) {
         let (sandbox, mut random, mut story) = (Sandbox::new(), Rng::with_seed(seed), String::new());
         sandbox.bare("git init -q; mkdir lib; for f in one two lib/three; do seq -f \"$f %g\" 20 > $f; done; git add one lib; git commit -qm start").ok();
         let sessions = [sandbox.session("bad", "."), sandbox.session("good", ".")];
         for at in 0..14 {
             let who = if at == 0 { 0 } else { random.usize(..3) };
-            let step = random.choice(STEPS).unwrap().replace("$F", random.choice(FILES).unwrap()).replace("$L", &random.u8(1..20).to_string());
+            let step = random
+                .choice(STEPS)
+                .unwrap()
+                .replace("$F", random.choice(FILES).unwrap())
+                .replace("$L", &random.u8(1..20).to_string());
             let step = step.replace("$W", &format!("{}-{at}", ["bad", "good", "person"][who]));
             story += &format!("{who}: {step}\n");
             match sessions.get(who) {
@@ -75,9 +128,16 @@ fn a_rewind_loses_nothing_that_others_wrote_and_can_be_undone() {
         }
         let before = tree(&sandbox.project);
         let rewound = sandbox.run(&["rewind", "--session", "bad"]);
-        let (after, context) = (tree(&sandbox.project), format!("seed {seed}\n{story}{}{}", rewound.stdout, rewound.stderr));
-        let lost: Vec<_> = words(&before).into_iter().filter(|word| !word.starts_with("bad") && !words(&after).contains(word)).collect();
-        assert!(rewound.status == 0 && lost.is_empty() && !words(&after).iter().any(|word| word.starts_with("<<<<")), "{lost:?} are lost: {context}");
+        let (after, context) =
+            (tree(&sandbox.project), format!("seed {seed}\n{story}{}{}", rewound.stdout, rewound.stderr));
+        let lost: Vec<_> = words(&before)
+            .into_iter()
+            .filter(|word| !word.starts_with("bad") && !words(&after).contains(word))
+            .collect();
+        assert!(
+            rewound.status == 0 && lost.is_empty() && !words(&after).iter().any(|word| word.starts_with("<<<<")),
+            "{lost:?} are lost: {context}"
+        );
         if after != before {
             let back = sandbox.run(&["undo", &rewound.id_after("undo")]);
             assert_holds(&tree(&sandbox.project), &before, &format!("{context}{back:?}"));

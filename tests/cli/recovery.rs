@@ -150,12 +150,7 @@ fn the_log_answers_the_mornings_question() {
         .judge("PGPASSWORD=hunter2 psql -c \"drop table t; alter user a password 'hunter3'\" # \x1b[2J")
         .id_after("allow");
     crate::sandbox::finish(sandbox.command("reprieve").arg("hook"), b"{").exits(2);
-    let log = sandbox
-        .run(&["log"])
-        .ok()
-        .says("~/project/drafts  2 files, 10 B")
-        .says(&asked)
-        .says("is not JSON");
+    let log = sandbox.run(&["log"]).ok().says("~/project/drafts  2 files, 10 B").says(&asked).says("is not JSON");
     assert!(!log.stdout.contains('\x1b') && !log.stdout.contains("src/app.py"));
     sandbox
         .run(&["log", "--all"])

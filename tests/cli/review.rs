@@ -1,9 +1,11 @@
 //! `reprieve review` on a real PTY of 80 by 24.
 
+use std::os::unix::process::ExitStatusExt;
+
+use nix::sys::signal::Signal;
+
 use crate::sandbox::Sandbox;
 use crate::terminal::Terminal;
-use nix::sys::signal::Signal;
-use std::os::unix::process::ExitStatusExt;
 
 fn review(sandbox: &Sandbox) -> Terminal {
     Terminal::of_width(sandbox, &["reprieve", "review"], "xterm", 80)
@@ -18,8 +20,21 @@ fn keys_restore_undo_rewind_and_pin() {
     session.run("echo new > .env").ok();
     session.run("rm -r drafts").ok();
     let mut screen = review(&sandbox);
-    screen.shows("» Tidy the shop").shows("LOST rm -r drafts").shows("deleted  drafts/plan.md").shows("-idea").shows("q quit");
-    screen.send("p").shows(", pinned").send("\tj").shows("-plan").send("r").shows("[y/N] Restore drafts/plan.md").send("y").shows("To take this back");
+    screen
+        .shows("» Tidy the shop")
+        .shows("LOST rm -r drafts")
+        .shows("deleted  drafts/plan.md")
+        .shows("-idea")
+        .shows("q quit");
+    screen
+        .send("p")
+        .shows(", pinned")
+        .send("\tj")
+        .shows("-plan")
+        .send("r")
+        .shows("[y/N] Restore drafts/plan.md")
+        .send("y")
+        .shows("To take this back");
     assert!(sandbox.exists("drafts/plan.md") && !sandbox.exists("drafts/idea.md"));
     screen.send("2/.env\r").shows("+new").send("u").shows("Would undo").send("n").shows("Nothing was changed");
     screen.send("u").shows("[y/N] Undo").send("y").shows("Undoing");
@@ -38,7 +53,14 @@ fn it_follows_a_running_agent_and_answers_its_questions() {
     sandbox.judge("touch one");
     screen.shows("WAIT touch one").send("d").shows("Turned down");
     sandbox.judge("touch two");
-    screen.shows("WAIT touch two").send("A").expect("[y/N]").send("y\r").expect("Press Enter").send("\r").shows("Sessions");
+    screen
+        .shows("WAIT touch two")
+        .send("A")
+        .expect("[y/N]")
+        .send("y\r")
+        .expect("Press Enter")
+        .send("\r")
+        .shows("Sessions");
     assert!(sandbox.exists("two") && !sandbox.exists("one"));
 }
 
@@ -49,7 +71,12 @@ fn text_stays_text_and_a_signal_leaves_the_terminal_sane() {
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
         let mut screen = Terminal::of_width(&sandbox, &["env", "NO_COLOR=1", "reprieve", "review"], "xterm", 80);
         screen.shows("x\\x1b[31my").shows("+\\x1b]0;title");
-        assert!(!screen.echoes() && !screen.seen.contains("\x1b]0;") && !screen.seen.contains("[38;") && !screen.seen.contains("\x1b[31m"));
+        assert!(
+            !screen.echoes()
+                && !screen.seen.contains("\x1b]0;")
+                && !screen.seen.contains("[38;")
+                && !screen.seen.contains("\x1b[31m")
+        );
         assert_eq!(screen.signal(signal).expect("\x1b[?1049l").wait().signal(), Some(signal as i32));
         assert!(screen.echoes() && !screen.screen.screen().hide_cursor());
     }

@@ -1,21 +1,17 @@
 //! A temp tree with its own home, `TMPDIR` and project. Whatever these tests execute stays inside it.
 
-use crate::session::Session;
-use serde_json::Value;
-use serde_json::json;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Command;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
+use serde_json::{Value, json};
 
+use crate::session::Session;
 
 /// Permissions mean nothing to root, so as root everything runs as this user instead.
 const NOBODY: u32 = 65534;
@@ -145,13 +141,13 @@ impl Sandbox {
     }
 
     /// A program that the guard cannot read, and whose commands meet no shim. Gives the line that runs it.
-pub fn program(&self, name: &str, code: &str) -> String {
-    let path = self.root.join("tmp").join(name);
-    self.write(&path, format!("PATH=/usr/local/bin:/usr/bin:/bin\n{code}\n"));
-    format!("/bin/sh {}", path.display())
-}
+    pub fn program(&self, name: &str, code: &str) -> String {
+        let path = self.root.join("tmp").join(name);
+        self.write(&path, format!("PATH=/usr/local/bin:/usr/bin:/bin\n{code}\n"));
+        format!("/bin/sh {}", path.display())
+    }
 
-pub fn configure(&self, text: &str) {
+    pub fn configure(&self, text: &str) {
         self.write(
             "~/.config/reprieve/config.toml",
             format!("limits.look_ms = 30000\nlimits.deadline_ms = 60000\n{text}"),
@@ -295,5 +291,3 @@ pub fn with_mounts(sandbox: &Sandbox, mounts: &[&str], line: &str) -> Option<cra
     }
     has("bwrap").then(|| finish(bwrap.args(["bash", "-ec", line]), b""))
 }
-
-

@@ -1,14 +1,11 @@
 //! Claude Code's side of a session: every event that it sends, and the file that it sources before each command.
 
-use crate::sandbox::Ran;
-use crate::sandbox::Sandbox;
-use crate::sandbox::finish;
-use serde_json::Value;
-use serde_json::json;
 use std::path::PathBuf;
 use std::process::Command;
 
+use serde_json::{Value, json};
 
+use crate::sandbox::{Ran, Sandbox, finish};
 
 pub struct Session<'a> {
     pub sandbox: &'a Sandbox,
@@ -43,19 +40,19 @@ impl Session<'_> {
     }
 
     /// A file tool's edit of a part of a file.
-#[track_caller]
-pub fn edit(&self, path: &str, old: &str, new: &str) {
-    let call = json!({ "tool_name": "Edit", "tool_input": { "file_path": self.cwd.join(path), "old_string": old, "new_string": new }, "tool_use_id": format!("toolu_{}", fastrand::u64(..)) });
-    self.fire("PreToolUse", call.clone());
-    self.sandbox.write(self.cwd.join(path), self.sandbox.read(path).replacen(old, new, 1));
-    self.fire("PostToolUse", call);
-}
+    #[track_caller]
+    pub fn edit(&self, path: &str, old: &str, new: &str) {
+        let call = json!({ "tool_name": "Edit", "tool_input": { "file_path": self.cwd.join(path), "old_string": old, "new_string": new }, "tool_use_id": format!("toolu_{}", fastrand::u64(..)) });
+        assert!(self.fire("PreToolUse", call.clone())["permissionDecision"].is_null());
+        self.sandbox.write(self.cwd.join(path), self.sandbox.read(path).replacen(old, new, 1));
+        self.fire("PostToolUse", call);
+    }
 
-pub fn prompt(&self, text: &str) {
-    self.fire("UserPromptSubmit", json!({ "prompt": text }));
-}
+    pub fn prompt(&self, text: &str) {
+        self.fire("UserPromptSubmit", json!({ "prompt": text }));
+    }
 
-/// One whole shell call. What the agent is told afterwards is added to its stderr.
+    /// One whole shell call. What the agent is told afterwards is added to its stderr.
     #[track_caller]
     pub fn run(&self, line: &str) -> Ran {
         let (call, mut shell) = self.begin(line);

@@ -1,8 +1,8 @@
 //! The store: its older format, its content, and collecting beside writers.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::sandbox::Sandbox;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
 
 #[test]
 fn a_store_that_the_first_release_wrote_opens_whole() {
@@ -56,7 +56,12 @@ fn collections_that_are_killed_beside_sixteen_writers_lose_nothing() {
         let writers: Vec<_> = (0..16).map(|agent| scope.spawn(move || write(agent))).collect();
         scope.spawn(|| {
             for pause in (0..).map(|round| round * 7 % 90).take_while(|_| !is_over.load(Ordering::Relaxed)) {
-                let mut sweep = sandbox.command(&sandbox.reprieve).args(["trash", "expire"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+                let mut sweep = sandbox
+                    .command(&sandbox.reprieve)
+                    .args(["trash", "expire"])
+                    .stdout(std::process::Stdio::null())
+                    .spawn()
+                    .unwrap();
                 std::thread::sleep(std::time::Duration::from_millis(pause));
                 let _ = (sweep.kill(), sweep.wait());
             }

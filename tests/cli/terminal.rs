@@ -2,29 +2,19 @@
 //!
 //! The refused command is `rm -rf .git` in the sandbox's project, so a failure here harms nothing else.
 
-use crate::sandbox::Sandbox;
-use crate::sandbox::has;
-use nix::poll::PollFd;
-use nix::poll::PollFlags;
-use nix::poll::poll;
-use nix::sys::termios::tcgetattr;
-use portable_pty::CommandBuilder;
-use portable_pty::PtySize;
-use portable_pty::native_pty_system;
 use std::fs::File;
-use std::io::Read;
-use std::io::Write;
-use std::os::fd::AsFd;
-use std::os::fd::BorrowedFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
-use std::process::ExitStatus;
-use std::time::Duration;
-use std::time::Instant;
+use std::process::{Child, ExitStatus};
+use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::termios::tcgetattr;
+use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 
+use crate::sandbox::{Sandbox, has};
 
 const PROMPT: &str = "READY> ";
 
@@ -34,15 +24,16 @@ pub struct Terminal {
     child: Child,
     pub seen: String,
     at: usize,
-pub screen: vt100::Parser, }
+    pub screen: vt100::Parser,
+}
 
 impl Terminal {
     pub fn open(sandbox: &Sandbox, argv: &[&str], term: &str) -> Self {
         Self::of_width(sandbox, argv, term, 200)
-}
+    }
 
-pub fn of_width(sandbox: &Sandbox, argv: &[&str], term: &str, cols: u16) -> Self {
-let pair = native_pty_system().openpty(PtySize { rows: 24, cols, ..PtySize::default() }).unwrap();
+    pub fn of_width(sandbox: &Sandbox, argv: &[&str], term: &str, cols: u16) -> Self {
+        let pair = native_pty_system().openpty(PtySize { rows: 24, cols, ..PtySize::default() }).unwrap();
         let name = pair.master.tty_name().unwrap();
         sandbox.own(&name);
         let mut command = CommandBuilder::from_argv(sandbox.as_its_user().iter().chain(argv).map(Into::into).collect());
@@ -56,7 +47,14 @@ let pair = native_pty_system().openpty(PtySize { rows: 24, cols, ..PtySize::defa
         // SAFETY: the pair is still open. Its own writer would type an end of file when it is dropped.
         let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) }.try_clone_to_owned().unwrap();
         let slave = File::options().read(true).custom_flags(nix::libc::O_NOCTTY).open(name).unwrap();
-        Self { master: Some(master.into()), slave, child: *child.downcast().unwrap(), seen: String::new(), at: 0, screen: vt100::Parser::new(24.try_into().unwrap(), cols.try_into().unwrap(), 0) }
+        Self {
+            master: Some(master.into()),
+            slave,
+            child: *child.downcast().unwrap(),
+            seen: String::new(),
+            at: 0,
+            screen: vt100::Parser::new(24.try_into().unwrap(), cols.try_into().unwrap(), 0),
+        }
     }
 
     fn shell(sandbox: &Sandbox, shell: &str, term: &str) -> Self {
@@ -74,43 +72,43 @@ let pair = native_pty_system().openpty(PtySize { rows: 24, cols, ..PtySize::defa
         self
     }
 
-#[track_caller]
-fn read_until(&mut self, what: &str, is_there: impl Fn(&Self) -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !is_there(self) {
-        assert!(Instant::now() < deadline, "waited for {what:?}, and saw:\n{}", self.screen.screen().contents());
-        let mut master = self.master.as_ref().unwrap();
-        if poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap() > 0 {
-            let mut buffer = [0; 1 << 16];
-            let count = master.read(&mut buffer).unwrap();
-            self.seen.push_str(&String::from_utf8_lossy(&buffer[..count]));
-            self.screen.process(&buffer[..count]);
+    #[track_caller]
+    fn read_until(&mut self, what: &str, is_there: impl Fn(&Self) -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while !is_there(self) {
+            assert!(Instant::now() < deadline, "waited for {what:?}, and saw:\n{}", self.screen.screen().contents());
+            let mut master = self.master.as_ref().unwrap();
+            if poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap() > 0 {
+                let mut buffer = [0; 1 << 16];
+                let count = master.read(&mut buffer).unwrap();
+                self.seen.push_str(&String::from_utf8_lossy(&buffer[..count]));
+                self.screen.process(&buffer[..count]);
+            }
         }
     }
-}
 
-#[track_caller]
-pub fn expect(&mut self, text: &str) -> &mut Self {
-    self.read_until(text, |terminal| terminal.seen[terminal.at..].contains(text));
-    self.at += self.seen[self.at..].find(text).unwrap() + text.len();
-    self
-}
+    #[track_caller]
+    pub fn expect(&mut self, text: &str) -> &mut Self {
+        self.read_until(text, |terminal| terminal.seen[terminal.at..].contains(text));
+        self.at += self.seen[self.at..].find(text).unwrap() + text.len();
+        self
+    }
 
-/// Waits until a full-screen program has drawn this.
-#[track_caller]
-pub fn shows(&mut self, text: &str) -> &mut Self {
-    self.read_until(text, |terminal| terminal.screen.screen().contents().contains(text));
-    self
-}
+    /// Waits until a full-screen program has drawn this.
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        self.read_until(text, |terminal| terminal.screen.screen().contents().contains(text));
+        self
+    }
 
-pub fn signal(&mut self, signal: nix::sys::signal::Signal) -> &mut Self {
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
-    self
-}
+    pub fn signal(&mut self, signal: nix::sys::signal::Signal) -> &mut Self {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        self
+    }
 
-pub fn echoes(&self) -> bool {
-    tcgetattr(&self.slave).unwrap().local_flags.contains(nix::sys::termios::LocalFlags::ECHO)
-}
+    pub fn echoes(&self) -> bool {
+        tcgetattr(&self.slave).unwrap().local_flags.contains(nix::sys::termios::LocalFlags::ECHO)
+    }
 
     /// Types something, then asks for `$?` and waits for the prompt after the answer.
     #[track_caller]

@@ -1,11 +1,9 @@
 //! Sessions, their diffs, and rewinding them.
 
-use crate::sandbox::Sandbox;
-use crate::sandbox::has;
-use crate::sandbox::tree;
-use crate::sandbox::with_mounts;
-use crate::terminal::Terminal;
 use serde_json::json;
+
+use crate::sandbox::{Sandbox, has, tree, with_mounts};
+use crate::terminal::Terminal;
 
 #[test]
 fn sessions_are_titled_by_their_prompts_and_fold_their_subagents() {
@@ -19,11 +17,17 @@ fn sessions_are_titled_by_their_prompts_and_fold_their_subagents() {
     child.edit("README.md", "readme", "title");
     session.prompt("And again");
     let listed = sandbox.run(&["sessions", "--json"]).json();
-    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["files_changed"], &listed[0]["losses"]), (1, &json!(2), &json!(1)));
+    assert_eq!(
+        (listed.as_array().unwrap().len(), &listed[0]["files_changed"], &listed[0]["losses"]),
+        (1, &json!(2), &json!(1))
+    );
     let turns = sandbox.run(&["sessions", "par"]).says("Tidy up with").says("(subagent)").says("And again").stdout;
     assert!(!turns.contains("hunter2") && !turns.contains('\x1b') && !turns.contains("orders"), "{turns}");
     sandbox.run(&["rewind", "--session", "parent"]).ok();
-    assert_eq!((sandbox.read("README.md"), sandbox.run(&["sessions", "--json"]).json()[0]["losses"].clone()), ("readme\n".into(), json!(0)));
+    assert_eq!(
+        (sandbox.read("README.md"), sandbox.run(&["sessions", "--json"]).json()[0]["losses"].clone()),
+        ("readme\n".into(), json!(0))
+    );
 
     sandbox.configure("sessions.titles = false");
     sandbox.session("quiet", ".").prompt("private words");
@@ -35,7 +39,11 @@ fn sessions_are_titled_by_their_prompts_and_fold_their_subagents() {
 #[test]
 fn git_applies_a_diff_of_any_kind_of_file_in_both_directions() {
     let sandbox = Sandbox::with_project();
-    sandbox.bare("head -c 3000 /dev/urandom > blob; ln -s a link; printf 'a\\r\\nb\\rc' > crlf; touch empty; echo x > type").ok();
+    sandbox
+        .bare(
+            "head -c 3000 /dev/urandom > blob; ln -s a link; printf 'a\\r\\nb\\rc' > crlf; touch empty; echo x > type",
+        )
+        .ok();
     let before = tree(&sandbox.project);
     let session = sandbox.session("s", ".");
     session.run("rm -r drafts; mv README.md 'read me'").ok();
@@ -46,7 +54,10 @@ fn git_applies_a_diff_of_any_kind_of_file_in_both_directions() {
     assert_eq!(tree(&sandbox.project), before);
     sandbox.bare("git apply ~/patch").ok();
     assert_eq!(tree(&sandbox.project), after);
-    assert_eq!(sandbox.run(&["diff", "--json", "crlf"]).json(), json!([{ "path": "crlf", "status": "modified", "added": 1, "removed": 1 }]));
+    assert_eq!(
+        sandbox.run(&["diff", "--json", "crlf"]).json(),
+        json!([{ "path": "crlf", "status": "modified", "added": 1, "removed": 1 }])
+    );
 }
 
 #[test]
@@ -58,7 +69,9 @@ fn a_sessions_diff_leaves_out_others_edits_and_is_safe_on_a_terminal() {
     sandbox.bare("sed -i s/^20$/mine/ list").ok();
     session.edit("list", "38\n", "late\n");
     assert!(!sandbox.run(&["diff", "--session", "s"]).says("+late").stdout.contains("mine"));
-    Terminal::open(&sandbox, &["env", "PAGER=sed s/late/paged/", "reprieve", "diff"], "xterm").expect("\x1b[32m+\\x1b]0;three").expect("+paged");
+    Terminal::open(&sandbox, &["env", "PAGER=sed s/late/paged/", "reprieve", "diff"], "xterm")
+        .expect("\x1b[32m+\\x1b]0;three")
+        .expect("+paged");
 }
 
 #[test]
@@ -101,25 +114,27 @@ fn an_agent_rewinds_only_its_own_session() {
 #[test]
 fn edits_that_touch_leave_one_old_version_alongside() {
     let sandbox = Sandbox::with_project();
+    sandbox.write("key", "secret\n");
     let session = sandbox.session("s", ".");
-    session.edit(".env", "secret", "one");
-    session.edit(".env", "one", "two");
-    sandbox.write(".env", "mine\n");
+    session.edit("key", "secret", "one");
+    session.edit("key", "one", "two");
+    sandbox.write("key", "mine\n");
     sandbox.run(&["rewind", "--session", "s"]).ok().says("conflict");
-    assert_eq!(sandbox.bare("cat .env .env.*").stdout, "mine\nsecret\n");
+    assert_eq!(sandbox.bare("cat key key.*").stdout, "mine\nsecret\n");
 }
 
 #[test]
 fn a_path_is_restored_as_it_was_at_a_time() {
     let sandbox = Sandbox::with_project();
+    sandbox.write("key", "secret\n");
     let session = sandbox.session("s", ".");
-    session.edit(".env", "secret", "one");
+    session.edit("key", "secret", "one");
     let then = sandbox.bare("sleep 0.02; date -u +%FT%T.%NZ; sleep 0.02").stdout;
-    session.edit(".env", "one", "two");
-    session.run("rm .env").ok();
+    session.edit("key", "one", "two");
+    session.run("rm key").ok();
     for _ in 0..2 {
-        sandbox.run(&["restore", ".env", "--at", then.trim()]).ok();
-        assert_eq!(sandbox.bare("cat .env*").stdout, "one\n");
+        sandbox.run(&["restore", "key", "--at", then.trim()]).ok();
+        assert_eq!(sandbox.bare("cat key*").stdout, "one\n");
     }
 }
 
@@ -127,12 +142,17 @@ fn a_path_is_restored_as_it_was_at_a_time() {
 fn a_rewind_that_is_killed_or_out_of_room_is_finished_by_the_next() {
     let prepare = || {
         let sandbox = Sandbox::with_project();
+        sandbox.write("key", "secret\n");
         let (before, session) = (tree(&sandbox.project), sandbox.session("s", "."));
-        session.run(&sandbox.program("p", "rm -r drafts; echo x > .env; echo y > made")).ok();
-        session.edit(".env", "x", "z");
+        session.run(&sandbox.program("p", "rm -r drafts; echo x > key; echo y > made")).ok();
+        session.edit("key", "x", "z");
         (before, sandbox)
     };
-    for (call, nth) in ["write", "linkat", "unlink"].into_iter().flat_map(|call| (1..8).map(move |nth| (call, nth * if call == "write" { 4 } else { 1 }))).filter(|_| has("strace")) {
+    for (call, nth) in ["write", "linkat", "unlink"]
+        .into_iter()
+        .flat_map(|call| (1..8).map(move |nth| (call, nth * if call == "write" { 4 } else { 1 })))
+        .filter(|_| has("strace"))
+    {
         let (before, sandbox) = prepare();
         let ran = sandbox.bare(&format!("strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve rewind --session s; reprieve rewind --session s")).ok();
         assert!(tree(&sandbox.project) == before, "killed at {call} number {nth}: {}", ran.stdout);
@@ -153,5 +173,8 @@ fn the_shell_completes_ids() {
         let call = "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _reprieve_with_ids reprieve \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"; echo ${COMPREPLY[*]}";
         sandbox.bare(&format!(". <(reprieve completions bash); COMP_WORDS=(reprieve {words}); {call}")).stdout
     };
-    assert_eq!([complete(&format!("undo {}", &id[..2])), complete("rewind --session n"), complete("rewi")], [id + "\n", "night\n".into(), "rewind\n".into()]);
+    assert_eq!(
+        [complete(&format!("undo {}", &id[..2])), complete("rewind --session n"), complete("rewi")],
+        [id + "\n", "night\n".into(), "rewind\n".into()]
+    );
 }

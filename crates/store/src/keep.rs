@@ -52,11 +52,15 @@ impl Recorder<'_> {
 
     /// The same for a folder that is filled entry by entry. An undo takes it away only once it is empty.
     pub(crate) fn made_folder(&mut self, path: &Path) -> io::Result<()> {
-        let folder = Version { mode: 0o040_755, size: 0, modified: 0, content: None };
+        self.changed_folder(path, None, Version { mode: 0o040_755, size: 0, modified: 0, content: None })
+    }
+
+    pub(crate) fn changed_folder(&mut self, path: &Path, saved: Option<Version>, left: Version) -> io::Result<()> {
         self.note(Record::Item(Item {
+            saved,
             origin: Origin::Seen,
             harm: Some(Harm::None),
-            ..Item::new(path, &self.act, Observed::Version(folder))
+            ..Item::new(path, &self.act, Observed::Version(left))
         }))
     }
 

@@ -47,6 +47,11 @@ fn is_in_passing(process: &Process) -> bool {
     process.is_fork || programs::is_ours(format!("/proc/{}/exe", process.pid).as_ref())
 }
 
+/// A step of ours before or after a line, which may be waiting for git.
+fn is_vetting(process: &Process) -> bool {
+    is_in_passing(process) && process.arguments().get(1).is_some_and(|step| step == b"vet" || step == b"ended")
+}
+
 impl Readers {
     pub fn set_hooked(&mut self, pid: i32, is_hooked: bool) {
         match Process::with_id(pid).filter(|_| is_hooked) {
@@ -105,7 +110,8 @@ impl Readers {
         let reading: Vec<_> = family.iter().map(Process::is_reading_terminal).collect();
         // A line editor leaves the terminal raw while its hook runs.
         let is_in_hook = roles.iter().zip(&reading).next_back() == Some((&Role::Hooked, &Some(false)))
-            || is_in_passing(&family[chosen]);
+            || is_in_passing(&family[chosen])
+            || family.iter().any(is_vetting);
         let is_waiting = match () {
             () if has_unread => Some(false),
             () if is_raw && family[chosen].state == 'S' && !is_in_hook || reading.contains(&Some(true)) => Some(true),

@@ -203,7 +203,7 @@ impl Attribution<'_> {
         }
         let (past, live) = self.past(root, of_git)?;
         let Some(change) = past.compare(&live, has_moved)? else { return Ok(()) };
-        if change.before.head != change.after.head {
+        if change.before.head != change.after.head && !of_files.is_empty() && !history::has_just_committed(&live) {
             // A plain switch of commits is noted as just that.
             let is_in_git = |note: Option<Note>| note.is_none_or(|note| note.is_committed() || note.is_folder());
             let still_tracked = |it: &Changed| {

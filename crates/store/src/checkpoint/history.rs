@@ -60,6 +60,14 @@ pub fn update_mirror(mirror: &Path, repo: &Repo, deadline: Option<Instant>) -> i
     stale.into_iter().try_for_each(|name| files::remove(&mirror.join(name))).map(|()| true)
 }
 
+/// Whether HEAD last moved by a commit. What the line wrote and committed is then its own change, and no switch.
+pub fn has_just_committed(repo: &Repo) -> bool {
+    snapshot::git(repo)
+        .args(["reflog", "-1", "--format=%gs"])
+        .output()
+        .is_ok_and(|latest| latest.starts_with(b"commit"))
+}
+
 /// Lays a mirror out as git's `objects` again.
 pub fn unfold(mirror: &Path, objects: &Path) -> io::Result<()> {
     for flat in files::names_in(mirror)? {

@@ -352,6 +352,7 @@ impl Known {
         const MAX_ASKED: usize = 200;
         let worth_of = |(at, entry): (usize, io::Result<(PathBuf, Metadata)>)| match entry {
             Ok((_, metadata)) if metadata.is_dir() && at < MAX_ASKED => Worth::Committed,
+            Ok((file, _)) if at < MAX_ASKED && self.is_made_by_name(&file) => Worth::Own,
             Ok((file, _)) if at < MAX_ASKED => {
                 let note = self.note(&file).filter(|note| Stamp::of(&file).is_ok_and(|now| now == Some(note.stamp)));
                 note.map_or(Worth::Person, |note| attribute::worth(&note, &self.line))
@@ -366,6 +367,12 @@ impl Known {
             most = most.max(worth);
         }
         most
+    }
+
+    /// The line names `path`, and nothing was there when it began.
+    fn is_made_by_name(&self, path: &Path) -> bool {
+        let own = self.cache.state.open.iter().filter(|open| open.line.id == self.line.id);
+        own.flat_map(|open| &open.named).any(|named| named.0 == path) && self.note(path).is_none()
     }
 
     /// Whether a checkpoint covers the line, and saw nothing at `path`.

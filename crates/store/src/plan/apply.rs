@@ -137,7 +137,10 @@ fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
                 recorder.absent(path, Observed::Unknown)
             };
         }
-        Some((now, _)) if now.is_folder() && thing.is_folder() => return Ok(()),
+        Some((now, _)) if now.is_folder() && thing.is_folder() => {
+            let changed = wanted.filter(|wanted| wanted.mode != now.mode);
+            return Ok(changed.map_or(Ok(()), |wanted| recorder.changed_folder(path, Some(now), wanted))?);
+        }
         Some((now, _)) if now.is_folder() && !files::names_in(path)?.is_empty() => recorder.trash(path, false)?,
         Some((now, names)) => {
             recorder.keep_all(&[Keep::new(path.into(), false, Expected::Unknown)])?;

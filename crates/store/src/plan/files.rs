@@ -24,6 +24,8 @@ pub(super) struct Context<'e> {
     pub must_go: HashSet<&'e Path>,
     /// The databases that have logs, each with whether it has been used since.
     pub databases: HashMap<PathBuf, bool>,
+    /// The first item for each path. It was kept before the line ran, so it may know what all of the line leaves there.
+    pub first: HashMap<&'e Path, &'e Item>,
 }
 
 impl<'e> Context<'e> {
@@ -67,7 +69,8 @@ impl<'e> Context<'e> {
                 must_go.insert(path);
             }
         }
-        Self { id: &entry.line.id, only_missing: false, replaces_all: false, must_go, databases }
+        let first = entry.items().rev().map(|item| (&*item.path.0, item)).collect();
+        Self { id: &entry.line.id, only_missing: false, replaces_all: false, must_go, databases, first }
     }
 
     pub fn is_database(&self, path: &Path) -> bool {
@@ -266,7 +269,12 @@ impl Plan {
         let (destination, context) = (self.reachable(path, versions.context.id)?, versions.context);
         let (now, before) = (self.now(&destination)?, versions.before.clone());
         let (old, present) = (before.outline()?, now.outline()?);
-        let is_own = (versions.is_own || context.replaces_all || self.is_placed(path)) && destination == path;
+        let is_foreseen = |first: &&Item| matches!(first.left, Observed::Content { .. }) && is_as_left(first, &now);
+        let is_own = destination == path
+            && (versions.is_own
+                || context.replaces_all
+                || self.is_placed(path)
+                || context.first.get(path).is_some_and(is_foreseen));
         let after_mode = versions.after.as_ref().and_then(|after| after.outline().ok()?).map(|after| after.mode);
         // A mode that has been changed since stays.
         let mode = present
@@ -276,6 +284,7 @@ impl Plan {
         if before.is_folder() && now.is_folder() {
             if let (Some(old), true) = (old, mode != present.map(|now| now.mode) && !context.only_missing) {
                 self.want(&destination, Thing::Stored(old, Content::default()));
+                self.steps.push(Step::Replaced(destination));
             }
             let Thing::OnDisk(kept, movable) = before else { return Ok(()) };
             let mut names = files::names_in(&kept)?;
@@ -294,6 +303,7 @@ impl Plan {
             () if now.is_absent() => Step::Alongside(path.into(), destination.clone()),
             () if context.only_missing => return Ok(()),
             () if before.holds_same(&now) && mode == present.map(|now| now.mode) => {
+                self.drop_later_spare(path, path);
                 return Ok(self.steps.push(Step::Unchanged(path.into())));
             }
             () if is_own && is_bare_folder
@@ -314,15 +324,8 @@ impl Plan {
                 if self.now(&spare)?.is_absent() {
                     self.wanted.insert(spare.clone(), before);
                 }
-                // Of the versions that a rewind passes through, only the oldest is wanted.
-                if let Some(later) = self
-                    .spares
-                    .insert(path.into(), spare.clone())
-                    .filter(|later| self.mode == Mode::Rewind && *later != spare)
-                    && matches!(self.wanted.get(&later), Some(Thing::Stored(version, _)) if version.is_file())
-                {
-                    self.wanted.remove(&later);
-                }
+                self.drop_later_spare(path, &spare);
+                self.spares.insert(path.into(), spare.clone());
                 return Ok(self.steps.push(Step::Alongside(path.into(), spare)));
             }
         };
@@ -335,6 +338,15 @@ impl Plan {
         self.want(&destination, thing);
         self.steps.push(step);
         Ok(())
+    }
+
+    /// Of the versions that a rewind passes through, only the oldest is wanted, which is now to be at `place`.
+    fn drop_later_spare(&mut self, path: &Path, place: &Path) {
+        if let Some(later) = self.spares.remove(path).filter(|later| self.mode == Mode::Rewind && later != place)
+            && matches!(self.wanted.get(&later), Some(Thing::Stored(version, _)) if version.is_file())
+        {
+            self.wanted.remove(&later);
+        }
     }
 
     /// `path`, or its like below a spare name if something other than a folder is in the way.

@@ -182,10 +182,19 @@ impl Plan {
         Ok(())
     }
 
-    fn plan_stashes(&mut self, git: &mut GitPlan, item: &GitItem, after: Option<&GitState>, drops_new: bool, passing: Option<&(String, String)>) {
+    fn plan_stashes(
+        &mut self,
+        git: &mut GitPlan,
+        item: &GitItem,
+        after: Option<&GitState>,
+        drops_new: bool,
+        passing: Option<&(String, String)>,
+    ) {
         let (before, now) = (&item.before.stashes, git.states[1].stashes.clone());
         let was_dropped = |stash: &(String, String)| {
-            Some(stash) != passing && item.tips.contains(&stash.0) && after.is_none_or(|after| !after.stashes.contains(stash))
+            Some(stash) != passing
+                && item.tips.contains(&stash.0)
+                && after.is_none_or(|after| !after.stashes.contains(stash))
         };
         let was_made = |stash: &(String, String)| drops_new && after.is_some_and(|after| after.stashes.contains(stash));
         let newer = now.iter().filter(|stash| !before.contains(stash) && !was_made(stash));
