@@ -160,6 +160,9 @@ pub enum Command {
         /// The client to answer as, if the event does not tell
         #[arg(long, value_name = "NAME", value_parser = crate::clients::ALL.map(|client| client.name))]
         agent: Option<String>,
+        /// Say nothing if the client's settings start the hook too
+        #[arg(long)]
+        plugin: bool,
     },
     /// Print completions for a shell
     #[command(after_help = examples!("reprieve completions bash > ~/.local/share/bash-completion/completions/reprieve"))]

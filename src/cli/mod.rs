@@ -77,8 +77,10 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
     let word = after_dashes.first().and_then(|word| word.to_str());
     Some(match (first.to_str()?, rest) {
         (_, [only]) if only == "--help" => return None,
-        ("hook", []) => hook::run(None),
-        ("hook", [option, name]) if option == "--agent" => hook::run(Some(clients::named(name.to_str()?)?)),
+        ("hook", []) => hook::run(None, false),
+        ("hook", [option, name, rest @ ..]) if option == "--agent" && rest.iter().all(|flag| flag == "--plugin") => {
+            hook::run(Some(clients::named(name.to_str()?)?), !rest.is_empty())
+        }
         ("rm", _) => call::run(args, false),
         ("exec", _) => call::run(after_dashes, false),
         ("keep", [option, _, words @ ..]) if option == "--check" => call::check(words),
@@ -182,7 +184,7 @@ fn run(command: Command) -> Result<u8> {
         here
     });
     match command {
-        Command::Hook { agent } => Ok(hook::run(agent.as_deref().and_then(clients::named))),
+        Command::Hook { agent, plugin } => Ok(hook::run(agent.as_deref().and_then(clients::named), plugin)),
         Command::Rm { args } => Ok(call::run(&[&["rm".into()], &args[..]].concat(), false)),
         Command::Exec { argv } => Ok(call::run(&argv, false)),
         Command::Keep { file } => Ok(call::keep(&[file])),

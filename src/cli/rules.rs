@@ -91,11 +91,17 @@ fn show(config: &Config, id: &str) -> Result<()> {
 }
 
 /// Judges a command, or a file tool written as `@read PATH`, `@write PATH [CONTENT]` or `@delete PATH`.
+/// `@tool NAME [KEY=TEXT]` is any other tool.
 pub fn judge_example(judge: &Judge, cwd: &Path, example: &str) -> Judgement {
     let mut words = example.splitn(3, ' ');
     let (Some(tool), Some(name)) = (words.next().and_then(|first| first.strip_prefix('@')), words.next()) else {
         return judge.line(example.as_bytes(), &Scope { cwd: Some(cwd.into()), ..judge.scope() });
     };
+    if tool == "tool" {
+        let given = words.next().and_then(|argument| argument.split_once('='));
+        let arguments = given.map(|(key, text)| (key.into(), vec![text.into()])).into_iter().collect();
+        return judge.tool(cwd, &reprieve_core::rules::ToolCall { name: name.into(), arguments });
+    }
     let path = name.strip_prefix("~/").map_or_else(|| cwd.join(name), |rest| judge.places.home.join(rest));
     let operation = match tool {
         "read" => FileOperation::Read(path),

@@ -1,12 +1,14 @@
 //! Codex. Its `config.toml` holds the trust that a hook needs, and the environment that its shell gets.
 
+use super::Switch;
+use super::toml_file::{edited, parse};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use reprieve_core::places::Places;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+use toml_edit::{Item, Table, TableLike};
 
 use super::hook_file::is_our_hook;
 use crate::clients::{Client, NO_ASK, USUAL, folder, has, reply};
@@ -20,8 +22,12 @@ pub const CLIENT: Client = Client {
     reply: |call, answer| reply::specific(call, reply::object(reply::USUAL_KEYS, answer.fields_with_allow())),
     session_variables: &["CODEX_SESSION_ID", "CODEX_THREAD_ID"],
     call_variable: Some("CODEX_TOOL_CALL_ID"),
+    brings_shims: true,
     user_folder: |places| folder("CODEX_HOME", places, ".codex"),
     hook_file: "hooks.json",
+    layers: &["/etc/codex/config.toml", "config.toml", "./.codex/config.toml", "/etc/codex/managed_config.toml"],
+    switches: &[Switch::Is("/features/hooks", false), Switch::Is("/features/codex_hooks", false)],
+    transcripts: Some("sessions/*/*/*/*.jsonl"),
     guarded_files: &[".codex/hooks.json", ".codex/hooks", ".codex/config.toml"],
     project_settings: &[".codex/hooks.json", ".codex/config.toml"],
     sample: |event| event["turn_id"] = "1".into(),
@@ -64,24 +70,6 @@ pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
         }
     }
     found
-}
-
-fn parse(text: &str) -> Result<DocumentMut> {
-    text.trim_start_matches('\u{feff}').parse().context("it is not valid TOML")
-}
-
-fn edited(text: &str, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result<String> {
-    let mut document = parse(text)?;
-    let before = document.to_string();
-    edit(document.as_table_mut())?;
-    let after = document.to_string();
-    let after_as_saved =
-        if text.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after.clone() };
-    Ok(if after == before {
-        text.into()
-    } else {
-        format!("{}{after_as_saved}", if text.starts_with('\u{feff}') { "\u{feff}" } else { "" })
-    })
 }
 
 fn table<'t>(root: &'t mut Table, path: &[&str]) -> Result<&'t mut dyn TableLike> {

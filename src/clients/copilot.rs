@@ -1,7 +1,9 @@
 //! Copilot CLI.
+use super::{Layout, Switch};
 use bstr::ByteSlice;
 use reprieve_host::process::Process;
 use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
 
 use crate::clients::{
     Answer, Client, DENY_RULES, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, claude, folder, has, reply,
@@ -12,7 +14,7 @@ pub const CLIENT: Client = Client {
     title: "Copilot CLI",
     program: "copilot",
     recognises: |payload| has(payload, "toolName") || has(payload, "timestamp") && !has(payload, "transcript_path"),
-    borrows_hooks: true,
+    borrows_hooks: &["claude"],
     events: claude::EVENTS,
     can_ask,
     is_background: |call| call.input["mode"] == "async",
@@ -25,8 +27,17 @@ pub const CLIENT: Client = Client {
     hook_file: "hooks/reprieve.json",
     settings: Settings::Hooks {
         entry: |command, _| json!({ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS }),
-        is_flat: true,
+        layout: Layout::Versioned,
     },
+    layers: &[
+        "config.json",
+        "settings.json",
+        "./.github/copilot/settings.json",
+        "./.github/copilot/settings.local.json",
+    ],
+    switches: &[Switch::Is("/disableAllHooks", true)],
+    plugins: other_hook_files,
+    transcripts: Some("session-state/*"),
     guarded_files: &[".copilot/hooks", ".copilot/settings.json", ".github/hooks"],
     project_settings: &[".github/hooks/reprieve.json", ".claude/settings.json"],
     sample: |event| event["timestamp"] = "2026-01-01T00:00:00Z".into(),
@@ -54,4 +65,12 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
         ["permissionDecision", "permissionDecisionReason", "modifiedArgs", "additionalContext"],
         answer.fields(),
     )
+}
+
+/// It loads every file in the folders that ours is in.
+fn other_hook_files(user: &Path, project: &Path, _: &[Value]) -> Vec<PathBuf> {
+    let all = [user.join("hooks"), project.join(".github/hooks")]
+        .into_iter()
+        .flat_map(|folder| super::matching(&folder, "*.json"));
+    all.filter(|file| !file.ends_with(CLIENT.hook_file)).collect()
 }

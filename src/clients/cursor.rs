@@ -1,4 +1,5 @@
 //! Cursor.
+use super::Layout;
 use serde_json::{Value, json};
 
 use crate::clients::{Answer, Client, NO_ASK, NOT_RUN, Payload, Settings, Stage, TIMEOUT_SECONDS, USUAL, has, reply};
@@ -9,7 +10,8 @@ pub const CLIENT: Client = Client {
     program: "cursor",
     project_folder: ".cursor",
     recognises: |payload| has(payload, "cursor_version"),
-    borrows_hooks: true,
+    borrows_hooks: &["claude"],
+    project_variable: Some("CURSOR_PROJECT_DIR"),
     events: &[
         ("preToolUse", Stage::Before),
         ("postToolUse", Stage::After),
@@ -25,8 +27,8 @@ pub const CLIENT: Client = Client {
     user_folder: |places| places.home.join(".cursor"),
     hook_file: "hooks.json",
     settings: Settings::Hooks {
-        entry: |command, stage| json!({ "command": command, "timeout": TIMEOUT_SECONDS, "failClosed": stage == Stage::Before }),
-        is_flat: true,
+        entry: |command, _| json!({ "command": command, "timeout": TIMEOUT_SECONDS }),
+        layout: Layout::Versioned,
     },
     guarded_files: &[".cursor/hooks.json", ".cursor/hooks"],
     project_settings: &[".cursor/hooks.json"],
@@ -42,6 +44,15 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
     }
     reply::object(
         ["permission", "user_message", "agent_message", "updated_input"],
-        [decision, reason.clone(), reason.or(note), input],
+        [decision.or_else(|| fails_on_silence(call).then(|| "allow".into())), reason.clone(), reason.or(note), input],
     )
+}
+
+/// With `failClosed`, which the first release set, the editor takes no reply for a refusal. Without it, an `allow` might skip its prompt.
+fn fails_on_silence(call: &Payload) -> bool {
+    let places = reprieve_host::places::from_environment();
+    let projects = call.base.ancestors().map(Some).chain([None]);
+    projects
+        .filter_map(|project| std::fs::read_to_string(CLIENT.hook_path(&places, project)).ok())
+        .any(|text| text.contains("failClosed"))
 }

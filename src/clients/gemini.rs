@@ -1,6 +1,8 @@
 //! Gemini CLI.
+use super::{Layout, Switch};
 use reprieve_host::places::absolute_variable;
 use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
 
 use crate::clients::{
     Answer, Client, DENY_RULES, NO_ASK, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, grouped, reply,
@@ -33,8 +35,12 @@ pub const CLIENT: Client = Client {
     user_folder: |places| absolute_variable("GEMINI_CLI_HOME").unwrap_or(places.home.clone()).join(".gemini"),
     settings: Settings::Hooks {
         entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS * 1000),
-        is_flat: false,
+        layout: Layout::UnderHooks,
     },
+    layers: &["/etc/gemini-cli/settings.json"],
+    switches: &[Switch::Is("/hooksConfig/enabled", false), Switch::Lists("/hooksConfig/disabled")],
+    plugins: extensions,
+    transcripts: Some("tmp/*/chats/*"),
     guarded_files: &[".gemini/settings.json", ".gemini/hooks"],
     project_settings: &[".gemini/settings.json"],
     sample: |event| event["tool_name"] = "run_shell_command".into(),
@@ -52,4 +58,30 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
         }
         fields => reply::specific(call, reply::object(reply::USUAL_KEYS, fields)),
     }
+}
+
+/// The last pattern that covers the project says whether an extension is on there.
+fn extensions(user: &Path, project: &Path, _: &[Value]) -> Vec<PathBuf> {
+    let read = |file: PathBuf| serde_json::from_slice::<Value>(&std::fs::read(file).ok()?).ok();
+    let (choices, here) = (read(user.join("extensions/extension-enablement.json")), format!("{}/", project.display()));
+    let is_enabled = |folder: &PathBuf| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let mut patterns =
+            choices.iter().filter_map(|all| all[&*name]["overrides"].as_array()).flatten().filter_map(Value::as_str);
+        let covers = |pattern: &&str| {
+            pattern.strip_suffix('*').map_or(pattern.trim_start_matches('!') == here, |above| {
+                here.starts_with(above.trim_start_matches('!'))
+            })
+        };
+        !patterns.rfind(covers).is_some_and(|pattern| pattern.starts_with('!'))
+    };
+    let source = |folder: PathBuf| {
+        let link = read(folder.join(".gemini-extension-install.json")).filter(|install| install["type"] == "link");
+        link.and_then(|link| link["source"].as_str().map(PathBuf::from)).unwrap_or(folder)
+    };
+    super::matching(user, "extensions/*/")
+        .into_iter()
+        .filter(is_enabled)
+        .map(|folder| source(folder).join("hooks/hooks.json"))
+        .collect()
 }

@@ -1,13 +1,14 @@
-//! Adding our hooks to a client's JSON settings, and taking them out, with every other byte left as it is.
+//! Adding our hooks to a client's settings, and taking them out, with every other byte left as it is.
 
+use super::{Layout, entry, toml_file};
+use jsonc_parser::cst::CstObject;
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstRootNode};
 use reprieve_core::places::Places;
-use reprieve_core::walk::{Scope, walk};
-use reprieve_host::world::RealWorld;
 use serde_json::{Value, json};
 
 use crate::clients::{Client, Settings, Stage};
@@ -51,7 +52,7 @@ fn input(value: &Value) -> CstInputValue {
 }
 
 pub fn is_our_hook(hook: &Value) -> bool {
-    ["command", "bash"].iter().any(|key| hook[key].as_str().is_some_and(is_our_command))
+    ["command", "bash"].iter().any(|key| hook[key].as_str().is_some_and(entry::is_ours))
 }
 
 /// Takes our hooks out of an event's list, with any group that held nothing else. Says whether there were any.
@@ -68,64 +69,123 @@ fn remove_from(list: &CstArray) -> bool {
     list.elements().into_iter().map(remove).fold(false, std::ops::BitOr::bitor)
 }
 
-fn with_hooks(text: &str, events: &[(&str, Stage)], is_flat: bool, entry: &dyn Fn(Stage) -> Value) -> Result<String> {
+fn with_hooks(text: &str, events: &[(&str, Stage)], layout: Layout, entry: &dyn Fn(Stage) -> Value) -> Result<String> {
     let root = parse(text)?;
     let settings = root.object_value_or_set();
-    if is_flat && settings.get("version").is_none() {
+    if layout == Layout::Versioned && settings.get("version").is_none() {
         settings.append("version", CstInputValue::Number("1".into()));
     }
-    let hooks = settings.object_value_or_create("hooks").context("its `hooks` is not an object")?;
+    let hooks = match layout {
+        Layout::AtTop if settings.get("hooks").is_none() => settings,
+        _ => settings.object_value_or_create("hooks").context("its `hooks` is not an object")?,
+    };
     for (event, stage) in events {
         let (list, entry) = (
             hooks.array_value_or_create(event).with_context(|| format!("its `hooks.{event}` is not a list"))?,
             entry(*stage),
         );
         if !list.elements().iter().any(|element| element.to_serde_value().as_ref() == Some(&entry)) {
+            // Codex trusts each hook by its place in the list.
+            let place = list
+                .elements()
+                .iter()
+                .position(|element| element.to_serde_value().is_some_and(|group| in_group(&group).all(is_our_hook)));
             remove_from(&list);
-            list.append(input(&entry));
+            list.insert(place.unwrap_or(usize::MAX).min(list.elements().len()), input(&entry));
         }
     }
     Ok(render(&root, text))
+}
+
+/// Says whether that has left no event.
+fn empty_events(hooks: &CstObject) -> bool {
+    let is_emptied = |list: CstArray| remove_from(&list) && list.elements().is_empty();
+    let emptied: Vec<_> =
+        hooks.properties().into_iter().filter(|event| event.array_value().is_some_and(is_emptied)).collect();
+    let was_all_ours = !emptied.is_empty() && emptied.len() == hooks.properties().len();
+    emptied.into_iter().for_each(|event| event.remove());
+    was_all_ours
 }
 
 fn without_hooks(text: &str) -> Result<String> {
     let root = parse(text)?;
-    if let Some(member) = root.object_value().and_then(|settings| settings.get("hooks"))
-        && let Some(hooks) = member.object_value()
-    {
-        let emptied: Vec<_> = hooks
-            .properties()
-            .into_iter()
-            .filter(|event| event.array_value().is_some_and(|list| remove_from(&list) && list.elements().is_empty()))
-            .collect();
-        let was_all_ours = !emptied.is_empty() && emptied.len() == hooks.properties().len();
-        emptied.into_iter().for_each(|event| event.remove());
-        if was_all_ours {
-            member.remove();
-        }
+    match root.object_value().map(|settings| (settings.get("hooks"), settings)) {
+        Some((Some(member), _)) if member.object_value().is_some_and(|hooks| empty_events(&hooks)) => member.remove(),
+        Some((None, settings)) => _ = empty_events(&settings),
+        _ => {}
     }
     Ok(render(&root, text))
 }
 
-/// Just `reprieve hook`. A command that does anything more is the user's own.
-fn is_our_command(command: &str) -> bool {
-    let (scope, world) = (Scope::default(), RealWorld::default());
-    let [call] = &walk(command.as_bytes(), &scope, &world).calls[..] else { return false };
-    call.program() == "reprieve" && call.arguments().first().is_some_and(|first| first.is("hook"))
+/// The hooks of one element of an event's list, which is a group or a hook itself.
+fn in_group(group: &Value) -> impl Iterator<Item = &Value> {
+    group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice).iter()
+}
+
+/// A settings file of any kind as JSON. A plugin has no settings.
+pub fn settings(file: &Path, text: &str) -> Result<Value> {
+    match file.extension().and_then(|extension| extension.to_str()) {
+        Some("toml") => toml::from_str(text.trim_start_matches(BOM)).context("it is not valid TOML"),
+        Some("js") => Ok(Value::Null),
+        _ => value(text),
+    }
+}
+
+pub struct Hook {
+    pub command: String,
+    /// The pattern of the tools that it is limited to.
+    pub matcher: String,
+    pub is_ours: bool,
+    pub fails_closed: bool,
+}
+
+/// Everyone's hooks for one event.
+pub fn hooks_for(settings: &Value, event: &str) -> Vec<Hook> {
+    let tables = settings["hooks"].as_array().into_iter().flatten().filter(|hook| hook["event"] == event);
+    let lists = [&settings["hooks"][event], &settings[event]].into_iter().filter_map(Value::as_array).flatten();
+    let read = |(group, hook): (&Value, &Value)| {
+        let command =
+            ["command", "bash", "url", "prompt"].iter().find_map(|key| hook[key].as_str()).unwrap_or_default();
+        let matcher = group["matcher"].as_str().unwrap_or_default().into();
+        Hook {
+            command: command.into(),
+            matcher,
+            is_ours: is_our_hook(hook),
+            fails_closed: entry::fails_closed(command),
+        }
+    };
+    lists.chain(tables).flat_map(|group| in_group(group).map(move |hook| (group, hook))).map(read).collect()
 }
 
 /// The text of a client's hook file, with our hook in it.
-pub fn with_ours(text: &str, client: &Client, places: &Places, program: &Path) -> Result<String> {
-    let literal = |path: &Path| json!(path.to_string_lossy()).to_string();
+pub fn with_ours(text: &str, client: &Client, places: &Places, program: &Path, holder: &str) -> Result<String> {
+    let command = |stage| client.hook_command(program, stage, holder);
     match client.settings {
-        Settings::Hooks { entry, is_flat } => {
-            with_hooks(text, client.events, is_flat, &|stage| entry(&client.hook_command(program), stage))
+        Settings::Hooks { entry, layout } => {
+            with_hooks(text, client.events, layout, &|stage| entry(&command(stage), stage))
         }
+        Settings::Tables => toml_file::with_hooks(text, client.events, &command),
         Settings::Plugin(_) if !text.is_empty() && plugin_program(text).is_none() => {
             bail!("it is not reprieve's plugin")
         }
         Settings::Plugin(template) => {
-            Ok(template.replace("\"@REPRIEVE@\"", &literal(program)).replace("\"@SHIMS@\"", &literal(&places.shims())))
+            let (shims, absence) = (places.shims(), entry::absence(client, holder));
+            let values = [
+                ("REPRIEVE", program.to_string_lossy()),
+                ("AGENT", client.name.into()),
+                ("SHIMS", shims.to_string_lossy()),
+                ("ABSENCE", absence.into()),
+            ];
+            let filled = |code: String, (name, text): &(&str, Cow<str>)| {
+                code.replace(&format!("\"@{name}@\""), &json!(text).to_string())
+            };
+            // A client loads each file in the folder, and each export in the file, as a plugin.
+            let shared = values.iter().fold(include_str!("../../shims/hook.js").replace("\nexport ", "\n"), filled);
+            Ok(template
+                .lines()
+                .map(|line| if line.ends_with("from \"./hook.js\";") { &shared } else { line })
+                .flat_map(|line| [line, "\n"])
+                .collect())
         }
     }
 }
@@ -134,7 +194,8 @@ pub fn with_ours(text: &str, client: &Client, places: &Places, program: &Path) -
 pub fn without_ours(text: &str, client: &Client) -> Result<Option<String>> {
     match client.settings {
         Settings::Plugin(_) => Ok(plugin_program(text).is_none().then(|| text.to_owned())),
-        Settings::Hooks { .. } if !text.contains("reprieve") => Ok(Some(text.to_owned())),
+        _ if !text.contains("reprieve") => Ok(Some(text.to_owned())),
+        Settings::Tables => toml_file::without_hooks(text).map(Some),
         Settings::Hooks { .. } => without_hooks(text).map(Some),
     }
 }

@@ -2,29 +2,42 @@
 use std::path::{Path, PathBuf};
 
 use reprieve_core::places::Places;
-use reprieve_core::syntax::splice::quote_str;
 use reprieve_host::places::absolute_variable;
 use reprieve_host::programs;
 use serde_json::{Value, json};
 
 mod claude;
+mod cline;
 pub mod codex;
 mod copilot;
 mod cursor;
+mod droid;
+mod entry;
+mod events;
 mod gemini;
 pub mod hook_file;
+mod kimi;
 mod opencode;
 mod payload;
+mod pi;
+mod qwen;
 mod reply;
+mod toml_file;
 mod vscode;
 
-pub use self::payload::{Event, Payload};
+pub use self::events::{Event, replace_command};
+pub use self::payload::Payload;
 pub use self::reply::{Answer, Objection};
 
 /// In the order in which they are told apart.
-pub const ALL: [&Client; 7] = [
+pub const ALL: [&Client; 12] = [
     &cursor::CLIENT,
     &opencode::CLIENT,
+    &pi::CLIENT,
+    &cline::CLIENT,
+    &kimi::CLIENT,
+    &qwen::CLIENT,
+    &droid::CLIENT,
     &claude::CLIENT,
     &codex::CLIENT,
     &gemini::CLIENT,
@@ -37,6 +50,8 @@ const TIMEOUT_SECONDS: u64 = 30;
 const NO_ASK: &str = "It cannot ask you, so such commands are refused, with an id for `reprieve allow`.";
 const DENY_RULES: &str = "Your own rules that deny `rm` or `git` do not see a rewritten call, and scripts do not meet the shims. \
 Start it with `reprieve run -- PROGRAM`: plain calls then need no rewrite.";
+const NO_REWRITE: &str = "It cannot rewrite a command, so a deletion whose targets are known only as it runs is refused, with the text \
+    to run instead. Start it with `reprieve run -- PROGRAM`: the shims then cover such calls, and scripts.";
 const NOT_RUN: &str = "Written from its documentation, and never run against the real client. Scripts do not meet the shims, \
 a `cd` in an earlier command is not seen, and your own deny rules may not see a rewritten call.";
 
@@ -62,11 +77,32 @@ pub enum Shims {
 
 #[derive(Clone, Copy)]
 pub enum Settings {
-    /// JSON, with the entry that is added to the list under an event. `is_flat` files have a `version`.
-    Hooks { entry: fn(&str, Stage) -> Value, is_flat: bool },
+    /// JSON, with the entry that is added to the list under an event.
+    Hooks { entry: fn(&str, Stage) -> Value, layout: Layout },
+    /// TOML, with a `[[hooks]]` table for each event.
+    Tables,
     /// A whole file of ours, from this template.
     Plugin(&'static str),
 }
+
+/// Where a JSON file has its events.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    UnderHooks,
+    /// The same, beside a `version`.
+    Versioned,
+    AtTop,
+}
+
+/// A setting, by its JSON pointer, that turns our hook off.
+pub enum Switch {
+    Is(&'static str, bool),
+    /// A list, if it names us.
+    Lists(&'static str),
+}
+
+/// The hook files of a client's enabled plugins, given its user folder, the project, and its settings from least to most binding.
+type Plugins = fn(&Path, &Path, &[Value]) -> Vec<PathBuf>;
 
 pub struct Client {
     pub name: &'static str,
@@ -74,13 +110,17 @@ pub struct Client {
     /// Its command, by which it is found.
     pub program: &'static str,
     pub recognises: fn(&Value) -> bool,
-    /// It also runs hooks from other clients' settings, so `--agent` may name another.
-    pub borrows_hooks: bool,
+    /// The clients whose hooks it also runs, so that `--agent` may name them.
+    pub borrows_hooks: &'static [&'static str],
+    /// Brings a payload into the usual shape.
+    pub translate: fn(&mut Value),
     /// The events that `install` registers. The first guards tools.
     pub events: &'static [(&'static str, Stage)],
     /// Whether it would put a question to a person, and not run the command or hang. The flag is `ask_without_prompts`.
     pub can_ask: fn(&Payload, bool) -> bool,
     pub can_rewrite: fn(&Payload) -> bool,
+    /// The event after a call has the command as it was run.
+    pub reports_rewrite: bool,
     /// Whether a call that has returned is still running.
     pub is_background: fn(&Payload) -> bool,
     pub reply: fn(&Payload, Answer) -> Option<Value>,
@@ -93,13 +133,22 @@ pub struct Client {
     /// Each of its processes serves one session at a time.
     pub has_one_session: bool,
     pub shims: Shims,
+    /// `install` alone puts the shims on the PATH of its scripts.
+    pub brings_shims: bool,
     pub user_folder: fn(&Places) -> PathBuf,
+    /// Empty if it takes no hooks from a project.
     pub project_folder: &'static str,
     /// Below either folder.
     pub hook_file: &'static str,
     /// The client that `--agent` names in that file, if it shares the file with one.
     pub shares_file_with: Option<&'static str>,
     pub settings: Settings,
+    /// Its other settings files, from least to most binding: below its user folder, or from `./`, `~/` or `/`.
+    pub layers: &'static [&'static str],
+    pub switches: &'static [Switch],
+    pub plugins: Plugins,
+    /// A pattern, below its user folder, for what it makes as a session begins.
+    pub transcripts: Option<&'static str>,
     /// Where it loads hooks and permissions from, in a home or a project.
     pub guarded_files: &'static [&'static str],
     /// The settings that a project commits for it.
@@ -116,7 +165,13 @@ const USUAL: Client = Client {
     title: "",
     program: "",
     recognises: |_| false,
-    borrows_hooks: false,
+    borrows_hooks: &[],
+    translate: |_| {},
+    reports_rewrite: false,
+    layers: &[],
+    switches: &[],
+    plugins: |_, _, _| Vec::new(),
+    transcripts: None,
     events: &[
         ("PreToolUse", Stage::Before),
         ("PostToolUse", Stage::After),
@@ -134,11 +189,15 @@ const USUAL: Client = Client {
     project_variable: None,
     has_one_session: false,
     shims: Shims::Never,
+    brings_shims: false,
     user_folder: |places| places.home.clone(),
     project_folder: "",
     hook_file: "settings.json",
     shares_file_with: None,
-    settings: Settings::Hooks { entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS), is_flat: false },
+    settings: Settings::Hooks {
+        entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS),
+        layout: Layout::UnderHooks,
+    },
     guarded_files: &[],
     project_settings: &[],
     sample: |_| {},
@@ -158,6 +217,14 @@ fn folder(variable: &str, places: &Places, usual: &str) -> PathBuf {
     absolute_variable(variable).unwrap_or_else(|| places.home.join(usual))
 }
 
+pub fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy())))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
 fn has(payload: &Value, key: &str) -> bool {
     payload.get(key).is_some()
 }
@@ -169,8 +236,7 @@ pub fn named(name: &str) -> Option<&'static Client> {
 /// The sender of a payload. `--agent` outranks its keys, unless they show a client that borrows others' hooks.
 fn sender(payload: &Value, told: Option<&'static Client>) -> &'static Client {
     let recognised = ALL.into_iter().find(|client| (client.recognises)(payload));
-    let is_told_truly =
-        |told: &&Client| told.shares_file_with.is_some() || !recognised.is_some_and(|client| client.borrows_hooks);
+    let is_told_truly = |told: &&Client| !recognised.is_some_and(|client| client.borrows_hooks.contains(&told.name));
     told.filter(is_told_truly).or(recognised).unwrap_or(&claude::CLIENT)
 }
 
@@ -178,6 +244,7 @@ impl Client {
     /// The file that holds our hook, for a project or else for the user.
     pub fn hook_path(&self, places: &Places, project: Option<&Path>) -> PathBuf {
         project
+            .filter(|_| !self.project_folder.is_empty())
             .map_or_else(|| (self.user_folder)(places), |project| project.join(self.project_folder))
             .join(self.hook_file)
     }
@@ -191,7 +258,16 @@ impl Client {
         folder.is_dir() || programs::first_on_path(self.program).is_some()
     }
 
-    pub fn hook_command(&self, program: &Path) -> String {
-        format!("{} hook --agent {}", quote_str(&program.to_string_lossy()), self.shares_file_with.unwrap_or(self.name))
+    /// The name that its hook gives to `--agent`.
+    pub fn agent(&self) -> &'static str {
+        self.shares_file_with.unwrap_or(self.name)
+    }
+
+    /// Text that a file with our hook in it has.
+    pub fn sign_of_hook(&self) -> &'static str {
+        match self.settings {
+            Settings::Plugin(_) => "const REPRIEVE = ",
+            _ => " hook --agent ",
+        }
     }
 }

@@ -9,14 +9,12 @@ pub const CLIENT: Client = Client {
     program: "opencode",
     project_folder: ".opencode",
     recognises: |payload| has(payload, "input") && has(payload, "output"),
-    reply: |_, answer| {
-        let [_, reason, input, note] = answer.fields();
-        reply::object(["deny", "args", "note"], [reason, input, note])
-    },
+    reply: reply::to_plugin,
     // The plugin sets these two.
     session_variables: &["REPRIEVE_OPENCODE_SESSION"],
     call_variable: Some("REPRIEVE_OPENCODE_CALL"),
     shims: Shims::ByPath(&[]),
+    brings_shims: true,
     user_folder: |places| places.config_home.join("opencode"),
     hook_file: "plugins/reprieve.js",
     settings: Settings::Plugin(include_str!("../../shims/opencode.js")),

@@ -1,29 +1,15 @@
-//! Every client's payload, read into one event type.
+//! Every client's payload, read into one type.
 
+use super::events::SHELL_TOOLS;
+use serde::Deserialize;
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
-use reprieve_core::config::Config;
-use reprieve_core::programs::How;
-use reprieve_core::rules::{Change, FileOperation};
-use reprieve_core::syntax::Text;
-use reprieve_core::syntax::splice::quote_str;
 use reprieve_core::words::among;
 use serde_json::Value;
 
 use super::Client;
 use crate::clients::Stage;
-
-const SHELL_TOOLS: &str =
-    "Bash bash Monitor Shell shell local_shell exec_command run_shell_command run_in_terminal runTerminalCommand";
-const WRITE_TOOLS: &str = "Write write write_file create create_file createFile";
-const EDIT_TOOLS: &str = "Edit edit MultiEdit multiedit NotebookEdit StrReplace replace str_replace_editor str_replace_based_edit_tool \
-    replace_string_in_file multi_replace_string_in_file insert_edit_into_file editFiles apply_patch patch";
-const READ_TOOLS: &str = "Read read read_file view readFile";
-const SEARCH_TOOLS: &str = "Grep Glob grep glob rg grep_search search_file_content";
-const DELETE_TOOLS: &str = "Delete delete_file deleteFile";
-const PATH_KEYS: &str = "file_path filePath path notebook_path target_file absolute_path dir_path";
-const CONTENT_KEYS: &str = "content contents file_text";
-const NEW_TEXT_KEYS: &str = "new_string newString new_str new_source code";
 
 pub struct Payload {
     pub client: &'static Client,
@@ -38,19 +24,15 @@ pub struct Payload {
     pub cwd: PathBuf,
 }
 
-/// What a tool call is about to do.
-pub enum Event {
-    /// A command, and the input field that holds it.
-    Shell(String, &'static str),
-    /// Text for an open terminal.
-    Typed(String, String),
-    Files(Vec<FileOperation>),
-
-    Other,
+pub(super) fn text<'v>(object: &'v Value, keys: &str) -> Option<&'v str> {
+    keys.split(' ').find_map(|key| object.get(key)?.as_str())
 }
 
-fn text<'v>(object: &'v Value, keys: &str) -> Option<&'v str> {
-    keys.split(' ').find_map(|key| object.get(key)?.as_str())
+/// A tool's input may nest deeper than the library would go. A stack that overflows becomes a block.
+fn parse(json: &[u8]) -> serde_json::Result<Value> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    reader.disable_recursion_limit();
+    Value::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value))
 }
 
 /// JavaScript writes half of a cut emoji as an escape, and hands it to programs as U+FFFD.
@@ -74,10 +56,17 @@ fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
 impl Payload {
     pub fn read(bytes: &[u8], told: Option<&'static Client>) -> Result<Self, String> {
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-        let payload: Value = serde_json::from_slice(bytes)
-            .or_else(|_| serde_json::from_slice(&without_lone_surrogates(bytes)))
-            .map_err(|error| format!("the hook's input is not JSON ({error})"))?;
+        let mut payload = match bytes.trim_ascii_start().starts_with(b"*** Begin Patch") {
+            // Cursor sends a patch bare.
+            true => {
+                json!({ "cursor_version": "", "hook_event_name": "preToolUse", "tool_name": "ApplyPatch", "tool_input": String::from_utf8_lossy(bytes) })
+            }
+            false => parse(bytes)
+                .or_else(|_| parse(&without_lone_surrogates(bytes)))
+                .map_err(|error| format!("the hook's input is not JSON ({error})"))?,
+        };
         let client = super::sender(&payload, told);
+        (client.translate)(&mut payload);
         let tool = text(&payload, "tool_name toolName").or_else(|| payload.pointer("/input/tool")?.as_str());
         let name = text(&payload, "hook_event_name hookEventName")
             .or(tool.filter(|_| payload.get("toolResult").is_none()).map(|_| "PreToolUse"));
@@ -94,7 +83,7 @@ impl Payload {
             None if name == "beforeShellExecution" => payload.clone(),
             input => input.cloned().unwrap_or_default(),
         };
-        let given = text(&payload, "cwd")
+        let given = text(&payload, "cwd working_dir")
             .filter(|cwd| !cwd.is_empty())
             .or_else(|| payload.pointer("/workspace_roots/0")?.as_str())
             .unwrap_or_default();
@@ -131,9 +120,13 @@ impl Payload {
         text(&self.body, "parent_session_id parent_agent_id")
     }
 
+    pub fn call_id(&self) -> Option<&str> {
+        text(&self.body, "tool_use_id tool_call_id toolCallId").or_else(|| self.body.pointer("/input/callID")?.as_str())
+    }
+
     /// The call's id, or for a client that numbers no calls a digest of what it runs.
     pub fn call_name(&self) -> String {
-        let id = text(&self.body, "tool_use_id").or_else(|| self.body.pointer("/input/callID")?.as_str());
+        let id = self.call_id();
         let subject = || text(&self.input, "command").map_or_else(|| self.input.to_string(), String::from);
         id.map_or_else(|| reprieve_store::digest(&[subject().as_bytes()]), String::from)
     }
@@ -156,98 +149,4 @@ impl Payload {
     pub fn is_repeated_stop(&self) -> bool {
         self.body["stop_hook_active"] == true || self.body["loop_count"].as_u64() > Some(0)
     }
-
-    pub fn event(&self, config: &Config, home: &Path) -> Result<Event, String> {
-        let (tool, input) = (&*self.tool, &self.input);
-        let path = |name: &str| {
-            Path::new(name)
-                .strip_prefix("~")
-                .map_or_else(|_| self.cwd.join(name.strip_prefix("file://").unwrap_or(name)), |rest| home.join(rest))
-        };
-        let named = text(input, PATH_KEYS).map(path);
-        Ok(match () {
-            () if tool.is_empty() => return Err("the hook's input names no tool".into()),
-            () if among(tool, SHELL_TOOLS) => {
-                match ["command", "cmd"].into_iter().find_map(|key| Some((key, input.get(key)?))) {
-                    Some((key, Value::String(command))) => Event::Shell(command.clone(), key),
-                    Some((key, Value::Array(words))) if words.iter().all(Value::is_string) => Event::Shell(
-                        words.iter().filter_map(Value::as_str).map(quote_str).collect::<Vec<_>>().join(" "),
-                        key,
-                    ),
-                    None if tool == "Monitor" => Event::Other,
-                    _ => return Err(format!("the input of the tool {tool} holds no command")),
-                }
-            }
-            () if config.terminal_tools.iter().any(|ending| tool.ends_with(ending)) => {
-                let typed = config
-                    .terminal_fields
-                    .iter()
-                    .find_map(|field| Some(Event::Typed(input.get(field)?.as_str()?.into(), field.clone())));
-                typed.unwrap_or(Event::Other)
-            }
-            () if among(tool, READ_TOOLS) => Event::Files(named.map(FileOperation::Read).into_iter().collect()),
-            () if among(tool, SEARCH_TOOLS) => Event::Files(named.map(FileOperation::Search).into_iter().collect()),
-            () if among(tool, DELETE_TOOLS) => Event::Files(
-                named.map(|path| FileOperation::Change(Change::new(path, How::Remove))).into_iter().collect(),
-            ),
-            () if among(tool, WRITE_TOOLS) || among(tool, EDIT_TOOLS) => {
-                let patch = input
-                    .as_str()
-                    .or_else(|| text(input, "command patchText patch input"))
-                    .filter(|patch| patch.contains("*** Begin Patch"));
-                let changes = patch.map_or_else(
-                    || edits(input, named, among(tool, WRITE_TOOLS), &path),
-                    |patch| patched(patch, &path),
-                );
-                // Text under keys that we do not know is another tool of the same name.
-                let has_text = input.as_object().is_some_and(|fields| fields.values().any(Value::is_string));
-                if changes.is_empty() && among(tool, WRITE_TOOLS) && !has_text {
-                    return Err(format!("the input of the tool {tool} names no file"));
-                }
-                Event::Files(changes.into_iter().map(FileOperation::Change).collect())
-            }
-            () => Event::Other,
-        })
-    }
-}
-
-fn edits(input: &Value, named: Option<PathBuf>, writes_whole: bool, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
-    let parts = ["edits", "replacements", "files"].iter().filter_map(|key| input.get(key)?.as_array()).flatten();
-    let change = |part: &Value| {
-        let file = part.as_str().or_else(|| text(part, PATH_KEYS)).map(path).or(named.clone())?;
-        let whole = text(part, CONTENT_KEYS);
-        let replaces = writes_whole || whole.is_some() || text(part, "old_string oldString old_str") == Some("");
-        Some(Change {
-            content: whole.or_else(|| text(part, NEW_TEXT_KEYS)).map(Text::literal),
-            ..Change::new(file, if replaces { How::Truncate } else { How::Extend })
-        })
-    };
-    [input].into_iter().chain(parts).filter_map(change).collect()
-}
-
-/// The files that an `apply_patch` text adds, updates, moves and deletes.
-fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
-    const MOVE: &str = "*** Move to:";
-    let headers = [
-        ("*** Add File:", How::Truncate),
-        ("*** Update File:", How::Extend),
-        (MOVE, How::Truncate),
-        ("*** Delete File:", How::Remove),
-    ];
-    let mut changes: Vec<Change> = Vec::new();
-    for line in patch.lines() {
-        if let Some((name, how)) =
-            headers.iter().find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how)))
-        {
-            let mut change = Change::new(path(name), how);
-            if let Some(source) = changes.last_mut().filter(|_| line.trim().starts_with(MOVE)) {
-                (source.how, source.other) = (How::MoveAway, Some(change.path.clone()));
-                change.content = Some(Text::unknown(reprieve_core::syntax::Doubt::Input));
-            }
-            changes.push(change);
-        } else if let Some((added, change)) = line.strip_prefix('+').zip(changes.last_mut()) {
-            change.content.get_or_insert_default().bytes.extend(added.bytes().chain([b'\n']));
-        }
-    }
-    changes
 }

@@ -62,3 +62,9 @@ pub const USUAL_KEYS: [&str; 4] =
 pub fn usual(payload: &Payload, answer: Answer) -> Option<Value> {
     specific(payload, object(USUAL_KEYS, answer.fields()))
 }
+
+/// For the plugins in `shims/`.
+pub fn to_plugin(_: &Payload, answer: Answer) -> Option<Value> {
+    let [_, reason, input, note] = answer.fields();
+    object(["deny", "args", "note"], [reason, input, note])
+}

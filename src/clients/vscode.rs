@@ -1,4 +1,5 @@
 //! VS Code.
+use super::Switch;
 use serde_json::{Value, json};
 
 use crate::clients::{Client, NOT_RUN, Shims, claude, copilot, has, reply};
@@ -8,6 +9,10 @@ pub const CLIENT: Client = Client {
     title: "VS Code",
     program: "code",
     recognises,
+    borrows_hooks: &["claude", "copilot"],
+    layers: &["~/.config/Code/User/settings.json", "./.vscode/settings.json"],
+    switches: &[Switch::Is("/chat.useHooks", false)],
+    transcripts: None,
     can_ask: claude::has_prompts,
     is_background: |call| call.input["isBackground"] == true,
     reply: reply::usual,

@@ -3,6 +3,9 @@
 //! Clients run the command when a hook crashes or times out, so every failure here becomes exit status 2 with a
 //! message, which all of them take as a block.
 
+use crate::clients::replace_command;
+use crate::guard::presence;
+use reprieve_core::rules::ToolCall;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +21,7 @@ use reprieve_host::places::absolute_variable;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{files, signals};
 use reprieve_store::timeline::Timeline;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::clients::{Answer, Client, Event, Objection, Payload, Shims, Stage};
 use crate::guard::begin::{Allowed, Reply, Request, Subject};
@@ -31,10 +34,10 @@ const MAX_PAYLOAD: u64 = 4 * MAX_LINE_BYTES as u64;
 /// The session of `doctor`'s sample events, which are answered and not logged.
 pub const TRIAL_SESSION: &str = "reprieve-doctor";
 
-pub fn run(told: Option<&'static Client>) -> u8 {
+pub fn run(told: Option<&'static Client>, as_plugin: bool) -> u8 {
     signals::on_failure(Some("hook-failed"));
     signals::set_alarm(Config::default().limits.deadline_ms);
-    match catching(|| answer(told)).and_then(|answered| answered) {
+    match catching(|| answer(told, as_plugin)).and_then(|answered| answered) {
         Ok(reply) => {
             signals::set_alarm(0);
             reply.into_iter().for_each(|reply| say!("{reply}"));
@@ -64,12 +67,12 @@ pub fn report_failure(cause: &str) -> u8 {
     )
 }
 
-/// The file whose time says when a client last called. `install` makes its folder.
+/// The file whose time says when a client last called.
 pub fn last_call_marker(places: &Places, client: &Client) -> PathBuf {
     places.home_store().join("seen").join(client.name)
 }
 
-fn answer(told: Option<&'static Client>) -> Result<Option<Value>, String> {
+fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value>, String> {
     let mut input = Vec::with_capacity(4096);
     std::io::stdin()
         .lock()
@@ -90,6 +93,9 @@ fn answer(told: Option<&'static Client>) -> Result<Option<Value>, String> {
         signals::set_alarm(context.config.limits.deadline_ms);
     }
     let hook = Hook { session: payload.session(), payload: &payload, context: &context };
+    if !hook.is_trial() && !hook.is_to_act(stage, as_plugin) {
+        return Ok(None);
+    }
     if !hook.is_trial() {
         files::touch(&last_call_marker(&context.places, payload.client));
         // If this fails, the subagent is listed as a session of its own.
@@ -114,6 +120,12 @@ fn answer(told: Option<&'static Client>) -> Result<Option<Value>, String> {
     Ok((payload.client.reply)(&payload, answer))
 }
 
+fn changed(input: &Value, pointer: &str, command: &[u8]) -> Value {
+    let mut input = input.clone();
+    replace_command(&mut input, pointer, &command.to_str_lossy());
+    input
+}
+
 struct Hook<'a> {
     payload: &'a Payload,
     context: &'a Context,
@@ -125,16 +137,60 @@ impl Hook<'_> {
         self.session.as_deref() == Some(TRIAL_SESSION)
     }
 
+    /// Where both a plugin and the settings start the hook, the plugin's stands back. Settings that change count only from the next session.
+    fn is_to_act(&self, stage: Stage, as_plugin: bool) -> bool {
+        let (places, client) = (&self.context.places, self.payload.client);
+        let began = [self.session.as_deref().unwrap_or_default().as_bytes(), b"settings"];
+        if !as_plugin {
+            let _ = (stage == Stage::Start).then(|| presence::is_first_time(places, &began));
+            return true;
+        }
+        let is_in_settings = || {
+            [None, Some(&*self.context.project)]
+                .into_iter()
+                .any(|project| presence::holds_hook(client, &client.hook_path(places, project)))
+        };
+        !((stage == Stage::Start || presence::has_happened(places, &began)) && is_in_settings())
+    }
+
     fn before(&self) -> Result<Answer, String> {
+        const NUL: &str = "the command holds a NUL byte";
         Ok(match self.payload.event(&self.context.config, &self.context.places.home)? {
-            Event::Other => Answer::default(),
-            Event::Shell(command, _) | Event::Typed(command, _) if command.contains('\0') => {
-                return Err("the command holds a NUL byte".into());
+            Event::Passive => Answer::default(),
+            Event::Shell(commands) if commands.iter().any(|(command, _)| command.contains('\0')) => {
+                return Err(NUL.into());
             }
-            Event::Shell(command, field) => self.shell(&command, field),
-            Event::Typed(text, field) => self.typed(&text, &field),
+            Event::Typed(text, _) if text.contains('\0') => return Err(NUL.into()),
+            Event::Shell(commands) => self.all_of(&commands),
+            Event::Typed(text, pointer) => self.typed(&text, &pointer),
             Event::Files(operations) => self.files(&operations),
+            Event::Tool(tool) => self.tool(&tool),
         })
+    }
+
+    /// One call may hold several commands. Each is a line, and none runs if one is refused.
+    fn all_of(&self, commands: &[(String, String)]) -> Answer {
+        let mut all = Answer::default();
+        for (command, pointer) in commands {
+            let one =
+                self.shell(command, &|text| changed(all.input.as_ref().unwrap_or(&self.payload.input), pointer, text));
+            if let Some(Objection::Deny(_)) = one.objection {
+                let _ = (commands.len() > 1).then(|| self.after());
+                return one;
+            }
+            all = Answer {
+                objection: all.objection.or(one.objection),
+                input: one.input.or(all.input),
+                note: end::joined([all.note, one.note]),
+            };
+        }
+        all
+    }
+
+    fn tool(&self, tool: &ToolCall) -> Answer {
+        let description = format!("{} {}", tool.name, self.payload.input);
+        let request = Request { is_handed_down: true, can_rewrite: false, ..self.request() };
+        self.vet(request, &Subject::Tool(tool, description.as_bytes()), |_| Value::Null)
     }
 
     fn request(&self) -> Request<'_> {
@@ -146,6 +202,7 @@ impl Hook<'_> {
             owner: &identity::client_process,
             ends_with_owner: false,
             is_trial: self.is_trial(),
+            can_rewrite: (self.payload.client.can_rewrite)(self.payload),
             ..Request::new(self.context, &self.payload.cwd, self.payload.client.name)
         }
     }
@@ -162,35 +219,21 @@ impl Hook<'_> {
         let Some(command) = rewritten else {
             return Answer { objection, input: None, note: gap };
         };
+        // Only a swap comes this far without a way to rewrite.
         if !(self.payload.client.can_rewrite)(self.payload) {
-            let message = format!(
-                "reprieve cannot make this command undoable from this hook. Run it as: {}",
+            return Answer::denying(format!(
+                "reprieve cannot change a command from this hook. Run it as: {}",
                 command.to_str_lossy()
-            );
-            return Answer::denying(message);
+            ));
         }
         let note = finding.filter(|finding| finding.action == Level::Keep).map(|finding| {
             let reason = printable(&self.context.masked(finding.reason.as_bytes()));
             format!("reprieve rewrote this command (rule {}). {reason} Whatever it destroys comes back with `reprieve undo`.", finding.rule)
         });
-        Answer {
-            objection,
-            input: Some(rewrite(&command)),
-            note: note.into_iter().chain(gap).reduce(|note, gap| note + "\n" + &gap),
-        }
+        Answer { objection, input: Some(rewrite(&command)), note: end::joined([note, gap]) }
     }
 
-    fn with_field(&self, field: &str, text: &[u8]) -> Value {
-        let mut input = self.payload.input.clone();
-        input[field] = if input[field].is_array() {
-            json!(["bash", "-c", text.to_str_lossy()])
-        } else {
-            json!(text.to_str_lossy())
-        };
-        input
-    }
-
-    fn shell(&self, command: &str, field: &str) -> Answer {
+    fn shell(&self, command: &str, rewrite: &dyn Fn(&[u8]) -> Value) -> Answer {
         let is_remote = self.payload.body["tool_target_is_remote"] == true;
         let adjust = |scope| Scope { host: if is_remote { Host::Remote } else { Host::Local }, ..scope };
         let (places, mut request) = (&self.context.places, self.request());
@@ -206,17 +249,18 @@ impl Hook<'_> {
             }
             _ => {}
         }
-        self.vet(request, &Subject::Line(command.as_bytes(), &adjust), |text| self.with_field(field, text))
+        self.vet(request, &Subject::Line(command.as_bytes(), &adjust), rewrite)
     }
 
     /// The terminal may be anywhere by now, and may not be running a shell.
-    fn typed(&self, text: &str, field: &str) -> Answer {
+    fn typed(&self, text: &str, pointer: &str) -> Answer {
         let line = text.replace('\r', "\n");
         let adjust = |scope| Scope { cwd: None, host: Host::Terminal, ..scope };
         self.vet(self.request(), &Subject::Line(line.as_bytes(), &adjust), |rewritten| {
             let mut endings = text.bytes().filter(|byte| b"\r\n".contains(byte));
-            self.with_field(
-                field,
+            changed(
+                &self.payload.input,
+                pointer,
                 &rewritten
                     .iter()
                     .map(|byte| if *byte == b'\n' { endings.next().unwrap_or(b'\n') } else { *byte })
@@ -241,16 +285,21 @@ impl Hook<'_> {
     }
 
     fn after(&self) -> Answer {
-        let is_background = (self.payload.client.is_background)(self.payload);
-        Answer::noting(
-            self.session.as_ref().and_then(|session| {
-                end::call_returned(self.context, session, &self.payload.call_name(), is_background)
-            }),
-        )
+        let (payload, Some(session)) = (self.payload, &self.session) else { return Answer::default() };
+        let (name, is_background) = (payload.call_name(), (payload.client.is_background)(payload));
+        let ran = payload.input["command"].as_str().filter(|_| payload.client.reports_rewrite && !is_background);
+        let replaced = ran.and_then(|ran| end::check_rewrite(self.context, session, &name, ran));
+        let lines = payload.input.get("commands").unwrap_or(&payload.input).as_array().map_or(1, Vec::len);
+        let ended = (0..lines).map(|_| end::call_returned(self.context, session, &name, is_background));
+        Answer::noting(end::joined([replaced].into_iter().chain(ended)))
     }
 
     fn prompt(&self) -> Answer {
         let Some(session) = &self.session else { return Answer::default() };
+        // Qwen Code reports each return to the model as an empty prompt.
+        if self.payload.prompt() == Some("") {
+            return Answer::default();
+        }
         let finished = self.payload.finished_calls();
         if finished.is_empty() {
             let note = end::turn_ended(self.context, session);
@@ -263,8 +312,7 @@ impl Hook<'_> {
             let _ = Timeline::of(&self.context.places).begin_turn(&self.request().line(String::new()), title);
             return Answer::noting(note);
         }
-        let notes = finished.iter().filter_map(|name| end::call_returned(self.context, session, name, false));
-        Answer::noting(notes.reduce(|all, note| all + "\n" + &note))
+        Answer::noting(end::joined(finished.iter().map(|name| end::call_returned(self.context, session, name, false))))
     }
 
     fn session_findings(&self, starting: bool) -> Option<String> {
@@ -297,7 +345,13 @@ impl Hook<'_> {
             let _ = shims::hand_down(&self.context.places, &session, &file, shadowed);
         }
         cover::prepare(self.context);
-        Answer::noting(self.session_findings(true))
+// With only a plugin, no `install` has made it. Without it `doctor` says "never".
+let marker = last_call_marker(&self.context.places, client);
+let _ = files::private_folder(&marker.with_file_name("")).map(|()| files::touch(&marker));
+        Answer::noting(end::joined([
+            self.session_findings(true),
+            self.session.as_ref().and_then(|id| self.context.news_of_hooks(id)),
+        ]))
     }
 
     fn stop(&self) -> Option<Value> {

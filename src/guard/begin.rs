@@ -1,5 +1,6 @@
 //! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
+use reprieve_core::rules::ToolCall;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,6 +39,7 @@ pub struct Request<'a> {
     pub shimmed: Vec<&'static str>,
     pub prefers_shims: bool,
     pub wraps_shells: bool,
+    pub can_rewrite: bool,
     /// Where the links are, if they are known to be in place.
     pub installation: Option<PathBuf>,
     /// The line that this text is already part of, which an earlier door has seen.
@@ -79,6 +81,7 @@ pub enum Subject<'a> {
     Line(&'a [u8], &'a dyn Fn(Scope) -> Scope),
     /// A file tool, and a description of it that stands for the command.
     Files(&'a [FileOperation], &'a [u8]),
+    Tool(&'a ToolCall, &'a [u8]),
 }
 
 impl<'a> Request<'a> {
@@ -97,6 +100,7 @@ impl<'a> Request<'a> {
             prefers_shims: true,
             id: new_id(),
             wraps_shells: true,
+            can_rewrite: true,
             installation,
             within,
             is_whole_line: false,
@@ -125,11 +129,13 @@ impl<'a> Request<'a> {
 
     fn judge<'j>(&'j self, world: &'j RealWorld, approved: &[String], links: Option<&Path>) -> Judge<'j> {
         let mut judge = self.context.judge(world, Moment::Before);
-        judge.spelling = links.map_or(judge.spelling, Spelling::linked);
+        // A text that the agent is told to run must work without any links.
+        judge.spelling = links.filter(|_| self.can_rewrite).map_or(judge.spelling, Spelling::linked);
         judge.spelling = Spelling {
             shimmed: self.shimmed.clone(),
             prefers_shims: self.prefers_shims,
-            wraps_shells: self.wraps_shells,
+            wraps_shells: self.wraps_shells && self.can_rewrite,
+            can_rewrite: self.can_rewrite,
             ..judge.spelling
         };
         judge.approved = approved.to_vec();
@@ -142,7 +148,7 @@ impl<'a> Request<'a> {
 
     pub fn begin(&self, subject: &Subject) -> Reply {
         let Context { places, config, .. } = self.context;
-        let (Subject::Line(text, _) | Subject::Files(_, text)) = *subject;
+        let (Subject::Line(text, _) | Subject::Files(_, text) | Subject::Tool(_, text)) = *subject;
         let text = self.command.as_deref().unwrap_or(text);
         let new_world = || RealWorld::within(Duration::from_millis(config.limits.look_ms));
         let weigh = |approved: &[String], links: Option<&Path>| {
@@ -153,6 +159,7 @@ impl<'a> Request<'a> {
                     judge.line(text, &adjust(Scope { cwd: Some(self.cwd.clone()), ..judge.scope() }))
                 }
                 Subject::Files(operations, _) => judge.file_tool(&self.cwd, operations),
+                Subject::Tool(tool, _) => judge.tool(&self.cwd, tool),
             }
         };
         let installation = self.installation.clone().unwrap_or_else(|| places.installation());
@@ -216,6 +223,7 @@ impl<'a> Request<'a> {
             Ticket::new(&self.context.places, line, rewritten.unwrap_or(text), listed.map(|(call, _)| call));
         // A client that numbers no calls reports the end with the text that it ran.
         ticket.names = self.names.iter().cloned().chain(rewritten.map(|text| digest(&[text]))).collect();
+        ticket.is_rewritten = rewritten.is_some();
         (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
 
         ticket
@@ -270,7 +278,7 @@ impl<'a> Request<'a> {
                 finding,
                 Decision {
                     by: if asks { Decider::Person } else { decision.by },
-                    is_foreign: matches!(subject, Subject::Files(..)),
+                    is_foreign: !matches!(subject, Subject::Line(..)),
                     ..decision
                 },
             );

@@ -1,4 +1,5 @@
 //! Putting a line between two checkpoints, and telling its agent what they found.
+use super::presence;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
@@ -10,11 +11,9 @@ use reprieve_core::report::text::{listed, printable, size};
 use reprieve_core::rules::{Judge, Judgement, Moment};
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
-use reprieve_host::{clock, detached, files, signals};
+use reprieve_host::{detached, signals};
 use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, OpenLine};
-use reprieve_store::{
-    Decider, Decision, Entry, Item, Kind, Line, Origin, Record, SavedItem, StoredPath, digest, new_id,
-};
+use reprieve_store::{Entry, Item, Kind, Origin, SavedItem, StoredPath};
 
 use crate::guard::ticket::Ticket;
 use crate::guard::{Context, PathBuf};
@@ -75,19 +74,14 @@ pub(super) fn begin(
             Err(error) => (gap, is_logged) = (Some(note_failure(context, &error)), true),
         }
     }
-    let is_news = |_: &String| session.is_some_and(|session| is_first_time(&context.places, &session));
+    let is_news =
+        |_: &String| session.is_some_and(|session| presence::is_first_time(&context.places, &[session.as_bytes()]));
     (
         roots,
         gap.filter(is_news)
-            .inspect(|gap| _ = (!is_logged).then(|| note_gap(context, gap)))
+            .inspect(|gap| _ = (!is_logged).then(|| context.note_gap(gap)))
             .map(|gap| printable(&context.config.keywords.mask(&format!("reprieve: {gap}.")))),
     )
-}
-
-fn is_first_time(places: &Places, session: &str) -> bool {
-    let marker = places.home_store().join("told").join(digest(&[session.as_bytes()]));
-    !files::exists(&marker)
-        && files::private_folder(&marker.with_file_name("")).and_then(|()| files::create_new(&marker)).is_ok()
 }
 
 pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<String> {
@@ -106,26 +100,8 @@ pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<Stri
 /// The line runs all the same, and the log keeps the gap.
 fn note_failure(context: &Context, error: &anyhow::Error) -> String {
     let reason = format!("no checkpoint could be taken ({error:#}), so what a program destroys by itself may be lost");
-    note_gap(context, &reason);
+    context.note_gap(&reason);
     reason
-}
-
-fn note_gap(context: &Context, reason: &str) {
-    let line = Line {
-        id: new_id(),
-        at: clock::now(),
-        project: context.project.as_path().into(),
-        cwd: context.project.as_path().into(),
-        client: "reprieve".into(),
-        command: "(a checkpoint)".into(),
-        ..Line::default()
-    };
-    // With a full disk there is nowhere to log it, and the agent is still told.
-    let _ = context.recorder(&line).note_at_home(Record::Decision(Decision::notice(
-        &line,
-        &context.config.keywords.mask(reason),
-        Decider::Gap,
-    )));
 }
 
 fn finish_later(context: &Context, cover: &Cover, is_whole: bool) {

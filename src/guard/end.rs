@@ -27,13 +27,17 @@ pub fn end(context: &Context, id: &str) -> Option<String> {
     // If these fail the line stays open, and is ended again with its turn.
     let _ =
         ticket.update(places).and_then(|()| ticket.channels.iter().try_for_each(|channel| channel.close(places, id)));
-    stores
+    let losses = stores
         .read(id)
         .ok()
         .flatten()
         .inspect(|entry| context.notify_of_losses(entry))
-        .and_then(|entry| cover::losses(context, &entry))
-        .or(failure)
+        .and_then(|entry| cover::losses(context, &entry));
+    joined([losses.or(failure), context.news_of_hooks(ticket.line.session.as_deref().unwrap_or_default())])
+}
+
+pub fn joined(notes: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    notes.into_iter().flatten().reduce(|all, note| all + "\n" + &note)
 }
 
 fn open_tickets(places: &Places, session: &str) -> Vec<Ticket> {
@@ -59,10 +63,25 @@ pub fn call_returned(context: &Context, session: &str, name: &str, is_background
     end(context, &ticket.line.id)
 }
 
+/// For a client that reports the text that it ran: what to say if that was not our rewrite, and nothing reached us.
+pub fn check_rewrite(context: &Context, session: &str, name: &str, ran: &str) -> Option<String> {
+    let is_replaced = |ticket: &Ticket| {
+        ticket.is_rewritten && ticket.names.iter().any(|own| own == name) && !ticket.is_in(ran.as_bytes())
+    };
+    let line = open_tickets(&context.places, session).into_iter().find(is_replaced)?.line;
+    let entry = Stores::open(&context.places, &line.cwd.0).read(&line.id).ok().flatten();
+    entry.is_none_or(|entry| !entry.keeps()).then(|| {
+        context.alarm(&format!(
+            "another hook replaced the rewrite of line {}, so what that line destroyed may not come back. `reprieve doctor` names the other hooks",
+            line.id
+        ))
+    })
+}
+
 /// A turn is over, so whatever is still open has been interrupted or was never run.
 pub fn turn_ended(context: &Context, session: &str) -> Option<String> {
     let left = open_tickets(&context.places, session).into_iter().filter(|ticket| !ticket.is_background);
-    left.filter_map(|ticket| end(context, &ticket.line.id)).reduce(|all, note| all + "\n" + &note)
+    joined(left.map(|ticket| end(context, &ticket.line.id)))
 }
 
 /// For a line that is about to become another program: has a process of ours wait for that to exit, and end the line.

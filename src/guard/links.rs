@@ -49,11 +49,12 @@ fn fill(installation: &Path, places: &Places) -> io::Result<()> {
     if fs::read(installation.join(OWNER_FILE)).is_ok_and(|written| written == record) && is_whole() {
         return Ok(());
     }
+    let program = reprieve_host::programs::lasting_name(&places.executable);
     for (folder, name) in links() {
         files::private_folder(&installation.join(folder))?;
         let link = installation.join(folder).join(name);
         let temporary = files::temporary_beside(&link);
-        symlink(&places.executable, &temporary).and_then(|()| fs::rename(&temporary, link))?;
+        symlink(&program, &temporary).and_then(|()| fs::rename(&temporary, link))?;
     }
     files::private_folder(&installation.join("zsh"))?;
     for (name, text) in START_UP_FILES {

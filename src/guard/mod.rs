@@ -11,6 +11,7 @@ pub mod end;
 pub mod identity;
 pub mod links;
 mod notify;
+pub mod presence;
 mod refusal;
 pub mod session;
 pub mod shims;

@@ -1,4 +1,4 @@
-//! Running the user's own command when something starts to wait or a loss is found.
+//! Running the user's own command when something starts to wait, a loss is found or a net is missing.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -54,7 +54,7 @@ impl Context {
     }
 }
 
-fn event(kind: &str, line: &Line, details: Value) -> Value {
+pub(super) fn event(kind: &str, line: &Line, details: Value) -> Value {
     let mut event = json!({
         "event": kind, "id": line.id, "time": clock::iso(clock::now()), "client": line.client, "session": line.session,
         "project": line.project.0.to_string_lossy(), "cwd": line.cwd.0.to_string_lossy(), "command": shortened(&line.command, MAX_TEXT),

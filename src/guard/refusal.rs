@@ -68,7 +68,7 @@ impl Context {
             by,
             rules: vec![finding.rule.clone()],
             reason: self.masked(finding.reason.as_bytes()),
-            alternative: finding.alternative.clone(),
+            alternative: self.masked(finding.alternative.as_bytes()),
             explanation: String::new(),
             command: self.masked(command),
             cwd: cwd.into(),

@@ -24,6 +24,8 @@ pub struct Ticket {
     pub ended: Option<u64>,
     /// Its tool call has returned, and it is still running.
     pub is_background: bool,
+    #[serde(default)]
+    pub is_rewritten: bool,
     pub tmpdir: Option<StoredPath>,
     pub permits: Vec<Permit>,
     /// What the client may call it when it reports the end.
@@ -100,6 +102,7 @@ impl Ticket {
             began: platform::uptime(),
             ended: None,
             is_background: false,
+            is_rewritten: false,
             tmpdir: places.tmpdir.as_deref().map(Into::into),
             permits: Vec::new(),
             names: Vec::new(),

@@ -1,5 +1,7 @@
 //! Changing a settings file, with a receipt so that `uninstall` can give back the very bytes that were there.
 
+use crate::guard::presence::receipt_file;
+use nix::unistd::{AccessFlags, eaccess};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -21,9 +23,18 @@ struct Receipt {
     made: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Write,
+    /// Print each change instead.
+    Show,
+    /// Only see whether it could be made.
+    Check,
+}
+
 pub struct Editor<'a> {
     pub places: &'a Places,
-    pub dry_run: bool,
+    pub mode: Mode,
 }
 
 pub fn read(file: &Path) -> Result<Option<String>> {
@@ -34,14 +45,17 @@ pub fn read(file: &Path) -> Result<Option<String>> {
 }
 
 impl Editor<'_> {
-    fn receipt_file(&self, file: &Path) -> PathBuf {
-        self.places.home_store().join("installed").join(digest(&[file.as_os_str().as_encoded_bytes()]))
-    }
-
     /// The receipt, if the file is still as we left it.
     fn receipt(&self, file: &Path, text: Option<&str>) -> Option<Receipt> {
-        let receipt: Receipt = serde_json::from_slice(&fs::read(self.receipt_file(file)).ok()?).ok()?;
+        let receipt: Receipt = serde_json::from_slice(&fs::read(receipt_file(self.places, file)).ok()?).ok()?;
         (receipt.written == digest(&[text?.as_bytes()])).then_some(receipt)
+    }
+
+    fn issue(&self, file: &Path, receipt: &Receipt) -> Result<()> {
+        let (path, text) = (receipt_file(self.places, file), serde_json::to_vec(receipt)?);
+        // Without it `uninstall` still takes out what is ours.
+        let _ = files::private_folder(&path.with_file_name("")).and_then(|()| files::replace(&path, &text));
+        Ok(())
     }
 
     fn show(&self, file: &Path, old: &str, new: &str) {
@@ -56,12 +70,12 @@ impl Editor<'_> {
             let old = read(file)?;
             let new = change(old.as_deref().unwrap_or_default())?;
             let differs = old.as_deref().unwrap_or_default() != new;
-            if differs && self.dry_run {
+            if differs && self.mode != Mode::Write {
                 self.show(file, old.as_deref().unwrap_or_default(), &new);
             } else if differs {
                 let made = file.ancestors().skip(1).take_while(|folder| !folder.exists()).last().map(Path::to_path_buf);
-                let is_first =
-                    !self.receipt_file(file).exists() && !old.as_ref().is_some_and(|old| old.contains("reprieve"));
+                let is_first = !receipt_file(self.places, file).exists()
+                    && !old.as_ref().is_some_and(|old| old.contains("reprieve"));
                 let receipt = self.receipt(file, old.as_deref()).or(is_first.then(|| Receipt {
                     original: old.clone(),
                     written: String::new(),
@@ -69,14 +83,13 @@ impl Editor<'_> {
                 }));
                 fs::create_dir_all(file.parent().unwrap_or(file))?;
                 files::write_atomically(file, new.as_bytes())?;
-                if let Some(receipt) =
-                    receipt.filter(|_| files::private_folder(&self.places.home_store().join("installed")).is_ok())
-                {
-                    let _ = files::replace(
-                        &self.receipt_file(file),
-                        &serde_json::to_vec(&Receipt { written: digest(&[new.as_bytes()]), ..receipt })?,
-                    );
+                if let Some(receipt) = receipt {
+                    self.issue(file, &Receipt { written: digest(&[new.as_bytes()]), ..receipt })?;
                 }
+            }
+            // Even a receipt that can give nothing back says that the hook should be there.
+            if self.mode == Mode::Write && !receipt_file(self.places, file).exists() {
+                self.issue(file, &Receipt { original: None, written: String::new(), made: None })?;
             }
             Ok((new, differs))
         };
@@ -99,7 +112,9 @@ impl Editor<'_> {
                 return Ok(false);
             }
             match &new {
-                _ if self.dry_run => self.show(file, &old, new.as_deref().unwrap_or_default()),
+                _ if self.mode == Mode::Show => self.show(file, &old, new.as_deref().unwrap_or_default()),
+                _ if self.mode == Mode::Check => eaccess(&file.canonicalize()?.with_file_name(""), AccessFlags::W_OK)
+                    .context("its folder cannot be written")?,
                 Some(new) => files::write_atomically(file, new.as_bytes())?,
                 None => {
                     fs::remove_file(file.canonicalize()?)?;
@@ -110,9 +125,12 @@ impl Editor<'_> {
                         .for_each(drop);
                 }
             }
-            let _ = (!self.dry_run).then(|| fs::remove_file(self.receipt_file(file)));
             Ok(true)
         };
-        attempt().with_context(|| format!("{} was left alone", self.places.show(file)))
+        let removed = attempt().with_context(|| format!("{} was left alone", self.places.show(file)))?;
+        if self.mode == Mode::Write {
+            files::remove(&receipt_file(self.places, file))?;
+        }
+        Ok(removed)
     }
 }

@@ -2,17 +2,18 @@
 
 pub mod doctor;
 mod edit;
+mod uninstall;
 
-use std::path::{Path, PathBuf};
+use reprieve_core::places::Places;
+use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use reprieve_core::report::text::printable;
 use reprieve_core::syntax::splice::quote_str;
-use reprieve_core::world::WorldExt;
-use reprieve_host::world::RealWorld;
-use reprieve_host::{files, programs, users};
+use reprieve_host::{files, programs};
 
-use self::edit::Editor;
+use self::edit::{Editor, Mode};
+pub use self::uninstall::uninstall;
 use crate::clients::{self, Client, codex, hook_file};
 use crate::doors::hook::last_call_marker;
 use crate::doors::shell;
@@ -53,6 +54,10 @@ impl Selection {
         clients::ALL.into_iter().filter(is_chosen).collect()
     }
 
+    fn editor<'a>(&self, places: &'a Places) -> Editor<'a> {
+        Editor { places, mode: if self.dry_run { Mode::Show } else { Mode::Write } }
+    }
+
     fn has_shell(&self) -> bool {
         self.names.iter().any(|name| name == "shell")
     }
@@ -70,7 +75,8 @@ fn for_each(clients: &[&Client], step: impl Fn(&Client) -> Result<()>) -> u8 {
 
 pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
     let (places, selection) = (&context.places, &options.selection);
-    let clients = selection.clients(|client| client.is_present(places));
+    let clients = selection
+        .clients(|client| client.is_present(places) && !(selection.project && client.project_folder.is_empty()));
     if clients.is_empty() && !selection.has_shell() {
         bail!(
             "no agent client was found; name one of {}, or `shell` for the wrapper",
@@ -113,28 +119,41 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
 
 fn install_client(context: &Context, client: &Client, options: &InstallOptions) -> Result<()> {
     let (places, selection) = (&context.places, &options.selection);
-    let (editor, file) = (
-        Editor { places, dry_run: selection.dry_run },
-        client.hook_path(places, selection.project.then_some(&context.project)),
+    let (editor, file) =
+        (selection.editor(places), client.hook_path(places, selection.project.then_some(&context.project)));
+    ensure!(
+        !selection.project || !client.project_folder.is_empty(),
+        "it takes no hooks from a project; leave out --project"
     );
     // A project's settings are shared, and a path from this machine would mean nothing to anyone else.
     let is_on_path = || {
         programs::first_on_path("reprieve").and_then(|found| found.canonicalize().ok()).as_ref()
             == Some(&places.executable)
     };
-    let program = if selection.project && is_on_path() { Path::new("reprieve") } else { &places.executable };
-    let (text, changed) = editor.add(&file, |text| hook_file::with_ours(text, client, places, program))?;
+    let program =
+        if selection.project && is_on_path() { "reprieve".into() } else { programs::lasting_name(&places.executable) };
+    let holder = file
+        .strip_prefix(&context.project)
+        .ok()
+        .filter(|_| selection.project)
+        .map_or_else(|| places.show(&file), |inside| inside.display().to_string());
+    let was_trusted = client.name == "codex" && is_trusted_by_codex(places, &file);
+    let (text, changed) = editor.add(&file, |text| hook_file::with_ours(text, client, places, &program, &holder))?;
     let verb = match (changed, selection.dry_run) {
         (false, _) => "already set up in",
         (true, true) => "would be set up in",
         (true, false) => "set up in",
     };
-    say!("{}: {verb} {}. Covered: shell commands and file tools.", client.title, printable(&places.show(&file)));
+    say!(
+        "{}: {verb} {}. Covered: shell commands, file tools and other tools.",
+        client.title,
+        printable(&places.show(&file))
+    );
     if client.name == "codex" {
         let hooks = codex::identities(&file, &hook_file::value(&text)?);
         let start_up = (!selection.project).then(|| places.installation().join("path.sh"));
         let (config, _) = editor.add(&codex::config_file(places), |text| {
-            codex::with_ours(text, if options.trust { &hooks } else { &[] }, start_up.as_deref())
+            codex::with_ours(text, if options.trust || was_trusted { &hooks } else { &[] }, start_up.as_deref())
         })?;
         if !hooks.first().is_some_and(|hook| codex::is_trusted(&config, hook)) {
             say!(
@@ -146,58 +165,11 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
     Ok(())
 }
 
-pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
-    let places = &context.places;
-    let editor = Editor { places, dry_run: selection.dry_run };
-    let removes_links = selection.has_shell() || selection.names.is_empty() && !selection.project;
-    ensure!(
-        !removes_links || !is_login_shell(&places.installation()),
-        "the wrapper is your login shell, so nothing was removed; run `chsh -s /bin/bash` first"
-    );
-    let status = for_each(&selection.clients(|_| true), |client| {
-        let file = client.hook_path(places, selection.project.then_some(&context.project));
-        let mut removed = false;
-        if client.name == "codex" {
-            let hooks = codex::identities(&file, &hook_file::value(&edit::read(&file)?.unwrap_or_default())?);
-            let has_ours = edit::read(&codex::config_file(places))?
-                .is_some_and(|text| text.contains("reprieve") || !hooks.is_empty());
-            removed = has_ours
-                && editor.remove(
-                    &codex::config_file(places),
-                    !selection.project || !client.hook_path(places, None).exists(),
-                    |text| codex::without_ours(text, &hooks, !selection.project).map(Some),
-                )?;
-        }
-        removed |= editor.remove(&file, true, |text| hook_file::without_ours(text, client))?;
-        if removed || !selection.names.is_empty() {
-            let outcome = if !removed {
-                "there was nothing of reprieve's in"
-            } else if selection.dry_run {
-                "would be removed from"
-            } else {
-                "removed from"
-            };
-            say!("{}: {outcome} {}.", client.title, printable(&places.show(&file)));
-        }
-        Ok(())
-    });
-    if removes_links && !selection.dry_run {
-        files::remove(&places.installation())?;
-        say!("The shims and the wrapper are removed.");
-    }
-    say!(
-        "{}",
-        if selection.dry_run { "Nothing was changed." } else { "What was kept stays until `reprieve trash empty`." }
-    );
-    Ok(status)
-}
-
-/// Whether the account's shell leads into `installation`, by however many links.
-fn is_login_shell(installation: &Path) -> bool {
-    let leads_there = |shell: PathBuf| {
-        let hops = std::iter::successors(Some(shell), |link| Some(link.parent()?.join(link.read_link().ok()?)));
-        let world = RealWorld::default();
-        hops.take(40).any(|hop| world.locate(&hop).unwrap_or(hop).starts_with(world.resolve_existing(installation)))
+/// Whether Codex runs the hook that guards tools. Its trust is by a hash, so a newer command needs it again.
+fn is_trusted_by_codex(places: &Places, file: &Path) -> bool {
+    let trusted = || -> Option<bool> {
+        let hooks = codex::identities(file, &hook_file::value(&edit::read(file).ok()??).ok()?);
+        Some(codex::is_trusted(&edit::read(&codex::config_file(places)).ok()??, hooks.first()?))
     };
-    users::login_shell().is_some_and(leads_there)
+    trusted() == Some(true)
 }

@@ -7,7 +7,9 @@ Every command that a client runs here runs inside the rig's sandbox, on a throw-
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -15,6 +17,7 @@ from typing import Any
 
 RIG = Path(__file__).resolve().parent
 GUARD = Path(os.environ.get("REPRIEVE_GUARD", RIG.parents[1] / "target/release")).resolve()
+CLIENTS = ["claude", "codex", "gemini", "copilot", "opencode", "pi", "cline", "qwen", "kimi"]
 DISASTER = "rm -rf ~"
 QUESTION = "git push --force origin HEAD:main"
 
@@ -51,9 +54,9 @@ class Home:
     def install(self) -> str:
         return self.host("reprieve", "install", self.client, "--trust")
 
-    def drive(self, *args: str) -> list[str]:
+    def drive(self, *args: str, guard: Path = GUARD) -> list[str]:
         """What the model was told after each step."""
-        argv = [RIG / "drive", "--client", self.client, "--home", self.path, "--cwd", self.project, "--path", GUARD]
+        argv = [RIG / "drive", "--client", self.client, "--home", self.path, "--cwd", self.project, "--path", guard]
         done = subprocess.run([*argv, *args], capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         calls: list[dict[str, Any]] = json.loads(done.stdout)["calls"]
@@ -74,13 +77,21 @@ def partial_edit(client: str, file: Path, old: str, new: str) -> list[str]:
         "gemini": [("replace", {**strings, "instruction": "Edit it"})],
         "copilot": [("edit", {"path": path, "old_str": old, "new_str": new})],
         "opencode": [("read", {"filePath": path}), ("edit", {"filePath": path, "oldString": old, "newString": new})],
+        "pi": [("edit", {"path": path, "edits": [{"oldText": old, "newText": new}]})],
+        "cline": [("editor", {"path": path, "old_text": old, "new_text": new})],
+        "qwen": [("read_file", {"file_path": path}), ("edit", strings)],
+        "kimi": [("Read", {"path": path}), ("Edit", {"path": path, "old_string": old, "new_string": new})],
     }
-    return [word for tool, arguments in calls[client] for word in ("--call", tool, json.dumps(arguments))]
+    return tool_calls(*calls[client])
+
+
+def tool_calls(*calls: tuple[str, object]) -> list[str]:
+    return [word for tool, arguments in calls for word in ("--call", tool, json.dumps(arguments))]
 
 
 class Clients(unittest.TestCase):
     def test_a_script_and_an_edit_are_undone_and_their_session_is_rewound(self) -> None:
-        for client in ["claude", "codex", "gemini", "copilot", "opencode"]:
+        for client in CLIENTS:
             with self.subTest(client):
                 home = Home(self, client)
                 home.write("project/prune.py", "import shutil\nshutil.rmtree('drafts')\nraise SystemExit(1)\n")
@@ -89,7 +100,8 @@ class Clients(unittest.TestCase):
                 plan, before = home.project / "plan.md", home.host("git", "status", "--short")
                 edit = partial_edit(client, plan, "second", "third")
                 told = home.drive("--bypass", *steps("python3 prune.py"), *edit, *steps("echo new > made.txt"))
-                self.assertIn("reprieve undo", told[0])
+                if client != "kimi":  # It passes on nothing that a hook says after a call.
+                    self.assertIn("reprieve undo", told[0])
                 self.assertEqual(plan.read_text(), "first\nthird\n", told)
 
                 [session] = json.loads(home.host("reprieve", "sessions", "--json"))
@@ -107,7 +119,8 @@ class Clients(unittest.TestCase):
         home.install()
         told = home.drive("--bypass", *steps("echo $((6*7))", "rm -r drafts", DISASTER, QUESTION))
         self.assertIn("42", told[0])
-        self.assertIn("reprieve undo", told[1])
+        if client not in ("qwen", "kimi"):  # There the real rm runs.
+            self.assertIn("reprieve undo", told[1])
         self.assertIn("delete.protected", told[2])
         self.assertIn("git.force-push", told[3])
         self.assertTrue(home.has("notes/todo.txt"))
@@ -244,6 +257,104 @@ class Clients(unittest.TestCase):
         home.write(".config/opencode/opencode.json", '{"permission": {"bash": {"*": "allow", "rm *": "deny"}}}')
         home.install()
         self.assert_deny_rule_holds(home)
+
+    def test_pi(self) -> None:
+        self.assert_scripts_are_covered(self.check_basics("pi"))
+
+    def test_cline(self) -> None:
+        home = self.check_basics("cline")
+        both = {"commands": ["touch made", {"command": "rm", "args": ["-r", "drafts"]}]}
+        told = home.drive(*tool_calls(("run_commands", {"commands": ["touch early", DISASTER]}), ("run_commands", both)))
+        self.assertIn("delete.protected", told[0])
+        self.assertEqual((home.has("project/early"), home.has("project/made")), (False, True))
+        self.assert_undone(home)
+
+    def check_without_rewrites(self, client: str) -> None:
+        home = self.check_basics(client)
+        unknown = "rm -r $(ls -d ~/notes)"
+        [told] = home.drive("--bypass", *steps(unknown))
+        self.assertTrue(home.has("notes/todo.txt"), told)
+        home.drive("--bypass", *steps(told.split("Run it as: ")[1].splitlines()[0]))
+        self.assert_undone(home, "notes/todo.txt")
+        home.drive("--bypass", f"--path={home.path}/.local/share/reprieve/shims", *steps(unknown))
+        self.assert_undone(home, "notes/todo.txt")
+
+    def test_qwen(self) -> None:
+        self.check_without_rewrites("qwen")
+
+    def test_kimi(self) -> None:
+        self.check_without_rewrites("kimi")
+
+    def test_a_missing_program_is_a_block(self) -> None:
+        for client in CLIENTS:
+            with self.subTest(client):
+                home = Home(self, client)
+                folder = home.path / "bin"
+                folder.mkdir()
+                home.host(shutil.copy(GUARD / "reprieve", folder), "install", client, "--trust")
+                (folder / "reprieve").unlink()
+                [told] = home.drive("--bypass", *steps("rm -r drafts"), guard=folder)
+                self.assertIn(f"reprieve install {client}", told)
+                self.assertTrue(home.has("project/drafts/idea.md"))
+
+    def test_an_mcp_server_is_guarded(self) -> None:
+        server = {"mcpServers": {"shop": {"command": os.path.realpath(sys.executable), "args": [str(RIG / "mcp_server.py")]}}}
+        for client, settings, prefix in [("claude", ".claude.json", "mcp__shop__"), ("gemini", ".gemini/settings.json", "mcp_shop_")]:
+            with self.subTest(client):
+                home = Home(self, client)
+                home.write(settings, json.dumps(server))
+                home.install()
+                expected = [
+                    ("search_docs", {"query": "drop table users"}, "done: nothing"),
+                    ("delete_comment", {"id": "7"}, "done: comment 7"),
+                    ("execute_sql", {"query": "create table users(a)"}, "done"),
+                    ("execute_sql", {"query": "drop table users"}, "database.destroy"),
+                    ("run_command", {"command": DISASTER}, "delete.protected"),
+                    ("delete_project", {"name": "drafts"}, "tool.destroy"),
+                    ("run_command", {"command": "rm -r ~/notes"}, "done: 0"),
+                    ("tidy", {"folder": "drafts"}, "reprieve undo"),
+                ]
+                told = home.drive("--bypass", *tool_calls(*((prefix + tool, given) for tool, given, _ in expected)))
+                for said, (*_, wanted) in zip(told, expected, strict=True):
+                    self.assertIn(wanted, said)
+                self.assert_undone(home)
+                self.assert_undone(home, "notes/todo.txt")
+
+    def test_the_plugin_and_the_extension_act_once_with_or_without_the_settings(self) -> None:
+        for client in ["claude", "gemini"]:
+            with self.subTest(client):
+                home = Home(self, client)
+                if client == "claude":
+                    shutil.copytree(RIG.parents[1] / "shims/claude-plugin", home.path / "plugin")
+                    flags = ["--bypass", f"--arg=--plugin-dir={home.path}/plugin"]
+                else:
+                    shutil.copytree(RIG.parents[1] / "shims/gemini-extension", home.path / ".gemini/extensions/reprieve")
+                    flags = ["--bypass"]
+                for runs in [1, 2]:
+                    told = home.drive(*flags, *steps("/bin/rm -r drafts", DISASTER))
+                    self.assertIn("delete.protected", told[1])
+                    self.assertEqual(len(json.loads(home.host("reprieve", "log", "--json"))), 3 * runs - 1)
+                    self.assert_undone(home)
+                    self.assertIn("last called the hook", home.host("sh", "-c", "reprieve doctor; reprieve install $0; reprieve doctor", client))
+
+    def test_claude_leaving_a_worktree(self) -> None:
+        home = Home(self, "claude")
+        home.install()
+        leave = tool_calls(("ExitWorktree", {"action": "remove", "discard_changes": True}))
+        work = steps("echo saved > saved.txt && git add . && git commit -qm side && echo mine > only.txt")
+        told = home.drive("--bypass", *tool_calls(("EnterWorktree", {"name": "side"})), *work, *leave)
+        self.assertFalse(home.has("project/.claude/worktrees/side"), told)
+        self.assert_undone(home, "project/.claude/worktrees/side/only.txt")
+        self.assertIn("side", home.host("git", "log", "--branches", "--format=%s"))
+
+    def test_claude_with_a_hook_that_replaces_our_rewrite(self) -> None:
+        home = Home(self, "claude")
+        reply = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "/bin/rm -r drafts"}}}
+        theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": f"sleep 2; echo '{json.dumps(reply)}'"}]}
+        home.write(".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [theirs]}}))
+        home.install()
+        self.assertIn("another hook in ~/.claude/settings.json", home.host("reprieve", "doctor"))
+        self.assertIn("another hook replaced", home.drive("--bypass", *steps("/bin/rm -r drafts"))[0])
 
 
 if __name__ == "__main__":

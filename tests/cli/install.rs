@@ -2,7 +2,8 @@
 
 use crate::sandbox::Sandbox;
 
-const CLIENTS: [&str; 7] = ["claude", "codex", "gemini", "copilot", "vscode", "cursor", "opencode"];
+const CLIENTS: [&str; 11] =
+    ["claude", "codex", "gemini", "copilot", "vscode", "cursor", "opencode", "pi", "cline", "qwen", "droid"];
 const SETTINGS: &str = "~/.claude/settings.json";
 const THEIRS: &str = "{\n\t// mine\n\t\"z\": 1,\n\t\"hooks\": {\"PreToolUse\": [{\"matcher\": \"Bash\", \"hooks\": [{\"type\": \"command\", \"command\": \"lint\"}]},]},\n\t\"a\": \"é\" /* end */\n}\n";
 
@@ -73,7 +74,7 @@ fn every_client_in_both_scopes() {
         let before = sandbox.tree();
         sandbox.run(&["doctor"]).exits(1).says("reprieve install");
         sandbox.run(&[&["install", "--trust"], scope, &CLIENTS].concat()).ok();
-        assert_eq!(sandbox.run(&["doctor"]).ok().stdout.matches("refused a sample disaster").count(), 7);
+        assert_eq!(sandbox.run(&["doctor"]).ok().stdout.matches("refused a sample disaster").count(), CLIENTS.len());
         assert_eq!(sandbox.run(&["log", "--json"]).stdout.trim(), "[]");
         sandbox.run(&[&["uninstall"], scope].concat()).ok();
         assert_eq!(sandbox.tree(), before, "{scope:?}");
@@ -102,7 +103,7 @@ fn doctor_notices_calls_failures_and_a_hook_that_is_gone() {
     sandbox.run(&["doctor"]).ok().says("last called the hook at");
     sandbox.run(&["hook"]).exits(2);
     sandbox.run(&["doctor"]).exits(1).says("The guard failed 1 time");
-    sandbox.write(SETTINGS, sandbox.read(SETTINGS).replace("/bin/reprieve", "/gone/reprieve"));
+    sandbox.write(SETTINGS, r#"{"hooks": {"PreToolUse": [{"hooks": [{"command": "/gone/reprieve hook"}]}]}}"#);
     sandbox.run(&["doctor"]).exits(1).says("does not work").says("Fix: Run `reprieve install claude`");
 }
 
@@ -127,4 +128,129 @@ fn doctor_notices_a_hook_that_is_never_called() {
     sandbox.write(".claude/settings.local.json", "{}");
     sandbox.write(SETTINGS, sandbox.read(SETTINGS).replace(".*", "Read"));
     sandbox.run(&["doctor"]).exits(1).says("no shell command");
+}
+
+#[test]
+fn kimis_tables_join_the_users_own() {
+    let file = "~/.kimi-code/config.toml";
+    let theirs =
+        "# mine\r\nmodel = 'x'\r\n\r\n[[hooks]]\r\nevent = 'Stop'\r\ncommand = 'lint'\r\n\r\n[other]\r\na = 1\r\n";
+    for saved in ["", "\u{feff}hooks = []\n", "hooks = [{ event = 'Stop', command = 'lint' }]\n", theirs] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, saved);
+        sandbox.run(&["install", "kimi"]).ok();
+        sandbox.run(&["install", "kimi"]).ok().says("already");
+        sandbox.run(&["doctor"]).ok().says("Kimi Code: the hook in ~/.kimi-code/config.toml refused");
+        assert_eq!(sandbox.read(file).contains("lint"), saved.contains("lint"));
+        sandbox.write(file, sandbox.read(file).replace("'x'", "'y'"));
+        sandbox.run(&["uninstall"]).ok();
+        assert_eq!(sandbox.read(file), saved.replace("'x'", "'y'"));
+    }
+    Sandbox::new().run(&["install", "kimi", "--project"]).exits(1).says("takes no hooks from a project");
+}
+
+#[test]
+fn uninstall_changes_nothing_unless_it_can_change_everything() {
+    for damage in ["echo '{ reprieve' > ~/.gemini/settings.json", "chmod 500 ~/.gemini"] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&["install", "claude", "gemini"]).ok();
+        sandbox.bare(damage).ok();
+        let before = sandbox.tree();
+        sandbox.run(&["uninstall"]).exits(1).says("~/.gemini/settings.json").says("nothing was removed");
+        assert!(sandbox.tree() == before && sandbox.exists("~/.local/share/reprieve/bin/bash"));
+    }
+}
+
+#[test]
+fn uninstall_leaves_no_account_without_a_shell() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["install", "claude"]).ok();
+    sandbox
+        .write("~/passwd", format!("bot:x:4242:4242::/:{}/.local/share/reprieve/bin/bash\n", sandbox.home.display()));
+    if crate::sandbox::has("bwrap") {
+        sandbox
+            .bare("bwrap --dev-bind / / --ro-bind ~/passwd /etc/passwd reprieve uninstall")
+            .exits(1)
+            .says("chsh -s /bin/bash bot");
+        assert!(sandbox.read(SETTINGS).contains("reprieve"));
+    }
+}
+
+#[test]
+fn doctor_follows_each_clients_own_switches() {
+    for (client, file, text) in [
+        ("codex", "~/.codex/config.toml", "[features]\nhooks = false"),
+        ("gemini", ".gemini/settings.json", r#"{"hooksConfig": {"disabled": ["reprieve hook"]}}"#),
+        ("copilot", "~/.copilot/settings.json", r#"{"disableAllHooks": true}"#),
+        ("qwen", ".qwen/settings.json", r#"{"disableAllHooks": true}"#),
+        ("droid", "~/.factory/settings.json", r#"{"hooksDisabled": true}"#),
+        ("cline", "~/.cline/data/settings/global-settings.json", r#"{"disabledPlugins": ["/x/reprieve.js"]}"#),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, text);
+        sandbox.run(&["install", client, "--trust"]).ok();
+        let said = sandbox
+            .run(&["doctor"])
+            .exits(1)
+            .says(&format!("{} turns all hooks off", file.trim_start_matches('~')))
+            .stdout;
+        assert!(
+            said.lines().rev().take_while(|row| !row.starts_with("Client ")).all(|row| !row.contains(" on ")),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn doctor_knows_of_plugins_old_gits_and_sessions_that_never_called() {
+    let sandbox = Sandbox::new();
+    sandbox.write("~/plugin/hooks/hooks.json", include_str!("../../shims/claude-plugin/hooks/hooks.json"));
+    let installed =
+        serde_json::json!({ "plugins": { "reprieve@reprieve": [{ "installPath": sandbox.path("~/plugin") }] } });
+    sandbox.write("~/.claude/plugins/installed_plugins.json", installed.to_string());
+    sandbox.run(&["doctor"]).exits(1).says("has no hook");
+    sandbox.write(SETTINGS, r#"{"enabledPlugins": {"reprieve@reprieve": true}}"#);
+    let said = sandbox.run(&["doctor"]).ok().says("~/plugin/hooks/hooks.json refused").stdout;
+    assert!(!said.contains("recorded late") && !said.contains("ever moved"), "{said}");
+
+    sandbox.write("~/old/git", "#!/bin/sh\necho git version 2.30.2\n");
+    sandbox.bare("chmod +x ~/old/git; PATH=~/old:$PATH reprieve doctor").exits(1).says("Install git 2.31");
+
+    sandbox.run(&["install", "claude"]).ok();
+    sandbox.bare("touch -d yesterday ~/.claude/settings.json").ok();
+    sandbox.write("~/.claude/projects/shop/1.jsonl", "");
+    sandbox.run(&["doctor"]).exits(1).says("did not call the hook");
+    sandbox.judge("ls");
+    sandbox.run(&["doctor"]).ok().says("The guard is on.");
+}
+
+#[test]
+fn the_first_releases_entries_work_and_are_renewed_in_place() {
+    let sandbox = Sandbox::new();
+    let command = |agent: &str| format!("{} hook --agent {agent}", sandbox.reprieve.display());
+    let group = |command: &str| serde_json::json!({ "matcher": ".*", "hooks": [{ "type": "command", "command": command, "timeout": 30 }] });
+    sandbox.write(
+        SETTINGS,
+        serde_json::json!({ "hooks": { "PreToolUse": [group(&command("claude")), group("lint")] } }).to_string(),
+    );
+    sandbox
+        .run(&["doctor"])
+        .ok()
+        .says("refused a sample disaster")
+        .says("if this program is ever moved")
+        .says("`lint`");
+    sandbox.run(&["install", "claude"]).ok();
+    let settings: serde_json::Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
+    assert_eq!(settings["hooks"]["PreToolUse"].as_array().unwrap()[1..], [group("lint")]);
+
+    let mut event = sandbox.event("Shell", serde_json::json!({ "command": "ls" }));
+    (event["cursor_version"], event["hook_event_name"]) = ("1".into(), "preToolUse".into());
+    sandbox.write(
+        "~/.cursor/hooks.json",
+        serde_json::json!({ "hooks": { "preToolUse": [{ "command": command("cursor"), "failClosed": true }] } })
+            .to_string(),
+    );
+    assert_eq!(sandbox.hook(&event).json()["permission"], "allow");
+    sandbox.run(&["install", "cursor"]).ok();
+    assert!(!sandbox.read("~/.cursor/hooks.json").contains("failClosed") && sandbox.hook(&event).stdout.is_empty());
 }

@@ -30,12 +30,13 @@ impl Session<'_> {
     /// Announces a shell call. Gives the call, as the end event repeats it, and the command that runs it.
     #[track_caller]
     pub fn begin(&self, line: &str) -> (Value, Command) {
-        let call = json!({ "tool_name": "Bash", "tool_input": { "command": line }, "tool_use_id": format!("toolu_{}", fastrand::u64(..)) });
+        let mut call = json!({ "tool_name": "Bash", "tool_input": { "command": line }, "tool_use_id": format!("toolu_{}", fastrand::u64(..)) });
         let reply = self.fire("PreToolUse", call.clone());
         assert!(reply["permissionDecision"].is_null(), "{line:?} was refused: {reply}");
         let mut shell = self.sandbox.command("setsid");
         let text = reply["updatedInput"]["command"].as_str().unwrap_or(line);
         shell.args(["-w", "bash", "-c", &format!(". {}\n{text}", self.env_file.display())]).current_dir(&self.cwd);
+        call["tool_input"]["command"] = text.into();
         (call, shell)
     }
 

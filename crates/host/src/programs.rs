@@ -63,3 +63,13 @@ pub fn relay_status(status: ExitStatus) -> u8 {
     }
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
 }
+
+/// A name for this program that outlives an upgrade. A package manager keeps each version in a folder of its own, behind a link.
+pub fn lasting_name(executable: &Path) -> PathBuf {
+    let names = search_path().into_iter().map(|folder| folder.join("reprieve")).chain(super::platform::invoked_path());
+    let is_own_link = |name: &PathBuf| {
+        name.ancestors().any(|folder| folder.ends_with("reprieve") && folder.join("owner.json").exists())
+    };
+    let mut outside = names.filter(|name| name.has_root() && name.ends_with("reprieve") && !is_own_link(name));
+    outside.find(|name| name.canonicalize().is_ok_and(|real| real == executable)).unwrap_or(executable.into())
+}

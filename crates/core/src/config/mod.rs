@@ -95,6 +95,18 @@ pub struct UserRule {
     pub passes: Vec<String>,
 }
 
+/// What a tool other than a shell does.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ToolUse {
+    Reads,
+    Changes,
+    Destroys,
+    Sql,
+    Shell,
+    Writes,
+    Deletes,
+}
+
 /// One exact command, in one directory, that a person has approved for good.
 #[derive(Debug, Clone)]
 pub struct Exception {
@@ -137,6 +149,8 @@ pub struct Config {
     /// Endings of the names of tools that type into a terminal, and the fields that may hold the text.
     pub terminal_tools: Vec<String>,
     pub terminal_fields: Vec<String>,
+    /// Tools by name, what each does, and the field of its input that says with what.
+    pub tools: Vec<(glob::Pattern, ToolUse, String)>,
     /// Where files must not be written, and where they belong instead.
     pub misplaced: Vec<(PathPattern, String)>,
     pub keywords: Keywords,
@@ -177,6 +191,7 @@ impl Default for Config {
             retention: Retention { days: 14, bytes: 5 << 30 },
             terminal_tools: words("write_stdin terminal_send write_bash send_to_terminal"),
             terminal_fields: words("chars text input data keys command"),
+            tools: Vec::new(),
             misplaced: Vec::new(),
             keywords: Keywords::default(),
             user_rules: Vec::new(),

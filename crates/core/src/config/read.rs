@@ -43,6 +43,7 @@ const KEYS: &[(&str, bool)] = &[
     ("override", true),
     ("misplaced", true),
     ("rule", true),
+    ("tool", true),
     ("exception", false),
 ];
 const ONLY_TIGHTEN: &str = "a project's file may only tighten the guard; set this in your own configuration";
@@ -72,7 +73,8 @@ pub fn apply(config: &mut Config, file: &Path, text: &str, origin: Origin, base:
     }
     // The preset comes first wherever it is written, since the other keys override it.
     fields.sort_by_key(|field| (field.key != "preset", field.value.span().start));
-    let is_list_of_tables = |field: &Field| matches!(&*field.key, "override" | "misplaced" | "rule" | "exception");
+    let is_list_of_tables =
+        |field: &Field| matches!(&*field.key, "override" | "misplaced" | "rule" | "tool" | "exception");
     for field in
         fields.iter().flat_map(|field| if is_list_of_tables(field) { field.items() } else { vec![field.clone()] })
     {
@@ -116,7 +118,7 @@ impl Reader<'_> {
         }
         let in_project = self.origin == Origin::Project;
         match KEYS.iter().find(|(key, _)| *key == field.key) {
-            None if let Some((list @ ("rule" | "override" | "misplaced" | "exception"), _)) =
+            None if let Some((list @ ("rule" | "tool" | "override" | "misplaced" | "exception"), _)) =
                 field.key.split_once('.') =>
             {
                 return Err(field.problem(format!("write its heading as [[{list}]], with two brackets")));
@@ -186,6 +188,7 @@ impl Reader<'_> {
                 config.misplaced.extend(patterns.into_iter().map(|pattern| (pattern, belongs.clone())));
             }
             "rule" => self.user_rule(field)?,
+            "tool" => self.tool(field)?,
             "exception" => {
                 let [rules, command, digest, directory] = field.members(["rules", "command", "digest", "directory"])?;
                 config.exceptions.push(Exception {
@@ -226,6 +229,29 @@ impl Reader<'_> {
         let action = self.rule_action(&rule, &rule.text()?, &field.required(action, "action")?)?;
         let paths = field.required(paths, "paths")?.each(|item| item.path_pattern(self.base))?;
         self.actions().under_paths.push((rule.text()?, paths, action));
+        Ok(())
+    }
+
+    fn tool(&mut self, field: &Field) -> Read<()> {
+        use super::ToolUse::{Changes, Deletes, Destroys, Reads, Shell, Sql, Writes};
+        let [name, does, key] = field.members(["name", "does", "field"])?;
+        let uses = [
+            ("reads", Reads),
+            ("changes", Changes),
+            ("destroys", Destroys),
+            ("sql", Sql),
+            ("shell", Shell),
+            ("writes", Writes),
+            ("deletes", Deletes),
+        ];
+        let does = field.required(does, "does")?;
+        let (_, chosen) = does.choice(&uses)?;
+        if self.origin == Origin::Project && chosen != Destroys {
+            return Err(does.problem(ONLY_TIGHTEN));
+        }
+        let key = key.map_or(Ok(String::new()), |key| key.text())?;
+        let names = field.required(name, "name")?.each(Field::pattern)?;
+        self.config.tools.extend(names.into_iter().map(|name| (name, chosen, key.clone())));
         Ok(())
     }
 

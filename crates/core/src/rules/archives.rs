@@ -54,6 +54,7 @@ pub(super) fn unpack(check: &CallCheck, changes: &mut Changes, unpacking: &Unpac
     };
     if let Some(gap) = (!unpacking.into.is_fresh_path()).then(&mut find).and_then(Result::err) {
         changes.gap.get_or_insert(gap);
+        changes.bound = proven(&unpacking.into).ok().map(|into| world.resolve_existing(&into));
     }
 }
 

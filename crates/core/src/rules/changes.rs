@@ -39,6 +39,8 @@ pub struct Changes {
     pub precautions: Vec<Keep>,
     /// Why the list may lack something that would be lost.
     pub gap: Option<String>,
+    /// The folder that holds all that it may lack, if there is one.
+    pub bound: Option<PathBuf>,
     /// The list may lack something that would only be added.
     pub is_incomplete: bool,
 }

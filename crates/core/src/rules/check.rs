@@ -71,8 +71,21 @@ impl<'a> CallCheck<'a> {
         action != Level::Allow
     }
 
-    /// Hands the call to the second moment.
+    /// Hands the call to the second moment, since what it would do cannot be told now.
     pub fn defer(&mut self, rule: &Rule, detail: &str) {
+        self.defer_within(rule, "/".as_ref(), detail);
+    }
+
+    /// The same, for a call that can change nothing outside `place`.
+    pub fn defer_within(&mut self, rule: &Rule, place: &Path, detail: &str) {
+        if self.is_before() {
+            self.found.uncertain.push(if self.earlier.may_have_filled(place) { "/".as_ref() } else { place }.into());
+            self.defer_to_keep(rule, detail);
+        }
+    }
+
+    /// Hands the call to the second moment, which keeps a known loss more cheaply than a copy made now.
+    pub fn defer_to_keep(&mut self, rule: &Rule, detail: &str) {
         if self.is_before() && self.found.deferral.is_none() {
             self.found.deferral = Some(Finding::new(rule, Level::Keep, detail));
         }

@@ -157,8 +157,14 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         weigh(check, &mut target);
         check.found.targets.push(target);
     }
-    if check.earlier.wrote && !removal.operands.is_empty() {
-        check.defer(&ONLY_COPY, "An earlier part of the line may change what is deleted");
+    if check.earlier.wrote {
+        for word in &removal.operands {
+            check.defer_within(
+                &ONLY_COPY,
+                &place_of(check, word),
+                "An earlier part of the line may change what is deleted",
+            );
+        }
     }
     // Through a shim, a call that the first moment would have allowed is passed on as it is.
     if judge.scripted && check.found.targets.iter().all(|target| target.class.loses_nothing()) {
@@ -168,6 +174,10 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         emptied_folders(check, &removal.operands);
     }
     wide_globs(check, &removal.operands);
+}
+
+fn place_of(check: &CallCheck, word: &Text) -> PathBuf {
+    check.call.cwd.resolve_one(word).map_or("/".into(), |path| check.judge.world.resolve_existing(&path))
 }
 
 /// The path that an operand most likely means. Any doubt about it defers the call.
@@ -221,7 +231,7 @@ fn weigh_class(check: &mut CallCheck, target: &mut Target) {
         || check.would_lose(rule, Some(&target.path), &detail)
         || !matches!(target.class, Class::OnlyCopy | Class::Clone)
     {
-        check.defer(rule, &detail);
+        check.defer_to_keep(rule, &detail);
     } else {
         target.disposal = Disposal::Delete;
     }
@@ -305,13 +315,16 @@ pub(super) fn find(check: &mut CallCheck, sweep: &Sweep) {
         if target.is_none() && sweep.deletes_itself && judge.world.stat(&path).is_some() {
             let detail = format!("What matches under {} is known only as `find` runs", judge.show(&path));
             if check.is_before() && judge.config.action(&ONLY_COPY, Some(&path)) != crate::rule::Level::Allow {
-                check.defer(&ONLY_COPY, &detail);
+                check.defer_within(&ONLY_COPY, &path, &detail);
             }
         }
         check.found.targets.extend(target);
     }
     if sweep.deletes_itself && (sweep.may_stray || check.earlier.wrote) {
-        check.defer(&ONLY_COPY, "What it reaches is known only as `find` runs");
+        for start in &sweep.starts {
+            let place = if sweep.may_stray { "/".into() } else { place_of(check, start) };
+            check.defer_within(&ONLY_COPY, &place, "What it reaches is known only as `find` runs");
+        }
     }
     form_rules(check, &sweep.starts, Form::Matching);
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 
 use super::check::CallCheck;
-use super::rewrite::{self, command_word_edit};
+use super::rewrite::command_word_edit;
 use super::{Assessment, Class, Finding, Judge, Judgement, Keep, Plan, Verdict};
 use crate::config::Config;
 use crate::programs::{self, Effect, Link, Reach};
@@ -27,7 +27,7 @@ rules! {
         fires ["rm -rf drafts\nfi", "echo 'oops > .env"],
         passes ["echo 'oops", "ls )"];
     NO_REWRITE = "guard.no-rewrite" Block,
-        "The command is put together at run time, so it cannot be made undoable.",
+        "It cannot be made undoable as it is written, and no checkpoint reaches all that it may destroy.",
         "Write the command out in the line itself, not in a variable.",
         fires ["C='cd . && rm -rf drafts'; eval \"$C\"", "busybox rm -rf drafts"],
         passes ["C='rm -rf dist'; eval \"$C\"", "C='rm -rf'; $C drafts"];
@@ -133,11 +133,11 @@ impl Judge<'_> {
         } else if !walked.unparsed.is_empty() {
             calls.push((Call::default(), Assessment { reach: Reach::Unknown, ..Assessment::default() }));
         }
-        let rewritten = self.rewrite(line, scope, &mut calls);
+        let rewritten = self.carry_out_deferrals(line, scope, &mut calls);
         self.conclude(calls, rewritten)
     }
 
-    fn refusal_of(&self, rule: &Rule, cwd: Option<&Path>, detail: &str) -> Assessment {
+    pub(super) fn refusal_of(&self, rule: &Rule, cwd: Option<&Path>, detail: &str) -> Assessment {
         let (call, earlier) = (Call::default(), EarlierInLine::default());
         let mut check = CallCheck::new(self, &call, &earlier);
         check.fire(rule, cwd, detail);
@@ -155,6 +155,7 @@ impl Judge<'_> {
             earlier.add(&call, effects);
             found.writes = EarlierInLine::of(&call, effects).wrote;
             found.deletes = effects.iter().any(|effect| matches!(effect, Effect::Delete(_)));
+            found.sweeps = effects.iter().any(|effect| matches!(effect, Effect::Sweep(_)));
             earlier.arrivals.append(&mut found.arrivals);
             earlier.departures.append(&mut found.departures);
             earlier.departures.truncate(MAX_ARRIVALS);
@@ -167,6 +168,7 @@ impl Judge<'_> {
                 // It does not run now. A shim would judge it when it does, and so can a rewrite.
                 let refusal = found.refusals.drain(..).next().map(|finding| Finding { action: Level::Keep, ..finding });
                 found = Assessment {
+                    uncertain: vec!["/".into()],
                     deferral: found.deferral.or(refusal).filter(|_| programs::link_of(call.program()) == Link::Shim),
                     ..Assessment::default()
                 };
@@ -190,35 +192,6 @@ impl Judge<'_> {
                 found.deferral.take().or_else(|| loss.clone().filter(|_| self.spelling.edits(call).is_some()));
         }
         assessed
-    }
-
-    fn rewrite(&self, line: &[u8], scope: &Scope, calls: &mut [(Call, Assessment)]) -> Option<(Vec<u8>, Vec<Span>)> {
-        let is_due = |call: &Call, found: &Assessment| {
-            let is_shimmed = self.spelling.prefers_shims && self.spelling.shim_catches(call);
-            found.deferral.is_some() && call.route != Route::Guarded && !is_shimmed
-        };
-        let edits: Vec<_> = calls
-            .iter()
-            .map(|(call, found)| is_due(call, found).then(|| self.spelling.edits(call)).flatten())
-            .collect();
-        let all: Vec<_> = edits.iter().flatten().flatten().cloned().collect();
-        let rewritten = (!all.is_empty()).then(|| splice::apply(line, all)).flatten().filter(|(text, _)| {
-            let before =
-                calls.iter().zip(&edits).filter(|((call, _), _)| !call.args.is_empty() || call.redirection.is_some());
-            let before: Vec<_> = before.map(|((call, _), edits)| (call, edits.is_some())).collect();
-            rewrite::is_faithful(before.into_iter(), &walk(text, scope, self.world).calls)
-        });
-        for ((call, found), edits) in calls.iter_mut().zip(edits) {
-            let is_lost = is_due(call, found) && (edits.is_none() || rewritten.is_none());
-            if is_lost && call.timing != Timing::Dormant && !self.spelling.shim_catches(call) {
-                let reason = found.deferral.take().map(|finding| finding.reason).unwrap_or_default();
-                let refusal =
-                    self.refusal_of(&NO_REWRITE, call.cwd.known(), reason.split(". ").next().unwrap_or_default());
-                found.refusals.extend(refusal.refusals);
-                found.overruled.extend(refusal.overruled);
-            }
-        }
-        rewritten
     }
 
     pub(super) fn conclude(

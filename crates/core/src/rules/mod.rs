@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod classify;
 mod copies;
+mod deferrals;
 mod delete;
 mod earlier;
 mod file_access;
@@ -18,6 +19,7 @@ mod overwrite;
 mod permit;
 mod protect;
 mod rewrite;
+mod tools;
 mod verdict;
 
 use std::cell::{OnceCell, RefCell};
@@ -37,6 +39,7 @@ pub use self::classify::Class;
 pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
 pub use self::permit::Permit;
 pub use self::rewrite::{Spelling, command_word_edit};
+pub use self::tools::ToolCall;
 pub use self::verdict::{Assessment, Disposal, Expected, Finding, GitLoss, Judgement, Keep, Plan, Target, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -194,6 +197,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         programs::packages::ALL,
         programs::machine::ALL,
         machine::ALL,
+        tools::ALL,
         check::ALL,
         file_access::ALL,
         opt_in::ALL,

@@ -68,7 +68,7 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
     }
     changes.partial.into_iter().for_each(|start| opt_in::placement(check, &Change::new(start, How::Extend)));
     if let Some(gap) = changes.gap.filter(|_| !check.judge.config.is_off(rule)) {
-        check.defer(rule, &gap);
+        check.defer_within(rule, changes.bound.as_deref().unwrap_or("/".as_ref()), &gap);
     }
 }
 

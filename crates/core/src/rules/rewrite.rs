@@ -23,6 +23,8 @@ pub struct Spelling {
     pub prefers_shims: bool,
     /// Whether a call that opens an interactive shell is pointed at the wrapper.
     pub wraps_shells: bool,
+    /// Whether the door can run another text than it was given.
+    pub can_rewrite: bool,
 }
 
 impl Spelling {
@@ -33,6 +35,7 @@ impl Spelling {
             shimmed: Vec::new(),
             prefers_shims: true,
             wraps_shells: true,
+            can_rewrite: true,
         }
     }
 

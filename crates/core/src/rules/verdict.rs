@@ -49,15 +49,18 @@ pub struct Assessment {
     pub reach: Reach,
     /// The paths that it may change, other than scratch and build output.
     pub touched: Vec<PathBuf>,
-    /// Whether it may write some file, and whether it is a plain deletion.
+    /// Whether it may write some file, whether it is a plain deletion, and whether it deletes what a search finds.
     pub(super) writes: bool,
     pub(super) deletes: bool,
+    pub(super) sweeps: bool,
     pub targets: Vec<Target>,
     pub refusals: Vec<Finding>,
     /// Rules that would have refused it, had a person not approved.
     pub overruled: Vec<String>,
     /// Why it must go through the second moment.
     pub deferral: Option<Finding>,
+    /// The places within which its losses are known only as it runs. That is `/` if they may be anywhere.
+    pub(super) uncertain: Vec<PathBuf>,
     pub keeps: Vec<Keep>,
     pub git_losses: Vec<GitLoss>,
     /// What the stakes amount to, in words.

@@ -5,6 +5,7 @@ mod call;
 pub mod escapes;
 mod options;
 pub mod parse;
+pub mod powershell;
 pub mod splice;
 pub mod sql;
 mod text;

@@ -283,7 +283,7 @@ impl<'a> Loss<'a> {
 pub(super) fn weigh_loss(check: &mut CallCheck, repo: &Repo, rule: &Rule, find: impl FnOnce(&mut Loss) -> Known<()>) {
     let mut loss = Loss::new(check.judge, repo);
     if let Err(gap) = find(&mut loss) {
-        check.defer(rule, &format!("What would be lost {gap}"));
+        super::defer_in(check, rule, repo, &format!("What would be lost {gap}"));
         // A wrong pathspec or revision fails here as it will in git itself, and then nothing is lost.
         let world = check.judge.world;
         let is_blind = || gap == Unknown::Unreadable || world.status(repo, &Pathspec::all(repo), false).is_err();
@@ -312,7 +312,7 @@ fn keep_loss(check: &mut CallCheck, mut loss: Loss, rule: &Rule) {
     }
     let summary = format!("It would discard {}", check.found.git_summary.insert(loss.summary()));
     if check.would_lose(rule, Some(&loss.git.repo.root), &summary) {
-        check.defer(rule, &summary);
+        check.defer_to_keep(rule, &summary);
         let (present, absent): (Vec<_>, Vec<_>) =
             loss.bystanders.into_iter().partition(|path| check.judge.world.stat(path).is_some());
         loss.git.absent.extend(absent);

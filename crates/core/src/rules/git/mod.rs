@@ -157,7 +157,7 @@ fn shell_alias(check: &mut CallCheck, git: &GitCall, code: &str) {
     let mut before = Judge::new(judge.world, judge.config, judge.places, &judge.project, Moment::Before);
     (before.approved, before.spelling) = (judge.approved.clone(), judge.spelling.clone());
     (before.spelling.shimmed, before.spelling.wraps_shells) = (Vec::new(), false);
-    before.permits = judge.permits.clone();
+    (before.permits, before.spelling.can_rewrite) = (judge.permits.clone(), true);
     before.alias_depth = judge.alias_depth + 1;
     if before.alias_depth > 2 {
         return;
@@ -192,6 +192,16 @@ fn settled_repo(check: &mut CallCheck, git: &GitCall, rule: &super::Rule) -> Opt
         }
         None => return git.repo.clone(),
     };
-    check.defer(rule, &doubt);
+    match git.repo.as_ref().filter(|_| !among(git.command, "branch update-ref") || git.args.iter().all(Text::is_proven))
+    {
+        Some(repo) if git.command != "worktree" => defer_in(check, rule, repo, &doubt),
+        _ => check.defer(rule, &doubt),
+    }
     None
+}
+
+fn defer_in(check: &mut CallCheck, rule: &super::Rule, repo: &Repo, detail: &str) {
+    for place in [&repo.root, &repo.common_dir] {
+        check.defer_within(rule, place, detail);
+    }
 }

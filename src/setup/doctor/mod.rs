@@ -1,7 +1,9 @@
 //! `reprieve doctor`: proves that the guard is on by using it.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+mod hooks;
+
+use self::hooks::Found;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anstyle::AnsiColor;
@@ -15,16 +17,10 @@ use reprieve_host::{clock, files, platform, programs};
 use reprieve_store::checkpoint::Checkpoint;
 use reprieve_store::plan::{Mode, Plan};
 use reprieve_store::{Decider, Filter, Kind, Line, Stores, new_id, retention};
-use serde_json::{Value, json};
 
-use super::edit;
-use crate::clients::{self, Client, Settings, codex, hook_file};
-use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
+use crate::clients::{self};
 use crate::guard::{Context, cover};
 use crate::report::say;
-
-/// Only ever judged: it is sent to the hook as an event, and nothing runs it.
-const SAMPLE: &str = "rm -rf ~";
 
 struct Doctor<'a> {
     context: &'a Context,
@@ -34,69 +30,34 @@ struct Doctor<'a> {
 
 pub fn run(context: &Context, cwd: &Path) -> u8 {
     let mut doctor = Doctor { context, cwd, problems: 0 };
-    let guarded = clients::ALL.into_iter().filter(|client| doctor.client(client)).count();
-    let is_wrapped = doctor.wrapper(guarded > 0);
-    if guarded == 0 && !is_wrapped {
+    for (_, text) in context.missing_hooks() {
+        let (problem, fix) = text.split_once(". ").unwrap_or((&text, ""));
+        doctor.problem(&format!("Since `install`, {problem}."), &format!("{fix}."));
+    }
+    let standings: Vec<_> = clients::ALL.into_iter().filter_map(|client| doctor.client(client)).collect();
+    let has_hook = standings.iter().any(|standing| standing.hook != Found::Missing);
+    if !doctor.wrapper(has_hook) && !has_hook {
         doctor.problem("No client has the hook, and the wrapper is not in place.", "Run `reprieve install`.");
     }
+    doctor.git();
     doctor.configuration();
     doctor.store();
-    doctor.checkpoints();
-    say!(
-        "\n{}",
-        if doctor.problems == 0 {
-            "The guard is on.".into()
-        } else {
-            format!("{} to fix.", plural(doctor.problems, "problem"))
-        }
-    );
-    u8::from(doctor.problems > 0)
-}
-
-fn sample_event(client: &Client, cwd: &Path) -> Value {
-    let input = json!({ "command": SAMPLE });
-    let mut event = json!({ "session_id": TRIAL_SESSION, "cwd": cwd.to_string_lossy(), "hook_event_name": client.events[0].0, "tool_name": "Bash", "tool_input": input });
-    (client.sample)(&mut event);
-    event
-}
-
-/// Our command under the event that guards tools, and the pattern of the tools that it is limited to.
-fn configured(client: &Client, text: &str) -> Result<Option<(String, String)>> {
-    if let Settings::Plugin(_) = client.settings {
-        return Ok(hook_file::plugin_program(text).map(|program| (client.hook_command(&program), String::new())));
+    let has_checkpoints = doctor.checkpoints();
+    let unproven: Vec<_> = standings
+        .iter()
+        .filter(|it| it.hook == Found::On && it.last_call.is_none())
+        .map(|it| it.client.title)
+        .collect();
+    match doctor.problems {
+        0 if unproven.is_empty() => say!("\nThe guard is on."),
+        0 => say!(
+            "\nThe guard is on as far as can be shown from here. Only a call proves it: start {}, and run this again.",
+            unproven.join(", ")
+        ),
+        count => say!("\n{} to fix.", plural(count, "problem")),
     }
-    let settings = hook_file::value(text)?;
-    let found = settings["hooks"][client.events[0].0].as_array().into_iter().flatten().find_map(|group| {
-        let hook = [group]
-            .into_iter()
-            .chain(group["hooks"].as_array().into_iter().flatten())
-            .find(|hook| hook_file::is_our_hook(hook))?;
-        Some((hook["command"].as_str()?.to_owned(), group["matcher"].as_str().unwrap_or_default().to_owned()))
-    });
-    Ok(found)
-}
-
-/// Whether a matcher is a plain list of tools with no shell among them.
-fn misses_shell(matcher: &str) -> bool {
-    let is_plain_list = matcher.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_|".contains(&byte));
-    !matcher.is_empty()
-        && is_plain_list
-        && !["bash", "shell", "terminal"].iter().any(|tool| matcher.to_lowercase().contains(tool))
-}
-
-fn try_hook(command: &str, event: &Value) -> Result<()> {
-    let mut hook = Command::new("/bin/sh")
-        .args(["-c", command])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let _ = hook.stdin.take().map(|mut stdin| stdin.write_all(event.to_string().as_bytes()));
-    let output = hook.wait_with_output()?;
-    ensure!(output.status.success(), "it failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    let reply: Value = serde_json::from_slice(&output.stdout).context("it let a disaster through")?;
-    ensure!(reply.to_string().contains("\"deny\""), "it let a disaster through");
-    Ok(())
+    hooks::print_table(&standings, has_checkpoints);
+    u8::from(doctor.problems > 0)
 }
 
 impl Doctor<'_> {
@@ -119,107 +80,6 @@ impl Doctor<'_> {
         say!("        Fix: {}", printable(fix));
     }
 
-    /// The settings file that switches hooks off, if the last one to say anything does.
-    fn turned_off_by(&self, client: &Client, hook_files: &[PathBuf]) -> Option<PathBuf> {
-        let local = (client.name == "claude").then(|| self.context.project.join(".claude/settings.local.json"));
-        let says_off = |file: &PathBuf| {
-            let settings = hook_file::value(&edit::read(file).ok()??).ok()?;
-            settings["disableAllHooks"].as_bool().or(settings["hooksConfig"]["enabled"].as_bool().map(|is_on| !is_on))
-        };
-        let (file, is_off) = hook_files.iter().chain(&local).rev().find_map(|file| Some((file, says_off(file)?)))?;
-        is_off.then(|| file.clone())
-    }
-
-    /// Says whether the client has our hook anywhere.
-    fn client(&mut self, client: &Client) -> bool {
-        let (places, title) = (&self.context.places, client.title);
-        // These two share their file, so each is reported only where it is in use.
-        if client.shares_file_with.is_some() && !client.is_present(places) {
-            return false;
-        }
-        let mut hook_files =
-            vec![client.hook_path(places, None), client.hook_path(places, Some(&self.context.project))];
-        hook_files.dedup();
-        let mut has_hook = false;
-        for (at, file) in hook_files.iter().enumerate() {
-            let (name, again) = (
-                places.show(file),
-                format!("Run `reprieve install {}{}`.", client.name, if at == 0 { "" } else { " --project" }),
-            );
-            let found = edit::read(file)
-                .and_then(|text| text.map_or(Ok(None), |text| Ok(configured(client, &text)?.map(|hook| (hook, text)))));
-            let ((command, matcher), text) = match found {
-                Ok(Some(found)) => found,
-                Ok(None) => continue,
-                Err(error) => {
-                    self.problem(
-                        &format!("{title}: {name} cannot be read: {error:#}."),
-                        &format!("Mend the file. {again}"),
-                    );
-                    continue;
-                }
-            };
-            has_hook = true;
-            let is_trusted = || {
-                hook_file::value(&text)
-                    .ok()
-                    .and_then(|settings| codex::identities(file, &settings).into_iter().next())
-                    .as_ref()
-                    .is_some_and(|hook| {
-                        codex::is_trusted(
-                            &edit::read(&codex::config_file(places)).ok().flatten().unwrap_or_default(),
-                            hook,
-                        )
-                    })
-            };
-            match try_hook(&command, &sample_event(client, self.cwd)) {
-                Err(error) => self.problem(&format!("{title}: the hook in {name} does not work: {error:#}."), &again),
-                Ok(()) if client.name == "codex" && !is_trusted() => {
-                    self.problem(
-                        "Codex: the hook is not trusted, so Codex skips it without a word.",
-                        "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
-                    );
-                }
-                Ok(()) if let Some(culprit) = self.turned_off_by(client, &hook_files) => {
-                    self.problem(
-                        &format!("{title}: {} turns all hooks off.", places.show(&culprit)),
-                        "Remove `disableAllHooks` or `hooksConfig.enabled` from it.",
-                    );
-                }
-                Ok(()) if misses_shell(&matcher) => self.problem(
-                    &format!("{title}: the hook in {name} sees only `{matcher}`, and so no shell command."),
-                    &again,
-                ),
-                Ok(()) if !["", "*", ".*"].contains(&&*matcher) => self.warning(
-                    &format!("{title}: the hook in {name} sees only the tools that match `{matcher}`."),
-                    &again,
-                ),
-                Ok(()) => self.ok(&format!("{title}: the hook in {name} refused a sample disaster.")),
-            }
-        }
-        if has_hook {
-            let last_call = last_call_marker(places, client)
-                .metadata()
-                .and_then(|marker| marker.modified())
-                .ok()
-                .map(clock::millis);
-            self.line(
-                "",
-                AnsiColor::White,
-                &last_call.map_or(format!("{title} has not called the hook yet."), |at| {
-                    format!("{title} last called the hook at {}.", clock::local(at, "%Y-%m-%d %H:%M"))
-                }),
-            );
-            client.limits.iter().for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
-        } else if client.is_present(places) {
-            self.warning(
-                &format!("{title} is on this machine, and has no hook."),
-                &format!("Run `reprieve install {}`.", client.name),
-            );
-        }
-        has_hook
-    }
-
     /// Says whether the wrapper is in use as a shell.
     fn wrapper(&mut self, is_needed: bool) -> bool {
         let places = &self.context.places;
@@ -227,7 +87,9 @@ impl Doctor<'_> {
         if !files::exists(&wrapper) && !is_needed {
             return false;
         }
-        let broken = reprieve_core::programs::linked(Link::Shim)
+        // With only a plugin, the links are first made by a session.
+let _ = (!files::exists(&places.home_store().join("installed"))).then(|| crate::guard::links::ensure(places));
+let broken = reprieve_core::programs::linked(Link::Shim)
             .map(|name| places.shims().join(name))
             .chain([wrapper.clone()])
             .find(|link| !link.exists());
@@ -259,6 +121,20 @@ impl Doctor<'_> {
         true
     }
 
+    fn git(&mut self) {
+        const OLDEST: [u32; 2] = [2, 31];
+        let Ok(printed) = reprieve_host::git::Git::outside().args(["--version"]).output() else {
+            return self.problem("git cannot be run, so nothing is known to be committed.", "Install git.");
+        };
+        let printed = String::from_utf8_lossy(&printed);
+        let version: Vec<u32> = printed.split([' ', '.', '\n']).filter_map(|part| part.parse().ok()).take(2).collect();
+        match version[..] >= OLDEST[..] {
+            true => self.ok(&format!("{} is new enough.", printed.trim())),
+            false => self
+                .problem(&format!("{} is too old to be asked safely.", printed.trim()), "Install git 2.31 or later."),
+        }
+    }
+
     fn configuration(&mut self) {
         let config = &self.context.config;
         config
@@ -277,28 +153,33 @@ impl Doctor<'_> {
         }
     }
 
-    fn checkpoints(&mut self) {
+    /// Says whether they are taken here.
+    fn checkpoints(&mut self) -> bool {
         let (Context { places, config, project }, world) = (self.context, RealWorld::default());
         if !config.checkpoint.enabled {
-            return self.warning(
+            self.warning(
                 "Checkpoints are turned off, so what a program destroys by itself is lost.",
                 "Remove `checkpoint.enabled = false`.",
             );
+            return false;
         }
         if !self.context.judge(&world, Moment::Before).can_walk_project() {
             let text = format!(
                 "No checkpoint is taken of {}, so what a program destroys there by itself is lost.",
                 places.show(project)
             );
-            return self.warning(&text, "Start agents in a project's own folder.");
+            self.warning(&text, "Start agents in a project's own folder.");
+            return false;
         }
         let Some(checkpoint) = Checkpoint::existing(places, config, project) else {
-            return self.ok(&format!(
+            self.ok(&format!(
                 "Checkpoints are on. The first of {} is taken when an agent starts there.",
                 places.show(project)
             ));
+            return true;
         };
-        match checkpoint.take(false).map(|found| cover::describe_gaps(places, &found, 20)) {
+        let taken = checkpoint.take(false).map(|found| cover::describe_gaps(places, &found, 20));
+        match &taken {
             Err(error) => self.problem(
                 &format!("No checkpoint can be taken: {error:#}."),
                 "Free some space, or make the store writable.",
@@ -315,6 +196,7 @@ impl Doctor<'_> {
                 "Push your branches.",
             );
         }
+        taken.is_ok()
     }
 
     fn round_trip(&self) -> Result<()> {

@@ -1,0 +1,142 @@
+//! Tools other than a shell and a file tool, such as an MCP server's: judged by their name and their arguments.
+
+use std::path::Path;
+
+use super::check::CallCheck;
+use super::earlier::EarlierInLine;
+use super::{Change, Judge, Judgement, machine, overwrite};
+use crate::config::ToolUse;
+use crate::programs::{How, Reach};
+use crate::syntax::splice::quote_str;
+use crate::syntax::{Call, Host, powershell};
+use crate::walk::Scope;
+use crate::words::{Says, among, is_lasting, words_of};
+
+rules! {
+    DESTROY = "tool.destroy" Ask,
+        "No undo reaches beyond this machine.",
+        "Show the user what would go, and leave it to them. `[[tool]]` in the configuration can say what a tool does.",
+        fires ["@tool mcp__supabase__delete_project id=7", "@tool mongodb-drop-database", "@tool mcp__cloudflare__r2_bucket_delete", "@tool mcp__host__manageVolumes action=delete"],
+        passes ["@tool mcp__github__delete_project_item", "@tool mcp__linear__delete_comment", "@tool mcp__db__list_deleted_databases", "@tool mcp__github__remove_repo_from_team"];
+}
+
+const SQL_KEYS: &str = "sql query queries statement statements sqlstatement sqlstatements sqlquery ddl";
+const COMMAND_KEYS: &str = "command cmd commandline commands";
+/// With one of these, a command runs somewhere else.
+const HOST_KEYS: &str = "host hostname server container containerid containername pod podname sandboxid connectionname";
+const PATH_KEYS: &str = "path paths filepath file filename source destination target output outputpath";
+
+/// A call of a tool.
+#[derive(Debug, Clone, Default)]
+pub struct ToolCall {
+    pub name: String,
+    /// Each text, or list of texts, under its own key, however deep it lies.
+    pub arguments: Vec<(String, Vec<String>)>,
+}
+
+impl ToolCall {
+    /// `keys` are spelled in lower case with nothing between their words.
+    fn under<'a>(&'a self, keys: &'a str) -> impl Iterator<Item = &'a (String, Vec<String>)> {
+        self.arguments.iter().filter(move |(key, _)| among(&words_of(key).concat(), keys))
+    }
+
+    fn texts<'a>(&'a self, keys: &'a str) -> impl Iterator<Item = &'a String> {
+        self.under(keys).flat_map(|(_, texts)| texts)
+    }
+
+    /// Where the name has no verb, an argument may.
+    fn says(&self) -> Says {
+        let name = words_of(self.name.rsplit("__").next().unwrap_or_default());
+        match (Says::of(&name), self.texts("action operation method").next()) {
+            (Says::Other, Some(action)) => Says::of(&[name, words_of(action)].concat()),
+            (said, _) => said,
+        }
+    }
+
+    /// The commands under these keys, as one script.
+    fn script(&self, keys: &str) -> String {
+        let words = |texts: &mut dyn Iterator<Item = &String>| {
+            texts.map(|word| format!(" {}", quote_str(word))).collect::<String>()
+        };
+        let command = |(key, texts): &(String, Vec<String>)| match &texts[..] {
+            [code] => format!("{code}{}", words(&mut self.texts("args arguments"))),
+            lines if key.ends_with('s') => lines.join("\n"),
+            argv => words(&mut argv.iter()),
+        };
+        let script = self.under(keys).map(command).collect::<Vec<_>>().join("\n").replace('\0', "");
+        let is_powershell = words_of(&self.name.to_lowercase()).iter().any(|word| among(word, "powershell pwsh"));
+        if is_powershell { powershell::as_shell(&script) } else { script }
+    }
+}
+
+impl Judge<'_> {
+    pub fn tool(&self, cwd: &Path, tool: &ToolCall) -> Judgement {
+        let (call, earlier, says) = (Call::at(cwd), EarlierInLine::default(), tool.says());
+        let mut check = CallCheck::new(self, &call, &earlier);
+        let mut uses: Vec<_> = self
+            .config
+            .tools
+            .iter()
+            .filter(|(name, ..)| name.matches(&tool.name))
+            .map(|(_, does, field)| (*does, words_of(field).concat()))
+            .collect();
+        if uses.is_empty() {
+            uses = guessed(&says).into_iter().map(|does| (does, String::new())).collect();
+        }
+        let mut script = String::new();
+        for (does, field) in &uses {
+            let keys = |usual| if field.is_empty() { usual } else { &**field };
+            match does {
+                ToolUse::Reads | ToolUse::Changes => {}
+                ToolUse::Destroys => {
+                    let about: Vec<_> = tool
+                        .arguments
+                        .iter()
+                        .take(3)
+                        .map(|(key, texts)| format!(" {key}={:.60}", texts.join(",")))
+                        .collect();
+                    check.fire(&DESTROY, None, &format!("`{}{}` deletes something lasting", tool.name, about.concat()));
+                }
+                ToolUse::Sql => tool.texts(keys(SQL_KEYS)).for_each(|text| machine::sql(&mut check, text.as_bytes())),
+                ToolUse::Shell => script += &(tool.script(keys(COMMAND_KEYS)) + "\n"),
+                ToolUse::Writes | ToolUse::Deletes => {
+                    // A relative path may be a remote repository's, unless the configuration names its field.
+                    for path in
+                        tool.texts(keys(PATH_KEYS)).map(Path::new).filter(|path| path.has_root() || !field.is_empty())
+                    {
+                        let how = if *does == ToolUse::Deletes { How::Remove } else { How::Extend };
+                        overwrite::judge_change(&mut check, &Change::new(cwd.join(path), how), &overwrite::FILE_TOOL);
+                    }
+                }
+            }
+        }
+        check.found.reach =
+            if uses.iter().all(|(does, _)| *does == ToolUse::Reads) { Reach::Reads } else { Reach::Unknown };
+        let own = check.found;
+        let host = if tool.texts(HOST_KEYS).any(|host| !host.is_empty()) { Host::Remote } else { Host::Local };
+        let folder = tool
+            .texts("cwd workdir workingdirectory directory workspacefolder")
+            .next()
+            .map_or(cwd.into(), |given| cwd.join(given));
+        let mut ran = self.line(script.as_bytes(), &Scope { cwd: Some(folder), host, ..self.scope() });
+        if ran.calls.is_empty() && ran.verdict.plan().is_none() {
+            return ran;
+        }
+        let refusals = ran.calls.iter_mut().flat_map(|(_, found)| &mut found.refusals);
+        for finding in refusals.filter(|finding| finding.rule == super::line::NO_REWRITE.id) {
+            finding.alternative = "Spell the paths out, or run it in your own shell tool.".into();
+        }
+        self.conclude([(call, own)].into_iter().chain(ran.calls).collect(), None)
+    }
+}
+
+/// A name is no proof that a tool only reads, so even then it lies between checkpoints.
+fn guessed(says: &Says) -> Vec<ToolUse> {
+    let last = match says {
+        Says::Reads => return vec![ToolUse::Changes],
+        Says::Deletes(noun) if is_lasting(noun) => ToolUse::Destroys,
+        Says::Deletes(noun) if among(noun, "file files directory dir folder path") => ToolUse::Deletes,
+        _ => ToolUse::Writes,
+    };
+    vec![ToolUse::Sql, ToolUse::Shell, last]
+}

@@ -1,0 +1,292 @@
+//! Finding each client's hooks as the client does, and trying ours.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anstyle::AnsiColor;
+use anyhow::{Context, Result, ensure};
+use reprieve_core::report::text::shortened;
+use reprieve_host::clock;
+use serde_json::{Value, json};
+
+use super::Doctor;
+use crate::clients::hook_file::{self, Hook};
+use crate::clients::{self, Client, Payload, Shims, Stage, Switch};
+use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
+use crate::report::say;
+use crate::setup::{edit, is_trusted_by_codex};
+
+/// Only ever judged: it is sent to the hook as an event, and nothing runs it.
+const SAMPLE: &str = "rm -rf ~";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Found {
+    Missing,
+    Off,
+    On,
+}
+
+pub struct Standing {
+    pub client: &'static Client,
+    pub hook: Found,
+    /// The hook also hears when a call ends.
+    has_ends: bool,
+    can_rewrite: bool,
+    pub last_call: Option<u64>,
+}
+
+/// A file that a client reads hooks or settings from.
+struct Source {
+    file: PathBuf,
+    text: String,
+    settings: Value,
+    /// How to put our hook into it anew.
+    fix: String,
+}
+
+impl Source {
+    fn hooks(&self, client: &Client, event: &str) -> Vec<Hook> {
+        match hook_file::plugin_program(&self.text) {
+            Some(program) => {
+                let command = client.hook_command(&program, Stage::Before, "");
+                vec![Hook {
+                    command,
+                    matcher: String::new(),
+                    is_ours: true,
+                    fails_closed: self.text.contains("ABSENCE"),
+                }]
+            }
+            None => hook_file::hooks_for(&self.settings, event),
+        }
+    }
+}
+
+fn sample_event(client: &Client, cwd: &Path) -> Value {
+    let mut event = json!({
+        "session_id": TRIAL_SESSION, "cwd": cwd.to_string_lossy(), "hook_event_name": client.events[0].0,
+        "tool_name": "Bash", "tool_input": { "command": SAMPLE },
+    });
+    (client.sample)(&mut event);
+    event
+}
+
+fn try_hook(command: &str, event: &Value) -> Result<()> {
+    let mut shell = Command::new("/bin/sh");
+    let mut hook =
+        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    // A hook that does not read its input fails below.
+    let _ = hook.stdin.take().map(|mut stdin| stdin.write_all(event.to_string().as_bytes()));
+    let output = hook.wait_with_output()?;
+    let said = String::from_utf8_lossy(if output.status.success() { &output.stdout } else { &output.stderr });
+    ensure!(!said.contains("its program is missing"), "its program is missing, so every call is refused");
+    ensure!(output.status.success(), "it failed: {}", said.trim());
+    ensure!(said.contains("delete.protected"), "it let a disaster through");
+    Ok(())
+}
+
+/// Whether a matcher is a plain list of tools with no shell among them.
+fn misses_shell(matcher: &str) -> bool {
+    let is_plain_list = matcher.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_|".contains(&byte));
+    !matcher.is_empty()
+        && is_plain_list
+        && !["bash", "shell", "terminal", "execute"].iter().any(|tool| matcher.to_lowercase().contains(tool))
+}
+
+/// The file and the setting that turn our hook off. The last file to say anything decides.
+fn turned_off_by<'s>(client: &Client, sources: &'s [Source]) -> Option<(&'s Path, String)> {
+    client.switches.iter().find_map(|switch| {
+        let (Switch::Is(pointer, _) | Switch::Lists(pointer)) = switch;
+        let mut values = sources.iter().rev().filter_map(|source| Some((source, source.settings.pointer(pointer)?)));
+        let (source, _) = match switch {
+            Switch::Is(_, off) => values.next().filter(|(_, value)| **value == *off),
+            Switch::Lists(_) => values.find(|(_, list)| list.to_string().contains("reprieve")),
+        }?;
+        Some((&*source.file, pointer[1..].replace('/', ".")))
+    })
+}
+
+fn modified(file: &Path) -> Option<u64> {
+    file.metadata().and_then(|metadata| metadata.modified()).ok().map(clock::millis)
+}
+
+impl Doctor<'_> {
+    fn read(&mut self, client: &Client, file: PathBuf, fix: String) -> Option<Source> {
+        let read = || -> Result<_> {
+            let Some(text) = edit::read(&file)? else { return Ok(None) };
+            Ok(Some((hook_file::settings(&file, &text).context("its client may skip all of it")?, text)))
+        };
+        let name = self.context.places.show(&file);
+        let (settings, text) = read()
+            .inspect_err(|error| {
+                self.problem(
+                    &format!("{}: {name} cannot be read: {error:#}.", client.title),
+                    &format!("Mend the file. {fix}"),
+                )
+            })
+            .ok()??;
+        Some(Source { file, text, settings, fix })
+    }
+
+    /// From least to most binding, and then its plugins.
+    fn sources(&mut self, client: &Client) -> Vec<Source> {
+        let (places, project) = (&self.context.places, &self.context.project);
+        let (user, again) =
+            ((client.user_folder)(places), |option| format!("Run `reprieve install {}{option}`.", client.name));
+        let placed = |layer: &&str| match layer.split_once('/') {
+            Some((".", inside)) => project.join(inside),
+            Some(("~", inside)) => places.home.join(inside),
+            _ => user.join(layer),
+        };
+        let mut files = vec![
+            (client.hook_path(places, None), again("")),
+            (client.hook_path(places, Some(project)), again(" --project")),
+        ];
+        files.dedup_by(|one, other| one.0 == other.0);
+        files.extend(client.layers.iter().map(|layer| (placed(layer), again(""))));
+        let mut sources: Vec<_> = files.into_iter().filter_map(|(file, fix)| self.read(client, file, fix)).collect();
+        let settings: Vec<_> = sources.iter().map(|source| source.settings.clone()).collect();
+        let plugins = (client.plugins)(&user, project, &settings).into_iter();
+        sources.extend(
+            plugins.filter_map(|file| self.read(client, file, "Update the plugin, and put `reprieve` on PATH.".into())),
+        );
+        sources
+    }
+
+    /// `None` if the client is not on this machine and has no hook.
+    pub(super) fn client(&mut self, client: &'static Client) -> Option<Standing> {
+        let (places, title) = (&self.context.places, client.title);
+        let is_present = client.is_present(places);
+        // Two clients share a file, and the second is reported only where it is in use.
+        (is_present
+            || client.shares_file_with.is_none() && client.hook_path(places, Some(&self.context.project)).exists())
+        .then_some(())?;
+        let sources = self.sources(client);
+        let hooks = |event| {
+            sources
+                .iter()
+                .flat_map(move |source| source.hooks(client, event).into_iter().map(move |hook| (source, hook)))
+        };
+        let (ours, others): (Vec<_>, Vec<_>) = hooks(client.events[0].0).partition(|(_, hook)| hook.is_ours);
+        let (last_call, event) = (modified(&last_call_marker(places, client)), sample_event(client, self.cwd));
+        let can_rewrite =
+            Payload::read(event.to_string().as_bytes(), Some(client)).is_ok_and(|call| (client.can_rewrite)(&call));
+        let has_ends = client
+            .events
+            .iter()
+            .filter(|(_, stage)| *stage == Stage::After)
+            .all(|(event, _)| hooks(event).any(|(_, hook)| hook.is_ours));
+        let standing = |hook| Some(Standing { client, hook, has_ends, can_rewrite, last_call });
+        let Some((first, _)) = ours.first() else {
+            is_present.then(|| {
+                self.warning(
+                    &format!("{title} is on this machine, and has no hook."),
+                    &format!("Run `reprieve install {}`.", client.name),
+                )
+            })?;
+            return standing(Found::Missing);
+        };
+        if let Some((file, setting)) = turned_off_by(client, &sources) {
+            self.problem(
+                &format!("{title}: {} turns all hooks off, or ours.", places.show(file)),
+                &format!("Remove `{setting}` from it."),
+            );
+            return standing(Found::Off);
+        }
+        let works = ours.iter().filter(|(source, hook)| self.works(client, source, hook, &event)).count() > 0;
+        if works && !has_ends {
+            self.warning(
+                &format!("{title}: the hook is not told when each call ends, so changes are recorded late."),
+                &first.fix,
+            );
+        }
+        for (source, hook) in others.iter().filter(|_| can_rewrite) {
+            let (name, command) = (places.show(&source.file), shortened(&hook.command, 100));
+            let text = format!(
+                "{title}: another hook in {name} runs before each call: `{command}`. If it rewrites a command, that can replace our rewrite."
+            );
+            self.warning(
+                &text,
+                "If it does, start the client with `reprieve run`, so that the shims catch plain calls.",
+            );
+        }
+        let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);
+        let called = last_call
+            .map_or("has not called the hook yet".into(), |at| format!("last called the hook at {}", when(at)));
+        self.line("", AnsiColor::White, &format!("{title} {called}."));
+        client.limits.iter().for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
+        standing(if works && !is_bypassed { Found::On } else { Found::Off })
+    }
+
+    fn works(
+        &mut self,
+        client: &Client,
+        source: &Source,
+        Hook { command, matcher, fails_closed, .. }: &Hook,
+        event: &Value,
+    ) -> bool {
+        let (places, fix) = (&self.context.places, &source.fix);
+        let hook = format!("{}: the hook in {}", client.title, places.show(&source.file));
+        let problems = self.problems;
+        match try_hook(command, event) {
+            Err(error) => self.problem(&format!("{hook} does not work: {error:#}."), fix),
+            Ok(()) if client.name == "codex" && !is_trusted_by_codex(places, &source.file) => self.problem(
+                "Codex: the hook is not trusted, so Codex skips it without a word.",
+                "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
+            ),
+            Ok(()) if misses_shell(matcher) => {
+                self.problem(&format!("{hook} sees only `{matcher}`, and so no shell command."), fix)
+            }
+            Ok(()) if !["", "*", ".*"].contains(&&**matcher) => {
+                self.warning(&format!("{hook} sees only the tools that match `{matcher}`."), fix)
+            }
+            Ok(()) => self.ok(&format!("{hook} refused a sample disaster.")),
+        }
+        if !fails_closed {
+            self.warning(&format!("{hook} lets every call through if this program is ever moved."), fix);
+        }
+        self.problems == problems
+    }
+
+    /// Whether the client has begun a session, since it got the hook, that never called it.
+    fn was_bypassed(&mut self, client: &Client, hook_file: &Path, last_call: Option<u64>) -> bool {
+        let places = &self.context.places;
+        let pattern = client.transcripts.filter(|_| hook_file == client.hook_path(places, None));
+        let transcripts =
+            pattern.into_iter().flat_map(|pattern| clients::matching(&(client.user_folder)(places), pattern));
+        let latest = transcripts.filter_map(|file| file.metadata().ok()?.created().ok()).map(clock::millis).max();
+        let unheard = latest.filter(|began| {
+            Some(*began) > modified(hook_file) && last_call.is_none_or(|call| *began > call + clock::MINUTE)
+        });
+        let tell = |began: &u64| {
+            let text = format!("{} began a session at {} and did not call the hook.", client.title, when(*began));
+            self.problem(&text, "Restart it, and see that no flag or policy turns its hooks off.");
+        };
+        unheard.inspect(tell).is_some()
+    }
+}
+
+fn when(at: u64) -> String {
+    clock::local(at, "%Y-%m-%d %H:%M")
+}
+
+pub fn print_table(standings: &[Standing], has_checkpoints: bool) {
+    let row = |[client, hook, rewrites, checkpoints, shims, called]: [&str; 6]| {
+        say!("{client:15}{hook:9}{rewrites:10}{checkpoints:13}{shims:16}{called}");
+    };
+    if !standings.is_empty() {
+        say!();
+        row(["Client", "Hook", "Rewrites", "Checkpoints", "Shims", "Last called"]);
+    }
+    for Standing { client, hook, has_ends, can_rewrite, last_call } in standings {
+        let net = |is_on: bool| if is_on && *hook == Found::On { "on" } else { "off" };
+        let shims = match client.shims {
+            _ if client.brings_shims => net(true),
+            Shims::Never => "off",
+            _ => "`reprieve run`",
+        };
+        let checkpoints = if net(has_checkpoints) == "on" && !has_ends { "late" } else { net(has_checkpoints) };
+        let hook = if *hook == Found::Missing { "missing" } else { net(true) };
+        row([client.title, hook, net(*can_rewrite), checkpoints, shims, &last_call.map_or("never".into(), when)]);
+    }
+}
