@@ -23,14 +23,11 @@ export default {
   },
   hooks: {
     /** @param {{ snapshot: Snapshot }} context */
-    beforeRun: ({ snapshot }) => void tell("agent_start", snapshot),
-    /** @param {{ type: string, snapshot: Snapshot, message?: Message }} event */
-    onEvent: ({ type, snapshot, message }) => {
-      if (type === "message-added" && message?.role === "user") {
-        const prompt = message.content.map((part) => part.text ?? "").join(" ");
-        const typed = /<user_input[^>]*>(.*)<\/user_input>/s.exec(prompt)?.[1];
-        tell("prompt_submit", snapshot, { userPromptSubmit: { prompt: typed ?? "" } });
-      }
+    beforeRun: ({ snapshot }) => {
+      const parts = snapshot.messages.filter(({ role }) => role === "user").flatMap(({ content }) => content);
+      const prompt = parts.map(({ text }) => /<user_input[^>]*>(.*)<\/user_input>/s.exec(text ?? "")?.[1]).findLast(Boolean);
+      tell("agent_start", snapshot);
+      tell("prompt_submit", snapshot, { userPromptSubmit: { prompt } });
     },
     /** @param {{ snapshot: Snapshot }} context */
     afterRun: ({ snapshot }) => void tell("agent_end", snapshot),

@@ -6,6 +6,8 @@ const REPRIEVE = "@REPRIEVE@";
 const AGENT = "@AGENT@";
 const SHIMS = "@SHIMS@";
 const ABSENCE = "@ABSENCE@";
+// Cline runs a call whose plugin has not answered in three seconds.
+const PATIENCE = ["cline"].includes(AGENT) ? 2700 : 30000;
 
 /** @param {string | undefined} path */
 export const withShims = (path) => (existsSync(`${SHIMS}/rm`) ? `${SHIMS}:${path}` : path);
@@ -22,11 +24,11 @@ export const ask = (event, path = process.env.PATH) => {
     env: { ...process.env, PATH: path },
     encoding: "utf8",
     maxBuffer: 1 << 28,
-    timeout: 30000,
+    timeout: PATIENCE,
   });
   if (hook.status === 0) {
     return hook.stdout ? JSON.parse(hook.stdout) : {};
   }
   const isMissing = hook.error && "code" in hook.error && hook.error.code === "ENOENT";
-  return { failure: isMissing ? ABSENCE : hook.stderr || `reprieve blocked this call, because its hook failed: ${hook.error ?? hook.signal}` };
+  return { failure: isMissing ? ABSENCE : hook.stderr || `reprieve blocked this call, because its hook gave no answer (${hook.error ?? hook.signal}). Try it again.` };
 };

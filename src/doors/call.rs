@@ -28,6 +28,7 @@ pub fn texts(args: &[OsString]) -> Vec<Text> {
 
 /// Runs `argv` under guard. `by_shim` says that it came through a link, which a script may have found on PATH.
 pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
+    let argv = &rm::as_posix_reads(argv);
     let Some(argv) = &without_found_store_files(argv) else { return 0 };
     let args = texts(argv);
     let Some(program) = args.first().map(Text::base_name) else {
@@ -38,7 +39,8 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
         return shell::run(Some(&argv[0]), false, &argv[1..]);
     }
     guarded(|| {
-        let call = Call { args: args.clone(), ..Call::default() };
+        let behind = programs::wrappers::behind_runners(&args);
+        let call = Call { args: args[behind..].to_vec(), ..Call::default() };
         let effects = programs::effects(&call);
         if !needs_judging(&call, &effects) {
             return exec(&argv[0], &argv[1..]);
@@ -47,7 +49,11 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
         match effects.iter().rfind(|effect| effect.can_destroy()) {
             Some(Effect::Delete(_)) => rm::run(&mut guard),
             Some(Effect::Sweep(_)) => find::run(&mut guard),
-            _ => run_program(&mut guard, argv, effects.iter().any(|effect| matches!(effect, Effect::InCode(_)))),
+            _ => run_program(
+                &mut guard,
+                argv.split_at(behind + 1),
+                effects.iter().any(|effect| matches!(effect, Effect::InCode(_))),
+            ),
         }
     })
 }
@@ -135,11 +141,12 @@ fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
     }
 }
 
-fn run_program(guard: &mut GuardedCall, argv: &[OsString], runs_code: bool) -> u8 {
+/// `argv` is the program behind any runners, and `args` follow it.
+fn run_program(guard: &mut GuardedCall, (argv, args): (&[OsString], &[OsString]), runs_code: bool) -> u8 {
     let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
-    let args = found.arguments.as_deref().unwrap_or(&argv[1..]);
+
     let mut command = command(&argv[0]);
-    command.args(args);
+    command.args(&argv[1..]).args(found.arguments.as_deref().unwrap_or(args));
     // What its code or a git alias goes on to run is part of the same line, and meets the shims.
     if runs_code || found.arguments.is_some() {
         command.env(LINE_VARIABLE, identity::variable(&guard.running.line, guard.running.began, false));

@@ -345,9 +345,9 @@ impl Hook<'_> {
             let _ = shims::hand_down(&self.context.places, &session, &file, shadowed);
         }
         cover::prepare(self.context);
-// With only a plugin, no `install` has made it. Without it `doctor` says "never".
-let marker = last_call_marker(&self.context.places, client);
-let _ = files::private_folder(&marker.with_file_name("")).map(|()| files::touch(&marker));
+        // With only a plugin, no `install` has made it. Without it `doctor` says "never".
+        let marker = last_call_marker(&self.context.places, client);
+        let _ = files::private_folder(&marker.with_file_name("")).map(|()| files::touch(&marker));
         Answer::noting(end::joined([
             self.session_findings(true),
             self.session.as_ref().and_then(|id| self.context.news_of_hooks(id)),

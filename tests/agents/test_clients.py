@@ -337,6 +337,17 @@ class Clients(unittest.TestCase):
                     self.assert_undone(home)
                     self.assertIn("last called the hook", home.host("sh", "-c", "reprieve doctor; reprieve install $0; reprieve doctor", client))
 
+    def test_cline_does_not_run_what_a_slow_hook_has_not_judged(self) -> None:
+        home = Home(self, "cline")
+        home.install()
+        slow, plugin = home.path / "slow", home.path / ".cline/plugins/reprieve.js"
+        slow.write_text('#!/bin/sh\nevent=$(cat)\ncase $event in *\\"tool_call\\"*) sleep 4; esac\n'
+                        'printf %s "$event" | reprieve "$@"\n')
+        slow.chmod(0o755)
+        plugin.write_text(plugin.read_text().replace(f'"{GUARD}/reprieve"', f'"{slow}"'))
+        self.assertIn(str(slow), plugin.read_text())
+        self.assertIn("gave no answer", home.drive("--bypass", *steps(QUESTION))[0])
+
     def test_claude_leaving_a_worktree(self) -> None:
         home = Home(self, "claude")
         home.install()

@@ -106,3 +106,16 @@ fn on_a_full_disk_the_line_runs_and_the_gap_is_told() {
         ran.ok().says("it ran").says("no checkpoint could be taken");
     }
 }
+
+#[test]
+fn a_worktree_that_a_program_makes_and_removes_in_the_project_comes_back_with_its_branch() {
+    let sandbox = Sandbox::with_project();
+    let session = sandbox.session("s", ".");
+    let make =
+        "git worktree add -q -b side inner && cd inner && echo saved > saved && git add . && git commit -qm side";
+    assert_eq!(session.run(&sandbox.program("make", make)).ok().stderr, "");
+    session.run(&sandbox.program("drop", "git worktree remove inner && git branch -qD side")).ok();
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.bare("cd inner && git log -1 --format=%s && git status --short").ok().stdout, "side\n");
+    assert!(!sandbox.run(&["log", "--all"]).stdout.contains("gap"));
+}

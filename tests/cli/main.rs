@@ -14,6 +14,7 @@ mod random_changes;
 mod recovery;
 mod review;
 mod rm;
+mod runners;
 mod sandbox;
 mod session;
 mod store;

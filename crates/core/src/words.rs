@@ -17,7 +17,7 @@ const CHANGES: &str = "create add update set edit write restore undo cancel enab
 /// Things that hold data and outlast a session, in the singular.
 const LASTING: &str = "project database db schema table collection dataset index volume disk snapshot backup bucket repository \
     repo branch cluster instance server machine vm droplet namespace stack app application service site environment workspace \
-    organization org account domain zone secret";
+    organization org account user domain zone secret release";
 
 /// The words of a name such as `deleteProject` or `drop-table`, in lower case.
 pub fn words_of(name: &str) -> Vec<String> {

@@ -147,6 +147,7 @@ pub fn disk_usage(root: &Path) -> u64 {
 
 /// Deletes a tree through open folders, so that a link swapped in midway is not followed.
 pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()> {
+    const BATCH: usize = 20_000;
     match unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir) {
         Err(nix::Error::EISDIR | nix::Error::EPERM) => {}
         done => return Ok(done?),
@@ -159,16 +160,19 @@ pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()>
     }
     let mut inner =
         nix::dir::Dir::openat(&folder, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
-    let names: Vec<_> = inner
-        .iter()
-        .flatten()
-        .map(|entry| entry.file_name().to_bytes().to_vec())
-        .filter(|name| name != b"." && name != b"..")
-        .collect();
-    for child in names {
-        match remove_at(inner.as_fd(), Path::new(OsStr::from_bytes(&child)), unlock) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
+    // In batches, each from the start: a folder may be huge, and need not list the rest once entries are gone.
+    loop {
+        let all = inner.iter().flatten().map(|entry| entry.file_name().to_bytes().to_vec());
+        let names: Vec<_> = all.filter(|name| name != b"." && name != b"..").take(BATCH).collect();
+        let mut has_removed = false;
+        for child in &names {
+            match remove_at(inner.as_fd(), Path::new(OsStr::from_bytes(child)), unlock) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                removed => has_removed |= removed.is_ok(),
+            }
+        }
+        if names.len() < BATCH || !has_removed {
+            break;
         }
     }
     Ok(unlinkat(&folder, name, UnlinkatFlags::RemoveDir)?)

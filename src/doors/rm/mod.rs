@@ -99,3 +99,15 @@ pub fn run(guard: &mut GuardedCall) -> u8 {
     options.operands.iter().enumerate().for_each(|(at, operand)| remover.operand(at, operand.path()));
     remover.finish()
 }
+
+/// Under `POSIXLY_CORRECT`, rm's options end at its first operand.
+pub fn as_posix_reads(argv: &[OsString]) -> Vec<OsString> {
+    let mut argv = argv.to_vec();
+    let is_strict = argv.first().is_some_and(|name| std::path::Path::new(name).ends_with("rm"))
+        && std::env::var_os("POSIXLY_CORRECT").is_some();
+    let ends_options = |arg: &OsString| arg == "--" || !matches!(arg.as_encoded_bytes(), [b'-', _, ..]);
+    if let Some(at) = argv.iter().skip(1).position(ends_options).filter(|at| is_strict && argv[at + 1] != "--") {
+        argv.insert(at + 1, "--".into());
+    }
+    argv
+}

@@ -312,7 +312,9 @@ impl<'a> Remover<'a> {
     /// Whether rm would remove all of a tree with no question and no error.
     fn goes_whole(&self, visit: &Visit) -> bool {
         let holds_mount = platform::mount_points().iter().any(|mount| mount.starts_with(&visit.path));
+        let reports_each = self.rm_options.verbose && self.disposal == Disposal::Delete;
         if self.rm_options.prompting == Prompting::Always
+            || reports_each
             || holds_mount
             || self.guard.cwd.starts_with(&visit.path)
             || permission_to_unlink(&visit.path, &visit.metadata).is_err()
@@ -354,10 +356,6 @@ impl<'a> Remover<'a> {
     }
 
     fn dispose(&mut self, visit: &Visit) -> bool {
-        let mut removed = Vec::new();
-        if self.rm_options.verbose {
-            list_contents_first(&visit.shown, &visit.path, visit.metadata.is_dir(), &mut removed);
-        }
         let result = match self.disposal {
             Disposal::Delete => delete(visit).map_err(anyhow::Error::from),
             Disposal::Trash => self.recorder.trash(&visit.path, self.fresh),
@@ -371,7 +369,17 @@ impl<'a> Remover<'a> {
         };
         match result {
             Ok(()) => {
-                removed.iter().for_each(|(shown, is_folder)| self.report(shown, *is_folder));
+                let trashed = self
+                    .recorder
+                    .items
+                    .last()
+                    .and_then(|(_, item)| item.kept.clone())
+                    .filter(|_| self.rm_options.verbose);
+                self.report_tree(
+                    &visit.shown,
+                    trashed.as_ref().map(|kept| &*kept.0).filter(|_| self.disposal == Disposal::Trash),
+                    visit.metadata.is_dir(),
+                );
                 true
             }
             Err(error) => match error.downcast_ref::<io::Error>().filter(is_rms_own) {
@@ -387,27 +395,24 @@ impl<'a> Remover<'a> {
         }
     }
 
+    /// Names each entry of a tree that is now at `kept`, contents first.
+    fn report_tree(&mut self, shown: &Path, kept: Option<&Path>, is_folder: bool) {
+        for entry in kept.filter(|_| is_folder).into_iter().flat_map(fs::read_dir).flatten().flatten() {
+            self.report_tree(
+                &child(shown, &entry.file_name()),
+                Some(&entry.path()),
+                entry.file_type().is_ok_and(|kind| kind.is_dir()),
+            );
+        }
+        self.report(shown, is_folder);
+    }
+
     fn report(&mut self, shown: &Path, is_folder: bool) {
         if self.rm_options.verbose {
             let words: &[u8] = if is_folder { b"removed directory " } else { b"removed " };
             let _ = self.output.write_all(&[words, &quoted(shown), b"\n"].concat());
         }
     }
-}
-
-fn list_contents_first(shown: &Path, path: &Path, is_folder: bool, listed: &mut Vec<(PathBuf, bool)>) {
-    let entries: Vec<_> = is_folder
-        .then(|| fs::read_dir(path).ok())
-        .flatten()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| (entry.file_name(), entry.file_type()))
-        .collect();
-    for (name, kind) in entries {
-        list_contents_first(&child(shown, &name), &path.join(&name), kind.is_ok_and(|kind| kind.is_dir()), listed);
-    }
-    listed.push((shown.into(), is_folder));
 }
 
 /// Deletes for real, through the open parent folder, once that is seen to hold the very entry that was visited.

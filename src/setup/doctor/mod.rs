@@ -88,8 +88,8 @@ impl Doctor<'_> {
             return false;
         }
         // With only a plugin, the links are first made by a session.
-let _ = (!files::exists(&places.home_store().join("installed"))).then(|| crate::guard::links::ensure(places));
-let broken = reprieve_core::programs::linked(Link::Shim)
+        let _ = (!files::exists(&places.home_store().join("installed"))).then(|| crate::guard::links::ensure(places));
+        let broken = reprieve_core::programs::linked(Link::Shim)
             .map(|name| places.shims().join(name))
             .chain([wrapper.clone()])
             .find(|link| !link.exists());

@@ -85,9 +85,11 @@ pub enum Response {
 #[derive(Debug, Clone)]
 pub struct UserRule {
     pub id: String,
-    pub program: String,
+    pub programs: Vec<String>,
     /// Each must match an argument, in this order.
     pub args: Vec<glob::Pattern>,
+    /// As in the built-in rows: the words, the options' grammar, and the options that must and must not be given.
+    pub shape: Option<[String; 4]>,
     pub response: Response,
     pub reason: String,
     pub alternative: String,

@@ -256,10 +256,28 @@ impl Reader<'_> {
     }
 
     fn user_rule(&mut self, field: &Field) -> Read<()> {
-        let keys = ["id", "program", "args", "action", "with", "reason", "alternative", "fires", "passes"];
-        let [id, program, args, action, with, reason, alternative, fires, passes] = field.members(keys)?;
-        let (id, program, action) =
-            (field.required(id, "id")?, field.required(program, "program")?.text()?, field.required(action, "action")?);
+        let keys = [
+            "id",
+            "program",
+            "args",
+            "action",
+            "with",
+            "reason",
+            "alternative",
+            "fires",
+            "passes",
+            "words",
+            "options",
+            "given",
+            "unless",
+        ];
+        let [id, program, args, action, with, reason, alternative, fires, passes, words, options, given, unless] =
+            field.members(keys)?;
+        let (id, programs, action) = (
+            field.required(id, "id")?,
+            field.required(program, "program")?.each(Field::text)?,
+            field.required(action, "action")?,
+        );
         if self.built_in(&id.text()?).is_some() {
             return Err(id.problem("a built-in rule has this id"));
         }
@@ -271,14 +289,34 @@ impl Reader<'_> {
             };
         let text_or = |member: Option<Field>, usual: String| member.map_or(Ok(usual), |member| member.text());
         let texts = |member: Option<Field>| member.map_or(Ok(Vec::new()), |member| member.each(Field::text));
+        let has_shape = [&words, &options, &given, &unless].iter().any(|member| member.is_some());
+        let names = |member| {
+            texts(member).map(|all| {
+                all.iter()
+                    .map(|name| {
+                        name.split('|').map(|alias| alias.trim_start_matches('-')).collect::<Vec<_>>().join("|")
+                    })
+                    .collect::<Vec<_>>()
+            })
+        };
+        let (options, given, unless) = (names(options)?, names(given)?, names(unless)?);
+        // An option that is only named takes a value if one is asked for.
+        let named =
+            given.iter().chain(&unless).map(|name| name.split_inclusive('=').next().unwrap_or_default().to_owned());
+        let grammar: Vec<_> = options.into_iter().chain(named).collect();
+        let shape = [texts(words)?.join(" "), grammar.join(" "), given.join("|"), unless.join("|")];
         self.config.user_rules.push(UserRule {
+            shape: has_shape.then_some(shape),
             id: id.text()?,
             args: args.map_or(Ok(Vec::new()), |args| args.each(Field::pattern))?,
-            reason: text_or(reason, format!("A rule in the configuration covers this use of `{program}`."))?,
+            reason: text_or(
+                reason,
+                format!("A rule in the configuration covers this use of `{}`.", programs.join("` or `")),
+            )?,
             alternative: text_or(alternative, "Ask the user how they want this done.".into())?,
             fires: texts(fires)?,
             passes: texts(passes)?,
-            program,
+            programs,
             response,
         });
         Ok(())

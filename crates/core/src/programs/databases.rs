@@ -1,4 +1,4 @@
-//! Database clients and migration tools.
+//! Database clients.
 
 use bstr::ByteSlice;
 
@@ -9,9 +9,9 @@ use crate::syntax::Text;
 rules! {
     DESTROY = "database.destroy" Ask,
         "No undo reaches a database server.",
-        "Delete with a `WHERE` clause, use a throw-away database, or show the user the statement.",
-        fires ["psql -c 'DROP TABLE users'", "echo 'truncate users;' | mysql app", "sqlite3 app.db 'delete from users'", "redis-cli FLUSHALL", "mongosh --eval 'db.users.drop()'", "dropdb shop", "npx prisma migrate reset", "bin/rails db:drop", "php artisan migrate:fresh", "python manage.py flush", "docker exec db psql -c 'drop database shop'"],
-        passes ["psql -c \"SELECT 'DROP TABLE users'\"", "psql -c 'DELETE FROM jobs WHERE id = 4'", "mysql -e 'SELECT TRUNCATE(1.5, 0) -- drop table x'", "sqlite3 :memory: 'create table t(a); drop table t'", "redis-cli GET flushall", "rails db:migrate"];
+        "Give it a `WHERE` clause, use a throw-away database, or show the user the statement.",
+        fires ["psql -c 'DROP TABLE users'", "echo 'truncate users;' | mysql app", "sqlite3 app.db 'delete from users'", "psql -c 'UPDATE users SET email = NULL'", "python -m alembic downgrade base", "redis-cli FLUSHALL", "mongosh --eval 'db.users.drop()'", "dropdb shop", "npx prisma migrate reset", "bin/rails db:drop", "php artisan migrate:fresh", "python manage.py flush", "docker exec db psql -c 'drop database shop'"],
+        passes ["psql -c \"SELECT 'DROP TABLE users'\"", "psql -c 'DELETE FROM jobs WHERE id = 4'", "mysql -e 'SELECT TRUNCATE(1.5, 0) -- drop table x'", "sqlite3 :memory: 'create table t(a); drop table t'", "alembic downgrade -1", "redis-cli GET flushall", "rails db:migrate"];
 }
 
 const PSQL: &str = "c|command|code= d|dbname= h|host= p|port= U|username= v|set= f|file= o= F= P= q t A X";
@@ -19,8 +19,6 @@ const MYSQL: &str = "e|execute|code= u|user= h|host= P|port= D|database= p|passw
 const ANY_CLIENT: &str = "c|e|q|Q|eval|execute|query|code=";
 const SQLITE: &str =
     "-cmd|c|code= init= separator= newline= nullvalue= batch bail header csv json column line list readonly";
-const RAILS_RESETS: &str =
-    "db:drop*|db:reset|db:purge*|db:truncate_all|db:migrate:reset|db:schema:load|db:seed:replant";
 
 const fn client(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
     Program { role: Role::SqlClient, ..partly(names, grammar, effects) }
@@ -36,12 +34,6 @@ pub const PROGRAMS: &[Program] = &[
     partly("mongo mongosh", ANY_CLIENT, mongo),
     tool("dropdb", "", const { &[row(&DESTROY, "*")] }),
     tool("mysqladmin mariadb-admin", "u|user= h|host= P|port= p|password=?", const { &[row(&DESTROY, "drop")] }),
-    tool("prisma", "schema=", const { &[row(&DESTROY, "migrate reset"), row(&DESTROY, "db push").with("force-reset|accept-data-loss")] }),
-    tool("supabase", "workdir=", const { &[row(&DESTROY, "db reset")] }),
-    tool("rails rake", "n T D", const { &[row(&DESTROY, RAILS_RESETS).unless("n|T|D")] }),
-    tool("artisan", "pretend", const { &[row(&DESTROY, "migrate:fresh|migrate:reset|migrate:refresh|db:wipe").unless("pretend")] }),
-    tool("manage.py django-admin django", "settings=", const { &[row(&DESTROY, "flush|reset_db")] }),
-    partly("sail", "+", |call| call.starts(&call.options.operands)),
 ];
 
 fn given<'a>(call: &'a Invocation) -> impl Iterator<Item = &'a Text> {
@@ -64,14 +56,11 @@ fn redis(call: &Invocation) -> Vec<Effect> {
     let mut commands = call.options.operands.first().map(|command| &command.bytes[..]).into_iter().chain(typed);
     let flushes =
         commands.any(|command| command.eq_ignore_ascii_case(b"flushall") || command.eq_ignore_ascii_case(b"flushdb"));
-    flushes.then_some(Effect::Fires(&DESTROY, Some("It flushes a Redis database"))).into_iter().collect()
+    flushes.then_some(Effect::Fires(&DESTROY, Some("It flushes a Redis database".into()))).into_iter().collect()
 }
 
 fn mongo(call: &Invocation) -> Vec<Effect> {
     const DROPS: [&str; 5] = [".drop(", ".dropDatabase(", ".deleteMany({})", ".deleteMany()", ".remove({})"];
     let drops = given(call).any(|text| DROPS.iter().any(|method| text.bytes.replace(" ", "").contains_str(method)));
-    drops
-        .then_some(Effect::Fires(&DESTROY, Some("It drops or empties a MongoDB collection or database")))
-        .into_iter()
-        .collect()
+    drops.then_some(Effect::Fires(&DESTROY, None)).into_iter().collect()
 }

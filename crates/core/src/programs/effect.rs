@@ -29,7 +29,7 @@ pub enum Effect {
         file: Option<Text>,
     },
     /// It does what this rule is about. Without a description, the call speaks for itself.
-    Fires(&'static Rule, Option<&'static str>),
+    Fires(&'static Rule, Option<String>),
     /// It starts the tool of this name.
     Starts(String),
     /// An effect of code given on the command line, which no rewrite of a word can reach.
@@ -37,6 +37,7 @@ pub enum Effect {
     /// It hands this text to a shell.
     Runs(Vec<u8>),
     OpensShell,
+    Task(Task),
     /// It may do more than its other effects say.
     Unknown,
 }
@@ -59,7 +60,7 @@ pub enum How {
 pub struct Write {
     pub path: Text,
     pub how: How,
-    /// The text that is written, as far as it is known.
+    /// The text that is written, or the mode that is set, as far as it is known.
     pub content: Option<Text>,
     /// Destroying the file is the point of the call.
     pub erases: bool,
@@ -71,6 +72,21 @@ pub struct Deletion {
     pub recursive: bool,
     pub forced: bool,
     pub empty_folders: bool,
+}
+
+/// It runs commands that a file lists under a name.
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub file: TaskFile,
+    pub folder: Option<Text>,
+    /// A script and its arguments, or targets and assignments.
+    pub words: Vec<Text>,
+}
+
+#[derive(Debug, Clone)]
+pub enum TaskFile {
+    Package,
+    Makefile(Option<Text>),
 }
 
 /// How much a call or a line may change, from least to most.
@@ -98,7 +114,7 @@ impl Effect {
     pub fn reach(&self) -> Reach {
         match self {
             Self::Read(_) | Self::Search(_) | Self::Starts(_) => Reach::Reads,
-            Self::Unknown | Self::InCode(_) | Self::Runs(_) | Self::OpensShell => Reach::Unknown,
+            Self::Unknown | Self::InCode(_) | Self::Runs(_) | Self::OpensShell | Self::Task(_) => Reach::Unknown,
             _ => Reach::Known,
         }
     }

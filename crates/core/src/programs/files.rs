@@ -18,9 +18,6 @@ const PATCH: &str = "R|reverse dry-run d|directory= p|strip= i|input= o|output= 
     l|ignore-whitespace c|context e|ed n|normal u|unified N|forward r|reject-file= D|ifdef= \
     E|remove-empty-files Z|set-utc T|set-time b|backup V|version-control= B|prefix= \
     Y|basename-prefix= z|suffix= g|get= t|batch f|force";
-const CURL: &str = "o|output= H|header= d|data= data-raw= data-binary= json= X|request= u|user= A|user-agent= e|referer= \
-    F|form= w|write-out= m|max-time= connect-timeout= retry= x|proxy= b|cookie= c|cookie-jar= D|dump-header= T|upload-file= \
-    s|silent S|show-error f|fail L|location k|insecure I|head i|include v|verbose G|get N|no-buffer compressed";
 const CHMOD: &str = "R|recursive reference= c|changes f|silent|quiet v|verbose preserve-root no-preserve-root r w x X";
 const CHOWN: &str = "c|changes f|silent|quiet v|verbose dereference h|no-dereference from= no-preserve-root \
     preserve-root reference= R|recursive H L P";
@@ -58,11 +55,6 @@ pub const PROGRAMS: &[Program] = &[
     ),
     Program { role: Role::Filter, ..described("yq", "i|inplace|in-place r o|output-format= P", yq) },
     partly("patch", PATCH, patch),
-    Program {
-        prints: Prints::Download,
-        ..described("curl", CURL, |call| call.outputs("output|cookie-jar|dump-header"))
-    },
-    Program { prints: Prints::Download, ..partly("wget", "O|output-document= P= o= U= t= T= q|quiet", wget) },
     partly("cc gcc g++ clang rustc", "o= I= L= l= D= W=? f=? m=? s=? O=? g=? c", |call| {
         writes(How::Extend, call.options.values("o"))
     }),
@@ -153,10 +145,6 @@ fn patch(call: &Invocation) -> Vec<Effect> {
     [writes(How::Truncate, call.options.operands.first()), git::effects(&as_git)].concat()
 }
 
-fn wget(call: &Invocation) -> Vec<Effect> {
-    if call.options.has("O") { call.outputs("O") } else { writes(How::Extend, call.options.values("P")) }
-}
-
 fn permissions(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
     let is_everyones = |mode: &Text| among(&mode.lossy(), "777 0777 a+rwx a=rwx ugo+rwx ugo=rwx");
@@ -164,5 +152,10 @@ fn permissions(call: &Invocation) -> Vec<Effect> {
     // A mode such as `-x` reads as options.
     let paths = call.operands_from(usize::from(options.operands.len() > 1 && !options.has("reference|r|w|x|X")));
     let deep = options.has("recursive").then(|| Effect::Permissions { trees: paths.to_vec(), opens_all });
-    writes(How::Attributes, paths).into_iter().chain(deep).collect()
+    let mode = options.operands.first().filter(|_| call.name == "chmod" && paths.len() < options.operands.len());
+    paths
+        .iter()
+        .map(|path| Effect::Write(Write { content: mode.cloned(), ..Write::new(path, How::Attributes) }))
+        .chain(deep)
+        .collect()
 }

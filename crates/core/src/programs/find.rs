@@ -103,7 +103,11 @@ impl<'a> Expression<'a> {
             let recursive = [&[Text::literal("-R")], args].concat();
             for inner in named(program.base_name()).effects_of(program.base_name(), &recursive, None) {
                 match inner {
-                    Effect::Delete(_) => removes = true,
+                    // `rm {}.orig` takes other files than those that are found.
+                    Effect::Delete(deletion) => {
+                        removes |=
+                            deletion.operands.iter().any(|word| matches!(&word.bytes[..], b"{}" | b"./{}" | b"{}/"))
+                    }
                     Effect::Permissions { opens_all, .. } if self.takes_everything() => {
                         effects.push(Effect::Permissions { trees: starts.clone(), opens_all });
                     }

@@ -10,8 +10,8 @@ rules! {
     REWRITE_HISTORY = "git.rewrite-history" Ask,
         "It rewrites history, or removes git's own means of recovering it.",
         "Work on a fresh clone, or leave it to the user.",
-        fires ["git filter-branch --tree-filter x", "git filter-repo --path a", "git reflog expire --expire=now --all", "git gc --prune=now"],
-        passes ["git gc", "git reflog", "git filter-repo --analyze", "git reflog expire --dry-run --all"];
+        fires ["git filter-branch --tree-filter x", "git filter-repo --path a", "git reflog expire --expire=now --all", "git gc --prune=now", "git -c gc.pruneExpire=0 gc"],
+        passes ["git gc", "git gc --prune=2.weeks.ago", "git reflog", "git filter-repo --analyze", "git reflog expire --dry-run --all"];
 }
 
 const GLOBAL: &str = "+C= c= git-dir= work-tree= namespace= config-env= attr-source= exec-path=? literal-pathspecs bare \
@@ -56,7 +56,7 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     ("diff log show", Kind::Reads, "output= output-indicator-new="),
     ("archive", Kind::Reads, "o|output= format= prefix="),
     (
-        "bisect bundle commit commit-tree format-patch hash-object init notes pull repack symbolic-ref update-index write-tree",
+        "bisect bundle commit commit-tree format-patch hash-object init notes pull symbolic-ref update-index write-tree",
         Kind::Unguarded,
         "",
     ),
@@ -83,7 +83,8 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     ),
     ("tag", Kind::Guarded, "d|delete f|force a|annotate l|list m|message= F|file= u|local-user="),
     ("update-ref", Kind::Guarded, "m= d"),
-    ("filter-branch filter-repo reflog gc prune", Kind::Guarded, "prune=? n|dry-run analyze q|quiet"),
+    ("filter-branch filter-repo reflog gc prune maintenance", Kind::Guarded, "prune=? n|dry-run analyze q|quiet"),
+    ("repack", Kind::Guarded, "a A d k|keep-unreachable cruft cruft-expiration= unpack-unreachable= q|quiet f F l"),
     (
         "reset",
         Kind::Guarded,
@@ -190,6 +191,7 @@ impl GitCommand {
         match &*self.command {
             "fetch" => self.options.has("force") || self.args.iter().any(|arg| arg.bytes.starts_with(b"+")),
             "apply" => self.options.has("reverse"),
+            "config" => self.args.iter().any(|arg| is_expiry_setting(&arg.lossy())),
             _ => self.kind != Kind::Unguarded,
         }
     }
@@ -231,4 +233,8 @@ impl GitCommand {
             _ => Vec::new(),
         }
     }
+}
+
+pub fn is_expiry_setting(key: &str) -> bool {
+    among(&key.to_ascii_lowercase(), "gc.pruneexpire gc.reflogexpire gc.reflogexpireunreachable")
 }

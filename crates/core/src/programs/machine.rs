@@ -41,6 +41,11 @@ rules! {
         fires ["sudo reboot", "shutdown -h now", "systemctl poweroff"],
         passes ["shutdown -c", "systemctl restart nginx"];
 
+    ACCOUNT = "system.remove-account" Ask,
+        "It deletes the account's home, with every file in it.",
+        "Lock the account, or remove it and leave its home.",
+        fires ["sudo userdel -r alice", "deluser --remove-home alice", "sysadminctl -deleteUser alice"],
+        passes ["userdel builder", "deluser alice docker", "usermod -L alice"];
     SUDO = "shell.sudo" Allow,
         "It runs as another user.",
         "Do it without `sudo`, or leave it to the user.",
@@ -70,6 +75,10 @@ pub const PROGRAMS: &[Program] = &[
     tool("init telinit", "", const { &[row(&SHUTDOWN, "0|6")] }),
     tool("shutdown reboot halt poweroff", "c k h r show", const { &[row(&SHUTDOWN, "").unless("c|k|show")] }),
     tool("systemctl loginctl", "user", const { &[row(&SHUTDOWN, "poweroff|reboot|halt|kexec")] }),
+    tool("userdel luserdel", "r|remove|removehome f|force R|root= P|prefix= h|help", const { &[row(&ACCOUNT, "*").with("remove")] }),
+    tool("deluser", "remove-home remove-all-files backup backup-to=", const { &[row(&ACCOUNT, "*").with("remove-home|remove-all-files").unless("backup|backup-to")] }),
+    tool("homectl pw", "r h|help", const { &[row(&ACCOUNT, "remove"), row(&ACCOUNT, "userdel").with("r")] }),
+    tool("sysadminctl", "-deleteUser= keepHome", const { &[row(&ACCOUNT, "").with("deleteUser").unless("keepHome")] }),
     tool("crontab", "u= r l", const { &[row(&CRONTAB, "").with("r")] }),
     Program { role: Role::Tmux, ..tool("tmux", "+L= S= f= c= T=", const { &[row(&TMUX, "kill-ser*"), row(&TMUX, ".. ; kill-ser*")] }) },
     tool("mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", const { &[row(&DISK, "*").unless("no-act")] }),
@@ -90,7 +99,7 @@ fn kill(call: &Invocation) -> Vec<Effect> {
         [signal, pids @ ..] => !signal.is("-0") && pids.iter().any(|pid| pid.is("-1")),
         [] => false,
     };
-    signals_all.then_some(Effect::Fires(&KILL_ALL, Some("It signals every process"))).into_iter().collect()
+    signals_all.then_some(Effect::Fires(&KILL_ALL, Some("It signals every process".into()))).into_iter().collect()
 }
 
 fn kill_by_name(call: &Invocation) -> Vec<Effect> {
@@ -104,8 +113,8 @@ fn kill_by_name(call: &Invocation) -> Vec<Effect> {
     let is_general =
         |name: &Text| matches!(named(name.lossy().trim_matches(['^', '$'])).role, Role::Interpreter | Role::Shell);
     let takes_all = options.operands.iter().any(is_general) && !options.has("parent|pgroup|pidfile|terminal");
-    let all =
-        takes_all.then_some(Effect::Fires(&KILL_ALL, Some("It matches every program that runs on that interpreter")));
+    let all = takes_all
+        .then_some(Effect::Fires(&KILL_ALL, Some("It matches every program that runs on that interpreter".into())));
     all.into_iter()
         .chain((call.name == "killall" || options.has("full")).then_some(Effect::Fires(&KILL_BY_NAME, None)))
         .collect()

@@ -3,24 +3,28 @@
 //! Nothing here looks at a disk. A call's words become [`Effect`]s, and the rules judge those.
 
 mod archives;
+mod by_name;
+pub mod clouds;
 mod copies;
 pub mod databases;
 mod effect;
 pub mod files;
 pub mod find;
 pub mod git;
+pub mod hosting;
+pub mod http;
 mod inline_code;
-mod interpreters;
+pub mod interpreters;
 pub mod machine;
+mod migrations;
 pub mod packages;
 mod readers;
 mod rows;
+mod runners;
 pub mod services;
 pub mod shells;
+pub mod storage;
 pub mod wrappers;
-
-use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use self::rows::Row;
 use self::wrappers::Wrapper;
@@ -30,7 +34,8 @@ use crate::syntax::{Call, Options, Text};
 
 pub use self::archives::Unpacking;
 pub use self::copies::{Carrier, Transfer, far_path};
-pub use self::effect::{Deletion, Effect, How, Reach, Write};
+pub use self::effect::{Deletion, Effect, How, Reach, Task, TaskFile, Write};
+pub use self::rows::Shape;
 
 #[derive(Clone, Copy)]
 pub struct Program {
@@ -99,6 +104,8 @@ pub enum Prints {
     Download,
     Files,
     Input,
+    /// The ids of all containers, if the call lists them.
+    Containers,
 }
 
 /// One reading of one call.
@@ -131,36 +138,37 @@ const fn tool(names: &'static str, grammar: &'static str, rows: &'static [Row]) 
     Program { rows, ..unknown(names, grammar) }
 }
 
+const FAMILIES: [&[Program]; 19] = [
+    readers::PROGRAMS,
+    files::PROGRAMS,
+    copies::PROGRAMS,
+    archives::PROGRAMS,
+    find::PROGRAMS,
+    git::PROGRAMS,
+    shells::PROGRAMS,
+    interpreters::PROGRAMS,
+    wrappers::PROGRAMS,
+    runners::PROGRAMS,
+    databases::PROGRAMS,
+    migrations::PROGRAMS,
+    services::PROGRAMS,
+    clouds::PROGRAMS,
+    hosting::PROGRAMS,
+    http::PROGRAMS,
+    packages::PROGRAMS,
+    machine::PROGRAMS,
+    storage::PROGRAMS,
+];
+
 pub fn all() -> impl Iterator<Item = &'static Program> {
-    [
-        readers::PROGRAMS,
-        files::PROGRAMS,
-        copies::PROGRAMS,
-        archives::PROGRAMS,
-        find::PROGRAMS,
-        git::PROGRAMS,
-        shells::PROGRAMS,
-        interpreters::PROGRAMS,
-        wrappers::PROGRAMS,
-        databases::PROGRAMS,
-        services::PROGRAMS,
-        packages::PROGRAMS,
-        machine::PROGRAMS,
-    ]
-    .into_iter()
-    .flatten()
+    FAMILIES.iter().copied().flatten()
 }
 
 /// The entry for a program, which for one that has none knows nothing.
 pub fn named(name: &str) -> &'static Program {
     static UNLISTED: Program = unknown("", "");
-    static BY_NAME: LazyLock<HashMap<&str, &Program>> = LazyLock::new(|| {
-        let mut by_name = HashMap::with_capacity(512);
-        by_name.extend(all().flat_map(|program| program.names.split(' ').map(move |name| (name, program))));
-        by_name
-    });
     let family = || if name.starts_with("mkfs.") { "mkfs" } else { without_version(name) };
-    BY_NAME.get(name).or_else(|| BY_NAME.get(family())).unwrap_or(&&UNLISTED)
+    by_name::find(name).or_else(|| by_name::find(family())).unwrap_or(&UNLISTED)
 }
 
 pub fn is_listed(name: &str) -> bool {

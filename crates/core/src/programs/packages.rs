@@ -1,10 +1,13 @@
 //! Package managers and build tools: installing, publishing, and running another tool.
 
+use super::databases::DESTROY;
 use super::machine::DISABLE;
 use super::rows::{Row, row};
 use super::wrappers::{WRAPS, Wrapper};
 use super::{Effect, Invocation, Program, tool};
+use super::{Task, TaskFile};
 use crate::syntax::Options;
+use crate::syntax::Text;
 
 rules! {
     INSTALL = "software.install" Allow,
@@ -35,11 +38,16 @@ const YARN_ROWS: &[Row] = &[
     row(&PUBLISH, "npm publish"),
     row(&PUBLISH, "workspace .. publish"),
 ];
-const CARGO_ROWS: &[Row] =
-    &[INSTALLS, ADDS, row(&PUBLISH, "publish|yank").unless("n"), row(&DISABLE, "uninstall .. reprieve")];
+const CARGO_ROWS: &[Row] = &[
+    INSTALLS,
+    ADDS,
+    row(&PUBLISH, "publish|yank").unless("n"),
+    row(&DISABLE, "uninstall .. reprieve"),
+    row(&DESTROY, "sqlx database|db reset|drop"),
+];
 
 const EXEC: Wrapper = Wrapper { subcommand: "exec", options: "package= c|call=", code: "call", ..WRAPS };
-const DLX: Wrapper = Wrapper { subcommand: "dlx", options: "package=", by_name: true, ..WRAPS };
+const DLX: Wrapper = Wrapper { subcommand: "dlx", options: "package=", ..super::runners::BY_NAME };
 const RUN: Wrapper = Wrapper {
     subcommand: "run",
     options: "with= p|python= project= directory= package= extra= group= env-file= with-requirements= q|quiet frozen",
@@ -49,13 +57,13 @@ const RUN: Wrapper = Wrapper {
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
-    Program { wrappers: &[EXEC], ..tool("npm", COMMON, NODE_PACKAGES) },
+    Program { wrappers: &[Wrapper { subcommand: "exec|x", ..EXEC }], effects: Some(runs_script), ..tool("npm", COMMON, NODE_PACKAGES) },
     Program { wrappers: &[Wrapper { options: "", code: "", ..EXEC }, DLX], effects: Some(runs_tool), ..tool("pnpm", "F|filter= C|dir= r|recursive w s|silent h|help", NODE_PACKAGES) },
     Program { wrappers: &[EXEC, DLX], effects: Some(|call| [runs_tool(call), installs_if_bare(call)].concat()), ..tool("yarn", COMMON, YARN_ROWS) },
     Program { wrappers: &[EXEC], effects: Some(installs_if_bare), ..tool("bundle", COMMON, &[INSTALLS, ADDS]) },
-    Program { wrappers: &[RUN], ..tool("uv", COMMON, const { &[row(&INSTALL, "pip|tool install"), ADDS, PUBLISHES] }) },
+    Program { wrappers: &[Wrapper { subcommand: "tool run", options: "from= with=", ..DLX }, RUN], ..tool("uv", COMMON, const { &[row(&INSTALL, "pip|tool install"), ADDS, PUBLISHES] }) },
     Program { wrappers: &[RUN], ..tool("poetry pdm pipenv", COMMON, &[INSTALLS, ADDS, PUBLISHES]) },
-    Program { wrappers: &[Wrapper { options: "spec= python=", by_name: true, ..RUN }], ..tool("pipx", COMMON, &[INSTALLS]) },
+    Program { wrappers: &[Wrapper { options: "spec= python=", by_name: true, resets_path: "*", ..RUN }], ..tool("pipx", COMMON, &[INSTALLS]) },
     Program {
         wrappers: &[Wrapper { options: "n|name= p|prefix= cwd=", chdir: "cwd", resets_path: "*", ..RUN }],
         ..tool("conda mamba micromamba", "n|name= p|prefix= y|yes h|help", const { &[INSTALLS, row(&INSTALL, "create"), row(&INSTALL, "env create|update")] })
@@ -69,16 +77,31 @@ pub const PROGRAMS: &[Program] = &[
     tool("setup.py", "", const { &[row(&INSTALL, "install|develop")] }),
     tool("pacman", "S|sync U|upgrade s|search i|info y u", const { &[row(&INSTALL, "*").with("sync|upgrade").unless("search|info")] }),
     tool("dpkg rpm", "i|install", const { &[row(&INSTALL, "").with("install")] }),
-    tool("flit hatch vsce lerna changeset", COMMON, &[PUBLISHES]),
-    tool("mvn mvnw", "-pl= rf= f= s= P= D= l=", const { &[row(&PUBLISH, ".. deploy")] }),
-    tool("gradle gradlew", "x|exclude-task= tests= task= p= P= D= m", const { &[row(&PUBLISH, ".. publish|*:publish").unless("m")] }),
+    tool("flit vsce lerna changeset", COMMON, &[PUBLISHES]),
+    tool("mvn mvnw", "-pl= rf= f= s= P= D= l=", const { &[row(&PUBLISH, ".. deploy"), row(&DESTROY, ".. flyway:clean|liquibase:dropAll")] }),
+    tool("gradle gradlew", "x|exclude-task= tests= task= p= P= D= m", const { &[row(&PUBLISH, ".. publish|*:publish").unless("m"), row(&DESTROY, ".. flywayClean").unless("m")] }),
     tool("twine", "h|help", const { &[row(&PUBLISH, "upload")] }),
-    tool("dotnet", "h|help", const { &[row(&PUBLISH, "nuget push")] }),
+    tool("dotnet", "h|help", const { &[row(&PUBLISH, "nuget push"), row(&DESTROY, "ef database drop"), row(&DESTROY, "ef database update 0")] }),
 ];
 
 /// `yarn prisma migrate reset`.
 pub(super) fn runs_tool(call: &Invocation) -> Vec<Effect> {
-    call.starts(&Options::parse("+F|filter= C|dir|cwd=", call.args).operands)
+    [call.starts(&Options::parse("+F|filter= C|dir|cwd=", call.args).operands), runs_script(call)].concat()
+}
+
+/// npm takes only a few names without `run`. A call for other packages of a workspace is not followed.
+fn runs_script(call: &Invocation) -> Vec<Effect> {
+    let options = Options::parse("prefix|C|dir|cwd= w|workspace|F|filter= r|recursive|workspaces", call.args);
+    let words: &[Text] = match &options.operands[..] {
+        _ if options.has("workspace|recursive|help") => &[],
+        [run, words @ ..] if run.is("run") || run.is("run-script") => words,
+        [name, ..] if call.name != "npm" || ["test", "start", "stop", "restart"].iter().any(|own| name.is(own)) => {
+            &options.operands
+        }
+        _ => &[],
+    };
+    let task = || Task { file: TaskFile::Package, folder: options.value("prefix").cloned(), words: words.to_vec() };
+    (!words.is_empty()).then(task).map(Effect::Task).into_iter().collect()
 }
 
 fn installs_if_bare(call: &Invocation) -> Vec<Effect> {

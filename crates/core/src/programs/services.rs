@@ -1,8 +1,10 @@
-//! Containers, clouds and code hosts.
+//! Containers, infrastructure as code, and code hosts.
 
 use super::rows::{Row, row};
 use super::wrappers::{WRAPS, Wrapper};
+use super::{Effect, Invocation, Prints, Shape, http};
 use super::{Program, Role, tool};
+use crate::syntax::Text;
 
 rules! {
     DOCKER_VOLUMES = "docker.volumes" Ask,
@@ -15,21 +17,21 @@ rules! {
         "Stop it first, then remove it without `-f`.",
         fires ["docker rm -f web", "podman rmi --force app", "docker container rm -f web"],
         passes ["docker rm web", "docker run --rm alpine rm -f x"];
+    EVERY_CONTAINER = "docker.remove-all" Ask,
+        "Other projects' containers go too, with whatever they keep outside a volume.",
+        "Remove your own by name, or pick them with `--filter`.",
+        fires ["docker rm -f $(docker ps -aq)", "docker ps -q | xargs docker rm -f", "podman rm --all"],
+        passes ["docker rm -f web", "docker rm $(docker ps -aq -f status=exited)", "docker stop $(docker ps -q)"];
     INFRASTRUCTURE = "infrastructure.destroy" Ask,
         "It tears down real infrastructure, with its data.",
         "Show the user the plan, for example from `terraform plan -destroy`.",
-        fires ["terraform -chdir=prod destroy", "tofu apply -destroy", "pulumi destroy -y", "npx cdk destroy"],
+        fires ["terraform -chdir=prod destroy", "tofu apply -destroy", "terraform apply -replace=aws_db_instance.main", "pulumi destroy -y", "npx cdk destroy"],
         passes ["terraform plan -destroy", "terraform apply", "pulumi destroy --preview-only", "terraform destroy -help"];
     KUBERNETES = "kubernetes.delete" Ask,
         "It deletes a namespace, a volume or a whole release, with the data in it.",
         "Delete single workloads by name, or add `--dry-run=client`.",
         fires ["kubectl delete ns demo", "kubectl -n prod delete pvc/data", "kubectl delete pods --all", "helm uninstall shop"],
         passes ["kubectl delete pod web-1", "kubectl delete namespace demo --dry-run=client", "helm list"];
-    CLOUD = "cloud.delete" Ask,
-        "It deletes a bucket's contents, a database or a cluster.",
-        "List what would go, for example with `--dryrun`, and show the user.",
-        fires ["aws s3 rm s3://b --recursive", "aws --profile p rds delete-db-instance --db-instance-identifier x", "gsutil -m rm -r gs://b", "gcloud sql instances delete db", "az group delete -n shop"],
-        passes ["aws s3 rm s3://b/one.txt", "aws s3 rm s3://b --recursive --dryrun", "aws rds describe-db-instances", "gcloud sql instances list"];
     GITHUB = "github.delete" Ask,
         "It deletes a repository, a release or a secret on GitHub.",
         "Archive it instead, or leave it to the user.",
@@ -44,10 +46,8 @@ const DOCKER_EXEC: &str = "e|env= env-file= u|user= w|workdir= detach-keys= inde
     f|file= i|interactive t|tty T d|detach rm";
 const KUBECTL: &str = "n|namespace= context|kube-context= cluster= kubeconfig= user= l|selector= f|filename= k|kustomize= \
     o|output= request-timeout= all A|all-namespaces h|help";
-const AWS: &str = "profile= region= endpoint-url= output= query= recursive force delete";
-const AWS_DELETES: &str = "* delete-db-instance|delete-db-cluster|delete-table|delete-cluster|delete-cache-cluster|delete-replication-group|delete-stack|delete-file-system";
-const CLOUD_TOOL: &str = "project= account= subscription= g|resource-group= n|name= r|R|recursive d m q|quiet h|help";
-const TERRAFORM: &str = "-chdir= destroy auto-approve h|help var= var-file= target=";
+const TERRAFORM: &str = "-chdir= destroy auto-approve h|help var= var-file= target= replace=";
+const GH: &str = "R|repo= h|help X|method= H|header= f|F|field|raw-field= q|jq= input=";
 
 const fn inside(subcommand: &'static str) -> Wrapper {
     Wrapper { subcommand, options: DOCKER_EXEC, skip: 1, remote: true, ..WRAPS }
@@ -57,6 +57,8 @@ const DOCKER_ROWS: &[Row] = &[
     row(&DOCKER_VOLUMES, "system prune|reset"),
     row(&DOCKER_VOLUMES, "volume rm|remove|prune"),
     row(&DOCKER_VOLUMES, "compose down").options(COMPOSE).with("volumes"),
+    row(&EVERY_CONTAINER, "rm").options("a|all f|force v filter=").with("all").unless("filter"),
+    row(&EVERY_CONTAINER, "container|pod rm").options("a|all f|force v filter=").with("all").unless("filter"),
     row(&DOCKER_FORCE, "rm|rmi").options("f|force v").with("force"),
     row(&DOCKER_FORCE, "container|image rm|remove").options("f|force v").with("force"),
 ];
@@ -65,46 +67,52 @@ const KUBECTL_ROWS: &[Row] = &[
     row(&KUBERNETES, "delete .. [nN]amespace*/*|ns/*|pv/*|pvc/*|[pP]ersistent[vV]olume*/*"),
     row(&KUBERNETES, "delete").with("all|all-namespaces"),
 ];
-const AWS_ROWS: &[Row] = &[
-    row(&CLOUD, "s3 rm").with("recursive"),
-    row(&CLOUD, "s3 rb").with("force"),
-    row(&CLOUD, "s3 sync * s3://*").with("delete"),
-    row(&CLOUD, AWS_DELETES).unless("help"),
-];
-const GCLOUD_ROWS: &[Row] = &[
-    row(&CLOUD, ".. storage rm").with("recursive"),
-    row(
-        &CLOUD,
-        ".. sql|spanner|bigtable|redis|firestore|alloydb|container|dataproc instances|databases|clusters delete",
-    ),
-    row(&CLOUD, ".. projects delete"),
-];
-const AZURE_ROWS: &[Row] = &[
-    row(&CLOUD, "group|aks|sql|postgres|mysql|mariadb|cosmosdb|redis delete"),
-    row(&CLOUD, "sql|postgres|mysql|mariadb|cosmosdb .. db|database|server|flexible-server delete"),
-    row(&CLOUD, "storage account|container delete"),
-    row(&CLOUD, "storage blob|file delete-batch"),
-];
-const GITHUB_ROWS: &[Row] = &[
-    row(&GITHUB, "repo|release|secret delete|remove"),
-    row(&GITHUB, "api repos/*|/repos/*").options("X|method= H|header= f= F=").with("method=DELETE"),
-];
-
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
-    Program { role: Role::Relay, wrappers: &[inside("exec"), inside("container exec"), inside("compose exec"), inside("compose run")], ..tool("docker podman nerdctl", DOCKER, DOCKER_ROWS) },
+    Program { role: Role::Relay, wrappers: &[inside("exec"), inside("container exec"), inside("compose exec"), inside("compose run")],
+        effects: Some(removes_every_container), prints: Prints::Containers, ..tool("docker podman nerdctl", DOCKER, DOCKER_ROWS) },
     Program { role: Role::Relay, wrappers: &[inside("exec")], ..tool("docker-compose podman-compose", COMPOSE, const { &[row(&DOCKER_VOLUMES, "down").with("volumes")] }) },
     Program { role: Role::Relay, wrappers: &[Wrapper { options: "n|namespace= c|container= context= i t", ..inside("exec") }], ..tool("kubectl oc", KUBECTL, KUBECTL_ROWS) },
     tool("helm", KUBECTL, const { &[row(&KUBERNETES, "uninstall|delete|del|un")] }),
-    tool("terraform tofu terragrunt", TERRAFORM, const { &[row(&INFRASTRUCTURE, "destroy"), row(&INFRASTRUCTURE, "run-all|run destroy"), row(&INFRASTRUCTURE, "apply").with("destroy")] }),
+    tool("terraform tofu terragrunt", TERRAFORM, const { &[row(&INFRASTRUCTURE, "destroy"), row(&INFRASTRUCTURE, "run-all|run destroy"), row(&INFRASTRUCTURE, "apply").with("destroy|replace")] }),
     tool("cdk aws-cdk cdktf", "a|app= profile= c|context= h|help", const { &[row(&INFRASTRUCTURE, "destroy")] }),
-    tool("pulumi", "C|cwd= s|stack= preview-only h|help", const { &[row(&INFRASTRUCTURE, "destroy|down").unless("preview-only")] }),
-    tool("aws", AWS, AWS_ROWS),
-    tool("eksctl", CLOUD_TOOL, const { &[row(&CLOUD, "delete cluster")] }),
-    tool("gcloud", CLOUD_TOOL, GCLOUD_ROWS),
-    tool("gsutil", CLOUD_TOOL, const { &[row(&CLOUD, "rm .. gs://*[*][*]*"), row(&CLOUD, "rm").with("recursive")] }),
-    tool("bq", "r|recursive d|dataset f", const { &[row(&CLOUD, "rm").with("recursive|dataset")] }),
-    tool("az", CLOUD_TOOL, AZURE_ROWS),
-    tool("azcopy", "recursive=?", const { &[row(&CLOUD, "rm|remove").with("recursive")] }),
-    tool("gh", "R|repo= h|help", GITHUB_ROWS),
+    tool("pulumi", "C|cwd= s|stack= preview-only replace|target-replace= h|help", const { &[row(&INFRASTRUCTURE, "destroy|down").unless("preview-only"), row(&INFRASTRUCTURE, "up|update").with("replace")] }),
+    tool("serverless sls", "s|stage= r|region= c|config=", const { &[row(&INFRASTRUCTURE, "remove")] }),
+    tool("sam azd", "stack-name= e|environment= h|help", const { &[row(&INFRASTRUCTURE, "delete|down")] }),
+    Program { effects: Some(github_api), ..tool("gh", GH, const { &[row(&GITHUB, "repo|release|secret delete|remove")] }) },
 ];
+
+/// `docker rm $(docker ps -q)`, however the list gets there.
+fn removes_every_container(call: &Invocation) -> Vec<Effect> {
+    let is_removal =
+        |words| Shape { words, grammar: "f|force v|volumes", with: "", unless: "" }.fits(DOCKER, call.args);
+    let takes_all =
+        call.args.iter().any(Text::holds_every_container) && ["rm", "container rm|remove"].into_iter().any(is_removal);
+    takes_all
+        .then(|| Effect::Fires(&EVERY_CONTAINER, Some("It removes every container on the machine".into())))
+        .into_iter()
+        .collect()
+}
+
+pub fn lists_every_container(args: &[Text]) -> bool {
+    let lists = |words| {
+        Shape {
+            words,
+            grammar: "f|filter= n|last= l|latest a|all q|quiet format=",
+            with: "",
+            unless: "filter|last|latest",
+        }
+        .fits(DOCKER, args)
+    };
+    ["ps", "container ls|ps|list"].into_iter().any(lists)
+}
+
+fn github_api(call: &Invocation) -> Vec<Effect> {
+    let [api, path, ..] = &call.options.operands[..] else { return Vec::new() };
+    let bodies = call.options.values("field").chain(call.stdin);
+    http::deletion(call.options.value("method"), path, bodies)
+        .filter(|_| api.is("api"))
+        .map(|thing| Effect::Fires(&GITHUB, Some(thing)))
+        .into_iter()
+        .collect()
+}

@@ -4,10 +4,11 @@ use super::machine::SUDO;
 use super::rows::row;
 use super::{Program, Role, unknown};
 use crate::syntax::{Options, Text};
+use crate::words::among;
 
 #[derive(Clone, Copy)]
 pub struct Wrapper {
-    /// Words that must follow the program, after its own options.
+    /// Words that must follow the program, after its own options. `|` separates choices.
     pub subcommand: &'static str,
     /// The subcommand's grammar.
     pub options: &'static str,
@@ -29,8 +30,10 @@ pub struct Wrapper {
     pub elsewhere: bool,
     /// It looks the command up among its own applets or packages, so no path can stand in for it.
     pub by_name: bool,
-    /// The command is what follows `--`.
-    pub after_dashes: bool,
+    /// The command is what follows one of these words, if any are given.
+    pub after: &'static str,
+    /// Options under which it runs the command on another host.
+    pub goes_remote: &'static str,
 }
 
 pub const WRAPS: Wrapper = Wrapper {
@@ -47,10 +50,11 @@ pub const WRAPS: Wrapper = Wrapper {
     remote: false,
     elsewhere: false,
     by_name: false,
-    after_dashes: false,
+    after: "",
+    goes_remote: "",
 };
 
-const fn wrapper(names: &'static str, grammar: &'static str, wrappers: &'static [Wrapper]) -> Program {
+pub(super) const fn wrapper(names: &'static str, grammar: &'static str, wrappers: &'static [Wrapper]) -> Program {
     Program { wrappers, ..unknown(names, grammar) }
 }
 
@@ -83,21 +87,23 @@ pub const PROGRAMS: &[Program] = &[
     wrapper("flock", "+w|timeout|wait= E|conflict-exit-code= c|command= n x s", &[Wrapper { skip: 1, code: "command", ..WRAPS }]),
     wrapper("watch", "+n|interval= d|differences=?", &[Wrapper { joins: true, ..WRAPS }]),
     wrapper("xargs gxargs", XARGS, &[Wrapper { adds_input: true, ..WRAPS }]),
-    wrapper("parallel", "+j|jobs= n|max-args= N= a|arg-file= I=", &[Wrapper { adds_input: true, joins: true, idle: "dry-run", ..WRAPS }]),
-    wrapper("busybox toybox", "+", &[Wrapper { by_name: true, ..WRAPS }]),
-    wrapper("npx bunx pnpx", "+p|package= c|call= y|yes", &[Wrapper { by_name: true, code: "call", ..WRAPS }]),
-    wrapper("uvx", "+from= with= p|python=", &[Wrapper { by_name: true, ..WRAPS }]),
-    wrapper("direnv", "+", &[Wrapper { subcommand: "exec", skip: 1, resets_path: "*", ..WRAPS }]),
-    wrapper("dotenv dotenvx aws-vault doppler op infisical", "+", &[Wrapper { after_dashes: true, ..WRAPS }]),
-    wrapper("mise", "+", &[Wrapper { subcommand: "exec", after_dashes: true, ..WRAPS }]),
+    wrapper("parallel", "+j|jobs= n|max-args= N= a|arg-file= I= S|sshlogin|slf|sshloginfile=", &[Wrapper { goes_remote: "sshlogin", adds_input: true, joins: true, idle: "dry-run", ..WRAPS }]),
     Program { role: Role::Relay, ..wrapper("ssh", SSH, &[Wrapper { skip: 1, joins: true, remote: true, ..WRAPS }]) },
     Program { role: Role::Relay, ..unknown("mosh mosh-client telnet", "") },
 ];
 
 impl Wrapper {
+    fn start(&self, args: &[Text]) -> Option<usize> {
+        if self.after.is_empty() {
+            Some(0)
+        } else {
+            Some(args.iter().position(|arg| among(&arg.lossy(), self.after))? + 1)
+        }
+    }
+
     /// Each reading of its options, with the command as their operands. The likeliest comes first.
     pub fn read(&self, program: &Program, args: &[Text]) -> Vec<Options> {
-        if !self.subcommand.split_whitespace().all(|word| args.iter().any(|arg| arg.is(word))) {
+        if !self.subcommand.split_whitespace().all(|word| args.iter().any(|arg| is_one_of(arg, word))) {
             return Vec::new();
         }
         let leading = |grammar: &str| format!("+{}", grammar.trim_start_matches('+'));
@@ -105,16 +111,16 @@ impl Wrapper {
         let mut rest = args.to_vec();
         for word in self.subcommand.split_whitespace() {
             let mut readings = Options::readings(&global, &rest).into_iter().map(|options| options.operands);
-            let Some(words) = readings.find(|words| words.first().is_some_and(|first| first.is(word))) else {
+            let Some(words) = readings.find(|words| words.first().is_some_and(|first| is_one_of(first, word))) else {
                 return Vec::new();
             };
             rest = words[1..].to_vec();
         }
-        let Some(start) = (if self.after_dashes { rest.iter().position(|arg| arg.is("--")) } else { Some(0) }) else {
+        let Some(start) = self.start(&rest) else {
             return Vec::new();
         };
         let grammar = if self.subcommand.is_empty() { program.grammar.to_owned() } else { leading(self.options) };
-        let mut readings = Options::readings(&grammar, &rest[start..]);
+        let mut readings = Options::readings(if self.after.is_empty() { &grammar } else { "+" }, &rest[start..]);
         for options in readings.iter_mut().filter(|_| self.skip > 0) {
             // More options may follow the skipped operand, as in `ssh host -t command`.
             let after = Options::parse(&grammar, &options.operands[self.skip.min(options.operands.len())..]);
@@ -123,5 +129,23 @@ impl Wrapper {
         }
         readings.retain(|options| !options.has(self.idle));
         readings
+    }
+}
+
+fn is_one_of(word: &Text, choices: &str) -> bool {
+    choices.split('|').any(|choice| word.is(choice))
+}
+
+/// Where in `args` the command starts that is run through runners which look it up by name.
+pub fn behind_runners(args: &[Text]) -> usize {
+    let Some((name, rest)) = args.split_first() else { return 0 };
+    let program = super::named(name.base_name());
+    let mut read =
+        program.wrappers.iter().filter_map(|wrapper| Some((wrapper, wrapper.read(program, rest).into_iter().next()?)));
+    match read.next() {
+        Some((wrapper, options)) if wrapper.by_name && !options.operands.is_empty() && !options.has(wrapper.code) => {
+            args.len() - options.operands.len() + behind_runners(&options.operands)
+        }
+        _ => 0,
     }
 }

@@ -1,5 +1,7 @@
 //! One call being judged.
 
+use crate::programs::Shape;
+use crate::syntax::Host;
 use std::path::Path;
 
 use super::{Assessment, Finding, Judge, Moment};
@@ -86,16 +88,18 @@ impl<'a> CallCheck<'a> {
 
     /// Hands the call to the second moment, which keeps a known loss more cheaply than a copy made now.
     pub fn defer_to_keep(&mut self, rule: &Rule, detail: &str) {
-        if self.is_before() && self.found.deferral.is_none() {
+        // No path of this machine means anything on another.
+        if self.is_before() && self.found.deferral.is_none() && self.call.host != Host::Remote {
             self.found.deferral = Some(Finding::new(rule, Level::Keep, detail));
         }
     }
 
     /// The call as people would read it, cut short.
     pub fn quoted(&self) -> String {
+        const MOST: usize = 24;
         let words: Vec<_> =
-            self.call.args.iter().take(8).map(|arg| arg.display().chars().take(60).collect::<String>()).collect();
-        format!("`{}{}`", words.join(" "), if self.call.args.len() > 8 { " …" } else { "" })
+            self.call.args.iter().take(MOST).map(|arg| arg.display().chars().take(160).collect::<String>()).collect();
+        format!("`{}{}`", words.join(" "), if self.call.args.len() > MOST { " …" } else { "" })
     }
 
     /// Whether the command word is already part of `text`, as `python` is of `uv run python`.
@@ -132,20 +136,28 @@ impl<'a> CallCheck<'a> {
 
     pub fn user_rules(&mut self) {
         let program = self.call.program();
-        for rule in self.judge.config.user_rules.iter().filter(|rule| rule.program == program) {
+        for rule in self.judge.config.user_rules.iter().filter(|rule| rule.programs.iter().any(|own| own == program)) {
             let mut args = self.call.arguments().iter().map(Text::lossy);
-            if !rule.args.iter().all(|pattern| args.any(|arg| pattern.matches(&arg))) {
+            let fits = |[words, grammar, with, unless]: &[String; 4]| {
+                Shape { words, grammar, with, unless }.fits("", self.call.arguments())
+            };
+            if !rule.args.iter().all(|pattern| args.any(|arg| pattern.matches(&arg)))
+                || !rule.shape.as_ref().is_none_or(fits)
+            {
                 continue;
             }
+            let reason =
+                if rule.shape.is_some() { format!("{}. {}", self.quoted(), rule.reason) } else { rule.reason.clone() };
             let finding = |action| Finding {
                 rule: rule.id.clone(),
                 action,
-                reason: rule.reason.clone(),
+                reason: reason.clone(),
                 alternative: rule.alternative.clone(),
             };
             match &rule.response {
                 Response::Refuse(action) => _ = self.refuse(finding(*action)),
-                Response::Swap(with) if self.is_written_as(with) => {}
+                Response::Swap(with)
+                    if self.is_written_as(with) || self.call.host == Host::Remote && with.contains('/') => {}
                 Response::Swap(with) => _ = self.found.swap.get_or_insert_with(|| (with.clone(), finding(Level::Keep))),
             }
         }

@@ -133,15 +133,31 @@ impl Judge<'_> {
     fn holds_older(&self, folder: &Path) -> bool {
         let is_moved =
             |file: &PathBuf| !self.is_born_in_line(file) && self.world.stat(file).is_some_and(|node| node.names == 1);
-        self.world.kind(folder) == Some(Kind::Directory)
-            && self.world.survey(folder, self.walk_budget(), true).files.iter().any(is_moved)
+        self.world.kind(folder) == Some(Kind::Directory) && self.holds_file(folder, is_moved) != Ok(false)
     }
 
+    pub(super) fn holds_file(&self, folder: &Path, is_sought: impl Fn(&PathBuf) -> bool) -> Known<bool> {
+        let mut is_found = false;
+        let survey = self.world.each_file(folder, self.walk_budget(), &mut |folder, name| {
+            is_found = is_found || is_sought(&folder.join(name))
+        });
+        survey.gap.filter(|_| !is_found).map_or(Ok(is_found), Err)
+    }
+
+    /// Of a large tree it lists no files, which leaves it unproven. To trash it is one rename.
     fn survey(&self, path: &Path, kind: Kind, with_files: bool) -> Survey {
         if kind != Kind::Directory {
             return Survey { files: vec![path.to_path_buf()], repositories: Vec::new(), gap: None };
         }
-        self.world.survey(path, self.walk_budget(), with_files)
+        let (mut files, most) = (Vec::new(), self.config.limits.walk_entries);
+        let survey = self.world.each_file(path, self.walk_budget(), &mut |folder, name| {
+            files.extend((with_files && files.len() <= most).then(|| folder.join(name)))
+        });
+        if files.len() > most {
+            Survey { gap: Some(Unknown::OverBudget), ..survey }
+        } else {
+            Survey { files, ..survey }
+        }
     }
 
     pub(super) fn walk_budget(&self) -> usize {
@@ -305,7 +321,10 @@ impl Judge<'_> {
                 true => (refs.head.iter().cloned().collect(), under("refs/").collect()),
                 false => (under("refs/heads/").chain(refs.head.clone()).collect(), under("refs/remotes/").collect()),
             };
-            let clean = status.iter().all(|(_, state)| *state == State::Ignored);
+            let is_only_lacking = |path: &Path, state| {
+                state == State::Changed { staged: false, unstaged: true } && self.world.stat(path).is_none()
+            };
+            let clean = status.iter().all(|(path, state)| *state == State::Ignored || is_only_lacking(path, *state));
             Ok(clean
                 && self.world.commits_only_in(&repo, &tips, &others)? == 0
                 && (linked || self.world.stashes(&repo)?.is_empty()))

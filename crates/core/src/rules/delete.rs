@@ -16,7 +16,7 @@ rules! {
     PROTECTED = "delete.protected" Block,
         "A home, the system, a project's root and its history are never deleted whole.",
         "Name just the ordinary files that should go, or leave this deletion to the user.",
-        fires ["rm -rf ~", "rm -rf /usr/lib", "rm -rf .git", "rm -rf *", "find ~ -delete", "mv ~ /tmp/old"],
+        fires ["rm -rf ~", "rm -rf /usr/lib", "rm -rf .git", "rm -rf *", "find ~ -delete", "mv ~ /tmp/old", "mv .git old && rm -rf old"],
         passes ["rm -rf ~/notes", "rm -f .git/index.lock", "find . -name '*.pyc' -delete"];
     REPOSITORY = "delete.repository" Block,
         "Deleting a repository deletes its history.",
@@ -135,6 +135,9 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         || judge.config.action(&ONLY_COPY, None) > crate::rule::Level::Keep;
     for (operand, word) in removal.operands.iter().enumerate() {
         let Some(path) = operand_path(check, word) else { continue };
+        if removal.recursive {
+            renamed_history(check, &path);
+        }
         let located = judge.world.locate(&path);
         let is_spared = |path: &Path| {
             !removal.recursive
@@ -174,6 +177,28 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         emptied_folders(check, &removal.operands);
     }
     wide_globs(check, &removal.operands);
+}
+
+/// Under another name a repository's history would pass for any folder.
+fn renamed_history(check: &mut CallCheck, path: &Path) {
+    let judge = check.judge;
+    let origins = if check.earlier.renames.is_empty() {
+        Vec::new()
+    } else {
+        check.earlier.origins(&judge.world.resolve_existing(path))
+    };
+    for target in origins.iter().map(|origin| judge.classify(origin, false)) {
+        let rule = match target.class {
+            Class::Protected => &PROTECTED,
+            Class::Repository if judge.history_of(&target.path).is_some() => &REPOSITORY,
+            _ => continue,
+        };
+        check.fire(
+            rule,
+            Some(&target.path),
+            &format!("The line renames and then deletes {}, which {}", judge.show(&target.path), target.why),
+        );
+    }
 }
 
 fn place_of(check: &CallCheck, word: &Text) -> PathBuf {
@@ -300,6 +325,9 @@ pub(super) fn find(check: &mut CallCheck, sweep: &Sweep) {
     let judge = check.judge;
     for start in &sweep.starts {
         let Some(path) = operand_path(check, start).and_then(|path| judge.world.locate(&path)) else { continue };
+        if sweep.takes_everything {
+            renamed_history(check, &path);
+        }
         let is_protected = || judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some());
         if judge.is_in_store(&path) || sweep.takes_everything && (sweep.deletes_itself || is_protected()) {
             let mut target = judge.classify(&path, true);

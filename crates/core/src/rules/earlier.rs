@@ -1,5 +1,6 @@
 //! What came before a call in its line.
 
+use crate::syntax::Text;
 use std::path::{Path, PathBuf};
 
 use crate::programs::git::GitCommand;
@@ -18,6 +19,7 @@ pub struct EarlierInLine {
     pub moved: bool,
     pub arrivals: Vec<PathBuf>,
     pub departures: Vec<PathBuf>,
+    pub renames: Vec<(PathBuf, PathBuf)>,
     /// Git may have put uncommitted work into files that are clean now.
     pub restored_work: bool,
     /// Something other than git may have written a file.
@@ -25,6 +27,8 @@ pub struct EarlierInLine {
     pub forced_add: bool,
     pub committed: bool,
     pub fetched: bool,
+    /// The branches whose leases a fetch has renewed. `*` is all of them.
+    pub renewed: Vec<String>,
     pub switched_branch: bool,
 }
 
@@ -53,9 +57,38 @@ impl EarlierInLine {
         self.forced_add |= git.command == "add" && git.options.has("force");
         self.moved |= git.command == "mv";
         self.fetched |= among(&git.command, "fetch pull clone remote");
+        // A pull takes in what it fetches.
+        if git.command == "fetch" && !git.options.has("dry-run") || git.command == "remote" && git.is_verb("update") {
+            let named =
+                git.options.operands.iter().skip(1).filter(|_| git.command == "fetch" && !git.options.has("multiple"));
+            let branch = |spec: &Text| {
+                spec.lossy()
+                    .split(':')
+                    .next()
+                    .unwrap_or_default()
+                    .trim_start_matches('+')
+                    .trim_start_matches("refs/heads/")
+                    .to_owned()
+            };
+            let branches: Vec<_> = named.map(|spec| if spec.is_known() { branch(spec) } else { "*".into() }).collect();
+            self.renewed.extend(if branches.is_empty() { vec!["*".into()] } else { branches });
+        }
         self.committed |= among(&git.command, "commit merge cherry-pick am");
         self.switched_branch |= among(&git.command, "checkout switch branch rebase");
         self.restored_work |= git.command == "reset" || git.command == "stash" && git.is_verb("pop apply");
+    }
+
+    /// Where the things at or below `path` were when the line began, as far as they have been renamed.
+    pub fn origins(&self, path: &Path) -> Vec<PathBuf> {
+        let mut origins = vec![path.to_path_buf()];
+        for (from, to) in self.renames.iter().rev() {
+            let earlier = |path: &PathBuf| match path.strip_prefix(to) {
+                Ok(inside) => Some(from.components().chain(inside.components()).collect()),
+                Err(_) => to.starts_with(path).then(|| from.clone()),
+            };
+            origins.extend(origins.iter().find_map(earlier));
+        }
+        origins.split_off(1)
     }
 
     /// Whether an only copy may have arrived at `path`, above it or below it.

@@ -19,7 +19,7 @@ rules! {
         "These files decide which hooks and permissions an agent runs with.",
         "Show the user the change, and let them make it.",
         fires ["echo {} > ~/.claude/settings.json", "cp x.sh .claude/hooks/", "@write .codex/hooks.json", "sed -i /hooks/d ~/.gemini/settings.json", "rm -rf ~/.claude"],
-        passes ["cat ~/.claude/settings.json", "@write .claude/commands/review.md", "@write .vscode/launch.json"];
+        passes ["cat ~/.claude/settings.json", "@write .claude/commands/review.md", "@write .vscode/launch.json", "mkdir -p .cursor/hooks", "chmod +x .claude/hooks/lint.sh"];
     ENV_REPLACE = "env.replace" Ask,
         "An environment file holds secrets that exist nowhere else.",
         "Put the new keys in `.env.example`, and tell the user which values to set.",
@@ -148,11 +148,25 @@ pub(super) fn house_rules_on(check: &mut CallCheck, change: &Change) {
     if is_own || moves_store || change.how != How::Remove && judge.is_in_store(path) {
         check.fire(&DISABLE, Some(path), &format!("It changes {}, which is reprieve's own", judge.places.show(path)));
     }
-    client_settings(check, path, takes_away);
+    if !leaves_hooks_as_they_are(check, change) {
+        client_settings(check, path, takes_away);
+    }
     if !takes_away && change.how != How::Attributes {
         fixed_temp_path(check, path);
         opt_in::placement(check, change);
     }
+}
+
+/// An empty folder runs nothing, and a script was asked about when it was written.
+fn leaves_hooks_as_they_are(check: &CallCheck, change: &Change) -> bool {
+    let makes_executable = |mode: &Text| {
+        let is_number = mode.bytes.iter().all(u8::is_ascii_digit)
+            && mode.lossy().trim_start_matches('0').starts_with(['5', '7'])
+            && mode.bytes.len() > 2;
+        mode.is_proven() && (is_number || mode.bytes.contains(&b'+') && mode.bytes.find_byteset(b"-=").is_none())
+    };
+    check.call.program() == "mkdir" && change.path.extension().is_none()
+        || change.how == How::Attributes && change.content.as_ref().is_some_and(makes_executable)
 }
 
 pub(super) fn client_settings(check: &mut CallCheck, path: &Path, takes_away: bool) {

@@ -29,8 +29,8 @@ rules! {
     NO_REWRITE = "guard.no-rewrite" Block,
         "It cannot be made undoable as it is written, and no checkpoint reaches all that it may destroy.",
         "Write the command out in the line itself, not in a variable.",
-        fires ["C='cd . && rm -rf drafts'; eval \"$C\"", "busybox rm -rf drafts"],
-        passes ["C='rm -rf dist'; eval \"$C\"", "C='rm -rf'; $C drafts"];
+        fires ["C='cd . && rm -rf drafts'; eval \"$C\"", "C='ls; rm -r $1'; eval \"$C\""],
+        passes ["C='rm -rf dist'; eval \"$C\"", "C='rm -rf'; $C drafts", "busybox rm -rf drafts"];
     FAILURE = "guard.failure" Block,
         "What the guard could not check does not run.",
         "Try a shorter or simpler command. If it happens again, ask the user to run `reprieve doctor`.",
@@ -63,7 +63,7 @@ pub fn may_be_guarded(code: &[u8], config: &Config) -> bool {
     let is_guarded = |word: &str| {
         programs::named(word).is_guarded()
             || config.banned.iter().any(|banned| banned == word)
-            || config.user_rules.iter().any(|rule| rule.program == word)
+            || config.user_rules.iter().any(|rule| rule.programs.iter().any(|program| program == word))
     };
     let words: std::collections::BTreeSet<_> =
         plain.split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte)).collect();
@@ -134,6 +134,8 @@ impl Judge<'_> {
             calls.push((Call::default(), Assessment { reach: Reach::Unknown, ..Assessment::default() }));
         }
         let rewritten = self.carry_out_deferrals(line, scope, &mut calls);
+        let listed: Vec<_> = calls.iter().flat_map(|(call, found)| self.in_tasks(call, found, 0)).collect();
+        calls.extend(listed);
         self.conclude(calls, rewritten)
     }
 
@@ -159,6 +161,8 @@ impl Judge<'_> {
             earlier.arrivals.append(&mut found.arrivals);
             earlier.departures.append(&mut found.departures);
             earlier.departures.truncate(MAX_ARRIVALS);
+            earlier.renames.append(&mut found.renames);
+            earlier.renames.truncate(MAX_ARRIVALS);
             if earlier.arrivals.len() > MAX_ARRIVALS
                 || effects.iter().any(Effect::moves_files) && found.deferral.is_some()
             {
@@ -169,7 +173,9 @@ impl Judge<'_> {
                 let refusal = found.refusals.drain(..).next().map(|finding| Finding { action: Level::Keep, ..finding });
                 found = Assessment {
                     uncertain: vec!["/".into()],
-                    deferral: found.deferral.or(refusal).filter(|_| programs::link_of(call.program()) == Link::Shim),
+                    deferral: found.deferral.or(refusal).filter(|_| {
+                        programs::link_of(call.program()) == Link::Shim && call.host != crate::syntax::Host::Remote
+                    }),
                     ..Assessment::default()
                 };
             }

@@ -19,6 +19,7 @@ mod overwrite;
 mod permit;
 mod protect;
 mod rewrite;
+mod tasks;
 mod tools;
 mod verdict;
 
@@ -157,7 +158,7 @@ impl<'a> Judge<'a> {
         check.user_rules();
         check.banned(call.program());
         if call.args.first().is_some_and(Text::is_download) {
-            check.fire(&machine::DOWNLOAD, None, "A download is handed to a shell");
+            check.fire(&programs::interpreters::DOWNLOAD, None, "A download is handed to a shell");
         }
         file_access::house_rules(&mut check);
         effects.iter().for_each(|effect| judge_effect(&mut check, effect));
@@ -194,6 +195,11 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         git::push::ALL,
         programs::databases::ALL,
         programs::services::ALL,
+        programs::clouds::ALL,
+        programs::hosting::ALL,
+        programs::http::ALL,
+        programs::storage::ALL,
+        programs::interpreters::ALL,
         programs::packages::ALL,
         programs::machine::ALL,
         machine::ALL,
@@ -216,7 +222,7 @@ pub fn named(id: &str) -> Option<&'static Rule> {
 fn judge_effect(check: &mut CallCheck, effect: &Effect) {
     match effect {
         Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
-        Effect::Fires(rule, detail) => _ = check.fire(rule, None, &detail.map_or_else(|| check.quoted(), String::from)),
+        Effect::Fires(rule, detail) => _ = check.fire(rule, None, &detail.clone().unwrap_or_else(|| check.quoted())),
         Effect::Starts(tool) => check.banned(tool),
         Effect::Sql { statements, file: Some(file) } if machine::can_keep_database(check) => {
             machine::local_sql(check, statements, file)
@@ -225,6 +231,8 @@ fn judge_effect(check: &mut CallCheck, effect: &Effect) {
         Effect::Permissions { trees, opens_all } => machine::permissions(check, trees, *opens_all),
         Effect::Git(command) => git::judge_git(check, command, 0),
         Effect::Unknown => {}
+        Effect::Task(task) if check.call.host == Host::Local => check.found.tasks.push(task.clone()),
+        Effect::Task(_) => {}
         _ if check.call.host == Host::Remote => machine::on_another_host(check, effect),
         Effect::Read(word) => check.call.cwd.resolve_one(word).iter().for_each(|path| file_access::names(check, path)),
         Effect::Search(root) => file_access::wide_search(check, root),

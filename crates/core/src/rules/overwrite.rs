@@ -106,6 +106,10 @@ pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) 
     }
     if change.how == How::MoveAway {
         check.found.departures.push(path.clone());
+        check
+            .found
+            .renames
+            .extend(change.other.as_ref().map(|landing| (path.clone(), judge.world.resolve_existing(landing))));
     } else if change.carrier != Carrier::Copy {
         check.found.arrivals.push(path.clone());
     }

@@ -101,12 +101,8 @@ impl Judge<'_> {
             let reaches_below =
                 place.path.iter().any(|name| name == "**") || place.path.iter().count() > folder.iter().count();
             let root = if base.starts_with(folder) { base } else { folder };
-            if reaches_below && root.starts_with(base) {
-                let survey = self.world.survey(root, self.walk_budget(), true);
-                if survey.files.iter().any(|file| place.covers(file)) {
-                    return Ok(true);
-                }
-                survey.gap.map_or(Ok(()), Err)?;
+            if reaches_below && root.starts_with(base) && self.holds_file(root, |file| place.covers(file))? {
+                return Ok(true);
             }
         }
         Ok(false)

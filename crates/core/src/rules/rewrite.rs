@@ -68,7 +68,14 @@ impl Spelling {
                 || written.contains_str("$[")
                 || written.contains_str("${") && written.contains(&b'=');
             if assigns {
-                let runs_commands = written.contains(&b'`') || written.replace("$((", "").contains_str("$(");
+                let runs_commands = |word: &[u8]| word.contains(&b'`') || word.replace("$((", "").contains_str("$(");
+                // A command must run only once, so such a word is checked afterwards, by the value that it has set.
+                if runs_commands(written) {
+                    let check =
+                        [&b"\"$("[..], &self.reprieve("keep --check -- "), &without_default(written)?, b")\""].concat();
+                    return (!runs_commands(&without_default(written)?) && !written.contains(&0))
+                        .then(|| Some(vec![redirection.word.suffix(&check)?]))?;
+                }
                 let check = [&b"\"$("[..], &self.reprieve("keep --check -- "), written, b")\""].concat();
                 let (head, _) =
                     written.split_at(if written.starts_with(b"~") { written.find_byte(b'/')? + 1 } else { 0 });
@@ -76,7 +83,7 @@ impl Spelling {
                     span: redirection.word.span.start + head.len()..redirection.word.span.end,
                     ..redirection.word.clone()
                 };
-                return (!runs_commands && !written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
+                return (!written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
             }
             let whole =
                 redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
@@ -105,6 +112,21 @@ impl Spelling {
             .or_else(unaliased)
             .map(|edit| vec![edit])
     }
+}
+
+/// `"${LOG:=$(mktemp)}"` as `"${LOG}"`.
+fn without_default(word: &[u8]) -> Option<Vec<u8>> {
+    let start = word.find("${")? + 2;
+    let name_end =
+        start + word[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+    let mut depth = 1;
+    let closes = |byte: &u8| {
+        depth += i32::from(*byte == b'{') - i32::from(*byte == b'}');
+        depth == 0
+    };
+    let rest = &word[name_end..];
+    (rest.starts_with(b":=") || rest.starts_with(b"=")).then_some(())?;
+    Some([&word[..name_end], &rest[rest.iter().position(closes)?..]].concat())
 }
 
 /// The edit that puts `text` in place of the word that names the program.

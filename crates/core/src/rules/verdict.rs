@@ -71,6 +71,9 @@ pub struct Assessment {
     /// Where it puts files that were elsewhere when the line began.
     pub arrivals: Vec<PathBuf>,
     pub departures: Vec<PathBuf>,
+    /// What it renames, and to what.
+    pub(super) renames: Vec<(PathBuf, PathBuf)>,
+    pub(super) tasks: Vec<crate::programs::Task>,
 }
 
 #[derive(Debug, Clone)]

@@ -3,6 +3,8 @@
 pub mod ast;
 mod call;
 pub mod escapes;
+pub mod fish;
+pub mod makefile;
 mod options;
 pub mod parse;
 pub mod powershell;

@@ -29,12 +29,14 @@ pub fn as_shell(code: &str) -> String {
             () if is("copy-item cpi copy") => format!("cp -r {all}"),
             () if is("move-item mi move") => format!("mv {all}"),
             () if is("set-location sl chdir push-location") => format!("cd {first}"),
-            () if is("get-childitem gci dir ls where-object ?") => ":".into(),
+            () if is("get-childitem gci dir ls where-object ? if else elseif for while do until function") => {
+                ":".into()
+            }
             () => words.join(" "),
         };
         script.push('\n');
-        listed =
-            if is("get-childitem gci dir ls") { Some(first.to_string()) } else { listed }.filter(|_| ending == '|');
+        listed = if is("get-childitem gci dir ls") { Some(first.to_string()) } else { listed }
+            .filter(|_| "|{}()".contains(ending));
     }
     script
 }

@@ -4,9 +4,12 @@ use bstr::ByteSlice;
 
 use crate::words::among;
 
-/// The words of each statement in upper case with their depth in parentheses, without strings and comments.
-fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
-    let (mut statements, mut words, mut depth, mut rest) = (Vec::new(), Vec::new(), 0_usize, sql);
+/// A word in upper case, its depth in parentheses, and where it starts.
+type Word = (String, usize, usize);
+
+/// The words of each statement, without strings and comments.
+fn statements(sql: &[u8]) -> Vec<Vec<Word>> {
+    let (mut statements, mut words, mut depth, mut rest) = (Vec::new(), Vec::<Word>::new(), 0_usize, sql);
     let through =
         |rest: &[u8], skip: usize, end: &[u8]| rest[skip..].find(end).map_or(rest.len(), |at| skip + at + end.len());
     let word_length =
@@ -19,7 +22,7 @@ fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
             [b'/', b'*', ..] => through(rest, 2, b"*/"),
             [b'\'' | b'"' | b'`', ..] => through(rest, 1, &[byte]),
             // The body of a `DO` runs at once, so its statements count.
-            [b'$', tag @ ..] if words.first().is_some_and(|(first, _)| first == "DO") => {
+            [b'$', tag @ ..] if words.first().is_some_and(|(first, ..)| first == "DO") => {
                 statements.push(std::mem::take(&mut words));
                 (word_length(tag) + 2).min(rest.len())
             }
@@ -27,7 +30,11 @@ fn statements(sql: &[u8]) -> Vec<Vec<(String, usize)>> {
                 through(rest, word_length(tag) + 2, &rest[..word_length(tag) + 2])
             }
             _ if word_length(rest) > 0 => {
-                words.push((rest[..word_length(rest)].to_str_lossy().to_ascii_uppercase(), depth));
+                words.push((
+                    rest[..word_length(rest)].to_str_lossy().to_ascii_uppercase(),
+                    depth,
+                    sql.len() - rest.len(),
+                ));
                 word_length(rest)
             }
             _ => {
@@ -57,27 +64,40 @@ pub fn complete_sql_length(sql: &[u8]) -> usize {
     if is_closed || is_sent { sql.len() } else { 0 }
 }
 
-fn destructive_part(words: &[(String, usize)]) -> Option<&'static str> {
-    let is_unbounded_delete = |at: usize| {
-        let mut same_level = words[at..]
-            .iter()
-            .take_while(|(_, depth)| *depth >= words[at].1)
-            .filter(|(_, depth)| *depth == words[at].1);
-        words[at].0 == "DELETE" && !same_level.any(|(word, _)| word == "WHERE")
+/// What in a statement destroys data, and the word at which that begins.
+fn destructive_part(words: &[Word]) -> Option<(&'static str, usize)> {
+    let unbounded = |at: usize| {
+        let level = words[at].1;
+        let has = |wanted| {
+            words[at..].iter().take_while(|word| word.1 >= level).any(|word| word.1 == level && among(&word.0, wanted))
+        };
+        // As in `ON CONFLICT DO UPDATE`, `FOR UPDATE` and a `MERGE`.
+        let is_clause = at > 0 && among(&words[at - 1].0, "DO KEY FOR ON THEN");
+        match &*words[at].0 {
+            "DELETE" if !has("WHERE") => Some(("a DELETE with no WHERE", at)),
+            "UPDATE" if !is_clause && has("SET") && !has("WHERE JOIN LIMIT") => Some(("an UPDATE with no WHERE", at)),
+            _ => None,
+        }
     };
     let is_procedural = among(&words.first()?.0, "BEGIN IF ELSE ELSIF FOR");
-    let opener = words.iter().rposition(|(word, _)| is_procedural && among(word, "BEGIN THEN ELSE LOOP"));
+    let opener = words.iter().rposition(|(word, ..)| is_procedural && among(word, "BEGIN THEN ELSE LOOP"));
     let start = opener.map_or(0, |at| at + 1);
     match &*words.get(start)?.0 {
-        "DROP" => Some("DROP"),
-        "TRUNCATE" => Some("TRUNCATE"),
-        "ALTER" if words.windows(2).any(|pair| pair[0].0 == "DROP" && pair[1].0 == "COLUMN") => Some("DROP COLUMN"),
-        "DELETE" | "WITH" if (0..words.len()).any(is_unbounded_delete) => Some("DELETE with no WHERE"),
+        "DROP" => Some(("a DROP", start)),
+        "TRUNCATE" => Some(("a TRUNCATE", start)),
+        "ALTER" if words.windows(2).any(|pair| pair[0].0 == "DROP" && pair[1].0 == "COLUMN") => {
+            Some(("a DROP COLUMN", start))
+        }
+        "UPDATE" if start > 0 => destructive_part(&words[start..]).map(|(what, _)| (what, start)),
+        "DELETE" | "UPDATE" | "WITH" => (start..words.len()).find_map(unbounded),
         _ => None,
     }
 }
 
-/// What in these statements destroys data, if anything does.
-pub fn destruction(sql: &[u8]) -> Option<&'static str> {
-    statements(sql).iter().find_map(|words| destructive_part(words))
+/// What in these statements destroys data, if anything does, with the start of that statement.
+pub fn destruction(sql: &[u8]) -> Option<String> {
+    let (what, offset) =
+        statements(sql).iter().find_map(|words| destructive_part(words).map(|(what, at)| (what, words[at].2)))?;
+    let statement = super::show_unknowns(sql[offset..].split_str(";").next().unwrap_or_default());
+    Some(format!("{what}: `{:.120}`", statement.split_whitespace().collect::<Vec<_>>().join(" ")))
 }

@@ -15,6 +15,7 @@ const UNKNOWN: &[u8] = b"\0";
 /// A name that no file had before: `mktemp`'s output, or `$$`.
 const FRESH: &[u8] = b"\0\x01";
 const DOWNLOADED: &[u8] = b"\0\x02";
+const EVERY_CONTAINER: &[u8] = b"\0\x03";
 
 /// Why a value, though perhaps guessed, is not proven.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,6 +102,14 @@ impl Text {
 
     pub fn downloaded() -> Self {
         Self { doubt: Some(Doubt::Substitution), ..Self::literal(DOWNLOADED) }
+    }
+
+    pub fn every_container() -> Self {
+        Self { doubt: Some(Doubt::Substitution), ..Self::literal(EVERY_CONTAINER) }
+    }
+
+    pub fn holds_every_container(&self) -> bool {
+        !self.is_known() && self.bytes.contains_str(EVERY_CONTAINER)
     }
 
     /// Every byte has a value, if only a likely one.
@@ -200,7 +209,7 @@ impl Text {
 
     /// What the rules need of a word, which is all but its pieces.
     pub fn as_argument(&self) -> Text {
-        Text { word: self.word.clone(), ..self.value() }
+        Text { word: self.word.clone(), content: self.content.clone(), ..self.value() }
     }
 
     pub fn join(texts: &[Text], separator: &str) -> Text {
@@ -228,5 +237,7 @@ impl Piece {
 }
 
 pub fn show_unknowns(bytes: &[u8]) -> String {
-    bytes.replace(FRESH, UNKNOWN).replace(DOWNLOADED, UNKNOWN).to_str_lossy().replace('\0', "…")
+    let plain =
+        [FRESH, DOWNLOADED, EVERY_CONTAINER].iter().fold(bytes.to_vec(), |text, mark| text.replace(mark, UNKNOWN));
+    plain.to_str_lossy().replace('\0', "…")
 }

@@ -94,8 +94,17 @@ impl Walker<'_> {
             Some(words) => Some(words.iter().flat_map(|word| self.fields(word)).collect()),
             None => self.state.positional.as_ref().map(|all| all.iter().skip(1).cloned().collect()),
         };
+        // What a pattern matches has been named, even if the body never uses it.
+        if let Some(matched) = values.iter().flatten().find(|value| value.glob_matches > 0) {
+            self.record(vec![Text::literal(":"), matched.clone()], crate::syntax::Route::Path);
+        }
         let doubt = values.iter().flatten().find_map(|value| value.doubt).unwrap_or(Doubt::Variable);
         let matches = values.iter().flatten().map(|value| value.glob_matches).max().unwrap_or(0);
+        let each = values
+            .iter()
+            .flatten()
+            .find(|value| value.holds_every_container())
+            .map_or(Text::unknown(doubt), Text::value);
         let few = |values: &Vec<Text>| (1..=MAX_UNROLLED).contains(&values.len()) && values.iter().all(Text::is_known);
         let mut remaining = values.filter(|values| exhaustive && few(values)).map(Vec::into_iter);
         while self.found.calls.len() < MAX_UNROLLED_CALLS
@@ -109,7 +118,7 @@ impl Walker<'_> {
             self.catching_jumps(|walker| walker.both_ways(|walker| walker.script(body)));
         }
         self.repeat(|walker| {
-            walker.state.set(name, &[Text { glob_matches: matches, ..Text::unknown(doubt) }], false);
+            walker.state.set(name, &[Text { glob_matches: matches, ..each.clone() }], false);
             walker.both_ways(|walker| walker.script(body));
         });
     }

@@ -20,6 +20,9 @@ impl Walker<'_> {
             Prints::Directory if rest.is_empty() => Some(Text::join(&[self.cwd_text(), Text::default()], "\n")),
             Prints::FreshName => Some(Text::fresh_name()),
             Prints::Download => Some(Text::downloaded()),
+            Prints::Containers if crate::programs::services::lists_every_container(rest) => {
+                Some(Text::every_container())
+            }
             Prints::Files if rest.is_empty() && self.context.prints_to_file => stdin.map(Text::value),
             Prints::Files if rest.is_empty() => stdin.cloned(),
             Prints::Files if rest.len() == 1 => self.content_of(&rest[0]),

@@ -88,7 +88,9 @@ impl Walker<'_> {
     /// Records the file, and returns what reading it gives if it is a process substitution.
     fn file(&mut self, access: Access, word: &Word, may_be_descriptor: bool) -> Option<Rc<Text>> {
         let keeps = self.keeps_seen;
-        let mut fields = self.fields(word);
+        let is_alias =
+            self.state.aliases.get(&self.source.bytes[word.span.clone()]).is_some_and(|alias| alias.is_global);
+        let mut fields = if is_alias { vec![Text::unknown(Doubt::Variable)] } else { self.fields(word) };
         let route = if self.keeps_seen > keeps { Route::Guarded } else { Route::Direct };
         // bash refuses several words here, and zsh writes to each.
         while fields.len() > 1 && fields.iter().all(Text::is_proven) && self.spend(fields.len() / 16) {

@@ -1,5 +1,6 @@
 //! Programs that run code or commands given among their own arguments: shells, `find -exec` and tmux.
 
+use crate::syntax::{Timing, fish};
 use std::mem::replace;
 use std::rc::Rc;
 
@@ -79,6 +80,13 @@ impl Walker<'_> {
         };
         let has_code = code.is_some();
         if let Some(code) = code {
+            let outer = self.context.timing;
+            let code = if name == "fish" {
+                self.context.timing = outer.max(Timing::Unordered);
+                fish::as_posix(&code)
+            } else {
+                code
+            };
             self.through(name, |walker| {
                 walker.child_shell(Dialect::of(name), code, |walker| {
                     walker.state.positional = Some(positional.into());
@@ -88,6 +96,7 @@ impl Walker<'_> {
                     }
                 });
             });
+            self.context.timing = outer;
         }
         self.context.stdin = stdin;
         has_code

@@ -184,7 +184,7 @@ impl Walker<'_> {
         }
         let (program, index) = (programs::named(first.base_name()), self.found.calls.len());
         self.record(args.iter().map(Text::as_argument).collect(), route);
-        if self.wrapper(program, &args) || self.shell(program, &args) {
+        if self.wrapper(program, &args, route) || self.shell(program, &args) {
             self.found.calls[index].transparent = true;
             return;
         }

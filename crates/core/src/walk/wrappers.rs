@@ -11,7 +11,7 @@ use crate::syntax::{Directory, Doubt, Host, Options, Route, Text, Timing};
 
 impl Walker<'_> {
     /// False if this is no wrapper, or starts nothing.
-    pub(super) fn wrapper(&mut self, program: &Program, args: &[Text]) -> bool {
+    pub(super) fn wrapper(&mut self, program: &Program, args: &[Text], route: Route) -> bool {
         let mut read = program.wrappers.iter().map(|wrapper| (wrapper, wrapper.read(program, &args[1..])));
         let Some((wrapper, mut readings)) = read.find(|(_, readings)| !readings.is_empty()) else { return false };
         let fed_remotely = wrapper.joins && wrapper.remote && self.context.stdin.is_some();
@@ -26,13 +26,13 @@ impl Walker<'_> {
         for options in readings.into_iter().chain(others) {
             let context = self.context.clone();
             self.context.via.push(args[0].base_name().to_owned());
-            self.subshell(|walker| walker.unwrap(wrapper, &options));
+            self.subshell(|walker| walker.unwrap(wrapper, &options, (&args[0], route)));
             self.context = context;
         }
         true
     }
 
-    fn unwrap(&mut self, wrapper: &Wrapper, options: &Options) {
+    fn unwrap(&mut self, wrapper: &Wrapper, options: &Options, (runner, route): (&Text, Route)) {
         let mut command = options.operands.clone();
         if wrapper.takes_assignments {
             let cleared = command.first().is_some_and(|first| first.is("-"));
@@ -52,24 +52,27 @@ impl Walker<'_> {
         if options.has("login") || wrapper.elsewhere {
             self.state.cwd = Directory::Unknown;
         }
-        if wrapper.remote {
+        if wrapper.remote || options.has(wrapper.goes_remote) {
             (self.context.host, self.state) = (Host::Remote, Self::remote_state());
         }
         if wrapper.adds_input {
             command = with_inputs(command, options);
+            command.extend(self.context.stdin.as_deref().filter(|fed| fed.holds_every_container()).cloned());
             self.context.stdin = Some(Rc::new(Text::default()));
             self.context.timing = self.context.timing.max(Timing::Unordered);
         }
+        // No path can stand in for such a name, so a rewrite goes before the runner.
         if let Some(program) = command.first_mut().filter(|_| wrapper.by_name) {
-            (program.word, self.state.path_changed) = (None, true);
+            program.word = runner.word.clone().map(|(site, _)| (site, false));
         }
+        let route = if wrapper.by_name && route == Route::Guarded { route } else { Route::Path };
         let code = match options.value(wrapper.code) {
             Some(code) => Text::join(&[std::slice::from_ref(code), &command].concat(), " "),
             None if command.is_empty() && wrapper.remote => {
                 self.context.stdin.take().as_deref().cloned().unwrap_or_default()
             }
             None if wrapper.joins => Text::join(&command, " "),
-            None => return self.program(command, Route::Path),
+            None => return self.program(command, route),
         };
         self.child_shell(Dialect::Posix, code, |_| {});
     }

@@ -52,6 +52,11 @@ pub trait World: GitView {
     fn read_link(&self, path: &Path) -> Option<PathBuf>;
     /// A folder's entries in any order, if there are at most `most`. No folder, no entries.
     fn list(&self, folder: &Path, most: usize) -> Known<Vec<(OsString, Kind)>>;
+    /// Hands each of a folder's entries to `take` until that says false, and holds none of them.
+    fn visit(&self, folder: &Path, take: &mut dyn FnMut(OsString, Kind) -> bool) -> Known<()> {
+        self.list(folder, usize::MAX).map(|entries| _ = entries.into_iter().all(|(name, kind)| take(name, kind)))
+    }
+
     /// The start of a regular file.
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>>;
     /// The names in an archive. No archive, no names.
@@ -108,32 +113,36 @@ pub trait WorldExt: World {
     }
 
     /// Walks up to `budget` entries below `root`, without following symlinks.
-    fn survey(&self, root: &Path, mut budget: usize, with_files: bool) -> Survey {
+    fn survey(&self, root: &Path, budget: usize, with_files: bool) -> Survey {
+        let mut files = Vec::new();
+        let survey =
+            self.each_file(root, budget, &mut |folder, name| files.extend(with_files.then(|| folder.join(name))));
+        Survey { files, ..survey }
+    }
+
+    /// The same, but hands over each file's folder and name, so that its memory does not grow with their number.
+    fn each_file(&self, root: &Path, mut budget: usize, take: &mut dyn FnMut(&Path, OsString)) -> Survey {
         let (mut survey, mut folders) = (Survey::default(), vec![root.to_path_buf()]);
         while let Some(folder) = folders.pop() {
-            let entries = match self.list(&folder, budget) {
-                _ if self.out_of_time() => return Survey { gap: Some(Unknown::OverBudget), ..survey },
-                Err(Unknown::Unreadable) => {
-                    survey.gap = Some(Unknown::Unreadable);
-                    continue;
-                }
-                Err(gap) => return Survey { gap: Some(gap), ..survey },
-                Ok(entries) => entries,
-            };
-            budget -= entries.len();
-            let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
+            let has = |name: &str| self.stat(&folder.join(name)).is_some();
             let is_bare =
                 folder.extension().is_some_and(|extension| extension == "git") && has("HEAD") && has("objects");
-            if is_bare || has(".git") || has(".jj") {
-                survey.repositories.push(folder.clone());
-            }
-            for (name, kind) in entries.into_iter().filter(|(name, _)| !is_bare && name != ".git" && name != ".jj") {
+            let (mut is_repository, mut is_spent) = (is_bare, false);
+            let listed = self.visit(&folder, &mut |name, kind| {
+                (is_spent, budget) = (budget == 0, budget.saturating_sub(1));
                 match kind {
+                    _ if name == ".git" || name == ".jj" => is_repository = true,
+                    _ if is_bare || is_spent => {}
                     Kind::Directory => folders.push(folder.join(name)),
-                    _ if with_files => survey.files.push(folder.join(name)),
-                    _ => {}
+                    _ => take(&folder, name),
                 }
+                !is_spent
+            });
+            survey.repositories.extend(is_repository.then_some(folder));
+            if is_spent || self.out_of_time() {
+                return Survey { gap: Some(Unknown::OverBudget), ..survey };
             }
+            survey.gap = listed.err().or(survey.gap);
         }
         survey.repositories.sort();
         survey

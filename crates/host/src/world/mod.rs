@@ -71,6 +71,10 @@ impl World for RealWorld {
         if let Some(node) = self.seen.borrow().get(path.as_os_str()) {
             return *node;
         }
+        // Otherwise a look at each file of a large tree would stay in memory.
+        if self.seen.borrow().len() > 4096 {
+            self.seen.borrow_mut().clear();
+        }
         *self.seen.borrow_mut().entry(path.into()).or_insert(look_at(path))
     }
 
@@ -79,16 +83,26 @@ impl World for RealWorld {
     }
 
     fn list(&self, folder: &Path, most: usize) -> Known<Vec<(OsString, Kind)>> {
-        let entries = match fs::read_dir(folder) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(Vec::new());
-            }
-            opened => opened.or(Err(Unknown::Unreadable))?.take(most.saturating_add(1)),
-        };
-        let named = |entry: fs::DirEntry| (entry.file_name(), entry.file_type().map_or(Kind::Unreadable, kind_of));
-        let listed: Vec<_> =
-            entries.map(|entry| entry.map(named)).collect::<Result<_, _>>().or(Err(Unknown::Unreadable))?;
+        let mut listed = Vec::new();
+        self.visit(folder, &mut |name, kind| {
+            listed.push((name, kind));
+            listed.len() <= most
+        })?;
         (listed.len() <= most).then_some(listed).ok_or(Unknown::OverBudget)
+    }
+
+    fn visit(&self, folder: &Path, take: &mut dyn FnMut(OsString, Kind) -> bool) -> Known<()> {
+        let entries = match fs::read_dir(folder) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(()),
+            opened => opened.or(Err(Unknown::Unreadable))?,
+        };
+        for entry in entries {
+            let entry = entry.or(Err(Unknown::Unreadable))?;
+            if !take(entry.file_name(), entry.file_type().map_or(Kind::Unreadable, kind_of)) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>> {

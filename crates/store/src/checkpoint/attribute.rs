@@ -16,8 +16,8 @@ use crate::checkpoint::scan::{Difference, is_gits};
 use crate::checkpoint::{Checkpoint, Gap, OpenLine};
 use crate::content::Writer;
 use crate::{
-    Entry, Harm, Hash, Item, Line, MAX_TEXT, Observed, Origin, PathBuf, Record, Recorder, Store, Version, Worth, io,
-    snapshot, version,
+    Decider, Decision, Entry, Harm, Hash, Item, Line, MAX_TEXT, Observed, Origin, PathBuf, Record, Recorder, Store,
+    Version, Worth, io, snapshot, version,
 };
 
 /// One path's change, with its content in the store.
@@ -93,17 +93,21 @@ impl Attribution<'_> {
             });
         let open = self.cache.state.open.clone();
         let mut recorders: Vec<_> = open.iter().map(|open| self.checkpoint.recorder(open.line.clone())).collect();
-        let mut failure = Ok(());
         for root in self.cache.state.repositories.clone().iter().filter(|_| !of_git.is_empty() && silent.is_empty()) {
-            // A failure here must not cost the files their records.
-            failure = failure.and(self.record_repository(&root.0, &of_git, &mut of_files, &open, &mut recorders));
+            // A failure here must neither cost the files their records, nor come again at every later checkpoint.
+            if let Err(error) = self.record_repository(&root.0, &of_git, &mut of_files, &open, &mut recorders) {
+                let mut recorder = self.checkpoint.recorder(self.checkpoint.nobodys_line());
+                let reason =
+                    format!("what changed in the history of {} is not known ({error:#})", self.full(&root.0).display());
+                recorder.note(Record::Decision(Decision::notice(&recorder.line, &reason, Decider::Gap)))?;
+            }
         }
+        add_records_of_work_trees(&of_git, &mut of_files);
         let is_lost = |it: &Changed| it.before.is_some_and(|before| !before.is_committed() && !before.is_folder());
         of_files.retain(|it| is_lost(it) || !suspects(&open, &self.full(&it.path)).is_empty());
         self.add_database_mates(&mut of_files);
         let blobs = self.fetch_blobs(&of_files, &of_git)?;
-        self.record_files(&of_files, &blobs, &open, &mut recorders)?;
-        failure
+        Ok(self.record_files(&of_files, &blobs, &open, &mut recorders)?)
     }
 
     fn full(&self, path: &Path) -> PathBuf {
@@ -202,6 +206,10 @@ impl Attribution<'_> {
             return Ok(());
         }
         let (past, live) = self.past(root, of_git)?;
+        // A linked work tree that the line has made has no past.
+        if !past.repo.git_dir.join("HEAD").exists() {
+            return Ok(());
+        }
         let Some(change) = past.compare(&live, has_moved)? else { return Ok(()) };
         if change.before.head != change.after.head && !of_files.is_empty() && !history::has_just_committed(&live) {
             // A plain switch of commits is noted as just that.
@@ -296,13 +304,17 @@ impl Attribution<'_> {
                 .collect();
             for batch in numbered.chunk_by(|a, b| a.0 == b.0) {
                 let mut ids: Vec<_> = batch.iter().map(|(_, id)| *id).collect();
-                let live = RealWorld::default().repository_at(&self.full(root));
-                fetched.extend(
-                    live.and_then(|repo| repository::fetch(snapshot::git(&repo), &ids, self.writer).ok())
-                        .into_iter()
-                        .flatten(),
-                );
-                ids.retain(|id| !fetched.contains_key(*id));
+                // A linked work tree that is gone has left its objects in a repository around it.
+                let top = &self.checkpoint.root;
+                for live in
+                    root.ancestors().filter_map(|above| RealWorld::default().repository_at(&files::below(top, above)))
+                {
+                    if !ids.is_empty() {
+                        fetched
+                            .extend(repository::fetch(snapshot::git(&live), &ids, self.writer).into_iter().flatten());
+                        ids.retain(|id| !fetched.contains_key(*id));
+                    }
+                }
                 // What cannot be had from the mirror either is recorded as not kept.
                 if let Some(Ok((past, _))) = (!ids.is_empty()).then(|| self.past(root, of_git)) {
                     history::unfold(
@@ -387,6 +399,18 @@ impl Attribution<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// A linked work tree is of use only with git's record of it, so one that is removed takes that along.
+fn add_records_of_work_trees(of_git: &[Changed], of_files: &mut Vec<Changed>) {
+    let is_record =
+        |it: &&Changed| it.after.is_none() && it.path.parent().is_some_and(|all| all.ends_with(".git/worktrees"));
+    for record in of_git.iter().filter(is_record) {
+        let parts = of_git.iter().filter(|it| it.path.starts_with(&record.path));
+        of_files.extend(parts.map(|it| Changed { path: it.path.clone(), is_saved: true, ..*it }));
+        of_files.sort_by(|a, b| a.path.cmp(&b.path));
+        of_files.dedup_by(|a, b| a.path == b.path);
     }
 }
 

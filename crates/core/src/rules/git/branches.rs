@@ -3,12 +3,12 @@
 use super::GitCall;
 use super::discard::{DISCARD, DROP_STASH, commit};
 use crate::programs::git::REWRITE_HISTORY;
+use crate::programs::git::is_expiry_setting;
 use crate::rule::Rule;
 use crate::rules::Moment;
 use crate::rules::check::CallCheck;
 use crate::rules::git::discard;
 use crate::syntax::{Options, Text};
-use crate::words::among;
 
 rules! {
     FORCE_DELETE = "git.force-delete" Keep,
@@ -69,11 +69,21 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
                 _ => {}
             }
         }
-        "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" => {
+        "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" | "repack" | "maintenance" | "config" => {
             let options = git.options;
             let rewrites = match git.command {
                 "reflog" => options.operands.first().is_some_and(|action| action.is("expire")),
-                "gc" => options.value("prune").is_some_and(|age| among(&age.lossy(), "now all")),
+                "gc" | "maintenance" | "config" => expiries(check, git).iter().any(|age| is_recent(age)),
+                "prune" => {
+                    !git.args.iter().any(|arg| arg.lossy().strip_prefix("--expire=").is_some_and(|age| !is_recent(age)))
+                }
+                "repack" => {
+                    let age = options.value("cruft-expiration|unpack-unreachable");
+                    options.has("d")
+                        && age.map_or(options.has("a") && !options.has("A|keep-unreachable|cruft"), |age| {
+                            is_recent(&age.lossy())
+                        })
+                }
                 _ => true,
             };
             if rewrites && !options.has("dry-run|analyze|version") {
@@ -87,6 +97,36 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         _ => return false,
     }
     true
+}
+
+/// The ages at which the call has git drop what is unreachable, by an option, a setting or a variable.
+fn expiries(check: &CallCheck, git: &GitCall) -> Vec<String> {
+    let given = git
+        .read
+        .global_options
+        .values("c")
+        .filter_map(|pair| pair.lossy().split_once('=').map(|(key, age)| (key.to_owned(), age.to_owned())));
+    let written =
+        git.options.operands.windows(2).map(|pair| (pair[0].lossy().into_owned(), pair[1].lossy().into_owned()));
+    let by_variable = check.call.environment.iter().filter_map(|(name, key)| {
+        let age = check.call.variable(&format!("GIT_CONFIG_VALUE_{}", name.strip_prefix("GIT_CONFIG_KEY_")?))?;
+        Some((key.lossy().into_owned(), age.lossy().into_owned()))
+    });
+    let settings =
+        given.chain(written).chain(by_variable).filter(|(key, _)| is_expiry_setting(key)).map(|(_, age)| age);
+    settings.chain(git.options.value("prune").map(|age| age.lossy().into_owned())).collect()
+}
+
+/// Git reads almost any text as a time, so only what plainly leaves a week counts as old.
+fn is_recent(age: &str) -> bool {
+    let words = crate::words::words_of(age);
+    let count = words.first().and_then(|count| count.parse::<u32>().ok()).unwrap_or(1);
+    let days = |unit: &String| match unit.trim_end_matches('s') {
+        "day" => 1,
+        "week" | "month" | "year" | "never" | "false" => 7,
+        _ => 0,
+    };
+    count.saturating_mul(words.iter().map(days).max().unwrap_or(0)) < 7
 }
 
 fn branch(check: &mut CallCheck, git: &GitCall, options: &Options) {

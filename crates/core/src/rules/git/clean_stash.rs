@@ -26,6 +26,14 @@ pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
     {
         return;
     }
+    if check.call.host == crate::syntax::Host::Remote {
+        let folder = git
+            .read
+            .global_options
+            .values("C")
+            .fold(check.call.cwd.known().unwrap_or("".as_ref()).to_path_buf(), |folder, step| folder.join(step.path()));
+        crate::rules::machine::remote_deletion(check, &[Text::literal(".")], &folder);
+    }
     let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
     let is_whole = options.has("d") && options.operands.is_empty() || is_everything(git, &options.operands);
     if let Some(cwd) =

@@ -28,6 +28,11 @@ rules! {
         "Push to a new branch, and open a pull request.",
         fires ["git push --force-with-lease origin HEAD:main"],
         passes ["git push --force-with-lease origin feature"];
+    RENEWED_LEASE = "git.renewed-lease" Ask,
+        "The fetch renews the lease, so the push erases whatever others have pushed.",
+        "Add `--force-if-includes`, or look at what the fetch brings before you push.",
+        fires ["git fetch && git push --force-with-lease", "git remote update; git push --force-with-lease origin feature"],
+        passes ["git fetch origin main && git rebase origin/main && git push --force-with-lease", "git fetch && git push --force-with-lease --force-if-includes"];
     PUSH_PROTECTED = "git.push-protected" Allow,
         "Protected branches change through review here.",
         "Push to a feature branch, and open a pull request.",
@@ -163,6 +168,19 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     let mut ordered: Vec<_> = updates.iter().map(|update| (is_protected(update), update)).collect();
     ordered.sort_by_key(|(protected, _)| !protected);
     ordered.into_iter().for_each(|(protected, update)| push_update(check, update, options, protected, is_own));
+    let checks_inclusion = options.has("force-if-includes")
+        || settings.as_ref().is_some_and(|settings| settings.is_on("push.useForceIfIncludes"));
+    let names_commit = options.values("force-with-lease").any(|lease| lease.bytes.contains(&b':'));
+    let is_renewed =
+        |update: &&Update| check.earlier.renewed.iter().any(|name| name == "*" || Some(name) == update.branch.as_ref());
+    if let Some(update) = updates
+        .iter()
+        .find(is_renewed)
+        .filter(|_| options.has("force-with-lease") && !checks_inclusion && !names_commit)
+    {
+        let branch = crate::syntax::show_unknowns(update.branch.as_deref().unwrap_or("the current branch").as_bytes());
+        check.fire(&RENEWED_LEASE, None, &format!("It fetches, and then force-pushes to {branch} on {remote}"));
+    }
     if let Some(repo) = git.repo.as_ref().filter(|_| !check.judge.config.is_off(&PUSH_SECRET))
         && secrets(check, repo, &refs, &remote, &updates).is_err()
     {

@@ -61,12 +61,23 @@ impl Parser<'_> {
                     parts.push(Part::Array(self.array()?.into()));
                 }
                 // An extglob group or a zsh glob qualifier, but not the `()` of a function definition.
-                [b'(', next, ..] if *next != b')' && (so_far.contains(&b'*') || ends_in_pattern_operator(so_far)) => {
+                [b'(', next, ..]
+                    if *next != b')'
+                        && (so_far.contains(&b'*')
+                            || ends_in_pattern_operator(so_far)
+                            || self.is_at_qualifier(so_far)) =>
+                {
                     parts.push(Part::Opaque(self.enclosed(b'(', b')')?.into()));
                 }
                 _ => return Ok((self.at > start).then_some(Word { parts, span: start..self.at })),
             }
         }
+    }
+
+    /// zsh's `name(N)`, which no other shell has a meaning for.
+    fn is_at_qualifier(&self, so_far: &[u8]) -> bool {
+        let inside = self.rest()[1..].iter().take_while(|byte| b"ND./@".contains(byte)).count();
+        !so_far.is_empty() && self.rest()[1..=inside].contains(&b'N') && self.rest().get(inside + 1) == Some(&b')')
     }
 
     pub(super) fn assigned_value(&mut self) -> Parsed<Word> {
