@@ -1,7 +1,7 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline
+//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, watch
 //!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
 //! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 mod checkpoints;
 mod timeline;
+mod watch;
 
 struct Bench {
     home: PathBuf,
@@ -345,6 +346,7 @@ fn main() {
         ("large", Bench::large),
         ("checkpoint", checkpoints::run),
         ("timeline", timeline::run),
+        ("watch", watch::run),
         ("scale", checkpoints::at_scale),
     ];
     groups

@@ -128,13 +128,16 @@ pub enum Command {
         json: bool,
     },
     /// Start a program, such as an agent, with the wrapper as its shell and the shims on its PATH
-    #[command(after_help = examples!("reprieve run -- gemini", "reprieve run -- make clean"))]
+    #[command(after_help = examples!("reprieve run -- gemini", "reprieve run --watch -- claude"))]
     Run {
+        /// Also keep what any program destroys anywhere on the machine; `sudo` then cannot work
+        #[arg(long)]
+        watch: bool,
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         argv: Vec<OsString>,
     },
-    /// Be a shell that vets every command; it takes the real shell's arguments
-    #[command(after_help = examples!("reprieve shell", "reprieve shell -lc 'make clean'"))]
+    /// Be a shell that vets every command; it takes the real shell's arguments, after `--watch` if that is wanted
+    #[command(after_help = examples!("reprieve shell", "reprieve shell -lc 'make clean'", "reprieve shell --watch"))]
     Shell {
         #[arg(allow_hyphen_values = true)]
         args: Vec<OsString>,

@@ -87,6 +87,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("keep", _) => call::keep(after_dashes),
         ("shell", _) => shell::run(None, false, rest),
         // These are steps of the doors, and no commands for people.
+        ("watched", _) => crate::doors::watch::run(rest)?,
         ("hook-failed", _) => hook::report_failure(word?),
         ("delete-found", _) => find::delete_found(rest),
         ("vet", _) => lines::vet_typed(word?),
@@ -189,7 +190,7 @@ fn run(command: Command) -> Result<u8> {
         Command::Exec { argv } => Ok(call::run(&argv, false)),
         Command::Keep { file } => Ok(call::keep(&[file])),
         Command::Shell { args } => Ok(shell::run(None, false, &args)),
-        Command::Run { argv } => shell::launch(&argv),
+        Command::Run { watch, argv } => shell::launch(&argv, watch),
         Command::Explain(options) => explain::run(&options),
         Command::Undo { id, dry_run } => recover::undo(here.caught_up(true), id.as_deref(), dry_run),
         Command::Restore { path, from, at, to } => recover::restore(

@@ -28,6 +28,7 @@ pub const CLIENT: Client = Client {
     // Its shell snapshot makes `find` a function that starts a built-in program.
     shims: Shims::ByFile("CLAUDE_ENV_FILE", &["find"]),
     brings_shims: true,
+    brings_watch: true,
     user_folder: |places| folder("CLAUDE_CONFIG_DIR", places, ".claude"),
     guarded_files: &[".claude/settings.json", ".claude/settings.local.json", ".claude/hooks"],
     project_settings: &[".claude/settings.json"],

@@ -23,6 +23,7 @@ pub const CLIENT: Client = Client {
     session_variables: &["CODEX_SESSION_ID", "CODEX_THREAD_ID"],
     call_variable: Some("CODEX_TOOL_CALL_ID"),
     brings_shims: true,
+    brings_watch: true,
     user_folder: |places| folder("CODEX_HOME", places, ".codex"),
     hook_file: "hooks.json",
     layers: &["/etc/codex/config.toml", "config.toml", "./.codex/config.toml", "/etc/codex/managed_config.toml"],
@@ -96,6 +97,10 @@ fn remove(table: &mut dyn TableLike, path: &[&str], is_ours: &dyn Fn(&Item) -> b
     goes && table.remove(path[0]).is_some()
 }
 
+pub fn is_our_start_up(file: &Path) -> bool {
+    file.ends_with("reprieve/path.sh") || file.ends_with("reprieve/watch.sh")
+}
+
 pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Path>) -> Result<String> {
     edited(text, |root| {
         for (key, hash) in trusted {
@@ -105,7 +110,13 @@ pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Pat
             }
         }
         if let Some(script) = start_up {
-            table(root, &POLICY)?.entry(START_UP_VARIABLE).or_insert(toml_edit::value(&*script.to_string_lossy()));
+            let (policy, wanted) = (table(root, &POLICY)?, script.to_string_lossy());
+            if policy
+                .get(START_UP_VARIABLE)
+                .is_none_or(|set| set.as_str().is_some_and(|set| set != wanted && is_our_start_up(set.as_ref())))
+            {
+                policy.insert(START_UP_VARIABLE, toml_edit::value(&*wanted));
+            }
             table(root, &POLICY)?.entry(NESTED.0).or_insert(toml_edit::value(NESTED.1));
         }
         Ok(())
@@ -117,7 +128,7 @@ pub fn without_ours(text: &str, hooks: &[(String, String)], with_start_up: bool)
         hooks.iter().for_each(|(key, _)| _ = remove(root, &[TRUST[0], TRUST[1], key], &|_| true));
         remove(root, &[POLICY[0], POLICY[1], NESTED.0], &|item| with_start_up && item.as_str() == Some(NESTED.1));
         remove(root, &[POLICY[0], POLICY[1], START_UP_VARIABLE], &|item| {
-            with_start_up && item.as_str().is_some_and(|path| path.ends_with("reprieve/path.sh"))
+            with_start_up && item.as_str().is_some_and(|path| is_our_start_up(path.as_ref()))
         });
         Ok(())
     })

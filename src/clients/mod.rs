@@ -28,6 +28,7 @@ mod vscode;
 pub use self::events::{Event, replace_command};
 pub use self::payload::Payload;
 pub use self::reply::{Answer, Objection};
+pub use self::toml_file::edited;
 
 /// In the order in which they are told apart.
 pub const ALL: [&Client; 12] = [
@@ -135,6 +136,8 @@ pub struct Client {
     pub shims: Shims,
     /// `install` alone puts the shims on the PATH of its scripts.
     pub brings_shims: bool,
+    /// With `watch = true`, its shell enters the watch by itself.
+    pub brings_watch: bool,
     pub user_folder: fn(&Places) -> PathBuf,
     /// Empty if it takes no hooks from a project.
     pub project_folder: &'static str,
@@ -190,6 +193,7 @@ const USUAL: Client = Client {
     has_one_session: false,
     shims: Shims::Never,
     brings_shims: false,
+    brings_watch: false,
     user_folder: |places| places.home.clone(),
     project_folder: "",
     hook_file: "settings.json",

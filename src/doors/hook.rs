@@ -201,6 +201,7 @@ impl Hook<'_> {
             is_handed_down: false,
             owner: &identity::client_process,
             ends_with_owner: false,
+            will_be_watched: self.context.config.watch && self.payload.client.brings_watch,
             is_trial: self.is_trial(),
             can_rewrite: (self.payload.client.can_rewrite)(self.payload),
             ..Request::new(self.context, &self.payload.cwd, self.payload.client.name)
@@ -342,7 +343,7 @@ impl Hook<'_> {
         {
             let session = Session { id: id.clone(), ..Session::new(client.name, &self.context.project) };
             // If this fails no shim is trusted, and calls are rewritten instead.
-            let _ = shims::hand_down(&self.context.places, &session, &file, shadowed);
+            let _ = shims::hand_down(self.context, &session, &file, shadowed);
         }
         cover::prepare(self.context);
         // With only a plugin, no `install` has made it. Without it `doctor` says "never".

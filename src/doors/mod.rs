@@ -5,3 +5,4 @@ pub mod find;
 pub mod hook;
 mod rm;
 pub mod shell;
+pub mod watch;

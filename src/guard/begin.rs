@@ -55,6 +55,8 @@ pub struct Request<'a> {
     pub ends_with_owner: bool,
     /// Nothing will report its end, so it takes no checkpoint.
     pub is_endless: bool,
+    /// It is put under the watch after this door has passed it.
+    pub will_be_watched: bool,
     pub id: String,
 }
 
@@ -109,6 +111,7 @@ impl<'a> Request<'a> {
             owner: &identity::shell_process,
             ends_with_owner: true,
             is_endless: false,
+            will_be_watched: false,
         }
     }
 
@@ -139,6 +142,8 @@ impl<'a> Request<'a> {
             ..judge.spelling
         };
         judge.approved = approved.to_vec();
+        judge.bars_sudo =
+            self.will_be_watched && !nix::unistd::geteuid().is_root() || reprieve_host::watch::bars_sudo();
         judge.permits = self.within.iter().flat_map(Running::permits).collect();
         if let Some(within) = self.within.as_ref().filter(|_| !self.is_whole_line) {
             (judge.line_began, judge.scripted) = (within.began, true);

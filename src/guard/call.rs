@@ -143,7 +143,7 @@ impl GuardedCall {
 }
 
 /// The call as a line that a person could read, and approve.
-fn spelled(call: &Call) -> Vec<u8> {
+pub(super) fn spelled(call: &Call) -> Vec<u8> {
     let words: Vec<_> = match &call.redirection {
         Some(redirection) => vec![b">".to_vec(), quote(&redirection.target.bytes)],
         None => {

@@ -154,7 +154,9 @@ pub(super) fn losses(context: &Context, entry: &Entry) -> Option<String> {
     let lost: Vec<_> = entry
         .items()
         .filter(|item| {
-            item.origin != Origin::Kept && item.kind(&entry.line) == Kind::Loss && !entry.restored.contains(&item.key)
+            (item.origin != Origin::Kept || item.act == reprieve_store::WATCH)
+                && item.kind(&entry.line) == Kind::Loss
+                && !entry.restored.contains(&item.key)
         })
         .collect();
     let show = |item: &&Item| {

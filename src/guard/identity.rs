@@ -23,7 +23,7 @@ use reprieve_store::{Line, digest, id_from, is_id, new_id};
 
 use crate::clients;
 use crate::guard::links;
-use crate::guard::session::{Channel, OPEN_VARIABLE, Session};
+use crate::guard::session::{Channel, OPEN_VARIABLE, OWN, Session, Variables, text_of};
 use crate::guard::ticket::Ticket;
 
 pub const LINE_VARIABLE: &str = "REPRIEVE_LINE";
@@ -69,7 +69,7 @@ fn command_of(process: &Process) -> Option<Vec<u8>> {
         .and_then(|(options, arguments)| arguments.into_iter().nth(options.operands))
 }
 
-fn is_interactive_shell(process: &Process) -> bool {
+pub(super) fn is_interactive_shell(process: &Process) -> bool {
     shell_arguments(process).is_some_and(|(options, arguments)| options.reads_stdin(arguments.len()))
 }
 
@@ -82,12 +82,16 @@ fn below_shell(lineage: &[Process]) -> impl Iterator<Item = &Process> {
 
 impl Running {
     pub fn inherited(places: &Places, cwd: &Path) -> Option<Self> {
-        let value = std::env::var_os(LINE_VARIABLE)?;
+        Self::handed(places, cwd, OWN, &|owner| owner == session())
+    }
+
+    fn handed(places: &Places, cwd: &Path, variables: Variables, is_own_session: &dyn Fn(i32) -> bool) -> Option<Self> {
+        let value = variables(LINE_VARIABLE)?;
         let [id, began, owner, project] = value.as_bytes().splitn_str(4, " ").collect::<Vec<_>>()[..] else {
             return None;
         };
         let (id, owner) = (id.to_str().ok().filter(|id| is_id(id))?, owner.to_str().ok()?.parse::<i32>().ok()?);
-        (owner == -1 || owner == session()).then_some(())?;
+        (owner == -1 || is_own_session(owner)).then_some(())?;
         let ticket = Ticket::with_id(places, id);
         let own = || Line {
             id: id.into(),
@@ -95,7 +99,7 @@ impl Running {
             project: Path::new(OsStr::from_bytes(project)).into(),
             cwd: cwd.into(),
             client: "shell".into(),
-            session: Session::inherited().map(|session| session.id),
+            session: Session::handed(variables).map(|session| session.id),
             ..Line::default()
         };
         Some(Self {
@@ -116,7 +120,7 @@ impl Running {
                 .max_by_key(|ticket| ticket.began)
         };
         let has_hooks = || places.home_store().join("live").exists();
-        let ticket = latest(session_offers(places))
+        let ticket = latest(session_offers(places, OWN))
             .or_else(|| latest(has_hooks().then(|| process_offers(places, &lineage))?))?;
         Some(Self { line: ticket.line.clone(), began: None, ticket: Some(ticket) })
     }
@@ -126,19 +130,28 @@ impl Running {
         let lineage = std::cell::LazyCell::new(Process::lineage);
         let by_path =
             || links::line_arrived_through().and_then(|id| Self::with_ticket(Ticket::with_id(places, &id)?, &lineage));
-        let by_channel = || {
-            let best = |offers: Vec<Offer>| {
-                offers.into_iter().filter_map(|offer| offer.proven(call, &lineage)).max_by_key(|ticket| ticket.began)
-            };
-            Self::with_ticket(
-                best(session_offers(places)).or_else(|| best(process_offers(places, &lineage)))?,
-                &lineage,
-            )
-        };
         by_path()
             .or_else(|| Self::inherited(places, cwd))
-            .or_else(by_channel)
-            .unwrap_or_else(|| Self::by_ancestry(places, &lineage, cwd, by_shim))
+            .or_else(|| Self::by_channel(places, &lineage, call, OWN))
+            .unwrap_or_else(|| Self::by_ancestry(places, &lineage, cwd, by_shim, OWN))
+    }
+
+    /// The same for a watched process. A daemon that has left its line's session still belongs to that line.
+    pub fn of_watched(places: &Places, cwd: &Path, call: &Call, lineage: &[Process], variables: Variables) -> Self {
+        Self::handed(places, cwd, variables, &|owner| lineage.first().is_some_and(|own| own.session == owner))
+            .or_else(|| Self::by_channel(places, lineage, call, variables))
+            .or_else(|| Self::handed(places, cwd, variables, &|_| true))
+            .unwrap_or_else(|| Self::by_ancestry(places, lineage, cwd, true, variables))
+    }
+
+    fn by_channel(places: &Places, lineage: &[Process], call: &Call, variables: Variables) -> Option<Self> {
+        let best = |offers: Vec<Offer>| {
+            offers.into_iter().filter_map(|offer| offer.proven(call, lineage)).max_by_key(|ticket| ticket.began)
+        };
+        Self::with_ticket(
+            best(session_offers(places, variables)).or_else(|| best(process_offers(places, lineage)))?,
+            lineage,
+        )
     }
 
     /// `None` if the line was over before this one's shell started, as when its rewritten text is run again.
@@ -160,10 +173,9 @@ impl Running {
         self.ticket.as_ref().is_some_and(|ticket| ticket.is_in(text))
     }
 
-    fn by_ancestry(places: &Places, lineage: &[Process], cwd: &Path, by_shim: bool) -> Self {
+    fn by_ancestry(places: &Places, lineage: &[Process], cwd: &Path, by_shim: bool, variables: Variables) -> Self {
         let is_line_part = |process: &Process| among(&process.name, CARRIERS) || command_of(process).is_some();
-        let fence = std::env::var(RUN_VARIABLE)
-            .ok()
+        let fence = text_of(variables, RUN_VARIABLE)
             .and_then(|pid| lineage.iter().position(|process| process.pid.to_string() == pid));
         let in_session = below_shell(lineage).count();
         let chain = 1 + lineage.iter().skip(1).take_while(|process| is_line_part(process)).count();
@@ -187,7 +199,7 @@ impl Running {
             .filter(|_| own.len() > 1)
             .and_then(Process::cwd)
             .filter(|parent| cwd.starts_with(parent) && world.repository(parent).is_some());
-        let session = Session::inherited();
+        let session = Session::handed(variables);
         let project = session
             .as_ref()
             .map_or_else(|| world.project(started_in.as_deref().unwrap_or(cwd)), |session| session.project.0.clone());
@@ -199,7 +211,7 @@ impl Running {
             cwd: cwd.into(),
             command,
             client: session.as_ref().map_or("shell".into(), |session| session.client.clone()),
-            session: sessions_in_reach(places).pop().or(session.map(|session| session.id)),
+            session: sessions_in_reach(places, variables).pop().or(session.map(|session| session.id)),
             ..Line::default()
         };
         Self {
@@ -252,18 +264,18 @@ fn tickets(places: &Places, ids: &[String]) -> Vec<Ticket> {
 }
 
 /// The clients' sessions that this process has inherited, as far as a hook has seen them.
-fn sessions_in_reach(places: &Places) -> Vec<String> {
+fn sessions_in_reach(places: &Places, variables: Variables) -> Vec<String> {
     let named =
-        clients::ALL.iter().flat_map(|client| client.session_variables).filter_map(|name| std::env::var(name).ok());
+        clients::ALL.iter().flat_map(|client| client.session_variables).filter_map(|name| text_of(variables, name));
     named.filter(|id| Channel::of_session(id).folder(places).exists()).collect()
 }
 
-fn session_offers(places: &Places) -> Vec<Offer> {
+fn session_offers(places: &Places, variables: Variables) -> Vec<Offer> {
     let handed =
-        std::env::var(OPEN_VARIABLE).ok().map(|ids| ids.split_whitespace().map(String::from).collect::<Vec<_>>());
-    let call_ids: Vec<_> = clients::ALL.iter().filter_map(|client| std::env::var(client.call_variable?).ok()).collect();
-    let inherited = Session::inherited().map(|session| session.id);
-    let others = sessions_in_reach(places)
+        text_of(variables, OPEN_VARIABLE).map(|ids| ids.split_whitespace().map(String::from).collect::<Vec<_>>());
+    let call_ids: Vec<_> = clients::ALL.iter().filter_map(|client| text_of(variables, client.call_variable?)).collect();
+    let inherited = Session::handed(variables).map(|session| session.id);
+    let others = sessions_in_reach(places, variables)
         .into_iter()
         .chain(inherited.clone())
         .filter(|id| handed.is_none() || Some(id) != inherited.as_ref());
@@ -300,7 +312,7 @@ pub fn agent_sessions(places: &Places, cwd: &Path) -> Vec<String> {
     let line = Running::current(places, cwd, &own, true).line;
     let by_line = line.session.filter(|_| line.client != "shell");
     let inherited = Session::inherited().filter(|session| session.client != "shell").map(|session| session.id);
-    sessions_in_reach(places).into_iter().chain(by_line).chain(inherited).collect()
+    sessions_in_reach(places, OWN).into_iter().chain(by_line).chain(inherited).collect()
 }
 
 /// The shell that has asked for a line to be vetted, behind any subshell.

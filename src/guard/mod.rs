@@ -16,6 +16,7 @@ mod refusal;
 pub mod session;
 pub mod shims;
 mod ticket;
+pub mod watched;
 
 pub use self::refusal::{Refusal, failure};
 
@@ -96,7 +97,8 @@ impl Context {
 
 /// Runs `step`, and turns a panic in it into the panic's message.
 pub fn catching<T>(step: impl FnOnce() -> T) -> Result<T, String> {
-    std::panic::set_hook(Box::new(|_| {}));
+    static SILENCE: std::sync::Once = std::sync::Once::new();
+    SILENCE.call_once(|| std::panic::set_hook(Box::new(|_| {})));
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(step)).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         format!("an internal error occurred ({})", text.unwrap_or("no message"))

@@ -80,7 +80,7 @@ impl Context {
         printable(&format!("reprieve: {reason}. Tell the user."))
     }
 
-    pub(super) fn note_gap(&self, reason: &str) -> Line {
+    pub fn note_gap(&self, reason: &str) -> Line {
         let project = || self.project.as_path().into();
         let (client, command) = ("reprieve".into(), "(a gap in the cover)".into());
         let line = Line {

@@ -18,6 +18,14 @@ pub const SESSION_VARIABLE: &str = "REPRIEVE_SESSION";
 /// Holds the session's open lines as they were when the shell started.
 pub const OPEN_VARIABLE: &str = "REPRIEVE_OPEN";
 
+/// A process's environment.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<std::ffi::OsString>;
+pub const OWN: Variables = &|name| std::env::var_os(name);
+
+pub fn text_of(variables: Variables, name: &str) -> Option<String> {
+    variables(name)?.into_string().ok()
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Session {
     pub id: String,
@@ -41,7 +49,11 @@ impl Session {
     }
 
     pub fn inherited() -> Option<Self> {
-        serde_json::from_str(&std::env::var(SESSION_VARIABLE).ok()?).ok()
+        Self::handed(OWN)
+    }
+
+    pub fn handed(variables: Variables) -> Option<Self> {
+        serde_json::from_str(&text_of(variables, SESSION_VARIABLE)?).ok()
     }
 
     pub fn variable(&self) -> String {

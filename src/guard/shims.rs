@@ -1,4 +1,5 @@
 //! Which shims a shell is shown to reach. A call is left to its shim only then, and is otherwise rewritten.
+use crate::clients;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -26,8 +27,8 @@ pub fn on_path(places: &Places, text: &[u8]) -> Vec<&'static str> {
 
 /// Those that no exported function and no start-up file of a plain `-c` shell can stand in front of.
 pub fn unshadowed(places: &Places) -> impl Iterator<Item = &'static str> {
-    let bash_env =
-        std::env::var_os("BASH_ENV").filter(|file| !file.is_empty() && !Path::new(file).ends_with("reprieve/path.sh"));
+    let bash_env = std::env::var_os("BASH_ENV")
+        .filter(|file| !file.is_empty() && !clients::codex::is_our_start_up(Path::new(file)));
     let zsh_env = absolute_variable("ZDOTDIR").unwrap_or(places.home.clone()).join(".zshenv");
     let uses_zsh = std::env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
     let reads_a_file = bash_env.is_some() || uses_zsh && zsh_env.exists();
@@ -48,10 +49,16 @@ fn probed(names: &[&'static str]) -> io::Result<Vec<&'static str>> {
 }
 
 /// Has a client that sources `file` before each command hand down the shims, the session and the line.
-pub fn hand_down(places: &Places, session: &Session, file: &Path, shadowed: &[&str]) -> io::Result<()> {
+pub fn hand_down(
+    super::Context { places, config, .. }: &super::Context,
+    session: &Session,
+    file: &Path,
+    shadowed: &[&str],
+) -> io::Result<()> {
     let shims = links::ensure(places)?.join("shims");
     let path = format!("export PATH={}:\"$PATH\"\n", quote_str(&shims.to_string_lossy()));
-    files::append(file, (path + &session.preamble(places)).as_bytes())?;
+    let watch = format!(". {}\n", quote_str(&shims.with_file_name("watch.sh").to_string_lossy()));
+    files::append(file, (path + &session.preamble(places) + if config.watch { &watch } else { "" }).as_bytes())?;
     let names: Vec<_> = programs::linked(Link::Shim).filter(|name| !shadowed.contains(name)).collect();
     // A shell that gives no answer has shown nothing.
     let reached = probed(&names).map_or(String::new(), |names| names.join(" "));

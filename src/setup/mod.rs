@@ -40,6 +40,9 @@ pub struct InstallOptions {
     /// Also record in Codex's configuration that reprieve's own hooks are trusted
     #[arg(long)]
     trust: bool,
+    /// Also keep what any program destroys anywhere on the machine; `sudo` then cannot work in the agent's commands
+    #[arg(long)]
+    watch: bool,
 }
 
 fn targets() -> clap::builder::PossibleValuesParser {
@@ -83,6 +86,9 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
             clients::ALL.map(|client| client.name).join(", ")
         );
     }
+    if options.watch {
+        turn_watch_on(places, selection)?;
+    }
     if !selection.dry_run {
         links::ensure(places)
             .with_context(|| format!("the shims cannot be written to {}", places.installation().display()))?;
@@ -117,6 +123,29 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
     Ok(status)
 }
 
+/// Starts a program under the watch, and gives the reason if that fails.
+fn try_watch(places: &Places) -> Result<()> {
+    let tried = std::process::Command::new(&places.executable)
+        .args(["run", "--watch", "--", "true"])
+        .current_dir("/")
+        .output()?;
+    ensure!(
+        tried.status.success(),
+        "{}",
+        String::from_utf8_lossy(&tried.stderr).trim().trim_start_matches("reprieve: ")
+    );
+    Ok(())
+}
+
+fn turn_watch_on(places: &Places, selection: &Selection) -> Result<()> {
+    if !selection.dry_run {
+        try_watch(places)?;
+    }
+    let set = |text: &str| clients::edited(text, |root| Ok(root["watch"] = toml_edit::value(true)));
+    selection.editor(places).add(&places.config_file(), set)?;
+    Ok(say!("The watch is turned on by `watch = true` in {}.", printable(&places.show(&places.config_file()))))
+}
+
 fn install_client(context: &Context, client: &Client, options: &InstallOptions) -> Result<()> {
     let (places, selection) = (&context.places, &options.selection);
     let (editor, file) =
@@ -137,6 +166,7 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         .ok()
         .filter(|_| selection.project)
         .map_or_else(|| places.show(&file), |inside| inside.display().to_string());
+    let is_watched = options.watch || context.config.watch;
     let was_trusted = client.name == "codex" && is_trusted_by_codex(places, &file);
     let (text, changed) = editor.add(&file, |text| hook_file::with_ours(text, client, places, &program, &holder))?;
     let verb = match (changed, selection.dry_run) {
@@ -151,7 +181,8 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
     );
     if client.name == "codex" {
         let hooks = codex::identities(&file, &hook_file::value(&text)?);
-        let start_up = (!selection.project).then(|| places.installation().join("path.sh"));
+        let start_up =
+            (!selection.project).then(|| places.installation().join(if is_watched { "watch.sh" } else { "path.sh" }));
         let (config, _) = editor.add(&codex::config_file(places), |text| {
             codex::with_ours(text, if options.trust || was_trusted { &hooks } else { &[] }, start_up.as_deref())
         })?;
@@ -160,6 +191,9 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
                 "  NOT ON YET: Codex silently skips a hook until you trust it. Do that with /hooks in Codex, or run `reprieve install codex --trust`."
             );
         }
+    }
+    if is_watched && !client.brings_watch {
+        say!("  Limit: No hook of its own leads into the watch. Start it with `reprieve run -- {}`.", client.program);
     }
     client.limits.iter().for_each(|limit| say!("  Limit: {limit}"));
     Ok(())

@@ -333,7 +333,8 @@ class Clients(unittest.TestCase):
                 for runs in [1, 2]:
                     told = home.drive(*flags, *steps("/bin/rm -r drafts", DISASTER))
                     self.assertIn("delete.protected", told[1])
-                    self.assertEqual(len(json.loads(home.host("reprieve", "log", "--json"))), 3 * runs - 1)
+                    self.assertEqual(len(json.loads(home.host("reprieve", "log", "--json"))), 3 * runs - 1,
+                                     home.host("reprieve", "log", "--all"))
                     self.assert_undone(home)
                     self.assertIn("last called the hook", home.host("sh", "-c", "reprieve doctor; reprieve install $0; reprieve doctor", client))
 
@@ -347,6 +348,20 @@ class Clients(unittest.TestCase):
         plugin.write_text(plugin.read_text().replace(f'"{GUARD}/reprieve"', f'"{slow}"'))
         self.assertIn(str(slow), plugin.read_text())
         self.assertIn("gave no answer", home.drive("--bypass", *steps(QUESTION))[0])
+
+    def test_under_the_watch_a_scripts_deletion_in_the_home_is_undone(self) -> None:
+        for client, by_install in (("claude", True), ("codex", True), ("claude", False), ("codex", False)):
+            with self.subTest(client=client, by_install=by_install):
+                home = Home(self, client)
+                home.write("project/prune.py", "import os, shutil\nshutil.rmtree(os.path.expanduser('~/notes'))\n")
+                home.host("reprieve", "install", client, "--trust", *(["--watch"] if by_install else []))
+                launcher = [] if by_install else ["--launcher", "reprieve run --watch --"]
+                told = home.drive("--bypass", *launcher, *steps("echo $((6*7))", "python3 prune.py"))
+                self.assertIn("42", told[0])
+                self.assertIn("reprieve undo", told[1])
+                [entry] = json.loads(home.host("reprieve", "log", "--json"))
+                self.assertEqual((entry["client"], entry["command"]), (client, "python3 prune.py"))
+                self.assert_undone(home, "notes/todo.txt")
 
     def test_claude_leaving_a_worktree(self) -> None:
         home = Home(self, "claude")

@@ -21,4 +21,6 @@ mod store;
 mod terminal;
 mod timeline;
 mod tools;
+#[cfg(target_os = "linux")]
+mod watch;
 mod wrapper;

@@ -119,9 +119,11 @@ fn every_case_has_its_verdict_in_both_worlds() {
 #[test]
 fn every_rule_has_a_case_and_a_near_miss_under_each_preset_that_changes_it() {
     let cases = cases();
-    // These two are failures of the guard, and the third is about a session. `tests/cli/` has all three.
-    let about_commands =
-        || reprieve_core::rules::all().filter(|rule| !rule.is_fixed() && rule.id != "session.outside-repository");
+    // The rest are about the guard's own failures, a session and the watch. `tests/cli/` has those.
+    let about_commands = || {
+        reprieve_core::rules::all()
+            .filter(|rule| !rule.is_fixed() && !["session.outside-repository", "watch.sudo"].contains(&rule.id))
+    };
     let mut missing = Vec::new();
     for (name, _) in PRESETS {
         let config = configured(

@@ -29,6 +29,12 @@ pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
+/// False if a rename from the one to the other is bound to fail.
+pub fn share_a_device(from: &Path, to: &Path) -> bool {
+    let device = |path: &Path| path.parent()?.metadata().ok().map(|folder| folder.dev());
+    device(from) == device(to)
+}
+
 /// An error's text as C programs print it.
 pub fn describe(error: &io::Error) -> String {
     let text = error.to_string();

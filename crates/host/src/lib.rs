@@ -14,6 +14,9 @@ pub mod signals;
 pub mod staged;
 pub mod stamp;
 pub mod terminal;
+pub mod trapped;
 pub mod users;
+#[cfg_attr(not(target_os = "linux"), path = "watch/elsewhere.rs")]
+pub mod watch;
 
 pub mod world;

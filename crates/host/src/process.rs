@@ -41,6 +41,11 @@ impl Process {
         })
     }
 
+    pub fn of_thread(thread: i32) -> Option<Self> {
+        let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+        Self::with_id(status.lines().find_map(|line| line.strip_prefix(b"Tgid:"))?.to_str().ok()?.trim().parse().ok()?)
+    }
+
     /// This process and its ancestors, nearest first.
     pub fn lineage() -> Vec<Self> {
         let own = Self::with_id(std::process::id() as i32);
@@ -128,4 +133,10 @@ pub fn namespace() -> &'static str {
         )
     });
     &NAMESPACE
+}
+
+/// The file name of the program that a process or a thread runs, which an upgrade may have deleted since.
+pub fn program_name(pid: i32) -> Option<String> {
+    let file = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    Some(file.file_name()?.to_string_lossy().trim_end_matches(" (deleted)").into())
 }

@@ -41,6 +41,8 @@ pub use self::version::{Harm, MAX_TEXT, Version, Worth, is_text};
 pub const FORMAT: u32 = 2;
 /// The client of an entry for what changed between lines.
 pub const NOBODY: &str = "nobody";
+/// The act of all that the watch keeps.
+pub const WATCH: &str = "watch";
 const ID_ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const ID_LENGTH: usize = 8;
 

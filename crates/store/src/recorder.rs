@@ -35,7 +35,7 @@ pub struct Recorder<'a> {
     pub(crate) places: &'a Places,
     pub(crate) retention: &'a Retention,
     pub line: Line,
-    pub(crate) act: String,
+    pub act: String,
     journals: Vec<Journal>,
     /// The usable trashes for each mount, best first, as far as they have been tried.
     pub(crate) bins: HashMap<PathBuf, Vec<Bin>>,

@@ -25,6 +25,7 @@ use reprieve_core::walk::{Dialect, Scope};
 use reprieve_host::programs;
 
 use super::call::cannot_start;
+use super::watch;
 use crate::guard::begin::{Allowed, Reply, Request, Subject};
 use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
 use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
@@ -85,10 +86,13 @@ struct Wrapper {
     args: Vec<OsString>,
     options: ShellArgs,
     installation: Option<PathBuf>,
+    /// `--watch` was given.
+    is_watched: bool,
 }
 
 /// Runs as a shell. `called` is the shell that our own name asks for, and `dashed` says that the name began with `-`.
 pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
+    let (is_watched, args) = args.strip_prefix(&["--watch".into()]).map_or((false, args), |rest| (true, rest));
     let cwd = logical_folder();
     let context = context_at(shell_places(), &cwd);
     let wanted = [called.map(Path::new), context.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
@@ -106,8 +110,18 @@ pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
         options = parse(&args);
     }
     let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&context.places));
-    Wrapper { login: dashed || options.is_login(), args, context, cwd, program, name, options, installation }
-        .start(dashed)
+    Wrapper {
+        login: dashed || options.is_login(),
+        args,
+        context,
+        cwd,
+        program,
+        name,
+        options,
+        installation,
+        is_watched,
+    }
+    .start(dashed)
 }
 
 impl Wrapper {
@@ -143,6 +157,15 @@ impl Wrapper {
             self.run_script(&mut command);
         }
         command.args(&self.args);
+        let line = command
+            .get_envs()
+            .find(|(name, _)| *name == LINE_VARIABLE)
+            .and_then(|(_, value)| value.map(OsString::from));
+        if let Err(error) = watch::enter(&self.context, self.is_watched, line) {
+            warn_user!("reprieve: {error:#}. Nothing was run; leave out --watch to go on without it.");
+            return REFUSED;
+        }
+        command.envs((self.is_watched || self.context.config.watch).then_some((watch::VARIABLE, "1")));
         // If no terminal can be opened, the shell still starts, with its shims.
         let proxied = needs_proxy
             .then(|| proxy::run(&mut command, self.context.places.clone(), self.installation.clone(), session))
@@ -197,6 +220,7 @@ impl Wrapper {
             installation: self.installation.clone(),
             within,
             is_whole_line,
+            will_be_watched: self.is_watched || self.context.config.watch,
             command: prefix,
             owner: &identity::own_process,
             session: Session::id_by_caller(),
@@ -324,14 +348,16 @@ pub fn preferred_wrapper(context: &Context, installation: &Path) -> PathBuf {
 }
 
 /// Starts a program, such as an agent, with the wrapper as its shell and the shims on its PATH.
-pub fn launch(argv: &[OsString]) -> anyhow::Result<u8> {
+pub fn launch(argv: &[OsString], is_watched: bool) -> anyhow::Result<u8> {
     let context = context_at(reprieve_host::places::from_environment(), &current_folder());
     let installation = links::ensure_somewhere(&context.places)
         .ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", context.places.installation().display()))?;
     let shell = preferred_wrapper(&context, &installation);
     identity::enclosing_line().inspect(|outer| _ = end::end(&context, outer));
     cover::prepare(&context);
+    watch::enter(&context, is_watched, None)?;
     let mut command = Command::new(&argv[0]);
+    command.envs((is_watched || context.config.watch).then_some((watch::VARIABLE, "1")));
     command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
     command
         .env("SHELL", &shell)

@@ -270,13 +270,13 @@ fn when(at: u64) -> String {
     clock::local(at, "%Y-%m-%d %H:%M")
 }
 
-pub fn print_table(standings: &[Standing], has_checkpoints: bool) {
-    let row = |[client, hook, rewrites, checkpoints, shims, called]: [&str; 6]| {
-        say!("{client:15}{hook:9}{rewrites:10}{checkpoints:13}{shims:16}{called}");
+pub fn print_table(standings: &[Standing], has_checkpoints: bool, has_watch: bool) {
+    let row = |[client, hook, rewrites, checkpoints, shims, watch, called]: [&str; 7]| {
+        say!("{client:15}{hook:9}{rewrites:10}{checkpoints:13}{shims:16}{watch:16}{called}");
     };
     if !standings.is_empty() {
         say!();
-        row(["Client", "Hook", "Rewrites", "Checkpoints", "Shims", "Last called"]);
+        row(["Client", "Hook", "Rewrites", "Checkpoints", "Shims", "Watch", "Last called"]);
     }
     for Standing { client, hook, has_ends, can_rewrite, last_call } in standings {
         let net = |is_on: bool| if is_on && *hook == Found::On { "on" } else { "off" };
@@ -285,8 +285,17 @@ pub fn print_table(standings: &[Standing], has_checkpoints: bool) {
             Shims::Never => "off",
             _ => "`reprieve run`",
         };
+        let watch = if has_watch && !client.brings_watch { "`reprieve run`" } else { net(has_watch) };
         let checkpoints = if net(has_checkpoints) == "on" && !has_ends { "late" } else { net(has_checkpoints) };
         let hook = if *hook == Found::Missing { "missing" } else { net(true) };
-        row([client.title, hook, net(*can_rewrite), checkpoints, shims, &last_call.map_or("never".into(), when)]);
+        row([
+            client.title,
+            hook,
+            net(*can_rewrite),
+            checkpoints,
+            shims,
+            watch,
+            &last_call.map_or("never".into(), when),
+        ]);
     }
 }

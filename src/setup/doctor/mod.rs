@@ -43,6 +43,7 @@ pub fn run(context: &Context, cwd: &Path) -> u8 {
     doctor.configuration();
     doctor.store();
     let has_checkpoints = doctor.checkpoints();
+    let has_watch = doctor.watch();
     let unproven: Vec<_> = standings
         .iter()
         .filter(|it| it.hook == Found::On && it.last_call.is_none())
@@ -56,7 +57,7 @@ pub fn run(context: &Context, cwd: &Path) -> u8 {
         ),
         count => say!("\n{} to fix.", plural(count, "problem")),
     }
-    hooks::print_table(&standings, has_checkpoints);
+    hooks::print_table(&standings, has_checkpoints, has_watch);
     u8::from(doctor.problems > 0)
 }
 
@@ -119,6 +120,22 @@ impl Doctor<'_> {
             );
         }
         true
+    }
+
+    /// Says whether it is turned on and works.
+    fn watch(&mut self) -> bool {
+        let is_on = self.context.config.watch;
+        let tried = super::try_watch(&self.context.places);
+        match (&tried, is_on) {
+            (Ok(()), true) => self.ok("The watch is on, and a program ran under it."),
+            (Ok(()), false) => self.ok("The watch is off, and would work here: see `reprieve install --help`."),
+            (Err(error), true) => self.problem(
+                &format!("`watch = true` is set, but {error}."),
+                "Remove that setting, or run where the watch can.",
+            ),
+            (Err(error), false) => self.ok(&format!("The watch is off, and {error}.")),
+        }
+        is_on && tried.is_ok()
     }
 
     fn git(&mut self) {

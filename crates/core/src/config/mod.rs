@@ -144,6 +144,7 @@ pub struct Config {
     pub limits: Limits,
     pub retention: Retention,
     pub checkpoint: Checkpoints,
+    pub watch: bool,
     /// Sessions and turns are titled by the start of the prompt.
     pub session_titles: bool,
     /// Shell code to run when something starts to wait or a loss is found.
@@ -188,6 +189,7 @@ impl Default for Config {
                 deadline_ms: 8_000,
             },
             checkpoint: Checkpoints { enabled: true, bytes: 1 << 30, exclude: Vec::new() },
+            watch: false,
             session_titles: true,
             notify: None,
             retention: Retention { days: 14, bytes: 5 << 30 },

@@ -34,6 +34,7 @@ const KEYS: &[(&str, bool)] = &[
     ("checkpoint.exclude", false),
     ("sessions.titles", true),
     ("notify", false),
+    ("watch", false),
     ("terminal.tools", true),
     ("terminal.fields", true),
     ("keywords.words", true),
@@ -174,6 +175,7 @@ impl Reader<'_> {
                 return Err(field.problem(ONLY_TIGHTEN));
             }
             "sessions.titles" => config.session_titles = field.flag()?,
+            "watch" => config.watch = field.flag()?,
             "notify" => config.notify = Some(field.text()?),
             "terminal.tools" => config.terminal_tools.extend(texts()?),
             "terminal.fields" => config.terminal_fields.extend(texts()?),

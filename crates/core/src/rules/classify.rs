@@ -130,7 +130,7 @@ impl Judge<'_> {
     }
 
     /// Whether something from before the line has been moved into `folder`. A further name for a file is no move.
-    fn holds_older(&self, folder: &Path) -> bool {
+    pub(super) fn holds_older(&self, folder: &Path) -> bool {
         let is_moved =
             |file: &PathBuf| !self.is_born_in_line(file) && self.world.stat(file).is_some_and(|node| node.names == 1);
         self.world.kind(folder) == Some(Kind::Directory) && self.holds_file(folder, is_moved) != Ok(false)

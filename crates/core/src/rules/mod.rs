@@ -22,6 +22,7 @@ mod rewrite;
 mod tasks;
 mod tools;
 mod verdict;
+pub mod watched;
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
@@ -66,6 +67,8 @@ pub struct Judge<'a> {
     pub line_began: Option<u64>,
     /// The call comes from a script, not from the text that the agent wrote.
     pub scripted: bool,
+    /// The line will run under the watch, by a user who is not root.
+    pub bars_sudo: bool,
     /// How many shell aliases of git this judgement is nested in.
     alias_depth: usize,
     anchors: OnceCell<protect::Anchors>,
@@ -93,6 +96,7 @@ impl<'a> Judge<'a> {
             permits: Vec::new(),
             line_began: None,
             scripted: false,
+            bars_sudo: false,
             alias_depth: 0,
             anchors: OnceCell::new(),
             git_facts: RefCell::default(),
@@ -157,6 +161,7 @@ impl<'a> Judge<'a> {
         let mut check = CallCheck::new(self, call, earlier);
         check.user_rules();
         check.banned(call.program());
+        watched::privileges(&mut check);
         if call.args.first().is_some_and(Text::is_download) {
             check.fire(&programs::interpreters::DOWNLOAD, None, "A download is handed to a shell");
         }
@@ -207,6 +212,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         check::ALL,
         file_access::ALL,
         opt_in::ALL,
+        watched::ALL,
         line::ALL,
     ]
     .into_iter()

@@ -138,7 +138,11 @@ impl Judge<'_> {
     pub(super) fn is_in_store(&self, path: &Path) -> bool {
         let is_store =
             |name: &std::ffi::OsStr| name == PROJECT_STORE || name.as_encoded_bytes().starts_with(b".Trash-");
-        path.iter().any(is_store) || self.anchors().stores.iter().any(|store| path.starts_with(store))
+        path.iter().any(is_store) || self.is_in_users_store(path)
+    }
+
+    pub(super) fn is_in_users_store(&self, path: &Path) -> bool {
+        self.anchors().stores.iter().any(|store| path.starts_with(store))
     }
 
     /// Whether a checkpoint may walk the project. A home, a folder above one and a folder that everyone uses are never walked.

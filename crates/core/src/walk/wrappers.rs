@@ -23,6 +23,9 @@ impl Walker<'_> {
             |options: &Options| options.operands.first().is_some_and(|word| programs::is_listed(word.base_name()));
         let is_settled = names_a_program(&readings[0]);
         let others = readings.split_off(1).into_iter().filter(|options| !is_settled && names_a_program(options));
+        // If that guess is wrong its words are another program's arguments, so none of them may be rewritten.
+        let others =
+            others.map(|options| Options { operands: options.operands.iter().map(Text::value).collect(), ..options });
         for options in readings.into_iter().chain(others) {
             let context = self.context.clone();
             self.context.via.push(args[0].base_name().to_owned());

@@ -338,7 +338,7 @@ pub struct Known {
 }
 
 impl Known {
-    pub(crate) fn of(places: &Places, line: &Line) -> Option<Self> {
+    pub fn of(places: &Places, line: &Line) -> Option<Self> {
         let folder = Store::home(places).checkpoint_folder(&line.project.0);
         Some(Self { cache: folder.exists().then(|| Cache::load(&folder).ok())??, line: line.clone() })
     }
@@ -373,6 +373,18 @@ impl Known {
     fn is_made_by_name(&self, path: &Path) -> bool {
         let own = self.cache.state.open.iter().filter(|open| open.line.id == self.line.id);
         own.flat_map(|open| &open.named).any(|named| named.0 == path) && self.note(path).is_none()
+    }
+
+    /// Whether it has what is at `path` now, or leaves that out on purpose.
+    pub fn holds(&self, path: &Path) -> bool {
+        let is_same = |note: Note| {
+            !note.is_missing()
+                && Stamp::of(path).is_ok_and(|now| {
+                    now.is_some_and(|now| note.stamp == now || note.is_folder() && note.stamp.inode == now.inode)
+                })
+        };
+        self.note(path).is_some_and(is_same)
+            || path.ancestors().find_map(|above| self.note(above)).is_some_and(|note| note.held() == Held::Skipped)
     }
 
     /// Whether a checkpoint covers the line, and saw nothing at `path`.
