@@ -1,7 +1,6 @@
 # shellcheck shell=bash disable=SC1091,SC2006,SC2016,SC2034,SC2043,SC2154
 # The line-editor hook for bash. Enter is bound to two keys: the first vets the line and binds the second.
 # Backticks are deliberate: `$(...)` in a `bind -x` handler corrupts the heap of bash 5.2 inside an open quote.
-__reprieve_status=$?
 __reprieve_prompt=__reprieve_on_prompt
 __reprieve=@INSTALLATION@/calls/reprieve
 

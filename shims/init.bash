@@ -26,5 +26,5 @@ unset __reprieve_rc
 . @INSTALLATION@/path.sh
 
 # Exported, so that a nested bash loads the hook too. The `&& :` keeps `$?` without tripping `set -e`.
-export REPRIEVE_HOOK=@INSTALLATION@/hook.bash
+export REPRIEVE_HOOK=@INSTALLATION@/prompt.bash
 export PROMPT_COMMAND='${__reprieve_prompt-. "${REPRIEVE_HOOK:-/dev/null}"} && :'${PROMPT_COMMAND:+$'\n'$PROMPT_COMMAND}

@@ -11,13 +11,13 @@ use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::report::explanation::Explanation;
 use reprieve_core::report::text::printable;
-use reprieve_core::rules::{Judge, Moment};
+use reprieve_core::rules::{Judge, Moment, configured};
 use reprieve_core::syntax::splice::quote;
 use reprieve_core::walk::{MAX_LINE_BYTES, Scope};
 use reprieve_core::world::{Declaration, VirtualWorld, World, WorldExt};
 use reprieve_host::world::RealWorld;
 
-use crate::guard::{approvals, configured, current_folder, load_config};
+use crate::guard::{approvals, current_folder, load_config};
 use crate::report::{say, warn_user};
 
 /// A person can wait longer than a hook, and gets file counts for it.
@@ -32,9 +32,12 @@ pub struct Options {
     /// Judge it as if run in this directory
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Judge it against a declared tree instead of the disk, with no configuration file
+    /// Judge it against a declared tree instead of the disk, leaving out your configuration
     #[arg(long, value_name = "FILE")]
     world: Option<PathBuf>,
+    /// With --world, read the configuration from this file
+    #[arg(long, value_name = "FILE", requires = "world")]
+    config: Option<PathBuf>,
     /// Use this preset instead of the configured one
     #[arg(long, value_name = "NAME", value_parser = super::arguments::presets())]
     preset: Option<String>,
@@ -90,15 +93,19 @@ pub fn run(options: &Options) -> Result<u8> {
             &|project| load_config(&places, project, preset),
         );
     };
+    let text_of =
+        |file: &PathBuf| -> Result<String> { reprieve_host::files::read_text(file)?.context("there is no such file") };
+    let named =
+        |file: &PathBuf| text_of(file).map(|text| (file.clone(), text)).with_context(|| file.display().to_string());
+    let settings = options.config.as_ref().map(named).transpose()?;
     let read = || -> Result<_> {
-        let declaration =
-            Declaration::parse(&reprieve_host::files::read_text(file)?.context("there is no such file")?)?;
+        let declaration = Declaration::parse(&text_of(file)?)?;
         Ok((VirtualWorld::new(&declaration)?, declaration))
     };
     let (world, declaration) = read().with_context(|| file.display().to_string())?;
     let cwd =
         if chosen.starts_with("~") { declaration.path(chosen) } else { world.cwd.join(chosen).components().collect() };
     explain(&world, &world.places, cwd, &|project| {
-        configured((None, None), &world, &world.places.home, project, preset)
+        configured((settings.clone(), None), &world, &world.places.home, project, preset)
     })
 }

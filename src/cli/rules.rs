@@ -5,17 +5,15 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use reprieve_core::config::{Config, PRESETS, Response, UserRule, suggestion};
-use reprieve_core::programs::How;
 use reprieve_core::report::text::printable;
 use reprieve_core::rule::{Level, Rule};
-use reprieve_core::rules::{self, Change, FileOperation, Judge, Judgement, Moment};
-use reprieve_core::walk::Scope;
+use reprieve_core::rules::{self, Judge, Moment, configured};
 use reprieve_core::words::plural;
 use reprieve_core::world::{Declaration, VirtualWorld, WorldExt};
 use reprieve_host::world::RealWorld;
 use serde_json::{Value, json};
 
-use crate::guard::{configured, current_folder, load_config};
+use crate::guard::{current_folder, load_config};
 use crate::report::{say, warn_user};
 
 pub const DEMO_WORLD: &str = include_str!("../../fixtures/demo.toml");
@@ -90,30 +88,6 @@ fn show(config: &Config, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// Judges a command, or a file tool written as `@read PATH`, `@write PATH [CONTENT]` or `@delete PATH`.
-/// `@tool NAME [KEY=TEXT]` is any other tool.
-pub fn judge_example(judge: &Judge, cwd: &Path, example: &str) -> Judgement {
-    let mut words = example.splitn(3, ' ');
-    let (Some(tool), Some(name)) = (words.next().and_then(|first| first.strip_prefix('@')), words.next()) else {
-        return judge.line(example.as_bytes(), &Scope { cwd: Some(cwd.into()), ..judge.scope() });
-    };
-    if tool == "tool" {
-        let given = words.next().and_then(|argument| argument.split_once('='));
-        let arguments = given.map(|(key, text)| (key.into(), vec![text.into()])).into_iter().collect();
-        return judge.tool(cwd, &reprieve_core::rules::ToolCall { name: name.into(), arguments });
-    }
-    let path = name.strip_prefix("~/").map_or_else(|| cwd.join(name), |rest| judge.places.home.join(rest));
-    let operation = match tool {
-        "read" => FileOperation::Read(path),
-        "delete" => FileOperation::Change(Change::new(path, How::Remove)),
-        _ => FileOperation::Change(Change {
-            content: words.next().map(reprieve_core::syntax::Text::literal),
-            ..Change::new(path, How::Truncate)
-        }),
-    };
-    judge.file_tool(cwd, &[operation])
-}
-
 /// For each example, what is wrong, if anything.
 fn check(
     judge: &Judge,
@@ -127,7 +101,7 @@ fn check(
         .map(|example| (example.as_ref(), true))
         .chain(passes.iter().map(|example| (example.as_ref(), false)));
     let check = |(example, must_fire): (&str, bool)| {
-        let judgement = judge_example(judge, cwd, example);
+        let judgement = judge.example(cwd, example);
         let mut findings = judgement.calls.iter().flat_map(|(_, found)| &found.refusals).chain(
             judgement.verdict.finding().filter(|finding| finding.action > Level::Keep || rules::named(id).is_none()),
         );

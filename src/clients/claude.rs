@@ -30,7 +30,6 @@ pub const CLIENT: Client = Client {
     brings_shims: true,
     brings_watch: true,
     user_folder: |places| folder("CLAUDE_CONFIG_DIR", places, ".claude"),
-    guarded_files: &[".claude/settings.json", ".claude/settings.local.json", ".claude/hooks"],
     project_settings: &[".claude/settings.json"],
     sample: |event| event["prompt_id"] = "1".into(),
     limits: &[

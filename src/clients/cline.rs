@@ -24,7 +24,6 @@ pub const CLIENT: Client = Client {
     layers: &["data/settings/global-settings.json"],
     switches: &[Switch::Lists("/disabledPlugins")],
     transcripts: Some("data/sessions/*/"),
-    guarded_files: &[".cline/plugins", ".cline/hooks", ".cline/data/settings/global-settings.json"],
     sample: |event| {
         let call =
             json!({ "id": "1", "name": "run_commands", "input": { "commands": [event["tool_input"]["command"]] } });

@@ -29,7 +29,6 @@ pub const CLIENT: Client = Client {
     layers: &["/etc/codex/config.toml", "config.toml", "./.codex/config.toml", "/etc/codex/managed_config.toml"],
     switches: &[Switch::Is("/features/hooks", false), Switch::Is("/features/codex_hooks", false)],
     transcripts: Some("sessions/*/*/*/*.jsonl"),
-    guarded_files: &[".codex/hooks.json", ".codex/hooks", ".codex/config.toml"],
     project_settings: &[".codex/hooks.json", ".codex/config.toml"],
     sample: |event| event["turn_id"] = "1".into(),
     limits: &[NO_ASK, "Scripts meet the shims under bash; under zsh, use `reprieve install shell`."],

@@ -38,7 +38,6 @@ pub const CLIENT: Client = Client {
     switches: &[Switch::Is("/disableAllHooks", true)],
     plugins: other_hook_files,
     transcripts: Some("session-state/*"),
-    guarded_files: &[".copilot/hooks", ".copilot/settings.json", ".github/hooks"],
     project_settings: &[".github/hooks/reprieve.json", ".claude/settings.json"],
     sample: |event| event["timestamp"] = "2026-01-01T00:00:00Z".into(),
     limits: &[DENY_RULES],

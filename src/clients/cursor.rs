@@ -30,7 +30,6 @@ pub const CLIENT: Client = Client {
         entry: |command, _| json!({ "command": command, "timeout": TIMEOUT_SECONDS }),
         layout: Layout::Versioned,
     },
-    guarded_files: &[".cursor/hooks.json", ".cursor/hooks"],
     project_settings: &[".cursor/hooks.json"],
     sample: |event| event["cursor_version"] = "1".into(),
     limits: &[NOT_RUN, NO_ASK],

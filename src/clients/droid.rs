@@ -22,7 +22,6 @@ pub const CLIENT: Client = Client {
     },
     layers: &["settings.json", "settings.local.json", "./.factory/settings.json", "./.factory/settings.local.json"],
     switches: &[Switch::Is("/hooksDisabled", true)],
-    guarded_files: &[".factory/hooks.json", ".factory/hooks", ".factory/settings.json", ".factory/settings.local.json"],
     project_settings: &[".factory/hooks.json"],
     sample: |event| event["tool_name"] = "Execute".into(),
     limits: &[NOT_RUN],

@@ -41,7 +41,6 @@ pub const CLIENT: Client = Client {
     switches: &[Switch::Is("/hooksConfig/enabled", false), Switch::Lists("/hooksConfig/disabled")],
     plugins: extensions,
     transcripts: Some("tmp/*/chats/*"),
-    guarded_files: &[".gemini/settings.json", ".gemini/hooks"],
     project_settings: &[".gemini/settings.json"],
     sample: |event| event["tool_name"] = "run_shell_command".into(),
     limits: &[DENY_RULES, NO_ASK],

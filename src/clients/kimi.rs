@@ -24,7 +24,6 @@ pub const CLIENT: Client = Client {
     hook_file: "config.toml",
     settings: Settings::Tables,
     transcripts: Some("sessions/*/*/"),
-    guarded_files: &[".kimi-code/config.toml"],
     limits: &[NO_REWRITE, NO_ASK],
     ..USUAL
 };

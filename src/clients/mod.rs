@@ -152,8 +152,6 @@ pub struct Client {
     pub plugins: Plugins,
     /// A pattern, below its user folder, for what it makes as a session begins.
     pub transcripts: Option<&'static str>,
-    /// Where it loads hooks and permissions from, in a home or a project.
-    pub guarded_files: &'static [&'static str],
     /// The settings that a project commits for it.
     pub project_settings: &'static [&'static str],
     /// Makes an event of Claude Code's shape into one of its own, for `doctor`.
@@ -202,7 +200,6 @@ const USUAL: Client = Client {
         entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS),
         layout: Layout::UnderHooks,
     },
-    guarded_files: &[],
     project_settings: &[],
     sample: |_| {},
     limits: &[],

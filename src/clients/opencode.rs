@@ -18,12 +18,6 @@ pub const CLIENT: Client = Client {
     user_folder: |places| places.config_home.join("opencode"),
     hook_file: "plugins/reprieve.js",
     settings: Settings::Plugin(include_str!("../../shims/opencode.js")),
-    guarded_files: &[
-        ".opencode/plugins",
-        ".config/opencode/plugins",
-        ".config/opencode/opencode.json",
-        "opencode.json",
-    ],
     project_settings: &["opencode.json"],
     sample: |event| *event = json!({ "input": { "tool": "bash", "sessionID": event["session_id"] }, "output": { "args": event["tool_input"] }, "cwd": event["cwd"] }),
     limits: &[NO_ASK, "Your own deny rules do not see the few calls that are still rewritten, such as `/bin/rm`."],

@@ -23,7 +23,6 @@ pub const CLIENT: Client = Client {
     hook_file: "extensions/reprieve.js",
     settings: Settings::Plugin(include_str!("../../shims/pi.js")),
     transcripts: Some("sessions/*/*.jsonl"),
-    guarded_files: &[".pi/agent/extensions", ".pi/agent/settings.json", ".pi/extensions", ".pi/settings.json"],
     project_settings: &[".pi/settings.json"],
     sample: |event| *event = json!({ "session_id": event["session_id"], "cwd": event["cwd"], "toolName": "bash", "toolCallId": "1", "input": event["tool_input"] }),
     limits: &[NO_ASK, "`pi --no-extensions` skips it."],

@@ -25,7 +25,6 @@ pub const CLIENT: Client = Client {
     layers: &["/etc/qwen-code/settings.json"],
     switches: &[Switch::Is("/disableAllHooks", true)],
     transcripts: Some("projects/*/chats/*.jsonl"),
-    guarded_files: &[".qwen/settings.json", ".qwen/hooks"],
     project_settings: &[".qwen/settings.json"],
     sample: |event| event["tool_name"] = "run_shell_command".into(),
     limits: &[NO_REWRITE, NO_ASK],

@@ -22,7 +22,7 @@ use crate::guard::{REFUSED, links};
 
 pub fn run(guard: &mut GuardedCall) -> u8 {
     let (program, args) = (guard.call.args[0].os().to_owned(), guard.call.arguments().to_vec());
-    let expression = Expression::parse(&args);
+    let expression = Expression::parse(&args, guard.call.system);
     // `-fprint` may overwrite a file.
     let Some(mut recorder) = guard.judge(|judge, call| judge.call(call)).and_then(|found| guard.keep(&found)) else {
         return REFUSED;

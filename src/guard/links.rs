@@ -18,11 +18,12 @@ fn links() -> impl Iterator<Item = (&'static str, &'static str)> {
     let of_programs = programs::all().filter_map(|program| Some((program.link.folder()?, program.name())));
     of_programs.chain([("shims", "reprieve"), ("bin", "reprieve-sh"), ("path", "bash")])
 }
-const START_UP_FILES: [(&str, &str); 8] = [
+const START_UP_FILES: [(&str, &str); 9] = [
     (".gitignore", "*\n"),
     ("state.sh", include_str!("../../shims/state.sh")),
     ("init.bash", include_str!("../../shims/init.bash")),
     ("hook.bash", include_str!("../../shims/hook.bash")),
+    ("prompt.bash", include_str!("../../shims/prompt.bash")),
     ("init.sh", include_str!("../../shims/init.sh")),
     ("path.sh", include_str!("../../shims/path.sh")),
     ("watch.sh", include_str!("../../shims/watch.sh")),

@@ -22,17 +22,15 @@ pub use self::refusal::{Refusal, failure};
 
 use std::path::{Path, PathBuf};
 
-use reprieve_core::config::{Base, Config};
-use reprieve_core::places::{PROJECT_CONFIG, Places, TEMP_ROOTS};
+use reprieve_core::config::Config;
+use reprieve_core::places::{PROJECT_CONFIG, Places, System};
 use reprieve_core::report::mask;
 use reprieve_core::report::text::shortened;
-use reprieve_core::rules::{self, Judge, Moment};
+use reprieve_core::rules::{Judge, Moment, configured};
 use reprieve_core::world::{World, WorldExt};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
 use reprieve_store::{Line, Recorder};
-
-use crate::clients;
 
 /// The exit status of a command that the wrapper or the second moment refuses.
 pub const REFUSED: u8 = 126;
@@ -120,29 +118,14 @@ pub fn load_config(places: &Places, project: &Path, preset: Option<&str>) -> Con
     config
 }
 
-/// The configuration that a user's and a project's text make.
-pub fn configured(
-    (user, own): (ConfigText, ConfigText),
-    world: &dyn World,
-    home: &Path,
-    project: &Path,
-    preset: Option<&str>,
-) -> Config {
-    let rules: Vec<_> = rules::all().collect();
-    let client_files = clients::ALL.iter().flat_map(|client| client.guarded_files).copied().collect();
-    let mut config = Config::from_texts(user, own, Base { home, project, preset, rules: &rules, world });
-    config.client_files = client_files;
-    config
-}
-
-type ConfigText = Option<(PathBuf, String)>;
-
 /// The project of a command in `cwd`, in a session that began in `start`.
 /// Outside a repository, a `cd` to a subfolder or to scratch does not make another project.
 pub fn project_of(places: &Places, cwd: &Path, start: Option<&Path>) -> PathBuf {
     let project = RealWorld::default().project(cwd);
     let is_under = |root: &Path| project.starts_with(root) && !places.home.starts_with(root);
-    let is_scratch = || TEMP_ROOTS.iter().map(Path::new).chain(places.tmpdir.as_deref()).any(is_under);
+    let is_under_link = |root: &Path| is_under(&RealWorld::default().resolve_existing(root));
+    let is_scratch =
+        || System::default().temp_roots().any(is_under_link) || places.tmpdir.as_deref().is_some_and(is_under_link);
     let stays = |start: &&Path| !files::exists(&project.join(".git")) && (is_under(start) || is_scratch());
     start.filter(stays).map_or(project.clone(), |start| RealWorld::default().project(start))
 }

@@ -1,7 +1,6 @@
 //! Changing a settings file, with a receipt so that `uninstall` can give back the very bytes that were there.
 
 use crate::guard::presence::receipt_file;
-use nix::unistd::{AccessFlags, eaccess};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -113,8 +112,10 @@ impl Editor<'_> {
             }
             match &new {
                 _ if self.mode == Mode::Show => self.show(file, &old, new.as_deref().unwrap_or_default()),
-                _ if self.mode == Mode::Check => eaccess(&file.canonicalize()?.with_file_name(""), AccessFlags::W_OK)
-                    .context("its folder cannot be written")?,
+                _ if self.mode == Mode::Check => {
+                    reprieve_host::platform::may_write(&file.canonicalize()?.with_file_name(""))
+                        .context("its folder cannot be written")?
+                }
                 Some(new) => files::write_atomically(file, new.as_bytes())?,
                 None => {
                     fs::remove_file(file.canonicalize()?)?;

@@ -8,12 +8,10 @@ use reprieve_core::config::PRESETS;
 use reprieve_core::report::explanation::Explanation;
 use reprieve_core::report::text::Paint;
 use reprieve_core::rule::Level;
-use reprieve_core::rules::{Judge, Moment};
+use reprieve_core::rules::{Judge, Moment, configured};
 use reprieve_core::world::{Declaration, VirtualWorld, World, WorldExt};
 
 use self::on_disk::OnDisk;
-use crate::cli::rules::judge_example;
-use crate::guard::configured;
 
 #[derive(Clone, Default)]
 struct Case {
@@ -69,7 +67,7 @@ fn explain(world: &dyn World, declared: &VirtualWorld, cwd: &Path, case: &Case, 
     let config = configured(texts, world, &declared.places.home, &project, case.preset.as_deref());
     assert_eq!(config.complaint(), None);
     let judge = Judge::new(world, &config, &declared.places, &project, Moment::Before);
-    Explanation::new(&judge, command.as_bytes(), &judge_example(&judge, cwd, command), 10_000)
+    Explanation::new(&judge, command.as_bytes(), &judge.example(cwd, command), 10_000)
 }
 
 #[test]

@@ -7,11 +7,13 @@ use std::process::Command;
 
 use bstr::ByteSlice;
 use reprieve_core::known::Known;
+use reprieve_core::places::System;
 use reprieve_core::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
 use reprieve_core::world::{Declaration, Entry, Kind, Node, VirtualWorld, World};
 use reprieve_host::world::RealWorld;
 
 pub struct OnDisk {
+    system: System,
     _folder: tempfile::TempDir,
     root: PathBuf,
     real: RealWorld,
@@ -20,7 +22,12 @@ pub struct OnDisk {
 impl OnDisk {
     pub fn build(declaration: &Declaration, declared: &VirtualWorld) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder, real: RealWorld::default() };
+        let world = Self {
+            system: declared.system,
+            root: folder.path().canonicalize().unwrap(),
+            _folder: folder,
+            real: RealWorld::default(),
+        };
         for repository in &declaration.repositories {
             let root = world.inside(&declaration.path(&repository.root));
             let git_in = |folder: &Path, args: &[&str]| {
@@ -121,6 +128,10 @@ impl OnDisk {
 }
 
 impl World for OnDisk {
+    fn system(&self) -> System {
+        self.system
+    }
+
     fn stat(&self, path: &Path) -> Option<Node> {
         self.real.stat(&self.inside(path))
     }

@@ -7,11 +7,27 @@ use serde::{Deserialize, Serialize};
 pub const SYSTEM_FOLDERS: &str = "bin boot dev etc home lib lib32 lib64 libx32 media mnt nix opt proc run sbin snap srv sys usr var \
     Applications Library System Users Volumes private";
 
-#[cfg(not(target_os = "macos"))]
-pub const TEMP_ROOTS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
+/// Which system a machine runs. It decides the temp folders, and whose `rm`, `sed`, `cp` and `find` are there.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum System {
+    Linux,
+    MacOs,
+}
 
-#[cfg(target_os = "macos")]
-pub const TEMP_ROOTS: &[&str] = &["/tmp", "/var/tmp", "/var/folders"];
+/// The one that this program runs on.
+impl Default for System {
+    fn default() -> Self {
+        if cfg!(target_os = "macos") { Self::MacOs } else { Self::Linux }
+    }
+}
+
+impl System {
+    pub fn temp_roots(self) -> impl Iterator<Item = &'static Path> {
+        let own = if self == Self::MacOs { "/var/folders" } else { "/dev/shm" };
+        ["/tmp", "/var/tmp", own].into_iter().map(Path::new)
+    }
+}
 
 pub const PROJECT_STORE: &str = ".reprieve";
 pub const PROJECT_CONFIG: &str = ".reprieve.toml";

@@ -12,7 +12,7 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{Whence, lseek};
 use reprieve_core::world::FileId;
 
-use super::files::{create_new, identity, open_plain, remove, rename_new, walk};
+use super::files::{identity, open_plain, remove, rename_new, walk};
 use super::platform;
 
 const CHUNK: usize = 1 << 18;
@@ -87,8 +87,9 @@ pub fn copy_attributes(metadata: &Metadata, to: &Path) -> io::Result<()> {
 }
 
 fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
-    let (source, copy) = (open_plain(from)?, create_new(to)?);
-    if !platform::reflink(&source, &copy) {
+    let source = open_plain(from)?;
+    let (copy, is_clone) = platform::create_clone(&source, to)?;
+    if !is_clone {
         let length = source.metadata()?.len();
         let (mut buffer, mut at) = (vec![0; CHUNK.min(length as usize + 1)], 0);
         // Holes are skipped. A filesystem that cannot find them reports all of the file as data.

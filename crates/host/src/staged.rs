@@ -20,23 +20,10 @@ pub fn waiting_room(target: &Path) -> PathBuf {
     target.with_file_name(format!(".reprieve-{:016x}", hasher.finish()))
 }
 
-#[cfg(target_os = "linux")]
-fn nameless(folder: &Path) -> io::Result<File> {
-    use std::os::unix::fs::OpenOptionsExt;
-    // It can be given a name only through `/proc`.
-    fs::symlink_metadata("/proc/self/fd")?;
-    File::options().read(true).write(true).mode(0o600).custom_flags(nix::libc::O_TMPFILE).open(folder)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn nameless(_: &Path) -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
 impl Staged {
     pub fn beside(target: &Path) -> io::Result<Self> {
         files::remove(&waiting_room(target))?;
-        let (file, is_named) = match nameless(&target.with_file_name("")) {
+        let (file, is_named) = match crate::platform::nameless_file(&target.with_file_name("")) {
             Ok(file) => (file, false),
             Err(_) => (files::create_new(&waiting_room(target))?, true),
         };

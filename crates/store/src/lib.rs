@@ -97,7 +97,7 @@ impl Store {
     pub fn create(&self) -> io::Result<()> {
         if self.base.is_none()
             && self.format() == Some(FORMAT)
-            && nix::unistd::eaccess(&self.root.join("journal"), nix::unistd::AccessFlags::W_OK).is_ok()
+            && reprieve_host::platform::may_write(&self.root.join("journal")).is_ok()
         {
             return Ok(());
         }
@@ -127,7 +127,7 @@ impl Store {
             }
         }
         files::private_folder(&self.root.join("journal"))?;
-        Ok(nix::unistd::eaccess(&self.root.join("journal"), nix::unistd::AccessFlags::W_OK)?)
+        Ok(reprieve_host::platform::may_write(&self.root.join("journal"))?)
     }
 
     fn format(&self) -> Option<u32> {

@@ -41,7 +41,7 @@ impl Trash {
         }
         for part in ["files", "info"] {
             files::private_folder(&self.root.join(part))?;
-            nix::unistd::eaccess(&self.root.join(part), nix::unistd::AccessFlags::W_OK)?;
+            reprieve_host::platform::may_write(&self.root.join(part))?;
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
-//! `rm` and `unlink`, as GNU coreutils has them, except for where things go.
+//! `rm` and `unlink`, as GNU coreutils has them, except for where things go. On a Mac the options are BSD's.
 
 mod quoting;
 mod remover;
 
 use std::ffi::OsString;
 
-use reprieve_core::programs::files::RM_GRAMMAR;
+use reprieve_core::programs;
 use reprieve_core::syntax::{Options, Text};
 use reprieve_core::words::among;
 
@@ -61,7 +61,8 @@ fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
 pub fn run(guard: &mut GuardedCall) -> u8 {
     let is_unlink = guard.call.program() == "unlink";
     let args = guard.call.arguments().to_vec();
-    let options = Options::parse(if is_unlink { "help version" } else { RM_GRAMMAR }, &args);
+    let name = guard.call.program();
+    let options = Options::parse(programs::named(name).grammar_on(guard.call.system, name), &args);
     let is_abbreviated = |arg: &Text| arg.bytes.starts_with(b"--n") && b"--no-preserve-roo".starts_with(&arg.bytes);
     let read = match is_unlink {
         true => (options.given.is_empty() && options.operands.len() == 1)

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use nix::errno::Errno;
-use nix::unistd::{AccessFlags, eaccess, geteuid};
+use nix::unistd::{AccessFlags, geteuid};
 use reprieve_core::rules::{Disposal, Target};
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
@@ -90,7 +90,7 @@ fn child(shown: &Path, name: &std::ffi::OsStr) -> PathBuf {
 }
 
 fn may(path: &Path, what: AccessFlags) -> io::Result<()> {
-    Ok(eaccess(path, what)?)
+    Ok(reprieve_host::platform::access(path, what)?)
 }
 
 /// Why `unlink` would refuse, found out without trying.
@@ -255,7 +255,7 @@ impl<'a> Remover<'a> {
         self.rm_options.may_prompt()
             && !metadata.is_symlink()
             && !geteuid().is_root()
-            && eaccess(path, AccessFlags::W_OK) == Err(Errno::EACCES)
+            && reprieve_host::platform::may_write(path) == Err(Errno::EACCES)
     }
 
     fn prompt(&mut self, visit: &Visit, verb: &str) -> bool {

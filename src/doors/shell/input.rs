@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
@@ -213,7 +213,9 @@ impl Input {
     fn settled_reader(&mut self, master: &File, slave: &File) -> Option<Option<Reader>> {
         let held = self.held_since.get_or_insert_with(Instant::now).elapsed();
         let reader = self.readers.current(master, slave);
-        let is_busy = reader.as_ref().map_or(Path::new("/proc/self").exists(), |reader| reader.is_busy);
+        let is_busy = reader
+            .as_ref()
+            .map_or_else(|| !reprieve_host::process::Process::lineage().is_empty(), |reader| reader.is_busy);
         let is_handed_over = self.last_enter.elapsed() >= if is_busy { PATIENCE } else { HANDOVER };
         let is_settled = match reader.as_ref().map(|reader| (reader.role, reader.is_waiting)) {
             _ if !self.outgoing.is_empty() => false,

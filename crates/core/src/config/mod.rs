@@ -161,8 +161,6 @@ pub struct Config {
     pub exceptions: Vec<Exception>,
     /// What was wrong in the files. Each wrong setting is skipped, and the rest apply.
     pub problems: Vec<String>,
-    /// Where agent clients load hooks and permissions from, below a home or a project.
-    pub client_files: Vec<&'static str>,
 }
 
 impl Default for Config {
@@ -201,7 +199,6 @@ impl Default for Config {
             user_rules: Vec::new(),
             exceptions: Vec::new(),
             problems: Vec::new(),
-            client_files: Vec::new(),
         }
     }
 }

@@ -85,7 +85,7 @@ fn with_dashes(args: &[Text]) -> Vec<Text> {
 
 fn tar(call: &Invocation) -> Vec<Effect> {
     if call.args.first().is_some_and(|first| !first.bytes.starts_with(b"-")) {
-        return super::named("tar").effects_of(call.name, &with_dashes(call.args), call.stdin);
+        return super::named("tar").effects_of(call.name, &with_dashes(call.args), call.stdin, call.system);
     }
     let options: &Options = call.options;
     let archive = options.value("file").filter(|file| !file.is("-"));

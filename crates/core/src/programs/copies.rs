@@ -16,6 +16,10 @@ const LN: &str = "backup=? b d|F|directory f|force i|interactive L|logical n|no-
 const INSTALL: &str = "backup=? b c C|compare d|directory D g|group= m|mode= o|owner= p|preserve-timestamps s|strip \
     strip-program= S|suffix= t|target-directory= T|no-target-directory v|verbose preserve-context Z \
     context=?";
+const BSD_CP: &str = "+R|r|recursive a|archive c f|force H i|interactive L l N n|no-clobber P p S s v X x";
+const BSD_MV: &str = "+f|force h|no-dereference i|interactive n|no-clobber v";
+const BSD_LN: &str = "+F f|force h|n|no-dereference i|interactive L P s v w";
+const BSD_INSTALL: &str = "+b C c d|directory p S s U v B= D= f= g= h= l= M= m= o= T=";
 const RSYNC: &str = "server sender del h|human-readable verbose|v info= debug= stderr= quiet|q no-motd checksum|c \
     archive|a  recursive|r inc-recursive|i-r no-inc-recursive no-i-r relative|R \
     no-implied-dirs backup|b backup-dir= suffix= update|u inplace append append-verify dirs|d \
@@ -39,10 +43,10 @@ const RSYNC: &str = "server sender del h|human-readable verbose|v info= debug= s
 const SCP: &str = "r|recursive p q v C O T 3 4 6 c= D= F= i= J= l= o= P= S= X=";
 
 pub const PROGRAMS: &[Program] = &[
-    Program { link: Link::Call, ..described("cp", CP, cp) },
-    Program { link: Link::Call, ..described("mv", MV, mv) },
-    Program { link: Link::Call, ..described("ln", LN, ln) },
-    Program { link: Link::Call, ..described("install", INSTALL, install) },
+    Program { link: Link::Call, bsd: Some(BSD_CP), ..described("cp", CP, cp) },
+    Program { link: Link::Call, bsd: Some(BSD_MV), ..described("mv", MV, mv) },
+    Program { link: Link::Call, bsd: Some(BSD_LN), ..described("ln", LN, ln) },
+    Program { link: Link::Call, bsd: Some(BSD_INSTALL), ..described("install", INSTALL, install) },
     Program { link: Link::Call, ..described("rsync", RSYNC, rsync) },
     described("scp", SCP, scp),
 ];
@@ -97,7 +101,7 @@ fn transfer(call: &Invocation, how: How) -> Option<Transfer> {
         how,
         recursive: options.has("recursive|archive"),
         enters_folder: !options.has("no-target-directory"),
-        enters_link: true,
+        enters_link: !options.has("no-dereference") || call.name == "cp",
         keeps_parents: false,
         knows_hosts: false,
         synchronises: false,
@@ -126,11 +130,7 @@ fn mv(call: &Invocation) -> Vec<Effect> {
 
 fn ln(call: &Invocation) -> Vec<Effect> {
     let how = if call.options.has("force|interactive") { How::Replace } else { How::Extend };
-    effect(transfer(call, how), |link| Transfer {
-        carrier: Carrier::Link,
-        enters_link: !call.options.has("no-dereference"),
-        ..link
-    })
+    effect(transfer(call, how), |link| Transfer { carrier: Carrier::Link, ..link })
 }
 
 fn install(call: &Invocation) -> Vec<Effect> {

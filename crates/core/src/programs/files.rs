@@ -4,11 +4,14 @@ use super::{Deletion, Effect, How, Invocation, Link, Prints, Program, Role, Writ
 use crate::syntax::{Doubt, Text};
 use crate::words::among;
 
-pub const RM_GRAMMAR: &str = "f|force i I interactive=? r|R|recursive d|dir v|verbose one-file-system no-preserve-root \
+const RM: &str = "f|force i I interactive=? r|R|recursive d|dir v|verbose one-file-system no-preserve-root \
     preserve-root=? help version -presume-input-tty";
 
 const SED: &str = "e|expression= f|file= i|in-place=? E|r|regexp-extended n|quiet|silent debug follow-symlinks \
     l|line-length= posix s|separate sandbox u|unbuffered z|null-data";
+/// `-P` does nothing any more. The long names are those that the effects and our own `rm` ask for.
+const BSD_RM: &str = "+f|force i I r|R|recursive d|dir v|verbose x|one-file-system P W";
+const BSD_SED: &str = "+e|expression= f|file= i|I= E|r n a H l u";
 const SORT: &str = "c|check=? C o|output= b|ignore-leading-blanks d|dictionary-order f|ignore-case \
     g|general-numeric-sort i|ignore-nonprinting M|month-sort h|human-numeric-sort n|numeric-sort \
     R|random-sort random-source= r|reverse sort= V|version-sort batch-size= compress-program= debug \
@@ -23,7 +26,7 @@ const CHOWN: &str = "c|changes f|silent|quiet v|verbose dereference h|no-derefer
     preserve-root reference= R|recursive H L P";
 
 pub const PROGRAMS: &[Program] = &[
-    Program { link: Link::Shim, ..described("rm grm", RM_GRAMMAR, remove) },
+    Program { link: Link::Shim, bsd: Some(BSD_RM), ..described("rm grm", RM, remove) },
     Program { link: Link::Shim, ..described("unlink", "help version", remove) },
     described("rmdir", "ignore-fail-on-non-empty p|parents v|verbose", |call| {
         writes(How::Extend, &call.options.operands)
@@ -40,7 +43,7 @@ pub const PROGRAMS: &[Program] = &[
     described("sponge", "a|append", tee),
     Program { link: Link::Call, ..described("truncate", "c|no-create o|io-blocks r|reference= s|size=", truncate) },
     Program { link: Link::Call, ..described("dd", "", dd) },
-    Program { link: Link::Call, ..described("sed gsed", SED, sed) },
+    Program { link: Link::Call, bsd: Some(BSD_SED), ..described("sed gsed", SED, sed) },
     Program { link: Link::Call, ..described("sort", SORT, |call| call.outputs("output")) },
     described(
         "shuf",
@@ -71,7 +74,12 @@ fn remove(call: &Invocation) -> Vec<Effect> {
         forced: options.has("force"),
         empty_folders: options.has("dir"),
     };
-    (!options.has("help|version")).then(deletion).map(Effect::Delete).into_iter().collect()
+    // BSD's `-W` brings files back.
+    (!options.has("help|version") && !options.given.iter().any(|given| given.listed && given.is("W")))
+        .then(deletion)
+        .map(Effect::Delete)
+        .into_iter()
+        .collect()
 }
 
 fn erases(how: How, call: &Invocation) -> Vec<Effect> {

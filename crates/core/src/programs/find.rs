@@ -1,12 +1,14 @@
 //! Reading a `find` command line.
 
 use super::{Effect, How, Link, Program, Role, described, named, writes};
+use crate::places::System;
 use crate::syntax::Text;
 use crate::words::among;
 
 const WITH_ONE_VALUE: &str = "-amin -anewer -atime -cmin -cnewer -context -ctime -files0-from -fls -fprint -fprint0 -fstype \
     -gid -group -ilname -iname -inum -ipath -iregex -iwholename -links -lname -maxdepth -mindepth -mmin -mtime -name -path \
-    -perm -printf -regex -regextype -samefile -size -type -uid -used -user -wholename -xtype";
+    -perm -printf -regex -regextype -samefile -size -type -uid -used -user -wholename -xtype \
+    -Bmin -Bnewer -Btime -flags -mnewer -xattrname";
 const RUNNERS: &str = "-exec -execdir -ok -okdir";
 /// Terms that leave out no file, or only some kinds of file.
 const UNSELECTIVE: &str = "-delete -depth -d -mindepth -type -xdev -mount -print -print0 -a -and -ls -exec -execdir";
@@ -14,7 +16,7 @@ const UNSELECTIVE: &str = "-delete -depth -d -mindepth -type -xdev -mount -print
 pub const PROGRAMS: &[Program] = &[Program {
     link: Link::Shim,
     role: Role::Find,
-    ..described("find", "", |call| Expression::parse(call.args).effects())
+    ..described("find", "", |call| Expression::parse(call.args, call.system).effects(call.system))
 }];
 
 /// A deletion of whatever matches below some folders.
@@ -29,28 +31,40 @@ pub struct Sweep {
 }
 
 pub struct Expression<'a> {
-    pub starts: &'a [Text],
+    pub starts: Vec<Text>,
     /// Each test, action or operator with its values, and its position among the arguments.
     pub terms: Vec<(usize, &'a [Text])>,
     pub follows_links: bool,
 }
 
 impl<'a> Expression<'a> {
-    pub fn parse(args: &'a [Text]) -> Self {
-        let (mut at, mut follows_links) = (0, false);
-        while let Some([b'-', option @ (b'H' | b'L' | b'P' | b'O' | b'D' | b'E' | b'x' | b'-'), rest @ ..]) =
-            args.get(at).map(|arg| &arg.bytes[..])
-        {
-            if !rest.is_empty() && *option != b'O' {
-                break;
-            }
-            follows_links |= b"HL".contains(option);
-            at += 1 + usize::from(*option == b'D');
+    pub fn parse(args: &'a [Text], system: System) -> Self {
+        let (mut at, mut follows_links, mut starts) = (0, false, Vec::new());
+        while let Some([b'-', letters @ ..]) = args.get(at).map(|arg| &arg.bytes[..]) {
+            // BSD's options may be clustered, and `-f` names a starting point.
+            let flags =
+                letters.iter().take_while(|letter| system == System::MacOs && b"EHLPXdsx".contains(letter)).count();
+            let values = match &letters[flags..] {
+                [] if flags > 0 => 0,
+                [b'f'] if system == System::MacOs => {
+                    starts.extend(args.get(at + 1).cloned());
+                    1
+                }
+                [b'f', b'/' | b'.', ..] if system == System::MacOs => {
+                    starts.push(args[at].after(flags + 2));
+                    0
+                }
+                [b'D'] if flags == 0 => 1,
+                [b'H' | b'L' | b'P' | b'E' | b'x' | b'-'] | [b'O', ..] if flags == 0 => 0,
+                _ => break,
+            };
+            follows_links |= letters.iter().take(flags.max(1)).any(|letter| b"HL".contains(letter));
+            at += 1 + values;
         }
-        let rest = args.get(at..).unwrap_or_default();
-        let starts =
-            &rest[..rest.iter().take_while(|arg| !matches!(&arg.bytes[..], [b'-', _, ..] | b"(" | b"!")).count()];
-        at += starts.len();
+        while let Some(start) = args.get(at).filter(|arg| !matches!(&arg.bytes[..], [b'-', _, ..] | b"(" | b"!")) {
+            starts.push(start.clone());
+            at += 1;
+        }
         let mut terms = Vec::new();
         while let Some(term) = args.get(at) {
             let name = term.lossy();
@@ -92,8 +106,8 @@ impl<'a> Expression<'a> {
         })
     }
 
-    fn effects(&self) -> Vec<Effect> {
-        let starts = if self.starts.is_empty() { vec![Text::literal(".")] } else { self.starts.to_vec() };
+    fn effects(&self, system: System) -> Vec<Effect> {
+        let starts = if self.starts.is_empty() { vec![Text::literal(".")] } else { self.starts.clone() };
         let printers = self.terms.iter().filter(|(_, term)| among(&term[0].lossy(), "-fprint -fprint0 -fprintf -fls"));
         let mut effects = writes(How::Truncate, printers.filter_map(|(_, term)| term.get(1)));
         effects.extend(starts.iter().cloned().map(Effect::Search));
@@ -101,7 +115,7 @@ impl<'a> Expression<'a> {
         for (program, args) in self.commands().filter_map(|(_, command)| command.split_first()) {
             // Run on every file, a program does what its recursive form would.
             let recursive = [&[Text::literal("-R")], args].concat();
-            for inner in named(program.base_name()).effects_of(program.base_name(), &recursive, None) {
+            for inner in named(program.base_name()).effects_of(program.base_name(), &recursive, None, system) {
                 match inner {
                     // `rm {}.orig` takes other files than those that are found.
                     Effect::Delete(deletion) => {

@@ -150,7 +150,7 @@ pub struct GitCommand {
 
 /// The effects of git with these arguments.
 pub fn effects(args: &[Text]) -> Vec<Effect> {
-    super::named("git").effects_of("git", args, None)
+    super::named("git").effects_of("git", args, None, crate::places::System::Linux)
 }
 
 fn of_reading(args: &[Text], global_options: &Options) -> Vec<Effect> {

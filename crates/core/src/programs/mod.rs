@@ -28,9 +28,10 @@ pub mod wrappers;
 
 use self::rows::Row;
 use self::wrappers::Wrapper;
+use crate::places::System;
 use crate::rule::Level;
 use crate::syntax::ast::Access;
-use crate::syntax::{Call, Options, Text};
+use crate::syntax::{Call, Options, Route, Text};
 
 pub use self::archives::Unpacking;
 pub use self::copies::{Carrier, Transfer, far_path};
@@ -43,6 +44,8 @@ pub struct Program {
     pub names: &'static str,
     /// For [`Options`].
     pub grammar: &'static str,
+    /// The grammar of the program that has its first name on a Mac, if that differs.
+    pub bsd: Option<&'static str>,
     pub nature: Nature,
     effects: Option<fn(&Invocation) -> Vec<Effect>>,
     rows: &'static [Row],
@@ -114,11 +117,23 @@ struct Invocation<'a> {
     args: &'a [Text],
     options: &'a Options,
     stdin: Option<&'a Text>,
+    system: System,
 }
 
 const fn unknown(names: &'static str, grammar: &'static str) -> Program {
     let (link, role, prints) = (Link::None, Role::Other, Prints::Unknown);
-    Program { names, grammar, nature: Nature::Unknown, effects: None, rows: &[], wrappers: &[], link, role, prints }
+    Program {
+        names,
+        grammar,
+        bsd: None,
+        nature: Nature::Unknown,
+        effects: None,
+        rows: &[],
+        wrappers: &[],
+        link,
+        role,
+        prints,
+    }
 }
 
 const fn reads(names: &'static str) -> Program {
@@ -202,7 +217,18 @@ pub fn effects(call: &Call) -> Vec<Effect> {
     }
     let Some(word) = call.args.first() else { return Vec::new() };
     let program = named(call.program());
-    let mut effects = program.effects_of(call.program(), call.arguments(), call.stdin.as_deref());
+    let read = |system| program.effects_of(call.program(), call.arguments(), call.stdin.as_deref(), system);
+    let mut effects = read(call.system);
+    // A Mac may have GNU's tools first on its PATH. Only our own `rm` is sure to read as the system's does.
+    if call.system == System::MacOs
+        && program.bsd.is_some()
+        && !(program.link == Link::Shim && call.route == Route::Guarded)
+    {
+        let operands = |system| Options::parse(program.grammar_on(system, call.program()), call.arguments()).operands;
+        if !operands(System::MacOs).iter().map(|it| &it.bytes).eq(operands(System::Linux).iter().map(|it| &it.bytes)) {
+            effects.extend(read(System::Linux).into_iter().filter(Effect::can_destroy));
+        }
+    }
     // The walk has followed what it starts. A container may still write to the project through a mount.
     if call.transparent && program.role != Role::Relay {
         effects.retain(|effect| matches!(effect, Effect::Fires(..) | Effect::Starts(_)));
@@ -246,14 +272,18 @@ impl Program {
             || self.rows.iter().any(|row| row.rule.default > Level::Keep)
     }
 
-    fn effects_of(&self, name: &str, args: &[Text], stdin: Option<&Text>) -> Vec<Effect> {
+    pub fn grammar_on(&self, system: System, name: &str) -> &'static str {
+        self.bsd.filter(|_| system == System::MacOs && name == self.name()).unwrap_or(self.grammar)
+    }
+
+    fn effects_of(&self, name: &str, args: &[Text], stdin: Option<&Text>, system: System) -> Vec<Effect> {
         let (mut effects, mut is_unknown) = (Vec::new(), self.nature == Nature::Unknown);
         if let Some(effects_of) = self.effects {
-            for options in &Options::readings(self.grammar, args) {
+            for options in &Options::readings(self.grammar_on(system, name), args) {
                 // An unknown word may turn out to be any option, but a call that could lose by that is judged again.
                 let is_unlisted = options.given.iter().any(|given| !given.listed && !given.is("help|version"));
                 is_unknown |= self.nature == Nature::Described && !self.grammar.is_empty() && is_unlisted;
-                effects.extend(effects_of(&Invocation { name, args, options, stdin }));
+                effects.extend(effects_of(&Invocation { name, args, options, stdin, system }));
             }
         }
         effects.extend(rows::fired(self.rows, self.grammar, args));

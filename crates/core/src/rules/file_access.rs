@@ -14,6 +14,20 @@ use crate::syntax::{Host, Text};
 use crate::words::among;
 use crate::world::{Kind, WorldExt};
 
+/// Where agent clients load hooks and permissions from, below a home or a project.
+const CLIENT_FILES: &str = "
+    .claude/settings.json .claude/settings.local.json .claude/hooks
+    .cline/plugins .cline/hooks .cline/data/settings/global-settings.json
+    .codex/hooks.json .codex/hooks .codex/config.toml
+    .copilot/hooks .copilot/settings.json .github/hooks
+    .cursor/hooks.json .cursor/hooks
+    .factory/hooks.json .factory/hooks .factory/settings.json .factory/settings.local.json
+    .gemini/settings.json .gemini/hooks
+    .kimi-code/config.toml
+    .opencode/plugins .config/opencode/plugins .config/opencode/opencode.json opencode.json
+    .pi/agent/extensions .pi/agent/settings.json .pi/extensions .pi/settings.json
+    .qwen/settings.json .qwen/hooks";
+
 rules! {
     CLIENT_SETTINGS = "client.settings" Ask,
         "These files decide which hooks and permissions an agent runs with.",
@@ -172,7 +186,7 @@ fn leaves_hooks_as_they_are(check: &CallCheck, change: &Change) -> bool {
 pub(super) fn client_settings(check: &mut CallCheck, path: &Path, takes_away: bool) {
     let judge = check.judge;
     let exists = |path: &Path| judge.world.stat(path).is_some();
-    let is_client_file = |file: &&str| {
+    let is_client_file = |file: &str| {
         let holds_it = takes_away
             && Path::new(file).parent().is_some_and(|folder| {
                 !folder.as_os_str().is_empty()
@@ -182,13 +196,13 @@ pub(super) fn client_settings(check: &mut CallCheck, path: &Path, takes_away: bo
         holds_it || path.ancestors().any(|part| part.ends_with(file))
     };
     let is_near_client_file = path.iter().any(|name| {
-        judge.config.client_files.iter().any(|file| file.split('/').next().is_some_and(|first| name == first))
+        CLIENT_FILES.split_whitespace().any(|file| file.split('/').next().is_some_and(|first| name == first))
     });
     let is_elsewhere =
         judge.scripted && !path.starts_with(&judge.anchors().home) && !path.starts_with(&judge.anchors().project);
     if !is_elsewhere
         && is_near_client_file
-        && judge.config.client_files.iter().any(is_client_file)
+        && CLIENT_FILES.split_whitespace().any(is_client_file)
         && judge.scratch_root(path).is_none()
     {
         check.fire(&CLIENT_SETTINGS, Some(path), &format!("It changes {}", judge.places.show(path)));

@@ -8,7 +8,7 @@ use super::changes::unresolved;
 use super::check::CallCheck;
 use super::overwrite;
 use super::protect::is_disk;
-use crate::places::TEMP_ROOTS;
+use crate::places::System;
 use crate::programs::databases::DESTROY;
 use crate::programs::machine::DISK;
 use crate::programs::{Effect, How, Write, far_path};
@@ -31,7 +31,7 @@ rules! {
 
 fn is_in_temp(path: &Path) -> bool {
     let goes_up = path.components().any(|part| part == Component::ParentDir);
-    !goes_up && TEMP_ROOTS.iter().any(|root| path.starts_with(root) && path != Path::new(root))
+    !goes_up && System::Linux.temp_roots().any(|root| path.starts_with(root) && path != root)
 }
 
 pub(super) fn sql(check: &mut CallCheck, statements: &[u8]) {

@@ -9,6 +9,7 @@ mod copies;
 mod deferrals;
 mod delete;
 mod earlier;
+mod example;
 mod file_access;
 mod git;
 mod inline;
@@ -250,3 +251,20 @@ fn judge_effect(check: &mut CallCheck, effect: &Effect) {
         Effect::OpensShell => line::opens_shell(check),
     }
 }
+
+/// The configuration that a user's and a project's file make, each with its path and text.
+pub fn configured(
+    (user, own): (ConfigText, ConfigText),
+    world: &dyn World,
+    home: &Path,
+    project: &Path,
+    preset: Option<&str>,
+) -> Config {
+    Config::from_texts(
+        user,
+        own,
+        crate::config::Base { home, project, preset, rules: &all().collect::<Vec<_>>(), world },
+    )
+}
+
+type ConfigText = Option<(PathBuf, String)>;

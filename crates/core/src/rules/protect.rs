@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Judge;
 use crate::known::Known;
-use crate::places::{PROJECT_STORE, SYSTEM_FOLDERS, TEMP_ROOTS};
+use crate::places::{PROJECT_STORE, SYSTEM_FOLDERS};
 use crate::words::among;
 use crate::world::{FileId, Kind, Node, WorldExt};
 
@@ -33,7 +33,7 @@ impl Judge<'_> {
                 !home.starts_with(tmpdir) && !project.starts_with(tmpdir) && !self.is_born_in_line(tmpdir)
             });
             Anchors {
-                temp_roots: TEMP_ROOTS.iter().map(|root| settle(Path::new(root))).chain(tmpdir).collect(),
+                temp_roots: self.world.system().temp_roots().map(settle).chain(tmpdir).collect(),
                 // A cache that is a link to somewhere else is not followed: what is there may be anything.
                 caches: [home.join(".cache"), home.join(".claude/scratch")],
                 stores: [self.places.home_store(), self.places.home_trash(), self.places.installation()]
@@ -172,7 +172,10 @@ impl Judge<'_> {
 }
 
 fn system_or_home(path: &Path, kind: Kind) -> Option<&'static str> {
-    let names: Vec<_> = path.iter().skip(1).take(3).map(|name| name.to_str().unwrap_or_default()).collect();
+    // On a Mac `/etc` and `/var` lead into `/private`.
+    let is_linked = ["/private/etc", "/private/var"].iter().any(|top| path.starts_with(top));
+    let names: Vec<_> =
+        path.iter().skip(1 + usize::from(is_linked)).take(3).map(|name| name.to_str().unwrap_or_default()).collect();
     match names[..] {
         ["root"] | ["home" | "Users", _] if kind == Kind::Directory => Some("is a home directory"),
         [top] if among(top, SYSTEM_FOLDERS) => Some("is a system directory"),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::ast::{Access, Span};
 use super::text::{Site, Text};
+use crate::places::System;
 
 #[derive(Debug, Clone, Default)]
 pub struct Call {
@@ -18,6 +19,7 @@ pub struct Call {
     /// The wrappers and shells that it runs through, outermost first.
     pub via: Vec<String>,
     pub host: Host,
+    pub system: System,
     pub timing: Timing,
     pub route: Route,
     /// The alias that it comes from, as written in the line, and its value.

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use self::state::{Function, State};
+use crate::places::System;
 use crate::syntax::ast::{Command, Connector, Form, Pipeline, Script, Span, Statement};
 use crate::syntax::parse::{ParseError, parse};
 use crate::syntax::{Call, Directory, Doubt, Host, Route, Site, Source, Text, Timing};
@@ -286,6 +287,11 @@ impl<'w> Walker<'w> {
         failed
     }
 
+    /// Another host is taken for Linux.
+    fn system(&self) -> System {
+        if self.context.host == Host::Remote { System::Linux } else { self.world.system() }
+    }
+
     fn record(&mut self, args: Vec<Text>, route: Route) -> &mut Call {
         let steering = ["GIT_", "REPRIEVE_"].into_iter().flat_map(|prefix| {
             let from = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
@@ -303,6 +309,7 @@ impl<'w> Walker<'w> {
             host: self.context.host,
             timing: self.context.timing,
             route,
+            system: self.system(),
             alias: self.context.alias.clone(),
             transparent: false,
             statement: self.context.statement.clone().unwrap_or_default(),

@@ -115,7 +115,7 @@ impl Walker<'_> {
     }
 
     fn find_actions(&mut self, args: &[Text]) {
-        for (action, command) in Expression::parse(args).commands() {
+        for (action, command) in Expression::parse(args, self.system()).commands() {
             self.subshell(|walker| {
                 if action.bytes.ends_with(b"dir") {
                     walker.state.cwd = Directory::Unknown;

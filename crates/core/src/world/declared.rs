@@ -10,11 +10,13 @@ use serde::Deserialize;
 use super::declared_git::{History, RepositoryDeclaration};
 use super::{Kind, Node, World};
 use crate::known::{Known, Unknown};
-use crate::places::Places;
+use crate::places::{Places, System};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Declaration {
+    /// Linux, unless it is given.
+    pub system: Option<System>,
     pub home: PathBuf,
     pub cwd: PathBuf,
     pub tmpdir: Option<PathBuf>,
@@ -37,6 +39,7 @@ pub enum Entry {
 }
 
 pub struct VirtualWorld {
+    pub system: System,
     pub entries: BTreeMap<PathBuf, Entry>,
     pub(super) histories: Vec<History>,
     pub places: Places,
@@ -60,8 +63,13 @@ impl VirtualWorld {
     pub fn new(declaration: &Declaration) -> Result<Self> {
         let tmpdir = declaration.tmpdir.as_ref().map(|tmpdir| declaration.path(tmpdir));
         let places = Places { tmpdir, ..Places::under(declaration.home.clone()) };
-        let mut world =
-            Self { entries: BTreeMap::new(), histories: Vec::new(), places, cwd: declaration.path(&declaration.cwd) };
+        let mut world = Self {
+            system: declaration.system.unwrap_or(System::Linux),
+            entries: BTreeMap::new(),
+            histories: Vec::new(),
+            places,
+            cwd: declaration.path(&declaration.cwd),
+        };
         for folder in [declaration.home.clone(), world.cwd.clone()].into_iter().chain(world.places.tmpdir.clone()) {
             world.add(folder, Entry::Folder);
         }
@@ -109,6 +117,10 @@ impl Entry {
 }
 
 impl World for VirtualWorld {
+    fn system(&self) -> System {
+        self.system
+    }
+
     fn stat(&self, path: &Path) -> Option<Node> {
         let entry = self.entries.get(path)?;
         let size = match entry {

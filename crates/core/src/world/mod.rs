@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use self::git::{GitView, Repo};
 use crate::known::{Known, Unknown};
+use crate::places::System;
 
 pub use declared::Entry;
 pub use declared::{Declaration, VirtualWorld};
@@ -48,6 +49,14 @@ pub struct Node {
 
 /// Paths given to these methods are absolute, and hold no symlink before their last component.
 pub trait World: GitView {
+    fn system(&self) -> System;
+    /// The name under which the disk keeps `path`, if it ignores case as a Mac's does.
+    fn spelling(&self, path: &Path) -> Option<OsString> {
+        let folded = |name: &std::ffi::OsStr| name.to_str().map(str::to_lowercase);
+        let wanted = folded(path.file_name().filter(|_| self.system() == System::MacOs)?)?;
+        let names = self.list(path.parent()?, usize::MAX).ok()?.into_iter().map(|(name, _)| name);
+        names.into_iter().find(|name| folded(name).as_ref() == Some(&wanted))
+    }
     fn stat(&self, path: &Path) -> Option<Node>;
     fn read_link(&self, path: &Path) -> Option<PathBuf>;
     /// A folder's entries in any order, if there are at most `most`. No folder, no entries.
@@ -198,6 +207,9 @@ fn resolve<W: World + ?Sized>(world: &W, path: &Path, follow_last: bool) -> Opti
             continue;
         }
         resolved.push(name);
+        if let Some(name) = world.spelling(&resolved) {
+            resolved.set_file_name(name);
+        }
         if pending.is_empty() && !follow_last {
             break;
         }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use reprieve_core::known::{Known, Unknown};
+use reprieve_core::places::System;
 use reprieve_core::world::{Archive, Kind, Node, World};
 
 use crate::{child, clock, programs, users};
@@ -67,6 +68,14 @@ fn look_at(path: &Path) -> Option<Node> {
 }
 
 impl World for RealWorld {
+    fn system(&self) -> System {
+        System::default()
+    }
+
+    fn spelling(&self, path: &Path) -> Option<OsString> {
+        crate::platform::spelling(path)
+    }
+
     fn stat(&self, path: &Path) -> Option<Node> {
         if let Some(node) = self.seen.borrow().get(path.as_os_str()) {
             return *node;

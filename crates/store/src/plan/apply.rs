@@ -148,7 +148,7 @@ fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
             // A file with other names, a mounted one, or one in a folder that we cannot write gets its content back in place.
             if both_files
                 && (names > 1
-                    || nix::unistd::eaccess(&path.with_file_name(""), nix::unistd::AccessFlags::W_OK).is_err()
+                    || reprieve_host::platform::may_write(&path.with_file_name("")).is_err()
                     || platform::mount_point(path) == path)
             {
                 return Ok(write_in_place(path, thing)?);

@@ -1,27 +1,14 @@
-//! Other processes, from `/proc`. Any of them may vanish mid-query, and without `/proc` none is seen.
-
 use std::fs;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
-/// Start times come in ticks of this many milliseconds.
-pub const TICK: u64 = 10;
-const MAX_ANCESTORS: usize = 64;
+use super::{Process, TICK};
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Process {
-    pub pid: i32,
-    pub parent: i32,
-    pub group: i32,
-    pub session: i32,
-    /// Milliseconds since boot, rounded down to a tick.
-    pub started: u64,
-    pub name: String,
-    pub state: char,
-    /// It has been forked, and has not called `exec`.
-    pub is_fork: bool,
-}
+const READ_CALL: i64 = nix::libc::SYS_read as _;
+/// `poll`, `select`, `epoll_wait` and their kin, which do not show what they wait for.
+const POLL_CALLS: &[i64] =
+    if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
 
 impl Process {
     pub fn with_id(pid: i32) -> Option<Self> {
@@ -46,28 +33,6 @@ impl Process {
         Self::with_id(status.lines().find_map(|line| line.strip_prefix(b"Tgid:"))?.to_str().ok()?.trim().parse().ok()?)
     }
 
-    /// This process and its ancestors, nearest first.
-    pub fn lineage() -> Vec<Self> {
-        let own = Self::with_id(std::process::id() as i32);
-        std::iter::successors(own, |process| Self::with_id(process.parent)).take(MAX_ANCESTORS).collect()
-    }
-
-    /// Tells this process from any other since boot, across an `exec`.
-    pub fn key(&self) -> String {
-        format!("{}@{}", self.pid, self.started)
-    }
-
-    /// The same, for a process in another sandbox or after a reboot to read.
-    pub fn full_key(&self) -> String {
-        format!("{} {}", self.key(), namespace())
-    }
-
-    /// A process that cannot be seen from here counts as gone.
-    pub fn is_running(full_key: &str) -> bool {
-        let process = full_key.split('@').next().and_then(|pid| Self::with_id(pid.parse().ok()?));
-        process.is_some_and(|process| process.state != 'Z' && process.full_key() == full_key)
-    }
-
     pub fn arguments(&self) -> Vec<Vec<u8>> {
         let Ok(line) = fs::read(format!("/proc/{}/cmdline", self.pid)) else { return Vec::new() };
         line.strip_suffix(b"\0").unwrap_or(&line).split_str("\0").map(<[u8]>::to_vec).collect()
@@ -86,20 +51,6 @@ impl Process {
             .is_ok_and(|folder| std::os::unix::fs::MetadataExt::uid(&folder) == 0)
     }
 
-    pub fn children(&self) -> Vec<Self> {
-        let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
-        let candidates: Vec<i32> = match listed {
-            Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
-            Err(_) => fs::read_dir("/proc")
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-                .collect(),
-        };
-        candidates.into_iter().filter_map(Self::with_id).filter(|child| child.parent == self.pid).collect()
-    }
-
     /// Whether it is blocked reading a terminal, by any descriptor. `None` if that cannot be told.
     pub fn is_reading_terminal(&self) -> Option<bool> {
         let call = fs::read_to_string(format!("/proc/{}/syscall", self.pid)).ok()?;
@@ -115,13 +66,16 @@ impl Process {
     }
 }
 
-#[cfg(target_os = "linux")]
-const READ_CALL: i64 = nix::libc::SYS_read as _;
-#[cfg(not(target_os = "linux"))]
-const READ_CALL: i64 = -1;
-/// `poll`, `select`, `epoll_wait` and their kin, which do not show what they wait for.
-const POLL_CALLS: &[i64] =
-    if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
+/// It may name other processes too.
+pub fn children(pid: i32) -> Vec<i32> {
+    match fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")) {
+        Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
+        Err(_) => {
+            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+        }
+    }
+}
 
 /// Tells apart equal process ids in different sandboxes, and after a reboot.
 pub fn namespace() -> &'static str {
@@ -135,8 +89,6 @@ pub fn namespace() -> &'static str {
     &NAMESPACE
 }
 
-/// The file name of the program that a process or a thread runs, which an upgrade may have deleted since.
-pub fn program_name(pid: i32) -> Option<String> {
-    let file = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
-    Some(file.file_name()?.to_string_lossy().trim_end_matches(" (deleted)").into())
+pub fn program(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
 }

@@ -1,0 +1,62 @@
+//! Other processes. Any of them may vanish mid-query, and on Linux without `/proc` none is seen.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod native;
+
+pub use self::native::{namespace, program};
+
+/// Start times come in ticks of this many milliseconds.
+pub const TICK: u64 = 10;
+const MAX_ANCESTORS: usize = 64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// By the clock of [`crate::platform::uptime`], rounded down to a tick.
+    pub started: u64,
+    pub name: String,
+    pub state: char,
+    /// It has been forked, and has not called `exec`.
+    pub is_fork: bool,
+}
+
+impl Process {
+    /// This process and its ancestors, nearest first.
+    pub fn lineage() -> Vec<Self> {
+        let own = Self::with_id(std::process::id() as i32);
+        std::iter::successors(own, |process| Self::with_id(process.parent)).take(MAX_ANCESTORS).collect()
+    }
+
+    /// Tells this process from any other since boot, across an `exec`.
+    pub fn key(&self) -> String {
+        format!("{}@{}", self.pid, self.started)
+    }
+
+    /// The same, for a process in another sandbox or after a reboot to read.
+    pub fn full_key(&self) -> String {
+        format!("{} {}", self.key(), namespace())
+    }
+
+    /// A process that cannot be seen from here counts as gone.
+    pub fn is_running(full_key: &str) -> bool {
+        let process = full_key.split('@').next().and_then(|pid| Self::with_id(pid.parse().ok()?));
+        process.is_some_and(|process| process.state != 'Z' && process.full_key() == full_key)
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        native::children(self.pid)
+            .into_iter()
+            .filter_map(Self::with_id)
+            .filter(|child| child.parent == self.pid)
+            .collect()
+    }
+}
+
+/// The file name of the program that a process or a thread runs, which an upgrade may have deleted since.
+pub fn program_name(pid: i32) -> Option<String> {
+    Some(program(pid)?.file_name()?.to_string_lossy().trim_end_matches(" (deleted)").into())
+}
