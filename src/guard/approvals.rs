@@ -37,10 +37,5 @@ pub fn take(places: &Places, digest: &str) -> Vec<String> {
 
 /// The rules that the user's configuration overrules for this command.
 pub fn standing(config: &Config, command: &[u8], cwd: &Path) -> Vec<String> {
-    let own = std::cell::LazyCell::new(|| command_digest(command, cwd));
-    let matching = config.exceptions.iter().filter(|exception| match &exception.digest {
-        Some(digest) => *digest == *own,
-        None => exception.directory == cwd && exception.command.as_bytes().trim_ascii() == command.trim_ascii(),
-    });
-    matching.flat_map(|exception| exception.rules.clone()).collect()
+    config.excepted(command, cwd, || command_digest(command, cwd))
 }

@@ -228,6 +228,16 @@ impl Config {
         config
     }
 
+    /// The rules that an exception overrules for this command. One that holds a secret names it by its digest.
+    pub fn excepted(&self, command: &[u8], cwd: &Path, digest: impl FnOnce() -> String) -> Vec<String> {
+        let own = std::cell::LazyCell::new(digest);
+        let matching = self.exceptions.iter().filter(|exception| match &exception.digest {
+            Some(digest) => *digest == *own,
+            None => exception.directory == cwd && exception.command.as_bytes().trim_ascii() == command.trim_ascii(),
+        });
+        matching.flat_map(|exception| exception.rules.clone()).collect()
+    }
+
     /// `place` is the path that the rule fired on, or else the working directory.
     pub fn action(&self, rule: &Rule, place: Option<&Path>) -> Level {
         let own = self.actions.get(rule.id, place).unwrap_or(rule.default);

@@ -35,9 +35,10 @@ pub struct Explanation {
     pub calls: Vec<ExplainedCall>,
     /// For a line with unknown effects: how it is covered, and what is not.
     #[serde(skip)]
-    cover: Option<String>,
+    pub cover: Option<String>,
+    /// The new text, and the parts of it that are new.
     #[serde(skip)]
-    rewritten: Option<(Vec<u8>, Vec<Span>)>,
+    pub rewritten: Option<(Vec<u8>, Vec<Span>)>,
 }
 
 #[derive(Serialize)]
