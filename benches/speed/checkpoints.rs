@@ -88,9 +88,9 @@ pub fn run(bench: &Bench) {
     small.sh("p", "rm -rf ~/.local/state");
     for line in 0..1000 {
         small.program("p", "s", || {
-            (line % 2 == 0)
-                .then(|| fs::write(small.home.join(file(line % 100)), source(line % 100, line)).unwrap())
-                .unwrap_or(())
+            if line % 2 == 0 {
+                fs::write(small.home.join(file(line % 100)), source(line % 100, line)).unwrap();
+            }
         });
     }
     small.sh("p", "du -sk ~/.local/state | cut -f1 > ~/size");

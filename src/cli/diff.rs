@@ -75,11 +75,11 @@ fn chosen<'o>(here: &Here, options: &'o Options) -> Result<(Vec<Entry>, PathBuf,
     let session = match (&options.session, options.words.first().and_then(|word| word.to_str()).filter(is_id)) {
         (Some(id), _) => here.timeline()?.session(id)?,
         (None, Some(id)) => {
-            return Ok(here
+            return here
                 .stores
                 .entry(id)
                 .map(|entry| (entry.line.project.0.clone(), entry))
-                .map(|(project, entry)| (vec![entry], project, &options.words[1..]))?);
+                .map(|(project, entry)| (vec![entry], project, &options.words[1..]));
         }
         (None, None) => {
             let latest =
@@ -102,7 +102,10 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let changes =
         patch::changes(entries.iter(), |path| paths.is_empty() || paths.iter().any(|wanted| path.starts_with(wanted)))?;
     let written = match () {
-        () if options.stat || options.json => Ok(stat(here, &changes, &project, options.json)),
+        () if options.stat || options.json => {
+            stat(here, &changes, &project, options.json);
+            Ok(())
+        }
         () if io::stdout().is_terminal() => page(here, &changes, &project),
         () => plain(here, &changes, &project),
     };

@@ -124,9 +124,7 @@ impl Here {
     /// Has the journal say what lines whose end was never reported have done. With `all`, also what was nobody's doing.
     fn caught_up(&self, all: bool) -> &Self {
         if let Err(error) = cover::catch_up(&self.context, all)
-            && !error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|it| it.kind() == std::io::ErrorKind::ReadOnlyFilesystem)
+            && error.downcast_ref().map(std::io::Error::kind) != Some(std::io::ErrorKind::ReadOnlyFilesystem)
         {
             warn_user!("reprieve: the latest changes could not be recorded: {}", printable(&format!("{error:#}")));
         }

@@ -90,7 +90,6 @@ pub fn apply(here: &Here, plan: &mut Plan, command: &str, undoes: Option<&str>) 
         command,
         client: "reprieve".into(),
         undoes: undoes.map(String::from),
-        ..Line::default()
     };
     let mut recorder = here.context.recorder(&line);
     // If these fail, the next checkpoint takes the changes for someone else's, and loses nothing.

@@ -48,7 +48,8 @@ pub fn enter(context: &Context, is_asked: bool, line: Option<OsString>) -> Resul
             ) {
                 context.note_gap(&gap);
             }
-            Ok(warn_user!("reprieve: {}.", printable(&gap)))
+            warn_user!("reprieve: {}.", printable(&gap));
+            Ok(())
         }
         entered => entered,
     }

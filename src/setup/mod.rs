@@ -141,9 +141,15 @@ fn turn_watch_on(places: &Places, selection: &Selection) -> Result<()> {
     if !selection.dry_run {
         try_watch(places)?;
     }
-    let set = |text: &str| clients::edited(text, |root| Ok(root["watch"] = toml_edit::value(true)));
+    let set = |text: &str| {
+        clients::edited(text, |root| {
+            root["watch"] = toml_edit::value(true);
+            Ok(())
+        })
+    };
     selection.editor(places).add(&places.config_file(), set)?;
-    Ok(say!("The watch is turned on by `watch = true` in {}.", printable(&places.show(&places.config_file()))))
+    say!("The watch is turned on by `watch = true` in {}.", printable(&places.show(&places.config_file())));
+    Ok(())
 }
 
 fn install_client(context: &Context, client: &Client, options: &InstallOptions) -> Result<()> {

@@ -7,7 +7,8 @@ const PRUNE: &str = "rm -r drafts; echo gone > .env; : > src/app.py; rm README.m
 
 #[test]
 fn a_failing_program_is_undone_behind_each_door() {
-    let doors: [(&str, fn(&Sandbox, &str)); 5] = [
+    type Door = fn(&Sandbox, &str);
+    let doors: [(&str, Door); 5] = [
         ("hook", |sandbox, line| {
             _ = sandbox.session("s", ".").run(line).exits(1).says("drafts/idea.md").says("reprieve undo")
         }),

@@ -173,7 +173,8 @@ impl Timeline {
             return Ok(());
         };
         self.change(line, session, |summary, _| {
-            Ok(summary.parent = Some(parent.parent.unwrap_or(parent.id)).filter(|root| root != session))
+            summary.parent = Some(parent.parent.unwrap_or(parent.id)).filter(|root| root != session);
+            Ok(())
         })
     }
 
@@ -193,7 +194,8 @@ impl Timeline {
             }
             let Some(entry) = entry.filter(|_| line.undoes.is_none()) else { return Ok(()) };
             let changed = entry.items().filter(|item| {
-                !item.fresh && !(item.versions().next().is_some() && item.versions().all(|version| version.is_folder()))
+                let is_folder = item.versions().next().is_some() && item.versions().all(|version| version.is_folder());
+                !item.fresh && !is_folder
             });
             summary.files +=
                 count_new(&self.file(key, "seen"), changed.map(|item| item.path.0.as_os_str().as_encoded_bytes()))?;

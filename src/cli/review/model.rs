@@ -228,7 +228,10 @@ impl<'a> Model<'a> {
                 self.read_file();
                 Ok(())
             }
-            Pane::Diff => Ok(self.scroll = within(self.shown_text().len()).unwrap_or(0)),
+            Pane::Diff => {
+                self.scroll = within(self.shown_text().len()).unwrap_or(0);
+                Ok(())
+            }
         }
     }
 }

@@ -148,9 +148,8 @@ impl Judge<'_> {
     /// Whether a checkpoint may walk the project. A home, a folder above one and a folder that everyone uses are never walked.
     pub fn can_walk_project(&self) -> bool {
         let project = &self.anchors().project;
-        !self.anchors().home.starts_with(project)
-            && !self.is_temp_root(project)
-            && !(project.iter().count() == 2 && self.is_system_or_home(project))
+        let is_everyones = project.iter().count() == 2 && self.is_system_or_home(project);
+        !(self.anchors().home.starts_with(project) || self.is_temp_root(project) || is_everyones)
     }
 
     pub(super) fn is_temp_root(&self, path: &Path) -> bool {

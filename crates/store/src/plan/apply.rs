@@ -222,7 +222,10 @@ fn write_in_place(path: &Path, thing: &Thing) -> io::Result<()> {
     let mut needed = wanted.size;
     if let Thing::Stored(Version { content: Some(hash), .. }, content) = thing {
         needed = 0;
-        content.read_chunks(*hash, |chunk, _| Ok(needed += chunk.len() as u64))?;
+        content.read_chunks(*hash, |chunk, _| {
+            needed += chunk.len() as u64;
+            Ok(())
+        })?;
     }
     if files::free_space(path).is_some_and(|(free, _)| free + files::disk_usage(path) < needed) {
         return Err(io::ErrorKind::StorageFull.into());

@@ -213,7 +213,10 @@ impl Plan {
             .or_else(|| Thing::before(item).filter(|_| item.kept.is_none()))
         {
             Some(before) => self.put_back(destination, Versions { before, after: None, is_own: false, context }),
-            None => Ok(self.steps.extend((!item.is_available()).then(|| Step::Gone(path.into())))),
+            None => {
+                self.steps.extend((!item.is_available()).then(|| Step::Gone(path.into())));
+                Ok(())
+            }
         }
     }
 
@@ -304,7 +307,8 @@ impl Plan {
             () if context.only_missing => return Ok(()),
             () if before.holds_same(&now) && mode == present.map(|now| now.mode) => {
                 self.drop_later_spare(path, path);
-                return Ok(self.steps.push(Step::Unchanged(path.into())));
+                self.steps.push(Step::Unchanged(path.into()));
+                return Ok(());
             }
             () if is_own && is_bare_folder
                 || before.holds_same(&now)
@@ -315,7 +319,7 @@ impl Plan {
             () if let Some((merged, mode)) = merge(&versions, &now).zip(mode) => {
                 let is_done = now.text().as_ref() == Some(&merged);
                 self.steps.push(if is_done { Step::Unchanged(path.into()) } else { Step::Merged(path.into()) });
-                self.wanted.extend((!is_done).then(|| (destination, Thing::Merged(merged, mode))));
+                self.wanted.extend((!is_done).then_some((destination, Thing::Merged(merged, mode))));
                 return Ok(());
             }
             () => {
@@ -326,7 +330,8 @@ impl Plan {
                 }
                 self.drop_later_spare(path, &spare);
                 self.spares.insert(path.into(), spare.clone());
-                return Ok(self.steps.push(Step::Alongside(path.into(), spare)));
+                self.steps.push(Step::Alongside(path.into(), spare));
+                return Ok(());
             }
         };
         let thing = match (before, mode) {

@@ -63,8 +63,10 @@ fn owned(args: &[&str]) -> Vec<String> {
     args.iter().map(|arg| (*arg).into()).collect()
 }
 
-/// Each changed path's index entries, before the line and after it.
-fn index_changes(item: &GitItem, git: &GitPlan) -> Result<Vec<(PathBuf, Vec<String>, Vec<String>)>> {
+/// A path's index entries, before the line and after it.
+type ChangedEntries = (PathBuf, Vec<String>, Vec<String>);
+
+fn index_changes(item: &GitItem, git: &GitPlan) -> Result<Vec<ChangedEntries>> {
     if item.origin != Origin::Kept {
         return Ok(item
             .index_changes
