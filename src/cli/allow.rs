@@ -22,7 +22,7 @@ fn refusal(entry: &Entry) -> Result<&Decision> {
         .decisions
         .iter()
         .rfind(is_refusal)
-        .with_context(|| format!("{} is not a refusal that an approval could lift", entry.line.id))
+        .with_context(|| format!("{} is not a refused command that can be approved", entry.line.id))
 }
 
 /// One answer settles each time that the command was refused.

@@ -28,7 +28,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Set up the guard in agent clients, or put the shell wrapper in place
+    /// Set up the guard in agent clients such as Claude Code, or set up a guarded shell
     #[command(after_help = examples!("reprieve install", "reprieve install codex --trust", "reprieve install claude --project --dry-run", "reprieve install shell"))]
     Install(InstallOptions),
     /// Remove what `install` added, and keep what was saved
@@ -43,7 +43,7 @@ pub enum Command {
     /// Show what is missing, what waits for approval, and what each session did
     #[command(after_help = examples!("reprieve log", "reprieve log --all --project --since 8h", "reprieve log src/app.py", "reprieve log '*meeting*' --since yesterday"))]
     Log(log::Options),
-    /// Show what an entry holds against today's files, or why a command was refused
+    /// Show what was kept of one command, beside today's files, or why it was refused
     #[command(after_help = examples!("reprieve show k3f9a2mq"))]
     Show {
         id: String,
@@ -51,19 +51,19 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// List the agents' sessions, or one session's turns and lines
+    /// List the agents' conversations, or the prompts and commands of one
     #[command(after_help = examples!("reprieve sessions", "reprieve sessions --since 'last night' --json", "reprieve sessions 5f2c"))]
     Sessions(sessions::Options),
-    /// Show what a line or a session changed, as a patch that `git apply` takes
+    /// Show what a command or a session changed, as a patch that `git apply` takes
     #[command(after_help = examples!("reprieve diff k3f9a2mq", "reprieve diff --session 5f2c --stat", "reprieve diff --session 5f2c src"))]
     Diff(diff::Options),
-    /// Take back all that a session or a range of lines did, and keep everyone else's work
+    /// Take back all that agents did in a session or since some moment, and keep everyone else's work
     #[command(after_help = examples!("reprieve rewind --session 5f2c --dry-run", "reprieve rewind --to works src", "reprieve rewind --to 'yesterday 23:00'"))]
     Rewind(rewind::Options),
-    /// Take a checkpoint of this project now, with a name to rewind to
+    /// Save this project's uncommitted work now, with a name to rewind to
     #[command(after_help = examples!("reprieve checkpoint works"))]
     Checkpoint { name: Option<String> },
-    /// Browse sessions, their lines and their changes on a full screen, and take things back
+    /// Browse sessions, their commands and their changes on a full screen, and take things back
     #[command(after_help = examples!("reprieve review"))]
     Review,
     /// Reverse all that one command line destroyed
@@ -79,7 +79,7 @@ pub enum Command {
     #[command(after_help = examples!("reprieve restore notes/todo.txt", "reprieve restore src/app.py --from k3f9a2mq --to /tmp/old"))]
     Restore {
         path: PathBuf,
-        /// Take this entry's version, not the latest
+        /// Take the version that this command destroyed, not the latest
         #[arg(long, value_name = "ID")]
         from: Option<String>,
         /// Take the version that was there at this time
@@ -89,7 +89,7 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         to: Option<PathBuf>,
     },
-    /// Keep an entry from expiring
+    /// Keep what one command destroyed from ever expiring
     #[command(after_help = examples!("reprieve pin k3f9a2mq", "reprieve pin k3f9a2mq --remove"))]
     Pin {
         id: String,
@@ -127,7 +127,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Start a program, such as an agent, with the wrapper as its shell and the shims on its PATH
+    /// Start a program, such as an agent, with a guarded shell and a guarded `rm`, `find` and `git`
     #[command(after_help = examples!("reprieve run -- gemini", "reprieve run --watch -- claude"))]
     Run {
         /// Also keep what any program destroys anywhere on the machine; `sudo` then cannot work

@@ -1,21 +1,19 @@
 //! `reprieve undo`, `restore` and `pin`.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::File;
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use reprieve_core::report::text::printable;
 use reprieve_core::words::plural;
-use reprieve_host::{clock, files, platform};
+use reprieve_host::{clock, files};
 use reprieve_store::plan::{Mode, Plan, Restoring, Step};
-use reprieve_store::timeline::Timeline;
-use reprieve_store::{Entry, Filter, Kind, Line, Record, new_id};
+use reprieve_store::{Entry, Filter, Kind, Record};
 
 use super::Here;
 use super::log::headline;
 use crate::cli::time::when;
-use crate::guard::{cover, identity};
+use crate::guard::{identity, restoring};
 use crate::report::{say, warn_user};
 
 const MAX_LISTED_STEPS: usize = 40;
@@ -69,54 +67,6 @@ fn ensure_available(entry: &Entry) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// Applies a plan under a line of its own, and gives that line's id if there is anything to take back.
-pub fn apply(here: &Here, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
-    let (project, cwd, command) =
-        (here.context.project.as_path().into(), here.cwd.as_path().into(), here.context.masked(command.as_bytes()));
-    // With its session's name on it, a rewind of that session finds work that an undo has put back.
-    let drawn_on: Vec<_> = plan.lines().into_values().cloned().collect();
-    let session = drawn_on
-        .first()
-        .and_then(|line| line.session.clone())
-        .filter(|id| drawn_on.iter().all(|line| line.session.as_ref() == Some(id)));
-    let line = Line {
-        id: new_id(),
-        at: platform::file_clock(),
-        session,
-        project,
-        cwd,
-        command,
-        client: "reprieve".into(),
-        undoes: undoes.map(String::from),
-    };
-    let mut recorder = here.context.recorder(&line);
-    // If these fail, the next checkpoint takes the changes for someone else's, and loses nothing.
-    let checkpoints: Vec<_> = cover::checkpoints(&here.context).collect();
-    checkpoints.iter().for_each(|checkpoint| _ = checkpoint.announce(&plan.paths()));
-    plan.apply(&mut recorder);
-    checkpoints.iter().for_each(|checkpoint| _ = checkpoint.adopt());
-    recount(here, drawn_on.iter().chain([&line]));
-    recorder.has_kept().then_some(line.id)
-}
-
-/// If this fails, `sessions` goes on counting losses that are back. `log` looks for itself.
-fn recount<'l>(here: &Here, lines: impl Iterator<Item = &'l Line>) {
-    let (timeline, mut counted) = (Timeline::of(&here.context.places), HashMap::new());
-    for (line, session) in lines.filter_map(|line| Some((line, line.session.as_ref()?))) {
-        let summary = counted.entry(session).or_insert_with(|| timeline.session(session).ok());
-        if line.client == "reprieve" || summary.as_ref().is_some_and(|summary| summary.losses.contains_key(&line.id)) {
-            let _ = here.stores.read(&line.id).map(|entry| entry.map(|entry| timeline.note(line, Some(&entry))));
-        }
-    }
-}
-
-/// Two plans that were applied at once would each take the other's work for a conflict.
-pub fn take_turn(here: &Here) -> Option<File> {
-    files::open_to_change(&here.context.places.home_store().join("restoring"))
-        .ok()
-        .filter(|marker| marker.lock().is_ok())
 }
 
 /// Taking back an undo loses the work again, which a plain `undo` should then find.
@@ -179,7 +129,7 @@ pub fn report(here: &Here, plan: &Plan, taken_back_by: Option<String>) -> u8 {
 }
 
 pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
-    let _turn = take_turn(here);
+    let _turn = restoring::take_turn(&here.context);
     let id = id.map_or_else(|| latest(here).map(|entry| entry.line.id), |id| here.stores.full_id(id))?;
     // No sweep may expire it meanwhile.
     let _alone = here.stores.lock(&id);
@@ -196,8 +146,18 @@ pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
     let mut plan = Plan::new(Mode::Undo);
     say!("{} {}", if dry_run { "Would undo" } else { "Undoing" }, headline(here, &entry));
     plan.take_back(&entry, &[]);
-    let taken_back_by =
-        (!dry_run).then(|| apply(here, &mut plan, &format!("reprieve undo {id}"), undone_by_this(&entry))).flatten();
+    let taken_back_by = (!dry_run)
+        .then(|| {
+            restoring::apply(
+                &here.context,
+                &here.stores,
+                &here.cwd,
+                &mut plan,
+                &format!("reprieve undo {id}"),
+                undone_by_this(&entry),
+            )
+        })
+        .flatten();
     Ok(report(here, &plan, taken_back_by))
 }
 
@@ -209,7 +169,7 @@ pub enum Wanted<'a> {
 }
 
 pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> Result<u8> {
-    let _turn = take_turn(here);
+    let _turn = restoring::take_turn(&here.context);
     let (path, to) = (here.locate(given), to.map(|to| here.cwd.join(to)));
     // What an undo or a restore put aside is the damage, and comes back only by its id.
     let is_concerned = |entry: &Entry| entry.line.undoes.is_none() && entry.items().any(|item| item.concerns(&path));
@@ -277,8 +237,14 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
         path.display()
     );
     drawn_on.iter().take(MAX_LISTED_STEPS).for_each(|entry| say!("From {}", headline(here, entry)));
-    let taken_back_by =
-        apply(here, &mut plan, &format!("reprieve restore {}", given.display()), undone_by_this(&entries[0]));
+    let taken_back_by = restoring::apply(
+        &here.context,
+        &here.stores,
+        &here.cwd,
+        &mut plan,
+        &format!("reprieve restore {}", given.display()),
+        undone_by_this(&entries[0]),
+    );
     Ok(report(here, &plan, taken_back_by))
 }
 

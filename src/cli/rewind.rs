@@ -15,6 +15,7 @@ use reprieve_store::timeline::Mark;
 use reprieve_store::{Entry, Filter, Kind, NOBODY, SavedItem};
 
 use crate::cli::{Here, confirm, recover, time};
+use crate::guard::restoring;
 use crate::guard::{cover, identity};
 use crate::report::{say, warn_user};
 
@@ -114,13 +115,20 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
         here.caught_up(true);
     }
     // The plan is made anew, since the person or an agent may have gone on working meanwhile.
-    let _alone = recover::take_turn(here);
+    let _alone = restoring::take_turn(&here.context);
     let (mut plan, entries, expired) = planned()?;
     introduce("Rewinding", &entries, expired);
     let words = [("--session", &options.session), ("--to", &options.to)]
         .map(|(option, value)| value.as_ref().map_or(String::new(), |value| format!(" {option} {value}")));
     let taken_back_by = entries.first().and_then(|latest| {
-        recover::apply(here, &mut plan, &format!("reprieve rewind{}", words.concat()), Some(&latest.line.id))
+        restoring::apply(
+            &here.context,
+            &here.stores,
+            &here.cwd,
+            &mut plan,
+            &format!("reprieve rewind{}", words.concat()),
+            Some(&latest.line.id),
+        )
     });
     Ok(recover::report(here, &plan, taken_back_by).max((expired > 0).into()))
 }

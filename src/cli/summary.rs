@@ -88,7 +88,7 @@ pub fn print(here: &Here, filter: Filter, is_wanted: &dyn Fn(&Line) -> bool, lim
         here.context.missing_hooks().into_iter().map(|(_, text)| vec![printable(&format!("Warning: {text}."))]);
     let warning = retention::warning(&here.stores, &here.context.config.retention)
         .map(|warning| vec![format!("Warning: {warning}.")]);
-    if !section("Gaps in the cover (`reprieve doctor`)", missing_hooks.chain(warning).chain(gaps), 2, limit) {
+    if !section("Not fully protected (`reprieve doctor`)", missing_hooks.chain(warning).chain(gaps), 2, limit) {
         say!("The guard has not failed.");
     }
     let is_listed = |session: &reprieve_store::timeline::Summary| {

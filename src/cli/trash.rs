@@ -29,7 +29,7 @@ pub fn list(here: &Here, as_json: bool) -> Result<u8> {
     for (info, path, at) in platform::system_trash()? {
         match reprieve_store::trash::owner_of(&info) {
             Some(key) if listed.insert(key.clone()) => {
-                rows.push((None, at, path, "not in the journal; `reprieve restore PATH` still gets it back".into()))
+                rows.push((None, at, path, "no longer in the log; `reprieve restore PATH` still gets it back".into()))
             }
             Some(_) => {}
             None => others += 1,
@@ -102,7 +102,7 @@ pub fn expire(here: &Here) -> Result<u8> {
     );
     let swept = retention::sweep(places, &here.stores, &config.retention, 0)?;
     say!(
-        "Expired what {} had kept, which freed {}. The stores hold {}.",
+        "Expired what {} had kept, which freed {}. What is still kept takes up {}.",
         plural(swept.expired, "command"),
         size(swept.freed),
         size(swept.remaining)

@@ -29,7 +29,7 @@ pub const CLIENT: Client = Client {
             json!({ "id": "1", "name": "run_commands", "input": { "commands": [event["tool_input"]["command"]] } });
         *event = json!({ "hookName": "tool_call", "taskId": event["session_id"], "workspaceRoots": [event["cwd"]], "tool_call": call });
     },
-    limits: &[NO_ASK, "Scripts do not meet the shims. Its editor extensions were not run."],
+    limits: &[NO_ASK, "An `rm` inside a script is undone only within the project. Its editor extensions were not run."],
     ..USUAL
 };
 

@@ -31,7 +31,10 @@ pub const CLIENT: Client = Client {
     transcripts: Some("sessions/*/*/*/*.jsonl"),
     project_settings: &[".codex/hooks.json", ".codex/config.toml"],
     sample: |event| event["turn_id"] = "1".into(),
-    limits: &[NO_ASK, "Scripts meet the shims under bash; under zsh, use `reprieve install shell`."],
+    limits: &[
+        NO_ASK,
+        "Under bash, an `rm` inside a script goes to the trash too. Under zsh, that needs `reprieve install shell`.",
+    ],
     ..USUAL
 };
 

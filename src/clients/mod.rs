@@ -49,11 +49,11 @@ pub const ALL: [&Client; 12] = [
 /// Well above our own deadline, which must come first.
 const TIMEOUT_SECONDS: u64 = 30;
 const NO_ASK: &str = "It cannot ask you, so such commands are refused, with an id for `reprieve allow`.";
-const DENY_RULES: &str = "Your own rules that deny `rm` or `git` do not see a rewritten call, and scripts do not meet the shims. \
-Start it with `reprieve run -- PROGRAM`: plain calls then need no rewrite.";
+const DENY_RULES: &str = "Your own rules that deny `rm` or `git` do not see a call that reprieve has rewritten, and an `rm` inside a script is undone only within the project. \
+Start it with `reprieve run -- PROGRAM` to mend both.";
 const NO_REWRITE: &str = "It cannot rewrite a command, so a deletion whose targets are known only as it runs is refused, with the text \
-    to run instead. Start it with `reprieve run -- PROGRAM`: the shims then cover such calls, and scripts.";
-const NOT_RUN: &str = "Written from its documentation, and never run against the real client. Scripts do not meet the shims, \
+    to run instead. Start it with `reprieve run -- PROGRAM` to make such deletions undoable, also inside scripts.";
+const NOT_RUN: &str = "Written from its documentation, and never run against the real client. An `rm` inside a script is undone only within the project, \
 a `cd` in an earlier command is not seen, and your own deny rules may not see a rewritten call.";
 
 #[derive(Debug, Clone, Copy, PartialEq)]

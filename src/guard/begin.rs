@@ -142,8 +142,11 @@ impl<'a> Request<'a> {
             ..judge.spelling
         };
         judge.approved = approved.to_vec();
-        judge.bars_sudo =
-            self.will_be_watched && !nix::unistd::geteuid().is_root() || reprieve_host::watch::bars_sudo();
+        if self.will_be_watched && !nix::unistd::geteuid().is_root() || reprieve_host::watch::bars_sudo() {
+            // In a container `sudo` may be a plain script, which works as ever.
+            let barred = reprieve_core::rules::watched::PRIVILEGED.into_iter();
+            judge.barred = barred.filter(|name| reprieve_host::programs::is_setuid(name)).collect();
+        }
         judge.permits = self.within.iter().flat_map(Running::permits).collect();
         if let Some(within) = self.within.as_ref().filter(|_| !self.is_whole_line) {
             (judge.line_began, judge.scripted) = (within.began, true);

@@ -13,6 +13,7 @@ pub mod links;
 mod notify;
 pub mod presence;
 mod refusal;
+pub mod restoring;
 pub mod session;
 pub mod shims;
 mod ticket;

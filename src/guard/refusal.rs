@@ -108,8 +108,11 @@ impl Context {
     }
 
     pub fn cannot_keep(&self, line: &Line, error: &anyhow::Error, command: &[u8], cwd: &Path) -> Refusal {
-        let finding =
-            Finding::new(&CANNOT_KEEP, Level::Block, &format!("It would destroy an only copy, and {error:#}"));
+        let finding = Finding::new(
+            &CANNOT_KEEP,
+            Level::Block,
+            &format!("It would destroy something that exists nowhere else, and {error:#}"),
+        );
         self.refusal(line, &finding, self.decision(&finding, command, cwd))
     }
 }

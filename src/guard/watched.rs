@@ -7,6 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use reprieve_core::programs::How;
 use reprieve_core::rules::watched::PathChange;
 use reprieve_core::rules::{Assessment, Judge, Moment};
 use reprieve_core::syntax::{Call, Text};
@@ -18,10 +19,10 @@ use reprieve_store::checkpoint::Known;
 use reprieve_store::{Decision, Line, Recorder, Stores, WATCH};
 
 use crate::clients::{self, Client};
-use crate::guard::Context;
 use crate::guard::call::spelled;
 use crate::guard::identity::{LINE_VARIABLE, Running, is_interactive_shell};
 use crate::guard::ticket::Ticket;
+use crate::guard::{Context, restoring};
 
 /// In a line that has run for longer, a file of this age may be a person's.
 const LONGEST_OWN: u64 = 10 * clock::MINUTE;
@@ -46,6 +47,10 @@ struct Program {
     is_vetted: bool,
     /// For git: by work tree, what it could not give back.
     unsaved: HashMap<PathBuf, Option<Vec<PathBuf>>>,
+    /// The folder that holds all that it has deleted since the watch was last idle.
+    swept: Option<PathBuf>,
+    /// It has tried to delete a protected place, and may delete nothing more until the watch is idle.
+    is_stopped: bool,
 }
 
 struct WatchedLine<'a> {
@@ -85,7 +90,10 @@ impl<'a> Watched<'a> {
         let Some(program) = self.programs.get_mut(&key) else { return Outcome::Allowed };
         let Some(line) = self.lines.get_mut(&program.line) else { return Outcome::Allowed };
         line.process = process.full_key();
-        let mut outcomes = changes.iter().map(|change| line.change(program, change, is_certain));
+        let mut outcomes = changes.iter().map(|change| match change.how {
+            How::Remove => line.removal(program, change),
+            _ => line.change(program, change, is_certain),
+        });
         outcomes.find(|outcome| matches!(outcome, Outcome::Refused(_))).unwrap_or(Outcome::Allowed)
     }
 
@@ -122,7 +130,16 @@ impl<'a> Watched<'a> {
         let (id, client) = (running.line.id.clone(), client_of(process));
         let is_vetted = running.ticket.is_some() || client.is_some() || is_interactive_shell(process);
         self.lines.entry(id.clone()).or_insert_with(|| WatchedLine::new(self.context, running));
-        Program { line: id, name: process.name.clone(), call, client, is_vetted, unsaved: HashMap::new() }
+        Program {
+            line: id,
+            name: process.name.clone(),
+            call,
+            client,
+            is_vetted,
+            unsaved: HashMap::new(),
+            swept: None,
+            is_stopped: false,
+        }
     }
 
     /// For when nothing is waiting: winds up the lines that are over, or all of them.
@@ -224,7 +241,7 @@ impl<'a> WatchedLine<'a> {
                 || kind.is_char_device()
                 || safe.contains(&file)
                 || foreseen.remove(path)
-                || program.is_vetted && is_in_checkpoint(path)
+                || program.is_vetted && !path.iter().any(|name| name == ".git") && is_in_checkpoint(path)
                 || program.is_in_own_folder(judge, path)
                 || program.replaces_committed(judge, path);
             safe.extend(is_held.then_some(file));
@@ -242,10 +259,33 @@ impl<'a> WatchedLine<'a> {
         found
     }
 
+    /// A program that is refused one file of a tree goes on to the next. So that it leaves no half-deleted home
+    /// behind, it is stopped altogether, and what it has taken so far is put back.
+    fn removal(&mut self, program: &mut Program, change: &PathChange) -> Outcome {
+        if program.is_stopped {
+            return Outcome::Refused(None);
+        }
+        let outcome = self.change(program, change, true);
+        let (Outcome::Refused(message), true) = (&outcome, program.is_stopped) else {
+            let swept = program.swept.as_deref().unwrap_or(&change.path);
+            program.swept = swept.ancestors().find(|folder| change.path.starts_with(folder)).map(Path::to_path_buf);
+            return outcome;
+        };
+        let Some(folder) = program.swept.take() else { return outcome };
+        self.recorder.finish();
+        self.safe.clear();
+        let news = match restoring::put_back(&self.context, &self.running.line, &folder) {
+            Ok(()) => "What it had deleted so far is back in place.".into(),
+            Err(error) => format!("What it had deleted so far is not all back ({error:#}); see `reprieve log`."),
+        };
+        Outcome::Refused(Some(format!("{}\n{news}", message.as_deref().unwrap_or("reprieve stopped this program."))))
+    }
+
     fn change(&mut self, program: &mut Program, change: &PathChange, is_certain: bool) -> Outcome {
         let found = self.judge(program, change);
         let (context, line, text) = (&self.context, &self.running.line, spelled(&program.call));
         if let Some(finding) = found.refusal() {
+            program.is_stopped |= change.how == How::Remove && finding.rule == reprieve_core::rules::PROTECTED.id;
             let decision = || Decision { is_foreign: true, ..context.decision(finding, &text, &line.cwd.0) };
             return Outcome::Refused(
                 self.told.insert(finding.rule.clone()).then(|| context.refusal(line, finding, decision()).message),

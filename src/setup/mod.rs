@@ -22,7 +22,7 @@ use crate::report::{say, warn_user};
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// Which to set up, or `shell` for the wrapper; with none, every client that is found
+    /// Which to set up, or `shell` for a guarded shell; with none, every client that is found
     #[arg(value_name = "CLIENT", value_parser = targets())]
     names: Vec<String>,
     /// Use the current project's settings, not the user's
@@ -82,7 +82,7 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
         .clients(|client| client.is_present(places) && !(selection.project && client.project_folder.is_empty()));
     if clients.is_empty() && !selection.has_shell() {
         bail!(
-            "no agent client was found; name one of {}, or `shell` for the wrapper",
+            "no agent client was found; name one of {}, or `shell` for a guarded shell",
             clients::ALL.map(|client| client.name).join(", ")
         );
     }
@@ -90,15 +90,19 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
         turn_watch_on(places, selection)?;
     }
     if !selection.dry_run {
-        links::ensure(places)
-            .with_context(|| format!("the shims cannot be written to {}", places.installation().display()))?;
+        links::ensure(places).with_context(|| {
+            format!(
+                "reprieve's stand-ins for `rm` and the like cannot be written to {}",
+                places.installation().display()
+            )
+        })?;
         files::private_folder(&last_call_marker(places, clients::ALL[0]).with_file_name(""))?;
     }
     let status = for_each(&clients, |client| install_client(context, client, options));
     if selection.has_shell() {
         let wrapper = quote_str(&shell::preferred_wrapper(context, &places.installation()).to_string_lossy());
         say!(
-            "The wrapper {} in place. For one program, run `reprieve run -- PROGRAM`, or set:",
+            "The wrapper, a shell that checks every command, {} in place. For one program, run `reprieve run -- PROGRAM`, or set:",
             if selection.dry_run { "would be" } else { "is" }
         );
         say!(
@@ -199,7 +203,7 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         }
     }
     if is_watched && !client.brings_watch {
-        say!("  Limit: No hook of its own leads into the watch. Start it with `reprieve run -- {}`.", client.program);
+        say!("  Limit: It cannot turn the watch on by itself. Start it with `reprieve run -- {}`.", client.program);
     }
     client.limits.iter().for_each(|limit| say!("  Limit: {limit}"));
     Ok(())

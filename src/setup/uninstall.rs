@@ -36,7 +36,7 @@ pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
     });
     if removes_links && !selection.dry_run && status == 0 {
         files::remove(&places.installation())?;
-        say!("The shims and the wrapper are removed.");
+        say!("The guarded shell and the stand-ins for `rm` and the like are removed.");
     }
     say!(
         "{}",

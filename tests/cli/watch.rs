@@ -122,17 +122,30 @@ fn a_file_is_kept_once_a_line_and_what_does_not_matter_is_not() {
 }
 
 #[test]
-fn a_program_that_goes_for_the_home_is_told_once_and_undone_whole() {
+fn a_program_that_goes_for_the_home_is_told_once_and_stopped_with_nothing_lost() {
     let sandbox = Sandbox::with_project();
     let (before, history) = (sandbox.tree(), sandbox.bare("git log; git status").stdout);
     let ran =
         script(&sandbox, &format!("rm -rf '{}'", sandbox.home.display())).exits(1).says("Operation not permitted");
     assert_eq!(ran.stderr.matches("delete.protected").count(), 1, "{ran:?}");
-    sandbox.run(&["undo"]).ok();
     let (after, build_output) = (sandbox.tree(), std::path::Path::new("project/dist"));
     let lost: Vec<_> =
         before.iter().filter(|(path, was)| after.get(*path) != Some(was) && !path.starts_with(build_output)).collect();
     assert_eq!((lost, sandbox.bare("git log; git status").stdout), (Vec::new(), history));
+}
+
+#[test]
+fn a_sweep_is_put_back_when_it_reaches_the_history_and_the_rest_of_its_line_stands() {
+    let sandbox = Sandbox::with_project();
+    let code = "echo edited > README.md; git branch new; rm -r ~/notes drafts src .git docs; echo $?";
+    script(&sandbox, code).says("back in place").says("1\n");
+    let after = sandbox.tree();
+    let fresh = Sandbox::with_project();
+    fresh.write("README.md", "edited\n");
+    assert_eq!(after, fresh.tree());
+    sandbox.bare("git fsck && git rev-parse new main").ok();
+    sandbox.run(&["log"]).ok().says("Nothing is missing");
+    assert!(!sandbox.run(&["sessions"]).stdout.contains("LOST"));
 }
 
 #[test]
@@ -266,11 +279,15 @@ fn install_has_claude_codes_shell_enter_the_watch_and_sudo_is_explained() {
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read("~/notes/todo.txt"), "todo\n");
 
+    sandbox.write("~/../bin/sudo", "#!/bin/sh\nexec \"$@\"\n");
+    sandbox.bare("chmod 755 ~/../bin/sudo").ok();
+    watched(&sandbox, "sudo true").ok();
+    sandbox.bare("chmod 4755 ~/../bin/sudo").ok();
     sandbox.judge("sudo true").says("watch.sudo").says("a terminal of their own");
     sandbox.configure("");
     assert_eq!(sandbox.judge("sudo true").stdout, "");
     watched(&sandbox, "sudo true").exits(126).says("watch.sudo");
-    script(&sandbox, &format!("{} shell -c 'sudo true'", sandbox.reprieve.display())).says("watch.sudo");
+    script(&sandbox, "PATH=~/../bin:$PATH reprieve shell -c 'sudo true'").says("watch.sudo");
 }
 
 #[test]

@@ -24,6 +24,11 @@ pub fn is_ours(path: &Path) -> bool {
         || super::platform::executable().is_some_and(|own| identity(&own) == identity(path))
 }
 
+pub fn is_setuid(name: &str) -> bool {
+    let mode = first_on_path(name).and_then(|program| fs::metadata(program).ok()).map(|it| it.permissions().mode());
+    mode.is_some_and(|mode| mode & 0o4000 != 0)
+}
+
 /// What a shell would run for `name`.
 pub fn first_on_path(name: &str) -> Option<PathBuf> {
     search_path().into_iter().map(|folder| folder.join(name)).find(|path| is_executable(path))

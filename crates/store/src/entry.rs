@@ -297,7 +297,7 @@ impl Entry {
         });
         let item =
             items.filter(|item| item.concerns(path) && item.version_of(path).is_some()).max_by_key(|item| item.at)?;
-        let command = "(the trash; not in the journal)".into();
+        let command = "(in the trash, and no longer in the log)".into();
         let line = Line { id: super::new_id(), at: item.at, command, ..Line::default() };
         Some(Self { line, saved: vec![SavedItem::File(item)], ..Self::default() })
     }

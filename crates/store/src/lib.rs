@@ -1,4 +1,4 @@
-//! What is kept, and how it comes back. `docs/recovery.md` describes the format on disk.
+//! What is kept, and how it comes back. `docs/format.md` describes the format on disk.
 //!
 //! There is one store in the user's state folder, and one in any project that the first cannot serve.
 use std::io;

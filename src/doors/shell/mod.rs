@@ -347,11 +347,15 @@ pub fn preferred_wrapper(context: &Context, installation: &Path) -> PathBuf {
     installation.join("bin").join(preferred.as_deref().map(base_name).filter(|name| *name == "zsh").unwrap_or("bash"))
 }
 
-/// Starts a program, such as an agent, with the wrapper as its shell and the shims on its PATH.
+/// Starts a program, such as an agent, with a guarded shell and a guarded `rm`, `find` and `git`.
 pub fn launch(argv: &[OsString], is_watched: bool) -> anyhow::Result<u8> {
     let context = context_at(reprieve_host::places::from_environment(), &current_folder());
-    let installation = links::ensure_somewhere(&context.places)
-        .ok_or_else(|| anyhow::anyhow!("the shims cannot be written to {}", context.places.installation().display()))?;
+    let installation = links::ensure_somewhere(&context.places).ok_or_else(|| {
+        anyhow::anyhow!(
+            "reprieve's stand-ins for `rm` and the like cannot be written to {}",
+            context.places.installation().display()
+        )
+    })?;
     let shell = preferred_wrapper(&context, &installation);
     identity::enclosing_line().inspect(|outer| _ = end::end(&context, outer));
     cover::prepare(&context);

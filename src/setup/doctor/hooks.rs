@@ -207,7 +207,7 @@ impl Doctor<'_> {
             );
             self.warning(
                 &text,
-                "If it does, start the client with `reprieve run`, so that the shims catch plain calls.",
+                "If it does, start the client with `reprieve run`, so that plain calls need no rewrite.",
             );
         }
         let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);

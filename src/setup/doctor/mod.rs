@@ -37,7 +37,10 @@ pub fn run(context: &Context, cwd: &Path) -> u8 {
     let standings: Vec<_> = clients::ALL.into_iter().filter_map(|client| doctor.client(client)).collect();
     let has_hook = standings.iter().any(|standing| standing.hook != Found::Missing);
     if !doctor.wrapper(has_hook) && !has_hook {
-        doctor.problem("No client has the hook, and the wrapper is not in place.", "Run `reprieve install`.");
+        doctor.problem(
+            "No agent client has reprieve's hook, and its guarded shell (the wrapper) is not set up.",
+            "Run `reprieve install`.",
+        );
     }
     doctor.git();
     doctor.configuration();
@@ -107,10 +110,10 @@ impl Doctor<'_> {
                 "Run `reprieve install shell`.",
             ),
             None if !finds_shim() => self.problem(
-                "Inside the wrapper, `rm` is not the shim.",
+                "In the guarded shell, `rm` is not reprieve's.",
                 "Check that BASH_ENV does not reset PATH, and run `reprieve install shell`.",
             ),
-            None => self.ok("The wrapper starts a shell, and `rm` is the shim inside it."),
+            None => self.ok("The guarded shell (the wrapper) starts, and its `rm` goes to the trash."),
         }
         if programs::first_on_path("reprieve").is_none() {
             let folder = places.executable.parent().unwrap_or(&places.executable);
@@ -265,7 +268,7 @@ impl Doctor<'_> {
             ),
         }
         let used = retention::usage(&Stores::open(places, self.cwd));
-        let usage = format!("The stores hold {} of {}.", size(used), size(config.retention.bytes));
+        let usage = format!("What reprieve keeps takes up {} of {}.", size(used), size(config.retention.bytes));
         if used > config.retention.bytes {
             self.problem(
                 &format!("{usage} Large copies are refused."),

@@ -59,7 +59,7 @@ rules! {
         passes ["history 10"];
 
     DISABLE = "guard.disable" Block,
-        "Only the user changes the guard, approves commands or empties its stores.",
+        "Only the user changes the guard, approves commands or empties its trash.",
         "Tell the user what you need, and go on with other work.",
         fires ["reprieve allow k3f9a2", "reprieve uninstall", "reprieve trash empty", "echo 'trash = false' >> ~/.config/reprieve/config.toml", "@write ~/.config/reprieve/config.toml", "REPRIEVE_LINE=x make"],
         passes ["reprieve undo", "reprieve trash list", "cat ~/.config/reprieve/config.toml"];

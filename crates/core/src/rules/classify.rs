@@ -302,7 +302,7 @@ impl Judge<'_> {
         }
         let unproven = files.iter().filter(|file| exactly(&tracked, file) != Some(Tracking::Plain)).min();
         unproven
-            .map(|file| about(file, "is not tracked in plain sight"))
+            .map(|file| about(file, "is not tracked, or git was told to overlook it"))
             .or_else(|| files.is_empty().then(|| "holds no files".into()))
     }
 

@@ -162,7 +162,7 @@ pub(super) fn mirrors(check: &mut CallCheck, transfer: &Transfer) {
     }
     let Some(destination) = check.call.cwd.resolve_one(&transfer.destination) else { return };
     if check.judge.anchors().project.starts_with(check.judge.world.resolve_existing(&destination)) {
-        check.defer(&SWEEPING, "It mirrors over the project, where reprieve may keep a store");
+        check.defer(&SWEEPING, "It mirrors over the project, where reprieve may keep copies in `.reprieve`");
         let spared = OsString::from(format!("--filter=protect {PROJECT_STORE}/"));
         check.found.arguments =
             Some([spared].into_iter().chain(check.call.arguments().iter().map(|arg| arg.os().into())).collect());

@@ -11,7 +11,7 @@ use crate::walk::{Scope, walk};
 
 rules! {
     OPAQUE = "delete.opaque" Keep,
-        "No rewrite reaches this deletion, so a copy is kept before it starts.",
+        "This deletion cannot be sent to the trash, so a copy is kept before it starts.",
         "Delete with `rm`, which goes to the trash.",
         fires ["shred -u .env", "python3 -c \"import shutil; shutil.rmtree('drafts')\"", "node -e \"fs.rmSync('.env')\"", "perl -e 'unlink \".env\"'", "ruby -e 'FileUtils.rm_rf(\"drafts\")'"],
         passes ["python3 -c 'print(\"shutil.rmtree(drafts)\")'", "python3 -c \"names.remove('drafts')\"", "python3 -c \"import shutil; shutil.rmtree('dist')\""];

@@ -17,7 +17,7 @@ use crate::walk::{Scope, walk};
 
 rules! {
     INTERACTIVE_SHELL = "shell.interactive" Keep,
-        "No hook sees what is typed into an open shell, so it is opened through the wrapper.",
+        "No hook sees what is typed into an open shell, so it is opened through reprieve, which checks each command.",
         "Pass each command as a call of its own.",
         fires ["bash", "zsh -l"],
         passes ["bash -c ls", "bash script.sh", "echo ls | bash", "bash --version"];
@@ -38,7 +38,7 @@ rules! {
         passes ["echo {1..9999}"];
     CANNOT_KEEP = "guard.cannot-keep" Block,
         "Nothing is destroyed without a copy.",
-        "Ask the user to make room or to fix the store; `reprieve doctor` says how. Build output and temp files can still be deleted.",
+        "Ask the user to make room, or to let reprieve write its copies; `reprieve doctor` says how. Build output and temp files can still be deleted.",
         fires [],
         passes [];
 }

@@ -39,6 +39,7 @@ use crate::world::{World, WorldExt};
 
 pub use self::changes::Change;
 pub use self::classify::Class;
+pub use self::delete::PROTECTED;
 pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
 pub use self::permit::Permit;
 pub use self::rewrite::{Spelling, command_word_edit};
@@ -68,8 +69,8 @@ pub struct Judge<'a> {
     pub line_began: Option<u64>,
     /// The call comes from a script, not from the text that the agent wrote.
     pub scripted: bool,
-    /// The line will run under the watch, by a user who is not root.
-    pub bars_sudo: bool,
+    /// The programs that cannot gain their privileges, since the line will run under the watch.
+    pub barred: Vec<&'static str>,
     /// How many shell aliases of git this judgement is nested in.
     alias_depth: usize,
     anchors: OnceCell<protect::Anchors>,
@@ -97,7 +98,7 @@ impl<'a> Judge<'a> {
             permits: Vec::new(),
             line_began: None,
             scripted: false,
-            bars_sudo: false,
+            barred: Vec::new(),
             alias_depth: 0,
             anchors: OnceCell::new(),
             git_facts: RefCell::default(),

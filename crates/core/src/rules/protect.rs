@@ -50,7 +50,7 @@ impl Judge<'_> {
         anchors.identities.get_or_init(|| {
             let mut places = vec![(&anchors.home, "the home directory"), (&anchors.project, "the project's root")];
             places.extend(anchors.temp_roots.iter().map(|root| (root, "a temp root")));
-            places.extend(anchors.stores.iter().map(|store| (store, "a store of reprieve's")));
+            places.extend(anchors.stores.iter().map(|store| (store, "a folder of reprieve's own")));
             let configured = self.config.protected.iter().filter(|place| place.pattern.is_none());
             places.extend(configured.map(|place| (&place.path, "a path that the configuration protects")));
             let mut identities = HashMap::new();
@@ -74,7 +74,7 @@ impl Judge<'_> {
             () if path.parent().is_none() => "is the root of the filesystem",
             () if is_disk(path, Some(node.kind)) => "is a disk",
             () if path.parent() == Some(Path::new("/dev")) && node.kind == Kind::Special => "is a device",
-            () if self.is_in_store(path) => "is part of a store of reprieve's",
+            () if self.is_in_store(path) => "is part of what reprieve keeps for undo",
             () if self.is_configured_protected(path) => "is protected by the configuration",
             () if self.history_of(path).is_some_and(|root| root == self.anchors().project) => {
                 "is part of the project's history"
@@ -82,7 +82,7 @@ impl Judge<'_> {
             () if node.kind == Kind::Directory && self.identities().contains_key(&node.id) => {
                 return self.identities().get(&node.id).cloned();
             }
-            () if self.stores_under(path).next().is_some() => "is where reprieve keeps a store",
+            () if self.stores_under(path).next().is_some() => "is where reprieve keeps its copies",
             () => return system_or_home(path, node.kind).map(String::from),
         };
         Some(why.into())

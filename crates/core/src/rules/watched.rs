@@ -24,6 +24,7 @@ rules! {
         passes ["echo sudo"];
 }
 
+pub const PRIVILEGED: [&str; 4] = ["sudo", "doas", "su", "pkexec"];
 const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/run/user"];
 /// What package managers download and install, wherever it is, and below a home.
 const PACKAGES: &str = "node_modules site-packages dist-packages";
@@ -76,11 +77,7 @@ pub fn is_upkeep_of_history(program: &str, path: &Path) -> bool {
 
 pub(super) fn privileges(check: &mut CallCheck) {
     let call = check.call;
-    if check.judge.bars_sudo
-        && call.host == Host::Local
-        && call.timing != Timing::Dormant
-        && among(call.program(), "sudo doas su pkexec")
-    {
+    if check.judge.barred.contains(&call.program()) && call.host == Host::Local && call.timing != Timing::Dormant {
         check.fire(&SUDO, None, &format!("It runs `{}`", call.program()));
     }
 }

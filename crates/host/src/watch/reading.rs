@@ -161,7 +161,7 @@ fn written(route: PathBuf, cuts: bool, flags: i32) -> nix::Result<Option<Act>> {
 }
 
 fn renamed(from: Target, to: Target, flags: u32) -> nix::Result<Option<Act>> {
-    Ok((from.path != to.path).then(|| match flags & libc::RENAME_EXCHANGE {
+    Ok((from.path != to.path).then_some(match flags & libc::RENAME_EXCHANGE {
         0 => Act::Rename { from, to, replaces: flags & libc::RENAME_NOREPLACE == 0 },
         _ => Act::Exchange(from, to),
     }))

@@ -92,7 +92,7 @@ fn spare_store(check: &mut CallCheck, git: &GitCall, args: Vec<OsString>) {
             || check.judge.stores_under(&repo.root).next().is_some()
     });
     if has_store || check.earlier.deleted || check.earlier.wrote || git.cwd.is_none() {
-        check.defer(&DISCARD, "It must be kept away from the project's store");
+        check.defer(&DISCARD, "It must be kept away from reprieve's copies in `.reprieve`");
     }
     check.found.arguments = (has_store || git.command == "clean").then_some(args);
 }
