@@ -1,3 +1,7 @@
 const globals = require("globals");
 
-module.exports = [require("@eslint/js").configs.recommended, { languageOptions: { globals: globals.node } }];
+module.exports = [
+  require("@eslint/js").configs.recommended,
+  { ignores: ["playground/site/**"], languageOptions: { globals: globals.node } },
+  { files: ["playground/**"], languageOptions: { globals: globals.browser } },
+];
