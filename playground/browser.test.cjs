@@ -103,6 +103,8 @@ test("it gives the program's verdict on every case of vfs-tests", async (context
 test("the tree follows each keystroke, and a file's state", async (context) => {
   const page = await open(context);
   assert.deepEqual([await fate(page, "drafts/"), await fate(page, "node_modules/"), await fate(page, "dist/")], ["kept", "deleted", ""]);
+  await page.fill("#command", "git clean -fdx");
+  assert.deepEqual([await fate(page, "data/"), await fate(page, "dist/")], ["kept", "deleted"]);
   await page.fill("#command", "rm -rf .gi");
   assert.equal(await verdict(page), "allow");
   await page.keyboard.type("t");

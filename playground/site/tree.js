@@ -50,14 +50,16 @@ export class Tree {
       parts.git.dataset.state = row.git ?? "";
       if (parts.git instanceof HTMLSelectElement) parts.git.value = row.git ?? "";
       else parts.git.textContent = row.git;
-      if (row.why) this.#reveal(row.path);
+      if (row.why) this.#reveal(row);
     }
   }
 
-  /** @param {string} path */
-  #reveal(path) {
-    for (const [above, { folder }] of this.#shown) {
-      if (folder && path.startsWith(`${above}/`)) folder.open = true;
+  /** @param {Row} row */
+  #reveal({ path, shown }) {
+    for (let depth = shown.split("/").length; depth > 1; depth--) {
+      path = parentOf(path);
+      const folder = this.#shown.get(path)?.folder;
+      if (folder) folder.open = true;
     }
   }
 

@@ -79,7 +79,7 @@ fn fates(judgement: &Judgement) -> Vec<(&Path, Fate, &str)> {
     let mut fates: Vec<_> =
         plan.iter().flat_map(|plan| &plan.keeps).map(|keep| (&*keep.path, Fate::Kept, "is copied first")).collect();
     for (call, found) in &judgement.calls {
-        let deletes = programs::effects(call).iter().any(|effect| matches!(effect, Effect::Delete(_)));
+        let deletes = programs::effects(call).iter().any(|effect| matches!(effect, Effect::Delete(_) | Effect::Git(_)));
         let fate = |target: &Target| match target.class {
             Class::Missing | Class::Unresolved => None,
             _ if plan.is_none() => (found.refusal().is_some() && !target.class.is_free()).then_some(Fate::Protected),

@@ -60,7 +60,13 @@ pub(super) fn begin(
         }),
     );
     let mut is_logged = false;
-    for (root, line) in parts.into_iter().filter(|(_, line)| line.is_whole || !line.named.is_empty()) {
+    // What goes to the trash needs no copy, but a checkpoint that holds it must learn whose doing its absence is.
+    let is_needed = |(root, line): &(&Path, OpenLine)| {
+        line.is_whole
+            || !line.named.is_empty()
+            || !line.trashed.is_empty() && Checkpoint::existing(&context.places, &context.config, root).is_some()
+    };
+    for (root, line) in parts.into_iter().filter(is_needed) {
         signals::postpone_alarm(EXTRA_SECONDS);
         match Checkpoint::of(&context.places, &context.config, root)
             .map_err(Into::into)

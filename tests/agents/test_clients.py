@@ -359,8 +359,8 @@ class Clients(unittest.TestCase):
                 told = home.drive("--bypass", *launcher, *steps("echo $((6*7))", "python3 prune.py"))
                 self.assertIn("42", told[0])
                 self.assertIn("reprieve undo", told[1])
-                [entry] = json.loads(home.host("reprieve", "log", "--json"))
-                self.assertEqual((entry["client"], entry["command"]), (client, "python3 prune.py"))
+                entries = [(it["client"], it["command"]) for it in json.loads(home.host("reprieve", "log", "--json"))]
+                self.assertEqual(entries, [(client, "python3 prune.py")], home.host("reprieve", "log", "--all"))
                 self.assert_undone(home, "notes/todo.txt")
 
     def test_claude_leaving_a_worktree(self) -> None:

@@ -120,3 +120,16 @@ fn a_worktree_that_a_program_makes_and_removes_in_the_project_comes_back_with_it
     assert_eq!(sandbox.bare("cd inner && git log -1 --format=%s && git status --short").ok().stdout, "side\n");
     assert!(!sandbox.run(&["log", "--all"]).stdout.contains("gap"));
 }
+
+#[test]
+fn what_a_line_has_trashed_is_not_found_again_as_nobodys_change() {
+    let sandbox = Sandbox::with_project();
+    let session = sandbox.session("s", ".");
+    session.run(&sandbox.program("idle", "true")).ok();
+    session.run("/bin/rm -r drafts").ok();
+    sandbox.run(&["undo"]).ok();
+    let entries = sandbox.run(&["log", "--json"]).json();
+    let items = |entry: &serde_json::Value| (entry["client"].to_string(), entry["items"].as_array().unwrap().len());
+    let found: Vec<_> = entries.as_array().unwrap().iter().map(items).collect();
+    assert_eq!(found, [(r#""reprieve""#.into(), 1), (r#""claude""#.into(), 1)]);
+}

@@ -16,7 +16,7 @@ pub struct Anchors {
     pub project: PathBuf,
     /// With `$TMPDIR`, if it can be believed.
     temp_roots: Vec<PathBuf>,
-    caches: [PathBuf; 2],
+    caches: [PathBuf; 3],
     stores: [PathBuf; 3],
     /// Each protected folder and each folder above one, with the reason.
     identities: OnceCell<HashMap<FileId, String>>,
@@ -35,7 +35,7 @@ impl Judge<'_> {
             Anchors {
                 temp_roots: self.world.system().temp_roots().map(settle).chain(tmpdir).collect(),
                 // A cache that is a link to somewhere else is not followed: what is there may be anything.
-                caches: [home.join(".cache"), home.join(".claude/scratch")],
+                caches: [".cache", ".claude/scratch", ".claude/shell-snapshots"].map(|cache| home.join(cache)),
                 stores: [self.places.home_store(), self.places.home_trash(), self.places.installation()]
                     .map(|store| settle(&store)),
                 identities: OnceCell::new(),

@@ -29,6 +29,8 @@ pub struct Loss<'a> {
     judge: &'a Judge<'a>,
     pub git: GitLoss,
     files: Vec<Target>,
+    /// Build output and scratch that it deletes, which is only shown.
+    free: Vec<Target>,
     /// Clean files that the command rewrites behind the index's back. They are kept only beside a real loss.
     bystanders: Vec<PathBuf>,
     /// Staged content that the work tree also has. An index that is put back needs it even after `git gc`.
@@ -47,6 +49,7 @@ impl<'a> Loss<'a> {
             judge,
             git: GitLoss::new(repo),
             files: Vec::new(),
+            free: Vec::new(),
             bystanders: Vec::new(),
             unstaged: Vec::new(),
             removed: BTreeSet::new(),
@@ -101,8 +104,11 @@ impl<'a> Loss<'a> {
     /// Something that the command deletes, kept unless it is build output or scratch.
     pub fn removes(&mut self, path: &Path) {
         let target = self.judge.classify(path, false);
-        // The command is kept away from a project's store.
-        if !target.class.is_free() && !is_in_project_store(path) {
+        if is_in_project_store(path) {
+            // The command is kept away from it.
+        } else if target.class.is_free() {
+            self.free.push(target);
+        } else {
             self.removed.insert(target.path.clone());
             self.files.push(Target {
                 why: if target.class == Class::OnlyCopy { "is not in git".into() } else { target.why },
@@ -297,6 +303,7 @@ pub(super) fn weigh_loss(check: &mut CallCheck, repo: &Repo, rule: &Rule, find: 
 fn keep_loss(check: &mut CallCheck, mut loss: Loss, rule: &Rule) {
     let is_beside_loss = loss.nested.iter().any(|inner| !inner.is_empty());
     std::mem::take(&mut loss.nested).into_iter().for_each(|inner| keep_loss(check, inner, rule));
+    check.found.targets.append(&mut loss.free);
     if loss.is_empty() {
         check.found.git_losses.extend(is_beside_loss.then_some(loss.git));
         return;
