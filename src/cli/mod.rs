@@ -35,6 +35,7 @@ use self::recover::Wanted;
 use crate::doors::shell::{self, lines};
 use crate::doors::{call, find, hook};
 use crate::guard::identity::{LINE_VARIABLE, RUN_VARIABLE};
+use crate::guard::restoring::Restorer;
 use crate::guard::{Context, cover, current_folder, links};
 use crate::report::warn_user;
 use crate::{clients, setup};
@@ -119,6 +120,10 @@ impl Here {
             Stores::notice_move(&context.places, &context.project);
         }
         Self { stores: Stores::open(&context.places, &cwd), context, cwd }
+    }
+
+    fn restorer(&self) -> Restorer<'_> {
+        Restorer { context: &self.context, stores: &self.stores, cwd: &self.cwd }
     }
 
     /// Has the journal say what lines whose end was never reported have done. With `all`, also what was nobody's doing.

@@ -147,16 +147,7 @@ pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
     say!("{} {}", if dry_run { "Would undo" } else { "Undoing" }, headline(here, &entry));
     plan.take_back(&entry, &[]);
     let taken_back_by = (!dry_run)
-        .then(|| {
-            restoring::apply(
-                &here.context,
-                &here.stores,
-                &here.cwd,
-                &mut plan,
-                &format!("reprieve undo {id}"),
-                undone_by_this(&entry),
-            )
-        })
+        .then(|| here.restorer().apply(&mut plan, &format!("reprieve undo {id}"), undone_by_this(&entry)))
         .flatten();
     Ok(report(here, &plan, taken_back_by))
 }
@@ -237,14 +228,8 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
         path.display()
     );
     drawn_on.iter().take(MAX_LISTED_STEPS).for_each(|entry| say!("From {}", headline(here, entry)));
-    let taken_back_by = restoring::apply(
-        &here.context,
-        &here.stores,
-        &here.cwd,
-        &mut plan,
-        &format!("reprieve restore {}", given.display()),
-        undone_by_this(&entries[0]),
-    );
+    let taken_back_by =
+        here.restorer().apply(&mut plan, &format!("reprieve restore {}", given.display()), undone_by_this(&entries[0]));
     Ok(report(here, &plan, taken_back_by))
 }
 

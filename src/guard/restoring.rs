@@ -12,61 +12,58 @@ use reprieve_store::{Line, Stores, new_id};
 
 use super::{Context, cover};
 
-/// Applies a plan under a line of its own, and gives that line's id if there is anything to take back.
-pub fn apply(
-    context: &Context,
-    stores: &Stores,
-    cwd: &Path,
-    plan: &mut Plan,
-    command: &str,
-    undoes: Option<&str>,
-) -> Option<String> {
-    // If these fail, the next checkpoint takes the changes for someone else's, and loses nothing.
-    let checkpoints: Vec<_> = cover::checkpoints(context).collect();
-    checkpoints.iter().for_each(|checkpoint| _ = checkpoint.announce(&plan.paths()));
-    let id = apply_unannounced(context, stores, cwd, plan, command, undoes);
-    checkpoints.iter().for_each(|checkpoint| _ = checkpoint.adopt());
-    id
+pub struct Restorer<'a> {
+    pub context: &'a Context,
+    pub stores: &'a Stores,
+    pub cwd: &'a Path,
 }
 
-fn apply_unannounced(
-    context: &Context,
-    stores: &Stores,
-    cwd: &Path,
-    plan: &mut Plan,
-    command: &str,
-    undoes: Option<&str>,
-) -> Option<String> {
-    let (project, cwd, command) = (context.project.as_path().into(), cwd.into(), context.masked(command.as_bytes()));
-    // With its session's name on it, a rewind of that session finds work that an undo has put back.
-    let drawn_on: Vec<_> = plan.lines().into_values().cloned().collect();
-    let session = drawn_on
-        .first()
-        .and_then(|line| line.session.clone())
-        .filter(|id| drawn_on.iter().all(|line| line.session.as_ref() == Some(id)));
-    let line = Line {
-        id: new_id(),
-        at: platform::file_clock(),
-        session,
-        project,
-        cwd,
-        command,
-        client: "reprieve".into(),
-        undoes: undoes.map(String::from),
-    };
-    let mut recorder = context.recorder(&line);
-    plan.apply(&mut recorder);
-    recount(context, stores, drawn_on.iter().chain([&line]));
-    recorder.has_kept().then_some(line.id)
-}
+impl Restorer<'_> {
+    /// Applies a plan under a line of its own, and gives that line's id if there is anything to take back.
+    pub fn apply(&self, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
+        // If these fail, the next checkpoint takes the changes for someone else's, and loses nothing.
+        let checkpoints: Vec<_> = cover::checkpoints(self.context).collect();
+        checkpoints.iter().for_each(|checkpoint| _ = checkpoint.announce(&plan.paths()));
+        let id = self.apply_unannounced(plan, command, undoes);
+        checkpoints.iter().for_each(|checkpoint| _ = checkpoint.adopt());
+        id
+    }
 
-/// If this fails, `sessions` goes on counting losses that are back. `log` looks for itself.
-fn recount<'l>(context: &Context, stores: &Stores, lines: impl Iterator<Item = &'l Line>) {
-    let (timeline, mut counted) = (Timeline::of(&context.places), HashMap::new());
-    for (line, session) in lines.filter_map(|line| Some((line, line.session.as_ref()?))) {
-        let summary = counted.entry(session).or_insert_with(|| timeline.session(session).ok());
-        if line.client == "reprieve" || summary.as_ref().is_some_and(|summary| summary.losses.contains_key(&line.id)) {
-            let _ = stores.read(&line.id).map(|entry| entry.map(|entry| timeline.note(line, Some(&entry))));
+    fn apply_unannounced(&self, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
+        let (project, cwd, command) =
+            (self.context.project.as_path().into(), self.cwd.into(), self.context.masked(command.as_bytes()));
+        // With its session's name on it, a rewind of that session finds work that an undo has put back.
+        let drawn_on: Vec<_> = plan.lines().into_values().cloned().collect();
+        let session = drawn_on
+            .first()
+            .and_then(|line| line.session.clone())
+            .filter(|id| drawn_on.iter().all(|line| line.session.as_ref() == Some(id)));
+        let line = Line {
+            id: new_id(),
+            at: platform::file_clock(),
+            session,
+            project,
+            cwd,
+            command,
+            client: "reprieve".into(),
+            undoes: undoes.map(String::from),
+        };
+        let mut recorder = self.context.recorder(&line);
+        plan.apply(&mut recorder);
+        self.recount(drawn_on.iter().chain([&line]));
+        recorder.has_kept().then_some(line.id)
+    }
+
+    /// If this fails, `sessions` goes on counting losses that are back. `log` looks for itself.
+    fn recount<'l>(&self, lines: impl Iterator<Item = &'l Line>) {
+        let (timeline, mut counted) = (Timeline::of(&self.context.places), HashMap::new());
+        for (line, session) in lines.filter_map(|line| Some((line, line.session.as_ref()?))) {
+            let summary = counted.entry(session).or_insert_with(|| timeline.session(session).ok());
+            if line.client == "reprieve"
+                || summary.as_ref().is_some_and(|summary| summary.losses.contains_key(&line.id))
+            {
+                let _ = self.stores.read(&line.id).map(|entry| entry.map(|entry| timeline.note(line, Some(&entry))));
+            }
         }
     }
 }
@@ -84,7 +81,7 @@ pub fn put_back(context: &Context, line: &Line, folder: &Path) -> Result<()> {
         // It has no entry if all that it deleted was its own.
         let Some(entry) = stores.read(&line.id)? else { return Ok(()) };
         plan.restore(&entry, folder, None, Restoring::OnlyMissing);
-        apply_unannounced(context, &stores, &line.cwd.0, &mut plan, &command, Some(&line.id));
+        Restorer { context, stores: &stores, cwd: &line.cwd.0 }.apply_unannounced(&mut plan, &command, Some(&line.id));
         ensure!(!plan.has_failed(), "some files could not be restored");
         Ok(())
     };

@@ -2,7 +2,7 @@
 //!
 //! The difference between two checkpoints goes into the entries of the lines that were open between them.
 use std::ffi::OsString;
-use std::fs::{File, Metadata, TryLockError};
+use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,6 @@ use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::world::WorldExt;
 use reprieve_host::process::Process;
-use reprieve_host::stamp::Stamp;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files, platform};
 use serde::{Deserialize, Serialize};
@@ -19,18 +18,18 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::attribute::Attribution;
 use crate::checkpoint::cache::{Cache, Held, Note};
 use crate::checkpoint::scan::{Look, Scan};
-use crate::{
-    Line, NOBODY, PathBuf, Recorder, Store, StoredPath, Stores, Version, Worth, io, new_id, project_tag, retention,
-};
+use crate::{Line, NOBODY, PathBuf, Recorder, Store, StoredPath, Stores, Version, io, new_id, project_tag, retention};
 
 mod attribute;
 mod cache;
 mod fill;
 mod history;
+mod known;
 mod repository;
 mod scan;
 
 pub use self::cache::Gap;
+pub use self::known::Known;
 pub(crate) use self::repository::blob_id;
 
 /// How long a line waits for a whole checkpoint, and for the paths that it names. The rest is done in the background, in short steps.
@@ -328,75 +327,6 @@ impl<'a> Checkpoint<'a> {
     /// Whether the project's history would outlive the loss of `.git`.
     pub fn covers_history(&self) -> bool {
         platform::mount_point(&self.root) == platform::mount_point(&RealWorld::default().resolve_existing(&self.folder))
-    }
-}
-
-/// A project's last checkpoint, to ask what a path is worth to a line.
-pub struct Known {
-    cache: Cache,
-    line: Line,
-}
-
-impl Known {
-    pub fn of(places: &Places, line: &Line) -> Option<Self> {
-        let folder = Store::home(places).checkpoint_folder(&line.project.0);
-        Some(Self { cache: folder.exists().then(|| Cache::load(&folder).ok())??, line: line.clone() })
-    }
-
-    fn note(&self, path: &Path) -> Option<Note> {
-        self.cache.get(path.strip_prefix(&self.line.project.0).ok()?)
-    }
-
-    /// The worth of the most valuable file at or below `path`. One that has changed unseen may be anyone's.
-    pub(crate) fn worth_of(&self, path: &Path) -> Worth {
-        const MAX_ASKED: usize = 200;
-        let worth_of = |(at, entry): (usize, io::Result<(PathBuf, Metadata)>)| match entry {
-            Ok((_, metadata)) if metadata.is_dir() && at < MAX_ASKED => Worth::Committed,
-            Ok((file, _)) if at < MAX_ASKED && self.is_made_by_name(&file) => Worth::Own,
-            Ok((file, _)) if at < MAX_ASKED => {
-                let note = self.note(&file).filter(|note| Stamp::of(&file).is_ok_and(|now| now == Some(note.stamp)));
-                note.map_or(Worth::Person, |note| attribute::worth(&note, &self.line))
-            }
-            _ => Worth::Person,
-        };
-        let mut most = Worth::Committed;
-        let mut worths = files::walk(path).enumerate().map(worth_of);
-        while most < Worth::Person
-            && let Some(worth) = worths.next()
-        {
-            most = most.max(worth);
-        }
-        most
-    }
-
-    /// The line names `path`, and nothing was there when it began.
-    fn is_made_by_name(&self, path: &Path) -> bool {
-        let own = self.cache.state.open.iter().filter(|open| open.line.id == self.line.id);
-        own.flat_map(|open| &open.named).any(|named| named.0 == path) && self.note(path).is_none()
-    }
-
-    /// Whether it has what is at `path` now, or leaves that out on purpose.
-    pub fn holds(&self, path: &Path) -> bool {
-        let is_same = |note: Note| {
-            !note.is_missing()
-                && Stamp::of(path).is_ok_and(|now| {
-                    now.is_some_and(|now| note.stamp == now || note.is_folder() && note.stamp.inode == now.inode)
-                })
-        };
-        self.note(path).is_some_and(is_same)
-            || path.ancestors().find_map(|above| self.note(above)).is_some_and(|note| note.held() == Held::Skipped)
-    }
-
-    /// Whether a checkpoint covers the line, and saw nothing at `path`.
-    pub fn is_new(&self, path: &Path) -> bool {
-        let is_covered = self.cache.state.open.iter().any(|open| open.line.id == self.line.id && open.is_whole);
-        is_covered && path.starts_with(&self.line.project.0) && self.note(path).is_none()
-    }
-
-    /// Whether it saw something at `path` that is not the line's session's own.
-    pub fn is_anothers(&self, path: &Path) -> bool {
-        self.note(path)
-            .is_some_and(|note| attribute::worth(&note, &self.line) >= Worth::Reworked && note.held() != Held::Skipped)
     }
 }
 

@@ -1,0 +1,219 @@
+//! The part that concerns a repository: what became of its history, and the old content of committed files.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+use reprieve_core::world::WorldExt;
+use reprieve_core::world::git::Repo;
+use reprieve_host::files;
+use reprieve_host::world::RealWorld;
+
+use super::{Attribution, Changed, suspects};
+use crate::checkpoint::cache::{Held, Note};
+use crate::checkpoint::history::Past;
+use crate::checkpoint::{Gap, OpenLine};
+use crate::checkpoint::{history, repository};
+use crate::{Harm, Hash, Item, MAX_TEXT, Observed, Origin, PathBuf, Record, Recorder, io, snapshot};
+
+impl Attribution<'_> {
+    /// What was in a repository's common folder at the last checkpoint, relative to that folder.
+    fn files_before(&self, common: &Path, of_git: &[Changed]) -> Vec<(PathBuf, Note)> {
+        let (mut notes, mut folders) = (BTreeMap::new(), vec![common.to_path_buf()]);
+        while let Some(folder) = folders.pop() {
+            for (path, note) in self.cache.children(&folder) {
+                folders.extend(note.is_folder().then(|| path.clone()));
+                notes.insert(path, Some(note));
+            }
+        }
+        notes.extend(of_git.iter().map(|it| (it.path.clone(), it.before)));
+        notes.into_iter().filter_map(|(path, note)| Some((path.strip_prefix(common).ok()?.into(), note?))).collect()
+    }
+
+    fn past(&self, root: &Path, of_git: &[Changed]) -> io::Result<(Past, Repo)> {
+        let dot_git = self.full(root).join(".git");
+        let live = RealWorld::default().repository_at(&self.full(root)).unwrap_or(Repo {
+            root: self.full(root),
+            git_dir: dot_git.clone(),
+            common_dir: dot_git,
+        });
+        let (folder, common) =
+            (&self.checkpoint.folder, live.common_dir.strip_prefix(&self.checkpoint.root).unwrap_or(&live.common_dir));
+        Ok((
+            Past::new(
+                folder,
+                history::mirror_of(folder, root),
+                &live,
+                &self.files_before(common, of_git),
+                &self.writer.content,
+            )?,
+            live,
+        ))
+    }
+
+    pub(super) fn record_repository(
+        &mut self,
+        root: &Path,
+        of_git: &[Changed],
+        of_files: &mut Vec<Changed>,
+        open: &[OpenLine],
+        recorders: &mut [Recorder],
+    ) -> Result<()> {
+        let (dot_git, store) = (root.join(".git"), &self.checkpoint.store);
+        let lines = suspects(open, &self.full(&dot_git));
+        let was = |name: &str| of_git.iter().find(|it| it.path == files::below(&dot_git, name.as_ref()));
+        // `git init` writes a new description, and nothing else does.
+        let is_replaced = was("description").is_some_and(|it| {
+            it.before.is_some()
+                && it
+                    .after
+                    .is_none_or(|after| Some(after.stamp.modified) != it.before.map(|before| before.stamp.modified))
+                && was("config").is_some()
+        });
+        if was("HEAD").is_some_and(|head| head.before.is_some() && head.after.is_none()) || is_replaced {
+            return self.record_destroyed(root, of_git, of_files, lines.first().map(|(at, _)| &mut recorders[*at]));
+        }
+        let Some(live) = RealWorld::default().repository_at(&self.full(root)) else { return Ok(()) };
+        let common = live.common_dir.strip_prefix(&self.checkpoint.root).unwrap_or(&live.common_dir);
+        let own: Vec<_> = of_git
+            .iter()
+            .filter_map(|it| it.path.strip_prefix(common).ok())
+            .filter(|path| !path.starts_with("modules"))
+            .collect();
+        let has_moved = own.iter().any(|path| {
+            path.ends_with("HEAD")
+                || path.ends_with("stash")
+                || ["refs/heads", "refs/tags", "packed-refs", "reftable"].iter().any(|part| path.starts_with(part))
+        });
+        let is_new = was("HEAD").is_some_and(|head| head.before.is_none());
+        if lines.is_empty() || is_new || !has_moved && !own.iter().any(|path| path.ends_with("index")) {
+            return Ok(());
+        }
+        let (past, live) = self.past(root, of_git)?;
+        // A linked work tree that the line has made has no past.
+        if !past.repo.git_dir.join("HEAD").exists() {
+            return Ok(());
+        }
+        let Some(change) = past.compare(&live, has_moved)? else { return Ok(()) };
+        if change.before.head != change.after.head && !of_files.is_empty() && !history::has_just_committed(&live) {
+            // A plain switch of commits is noted as just that.
+            let is_in_git = |note: Option<Note>| note.is_none_or(|note| note.is_committed() || note.is_folder());
+            let still_tracked = |it: &Changed| {
+                it.after.is_none()
+                    && it.before.is_some_and(|note| note.is_committed())
+                    && change.tracks(it.path.strip_prefix(root).unwrap_or(&it.path))
+            };
+            let lost: Vec<_> = of_files
+                .iter()
+                .filter(|it| !is_in_git(it.before) || !is_in_git(it.after))
+                .map(|it| it.path.clone())
+                .collect();
+            of_files.retain(|it| {
+                !it.path.starts_with(root) || still_tracked(it) || lost.iter().any(|path| path.starts_with(&it.path))
+            });
+        }
+        let unsaved: Vec<_> = of_files
+            .iter_mut()
+            .filter(|it| it.before.is_some_and(|note| (1..=MAX_TEXT).contains(&note.copied_bytes())))
+            .collect();
+        let saved = if has_moved && !unsaved.is_empty() { change.saved_objects(&live)? } else { HashSet::new() };
+        for (it, length) in unsaved.into_iter().filter_map(|it| Some((it, saved.iter().next()?.len()))) {
+            let bytes = it
+                .before
+                .and_then(|note| note.version().content)
+                .map(|hash| self.writer.content.read(hash))
+                .transpose()?
+                .unwrap_or_default();
+            it.is_saved = saved.contains(&repository::blob_id(&bytes[..], bytes.len() as u64, length)?);
+        }
+        lines.into_iter().try_for_each(|(at, origin)| {
+            change.record(&mut recorders[at], store, (&past, &live), origin, !of_files.is_empty())
+        })
+    }
+
+    /// With its history gone, what was committed has become an only copy. A person's own deletion is left at that.
+    fn record_destroyed(
+        &mut self,
+        root: &Path,
+        of_git: &[Changed],
+        of_files: &mut Vec<Changed>,
+        recorder: Option<&mut Recorder>,
+    ) -> Result<()> {
+        let (dot_git, store) = (root.join(".git"), &self.checkpoint.store);
+        for (path, note) in self.cache.all(Note::is_committed).into_iter().filter(|(path, _)| path.starts_with(root)) {
+            self.cache.set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
+        }
+        let Some(recorder) = recorder else { return Ok(()) };
+        let item = Item {
+            origin: Origin::Seen,
+            harm: Some(Harm::Gone),
+            ..Item::new(&self.full(&dot_git).join("objects"), &recorder.act, Observed::Nothing)
+        };
+        let kept = recorder.folder(store)?.join(&item.key);
+        files::private_folder(&kept)
+            .and_then(|()| history::unfold(&history::mirror_of(&self.checkpoint.folder, root), &kept))?;
+        recorder.write(store, Record::Item(Item { kept: Some(kept.as_path().into()), ..item }))?;
+        let own = of_git.iter().filter(|it| it.path.starts_with(&dot_git));
+        of_files.extend(own.map(|it| Changed { path: it.path.clone(), ..*it }));
+        of_files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(())
+    }
+
+    /// Committed text is fetched now, so that the timeline outlives `git gc`.
+    pub(super) fn fetch_blobs(
+        &mut self,
+        changed: &[Changed],
+        of_git: &[Changed],
+    ) -> io::Result<HashMap<Vec<u8>, Hash>> {
+        const BATCH_BYTES: u64 = 64 << 20;
+        let mut wanted: BTreeMap<&Path, Vec<(Vec<u8>, u64)>> = BTreeMap::new();
+        let roots = self.cache.state.repositories.clone();
+        for (path, note) in changed.iter().flat_map(|it| it.before.iter().chain(&it.after).map(|note| (&it.path, note)))
+        {
+            if let Held::Blob(id) = note.held() {
+                let root = roots
+                    .iter()
+                    .map(|root| &*root.0)
+                    .filter(|root| path.starts_with(root))
+                    .max()
+                    .unwrap_or("".as_ref());
+                wanted.entry(root).or_default().push((id, note.stamp.size));
+            }
+        }
+        let mut fetched = HashMap::new();
+        for (root, blobs) in wanted {
+            let mut sum = 0;
+            let numbered: Vec<_> = blobs
+                .iter()
+                .map(|(id, size)| {
+                    sum += size;
+                    (sum / BATCH_BYTES, id)
+                })
+                .collect();
+            for batch in numbered.chunk_by(|a, b| a.0 == b.0) {
+                let mut ids: Vec<_> = batch.iter().map(|(_, id)| *id).collect();
+                // A linked work tree that is gone has left its objects in a repository around it.
+                let top = &self.checkpoint.root;
+                for live in
+                    root.ancestors().filter_map(|above| RealWorld::default().repository_at(&files::below(top, above)))
+                {
+                    if !ids.is_empty() {
+                        fetched
+                            .extend(repository::fetch(snapshot::git(&live), &ids, self.writer).into_iter().flatten());
+                        ids.retain(|id| !fetched.contains_key(*id));
+                    }
+                }
+                // What cannot be had from the mirror either is recorded as not kept.
+                if let Some(Ok((past, _))) = (!ids.is_empty()).then(|| self.past(root, of_git)) {
+                    history::unfold(
+                        &history::mirror_of(&self.checkpoint.folder, root),
+                        &past.repo.common_dir.join("objects"),
+                    )?;
+                    fetched
+                        .extend(repository::fetch(snapshot::git(&past.repo), &ids, self.writer).into_iter().flatten());
+                }
+            }
+        }
+        Ok(fetched)
+    }
+}
