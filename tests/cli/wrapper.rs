@@ -17,6 +17,9 @@ fn it_is_a_real_shell_to_its_callers() {
             (&["script.sh", "x"], ""),
             (&["-s", "arg"], if shell == "dash" { "echo $1\nfalse\necho $?\nexit 5\n" } else { piped }),
             (&[], "echo a\nexit 9\n"),
+            (&["-r"], if shell == "dash" { "" } else { "echo a\ncd /\necho b\n" }),
+            (&["-u"], if shell == "bash" { "" } else { "echo a\necho $UNSET\necho unreachable\n" }),
+            (&[], "echo *.none\necho b\n"),
             (&[], if shell == "zsh" { "" } else { "echo a\nfi\necho unreachable\n" }),
         ] {
             let real = finish(sandbox.command(shell).args(args), stdin.as_bytes());

@@ -33,9 +33,11 @@ use crate::guard::{Context, REFUSED, catching, cover, current_folder, end, failu
 use crate::report::warn_user;
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
+/// zsh ends at an error in an expansion, and inside `eval` would only cut the command short.
 const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
     while __reprieve_next=$(@NEXT@) || { [ $? = 1 ] || exit 126; false; }; do \
-    eval \"$__reprieve_next\n__reprieve_status=\\$?\"; done; exit \"$__reprieve_status\"";
+    eval \"__reprieve_cut=1; $__reprieve_next\n__reprieve_status=\\$? __reprieve_cut=\"; \
+    case ${ZSH_VERSION:+${__reprieve_cut-}} in 1) exit 1;; esac; done; exit \"$__reprieve_status\"";
 
 fn base_name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
@@ -149,7 +151,7 @@ impl Wrapper {
         } else if needs_proxy {
             self.complain();
             self.load_hook(command.env_remove(LINE_VARIABLE));
-        } else if is_session {
+        } else if is_session && !self.options.is_restricted() {
             self.complain();
             command.env_remove(LINE_VARIABLE);
             self.drive();

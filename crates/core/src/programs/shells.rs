@@ -73,6 +73,11 @@ impl ShellArgs {
         if self.changes_globbing || self.has(b'f') { b"set -f".to_vec() } else { Vec::new() }
     }
 
+    /// Such a shell can start nothing by its path, and so cannot have its commands vetted one by one.
+    pub fn is_restricted(&self) -> bool {
+        self.has(b'r') || self.has_long("restricted")
+    }
+
     pub fn is_login(&self) -> bool {
         self.has(b'l') || self.has_long("login")
     }
