@@ -8,7 +8,7 @@ use reprieve_core::report::text::printable;
 use reprieve_core::words::plural;
 use reprieve_host::{clock, files};
 use reprieve_store::plan::{Mode, Plan, Restoring, Step};
-use reprieve_store::{Entry, Filter, Kind, Record};
+use reprieve_store::{Entry, Filter, Kind, NOBODY, Record};
 
 use super::Here;
 use super::log::headline;
@@ -16,6 +16,8 @@ use crate::cli::time::when;
 use crate::guard::{identity, restoring};
 use crate::report::{say, warn_user};
 
+/// How the command of a rewind's own line starts.
+pub const REWIND: &str = "reprieve rewind";
 const MAX_LISTED_STEPS: usize = 40;
 /// How far back the search for other projects' entries goes.
 const MAX_CANDIDATES: usize = 200;
@@ -30,6 +32,16 @@ fn latest(here: &Here) -> Result<Entry> {
         here.stores.recent(Filter { project, kinds, ..Filter::default() }).filter(is_own).filter(Entry::is_undoable)
     };
     let project = Some(&*here.context.project);
+    let newest = here
+        .stores
+        .recent(Filter { project, kinds: Kind::ALL, ..Filter::default() })
+        .take(MAX_CANDIDATES)
+        .find(|entry| is_own(entry) && entry.keeps() && entry.line.client != NOBODY);
+    if let Some(rewind) =
+        newest.filter(|entry| entry.line.undoes.is_some() && entry.line.command.starts_with(REWIND) && !entry.undone)
+    {
+        return Ok(rewind);
+    }
     // What a script made and cleaned up is rarely what anyone misses.
     if let Some(entry) = undoable(project, &[Kind::Loss, Kind::Overwrite])
         .next()

@@ -121,7 +121,7 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let words = [("--session", &options.session), ("--to", &options.to)]
         .map(|(option, value)| value.as_ref().map_or(String::new(), |value| format!(" {option} {value}")));
     let taken_back_by = entries.first().and_then(|latest| {
-        here.restorer().apply(&mut plan, &format!("reprieve rewind{}", words.concat()), Some(&latest.line.id))
+        here.restorer().apply(&mut plan, &format!("{}{}", recover::REWIND, words.concat()), Some(&latest.line.id))
     });
     Ok(recover::report(here, &plan, taken_back_by).max((expired > 0).into()))
 }

@@ -192,6 +192,7 @@ impl<'a> Folders<'a> {
                 && files::share_a_device(&from.path, &to.path);
             (folders.matters(from, true) && from.is_as_we_see_it()).then(|| PathChange {
                 other: is_let_go.then(|| to.path.clone()),
+                renamed: (!is_let_go).then(|| to.path.clone()),
                 ..PathChange::new(from.path.clone(), How::MoveAway)
             })
         };

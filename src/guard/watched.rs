@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use reprieve_core::programs::How;
 use reprieve_core::rules::watched::PathChange;
-use reprieve_core::rules::{Assessment, Judge, Moment};
+use reprieve_core::rules::{Assessment, Expected, Judge, Moment};
 use reprieve_core::syntax::{Call, Text};
 use reprieve_core::world::{FileId, WorldExt};
 use reprieve_host::process::Process;
@@ -62,6 +62,8 @@ struct WatchedLine<'a> {
     /// What is safe already, and what an earlier moment has kept and the line has not yet touched.
     safe: HashSet<(PathBuf, FileId)>,
     foreseen: HashSet<PathBuf>,
+    /// What the line has renamed, and the name that each had before.
+    renamed: HashMap<PathBuf, PathBuf>,
     checkpoints: (u64, Vec<Known>),
     approved: Vec<String>,
     /// A program that goes on after a refusal meets thousands more, so each rule speaks once.
@@ -122,7 +124,9 @@ impl<'a> Watched<'a> {
             None => std::env::var_os(name),
         };
         let cwd = process.cwd().unwrap_or(self.context.project.clone());
-        let call = Call { args: process.arguments().iter().map(Text::literal).collect(), ..Call::at(&cwd) };
+        // A program that sets its title pads it with NULs.
+        let words = process.arguments().into_iter().filter(|word| !word.is_empty());
+        let call = Call { args: words.map(Text::literal).collect(), ..Call::at(&cwd) };
         let mut running = Running::of_watched(places, &cwd, &call, &lineage, &variables);
         if running.line.command.is_empty() {
             running.line.command = self.context.masked(&spelled(&call));
@@ -150,11 +154,15 @@ impl<'a> Watched<'a> {
                 Some(_) => Ticket::with_id(&self.context.places, id).is_some_and(|ticket| ticket.ended.is_none()),
                 None => Process::is_running(&line.process),
             };
-            // A line with a ticket is ended by its door.
-            if line.running.ticket.is_none() && (all || !is_open) {
-                line.recorder.command_ended();
+            // While any program is left, it may yet write to a file that it has opened.
+            if all {
+                line.recorder.forget_untouched();
             }
             if all || !is_open {
+                // A line with a ticket is ended by its door. If this fails, undo takes its changes for later work.
+                if line.running.ticket.is_none() {
+                    let _ = line.recorder.line_ended(&Stores::open(&self.context.places, &line.running.line.cwd.0));
+                }
                 line.recorder.finish();
             }
             is_open
@@ -216,8 +224,8 @@ impl<'a> WatchedLine<'a> {
         let (context, mut recorder) =
             (Context::new(watch.places.clone(), line.project.0.clone()), watch.recorder(line));
         recorder.act = WATCH.into();
-        let (process, safe, checkpoints, approved, told) = Default::default();
-        Self { running, context, recorder, process, safe, foreseen, checkpoints, approved, told }
+        let (process, safe, renamed, checkpoints, approved, told) = Default::default();
+        Self { running, context, recorder, process, safe, foreseen, renamed, checkpoints, approved, told }
     }
 
     fn judge(&mut self, program: &mut Program, change: &PathChange) -> Assessment {
@@ -259,6 +267,19 @@ impl<'a> WatchedLine<'a> {
         found
     }
 
+    /// An editor renames a file to a backup, writes a new one, and deletes the backup. That is an overwrite of the file.
+    fn follow_renames(&mut self, change: &PathChange, found: &mut Assessment) {
+        let former = change
+            .path
+            .ancestors()
+            .find_map(|above| Some(files::below(self.renamed.get(above)?, change.path.strip_prefix(above).ok()?)));
+        if let Some(name) = change.renamed.clone().filter(|_| found.refusal().is_none()) {
+            self.renamed.insert(name, former.unwrap_or(change.path.clone()));
+        } else if former.is_some() && change.how == How::Remove {
+            found.keeps.iter_mut().for_each(|keep| (keep.former, keep.expected) = (former.clone(), Expected::Unknown));
+        }
+    }
+
     /// A program that is refused one file of a tree goes on to the next. So that it leaves no half-deleted home
     /// behind, it is stopped altogether, and what it has taken so far is put back.
     fn removal(&mut self, program: &mut Program, change: &PathChange) -> Outcome {
@@ -282,7 +303,8 @@ impl<'a> WatchedLine<'a> {
     }
 
     fn change(&mut self, program: &mut Program, change: &PathChange, is_certain: bool) -> Outcome {
-        let found = self.judge(program, change);
+        let mut found = self.judge(program, change);
+        self.follow_renames(change, &mut found);
         let (context, line, text) = (&self.context, &self.running.line, spelled(&program.call));
         if let Some(finding) = found.refusal() {
             program.is_stopped |= change.how == How::Remove && finding.rule == reprieve_core::rules::PROTECTED.id;

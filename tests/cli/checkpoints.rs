@@ -133,3 +133,22 @@ fn what_a_line_has_trashed_is_not_found_again_as_nobodys_change() {
     let found: Vec<_> = entries.as_array().unwrap().iter().map(items).collect();
     assert_eq!(found, [(r#""reprieve""#.into(), 1), (r#""claude""#.into(), 1)]);
 }
+
+#[test]
+fn a_committed_file_is_no_loss_even_before_the_first_whole_checkpoint() {
+    let sandbox = Sandbox::with_project();
+    assert_eq!(sandbox.wrapped("rm README.md").ok().stderr, "");
+    sandbox.run(&["log"]).says("Nothing is missing");
+}
+
+#[test]
+fn a_plain_undo_takes_back_a_rewind_and_then_goes_on_as_ever() {
+    let sandbox = Sandbox::with_project();
+    sandbox.session("one", ".").run("rm .env").ok();
+    sandbox.session("two", ".").run("rm -r drafts").ok();
+    sandbox.run(&["rewind", "--session", "two"]).ok();
+    sandbox.run(&["undo"]).ok().says("reprieve rewind");
+    assert!(!sandbox.exists("drafts") && !sandbox.exists(".env"));
+    sandbox.run(&["undo"]).ok();
+    assert!(sandbox.exists("drafts") && !sandbox.exists(".env"));
+}

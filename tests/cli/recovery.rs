@@ -130,7 +130,7 @@ fn other_programs_see_our_trash_and_may_empty_it() {
     }
     sandbox
         .bare("mv ~/.local/state ~/state && reprieve trash list && mv ~/state ~/.local/state")
-        .says("not in the journal")
+        .says("no longer in the log")
         .says("a 100% é");
     sandbox.bare("cd ~/.local/share/Trash && rm -r files/* info/* && echo theirs > files/drafts && echo '[Trash Info]' > info/drafts.trashinfo").ok();
     sandbox.run(&["undo"]).exits(1).says("no longer in the trash");

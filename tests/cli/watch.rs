@@ -107,6 +107,20 @@ fn a_tree_that_goes_file_by_file_comes_back_whole() {
 }
 
 #[test]
+fn what_is_renamed_and_then_deleted_comes_back_under_its_first_name() {
+    let sandbox = Sandbox::with_project();
+    let before = sandbox.tree();
+    for file in ["~/notes/todo.txt", "src/app.py", "README.md"] {
+        script(&sandbox, &format!("mv {file} {file}.1; mv {file}.1 {file}.2; echo new > {file}; rm {file}.2")).ok();
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.tree(), before, "{file}");
+    }
+    script(&sandbox, "mv ~/notes ~/old; mkdir ~/notes; echo new > ~/notes/todo.txt; rm -r ~/old").ok();
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.tree(), before);
+}
+
+#[test]
 fn a_file_is_kept_once_a_line_and_what_does_not_matter_is_not() {
     let sandbox = Sandbox::with_project();
     let idle = ["~/.cache/a", "~/.npm/b", "~/app.log", "~/lib/site-packages/c.py", "~/../tmp/d", "~/.bash_history"];
@@ -263,6 +277,7 @@ fn a_program_that_run_starts_is_watched_with_no_shell_at_all() {
     let sandbox = Sandbox::with_project();
     let before = sandbox.tree();
     sandbox.run(&["run", "--watch", "--", "/bin/rm", "-r", "../notes", "src"]).ok();
+    sandbox.bare("timeout 20 sh -c 'until reprieve sessions | grep LOST; do sleep .05; done'").ok();
     sandbox.run(&["undo"]).ok().says("rm -r ../notes src");
     assert_eq!(sandbox.tree(), before);
 }

@@ -123,12 +123,12 @@ impl Recorder<'_> {
             let item = Item {
                 fresh: keep.fresh,
                 worth: self.worth_of(&keep.path),
-                ..Item::new(&keep.path, &self.act, predict(keep))
+                ..Item::new(keep.former.as_ref().unwrap_or(&keep.path), &self.act, predict(keep))
             };
             let kept = match () {
-                () if links && near => self.keep_whole(&store, item, Method::Link),
-                () if is_hollow => self.keep_whole(&store, item, Method::Copy),
-                () => self.keep_versions(&store, item),
+                () if links && near => self.keep_whole(&store, &keep.path, item, Method::Link),
+                () if is_hollow => self.keep_whole(&store, &keep.path, item, Method::Copy),
+                () => self.keep_versions(&store, &keep.path, item),
             };
             match kept {
                 Ok(()) => return Ok(()),
@@ -140,26 +140,26 @@ impl Recorder<'_> {
         Err(failure)
     }
 
-    fn keep_whole(&mut self, store: &Store, mut item: Item, method: Method) -> io::Result<()> {
+    fn keep_whole(&mut self, store: &Store, source: &Path, mut item: Item, method: Method) -> io::Result<()> {
         let kept = self.folder(store)?.join(&item.key);
         item.kept = Some(kept.as_path().into());
         self.write(store, Record::Item(item.clone()))?;
-        progress::copy("keeping", &item.path.0, &kept, method)
+        progress::copy("keeping", source, &kept, method)
             .inspect_err(|_| _ = self.write(store, Record::Cancelled { key: item.key.clone() }))?;
         self.items.push((store.clone(), item));
         Ok(())
     }
 
     /// One item for each entry of a tree. Folders come last, so that an undo makes them first.
-    fn keep_versions(&mut self, store: &Store, item: Item) -> io::Result<()> {
+    fn keep_versions(&mut self, store: &Store, source: &Path, item: Item) -> io::Result<()> {
         let (paths, progress) =
-            (files::walk(&item.path.0).collect::<io::Result<Vec<_>>>()?, Progress::of_bytes("keeping", &item.path.0));
+            (files::walk(source).collect::<io::Result<Vec<_>>>()?, Progress::of_bytes("keeping", source));
         for (path, metadata) in paths.iter().rev() {
             let writer = self.writer(store)?;
             let Some(saved) = Version::at(path, |source| writer.put(source))? else { continue };
             let item = Item {
                 key: new_id(),
-                path: path.as_path().into(),
+                path: files::below(&item.path.0, path.strip_prefix(source).map_err(io::Error::other)?).as_path().into(),
                 saved: Some(saved),
                 content: store.content(),
                 ..item.clone()

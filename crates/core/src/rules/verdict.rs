@@ -106,6 +106,8 @@ pub struct Keep {
     /// Nothing later in the line can write, so `expected` is all that the line leaves there.
     pub is_last: bool,
     pub fresh: bool,
+    /// The name that it had when the line began, if the line has renamed it. It comes back under that one.
+    pub former: Option<PathBuf>,
 }
 
 /// What the command leaves at a path. Undo needs it to tell that from later work.
@@ -138,7 +140,7 @@ pub struct GitLoss {
 
 impl Keep {
     pub fn new(path: PathBuf, linkable: bool, expected: Expected) -> Self {
-        Self { path, linkable, expected, is_last: true, fresh: false }
+        Self { path, linkable, expected, is_last: true, fresh: false, former: None }
     }
 }
 

@@ -42,11 +42,13 @@ pub struct PathChange {
     pub how: How,
     /// For `Replace`, what takes its place. For `MoveAway`, where it goes, if that is expendable.
     pub other: Option<PathBuf>,
+    /// For `MoveAway`, where it goes if it lives on there.
+    pub renamed: Option<PathBuf>,
 }
 
 impl PathChange {
     pub fn new(path: PathBuf, how: How) -> Self {
-        Self { path, how, other: None }
+        Self { path, how, other: None, renamed: None }
     }
 }
 

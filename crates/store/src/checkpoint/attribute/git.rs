@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
+use bstr::ByteSlice;
 use reprieve_core::world::WorldExt;
 use reprieve_core::world::git::Repo;
 use reprieve_host::files;
@@ -216,4 +217,33 @@ impl Attribution<'_> {
         }
         Ok(fetched)
     }
+
+    pub(super) fn is_in_head(&self, changed: &Changed, in_head: &HashMap<PathBuf, Vec<u8>>) -> bool {
+        let is_same = || {
+            let id = in_head.get(&changed.path)?;
+            let bytes = self.writer.content.read(changed.before?.version().content?).ok()?;
+            Some(repository::blob_id(&bytes[..], bytes.len() as u64, id.len()).ok()? == *id)
+        };
+        is_same() == Some(true)
+    }
+}
+
+/// The ids that `HEAD` has for these files. A few files are copied without asking git, so it is asked before one is
+/// called a loss. Without an answer they count as unsaved.
+pub(super) fn in_head(root: &Path, changed: &[Changed]) -> HashMap<PathBuf, Vec<u8>> {
+    const MAX_ASKED: usize = 200;
+    let copied =
+        changed.iter().filter(|it| it.before.is_some_and(|note| (1..=MAX_TEXT).contains(&note.copied_bytes())));
+    let paths: Vec<_> = copied.map(|it| &it.path).take(MAX_ASKED).collect();
+    let ask = |repo| {
+        snapshot::git(&repo).args(["--literal-pathspecs", "ls-tree", "-z", "HEAD", "--"]).args(&paths).output().ok()
+    };
+    let Some(listing) = RealWorld::default().repository_at(root).filter(|_| !paths.is_empty()).and_then(ask) else {
+        return HashMap::new();
+    };
+    let entry = |line: &[u8]| {
+        let (facts, path) = line.split_once_str("\t")?;
+        Some((path.to_path().ok()?.into(), hex::decode(facts.rsplit_str(" ").next()?).ok()?))
+    };
+    listing.split_str("\0").filter_map(entry).collect()
 }

@@ -156,6 +156,7 @@ impl Attribution<'_> {
             .filter_map(|it| it.before)
             .map(|gone| (gone.stamp.inode, gone.version().content))
             .collect();
+        let in_head = std::cell::LazyCell::new(|| git::in_head(&self.checkpoint.root, changed));
         let (store, mut nobody, mut entries) = (&self.checkpoint.store, None, HashMap::new());
         // An undo goes through these backwards: it takes away what is new from the bottom up, and restores from the top down.
         let (new, old): (Vec<_>, Vec<_>) = changed.iter().partition(|it| it.before.is_none());
@@ -168,6 +169,8 @@ impl Attribution<'_> {
                 .map_or(Harm::None, |before| Harm::of(&before, after.as_ref(), &self.writer.content));
             let item = |line: &Line, origin| {
                 let worth = it.before.filter(|_| !it.is_saved).map_or(Worth::Committed, |note| worth(&note, line));
+                let is_alarming = worth > Worth::Own && harm >= Harm::Gutted;
+                let worth = if is_alarming && self.is_in_head(it, &in_head) { Worth::Committed } else { worth };
                 Item { saved: before, harm: Some(harm), worth, origin, ..Item::new(&path, "", after.into()) }
             };
             let lines = suspects(open, &path);
