@@ -152,3 +152,22 @@ fn a_plain_undo_takes_back_a_rewind_and_then_goes_on_as_ever() {
     sandbox.run(&["undo"]).ok();
     assert!(sandbox.exists("drafts") && !sandbox.exists(".env"));
 }
+
+#[test]
+fn lines_whose_ends_are_never_reported_do_not_pile_up() {
+    let sandbox = Sandbox::with_project();
+    let begin = |command: &str| {
+        let input = serde_json::json!({ "command": command });
+        let event = serde_json::json!({ "hook_event_name": "PreToolUse", "session_id": "s", "cwd": sandbox.home.join("project"), "tool_name": "Bash", "tool_input": input });
+        sandbox.hook(&event).ok();
+    };
+    begin("python3 prune.py");
+    sandbox.bare("rm -r drafts").ok();
+    (0..20).for_each(|_| begin("rm README.md"));
+    sandbox.write("src/app.py", "a person's later edit\n");
+    sandbox.run(&["rewind", "--session", "s"]).ok();
+    assert_eq!(
+        (sandbox.read("drafts/idea.md"), sandbox.read("src/app.py")),
+        ("idea\n".into(), "a person's later edit\n".into())
+    );
+}

@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -12,7 +13,9 @@ const POLL_CALLS: &[i64] =
 
 impl Process {
     pub fn with_id(pid: i32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The file claims to be empty, so without room it would be read in six steps.
+        let mut stat = Vec::with_capacity(1024);
+        fs::File::open(format!("/proc/{pid}/stat")).ok()?.take(1024).read_to_end(&mut stat).ok()?;
         let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
         let fields: Vec<_> = rest.to_str().ok()?.split(' ').collect();
         let number = |at: usize| fields.get(at)?.parse::<i32>().ok();

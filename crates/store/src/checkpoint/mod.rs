@@ -1,6 +1,7 @@
 //! Checkpoints: what a project holds that git could not give back, kept up to date around each line.
 //!
 //! The difference between two checkpoints goes into the entries of the lines that were open between them.
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -37,6 +38,8 @@ pub const PATIENCE: Duration = Duration::from_millis(2_500);
 const SHORT_PATIENCE: Duration = Duration::from_millis(800);
 /// A line whose end has not come by now is taken to be over.
 const LONGEST_LINE: u64 = 12 * clock::HOUR;
+/// So is one after which its session has opened this many more, as where a hook reports no ends.
+const MOST_AT_ONCE: usize = 16;
 
 /// A line that has begun and not ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -61,10 +64,20 @@ impl OpenLine {
     fn is_abandoned(&self) -> bool {
         self.is_found_over && !self.ends_with_owner
     }
+}
 
-    fn is_over(&self) -> bool {
-        self.line.at + LONGEST_LINE < clock::now()
-            || self.owner.as_ref().is_some_and(|owner| !Process::is_running(owner))
+fn find_those_over(open: &mut [OpenLine]) {
+    let (mut running, mut later) = (HashMap::new(), HashMap::new());
+    for line in open.iter_mut().rev() {
+        let is_orphan = line
+            .owner
+            .clone()
+            .is_some_and(|owner| !*running.entry(owner).or_insert_with_key(|owner| Process::is_running(owner)));
+        let is_superseded =
+            line.line.session.clone().filter(|_| !line.is_background && !line.ends_with_owner).is_some_and(|session| {
+                *later.entry(session).and_modify(|count| *count += 1).or_insert(0) >= MOST_AT_ONCE
+            });
+        line.is_found_over = is_orphan || is_superseded || line.line.at + LONGEST_LINE < clock::now();
     }
 }
 
@@ -138,7 +151,9 @@ impl<'a> Checkpoint<'a> {
     }
 
     fn inside(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
-        paths.into_iter().filter_map(|path| Some(path.as_ref().strip_prefix(&self.root).ok()?.to_path_buf())).collect()
+        let inside =
+            paths.into_iter().filter_map(|path| Some(path.as_ref().strip_prefix(&self.root).ok()?.to_path_buf()));
+        inside.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     fn lock(&self) -> io::Result<File> {
@@ -251,7 +266,7 @@ impl<'a> Checkpoint<'a> {
         let restorers = cache.state.restoring.len();
         cache.state.restoring.retain(|(process, _)| Process::is_running(process));
         let was_cut_short = cache.state.restoring.len() < restorers && cache.get("".as_ref()).is_some();
-        cache.state.open.iter_mut().for_each(|line| line.is_found_over = line.is_over());
+        find_those_over(&mut cache.state.open);
         let over: Vec<_> = cache.state.open.iter().filter(|line| line.is_found_over).cloned().collect();
         let extent = if was_cut_short || over.iter().any(|line| line.is_whole) { Extent::Whole } else { extent };
         let deadline = Instant::now() + if extent == Extent::Whole && !is_patient { PATIENCE } else { SHORT_PATIENCE };
