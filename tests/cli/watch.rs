@@ -194,7 +194,8 @@ fn statuses_signals_and_pipes_are_the_programs_own() {
         "waits",
         "trap 'echo caught; exit 3' TERM; echo $$ > pid.new; mv pid.new pid; while :; do sleep .02; done",
     );
-    let start = "rm -f pid; reprieve run --watch -- sh waits & until [ -e pid ]; do sleep .02; done";
+    // dash would not do: it cannot stop while a child that it has vforked is stopped.
+    let start = "rm -f pid; reprieve run --watch -- bash waits & until [ -e pid ]; do sleep .02; done";
     assert_eq!(sandbox.bare(&format!("{start}; kill $!; wait $!; echo $?")).stdout, "caught\n3\n");
     sandbox.bare(&format!("{start}; kill -9 $!; timeout 20 sh -c 'while kill -0 $(cat pid); do sleep .02; done'")).ok();
     let stopped =
