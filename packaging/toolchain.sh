@@ -20,8 +20,8 @@ use_rust_for() {
     # A folder of its own, or each compiler would throw away the other's work.
     export PATH=$tools/rust/bin:$PATH CARGO_TARGET_DIR=$PWD/target/cross
     cargo_options+=(--ignore-rust-version)
-    # The one thing that the source needs from Rust 1.95.
-    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(if_let_guard)'
+    # What the source needs from Rust 1.95.
+    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(if_let_guard,push_mut)'
 }
 
 # maturin makes wheels, and zig compiles and links for macOS without Apple's SDK.
