@@ -21,7 +21,7 @@ use_rust_for() {
     export PATH=$tools/rust/bin:$PATH CARGO_TARGET_DIR=$PWD/target/cross
     cargo_options+=(--ignore-rust-version)
     # What the source needs from Rust 1.95.
-    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(if_let_guard,push_mut)'
+    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(if_let_guard)'
 }
 
 # maturin makes wheels, and zig compiles and links for macOS without Apple's SDK.

@@ -88,7 +88,9 @@ impl<'a> Recorder<'a> {
         let _ = (!header.is_empty()).then(|| Timeline::of(self.places).note(&self.line, None));
         Stores::register(self.places, store.base.as_ref().unwrap_or(&self.line.project.0));
         let file = File::options().append(true).open(&path)?;
-        Ok(self.journals.push_mut(Journal { store: store.clone(), file, indexed_as: Vec::new(), writer: None }))
+        let at = self.journals.len();
+        self.journals.push(Journal { store: store.clone(), file, indexed_as: Vec::new(), writer: None });
+        Ok(&mut self.journals[at])
     }
 
     pub(crate) fn write(&mut self, store: &Store, record: Record) -> io::Result<()> {

@@ -43,7 +43,11 @@ impl Recorder<'_> {
         let mut failures = Vec::new();
         for (trash, store, near) in self.bins_for(&mount) {
             match self.open(&store).map(drop).and_then(|()| trash.create()) {
-                Ok(()) => return Ok(self.bins.entry(mount).or_default().push_mut((trash, store, near)).clone()),
+                Ok(()) => {
+                    let bin = (trash, store, near);
+                    self.bins.entry(mount).or_default().push(bin.clone());
+                    return Ok(bin);
+                }
                 Err(error) => failures.push(format!("{}: {}", self.places.show(&trash.root), files::describe(&error))),
             }
         }
