@@ -116,7 +116,12 @@ impl Recorder<'_> {
         // Reading the holes of a disk image would take minutes.
         let is_hollow = metadata.len() > 4 * LARGE.max(bytes);
         let mut failure = anyhow!("there is no store");
-        for (store, near) in self.stores_for(&keep.path) {
+        // A copy that fails for lack of room leaves that disk full until the next sweep, so such a store is tried last.
+        let lacks_room =
+            |store: &Store| store.root.ancestors().find_map(files::free_space).is_some_and(|(free, _)| free < bytes);
+        let mut stores = self.stores_for(&keep.path);
+        stores.sort_by_key(|(store, near)| !(links && *near) && lacks_room(store));
+        for (store, near) in stores {
             if !(links && near) {
                 self.make_room(bytes)?;
             }
