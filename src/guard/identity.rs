@@ -112,16 +112,11 @@ impl Running {
     /// The line of a hook that has just passed this very text on to the wrapper.
     pub fn seen_by_hook(places: &Places, text: &[u8]) -> Option<Self> {
         let lineage = std::cell::LazyCell::new(Process::lineage);
-        let latest = |offers: Vec<Offer>| {
-            offers
-                .into_iter()
-                .flat_map(|offer| offer.tickets)
-                .filter(|ticket| ticket.is_in(text))
-                .max_by_key(|ticket| ticket.began)
+        let best = |offers: Vec<Offer>| {
+            best_match(offers.iter().flat_map(|offer| &offer.tickets).filter(|ticket| ticket.is_in(text))).cloned()
         };
         let has_hooks = || places.home_store().join("live").exists();
-        let ticket = latest(session_offers(places, OWN))
-            .or_else(|| latest(has_hooks().then(|| process_offers(places, &lineage))?))?;
+        let ticket = best(session_offers(places, OWN)).or_else(|| best(has_hooks().then(|| process_offers(places, &lineage))?))?;
         Some(Self { line: ticket.line.clone(), began: None, ticket: Some(ticket) })
     }
 
@@ -248,15 +243,23 @@ impl Offer {
             return self.tickets.pop();
         }
         // Among one client's lines, the shell's own command string tells. A shell that has become its last command has lost that.
-        let commands: Vec<_> = lineage.iter().filter_map(command_of).collect();
-        let is_run_here = |ticket: &Ticket| commands.iter().any(|command| ticket.is_in(command));
+        let commands: Vec<_> = lineage.iter().filter_map(|process| Some((process, command_of(process)?))).collect();
+        // Whatever started the client is older than the line, and may hold any words, such as a prompt's.
+        let is_run_here = |ticket: &Ticket| {
+            commands.iter().any(|(shell, command)| shell.started + TICK > ticket.began && ticket.is_in(command))
+        };
         let is_listed = |ticket: &Ticket| {
             ticket.lists(call) == Some(true)
                 && call.cwd.known().is_some_and(|cwd| cwd.starts_with(&ticket.line.project.0))
         };
-        let at = self.tickets.iter().rposition(is_run_here).or_else(|| self.tickets.iter().rposition(is_listed))?;
-        Some(self.tickets.swap_remove(at))
+        let run_here = best_match(self.tickets.iter().filter(|ticket| is_run_here(ticket)));
+        run_here.or_else(|| self.tickets.iter().rfind(|ticket| is_listed(ticket))).cloned()
     }
+}
+
+/// A short line may be a part of a longer one's text.
+fn best_match<'t>(found: impl Iterator<Item = &'t Ticket>) -> Option<&'t Ticket> {
+    found.max_by_key(|ticket| (ticket.text_length(), ticket.began))
 }
 
 fn tickets(places: &Places, ids: &[String]) -> Vec<Ticket> {

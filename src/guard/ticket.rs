@@ -139,6 +139,10 @@ impl Ticket {
         self.text.is_in(text)
     }
 
+    pub fn text_length(&self) -> usize {
+        self.text.length
+    }
+
     /// `Some(true)` if it lists exactly this call, `Some(false)` if it lists one that may be this.
     pub fn lists(&self, call: &Call) -> Option<bool> {
         let own = std::cell::LazyCell::new(|| arguments_digest(call.arguments()));

@@ -1,5 +1,9 @@
 //! A call knows its line, and a shim is trusted only where it is reached.
 
+use std::io::Read;
+use std::process::Stdio;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, finish};
@@ -43,6 +47,27 @@ fn two_open_lines_of_one_session_are_told_apart() {
     let ((_, mut first), (_, _never_run)) = (session.begin("sh ~/a.sh; true"), session.begin("make"));
     finish(&mut first, b"").ok();
     assert_eq!(filed_under(&sandbox, "todo.txt").1, "sh ~/a.sh; true");
+}
+
+#[test]
+fn a_line_is_not_taken_for_one_that_it_contains_or_that_the_clients_own_command_does() {
+    let line = "sh ~/a.sh; true";
+    for other in ["make", "sh ~/a", "make every test pass"] {
+        let sandbox = Sandbox::with_project();
+        sandbox.write("~/a.sh", "rm ~/notes/todo.txt\n");
+        let session = sandbox.session("one", "");
+        let mut client = sandbox.command("bash");
+        client.args(["-c", "echo; read -r; bash ~/line.sh; : make every test pass"]);
+        let mut client = client.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        client.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        // Start times come in hundredths of a second.
+        std::thread::sleep(Duration::from_millis(30));
+        let _open = (session.begin(line), session.begin(other));
+        sandbox.write("~/line.sh", format!("setsid -w bash -c '. {}; {line}'", session.env_file.display()));
+        drop(client.stdin.take());
+        assert!(client.wait().unwrap().success());
+        assert_eq!(filed_under(&sandbox, "todo.txt").1, line, "beside {other}");
+    }
 }
 
 #[test]
