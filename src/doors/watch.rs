@@ -33,10 +33,14 @@ const IDLE: Duration = Duration::from_secs(1);
 /// A call with its changes and whether they are certain, or with why it cannot be read. `None` ends the work.
 type Job = Option<(Trapped, Result<(Vec<PathChange>, bool), String>)>;
 
+pub fn is_wanted(context: &Context, is_asked: bool) -> bool {
+    is_asked || context.config.watch
+}
+
 /// Enters the watch if a flag or the configuration asks for it. `line` is the value that names the first line.
 /// Only the flag fails where the watch cannot run: a setting must not lock anyone out of a login shell.
 pub fn enter(context: &Context, is_asked: bool, line: Option<OsString>) -> Result<()> {
-    if !is_asked && !context.config.watch {
+    if !is_wanted(context, is_asked) {
         return Ok(());
     }
     match watch::enter(|listener| listen(listener, context, line.clone())).context("the watch cannot run here") {

@@ -116,7 +116,8 @@ impl Running {
             best_match(offers.iter().flat_map(|offer| &offer.tickets).filter(|ticket| ticket.is_in(text))).cloned()
         };
         let has_hooks = || places.home_store().join("live").exists();
-        let ticket = best(session_offers(places, OWN)).or_else(|| best(has_hooks().then(|| process_offers(places, &lineage))?))?;
+        let ticket = best(session_offers(places, OWN))
+            .or_else(|| best(has_hooks().then(|| process_offers(places, &lineage))?))?;
         Some(Self { line: ticket.line.clone(), began: None, ticket: Some(ticket) })
     }
 
@@ -301,12 +302,13 @@ fn process_offers(places: &Places, lineage: &[Process]) -> Vec<Offer> {
     open.map(|ids| Offer { tickets: tickets(places, &ids), is_certain: false }).into_iter().collect()
 }
 
+fn nearest_ancestors() -> impl Iterator<Item = Process> {
+    Process::with_id(nix::unistd::getppid().as_raw()).into_iter().flat_map(Process::and_ancestors).take(4)
+}
+
 /// The client that started this hook, behind any shell.
 pub fn client_process() -> Option<Process> {
-    let ancestors = std::iter::successors(Process::with_id(nix::unistd::getppid().as_raw()), |process| {
-        Process::with_id(process.parent)
-    });
-    ancestors.take(4).find(|process| programs::named(&process.name).role != Role::Shell)
+    nearest_ancestors().find(|process| programs::named(&process.name).role != Role::Shell)
 }
 
 /// The agent's sessions that this process runs in. A person's own wrapped shell is none.
@@ -320,14 +322,7 @@ pub fn agent_sessions(places: &Places, cwd: &Path) -> Vec<String> {
 
 /// The shell that has asked for a line to be vetted, behind any subshell.
 pub fn shell_process() -> Option<Process> {
-    let ancestors = std::iter::successors(Process::with_id(nix::unistd::getppid().as_raw()), |process| {
-        Process::with_id(process.parent)
-    });
-    ancestors.take(4).find(|process| !process.is_fork)
-}
-
-pub fn own_process() -> Option<Process> {
-    Process::with_id(std::process::id() as i32)
+    nearest_ancestors().find(|process| !process.is_fork)
 }
 
 /// The wrapper's line that this process descends from, however far.

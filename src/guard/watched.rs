@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bstr::ByteSlice;
 use reprieve_core::programs::How;
@@ -41,7 +42,8 @@ pub struct Watched<'a> {
 struct Program {
     line: String,
     name: String,
-    call: Call,
+    /// With its spelling.
+    call: Rc<(Call, Vec<u8>)>,
     client: Option<&'static Client>,
     /// A door judges what it does, so a checkpoint is known to be looked at again.
     is_vetted: bool,
@@ -112,8 +114,7 @@ impl<'a> Watched<'a> {
 
     fn identify(&mut self, process: &Process) -> Program {
         let (places, listener) = (&self.context.places, std::process::id() as i32);
-        let ancestors = std::iter::successors(Some(process.clone()), |child| Process::with_id(child.parent));
-        let lineage: Vec<_> = ancestors.take_while(|ancestor| ancestor.pid != listener).take(64).collect();
+        let lineage: Vec<_> = process.clone().and_ancestors().take_while(|ancestor| ancestor.pid != listener).collect();
         // Under `env -i` a process has been handed nothing, and one of its ancestors has.
         let handed = lineage.iter().filter_map(Process::environment).find(|block| block.contains_str("REPRIEVE_"));
         let variables = |name: &str| match &handed {
@@ -128,8 +129,9 @@ impl<'a> Watched<'a> {
         let words = process.arguments().into_iter().filter(|word| !word.is_empty());
         let call = Call { args: words.map(Text::literal).collect(), ..Call::at(&cwd) };
         let mut running = Running::of_watched(places, &cwd, &call, &lineage, &variables);
+        let text = spelled(&call);
         if running.line.command.is_empty() {
-            running.line.command = self.context.masked(&spelled(&call));
+            running.line.command = self.context.masked(&text);
         }
         let (id, client) = (running.line.id.clone(), client_of(process));
         let is_vetted = running.ticket.is_some() || client.is_some() || is_interactive_shell(process);
@@ -137,7 +139,7 @@ impl<'a> Watched<'a> {
         Program {
             line: id,
             name: process.name.clone(),
-            call,
+            call: Rc::new((call, text)),
             client,
             is_vetted,
             unsaved: HashMap::new(),
@@ -230,7 +232,8 @@ impl<'a> WatchedLine<'a> {
 
     fn judge(&mut self, program: &mut Program, change: &PathChange) -> Assessment {
         let Self { running, context, safe, foreseen, checkpoints, approved, .. } = self;
-        let (world, call, line) = (RealWorld::default(), program.call.clone(), &running.line);
+        let (world, call, line) = (RealWorld::default(), Rc::clone(&program.call), &running.line);
+        let (call, text) = &*call;
         let mut is_in_checkpoint = |path: &Path| {
             let (read_at, known) = &mut *checkpoints;
             if !known.iter().any(|it| it.holds(path)) && clock::now() > *read_at + CHECKPOINT_AGE {
@@ -259,10 +262,10 @@ impl<'a> WatchedLine<'a> {
             let mut judge = context.judge(&world, Moment::Running);
             judge.line_began = running.began.map(|began| began.max(clock::now() - LONGEST_OWN));
             (judge.scripted, judge.permits, judge.approved) = (true, running.permits(), approved.to_vec());
-            judge.system_call(&call, change, &mut |path| is_held.borrow_mut()(&judge, path))
+            judge.system_call(call, change, &mut |path| is_held.borrow_mut()(&judge, path))
         };
-        let found = context
-            .with_approvals((&spelled(&call), &line.cwd.0), approved, judge_with, |found| found.refusal().is_some());
+        let found =
+            context.with_approvals((text, &line.cwd.0), approved, judge_with, |found| found.refusal().is_some());
         approved.dedup();
         found
     }
@@ -305,10 +308,10 @@ impl<'a> WatchedLine<'a> {
     fn change(&mut self, program: &mut Program, change: &PathChange, is_certain: bool) -> Outcome {
         let mut found = self.judge(program, change);
         self.follow_renames(change, &mut found);
-        let (context, line, text) = (&self.context, &self.running.line, spelled(&program.call));
+        let (context, line, text) = (&self.context, &self.running.line, &program.call.1);
         if let Some(finding) = found.refusal() {
             program.is_stopped |= change.how == How::Remove && finding.rule == reprieve_core::rules::PROTECTED.id;
-            let decision = || Decision { is_foreign: true, ..context.decision(finding, &text, &line.cwd.0) };
+            let decision = || Decision { is_foreign: true, ..context.decision(finding, text, &line.cwd.0) };
             return Outcome::Refused(
                 self.told.insert(finding.rule.clone()).then(|| context.refusal(line, finding, decision()).message),
             );
@@ -321,9 +324,7 @@ impl<'a> WatchedLine<'a> {
             Err(_) if !files::exists(&change.path) => {}
             Err(error) if is_certain => {
                 let is_news = self.told.insert(reprieve_core::rules::CANNOT_KEEP.id.into());
-                return Outcome::Refused(
-                    is_news.then(|| context.cannot_keep(line, &error, &text, &line.cwd.0).message),
-                );
+                return Outcome::Refused(is_news.then(|| context.cannot_keep(line, &error, text, &line.cwd.0).message));
             }
             // To refuse would stop every program that opens a large database.
             Err(error) => {

@@ -76,6 +76,10 @@ fn every_client_in_both_scopes() {
         sandbox.run(&[&["install", "--trust"], scope, &CLIENTS].concat()).ok();
         assert_eq!(sandbox.run(&["doctor"]).ok().stdout.matches("refused a sample disaster").count(), CLIENTS.len());
         assert_eq!(sandbox.run(&["log", "--json"]).stdout.trim(), "[]");
+        let is_written = |path: &std::path::PathBuf| !before.contains_key(path) && sandbox.home.join(path).is_file();
+        for file in sandbox.tree().into_keys().filter(is_written) {
+            assert_ne!(sandbox.verdict(&format!("echo > ~/{}", file.display())), "allow", "{file:?} is not guarded");
+        }
         sandbox.run(&[&["uninstall"], scope].concat()).ok();
         assert_eq!(sandbox.tree(), before, "{scope:?}");
     }

@@ -213,9 +213,8 @@ impl Input {
     fn settled_reader(&mut self, master: &File, slave: &File) -> Option<Option<Reader>> {
         let held = self.held_since.get_or_insert_with(Instant::now).elapsed();
         let reader = self.readers.current(master, slave);
-        let is_busy = reader
-            .as_ref()
-            .map_or_else(|| !reprieve_host::process::Process::lineage().is_empty(), |reader| reader.is_busy);
+        let is_busy =
+            reader.as_ref().map_or_else(|| reprieve_host::process::Process::own().is_some(), |reader| reader.is_busy);
         let is_handed_over = self.last_enter.elapsed() >= if is_busy { PATIENCE } else { HANDOVER };
         let is_settled = match reader.as_ref().map(|reader| (reader.role, reader.is_waiting)) {
             _ if !self.outgoing.is_empty() => false,

@@ -16,6 +16,7 @@ use reprieve_core::syntax::splice::{self, Edit};
 use reprieve_core::walk::{Dialect, Scope};
 use reprieve_host::detached;
 use reprieve_host::places::absolute_variable;
+use reprieve_host::process::Process;
 use reprieve_store::{Decider, Line, Outcome, Stores};
 
 use super::{context_at, exported, logical_folder};
@@ -88,7 +89,7 @@ impl Shell {
             if let Some(session) = &self.unhooked {
                 (request.session, request.channels, request.is_handed_down) =
                     (Some(session.clone()), vec![Channel::of_session(session)], false);
-                request.owner = &identity::own_process;
+                request.owner = &Process::own;
             }
             let reply = catching(|| request.begin(&Subject::Line(&text, adjust)));
             let (refusal, mut offenders) = match reply {

@@ -22,6 +22,7 @@ use reprieve_core::programs::{Role, named};
 use reprieve_core::report::text::printable;
 use reprieve_core::syntax::splice::quote;
 use reprieve_core::walk::{Dialect, Scope};
+use reprieve_host::process::Process;
 use reprieve_host::programs;
 
 use super::call::cannot_start;
@@ -167,7 +168,7 @@ impl Wrapper {
             warn_user!("reprieve: {error:#}. Nothing was run; leave out --watch to go on without it.");
             return REFUSED;
         }
-        command.envs((self.is_watched || self.context.config.watch).then_some((watch::VARIABLE, "1")));
+        command.envs(watch::is_wanted(&self.context, self.is_watched).then_some((watch::VARIABLE, "1")));
         // If no terminal can be opened, the shell still starts, with its shims.
         let proxied = needs_proxy
             .then(|| proxy::run(&mut command, self.context.places.clone(), self.installation.clone(), session))
@@ -222,9 +223,9 @@ impl Wrapper {
             installation: self.installation.clone(),
             within,
             is_whole_line,
-            will_be_watched: self.is_watched || self.context.config.watch,
+            will_be_watched: watch::is_wanted(&self.context, self.is_watched),
             command: prefix,
-            owner: &identity::own_process,
+            owner: &Process::own,
             session: Session::id_by_caller(),
             ..Request::new(&self.context, &self.cwd, "shell")
         };
@@ -266,7 +267,7 @@ impl Wrapper {
     fn run_script(&self, command: &mut Command) {
         if Running::inherited(&self.context.places, &self.cwd).is_none() {
             let request = Request {
-                owner: &identity::own_process,
+                owner: &Process::own,
                 session: Session::id_by_caller(),
                 ..Request::new(&self.context, &self.cwd, "shell")
             };
@@ -363,7 +364,7 @@ pub fn launch(argv: &[OsString], is_watched: bool) -> anyhow::Result<u8> {
     cover::prepare(&context);
     watch::enter(&context, is_watched, None)?;
     let mut command = Command::new(&argv[0]);
-    command.envs((is_watched || context.config.watch).then_some((watch::VARIABLE, "1")));
+    command.envs(watch::is_wanted(&context, is_watched).then_some((watch::VARIABLE, "1")));
     command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
     command
         .env("SHELL", &shell)

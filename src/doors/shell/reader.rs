@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use reprieve_core::programs::Role as Program;
 use reprieve_core::programs::shells::ShellArgs;
-use reprieve_host::process::{Process, program, program_name};
+use reprieve_host::process::{Process, program};
 use reprieve_host::{programs, terminal};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,9 +44,7 @@ fn name_in(argument: &[u8]) -> &str {
 
 /// One of ours, or a child that has not called `exec` and still looks like the shell that forked it.
 fn is_in_passing(process: &Process) -> bool {
-    process.is_fork
-        || program_name(process.pid).is_some_and(|name| name == "reprieve")
-        || program(process.pid).is_some_and(|file| programs::is_ours(&file))
+    process.is_fork || program(process.pid).is_some_and(|file| file.ends_with("reprieve") || programs::is_ours(&file))
 }
 
 /// A step of ours before or after a line, which may be waiting for git.

@@ -92,6 +92,8 @@ pub fn namespace() -> &'static str {
     &NAMESPACE
 }
 
+/// An upgrade may have deleted it since.
 pub fn program(pid: i32) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
+    let link = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    Some(link.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(link))
 }

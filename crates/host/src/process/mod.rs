@@ -27,8 +27,18 @@ pub struct Process {
 impl Process {
     /// This process and its ancestors, nearest first.
     pub fn lineage() -> Vec<Self> {
-        let own = Self::with_id(std::process::id() as i32);
-        std::iter::successors(own, |process| Self::with_id(process.parent)).take(MAX_ANCESTORS).collect()
+        Self::own().into_iter().flat_map(Self::and_ancestors).collect()
+    }
+
+    pub fn own() -> Option<Self> {
+        Self::with_id(std::process::id() as i32)
+    }
+
+    pub fn and_ancestors(self) -> impl Iterator<Item = Self> {
+        // Unlike `successors`, this reads no process before it is wanted.
+        let mut parent = self.parent;
+        let ancestors = std::iter::from_fn(move || Self::with_id(parent).inspect(|found| parent = found.parent));
+        std::iter::once(self).chain(ancestors).take(MAX_ANCESTORS)
     }
 
     /// Tells this process from any other since boot, across an `exec`.
@@ -56,7 +66,7 @@ impl Process {
     }
 }
 
-/// The file name of the program that a process or a thread runs, which an upgrade may have deleted since.
+/// The file name of the program that a process or a thread runs.
 pub fn program_name(pid: i32) -> Option<String> {
-    Some(program(pid)?.file_name()?.to_string_lossy().trim_end_matches(" (deleted)").into())
+    Some(program(pid)?.file_name()?.to_string_lossy().into())
 }

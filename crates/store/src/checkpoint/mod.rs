@@ -346,7 +346,7 @@ impl<'a> Checkpoint<'a> {
 }
 
 fn own_key() -> String {
-    Process::with_id(std::process::id() as i32).map_or(String::new(), |process| process.full_key())
+    Process::own().map_or(String::new(), |process| process.full_key())
 }
 
 fn folders(store: &Store) -> io::Result<Vec<PathBuf>> {

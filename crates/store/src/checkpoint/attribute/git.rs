@@ -119,13 +119,7 @@ impl Attribution<'_> {
             .collect();
         let saved = if has_moved && !unsaved.is_empty() { change.saved_objects(&live)? } else { HashSet::new() };
         for (it, length) in unsaved.into_iter().filter_map(|it| Some((it, saved.iter().next()?.len()))) {
-            let bytes = it
-                .before
-                .and_then(|note| note.version().content)
-                .map(|hash| self.writer.content.read(hash))
-                .transpose()?
-                .unwrap_or_default();
-            it.is_saved = saved.contains(&repository::blob_id(&bytes[..], bytes.len() as u64, length)?);
+            it.is_saved = self.former_blob_id(it, length)?.is_some_and(|id| saved.contains(&id));
         }
         lines.into_iter().try_for_each(|(at, origin)| {
             change.record(&mut recorders[at], store, (&past, &live), origin, !of_files.is_empty())
@@ -218,13 +212,16 @@ impl Attribution<'_> {
         Ok(fetched)
     }
 
+    /// What git would call the content that was copied before the change.
+    fn former_blob_id(&self, changed: &Changed, id_length: usize) -> io::Result<Option<Vec<u8>>> {
+        let Some(hash) = changed.before.and_then(|note| note.version().content) else { return Ok(None) };
+        let bytes = self.writer.content.read(hash)?;
+        repository::blob_id(&bytes[..], bytes.len() as u64, id_length).map(Some)
+    }
+
     pub(super) fn is_in_head(&self, changed: &Changed, in_head: &HashMap<PathBuf, Vec<u8>>) -> bool {
-        let is_same = || {
-            let id = in_head.get(&changed.path)?;
-            let bytes = self.writer.content.read(changed.before?.version().content?).ok()?;
-            Some(repository::blob_id(&bytes[..], bytes.len() as u64, id.len()).ok()? == *id)
-        };
-        is_same() == Some(true)
+        let is_same = |id: &Vec<u8>| self.former_blob_id(changed, id.len()).is_ok_and(|own| own.as_ref() == Some(id));
+        in_head.get(&changed.path).is_some_and(is_same)
     }
 }
 
