@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::{Disposal, Judge, Moment, Target, build_output};
 use crate::known::{Known, Unknown};
-use crate::world::git::{Pathspec, Repo, State, Tracking};
+use crate::world::git::{Listed, Pathspec, Repo, State, Tracking};
 use crate::world::{Kind, Survey, WorldExt};
 
 /// After this many questions about one repository, one about all of it is cheaper.
@@ -68,18 +68,29 @@ impl<T> Default for Answers<T> {
 }
 
 impl<T> Answers<T> {
-    fn get(&mut self, repo: &Repo, path: &Path, ask: impl FnOnce(&Pathspec) -> Known<Vec<(PathBuf, T)>>) -> Listing<T> {
-        let earlier = self.0.entry(repo.root.clone()).or_default();
-        if let Some((_, answer)) = earlier.iter().find(|(asked, _)| path.starts_with(asked)) {
-            return answer.clone();
+    /// What to ask about so as to learn of `path`. An `Err` is the answer that is already there.
+    fn question<'p>(&self, repo: &'p Repo, path: &'p Path) -> Result<&'p Path, Listing<T>> {
+        let earlier = self.0.get(&repo.root).map_or(&[][..], Vec::as_slice);
+        match earlier.iter().find(|(asked, _)| path.starts_with(asked)) {
+            Some((_, answer)) => Err(answer.clone()),
+            None => Ok(if earlier.len() < NARROW_QUESTIONS { path } else { &repo.root }),
         }
-        let asked = if earlier.len() < NARROW_QUESTIONS { path } else { &repo.root };
-        let answer = ask(&Pathspec::path(repo, asked)).map(|mut entries| {
+    }
+
+    fn put(&mut self, repo: &Repo, asked: &Path, answer: Listed<T>) -> Listing<T> {
+        let answer = answer.map(|mut entries| {
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             Rc::from(entries)
         });
-        earlier.push((asked.to_path_buf(), answer.clone()));
+        self.0.entry(repo.root.clone()).or_default().push((asked.to_path_buf(), answer.clone()));
         answer
+    }
+
+    fn get(&mut self, repo: &Repo, path: &Path, ask: impl FnOnce(&Pathspec) -> Listed<T>) -> Listing<T> {
+        match self.question(repo, path) {
+            Ok(asked) => self.put(repo, asked, ask(&Pathspec::path(repo, asked))),
+            Err(answer) => answer,
+        }
     }
 }
 
@@ -256,6 +267,15 @@ impl Judge<'_> {
         self.git_facts.borrow_mut().tracked.get(repo, path, |paths| self.world.tracked(repo, paths, true))
     }
 
+    /// A proof needs both answers, and would take twice as long if they were asked for in turn.
+    fn ask_both(&self, repo: &Repo, path: &Path) {
+        let facts = &mut *self.git_facts.borrow_mut();
+        if let Ok(asked) = facts.status.question(repo, path) {
+            let (status, tracked) = self.world.status_and_tracked(repo, &Pathspec::path(repo, asked));
+            _ = (facts.status.put(repo, asked, status), facts.tracked.put(repo, asked, tracked));
+        }
+    }
+
     /// Git ignores all of `path`, and the build folder that it is in is ignored for its own sake.
     fn is_ignored(&self, path: &Path, repo: &Repo) -> bool {
         let marked = path.ancestors().take_while(|part| self.build_output(part, repo).is_some()).collect::<Vec<_>>();
@@ -284,6 +304,7 @@ impl Judge<'_> {
             Ok(inside) if !inside.as_os_str().is_empty() => format!("holds {}, which {what}", inside.display()),
             _ => what.to_owned(),
         };
+        self.ask_both(repo, path);
         let Ok(status) = self.status(repo, path) else { return unknown() };
         let above = path.ancestors().find_map(|above| exactly(&status, above).map(|state| (above, state)));
         if let Some((file, state)) =

@@ -70,13 +70,19 @@ pub enum Against {
     WorkTree,
 }
 
+pub type Listed<T> = Known<Vec<(PathBuf, T)>>;
+
 /// Paths in answers are absolute and sorted.
 pub trait GitView {
-    fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Known<Vec<(PathBuf, State)>>;
+    fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Listed<State>;
     /// Without `with_plain`, only what is hidden or a submodule.
-    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Known<Vec<(PathBuf, Tracking)>>;
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Listed<Tracking>;
+    /// Both in full, for a world that can ask them at once.
+    fn status_and_tracked(&self, repo: &Repo, paths: &Pathspec) -> (Listed<State>, Listed<Tracking>) {
+        (self.status(repo, paths, true), self.tracked(repo, paths, true))
+    }
     /// The paths whose content in `tree` differs, each with whether only `tree` has it.
-    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Known<Vec<(PathBuf, bool)>>;
+    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Listed<bool>;
     /// Whether the ignore rules match `path`, which need not exist.
     fn is_ignored(&self, repo: &Repo, path: &Path) -> Known<bool>;
     fn refs(&self, repo: &Repo) -> Known<Refs>;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use reprieve_core::known::{Known, Unknown};
 use reprieve_core::world::World;
-use reprieve_core::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
+use reprieve_core::world::git::{Against, GitView, Listed, Pathspec, Refs, Repo, State, Tracking};
 
 use super::RealWorld;
 use crate::git::Git;
@@ -25,6 +25,17 @@ fn absolute(repo: &Repo, path: &[u8]) -> PathBuf {
     repo.root.join(OsStr::from_bytes(path.strip_suffix(b"/").unwrap_or(path)))
 }
 
+fn on_paths(git: Git, args: &[&str], paths: &Pathspec) -> Known<Vec<u8>> {
+    let git = git.in_folder(&paths.cwd).args(paths.literal.then_some("--literal-pathspecs"));
+    git.args(args).args(["--"]).args(&paths.patterns).output().map_err(failed)
+}
+
+fn index_listing(git: Git, repo: &Repo, paths: &Pathspec) -> Known<Vec<u8>> {
+    // With no pathspec, `ls-files` would list only the current folder.
+    let paths = if paths.patterns.is_empty() { &Pathspec::all(repo) } else { paths };
+    on_paths(git, &["ls-files", "-v", "-s", "-z", "--full-name"], paths)
+}
+
 /// `rev-list` input that selects what only `tips` reach.
 pub fn only_in(tips: &[String], others: &[String]) -> Vec<u8> {
     let lines = tips.iter().map(|tip| format!("{tip}\n")).chain(others.iter().map(|other| format!("^{other}\n")));
@@ -34,11 +45,6 @@ pub fn only_in(tips: &[String], others: &[String]) -> Vec<u8> {
 impl RealWorld {
     fn git(&self, repo: &Repo) -> Git {
         Git::new(&repo.root, &repo.git_dir).until(self.deadline)
-    }
-
-    fn on_paths(&self, git: Git, args: &[&str], paths: &Pathspec) -> Known<Vec<u8>> {
-        let git = git.in_folder(&paths.cwd).args(paths.literal.then_some("--literal-pathspecs"));
-        git.args(args).args(["--"]).args(&paths.patterns).output().map_err(failed)
     }
 
     /// The names of the configured filters.
@@ -72,6 +78,25 @@ impl RealWorld {
         Ok(applied.map(|answer| answer[0].to_vec()).collect())
     }
 
+    fn tracking(&self, repo: &Repo, listing: &[u8], with_plain: bool) -> Listed<Tracking> {
+        let filtered = if with_plain { self.filtered(repo, listing)? } else { BTreeSet::new() };
+        // Most entries are ordinary files, and building their paths would take as long as git did.
+        let entries = records(listing).filter(|record| with_plain || !record.starts_with(b"H 100")).map(|record| {
+            let (fields, path) = record.split_once_str("\t")?;
+            let tracking = match fields {
+                _ if fields.get(2..)?.starts_with(b"160000") => Tracking::Submodule,
+                [b'H' | b'M', ..] if filtered.contains(path) => Tracking::Filtered,
+                [b'H' | b'M', ..] => Tracking::Plain,
+                _ => Tracking::Hidden,
+            };
+            Some((absolute(repo, path), tracking))
+        });
+        entries
+            .filter(|entry| with_plain || !matches!(entry, Some((_, Tracking::Plain))))
+            .collect::<Option<_>>()
+            .ok_or(Unknown::GitFailed)
+    }
+
     /// Reading the files costs far less than asking git, and they rarely mention one of these words.
     pub fn may_configure(&self, repo: &Repo, words: &[&str]) -> bool {
         let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
@@ -88,10 +113,10 @@ impl RealWorld {
 }
 
 impl GitView for RealWorld {
-    fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Known<Vec<(PathBuf, State)>> {
+    fn status(&self, repo: &Repo, paths: &Pathspec, with_untracked: bool) -> Listed<State> {
         let mut args = vec!["status", "--porcelain=v1", "-z", "--no-renames", "--ignore-submodules=all"];
         args.extend(if with_untracked { &["-unormal", "--ignored=matching"][..] } else { &["-uno"] });
-        let output = self.on_paths(self.git_without_filters(repo)?, &args, paths)?;
+        let output = on_paths(self.git_without_filters(repo)?, &args, paths)?;
         let entries = records(&output).map(|record| {
             let state = match *record.get(..2)? {
                 [b'?', _] => State::Untracked,
@@ -107,29 +132,21 @@ impl GitView for RealWorld {
         Ok(entries)
     }
 
-    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Known<Vec<(PathBuf, Tracking)>> {
-        // With no pathspec, `ls-files` would list only the current folder.
-        let paths = if paths.patterns.is_empty() { &Pathspec::all(repo) } else { paths };
-        let output = self.on_paths(self.git(repo), &["ls-files", "-v", "-s", "-z", "--full-name"], paths)?;
-        let filtered = if with_plain { self.filtered(repo, &output)? } else { BTreeSet::new() };
-        // Most entries are ordinary files, and building their paths would take as long as git did.
-        let entries = records(&output).filter(|record| with_plain || !record.starts_with(b"H 100")).map(|record| {
-            let (fields, path) = record.split_once_str("\t")?;
-            let tracking = match fields {
-                _ if fields.get(2..)?.starts_with(b"160000") => Tracking::Submodule,
-                [b'H' | b'M', ..] if filtered.contains(path) => Tracking::Filtered,
-                [b'H' | b'M', ..] => Tracking::Plain,
-                _ => Tracking::Hidden,
-            };
-            Some((absolute(repo, path), tracking))
-        });
-        entries
-            .filter(|entry| with_plain || !matches!(entry, Some((_, Tracking::Plain))))
-            .collect::<Option<_>>()
-            .ok_or(Unknown::GitFailed)
+    fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Listed<Tracking> {
+        self.tracking(repo, &index_listing(self.git(repo), repo, paths)?, with_plain)
     }
 
-    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Known<Vec<(PathBuf, bool)>> {
+    fn status_and_tracked(&self, repo: &Repo, paths: &Pathspec) -> (Listed<State>, Listed<Tracking>) {
+        let git = self.git(repo);
+        std::thread::scope(|scope| {
+            let asked = std::thread::Builder::new().spawn_scoped(scope, || index_listing(git, repo, paths));
+            let status = self.status(repo, paths, true);
+            let listing = asked.ok().and_then(|asked| asked.join().ok()).unwrap_or(Err(Unknown::GitFailed));
+            (status, listing.and_then(|listing| self.tracking(repo, &listing, true)))
+        })
+    }
+
+    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Listed<bool> {
         let (git, mut args) = match against {
             Against::Index => (self.git(repo), vec!["diff-index", "--cached"]),
             Against::WorkTree => {
@@ -137,7 +154,7 @@ impl GitView for RealWorld {
             }
         };
         args.extend(["--name-status", "-z", "--no-renames", "--ignore-submodules=all", tree]);
-        let output = self.on_paths(git, &args, paths)?;
+        let output = on_paths(git, &args, paths)?;
         let fields: Vec<_> = records(&output).collect();
         Ok(fields.chunks_exact(2).map(|pair| (absolute(repo, pair[1]), pair[0] == b"D")).collect())
     }
