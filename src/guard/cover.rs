@@ -1,19 +1,21 @@
 //! Putting a line between two checkpoints, and telling its agent what they found.
 use super::presence;
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use reprieve_core::known::Unknown;
 use reprieve_core::places::Places;
 use reprieve_core::programs::Reach;
 use reprieve_core::report::text::{listed, printable, size};
 use reprieve_core::rules::{Judge, Judgement, Moment};
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
-use reprieve_host::{detached, signals};
-use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, OpenLine};
-use reprieve_store::{Entry, Item, Kind, Origin, SavedItem, StoredPath};
+use reprieve_host::{detached, files, signals};
+use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, Known, OpenLine};
+use reprieve_store::{Entry, Item, Kind, Line, Origin, SavedItem, StoredPath};
 
 use crate::guard::ticket::Ticket;
 use crate::guard::{Context, PathBuf};
@@ -36,9 +38,11 @@ pub(super) fn begin(
     let can_walk = judge.can_walk_project();
     let is_unknown = judgement.reach() == Reach::Unknown;
     let is_whole = can_walk && (is_unknown || judgement.touched(false).count() > MAX_NAMED);
+    // Half of a move must not be taken back alone, so then none of the line's paths is followed.
+    let is_followed = is_whole || !names_unseen_tree(context, judgement, &line.line);
     let paths = |inside: bool, trashed: bool| -> Vec<StoredPath> {
-        let all: BTreeSet<_> =
-            judgement.touched(trashed).filter(|path| (can_walk && path.starts_with(&project)) == inside).collect();
+        let touched = judgement.touched(trashed).filter(|_| trashed || is_followed);
+        let all: BTreeSet<_> = touched.filter(|path| (can_walk && path.starts_with(&project)) == inside).collect();
         all.into_iter().take(MAX_NAMED).map(|path| path.as_path().into()).collect()
     };
     let (named, trashed) = if is_whole {
@@ -88,6 +92,25 @@ pub(super) fn begin(
             .inspect(|gap| _ = (!is_logged).then(|| context.note_gap(gap)))
             .map(|gap| printable(&context.config.keywords.mask(&format!("reprieve: {gap}.")))),
     )
+}
+
+/// Whether the line names more files than can be copied unnoticed, of which no checkpoint knows. If so, the log says it.
+/// What such a line replaces is kept all the same.
+fn names_unseen_tree(context: &Context, judgement: &Judgement, line: &Line) -> bool {
+    let (world, mut left) = (RealWorld::default(), context.config.limits.walk_entries);
+    let known = LazyCell::new(|| Known::of(&context.places, line));
+    let is_unseen = |path: &&PathBuf| files::is_folder(path) && !known.as_ref().is_some_and(|known| known.holds(path));
+    let is_too_much =
+        |path: &&PathBuf| world.each_file(path, left, &mut |_, _| left -= 1).gap == Some(Unknown::OverBudget);
+    let tree = judgement.touched(false).filter(is_unseen).find(is_too_much);
+    tree.inspect(|tree| {
+        context.note_gap(&format!(
+            "{} has too many files for a quick checkpoint, so `rewind` does not take back what line {} moved or added",
+            context.places.show(tree),
+            line.id
+        ));
+    })
+    .is_some()
 }
 
 pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<String> {

@@ -171,3 +171,17 @@ fn lines_whose_ends_are_never_reported_do_not_pile_up() {
         ("idea\n".into(), "a person's later edit\n".into())
     );
 }
+
+#[test]
+fn a_move_of_a_large_tree_that_no_checkpoint_has_is_left_alone_and_logged() {
+    let sandbox = Sandbox::with_project();
+    sandbox.configure("limits.walk_entries = 20");
+    sandbox.bare("mkdir ~/photos && touch ~/photos/{1..30}").ok();
+    let session = sandbox.session("s", ".");
+    session.run("mv ~/photos pictures; cp README.md .env").ok();
+    session.run("mv ~/notes jottings").ok();
+    sandbox.run(&["log"]).ok().says("~/photos has too many files");
+    sandbox.run(&["rewind", "--session", "s"]).ok();
+    assert!(sandbox.exists("pictures/30") && sandbox.exists("~/notes/todo.txt") && !sandbox.exists("jottings"));
+    assert_eq!(sandbox.read(".env"), "secret\n");
+}
