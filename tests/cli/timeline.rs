@@ -178,3 +178,13 @@ fn the_shell_completes_ids() {
         [id + "\n", "night\n".into(), "rewind\n".into()]
     );
 }
+
+#[test]
+fn a_folder_is_missing_until_the_last_of_its_files_is_back() {
+    let sandbox = Sandbox::with_project();
+    sandbox.session("s", ".").run("rm -r drafts").ok();
+    sandbox.run(&["restore", "drafts/idea.md"]).ok();
+    sandbox.run(&["log"]).ok().says("Still missing");
+    sandbox.run(&["restore", "drafts/plan.md"]).ok();
+    sandbox.run(&["log"]).ok().says("Nothing is missing");
+}

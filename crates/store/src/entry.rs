@@ -1,6 +1,7 @@
 //! One line's records, gathered from every store that has some.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::Metadata;
 use std::io;
 use std::path::{Component, Path};
 
@@ -60,7 +61,7 @@ impl SavedItem {
 
     /// False if the command never ran, changed nothing, or has been reversed by hand.
     pub fn differs(&self) -> bool {
-        !matches!(self, Self::File(item) if item.is_in_place())
+        !matches!(self, Self::File(item) if item.is_in_place() || item.is_tree_in_place())
     }
 
     fn at(&self) -> u64 {
@@ -104,6 +105,16 @@ impl Item {
             || self.location().is_some_and(|kept| same_content(kept, &self.path.0)),
             |saved| saved.is_at(&self.path.0),
         )
+    }
+
+    /// Whether all of a kept folder is there again, as after its files were restored one by one.
+    fn is_tree_in_place(&self) -> bool {
+        let Some(root) = self.location().filter(|kept| files::is_folder(kept)) else { return false };
+        let is_back = |(kept, metadata): (PathBuf, Metadata)| {
+            let place = files::below(&self.path.0, kept.strip_prefix(root).unwrap_or(&kept));
+            if metadata.is_dir() { files::is_folder(&place) } else { same_content(&kept, &place) }
+        };
+        files::walk(root).all(|entry| entry.is_ok_and(is_back))
     }
 
     pub fn harm(&self) -> Harm {
