@@ -26,7 +26,7 @@ mod toml_file;
 mod vscode;
 
 pub use self::events::{Event, replace_command};
-pub use self::payload::Payload;
+pub use self::payload::{Payload, name_by_text};
 pub use self::reply::{Answer, Objection};
 pub use self::toml_file::edited;
 

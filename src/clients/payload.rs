@@ -3,6 +3,7 @@
 use super::events::SHELL_TOOLS;
 use serde::Deserialize;
 use serde_json::json;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use reprieve_core::words::among;
@@ -128,7 +129,7 @@ impl Payload {
     pub fn call_name(&self) -> String {
         let id = self.call_id();
         let subject = || text(&self.input, "command").map_or_else(|| self.input.to_string(), String::from);
-        id.map_or_else(|| reprieve_store::digest(&[subject().as_bytes()]), String::from)
+        id.map_or_else(|| name_by_text(subject().as_bytes()), String::from)
     }
 
     pub fn prompt(&self) -> Option<&str> {
@@ -149,4 +150,9 @@ impl Payload {
     pub fn is_repeated_stop(&self) -> bool {
         self.body["stop_hook_active"] == true || self.body["loop_count"].as_u64() > Some(0)
     }
+}
+
+/// A text may be a file of megabytes, and its name need only tell one session's calls apart.
+pub fn name_by_text(text: &[u8]) -> String {
+    format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(text))
 }

@@ -50,15 +50,15 @@ impl Fingerprint {
     const BASE: u64 = 0x100_0000_01b3;
 
     /// Envelopes requote the command.
-    fn unquoted(text: &[u8]) -> Vec<u64> {
+    fn unquoted(text: &[u8]) -> Vec<u8> {
         text.iter()
-            .filter(|byte| !b"'\"\\".contains(byte) && !byte.is_ascii_whitespace())
-            .map(|byte| u64::from(*byte))
+            .copied()
+            .filter(|byte| !matches!(byte, b'\'' | b'"' | b'\\') && !byte.is_ascii_whitespace())
             .collect()
     }
 
-    fn hash(bytes: &[u64]) -> u64 {
-        bytes.iter().fold(0, |hash: u64, byte| hash.wrapping_mul(Self::BASE).wrapping_add(*byte))
+    fn hash(bytes: &[u8]) -> u64 {
+        bytes.iter().fold(0, |hash: u64, byte| hash.wrapping_mul(Self::BASE).wrapping_add((*byte).into()))
     }
 
     fn of(text: &[u8]) -> Self {
@@ -72,7 +72,8 @@ impl Fingerprint {
         let (mut hash, weight) = (Self::hash(first), Self::BASE.wrapping_pow(self.length as u32));
         hash == self.hash
             || rest.iter().zip(&bytes).any(|(entering, leaving)| {
-                hash = hash.wrapping_mul(Self::BASE).wrapping_add(*entering).wrapping_sub(leaving.wrapping_mul(weight));
+                let (entering, leaving) = (u64::from(*entering), u64::from(*leaving));
+                hash = hash.wrapping_mul(Self::BASE).wrapping_add(entering).wrapping_sub(leaving.wrapping_mul(weight));
                 hash == self.hash
             })
     }
