@@ -17,7 +17,7 @@ use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_store::checkpoint::OpenLine;
-use reprieve_store::{Decider, Decision, Line, Record, Stores, digest, new_id};
+use reprieve_store::{Decider, Decision, Line, Record, Stores, new_id};
 
 use super::{Context, Refusal, cover, end, links};
 use crate::guard::identity::{self, Running};
@@ -230,7 +230,7 @@ impl<'a> Request<'a> {
         let mut ticket =
             Ticket::new(&self.context.places, line, rewritten.unwrap_or(text), listed.map(|(call, _)| call));
         // A client that numbers no calls reports the end with the text that it ran.
-        ticket.names = self.names.iter().cloned().chain(rewritten.map(|text| digest(&[text]))).collect();
+        ticket.names = self.names.iter().cloned().chain(rewritten.map(crate::clients::name_by_text)).collect();
         ticket.is_rewritten = rewritten.is_some();
         (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
 
@@ -313,7 +313,9 @@ impl<'a> Request<'a> {
         let mut ticket = is_open.then(|| self.ticket(&line, text, &judgement, judge.world));
         if let Some(ticket) = &mut ticket {
             ticket.checkpoints = checkpoints;
-            let looks_by_process = !self.is_handed_down && !ticket.channels.is_empty() && self.client != "shell";
+            // Under `reprieve run` the wrapper sees the line before the client's own start-up file has named it.
+            let is_unnamed = !self.is_handed_down || std::env::var_os(identity::RUN_VARIABLE).is_some();
+            let looks_by_process = is_unnamed && !ticket.channels.is_empty() && self.client != "shell";
             ticket.channels.extend(looks_by_process.then(|| owner.as_ref().map(Channel::of_process)).flatten());
         }
         if is_eventful && !self.is_trial {

@@ -219,7 +219,7 @@ impl Running {
 }
 
 /// The latest that a process can have started, by the wall clock.
-fn start_of(process: &Process) -> u64 {
+pub(super) fn start_of(process: &Process) -> u64 {
     (clock::now() + process.started + TICK).saturating_sub(platform::uptime()).max(2 * TICK)
 }
 

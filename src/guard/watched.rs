@@ -21,7 +21,7 @@ use reprieve_store::{Decision, Line, Recorder, Stores, WATCH};
 
 use crate::clients::{self, Client};
 use crate::guard::call::spelled;
-use crate::guard::identity::{LINE_VARIABLE, Running, is_interactive_shell};
+use crate::guard::identity::{LINE_VARIABLE, Running, is_interactive_shell, start_of};
 use crate::guard::ticket::Ticket;
 use crate::guard::{Context, restoring};
 
@@ -135,6 +135,8 @@ impl<'a> Watched<'a> {
         }
         let (id, client) = (running.line.id.clone(), client_of(process));
         let is_vetted = running.ticket.is_some() || client.is_some() || is_interactive_shell(process);
+        // A program that is a line of its own has made what is younger than itself.
+        running.began = running.began.or((!is_vetted).then(|| start_of(process)));
         self.lines.entry(id.clone()).or_insert_with(|| WatchedLine::new(self.context, running));
         Program {
             line: id,

@@ -139,3 +139,26 @@ fn a_failed_or_background_call_ends_when_it_really_does() {
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read("drafts/plan.md"), "plan\n");
 }
+
+#[test]
+fn under_run_the_wrapper_joins_the_line_that_the_hook_has_opened() {
+    let sandbox = Sandbox::with_project();
+    let line = sandbox.program("script", "rm drafts/idea.md; echo > made");
+    let call = json!({ "tool_name": "Bash", "tool_input": { "command": line }, "tool_use_id": "t" });
+    for (event, mut body) in [("SessionStart", json!({})), ("PreToolUse", call.clone()), ("PostToolUse", call)] {
+        (body["hook_event_name"], body["session_id"], body["cwd"]) =
+            (event.into(), "one".into(), json!(sandbox.project));
+        sandbox.write(format!("~/{event}"), body.to_string());
+    }
+    // The client must be no shell, so `find` stands in for it.
+    let hook = |event| format!("-exec sh -c 'reprieve hook --agent claude <~/{event}' ';'");
+    let client = format!(
+        "/usr/bin/find . -maxdepth 0 {} {} -exec ~/.local/share/reprieve/bin/bash -c '. ~/env; {line}' ';' {}",
+        hook("SessionStart"),
+        hook("PreToolUse"),
+        hook("PostToolUse")
+    );
+    sandbox.bare(&format!("CLAUDE_ENV_FILE=~/env reprieve run -- {client}")).ok();
+    sandbox.run(&["rewind", "--session", "one"]).ok();
+    assert!(sandbox.exists("drafts/idea.md") && !sandbox.exists("made"));
+}
