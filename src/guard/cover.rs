@@ -50,6 +50,10 @@ pub(super) fn begin(
     } else {
         (paths(true, false), paths(true, true))
     };
+    let renames = judgement.calls.iter().flat_map(|(_, found)| &found.renames).take(MAX_NAMED);
+    let moves = renames.filter(|(from, to)| !judge.is_disposable(from) && !judge.is_disposable(to));
+    let line =
+        OpenLine { moves: moves.map(|(from, to)| (from.as_path().into(), to.as_path().into())).collect(), ..line };
     let parts = [
         (project.as_path(), OpenLine { is_whole, named, trashed, ..line.clone() }),
         (Path::new("/"), OpenLine { named: paths(false, false), ..line }),

@@ -253,3 +253,9 @@ pub fn names_in(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
 pub fn below(folder: &Path, inside: &Path) -> PathBuf {
     if inside.as_os_str().is_empty() { folder.into() } else { folder.join(inside) }
 }
+
+/// Whether it is a name that reprieve gives a file until that is complete.
+pub fn is_temporary_name(name: &[u8]) -> bool {
+    name.strip_prefix(b".reprieve-")
+        .is_some_and(|rest| rest.len() > 8 && rest.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-'))
+}

@@ -10,7 +10,7 @@ use reprieve_host::{clock, files, platform};
 
 use crate::recorder::{Bin, is_on};
 use crate::trash::{self, Trash};
-use crate::{Item, Observed, Record, Recorder, Store, io, progress, retention};
+use crate::{Harm, Item, Observed, Record, Recorder, Store, io, progress, retention};
 
 impl Recorder<'_> {
     fn bins_for(&self, mount: &Path) -> Vec<Bin> {
@@ -75,8 +75,14 @@ impl Recorder<'_> {
     }
 
     fn trash_into(&mut self, (trash, store, near): Bin, path: &Path, fresh: bool) -> Result<()> {
-        let mut item =
-            Item { trashed: true, fresh, worth: self.worth_of(path), ..Item::new(path, &self.act, Observed::Nothing) };
+        let is_empty = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0);
+        let mut item = Item {
+            trashed: true,
+            fresh,
+            harm: is_empty.then_some(Harm::None),
+            worth: self.worth_of(path),
+            ..Item::new(path, &self.act, Observed::Nothing)
+        };
         let date = self.date.get_or_insert_with(|| clock::local(item.at, "%Y-%m-%dT%H:%M:%S"));
         let is_first_of_name = self.names.insert(path.file_name().unwrap_or_default().into());
         let kept = trash.reserve(path, &item.key, date, is_first_of_name)?;

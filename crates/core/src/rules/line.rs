@@ -161,7 +161,7 @@ impl Judge<'_> {
             earlier.arrivals.append(&mut found.arrivals);
             earlier.departures.append(&mut found.departures);
             earlier.departures.truncate(MAX_ARRIVALS);
-            earlier.renames.append(&mut found.renames);
+            earlier.renames.extend_from_slice(&found.renames);
             earlier.renames.truncate(MAX_ARRIVALS);
             if earlier.arrivals.len() > MAX_ARRIVALS
                 || effects.iter().any(Effect::moves_files) && found.deferral.is_some()

@@ -72,7 +72,7 @@ pub struct Assessment {
     pub arrivals: Vec<PathBuf>,
     pub departures: Vec<PathBuf>,
     /// What it renames, and to what.
-    pub(super) renames: Vec<(PathBuf, PathBuf)>,
+    pub renames: Vec<(PathBuf, PathBuf)>,
     pub(super) tasks: Vec<crate::programs::Task>,
 }
 

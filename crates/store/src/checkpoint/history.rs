@@ -60,6 +60,15 @@ pub fn update_mirror(mirror: &Path, repo: &Repo, deadline: Option<Instant>) -> i
     stale.into_iter().try_for_each(|name| files::remove(&mirror.join(name))).map(|()| true)
 }
 
+/// Whether `objects` lacks something that the mirror has. What cannot be told counts.
+pub fn has_lost_objects(mirror: &Path, objects: &Path) -> bool {
+    !files::names_in(mirror).is_ok_and(|names| names.iter().all(|flat| files::exists(&unfolded(flat, objects))))
+}
+
+fn unfolded(flat: &OsStr, objects: &Path) -> PathBuf {
+    objects.join(OsStr::from_bytes(&flat.as_bytes().replacen("+", "/", 1)))
+}
+
 /// Whether HEAD last moved by a commit. What the line wrote and committed is then its own change, and no switch.
 pub fn has_just_committed(repo: &Repo) -> bool {
     snapshot::git(repo)
@@ -71,7 +80,7 @@ pub fn has_just_committed(repo: &Repo) -> bool {
 /// Lays a mirror out as git's `objects` again.
 pub fn unfold(mirror: &Path, objects: &Path) -> io::Result<()> {
     for flat in files::names_in(mirror)? {
-        let link = objects.join(OsStr::from_bytes(&flat.as_bytes().replacen("+", "/", 1)));
+        let link = unfolded(&flat, objects);
         files::private_folder(&link.with_file_name(""))?;
         if !files::exists(&link) {
             fs::hard_link(mirror.join(flat), link)?;

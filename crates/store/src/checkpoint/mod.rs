@@ -50,6 +50,9 @@ pub struct OpenLine {
     pub named: Vec<StoredPath>,
     /// What it names and moves to the trash itself, so that no copy is needed.
     pub trashed: Vec<StoredPath>,
+    /// What it says that it moves, and where to, unless either is a scratch place.
+    #[serde(default)]
+    pub moves: Vec<(StoredPath, StoredPath)>,
     pub is_edit: bool,
     pub is_background: bool,
     /// The process without which it cannot be running, and whether the line is just that process.

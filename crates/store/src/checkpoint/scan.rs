@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bstr::ByteSlice;
 use reprieve_core::config::Config;
-use reprieve_core::places::Places;
+use reprieve_core::places::{PROJECT_STORE, Places};
 use reprieve_core::rules::build_output;
 use reprieve_core::world::WorldExt;
 use reprieve_host::stamp::Stamp;
@@ -236,20 +236,24 @@ impl<'a> Scan<'a> {
     fn is_left_out(&self, path: &Path, full: &Path, now: &Stamp) -> Option<bool> {
         let (name, is_folder) = (path.file_name().unwrap_or_default().as_bytes(), version::is_folder(now.mode));
         if is_gits(path) {
-            return Some(
-                GITS_OWN.iter().any(|own| path.ends_with(own)) && !path.ends_with("heads/objects")
-                    || name.ends_with(b".lock")
-                    || name.ends_with(b".sample"),
-            );
+            // A branch or a submodule may bear such a name too.
+            let is_own = |own: &&str| {
+                path.ends_with(own)
+                    && full.ancestors().nth(Path::new(own).iter().count()).is_some_and(|top| top.join("HEAD").exists())
+            };
+            return Some(GITS_OWN.iter().any(is_own) || name.ends_with(b".lock") || name.ends_with(b".sample"));
         }
         let is_ours = || {
-            name.starts_with(b".reprieve") && name != b".reprieve.toml"
+            name == PROJECT_STORE.as_bytes()
+                || files::is_temporary_name(name)
                 || name.starts_with(b".Trash-")
                 || is_folder && self.stores.iter().any(|store| store == full)
         };
         // SQLite makes this one again from the log.
-        let is_index_of_log =
-            || name.strip_suffix(b"-shm").is_some_and(|main| full.with_file_name(OsStr::from_bytes(main)).exists());
+        let is_index_of_log = || {
+            name.strip_suffix(b"-shm")
+                .is_some_and(|main| full.with_file_name(OsStr::from_bytes(&[main, b"-wal"].concat())).exists())
+        };
         let is_special = !is_folder && !version::has_content(now.mode) && now.mode & 0o170_000 != 0o010_000;
         match () {
             () if name.is_empty() => Some(false),

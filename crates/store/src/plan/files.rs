@@ -14,6 +14,15 @@ use crate::{Content, Entry, Harm, Item, MAX_TEXT, Observed, Origin, PathBuf, Ver
 
 /// Where nothing recorded what a command wrote, a write this soon after the copy is taken to be the command's.
 const OWN_WRITE_WINDOW: u64 = 2 * clock::MINUTE;
+const IN_DOUBT: &str = "someone else may have made that change";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Database {
+    AsLeft,
+    UsedSince,
+    /// Someone else may have made the change.
+    InDoubt,
+}
 
 /// What is known of the entry in hand as a whole.
 pub(super) struct Context<'e> {
@@ -22,30 +31,36 @@ pub(super) struct Context<'e> {
     pub replaces_all: bool,
     /// What the line made and an undo still takes away: it is in the way, a database's log, or an old file's new name.
     pub must_go: HashSet<&'e Path>,
-    /// The databases that have logs, each with whether it has been used since.
-    pub databases: HashMap<PathBuf, bool>,
+    /// The databases that have logs. The parts of one fit only each other, and so share their fate.
+    pub databases: HashMap<PathBuf, Database>,
     /// The first item for each path. It was kept before the line ran, so it may know what all of the line leaves there.
     pub first: HashMap<&'e Path, &'e Item>,
 }
 
 impl<'e> Context<'e> {
-    pub fn new(entry: &'e Entry, mode: Mode) -> Self {
+    pub fn new(entry: &'e Entry, plan: &mut Plan) -> Self {
         let by_path: HashMap<_, _> = entry.items().map(|item| (&*item.path.0, item)).collect();
         let mut databases = HashMap::new();
         for [main, logs @ ..] in entry.items().map(|item| version::database_files(&item.path.0)) {
             if let Some(item) = by_path.get(&*main).filter(|item| item.saved.is_some_and(|saved| saved.is_file()))
                 && logs.iter().any(|log| by_path.contains_key(&**log) || log.exists())
             {
-                let has_moved_on = |path: &PathBuf| match (by_path.get(&**path), Thing::at(path)) {
+                let is_in_doubt = plan.mode == Mode::Rewind && is_in_doubt(item);
+                let has_moved_on = |path: &PathBuf| match (by_path.get(&**path), plan.now(path)) {
+                    (_, Err(_)) => true,
                     (Some(item), Ok(now)) => {
                         !now.is_absent()
                             && !is_as_left(item, &now)
                             && !Thing::before(item).is_some_and(|before| before.holds_same(&now))
                     }
-                    _ => path.metadata().is_ok_and(|log| log.len() > 0),
+                    (None, Ok(now)) => now.outline().map_or(true, |log| log.is_some_and(|log| log.size > 0)),
                 };
-                databases
-                    .insert(item.path.0.clone(), mode == Mode::Undo && logs.iter().chain([&main]).any(has_moved_on));
+                let state = match () {
+                    () if is_in_doubt => Database::InDoubt,
+                    () if logs.iter().chain([&main]).any(has_moved_on) => Database::UsedSince,
+                    () => Database::AsLeft,
+                };
+                databases.insert(item.path.0.clone(), state);
             }
         }
         let departed: HashSet<_> = entry
@@ -65,7 +80,7 @@ impl<'e> Context<'e> {
                 must_go.insert(path);
             } else if is_renamed {
                 must_go.extend(path.ancestors().take_while(|above| by_path.get(above).is_some_and(|it| !it.existed())));
-            } else if is_in_the_way || databases.get(&version::database_files(path)[0]) == Some(&false) {
+            } else if is_in_the_way || databases.get(&version::database_files(path)[0]) == Some(&Database::AsLeft) {
                 must_go.insert(path);
             }
         }
@@ -76,6 +91,11 @@ impl<'e> Context<'e> {
     pub fn is_database(&self, path: &Path) -> bool {
         self.databases.contains_key(path)
     }
+}
+
+/// Two lines ran at once, and the change destroyed nothing.
+fn is_in_doubt(item: &Item) -> bool {
+    item.origin == Origin::Overlapped && item.harm() < Harm::Gutted
 }
 
 /// Whether `now` is what the item's command left there.
@@ -152,19 +172,25 @@ impl Plan {
         let (path, now) = (&item.path.0, self.now(&item.path.0)?);
         let is_own = self.is_placed(path) || is_as_left(item, &now);
         let Some(before) = Thing::before(item) else { return Ok(self.lacks(item, &now)) };
+        let [main, ..] = version::database_files(path);
+        match context.databases.get(&main) {
+            Some(Database::InDoubt) => {
+                self.steps.extend((*path == main).then(|| Step::Left(main, IN_DOUBT)));
+                return Ok(false);
+            }
+            Some(Database::UsedSince) => return self.put_database_alongside(path, before, context),
+            _ => {}
+        }
         if before.is_absent() {
             let is_due = self.mode == Mode::Rewind || item.origin == Origin::Kept || context.must_go.contains(&**path);
             return if is_due && !context.only_missing { self.take_away(item, &now, is_own) } else { Ok(false) };
         }
-        if self.mode == Mode::Rewind
-            && item.left != Observed::Nothing
-            && !self.is_placed(path)
-            && !before.holds_same(&now)
-        {
+        if self.mode == Mode::Rewind && !self.is_placed(path) && !before.holds_same(&now) {
+            // A file that was renamed keeps its new name. A folder may be needed for what was in it.
+            let is_edited_or_renamed =
+                item.left != Observed::Nothing || item.saved.is_some_and(|saved| saved.is_file() && saved.size > 0);
             let why = match () {
-                () if item.origin == Origin::Overlapped && item.harm() < Harm::Gutted => {
-                    Some("someone else may have made that change")
-                }
+                () if is_in_doubt(item) && is_edited_or_renamed => Some(IN_DOUBT),
                 () if now.is_absent() && matches!(item.left, Observed::Version(_)) => Some("it has been deleted since"),
                 () => None,
             };
@@ -181,22 +207,30 @@ impl Plan {
             self.want(&from.0, now);
             self.steps.push(Step::MovedBack(path.clone(), from.0.clone()));
         }
-        if context.databases.get(&version::database_files(path)[0]) == Some(&true) {
-            // Its parts fit only each other.
-            let [main, ..] = version::database_files(path);
-            let mut spare = self
-                .diverted
-                .get(&main)
-                .cloned()
-                .map_or_else(|| self.alongside(&main, "restored", context.id), Ok)?
-                .into_os_string();
-            self.diverted.insert(main.clone(), spare.clone().into());
-            spare.push(OsStr::from_bytes(&path.as_os_str().as_bytes()[main.as_os_str().len()..]));
-            self.want(spare.as_ref(), before);
-            self.steps.push(Step::Alongside(path.clone(), spare.into()));
-            return Ok(true);
-        }
+
         self.put_back(path, Versions { before, after: Thing::after(item), is_own, context }).map(|()| true)
+    }
+
+    fn put_database_alongside(&mut self, part: &Path, before: Thing, context: &Context) -> Result<bool> {
+        if before.is_absent() {
+            return Ok(false);
+        }
+        let parts = version::database_files(part);
+        let spare = match self.diverted.get(&parts[0]) {
+            Some(spare) => spare.clone(),
+            None => self.alongside(&parts[0], "restored", context.id)?,
+        };
+        self.diverted.insert(parts[0].clone(), spare.clone());
+        for (own, spare) in parts.iter().zip(version::database_files(&spare)) {
+            if own == part {
+                self.want(&spare, before.clone());
+                self.steps.push(Step::Alongside(part.into(), spare));
+            } else if !context.first.get(&**own).is_some_and(|item| item.existed()) {
+                // A later line's log does not fit this version.
+                self.wanted.remove(&spare);
+            }
+        }
+        Ok(true)
     }
 
     /// Copies one part of an item to `destination`.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use crate::plan::git::GitPlan;
-use crate::{Entry, Harm, Item, Line, Origin, PathBuf, SavedItem, version};
+use crate::{Entry, Harm, Item, Line, Observed, Origin, PathBuf, SavedItem, Version, version};
 
 mod apply;
 mod files;
@@ -107,7 +107,8 @@ impl Plan {
     /// Takes back one entry, or only what it did at or below `paths`. Entries are given latest first.
     pub fn take_back(&mut self, entry: &Entry, paths: &[PathBuf]) {
         self.placed.clear();
-        let context = files::Context::new(entry, self.mode);
+        let context = files::Context::new(entry, self);
+        let paths = &*with_former_names(entry, paths);
         for saved in entry.pending().rev() {
             let (place, result) = match saved {
                 SavedItem::File(item) if paths.is_empty() || paths.iter().any(|path| item.path.0.starts_with(path)) => {
@@ -151,7 +152,7 @@ impl Plan {
         let context = files::Context {
             only_missing,
             replaces_all: restoring == Restoring::AsItWas,
-            ..files::Context::new(entry, Mode::Undo)
+            ..files::Context::new(entry, self)
         };
         let mates = version::database_files(path);
         let concerned = entry
@@ -243,4 +244,16 @@ impl Plan {
     pub fn has_failed(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Failed(..) | Step::Gone(_) | Step::NeverKept(_)))
     }
+}
+
+/// To take away only a file's new name would leave it nowhere.
+fn with_former_names(entry: &Entry, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let is_chosen = |item: &&Item| paths.iter().any(|path| item.path.0.starts_with(path));
+    let content = |version: Version| version.content.filter(|_| version.size > 0);
+    let left = |item: &Item| if let Observed::Version(left) = item.left { content(left) } else { None };
+    let arrived: HashSet<_> = entry.items().filter(is_chosen).filter_map(left).collect();
+    let has_moved = |item: &&Item| {
+        item.left == Observed::Nothing && item.saved.and_then(content).is_some_and(|hash| arrived.contains(&hash))
+    };
+    paths.iter().cloned().chain(entry.items().filter(has_moved).map(|item| item.path.0.clone())).collect()
 }

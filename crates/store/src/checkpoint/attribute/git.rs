@@ -10,7 +10,7 @@ use reprieve_core::world::git::Repo;
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
 
-use super::{Attribution, Changed, suspects};
+use super::{Attribution, Changed, merge, suspects};
 use crate::checkpoint::cache::{Held, Note};
 use crate::checkpoint::history::Past;
 use crate::checkpoint::{Gap, OpenLine};
@@ -31,12 +31,27 @@ impl Attribution<'_> {
         notes.into_iter().filter_map(|(path, note)| Some((path.strip_prefix(common).ok()?.into(), note?))).collect()
     }
 
-    fn past(&self, root: &Path, of_git: &[Changed]) -> io::Result<(Past, Repo)> {
-        let dot_git = self.full(root).join(".git");
-        let live = RealWorld::default().repository_at(&self.full(root)).unwrap_or(Repo {
-            root: self.full(root),
-            git_dir: dot_git.clone(),
-            common_dir: dot_git,
+    /// Where a work tree's history was at the last checkpoint: in `.git`, or for a submodule where that file pointed.
+    fn former_git_dir(&self, root: &Path, of_files: &[Changed]) -> PathBuf {
+        let dot_git = root.join(".git");
+        let note = of_files.iter().find(|it| it.path == dot_git).map_or(self.cache.get(&dot_git), |it| it.before);
+        let pointed_to = || {
+            let text = self.writer.content.read(note?.version().content?).ok()?;
+            let mut folder = self.full(root);
+            for part in text.strip_prefix(b"gitdir: ")?.trim_ascii_end().to_path().ok()? {
+                if part == ".." { _ = folder.pop() } else { folder.push(part) }
+            }
+            let is_linked_work_tree = folder.parent()?.ends_with("worktrees");
+            Some(folder.strip_prefix(&self.checkpoint.root).ok().filter(|_| !is_linked_work_tree)?.into())
+        };
+        pointed_to().unwrap_or(dot_git)
+    }
+
+    fn past(&self, root: &Path, of_git: &[Changed], of_files: &[Changed]) -> io::Result<(Past, Repo)> {
+        let live = RealWorld::default().repository_at(&self.full(root)).unwrap_or_else(|| {
+            let git_dir = self.full(&self.former_git_dir(root, of_files));
+            // The work tree may be gone too, and git must start somewhere.
+            Repo { root: self.checkpoint.folder.clone(), common_dir: git_dir.clone(), git_dir }
         });
         let (folder, common) =
             (&self.checkpoint.folder, live.common_dir.strip_prefix(&self.checkpoint.root).unwrap_or(&live.common_dir));
@@ -60,17 +75,17 @@ impl Attribution<'_> {
         open: &[OpenLine],
         recorders: &mut [Recorder],
     ) -> Result<()> {
-        let (dot_git, store) = (root.join(".git"), &self.checkpoint.store);
-        let lines = suspects(open, &self.full(&dot_git));
+        let (dot_git, store) = (self.former_git_dir(root, of_files), &self.checkpoint.store);
+        let lines = suspects(open, &self.full(&root.join(".git")));
         let was = |name: &str| of_git.iter().find(|it| it.path == files::below(&dot_git, name.as_ref()));
         // `git init` writes a new description, and nothing else does.
-        let is_replaced = was("description").is_some_and(|it| {
-            it.before.is_some()
-                && it
-                    .after
-                    .is_none_or(|after| Some(after.stamp.modified) != it.before.map(|before| before.stamp.modified))
-                && was("config").is_some()
-        });
+        let modified = |note: Option<Note>| note.map(|note| note.stamp.modified);
+        let is_replaced = was("description")
+            .is_some_and(|it| it.before.is_some() && modified(it.before) != modified(it.after))
+            && history::has_lost_objects(
+                &history::mirror_of(&self.checkpoint.folder, root),
+                &self.full(&dot_git).join("objects"),
+            );
         if was("HEAD").is_some_and(|head| head.before.is_some() && head.after.is_none()) || is_replaced {
             return self.record_destroyed(root, of_git, of_files, lines.first().map(|(at, _)| &mut recorders[*at]));
         }
@@ -90,7 +105,7 @@ impl Attribution<'_> {
         if lines.is_empty() || is_new || !has_moved && !own.iter().any(|path| path.ends_with("index")) {
             return Ok(());
         }
-        let (past, live) = self.past(root, of_git)?;
+        let (past, live) = self.past(root, of_git, of_files)?;
         // A linked work tree that the line has made has no past.
         if !past.repo.git_dir.join("HEAD").exists() {
             return Ok(());
@@ -134,7 +149,7 @@ impl Attribution<'_> {
         of_files: &mut Vec<Changed>,
         recorder: Option<&mut Recorder>,
     ) -> Result<()> {
-        let (dot_git, store) = (root.join(".git"), &self.checkpoint.store);
+        let (dot_git, store) = (self.former_git_dir(root, of_files), &self.checkpoint.store);
         for (path, note) in self.cache.all(Note::is_committed).into_iter().filter(|(path, _)| path.starts_with(root)) {
             self.cache.set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
         }
@@ -148,10 +163,22 @@ impl Attribution<'_> {
         files::private_folder(&kept)
             .and_then(|()| history::unfold(&history::mirror_of(&self.checkpoint.folder, root), &kept))?;
         recorder.write(store, Record::Item(Item { kept: Some(kept.as_path().into()), ..item }))?;
-        let own = of_git.iter().filter(|it| it.path.starts_with(&dot_git));
-        of_files.extend(own.map(|it| Changed { path: it.path.clone(), ..*it }));
-        of_files.sort_by(|a, b| a.path.cmp(&b.path));
+        merge(of_files, of_git.iter().filter(|it| it.path.starts_with(&dot_git)).cloned());
         Ok(())
+    }
+
+    /// Some files in git's folder are written by people, and so are recorded like any others.
+    pub(super) fn add_settings(&self, of_git: &[Changed], of_files: &mut Vec<Changed>) {
+        let text = |note: Option<Note>| self.writer.content.read(note?.version().content?).ok();
+        let is_a_persons = |it: &&Changed| match () {
+            () if it.path.ends_with(".git/config") => {
+                text(it.before).zip(text(it.after)).is_some_and(|(old, new)| !settings(&old).is_subset(&settings(&new)))
+            }
+            () => {
+                it.path.ends_with(".git/info/exclude") || it.path.ancestors().any(|above| above.ends_with(".git/hooks"))
+            }
+        };
+        merge(of_files, of_git.iter().filter(|it| it.before.is_some()).filter(is_a_persons).cloned());
     }
 
     /// Committed text is fetched now, so that the timeline outlives `git gc`.
@@ -199,7 +226,7 @@ impl Attribution<'_> {
                     }
                 }
                 // What cannot be had from the mirror either is recorded as not kept.
-                if let Some(Ok((past, _))) = (!ids.is_empty()).then(|| self.past(root, of_git)) {
+                if let Some(Ok((past, _))) = (!ids.is_empty()).then(|| self.past(root, of_git, changed)) {
                     history::unfold(
                         &history::mirror_of(&self.checkpoint.folder, root),
                         &past.repo.common_dir.join("objects"),
@@ -223,6 +250,15 @@ impl Attribution<'_> {
         let is_same = |id: &Vec<u8>| self.former_blob_id(changed, id.len()).is_ok_and(|own| own.as_ref() == Some(id));
         in_head.get(&changed.path).is_some_and(is_same)
     }
+}
+
+/// The lines of a configuration file, each with its section. Those of branches come and go with the branches.
+fn settings(text: &[u8]) -> HashSet<(&[u8], &[u8])> {
+    let lines = text.lines().map(<[u8]>::trim_ascii).scan(&b""[..], |section, line| {
+        *section = if line.starts_with(b"[") { line } else { section };
+        Some((*section, line))
+    });
+    lines.filter(|(section, _)| !section.starts_with(b"[branch")).collect()
 }
 
 /// The ids that `HEAD` has for these files. A few files are copied without asking git, so it is asked before one is

@@ -1,6 +1,7 @@
 //! Turning the differences between two checkpoints into records of the lines that were open meanwhile.
 
 mod git;
+mod moves;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -9,6 +10,7 @@ use anyhow::Result;
 use reprieve_host::files;
 use reprieve_host::stamp::Stamp;
 
+use self::moves::Moves;
 use crate::checkpoint::cache::{Cache, Held, Note};
 use crate::checkpoint::scan::{Difference, is_gits};
 use crate::checkpoint::{Checkpoint, OpenLine};
@@ -19,6 +21,7 @@ use crate::{
 };
 
 /// One path's change, with its content in the store.
+#[derive(Clone)]
 struct Changed {
     path: PathBuf,
     before: Option<Note>,
@@ -84,7 +87,8 @@ impl Attribution<'_> {
         });
         let silent: HashSet<_> = silent.iter().map(PathBuf::as_path).collect();
         let (of_git, mut of_files): (Vec<_>, Vec<_>) = changed
-            .filter(|it| is_real(it) && !it.path.ancestors().any(|above| silent.contains(above)))
+            .filter(|it| is_real(it) || is_gits(&it.path) && it.path.ends_with("description"))
+            .filter(|it| !it.path.ancestors().any(|above| silent.contains(above)))
             .partition(|it| {
                 is_gits(&it.path)
                     || it.path.ends_with(".git") && it.before.or(it.after).is_some_and(|note| note.is_folder())
@@ -101,6 +105,7 @@ impl Attribution<'_> {
             }
         }
         add_records_of_work_trees(&of_git, &mut of_files);
+        self.add_settings(&of_git, &mut of_files);
         let is_lost = |it: &Changed| it.before.is_some_and(|before| !before.is_committed() && !before.is_folder());
         of_files.retain(|it| is_lost(it) || !suspects(&open, &self.full(&it.path)).is_empty());
         self.add_database_mates(&mut of_files);
@@ -142,30 +147,15 @@ impl Attribution<'_> {
             Held::Blob(id) => Version::new(&note.stamp, blobs.get(&id).copied()),
             _ => note.version(),
         };
-        let arrived: HashSet<_> = changed
-            .iter()
-            .filter_map(|it| {
-                version(it.after?)
-                    .content
-                    .filter(|hash| it.before.is_none_or(|before| version(before).content != Some(*hash)))
-            })
-            .collect();
-        let departed: HashSet<_> = changed
-            .iter()
-            .filter(|it| it.after.is_none())
-            .filter_map(|it| it.before)
-            .map(|gone| (gone.stamp.inode, gone.version().content))
-            .collect();
+        let moves = Moves::among(changed, open, &self.checkpoint.root, &version);
         let in_head = std::cell::LazyCell::new(|| git::in_head(&self.checkpoint.root, changed));
         let (store, mut nobody, mut entries) = (&self.checkpoint.store, None, HashMap::new());
         // An undo goes through these backwards: it takes away what is new from the bottom up, and restores from the top down.
         let (new, old): (Vec<_>, Vec<_>) = changed.iter().partition(|it| it.before.is_none());
         for it in old.into_iter().rev().chain(new) {
             let (path, before, after) = (self.full(&it.path), it.before.map(version), it.after.map(version));
-            let is_renamed =
-                after.is_none() && before.and_then(|before| before.content).is_some_and(|hash| arrived.contains(&hash));
             let harm = before
-                .filter(|_| !is_renamed)
+                .filter(|before| !moves.lives_on(it, before))
                 .map_or(Harm::None, |before| Harm::of(&before, after.as_ref(), &self.writer.content));
             let item = |line: &Line, origin| {
                 let worth = it.before.filter(|_| !it.is_saved).map_or(Worth::Committed, |note| worth(&note, line));
@@ -173,7 +163,10 @@ impl Attribution<'_> {
                 let worth = if is_alarming && self.is_in_head(it, &in_head) { Worth::Committed } else { worth };
                 Item { saved: before, harm: Some(harm), worth, origin, ..Item::new(&path, "", after.into()) }
             };
-            let lines = suspects(open, &path);
+            let mut lines = suspects(open, &path);
+            for (_, origin) in lines.iter_mut().filter(|(at, _)| moves.is_brought_in_unnamed(it, &open[*at])) {
+                *origin = Origin::Overlapped;
+            }
             for &(at, origin) in &lines {
                 let line = &open[at].line;
                 if let std::collections::hash_map::Entry::Vacant(place) = entries.entry(at) {
@@ -191,16 +184,13 @@ impl Attribution<'_> {
             }
             let line = if let [(at, Origin::Seen | Origin::Edit)] = lines[..] { Some(&open[at].line) } else { None };
             if let Some(after) = it.after.filter(|after| !after.is_committed() && Some(*after) != it.before) {
-                let is_moved_in =
-                    it.before.is_none() && departed.contains(&(after.stamp.inode, after.version().content));
                 let is_own = line.is_some_and(|line| {
                     it.before.is_none_or(|before| {
                         worth(&before, line) <= Worth::Own || harm >= Harm::Gutted && before.stamp.size <= MAX_TEXT
                     })
                 });
-                if !is_moved_in {
-                    self.cache.set(&it.path, Some(after.written_by(line.map_or(0, tag), is_own)));
-                }
+                let (writer, is_own) = moves.former_writer(it).unwrap_or((line.map_or(0, tag), is_own));
+                self.cache.set(&it.path, Some(after.written_by(writer, is_own)));
             }
         }
         Ok(())
@@ -213,10 +203,14 @@ fn add_records_of_work_trees(of_git: &[Changed], of_files: &mut Vec<Changed>) {
         |it: &&Changed| it.after.is_none() && it.path.parent().is_some_and(|all| all.ends_with(".git/worktrees"));
     for record in of_git.iter().filter(is_record) {
         let parts = of_git.iter().filter(|it| it.path.starts_with(&record.path));
-        of_files.extend(parts.map(|it| Changed { path: it.path.clone(), is_saved: true, ..*it }));
-        of_files.sort_by(|a, b| a.path.cmp(&b.path));
-        of_files.dedup_by(|a, b| a.path == b.path);
+        merge(of_files, parts.map(|it| Changed { is_saved: true, ..it.clone() }));
     }
+}
+
+fn merge(changed: &mut Vec<Changed>, more: impl Iterator<Item = Changed>) {
+    changed.extend(more);
+    changed.sort_by(|a, b| a.path.cmp(&b.path));
+    changed.dedup_by(|a, b| a.path == b.path);
 }
 
 /// False where only a stamp has changed.
