@@ -137,6 +137,8 @@ pub struct Hook {
     pub matcher: String,
     pub is_ours: bool,
     pub fails_closed: bool,
+    /// A setting by which the client does not wait for it, or does not always run it.
+    pub hindrance: Option<&'static str>,
 }
 
 /// Everyone's hooks for one event.
@@ -152,6 +154,9 @@ pub fn hooks_for(settings: &Value, event: &str) -> Vec<Hook> {
             matcher,
             is_ours: is_our_hook(hook),
             fails_closed: entry::fails_closed(command),
+            hindrance: ["async", "asyncRewake", "if", "once", "disabled"]
+                .into_iter()
+                .find(|key| hook.get(key).is_some_and(|value| *value != false)),
         }
     };
     lists.chain(tables).flat_map(|group| in_group(group).map(move |hook| (group, hook))).map(read).collect()
@@ -203,4 +208,9 @@ pub fn without_ours(text: &str, client: &Client) -> Result<Option<String>> {
 /// The program that a plugin of ours runs.
 pub fn plugin_program(text: &str) -> Option<PathBuf> {
     serde_json::from_str(text.lines().find_map(|line| line.strip_prefix("const REPRIEVE = ")?.strip_suffix(';'))?).ok()
+}
+
+/// Whether a plugin still has each line of code that ties it to its client.
+pub fn is_whole_plugin(text: &str, template: &str) -> bool {
+    template.lines().filter(|line| !line.starts_with("import ")).all(|line| text.lines().any(|own| own == line))
 }

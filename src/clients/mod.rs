@@ -264,11 +264,11 @@ impl Client {
         self.shares_file_with.unwrap_or(self.name)
     }
 
-    /// Text that a file with our hook in it has.
-    pub fn sign_of_hook(&self) -> &'static str {
+    /// Texts that a file with our hook in it has.
+    pub fn signs_of_hook(&self) -> [&'static str; 2] {
         match self.settings {
-            Settings::Plugin(_) => "const REPRIEVE = ",
-            _ => " hook --agent ",
+            Settings::Plugin(_) => ["const REPRIEVE = ", "export "],
+            _ => [" hook --agent ", self.events[0].0],
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn is_first_time(places: &Places, about: &[&[u8]]) -> bool {
 
 /// A search that is quick enough for the end of each line. `doctor` reads the file properly.
 pub fn holds_hook(client: &Client, file: &Path) -> bool {
-    std::fs::read(file).is_ok_and(|text| text.contains_str(client.sign_of_hook()))
+    std::fs::read(file).is_ok_and(|text| client.signs_of_hook().iter().all(|sign| text.contains_str(sign)))
 }
 
 impl Context {

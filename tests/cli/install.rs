@@ -135,6 +135,23 @@ fn doctor_notices_a_hook_that_is_never_called() {
 }
 
 #[test]
+fn doctor_reads_what_was_done_to_our_entry() {
+    for (client, file, from, to, status, said) in [
+        ("claude", SETTINGS, ".*", "mcp__.*", 1, "no shell command"),
+        ("claude", SETTINGS, "\"timeout\"", "\"async\": true, \"timeout\"", 1, "has `async`"),
+        ("claude", SETTINGS, "PreToolUse", "Notification", 1, "the hook is gone"),
+        ("claude", SETTINGS, "SessionStart", "Notification", 0, "when a session begins"),
+        ("opencode", "~/.config/opencode/plugins/reprieve.js", "throw new Error", "console.log", 0, "is edited"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&["install", client]).ok();
+        assert!(!sandbox.run(&["doctor"]).ok().stdout.contains(said));
+        sandbox.write(file, sandbox.read(file).replace(from, to));
+        sandbox.run(&["doctor"]).exits(status).says(said);
+    }
+}
+
+#[test]
 fn kimis_tables_join_the_users_own() {
     let file = "~/.kimi-code/config.toml";
     let theirs =

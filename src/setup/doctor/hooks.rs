@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Doctor;
 use crate::clients::hook_file::{self, Hook};
-use crate::clients::{self, Client, Payload, Shims, Stage, Switch};
+use crate::clients::{self, Client, Payload, Settings, Shims, Stage, Switch};
 use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
 use crate::report::say;
 use crate::setup::{edit, is_trusted_by_codex};
@@ -55,6 +55,7 @@ impl Source {
                     matcher: String::new(),
                     is_ours: true,
                     fails_closed: self.text.contains("ABSENCE"),
+                    hindrance: None,
                 }]
             }
             None => hook_file::hooks_for(&self.settings, event),
@@ -85,11 +86,10 @@ fn try_hook(command: &str, event: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Whether a matcher is a plain list of tools with no shell among them.
+/// Whether each choice of a matcher begins with a tool's name, and none is a shell's.
 fn misses_shell(matcher: &str) -> bool {
-    let is_plain_list = matcher.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_|".contains(&byte));
-    !matcher.is_empty()
-        && is_plain_list
+    let begins_with_name = |choice: &str| choice.bytes().take(2).filter(u8::is_ascii_alphabetic).count() == 2;
+    matcher.split('|').all(begins_with_name)
         && !["bash", "shell", "terminal", "execute"].iter().any(|tool| matcher.to_lowercase().contains(tool))
 }
 
@@ -200,6 +200,13 @@ impl Doctor<'_> {
                 &first.fix,
             );
         }
+        let is_unheard = |event| !hooks(event).any(|(_, hook)| hook.is_ours);
+        if works && has_ends && client.events.iter().any(|(event, stage)| *stage == Stage::Start && is_unheard(event)) {
+            self.warning(
+                &format!("{title}: the hook is not told when a session begins, so it cannot prepare one."),
+                &first.fix,
+            );
+        }
         for (source, hook) in others.iter().filter(|_| can_rewrite) {
             let (name, command) = (places.show(&source.file), shortened(&hook.command, 100));
             let text = format!(
@@ -222,7 +229,7 @@ impl Doctor<'_> {
         &mut self,
         client: &Client,
         source: &Source,
-        Hook { command, matcher, fails_closed, .. }: &Hook,
+        Hook { command, matcher, fails_closed, hindrance, .. }: &Hook,
         event: &Value,
     ) -> bool {
         let (places, fix) = (&self.context.places, &source.fix);
@@ -234,6 +241,12 @@ impl Doctor<'_> {
                 "Codex: the hook is not trusted, so Codex skips it without a word.",
                 "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
             ),
+            Ok(()) if let Some(setting) = hindrance => {
+                self.problem(&format!("{hook} has `{setting}`, so calls can run unchecked."), fix)
+            }
+            Ok(()) if matches!(client.settings, Settings::Plugin(template) if !hook_file::is_whole_plugin(&source.text, template)) => {
+                self.warning(&format!("{hook} is edited or from another version, and may not guard every call."), fix)
+            }
             Ok(()) if misses_shell(matcher) => {
                 self.problem(&format!("{hook} sees only `{matcher}`, and so no shell command."), fix)
             }
