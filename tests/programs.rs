@@ -122,6 +122,10 @@ fn a_line_only_reads_or_has_known_effects_or_is_unknown() {
         "git diff --output=f",
         "mkdir -p a/b",
         "sudo mv a b",
+        "git stash show --output=f",
+        "tar tf a.tar --index-file=f",
+        "ls | less -O f",
+        "ss -D f",
     ];
     let unknown = [
         "make",
@@ -137,6 +141,10 @@ fn a_line_only_reads_or_has_known_effects_or_is_unknown() {
         "curl -O example.com/f",
         "git my-alias",
         "fd -x gzip",
+        "/usr/bin/time -o f ls",
+        "strace -o f ls",
+        "script -c ls f",
+        "git grep -Ogzip x",
         "docker exec a ls",
     ];
     for (lines, reach) in [(&reads[..], Reach::Reads), (&known, Reach::Known), (&unknown, Reach::Unknown)] {

@@ -76,6 +76,7 @@ fn what_a_tool_destroys_is_undone() {
         ("patch", json!({ "diff": "--- a\n+++ b\n" }), "echo patched > drafts/plan.md"),
         ("ApplyPatch", json!("*** Begin Patch\n*** Delete File: .env\n*** End Patch"), "rm .env"),
         ("mcp__fs__write_file", json!({ "path": "HOME/notes/todo.txt" }), "echo new > ~/notes/todo.txt"),
+        ("mcp__fs__write_file", json!({ "path": "~/notes/todo.txt" }), "echo new > ~/notes/todo.txt"),
         ("PowerShell", json!({ "command": "ri ~\\notes -r" }), "rm -r ~/notes"),
     ] {
         let sandbox = Sandbox::with_project();

@@ -22,8 +22,10 @@ const LASTING: &str = "project database db schema table collection dataset index
 /// The words of a name such as `deleteProject` or `drop-table`, in lower case.
 pub fn words_of(name: &str) -> Vec<String> {
     let mut spaced = String::new();
-    for (letter, before) in name.chars().zip([' '].into_iter().chain(name.chars())) {
-        spaced.extend((letter.is_uppercase() && before.is_lowercase()).then_some(' '));
+    for ((at, letter), before) in name.char_indices().zip([' '].into_iter().chain(name.chars())) {
+        // `DBInstance` is two words, and `VMs` one.
+        let begins_word = || name[at..].chars().skip(1).take(2).filter(|next| next.is_lowercase()).count() == 2;
+        spaced.extend((letter.is_uppercase() && (before.is_lowercase() || begins_word())).then_some(' '));
         spaced.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
     }
     spaced.split_whitespace().map(String::from).collect()

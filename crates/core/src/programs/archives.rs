@@ -97,6 +97,8 @@ fn tar(call: &Invocation) -> Vec<Effect> {
     let removed = options.operands.iter().filter(|_| options.has("remove-files"));
     let mut effects: Vec<_> =
         removed.map(|name| Effect::Write(Write::new(&below(into.clone(), name), How::Remove))).collect();
+    effects.extend(call.outputs("index-file"));
+    effects.extend(options.has("to-command|checkpoint-action|info-script").then_some(Effect::Unknown));
     if options.has("create|delete") {
         effects.extend(writes(How::Truncate, archive));
     } else if options.has("append|update|catenate") {

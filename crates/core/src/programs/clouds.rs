@@ -1,5 +1,6 @@
 //! AWS, Google Cloud and Azure.
 
+use super::databases::executes_sql;
 use super::rows::{Row, row};
 use super::wrappers::{WRAPS, Wrapper};
 use super::{Program, http, tool};
@@ -40,11 +41,14 @@ const AWS_ROWS: &[Row] = &[
     aws("kms schedule-key-deletion|delete-imported-key-material"),
     aws("secretsmanager delete-secret").with("force-delete-without-recovery"),
     aws("route53 delete-hosted-zone"),
+    aws("s3api delete-objects"),
     aws("elasticbeanstalk terminate-environment|rebuild-environment"),
     aws("ecr|codecommit delete-repository"),
 ];
 const GCLOUD_ROWS: &[Row] = &[
     row(&CLOUD, ".. storage rm").with("recursive"),
+    row(&CLOUD, ".. storage rm .. gs://*[*][*]*|gs://*/[*]"),
+    row(&CLOUD, ".. storage rsync * gs://*").with("delete-unmatched-destination-objects"),
     row(&CLOUD, ".. compute instances|disks|snapshots|instant-snapshots|images|machine-images delete"),
     row(&CLOUD, ".. compute instances bulk delete"),
     row(&CLOUD, ".. compute tpus tpu-vm delete"),
@@ -68,26 +72,36 @@ const AZURE_ROWS: &[Row] = &[
     row(&CLOUD, "vm|vmss reimage|delete-instances"),
     row(
         &CLOUD,
-        "sql|postgres|mysql|mariadb|cosmosdb .. db|database|server|flexible-server|mi|midb|container|collection|table delete",
+        "sql|postgres|mysql|mariadb|cosmosdb .. db|database|server|flexible-server|mi|midb|dw|container|collection|table delete",
     ),
     row(&CLOUD, "keyvault delete|purge"),
     row(&CLOUD, "keyvault key delete|purge"),
     row(&CLOUD, "keyvault secret|certificate purge"),
     row(&CLOUD, "network dns|private-dns zone delete"),
-    row(&CLOUD, "storage account|container|share|fs delete"),
+    row(&CLOUD, "storage account|container|container-rm|share|share-rm|fs delete"),
+    row(&CLOUD, "netappfiles volume|snapshot|pool|account delete"),
+    row(&CLOUD, "deployment group create").options("mode= w|what-if").with("mode=Complete").unless("what-if"),
     row(&CLOUD, "storage blob|file delete-batch"),
     row(&CLOUD, "backup vault delete"),
 ];
-const GCLOUD_SSH: Wrapper =
-    Wrapper { subcommand: "compute ssh", options: "command= zone=", code: "command", skip: 1, remote: true, ..WRAPS };
+const GCLOUD_SSH: Wrapper = Wrapper {
+    subcommand: "compute ssh",
+    options: "command= zone=",
+    code: "command",
+    skip: 1,
+    joins: true,
+    remote: true,
+    ..WRAPS
+};
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
     tool("aws", AWS, AWS_ROWS),
     tool("eksctl", CLOUD_TOOL, const { &[row(&CLOUD, "delete cluster")] }),
     Program { wrappers: &[GCLOUD_SSH], ..tool("gcloud", CLOUD_TOOL, GCLOUD_ROWS) },
-    tool("gsutil", CLOUD_TOOL, const { &[row(&CLOUD, "rm .. gs://*[*][*]*"), row(&CLOUD, "rm").with("recursive")] }),
-    tool("bq", "r|recursive d|dataset f", const { &[row(&CLOUD, "rm").with("recursive|dataset")] }),
+    tool("gsutil", CLOUD_TOOL, const { &[
+        row(&CLOUD, "rm .. gs://*[*][*]*|gs://*/[*]"), row(&CLOUD, "rm").with("recursive"), row(&CLOUD, "rsync * gs://*").options("n").with("d").unless("n")] }),
+    Program { effects: Some(executes_sql), ..tool("bq", "r|recursive d|dataset t|table f dry_run", const { &[row(&CLOUD, "rm").with("recursive|dataset|table")] }) },
     Program { effects: Some(http::azure_rest), ..tool("az", CLOUD_TOOL, AZURE_ROWS) },
     tool("azcopy", "recursive=?", const { &[row(&CLOUD, "rm|remove").with("recursive")] }),
 ];

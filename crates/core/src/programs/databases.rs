@@ -28,11 +28,13 @@ const fn client(names: &'static str, grammar: &'static str, effects: fn(&Invocat
 pub const PROGRAMS: &[Program] = &[
     client("psql", PSQL, server),
     client("mysql mariadb", MYSQL, server),
-    client("pgcli mycli litecli sqlcmd clickhouse-client cockroach", ANY_CLIENT, server),
+    client("pgcli mycli litecli sqlcmd clickhouse-client clickhouse cockroach", ANY_CLIENT, server),
     client("sqlite3 sqlite duckdb", SQLITE, file),
     partly("redis-cli valkey-cli", "+h= p= a= n= u= s= user= pass=", redis),
     partly("mongo mongosh", ANY_CLIENT, mongo),
     tool("dropdb", "", const { &[row(&DESTROY, "*")] }),
+    tool("pg_restore", "c|clean d|dbname= h|host= p|port= U|username= f|file= j= F= n= t=", const { &[row(&DESTROY, "").with("clean").unless("file")] }),
+    tool("mongorestore", "drop dryRun", const { &[row(&DESTROY, "").with("drop").unless("dryRun")] }),
     tool("mysqladmin mariadb-admin", "u|user= h|host= P|port= p|password=?", const { &[row(&DESTROY, "drop")] }),
 ];
 
@@ -42,6 +44,16 @@ fn given<'a>(call: &'a Invocation) -> impl Iterator<Item = &'a Text> {
 
 fn server(call: &Invocation) -> Vec<Effect> {
     given(call).map(|statements| Effect::Sql { statements: statements.clone(), file: None }).collect()
+}
+
+/// `prisma db execute`, `supabase db query` and `bq query` take statements as an operand or on stdin.
+pub(super) fn executes_sql(call: &Invocation) -> Vec<Effect> {
+    let verb = call.options.operands.iter().take(2).position(|word| word.is("query") || word.is("execute"));
+    let given = verb
+        .filter(|_| !call.options.has("dry_run"))
+        .into_iter()
+        .flat_map(|at| call.operands_from(at + 1).iter().chain(call.stdin));
+    given.map(|statements| Effect::Sql { statements: statements.clone(), file: None }).collect()
 }
 
 fn file(call: &Invocation) -> Vec<Effect> {

@@ -28,6 +28,8 @@ pub struct Sweep {
     pub takes_everything: bool,
     /// It may reach further than its starting points.
     pub may_stray: bool,
+    /// A pattern that each name must match.
+    pub name: Option<Text>,
 }
 
 pub struct Expression<'a> {
@@ -130,10 +132,22 @@ impl<'a> Expression<'a> {
             }
         }
         let may_stray = self.follows_links || self.terms.iter().any(|(_, term)| !term[0].is_known());
-        let sweep =
-            Sweep { starts, deletes_itself: self.deletes(), takes_everything: self.takes_everything(), may_stray };
+        let sweep = Sweep {
+            starts,
+            deletes_itself: self.deletes(),
+            takes_everything: self.takes_everything(),
+            may_stray,
+            name: self.required_name(),
+        };
         effects.extend((removes || self.deletes()).then_some(Effect::Sweep(sweep)));
         effects
+    }
+
+    fn required_name(&self) -> Option<Text> {
+        let mut before_action =
+            self.terms.iter().take_while(|(_, term)| !term[0].is("-delete") && !among(&term[0].lossy(), RUNNERS));
+        let (_, test) = before_action.find(|(_, term)| term[0].is("-name")).filter(|_| !self.has("-o -or , ! -not"))?;
+        test.get(1).cloned()
     }
 
     /// Whether it takes every file below its starting points.

@@ -48,13 +48,14 @@ pub enum Kind {
 /// Each subcommand, with its grammar.
 pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     (
-        "blame cat-file check-ignore count-objects describe diff-files diff-index diff-tree for-each-ref fsck grep help ls-files \
+        "blame cat-file check-ignore count-objects describe diff-files diff-index diff-tree for-each-ref fsck help ls-files \
       ls-remote ls-tree merge-base name-rev rev-list rev-parse shortlog show-ref status var version",
         Kind::Reads,
         "",
     ),
     ("diff log show", Kind::Reads, "output= output-indicator-new="),
     ("archive", Kind::Reads, "o|output= format= prefix="),
+    ("grep", Kind::Reads, "O|open-files-in-pager=? e= f="),
     (
         "bisect bundle commit commit-tree format-patch hash-object init notes pull symbolic-ref update-index write-tree",
         Kind::Unguarded,
@@ -174,7 +175,7 @@ fn of_reading(args: &[Text], global_options: &Options) -> Vec<Effect> {
             global_options: global_options.clone(),
         };
         let mut effects = git.named_files();
-        effects.extend((kind == Kind::Unlisted).then_some(Effect::Unknown));
+        effects.extend((kind == Kind::Unlisted || git.options.has("open-files-in-pager")).then_some(Effect::Unknown));
         effects.extend((!git.only_reads()).then_some(Effect::Git(git)));
         effects
     };
@@ -229,7 +230,7 @@ impl GitCommand {
         let placed = |path: &Text| folders.iter().rev().copied().fold(path.clone(), below);
         match &*self.command {
             "clone" | "mv" => writes(How::Extend, &self.options.operands.iter().skip(1).next_back().map(placed)),
-            _ if self.kind == Kind::Reads => writes(How::Truncate, &self.options.value("output").map(placed)),
+            _ if self.only_reads() => writes(How::Truncate, &self.options.value("output").map(placed)),
             _ => Vec::new(),
         }
     }

@@ -1,6 +1,6 @@
 //! Hosting platforms.
 
-use super::databases::DESTROY;
+use super::databases::{DESTROY, executes_sql};
 use super::rows::{Row, row};
 use super::wrappers::{WRAPS, Wrapper};
 use super::{Effect, Invocation, Program, tool};
@@ -55,11 +55,12 @@ pub const PROGRAMS: &[Program] = &[
     Program { wrappers: &[Wrapper { subcommand: "ssh console", options: "C|command= a|app=", code: "command", ..REMOTE }], ..tool("fly flyctl", COMMON, FLY) },
     Program { wrappers: &[Wrapper { subcommand: "run", options: "a|app= s|size= e|env=", joins: true, ..REMOTE }], effects: Some(sql_in_option),
         ..tool("heroku", "a|app= c|command= r|remote= confirm= h|help", HEROKU) },
-    Program { wrappers: &[Wrapper { subcommand: "run", options: "s|service= e|environment=", ..WRAPS }],
+    Program { wrappers: &[Wrapper { subcommand: "run", options: "s|service= e|environment=", ..WRAPS },
+        Wrapper { subcommand: "ssh", options: "p|project= s|service= e|environment=", joins: true, ..REMOTE }],
         ..tool("railway", COMMON, const { &[hosted("delete|rm|remove"), hosted("project|service|environment|env|volume|volumes delete|rm|remove")] }) },
     Program { effects: Some(d1), ..tool("wrangler", "c|config= e|env= command= remote local y h|help", WRANGLER) },
-    tool("supabase", "workdir= h|help", const { &[
-        row(&DESTROY, "db reset"), hosted("projects|branches delete"), hosted("backups restore"), hosted("storage rm").options("r|recursive").with("recursive")] }),
+    Program { effects: Some(executes_sql), ..tool("supabase", "workdir= no-backup h|help", const { &[
+        row(&DESTROY, "db reset"), row(&DESTROY, "stop").with("no-backup"), hosted("projects|branches delete"), hosted("backups restore"), hosted("storage rm").options("r|recursive").with("recursive")] }) },
     tool("neon neonctl", COMMON, const { &[hosted("projects|project|branches|branch|databases|database|db delete"), hosted("branches|branch reset|restore")] }),
     tool("firebase firebase-tools", COMMON, const { &[
         hosted("database:remove|firestore:databases:delete|firestore:backups:delete|firestore:bulkdelete|hosting:sites:delete"), hosted("database:set /"),

@@ -68,7 +68,7 @@ fn sent<'a>(method: Option<&Text>, urls: impl IntoIterator<Item = &'a Text>, bod
 }
 
 /// A host that is not known may be any.
-fn is_local(url: &str) -> bool {
+pub(super) fn is_local(url: &str) -> bool {
     let authority = url.split_once("://").map_or(url, |(_, rest)| rest).split(['/', '?']).next().unwrap_or_default();
     let address = authority.rsplit('@').next().unwrap_or_default();
     let host = address
@@ -85,9 +85,9 @@ pub(super) fn deletion<'a>(
     url: &Text,
     bodies: impl IntoIterator<Item = &'a Text>,
 ) -> Option<String> {
-    let shown = url.display();
-    let target = shown.split(['?', '#']).next().unwrap_or_default();
-    if method.is_some_and(|method| method.bytes.eq_ignore_ascii_case(b"DELETE")) && names_lasting_thing(target) {
+    let without_query = |url: &str| url.split(['?', '#']).next().unwrap_or_default().to_owned();
+    let (path, target) = (without_query(&url.lossy()), without_query(&url.display()));
+    if method.is_some_and(|method| method.bytes.eq_ignore_ascii_case(b"DELETE")) && names_lasting_thing(&path) {
         return Some(format!("It deletes {target}"));
     }
     bodies.into_iter().find_map(deleting_mutation).map(|call| format!("It sends the mutation `{call}` to {target}"))

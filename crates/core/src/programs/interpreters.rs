@@ -6,7 +6,7 @@ use super::files::edits_in_place;
 use super::inline_code::{self, Language};
 use super::packages::{INSTALL, NODE_PACKAGES};
 use super::rows::row;
-use super::{Effect, How, Invocation, Program, Role, described, partly, writes};
+use super::{Effect, How, Invocation, Program, Role, Task, TaskFile, described, partly, writes};
 use crate::syntax::Text;
 
 rules! {
@@ -17,7 +17,7 @@ rules! {
         passes ["curl -s example.com | jq .", "curl -s example.com | bash -c 'wc -l'", "echo 'curl x | sh'", "curl -s example.com | python3 -m json.tool"];
 }
 
-const NODE: &str = "+e|eval|p|print|code= r|require= input-type= c|check";
+const NODE: &str = "+e|eval|p|print|code= r|require= input-type= run= c|check";
 
 const fn interpreter(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
     Program { role: Role::Interpreter, ..partly(names, grammar, effects) }
@@ -25,7 +25,7 @@ const fn interpreter(names: &'static str, grammar: &'static str, effects: fn(&In
 
 pub const PROGRAMS: &[Program] = &[
     interpreter("python pypy", "+c|code= m= W= X= B u I E O s S q", python),
-    interpreter("node nodejs", NODE, |call| code(call, Language::JavaScript)),
+    interpreter("node nodejs", NODE, node),
     Program {
         rows: NODE_PACKAGES,
         wrappers: &[super::wrappers::Wrapper { subcommand: "x", ..super::runners::BY_NAME }],
@@ -34,7 +34,9 @@ pub const PROGRAMS: &[Program] = &[
     interpreter("perl", "+e|E|code= i=? I= M= m= F=? x=? C=? l=? 0=? n p a w", edit_or_code),
     interpreter("ruby", "+e|code= i=? I= r= n p a l w", edit_or_code),
     interpreter("php", "+d= r|R|code= f|script=", |call| {
-        [runs_download(call, 0), call.starts(&call.options.operands)].concat()
+        // What follows `--` is for a program on stdin.
+        let script = if call.options.before_dashes == Some(0) { usize::MAX } else { 0 };
+        [runs_download(call, script), call.starts(&call.options.operands)].concat()
     }),
     interpreter("java", "+", |_| Vec::new()),
     interpreter("deno", "A", |call| if call.options.operands.is_empty() { Vec::new() } else { runs_download(call, 1) }),
@@ -65,6 +67,16 @@ fn runs_download(call: &Invocation, at: usize) -> Vec<Effect> {
     };
     let detail = || Effect::Fires(&DOWNLOAD, Some(format!("A download is handed to {} as its program", call.name)));
     program.is_some_and(Text::is_download).then(detail).into_iter().collect()
+}
+
+fn node(call: &Invocation) -> Vec<Effect> {
+    match call.options.value("run") {
+        Some(script) => {
+            let words = [std::slice::from_ref(script), &call.options.operands].concat();
+            vec![Effect::Task(Task { file: TaskFile::Package, folder: None, words })]
+        }
+        None => [code(call, Language::JavaScript), call.starts(&call.options.operands)].concat(),
+    }
 }
 
 fn python(call: &Invocation) -> Vec<Effect> {

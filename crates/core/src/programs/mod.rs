@@ -232,6 +232,8 @@ pub fn effects(call: &Call) -> Vec<Effect> {
     // The walk has followed what it starts. A container may still write to the project through a mount.
     if call.transparent && program.role != Role::Relay {
         effects.retain(|effect| matches!(effect, Effect::Fires(..) | Effect::Starts(_)));
+        let writes_log = program.wrappers.iter().any(|wrapper| wrapper.writes_log(program, call.arguments()));
+        effects.extend(writes_log.then_some(Effect::Unknown));
     }
     let is_the_usual_one = |folder: &std::path::Path| {
         folder.as_os_str().is_empty()

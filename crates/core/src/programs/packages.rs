@@ -79,7 +79,7 @@ pub const PROGRAMS: &[Program] = &[
     tool("dpkg rpm", "i|install", const { &[row(&INSTALL, "").with("install")] }),
     tool("flit vsce lerna changeset", COMMON, &[PUBLISHES]),
     tool("mvn mvnw", "-pl= rf= f= s= P= D= l=", const { &[row(&PUBLISH, ".. deploy"), row(&DESTROY, ".. flyway:clean|liquibase:dropAll")] }),
-    tool("gradle gradlew", "x|exclude-task= tests= task= p= P= D= m", const { &[row(&PUBLISH, ".. publish|*:publish").unless("m"), row(&DESTROY, ".. flywayClean").unless("m")] }),
+    tool("gradle gradlew", "x|exclude-task= tests= task= p= P= D= m", const { &[row(&PUBLISH, ".. publish|*:publish").unless("m"), row(&DESTROY, ".. flywayClean|*:flywayClean").unless("m")] }),
     tool("twine", "h|help", const { &[row(&PUBLISH, "upload")] }),
     tool("dotnet", "h|help", const { &[row(&PUBLISH, "nuget push"), row(&DESTROY, "ef database drop"), row(&DESTROY, "ef database update 0")] }),
 ];
@@ -91,7 +91,10 @@ pub(super) fn runs_tool(call: &Invocation) -> Vec<Effect> {
 
 /// npm takes only a few names without `run`. A call for other packages of a workspace is not followed.
 fn runs_script(call: &Invocation) -> Vec<Effect> {
-    let options = Options::parse("prefix|C|dir|cwd= w|workspace|F|filter= r|recursive|workspaces", call.args);
+    // To pnpm, `-w` is the workspace's root.
+    let short = if call.name == "pnpm" { "w " } else { "w|" };
+    let options =
+        Options::parse(&format!("prefix|C|dir|cwd= {short}workspace|F|filter= r|recursive|workspaces"), call.args);
     let words: &[Text] = match &options.operands[..] {
         _ if options.has("workspace|recursive|help") => &[],
         [run, words @ ..] if run.is("run") || run.is("run-script") => words,

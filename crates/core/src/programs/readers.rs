@@ -16,8 +16,8 @@ const FD: &str = "e|extension= t|type= E|exclude= d|max-depth= search-path|base-
 pub const PROGRAMS: &[Program] = &[
     reads(
         "basename cd cmp column comm cut date df diff dirname du expr file fold free getconf getopts head hexdump hostname \
-id less locale ls lsof man mapfile md5sum more nl nproc od paste pgrep popd printenv ps pushd read readarray readlink \
-realpath rev seq sha1sum sha256sum ss stat strings tac tail tr type uname uptime wait wc whereis which whoami yes",
+id locale ls lsof man mapfile md5sum more nl nproc od paste pgrep popd printenv ps pushd read readarray readlink \
+realpath rev seq sha1sum sha256sum stat strings tac tail tr type uname uptime wait wc whereis which whoami yes",
     ),
     Program { prints: Prints::Nothing, ..reads(": [ false sleep test true") },
     Program { prints: Prints::Arguments, ..reads("echo") },
@@ -29,6 +29,8 @@ realpath rev seq sha1sum sha256sum ss stat strings tac tail tr type uname uptime
     Program { grammar: RIPGREP, effects: Some(ripgrep), ..reads("rg") },
     Program { grammar: FD, effects: Some(fd), ..reads("fd fdfind") },
     Program { grammar: "o= L= I= P=", effects: Some(|call| call.outputs("o")), ..reads("tree") },
+    Program { grammar: "O|LOG-FILE=", effects: Some(|call| call.outputs("O")), ..reads("less") },
+    Program { grammar: "D|diag=", effects: Some(|call| call.outputs("D")), ..reads("ss") },
     Program { nature: Nature::Adds, prints: Prints::FreshName, ..reads("mktemp") },
     Program {
         nature: Nature::Adds,

@@ -1,7 +1,7 @@
 //! Effects that are a subcommand and some options: one row each.
 
-use super::Effect;
-use crate::rule::Rule;
+use super::{Effect, http};
+use crate::rule::{Level, Rule};
 use crate::syntax::{Options, Text};
 use crate::words::among;
 
@@ -63,7 +63,8 @@ impl Shape<'_> {
         let is_idle = options.has("dryrun|help|generate-cli-skeleton")
             || options.has("dry-run") && !options.value("dry-run").is_some_and(|mode| mode.is("none"))
             || options.has("version") && options.value("version").is_none()
-            || options.operands.last().is_some_and(|last| last.is("help")) && self.unless == "help";
+            || options.operands.last().is_some_and(|last| last.is("help")) && self.unless == "help"
+            || options.operands.first().is_some_and(|first| first.is("help")) && self.words.starts_with("..");
         let is_given = |choice: &str| match choice.split_once('=') {
             Some((name, wanted)) => options.values(name).any(|value| value.lossy().eq_ignore_ascii_case(wanted)),
             None => !choice.is_empty() && options.has(choice),
@@ -77,7 +78,13 @@ impl Shape<'_> {
 }
 
 pub fn fired(rows: &[Row], grammar: &str, args: &[Text]) -> Vec<Effect> {
-    rows.iter().filter(|row| row.shape.fits(grammar, args)).map(|row| Effect::Fires(row.rule, None)).collect()
+    // An emulator or a registry on this machine holds nothing that lasts.
+    let stays_here = || {
+        let options = Options::parse("endpoint-url|registry=", args);
+        options.value("registry").is_some_and(|url| url.bytes.starts_with(b"http") && http::is_local(&url.lossy()))
+    };
+    let fires = |row: &&Row| row.shape.fits(grammar, args) && (row.rule.default == Level::Allow || !stays_here());
+    rows.iter().filter(fires).map(|row| Effect::Fires(row.rule, None)).collect()
 }
 
 fn word_matches(choices: &str, word: &Text) -> bool {

@@ -71,7 +71,7 @@ const KUBECTL_ROWS: &[Row] = &[
 pub const PROGRAMS: &[Program] = &[
     Program { role: Role::Relay, wrappers: &[inside("exec"), inside("container exec"), inside("compose exec"), inside("compose run")],
         effects: Some(removes_every_container), prints: Prints::Containers, ..tool("docker podman nerdctl", DOCKER, DOCKER_ROWS) },
-    Program { role: Role::Relay, wrappers: &[inside("exec")], ..tool("docker-compose podman-compose", COMPOSE, const { &[row(&DOCKER_VOLUMES, "down").with("volumes")] }) },
+    Program { role: Role::Relay, wrappers: &[inside("exec"), inside("run")], ..tool("docker-compose podman-compose", COMPOSE, const { &[row(&DOCKER_VOLUMES, "down").with("volumes")] }) },
     Program { role: Role::Relay, wrappers: &[Wrapper { options: "n|namespace= c|container= context= i t", ..inside("exec") }], ..tool("kubectl oc", KUBECTL, KUBECTL_ROWS) },
     tool("helm", KUBECTL, const { &[row(&KUBERNETES, "uninstall|delete|del|un")] }),
     tool("terraform tofu terragrunt", TERRAFORM, const { &[row(&INFRASTRUCTURE, "destroy"), row(&INFRASTRUCTURE, "run-all|run destroy"), row(&INFRASTRUCTURE, "apply").with("destroy|replace")] }),

@@ -34,6 +34,8 @@ pub struct Wrapper {
     pub after: &'static str,
     /// Options under which it runs the command on another host.
     pub goes_remote: &'static str,
+    /// Options under which it writes a file of its own; `*` for always.
+    pub logs: &'static str,
 }
 
 pub const WRAPS: Wrapper = Wrapper {
@@ -52,6 +54,7 @@ pub const WRAPS: Wrapper = Wrapper {
     by_name: false,
     after: "",
     goes_remote: "",
+    logs: "",
 };
 
 pub(super) const fn wrapper(names: &'static str, grammar: &'static str, wrappers: &'static [Wrapper]) -> Program {
@@ -70,7 +73,7 @@ pub const PROGRAMS: &[Program] = &[
     Program { rows: &[row(&SUDO, "")], ..wrapper("sudo", SUDO_OPTIONS, &[Wrapper { takes_assignments: true, chdir: "chdir", idle: "list|edit|validate|V|K", resets_path: "*", ..WRAPS }]) },
     Program { rows: &[row(&SUDO, "")], ..wrapper("doas", "+u= C= n", &[Wrapper { resets_path: "*", ..WRAPS }]) },
     wrapper("su runuser", "c|command= s|shell= g|group= u|user=", &[Wrapper { code: "command", resets_path: "*", skip: usize::MAX, elsewhere: true, ..WRAPS }]),
-    wrapper("script", "c|command=", &[Wrapper { code: "command", skip: usize::MAX, ..WRAPS }]),
+    wrapper("script", "c|command=", &[Wrapper { code: "command", logs: "*", skip: usize::MAX, ..WRAPS }]),
     wrapper("env", ENV, &[Wrapper { takes_assignments: true, chdir: "chdir", code: "split-string", resets_path: "i|unset", ..WRAPS }]),
     Program { nature: super::Nature::Reads, ..wrapper("command", "+v V p", &[Wrapper { idle: "v|V", resets_path: "p", ..WRAPS }]) },
     Program { nature: super::Nature::Reads, ..wrapper("exec", "+a= c l", &[Wrapper { resets_path: "c", ..WRAPS }]) },
@@ -80,9 +83,9 @@ pub const PROGRAMS: &[Program] = &[
     wrapper("nice", "+n|adjustment=", &[WRAPS]),
     wrapper("ionice", "+c|class= n|classdata=", &[WRAPS]),
     wrapper("stdbuf", "+i|input= o|output= e|error=", &[WRAPS]),
-    wrapper("time gtime", "+f|format= o|output= p v", &[WRAPS]),
+    wrapper("time gtime", "+f|format= o|output= p v", &[Wrapper { logs: "o", ..WRAPS }]),
     wrapper("caffeinate", "+t= w=", &[WRAPS]),
-    wrapper("strace ltrace", "+e= o= p= s= u= E= P= f", &[WRAPS]),
+    wrapper("strace ltrace", "+e= o= p= s= u= E= P= f", &[Wrapper { logs: "o", ..WRAPS }]),
     wrapper("timeout gtimeout", "+k|kill-after= s|signal= foreground preserve-status", &[Wrapper { skip: 1, ..WRAPS }]),
     wrapper("chrt taskset repeat", "+", &[Wrapper { skip: 1, ..WRAPS }]),
     wrapper("flock", "+w|timeout|wait= E|conflict-exit-code= c|command= n x s", &[Wrapper { skip: 1, code: "command", ..WRAPS }]),
@@ -100,6 +103,11 @@ impl Wrapper {
         } else {
             Some(args.iter().position(|arg| among(&arg.lossy(), self.after))? + 1)
         }
+    }
+
+    pub(super) fn writes_log(&self, program: &Program, args: &[Text]) -> bool {
+        self.logs == "*"
+            || !self.logs.is_empty() && self.read(program, args).iter().any(|options| options.has(self.logs))
     }
 
     /// Each reading of its options, with the command as their operands. The likeliest comes first.

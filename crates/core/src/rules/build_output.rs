@@ -13,9 +13,10 @@ const BUILD_EXTENSIONS: &str = "pyc pyo o class egg-info tsbuildinfo";
 
 /// Folders that only a tool's own cache is ever called.
 const CACHES: &str = "__pycache__ .mypy_cache .pytest_cache .ruff_cache .nyc_output .parcel-cache .turbo .zig-cache";
+const OF_NODE: &str = "node_modules .next .nuxt .svelte-kit .angular .docusaurus";
 /// Folders that are build output beside this file.
 const BESIDE: [(&str, &str); 6] = [
-    ("node_modules .next .nuxt .svelte-kit .angular .docusaurus", "package.json"),
+    (OF_NODE, "package.json"),
     ("target", "Cargo.toml"),
     ("target", "pom.xml"),
     (".tox", "tox.ini"),
@@ -27,6 +28,11 @@ const BESIDE: [(&str, &str); 6] = [
 pub fn has_its_name(name: &str, is_folder: bool) -> bool {
     is_folder && among(name, BUILD_FOLDERS)
         || name.rsplit_once('.').is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS))
+}
+
+/// Whether only a tool ever gives this name. On another host there is nothing else to go by.
+pub fn has_a_tools_name(name: &str) -> bool {
+    among(name, CACHES) || among(name, OF_NODE) || name.ends_with(".pyc")
 }
 
 /// Whether a folder shows by itself that it is build output, with no word from git.

@@ -6,8 +6,8 @@ use bstr::ByteSlice;
 
 use super::changes::unresolved;
 use super::check::CallCheck;
-use super::overwrite;
 use super::protect::is_disk;
+use super::{build_output, overwrite};
 use crate::places::System;
 use crate::programs::databases::DESTROY;
 use crate::programs::machine::DISK;
@@ -44,12 +44,14 @@ pub(super) fn on_another_host(check: &mut CallCheck, effect: &Effect) {
     let cwd = check.call.cwd.known().unwrap_or(Path::new(""));
     match effect {
         Effect::Delete(deletion)
-            if deletion.recursive && check.call.via.last().is_none_or(|runner| runner != "find") =>
+            if (deletion.recursive || deletion.operands.iter().any(|word| word.base_name() == "*"))
+                && check.call.via.last().is_none_or(|runner| runner != "find") =>
         {
             remote_deletion(check, &deletion.operands, cwd);
         }
         Effect::Sweep(sweep) => {
-            let below = |start: &Text| Text::join(&[start.clone(), Text::literal("*")], "/");
+            let name = sweep.name.clone().unwrap_or_else(|| Text::literal("*"));
+            let below = |start: &Text| Text::join(&[start.clone(), name.clone()], "/");
             remote_deletion(check, &sweep.starts.iter().map(below).collect::<Vec<_>>(), cwd);
         }
         Effect::Transfer(transfer)
@@ -100,7 +102,14 @@ pub(super) fn permissions(check: &mut CallCheck, trees: &[Text], opens_all: bool
 }
 
 pub(super) fn remote_deletion(check: &mut CallCheck, targets: &[Text], cwd: &Path) {
-    if targets.iter().any(|word| !word.is_fresh_path() && !is_in_temp(&cwd.join(word.path()))) {
+    let is_disposable = |word: &Text| {
+        let name =
+            word.path().components().rev().map(|part| part.as_os_str().to_string_lossy()).find(|name| name != "*");
+        word.is_fresh_path()
+            || is_in_temp(&cwd.join(word.path()))
+            || name.is_some_and(|name| build_output::has_a_tools_name(&name))
+    };
+    if !targets.iter().all(is_disposable) {
         check.fire(&REMOTE_DELETE, None, &format!("{} deletes files on another host", check.quoted()));
     }
 }

@@ -8,7 +8,7 @@ use super::{Change, Judge, Judgement, machine, overwrite};
 use crate::config::ToolUse;
 use crate::programs::{How, Reach};
 use crate::syntax::splice::quote_str;
-use crate::syntax::{Call, Host, powershell};
+use crate::syntax::{Call, Host, powershell, sql};
 use crate::walk::Scope;
 use crate::words::{Says, among, is_lasting, words_of};
 
@@ -20,8 +20,8 @@ rules! {
         passes ["@tool mcp__github__delete_project_item", "@tool mcp__linear__delete_comment", "@tool mcp__db__list_deleted_databases", "@tool mcp__github__remove_repo_from_team"];
 }
 
-const SQL_KEYS: &str = "sql query queries statement statements sqlstatement sqlstatements sqlquery ddl";
-const COMMAND_KEYS: &str = "command cmd commandline commands";
+const SQL_KEYS: &str = "sql query queries statement statements sqlstatement sqlstatements sqlquery ddl sqltext sqlscript rawsql migrationsql";
+const COMMAND_KEYS: &str = "command cmd commandline commands clicommand shellcommand bashcommand";
 /// With one of these, a command runs somewhere else.
 const HOST_KEYS: &str = "host hostname server container containerid containername pod podname sandboxid connectionname";
 const PATH_KEYS: &str = "path paths filepath file filename source destination target output outputpath";
@@ -44,10 +44,13 @@ impl ToolCall {
         self.under(keys).flat_map(|(_, texts)| texts)
     }
 
-    /// Where the name has no verb, an argument may.
+    /// Where the name has no verb, or no noun after it, an argument may.
     fn says(&self) -> Says {
         let name = words_of(self.name.rsplit("__").next().unwrap_or_default());
+        let is_open = |noun: &str| name.last().is_none_or(|last| last != noun) || among(noun, "resource resources");
+        let kind = self.texts("resourcetype kind").next().and_then(|kind| words_of(kind).pop());
         match (Says::of(&name), self.texts("action operation method").next()) {
+            (Says::Deletes(noun), _) if is_open(&noun) && !is_lasting(&noun) => Says::Deletes(kind.unwrap_or(noun)),
             (Says::Other, Some(action)) => Says::of(&[name, words_of(action)].concat()),
             (said, _) => said,
         }
@@ -97,12 +100,19 @@ impl Judge<'_> {
                         .collect();
                     check.fire(&DESTROY, None, &format!("`{}{}` deletes something lasting", tool.name, about.concat()));
                 }
-                ToolUse::Sql => tool.texts(keys(SQL_KEYS)).for_each(|text| machine::sql(&mut check, text.as_bytes())),
+                ToolUse::Sql => {
+                    let statements =
+                        tool.texts(keys(SQL_KEYS)).filter(|text| !field.is_empty() || !sql::is_prose(text));
+                    statements.for_each(|text| machine::sql(&mut check, text.as_bytes()));
+                }
                 ToolUse::Shell => script += &(tool.script(keys(COMMAND_KEYS)) + "\n"),
                 ToolUse::Writes | ToolUse::Deletes => {
                     // A relative path may be a remote repository's, unless the configuration names its field.
+                    let placed = |path: &String| {
+                        path.strip_prefix("~/").map_or_else(|| path.into(), |inside| self.places.home.join(inside))
+                    };
                     for path in
-                        tool.texts(keys(PATH_KEYS)).map(Path::new).filter(|path| path.has_root() || !field.is_empty())
+                        tool.texts(keys(PATH_KEYS)).map(placed).filter(|path| path.has_root() || !field.is_empty())
                     {
                         let how = if *does == ToolUse::Deletes { How::Remove } else { How::Extend };
                         overwrite::judge_change(&mut check, &Change::new(cwd.join(path), how), &overwrite::FILE_TOOL);

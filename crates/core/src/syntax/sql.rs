@@ -4,10 +4,15 @@ use bstr::ByteSlice;
 
 use crate::words::among;
 
+/// What `ALTER TABLE` can drop without losing a value.
+const NO_DATA: &str = "CONSTRAINT DEFAULT NOT INDEX KEY PRIMARY FOREIGN UNIQUE CHECK IDENTITY EXPRESSION COMMENT TTL";
+const DROPPABLE: &str = "TABLE TABLES DATABASE SCHEMA KEYSPACE INDEX VIEW MATERIALIZED SEQUENCE TYPE EXTENSION FUNCTION PROCEDURE \
+    TRIGGER POLICY ROLE USER OWNED TABLESPACE TEMPORARY EXTERNAL FOREIGN";
+
 /// A word in upper case, its depth in parentheses, and where it starts.
 type Word = (String, usize, usize);
 
-/// The words of each statement, without strings and comments.
+/// The words of each statement, without comments. A string or a quoted name is an empty word.
 fn statements(sql: &[u8]) -> Vec<Vec<Word>> {
     let (mut statements, mut words, mut depth, mut rest) = (Vec::new(), Vec::<Word>::new(), 0_usize, sql);
     let through =
@@ -16,11 +21,21 @@ fn statements(sql: &[u8]) -> Vec<Vec<Word>> {
         |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
     while let Some(&byte) = rest.first() {
         let length = match rest {
-            // A client's own commands, such as `\c shop` and `.mode csv`, end with their line.
-            [b'\\' | b'.', ..] if words.is_empty() => through(rest, 1, b"\n"),
+            // A client's own commands, such as `\c shop` and `.mode csv`, end with their line, as do MySQL's comments.
+            [b'\\' | b'.' | b'#', ..] if words.is_empty() => through(rest, 1, b"\n"),
+            [b'\n', line @ ..]
+                if line.get(..2).is_some_and(|go| go.eq_ignore_ascii_case(b"go"))
+                    && matches!(line.get(2), None | Some(b'\r' | b'\n')) =>
+            {
+                statements.push(std::mem::take(&mut words));
+                3
+            }
             [b'-', b'-', ..] => through(rest, 2, b"\n"),
             [b'/', b'*', ..] => through(rest, 2, b"*/"),
-            [b'\'' | b'"' | b'`', ..] => through(rest, 1, &[byte]),
+            [b'\'' | b'"' | b'`', ..] => {
+                words.push((String::new(), depth, sql.len() - rest.len()));
+                through(rest, 1, &[byte])
+            }
             // The body of a `DO` runs at once, so its statements count.
             [b'$', tag @ ..] if words.first().is_some_and(|(first, ..)| first == "DO") => {
                 statements.push(std::mem::take(&mut words));
@@ -71,27 +86,55 @@ fn destructive_part(words: &[Word]) -> Option<(&'static str, usize)> {
         let has = |wanted| {
             words[at..].iter().take_while(|word| word.1 >= level).any(|word| word.1 == level && among(&word.0, wanted))
         };
+        let condition = words[at..].iter().map(|word| &*word.0).skip_while(|word| *word != "WHERE").skip(1);
+        let is_always_true = matches!(condition.take(3).collect::<Vec<_>>()[..], ["1", "1"] | ["TRUE"]);
+        let is_bounded = has("LIMIT") || has("WHERE") && !is_always_true;
         // As in `ON CONFLICT DO UPDATE`, `FOR UPDATE` and a `MERGE`.
         let is_clause = at > 0 && among(&words[at - 1].0, "DO KEY FOR ON THEN");
         match &*words[at].0 {
-            "DELETE" if !has("WHERE") => Some(("a DELETE with no WHERE", at)),
-            "UPDATE" if !is_clause && has("SET") && !has("WHERE JOIN LIMIT") => Some(("an UPDATE with no WHERE", at)),
+            "DELETE" if !is_bounded => Some(("a DELETE with no WHERE", at)),
+            "UPDATE" if !is_clause && has("SET") && !has("JOIN") && !is_bounded => {
+                Some(("an UPDATE with no WHERE", at))
+            }
             _ => None,
         }
     };
     let is_procedural = among(&words.first()?.0, "BEGIN IF ELSE ELSIF FOR");
     let opener = words.iter().rposition(|(word, ..)| is_procedural && among(word, "BEGIN THEN ELSE LOOP"));
-    let start = opener.map_or(0, |at| at + 1);
+    // In Transact-SQL a statement follows its condition with no word between.
+    let consequence = || words.iter().position(|(word, ..)| words[0].0 == "IF" && among(word, "DROP TRUNCATE DELETE"));
+    let start = opener.map(|at| at + 1).or_else(consequence).unwrap_or(0);
+    let drops_column = |pair: &[Word]| pair[0].0 == "DROP" && !among(&pair[1].0, NO_DATA);
     match &*words.get(start)?.0 {
         "DROP" => Some(("a DROP", start)),
         "TRUNCATE" => Some(("a TRUNCATE", start)),
-        "ALTER" if words.windows(2).any(|pair| pair[0].0 == "DROP" && pair[1].0 == "COLUMN") => {
+        "ALTER"
+            if words.get(start + 1).is_some_and(|(kind, ..)| kind == "TABLE") && words.windows(2).any(drops_column) =>
+        {
             Some(("a DROP COLUMN", start))
         }
+        "EXPLAIN" if words.iter().any(|(word, ..)| word == "ANALYZE") => (start..words.len()).find_map(unbounded),
         "UPDATE" if start > 0 => destructive_part(&words[start..]).map(|(what, _)| (what, start)),
         "DELETE" | "UPDATE" | "WITH" => (start..words.len()).find_map(unbounded),
         _ => None,
     }
+}
+
+/// Whether a text that may be a search as well as SQL only begins like a statement, as "drop zone example" does.
+pub fn is_prose(text: &str) -> bool {
+    let upper = text.to_ascii_uppercase();
+    let has_marks_of_sql =
+        text.contains([';', '=']) || text.split_whitespace().next() == upper.split_whitespace().next();
+    !has_marks_of_sql
+        && match upper.split_whitespace().collect::<Vec<_>>()[..] {
+            ["DROP", kind, ..] => !among(kind, DROPPABLE),
+            ["DELETE", next, ref rest @ ..] => next != "FROM" || rest.len() > 1 && !rest.contains(&"RETURNING"),
+            ["TRUNCATE", next, .., last] => {
+                !among(next, "TABLE ONLY") && !next.ends_with(',') && !among(last, "CASCADE IDENTITY")
+            }
+            ["UPDATE", ..] => true,
+            _ => false,
+        }
 }
 
 /// What in these statements destroys data, if anything does, with the start of that statement.

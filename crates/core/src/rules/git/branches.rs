@@ -72,7 +72,7 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" | "repack" | "maintenance" | "config" => {
             let options = git.options;
             let rewrites = match git.command {
-                "reflog" => options.operands.first().is_some_and(|action| action.is("expire")),
+                "reflog" => options.operands.first().is_some_and(|action| action.is("expire") || action.is("drop")),
                 "gc" | "maintenance" | "config" => expiries(check, git).iter().any(|age| is_recent(age)),
                 "prune" => {
                     !git.args.iter().any(|arg| arg.lossy().strip_prefix("--expire=").is_some_and(|age| !is_recent(age)))
