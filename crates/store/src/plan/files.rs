@@ -175,7 +175,7 @@ impl Plan {
         let [main, ..] = version::database_files(path);
         match context.databases.get(&main) {
             Some(Database::InDoubt) => {
-                self.steps.extend((*path == main).then(|| Step::Left(main, IN_DOUBT)));
+                self.steps.extend((*path == main).then_some(Step::Left(main, IN_DOUBT)));
                 return Ok(false);
             }
             Some(Database::UsedSince) => return self.put_database_alongside(path, before, context),
