@@ -323,3 +323,16 @@ fn where_the_kernel_refuses_the_flag_fails_and_the_setting_warns() {
         refused(&["doctor"]).exits(1).says("`watch = true` is set, but the watch cannot run here");
     }
 }
+
+#[test]
+fn editing_a_rebase_and_removing_a_fresh_clone_are_no_losses() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("git add -A && git commit -qm all").ok();
+    for code in [
+        "GIT_SEQUENCE_EDITOR='sed -i 1s/pick/reword/' GIT_EDITOR='sed -i 1s/^/new-/' git rebase -qi HEAD~1",
+        "git clone -q . ../clone && /bin/rm -rf ../clone",
+    ] {
+        assert!(!script(&sandbox, code).ok().stderr.contains("destroyed"), "{code}");
+        sandbox.run(&["log"]).says("Nothing is missing");
+    }
+}

@@ -77,6 +77,13 @@ pub fn is_upkeep_of_history(program: &str, path: &Path) -> bool {
         && path.parent().is_some_and(|folder| folder.iter().any(is_history))
 }
 
+/// What git writes for an editor, and its notes on work under way.
+fn is_gits_draft(path: &Path, history: &Path) -> bool {
+    let is_draft = |name: &str| among(name, "rebase-merge rebase-apply sequencer") || name.ends_with("MSG");
+    path.strip_prefix(history)
+        .is_ok_and(|inside| inside.iter().next().and_then(|name| name.to_str()).is_some_and(is_draft))
+}
+
 pub(super) fn privileges(check: &mut CallCheck) {
     let call = check.call;
     if check.judge.barred.contains(&call.program()) && call.host == Host::Local && call.timing != Timing::Dormant {
@@ -154,7 +161,8 @@ impl Judge<'_> {
         let (history, own_store) = (anchors.project.join(".git"), anchors.project.join(PROJECT_STORE));
         let in_store = self.is_in_users_store(path) || path.starts_with(own_store);
         // What a line adds to these is of a piece with what was there.
-        let is_vital = in_store || path.starts_with(&history) && !self.is_born_in_line(&history);
+        let is_vital =
+            in_store || path.starts_with(&history) && !self.is_born_in_line(&history) && !is_gits_draft(path, &history);
         if !is_vital && self.is_born_in_line(path) && !(change.other.is_some() && self.holds_older(path)) {
             return check.found;
         }
@@ -198,10 +206,15 @@ impl Judge<'_> {
                 _ => Expected::Unknown,
             };
             let is_linkable = change.how != How::Truncate && node.kind != Kind::Directory;
-            check
-                .found
-                .keeps
-                .push(Keep { fresh: is_log(path) || is_object, ..Keep::new(path.into(), is_linkable, expected) });
+            // As in a local clone that the line has made: the file lives on under its older name.
+            let is_spare_name = goes
+                && node.kind == Kind::File
+                && node.names > 1
+                && path.parent().is_some_and(|folder| self.is_born_in_line(folder));
+            check.found.keeps.push(Keep {
+                fresh: is_log(path) || is_object || is_spare_name,
+                ..Keep::new(path.into(), is_linkable, expected)
+            });
         }
         check.found
     }
