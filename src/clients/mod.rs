@@ -6,6 +6,8 @@ use reprieve_host::places::absolute_variable;
 use reprieve_host::programs;
 use serde_json::{Value, json};
 
+use self::switches::Switch;
+
 mod claude;
 mod cline;
 pub mod codex;
@@ -22,6 +24,7 @@ mod payload;
 mod pi;
 mod qwen;
 mod reply;
+mod switches;
 mod toml_file;
 mod vscode;
 
@@ -93,13 +96,6 @@ pub enum Layout {
     /// The same, beside a `version`.
     Versioned,
     AtTop,
-}
-
-/// A setting, by its JSON pointer, that turns our hook off.
-pub enum Switch {
-    Is(&'static str, bool),
-    /// A list, if it names us.
-    Lists(&'static str),
 }
 
 /// The hook files of a client's enabled plugins, given its user folder, the project, and its settings from least to most binding.

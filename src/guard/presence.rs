@@ -62,7 +62,24 @@ impl Context {
         missing
     }
 
-    /// What a session has not yet been told about missing hooks.
+    /// Each file with a setting that turns an installed hook off, with what to say about it.
+    pub fn disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
+        let (places, project) = (&self.places, &*self.project);
+        let is_installed = move |client: &&Client| {
+            let has_receipt = |project| files::exists(&receipt_file(places, &client.hook_path(places, project)));
+            client.shares_file_with.is_none()
+                && !client.switches.is_empty()
+                && (has_receipt(None) || has_receipt(Some(project)))
+        };
+        clients::ALL.into_iter().filter(is_installed).filter_map(move |client| {
+            let (file, setting) = client.turned_off_by(places, project)?;
+            let text =
+                format!("`{setting}` in {} turns the hook off, so {} runs unguarded", places.show(&file), client.title);
+            Some((file, text))
+        })
+    }
+
+    /// What a session has not yet been told about hooks that are missing or turned off.
     pub fn news_of_hooks(&self, session: &str) -> Option<String> {
         let is_news = |(file, _): &(PathBuf, String)| {
             let changed = Stamp::of(file).ok().flatten().map_or(0, |stamp| stamp.modified);
@@ -71,7 +88,8 @@ impl Context {
                 &[session.as_bytes(), file.as_os_str().as_encoded_bytes(), &changed.to_le_bytes()],
             )
         };
-        super::end::joined(self.missing_hooks().into_iter().filter(is_news).map(|(_, text)| Some(self.alarm(&text))))
+        let absent = self.missing_hooks().into_iter().chain(self.disabled_hooks());
+        super::end::joined(absent.filter(is_news).map(|(_, text)| Some(self.alarm(&text))))
     }
 
     /// Logs a gap that the user should hear of at once, and words it for the agent.

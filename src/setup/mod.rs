@@ -202,6 +202,12 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
             );
         }
     }
+    if let Some((file, setting)) = client.turned_off_by(places, &context.project) {
+        say!(
+            "  NOT ON YET: `{setting}` in {} turns the hook off. Remove that setting.",
+            printable(&places.show(&file))
+        );
+    }
     if is_watched && !client.brings_watch {
         say!("  Limit: It cannot turn the watch on by itself. Start it with `reprieve run -- {}`.", client.program);
     }

@@ -52,6 +52,19 @@ fn a_hook_that_is_taken_away_is_reported_to_each_session_once() {
 }
 
 #[test]
+fn a_setting_that_turns_hooks_off_is_reported() {
+    let sandbox = Sandbox::with_project();
+    assert!(!sandbox.run(&["install", "claude"]).ok().stdout.contains("NOT ON"));
+    let disable = r#"mkdir -p .claude; echo '{"disableAllHooks": true}' > .claude/settings.local.json"#;
+    let said = "`disableAllHooks` in ~/project/.claude/settings.local.json turns the hook off";
+    sandbox.session("one", ".").run(&sandbox.program("disable", disable)).says(said);
+    sandbox.run(&["log"]).says(said);
+    sandbox.run(&["install", "claude"]).says(said);
+    sandbox.write(".claude/settings.local.json", r#"{"disableAllHooks": false}"#);
+    assert!(!sandbox.run(&["install", "claude"]).ok().stdout.contains("NOT ON"));
+}
+
+#[test]
 fn a_plugin_stands_back_only_while_the_settings_hook_is_at_work() {
     let sandbox = Sandbox::new();
     let event = sandbox.event("Bash", json!({ "command": "rm -rf ~" })).to_string();

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Doctor;
 use crate::clients::hook_file::{self, Hook};
-use crate::clients::{self, Client, Payload, Settings, Shims, Stage, Switch};
+use crate::clients::{self, Client, Payload, Settings, Shims, Stage};
 use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
 use crate::report::say;
 use crate::setup::{edit, is_trusted_by_codex};
@@ -93,19 +93,6 @@ fn misses_shell(matcher: &str) -> bool {
         && !["bash", "shell", "terminal", "execute"].iter().any(|tool| matcher.to_lowercase().contains(tool))
 }
 
-/// The file and the setting that turn our hook off. The last file to say anything decides.
-fn turned_off_by<'s>(client: &Client, sources: &'s [Source]) -> Option<(&'s Path, String)> {
-    client.switches.iter().find_map(|switch| {
-        let (Switch::Is(pointer, _) | Switch::Lists(pointer)) = switch;
-        let mut values = sources.iter().rev().filter_map(|source| Some((source, source.settings.pointer(pointer)?)));
-        let (source, _) = match switch {
-            Switch::Is(_, off) => values.next().filter(|(_, value)| **value == *off),
-            Switch::Lists(_) => values.find(|(_, list)| list.to_string().contains("reprieve")),
-        }?;
-        Some((&*source.file, pointer[1..].replace('/', ".")))
-    })
-}
-
 fn modified(file: &Path) -> Option<u64> {
     file.metadata().and_then(|metadata| metadata.modified()).ok().map(clock::millis)
 }
@@ -131,22 +118,15 @@ impl Doctor<'_> {
     /// From least to most binding, and then its plugins.
     fn sources(&mut self, client: &Client) -> Vec<Source> {
         let (places, project) = (&self.context.places, &self.context.project);
-        let (user, again) =
-            ((client.user_folder)(places), |option| format!("Run `reprieve install {}{option}`.", client.name));
-        let placed = |layer: &&str| match layer.split_once('/') {
-            Some((".", inside)) => project.join(inside),
-            Some(("~", inside)) => places.home.join(inside),
-            _ => user.join(layer),
+        let is_projects =
+            |file: &Path| file == client.hook_path(places, Some(project)) && file != client.hook_path(places, None);
+        let read = |file: PathBuf| {
+            let option = if is_projects(&file) { " --project" } else { "" };
+            self.read(client, file, format!("Run `reprieve install {}{option}`.", client.name))
         };
-        let mut files = vec![
-            (client.hook_path(places, None), again("")),
-            (client.hook_path(places, Some(project)), again(" --project")),
-        ];
-        files.dedup_by(|one, other| one.0 == other.0);
-        files.extend(client.layers.iter().map(|layer| (placed(layer), again(""))));
-        let mut sources: Vec<_> = files.into_iter().filter_map(|(file, fix)| self.read(client, file, fix)).collect();
+        let mut sources: Vec<_> = client.settings_files(places, project).into_iter().filter_map(read).collect();
         let settings: Vec<_> = sources.iter().map(|source| source.settings.clone()).collect();
-        let plugins = (client.plugins)(&user, project, &settings).into_iter();
+        let plugins = (client.plugins)(&(client.user_folder)(places), project, &settings).into_iter();
         sources.extend(
             plugins.filter_map(|file| self.read(client, file, "Update the plugin, and put `reprieve` on PATH.".into())),
         );
@@ -186,9 +166,9 @@ impl Doctor<'_> {
             })?;
             return standing(Found::Missing);
         };
-        if let Some((file, setting)) = turned_off_by(client, &sources) {
+        if let Some((file, setting)) = client.turned_off_by(places, &self.context.project) {
             self.problem(
-                &format!("{title}: {} turns all hooks off, or ours.", places.show(file)),
+                &format!("{title}: {} turns all hooks off, or ours.", places.show(&file)),
                 &format!("Remove `{setting}` from it."),
             );
             return standing(Found::Off);
