@@ -17,6 +17,10 @@ fn a_script_or_a_target_is_judged_as_what_it_runs() {
         "DB := shop\nall: build\nbuild:\n\tcc main.c\nreset: stop\n\t@dropdb $(DB)\nstop:\n\t-docker compose down\n\
          again: reset\nclean:\n\trm -rf dist $(OUT)\n",
     );
+    sandbox.write(
+        "packages/db/package.json",
+        r#"{"name": "@shop/db", "scripts": {"build": "dropdb shop", "db:reset": "true"}}"#,
+    );
     for (line, wanted) in [
         ("npm run db:reset", "database.destroy"),
         ("cd src && yarn fresh", "database.destroy"),
@@ -26,6 +30,15 @@ fn a_script_or_a_target_is_judged_as_what_it_runs() {
         ("npm run build", "-"),
         ("npm run loop", "-"),
         ("npm run missing", "-"),
+        ("npm run build -w packages/db", "database.destroy"),
+        ("cd src && pnpm --filter @shop/db build", "database.destroy"),
+        ("yarn workspace @shop/db run build", "database.destroy"),
+        ("pnpm --filter db db:reset", "-"),
+        ("pnpm --filter other db:reset", "-"),
+        ("npx run-s build db:reset", "database.destroy"),
+        ("run-p build loop", "-"),
+        ("concurrently -n a,b 'npm:fresh' tsc", "database.destroy"),
+        ("concurrently 'tsc -w' 'npm:build'", "-"),
         ("make", "-"),
         ("make stop clean", "-"),
         ("make -n reset", "-"),

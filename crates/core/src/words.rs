@@ -11,6 +11,10 @@ pub fn plural(count: usize, noun: &str) -> String {
 }
 
 const DESTROYS: &str = "delete drop destroy remove terminate purge truncate wipe erase deprovision";
+/// These destroy only what holds data: a machine that is reset starts again.
+const EMPTIES: &str = "reset clear prune empty";
+const HOLD_DATA: &str =
+    "database databases db table tables collection collections volume volumes bucket branch schema dataset";
 const READS: &str = "get list read search find describe show view fetch lookup explain count check validate preview inspect \
     analyze docs documentation";
 const CHANGES: &str = "create add update set edit write restore undo cancel enable disable";
@@ -58,10 +62,11 @@ impl Says {
     }
 
     fn of_clause(words: &[String]) -> Self {
-        let verb = words.iter().position(|word| [DESTROYS, READS, CHANGES].iter().any(|verbs| among(word, verbs)));
+        let verb =
+            words.iter().position(|word| [DESTROYS, EMPTIES, READS, CHANGES].iter().any(|verbs| among(word, verbs)));
         let (before, verb, after) = match verb.map(|at| (&words[..at], &*words[at], &words[at + 1..])) {
             Some((_, verb, _)) if among(verb, READS) => return Self::Reads,
-            Some(parts @ (_, verb, _)) if among(verb, DESTROYS) => parts,
+            Some(parts @ (_, verb, _)) if !among(verb, CHANGES) => parts,
             _ => return Self::Other,
         };
         // To remove a repository from a team is to leave it as it is.
@@ -70,6 +75,7 @@ impl Says {
         }
         let object = after.iter().take_while(|word| !among(word, "from in by for on with of to"));
         let is_noun = |word: &&String| !among(word, "all many tool batch bulk force permanently v1 v2");
-        Self::Deletes(object.filter(is_noun).last().or(before.iter().rfind(is_noun)).cloned().unwrap_or_default())
+        let noun = object.filter(is_noun).last().or(before.iter().rfind(is_noun)).cloned().unwrap_or_default();
+        if among(verb, EMPTIES) && !among(&noun, HOLD_DATA) { Self::Other } else { Self::Deletes(noun) }
     }
 }

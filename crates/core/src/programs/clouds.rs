@@ -1,5 +1,6 @@
 //! AWS, Google Cloud and Azure.
 
+use super::copies::mirrors_bucket;
 use super::databases::executes_sql;
 use super::rows::{Row, row};
 use super::wrappers::{WRAPS, Wrapper};
@@ -39,6 +40,7 @@ const AWS_ROWS: &[Row] = &[
     ),
     aws("opensearch|es|route53domains|redshift-serverless delete-domain|delete-elasticsearch-domain|delete-namespace"),
     aws("kms schedule-key-deletion|delete-imported-key-material"),
+    aws("iam delete-access-key"),
     aws("secretsmanager delete-secret").with("force-delete-without-recovery"),
     aws("route53 delete-hosted-zone"),
     aws("s3api delete-objects"),
@@ -51,6 +53,7 @@ const GCLOUD_ROWS: &[Row] = &[
     row(&CLOUD, ".. storage rsync * gs://*").with("delete-unmatched-destination-objects"),
     row(&CLOUD, ".. compute instances|disks|snapshots|instant-snapshots|images|machine-images delete"),
     row(&CLOUD, ".. compute instances bulk delete"),
+    row(&CLOUD, ".. iam service-accounts keys delete"),
     row(&CLOUD, ".. compute tpus tpu-vm delete"),
     row(&CLOUD, ".. instance-groups managed delete|delete-instances|recreate-instances"),
     row(
@@ -96,11 +99,12 @@ const GCLOUD_SSH: Wrapper = Wrapper {
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
-    tool("aws", AWS, AWS_ROWS),
+    Program { effects: Some(|call| mirrors_bucket(call, "delete")), ..tool("aws", AWS, AWS_ROWS) },
     tool("eksctl", CLOUD_TOOL, const { &[row(&CLOUD, "delete cluster")] }),
-    Program { wrappers: &[GCLOUD_SSH], ..tool("gcloud", CLOUD_TOOL, GCLOUD_ROWS) },
-    tool("gsutil", CLOUD_TOOL, const { &[
-        row(&CLOUD, "rm .. gs://*[*][*]*|gs://*/[*]"), row(&CLOUD, "rm").with("recursive"), row(&CLOUD, "rsync * gs://*").options("n").with("d").unless("n")] }),
+    Program { wrappers: &[GCLOUD_SSH], effects: Some(|call| mirrors_bucket(call, "delete-unmatched-destination-objects")),
+        ..tool("gcloud", CLOUD_TOOL, GCLOUD_ROWS) },
+    Program { effects: Some(|call| mirrors_bucket(call, "d")), ..tool("gsutil", "o= u= i= x= n r|R|recursive d m q h|help", const { &[
+        row(&CLOUD, "rm .. gs://*[*][*]*|gs://*/[*]"), row(&CLOUD, "rm").with("recursive"), row(&CLOUD, "rsync * gs://*").with("d").unless("n")] }) },
     Program { effects: Some(executes_sql), ..tool("bq", "r|recursive d|dataset t|table f dry_run", const { &[row(&CLOUD, "rm").with("recursive|dataset|table")] }) },
     Program { effects: Some(http::azure_rest), ..tool("az", CLOUD_TOOL, AZURE_ROWS) },
     tool("azcopy", "recursive=?", const { &[row(&CLOUD, "rm|remove").with("recursive")] }),

@@ -168,3 +168,19 @@ fn rsync(call: &Invocation) -> Vec<Effect> {
     });
     [removals, copies].concat()
 }
+
+/// A cloud tool's `sync BUCKET FOLDER`, which with the option `deletes` takes away whatever the bucket lacks.
+pub(super) fn mirrors_bucket(call: &Invocation, deletes: &str) -> Vec<Effect> {
+    let [.., verb, bucket, folder] = &call.options.operands[..] else { return Vec::new() };
+    let is_download = bucket.bytes.contains_str("://") && far_path(folder).is_none();
+    let is_due =
+        (verb.is("sync") || verb.is("rsync")) && call.options.has(deletes) && !call.options.has("dryrun|dry-run|n");
+    effect(transfer(call, How::Replace).filter(|_| is_download && is_due), |copy| Transfer {
+        sources: vec![Text::join(&[bucket.value(), Text::default()], "/")],
+        recursive: true,
+        knows_hosts: true,
+        synchronises: true,
+        mirrors: true,
+        ..copy
+    })
+}

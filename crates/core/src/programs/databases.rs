@@ -42,6 +42,10 @@ fn given<'a>(call: &'a Invocation) -> impl Iterator<Item = &'a Text> {
     call.options.values("code").chain(call.stdin)
 }
 
+pub(super) fn is_client(name: &str) -> bool {
+    PROGRAMS.iter().any(|program| crate::words::among(name, program.names))
+}
+
 fn server(call: &Invocation) -> Vec<Effect> {
     given(call).map(|statements| Effect::Sql { statements: statements.clone(), file: None }).collect()
 }

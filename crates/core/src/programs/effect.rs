@@ -86,7 +86,11 @@ pub struct Task {
 #[derive(Debug, Clone)]
 pub enum TaskFile {
     Package,
+    /// The `package.json` of a workspace's member, which is given by its name or its folder.
+    Member(Text),
     Makefile(Option<Text>),
+    /// None: each word is a command, in which `npm:` stands for `npm run`.
+    Commands,
 }
 
 /// How much a call or a line may change, from least to most.

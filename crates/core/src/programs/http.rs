@@ -109,7 +109,7 @@ fn names_lasting_thing(url: &str) -> bool {
     })
 }
 
-fn deleting_mutation(body: &Text) -> Option<String> {
+pub fn deleting_mutation(body: &Text) -> Option<String> {
     let start = body.bytes.find("mutation")?;
     let text = crate::syntax::show_unknowns(&body.bytes[start..]).replace("\\n", " ");
     let selection = text.split_once('{')?.1;

@@ -57,7 +57,7 @@ fn code(call: &Invocation, language: Language) -> Vec<Effect> {
 }
 
 /// Whether its program comes from a download. `at` is the operand that would name a script.
-fn runs_download(call: &Invocation, at: usize) -> Vec<Effect> {
+pub(super) fn runs_download(call: &Invocation, at: usize) -> Vec<Effect> {
     let is_stdin = |file: &&Text| ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| file.is(name));
     let program = match (call.options.value("code|script"), call.options.operands.get(at)) {
         _ if call.options.has("check|version|help") => None,

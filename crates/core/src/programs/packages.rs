@@ -61,7 +61,8 @@ pub const PROGRAMS: &[Program] = &[
     Program { wrappers: &[Wrapper { options: "", code: "", ..EXEC }, DLX], effects: Some(runs_tool), ..tool("pnpm", "F|filter= C|dir= r|recursive w s|silent h|help", NODE_PACKAGES) },
     Program { wrappers: &[EXEC, DLX], effects: Some(|call| [runs_tool(call), installs_if_bare(call)].concat()), ..tool("yarn", COMMON, YARN_ROWS) },
     Program { wrappers: &[EXEC], effects: Some(installs_if_bare), ..tool("bundle", COMMON, &[INSTALLS, ADDS]) },
-    Program { wrappers: &[Wrapper { subcommand: "tool run", options: "from= with=", ..DLX }, RUN], ..tool("uv", COMMON, const { &[row(&INSTALL, "pip|tool install"), ADDS, PUBLISHES] }) },
+    Program { wrappers: &[Wrapper { subcommand: "tool run", options: "from= with=", ..DLX }, RUN], effects: Some(runs_python),
+        ..tool("uv", COMMON, const { &[row(&INSTALL, "pip|tool install"), ADDS, PUBLISHES] }) },
     Program { wrappers: &[RUN], ..tool("poetry pdm pipenv", COMMON, &[INSTALLS, ADDS, PUBLISHES]) },
     Program { wrappers: &[Wrapper { options: "spec= python=", by_name: true, resets_path: "*", ..RUN }], ..tool("pipx", COMMON, &[INSTALLS]) },
     Program {
@@ -89,22 +90,33 @@ pub(super) fn runs_tool(call: &Invocation) -> Vec<Effect> {
     [call.starts(&Options::parse("+F|filter= C|dir|cwd=", call.args).operands), runs_script(call)].concat()
 }
 
-/// npm takes only a few names without `run`. A call for other packages of a workspace is not followed.
+/// npm takes only a few names without `run`. A call for every package of a workspace is not followed.
 fn runs_script(call: &Invocation) -> Vec<Effect> {
     // To pnpm, `-w` is the workspace's root.
     let short = if call.name == "pnpm" { "w " } else { "w|" };
     let options =
         Options::parse(&format!("prefix|C|dir|cwd= {short}workspace|F|filter= r|recursive|workspaces"), call.args);
-    let words: &[Text] = match &options.operands[..] {
-        _ if options.has("workspace|recursive|help") => &[],
+    let (member, operands) = match &options.operands[..] {
+        [workspace, member, rest @ ..] if call.name == "yarn" && workspace.is("workspace") => (Some(member), rest),
+        all => (options.value("workspace"), all),
+    };
+    let words: &[Text] = match operands {
+        _ if options.has("recursive|help") => &[],
         [run, words @ ..] if run.is("run") || run.is("run-script") => words,
         [name, ..] if call.name != "npm" || ["test", "start", "stop", "restart"].iter().any(|own| name.is(own)) => {
-            &options.operands
+            operands
         }
         _ => &[],
     };
-    let task = || Task { file: TaskFile::Package, folder: options.value("prefix").cloned(), words: words.to_vec() };
+    let file = member.cloned().map_or(TaskFile::Package, TaskFile::Member);
+    let task = || Task { file, folder: options.value("prefix").cloned(), words: words.to_vec() };
     (!words.is_empty()).then(task).map(Effect::Task).into_iter().collect()
+}
+
+/// `uv run -` takes its program from stdin.
+fn runs_python(call: &Invocation) -> Vec<Effect> {
+    let is_run = call.options.operands.len() > 1 && call.options.operands[0].is("run");
+    if is_run { super::interpreters::runs_download(call, 1) } else { Vec::new() }
 }
 
 fn installs_if_bare(call: &Invocation) -> Vec<Effect> {

@@ -4,6 +4,7 @@ use super::packages::PUBLISH;
 use super::rows::row;
 use super::wrappers::{WRAPS, Wrapper, wrapper};
 use super::{Effect, Invocation, Program, Task, TaskFile, partly, tool};
+use crate::syntax::Text;
 
 pub(super) const BY_NAME: Wrapper = Wrapper { by_name: true, resets_path: "*", ..WRAPS };
 const OWN_PATH: Wrapper = Wrapper { resets_path: "*", ..WRAPS };
@@ -41,6 +42,8 @@ pub const PROGRAMS: &[Program] = &[
     wrapper("vagrant", "+", &[Wrapper { subcommand: "ssh", options: "c|command=", code: "command", skip: 1, remote: true, ..WRAPS }]),
     wrapper("lxc incus multipass", "+", &[Wrapper { subcommand: "exec", after: "--", remote: true, ..WRAPS }]),
     partly("make gmake", MAKE, make),
+    partly("concurrently conc", "n|names= c|prefix-colors= p|prefix= s|success= m|max-processes= k r g", |call| commands(call, "")),
+    partly("run-s run-p npm-run-all", "max-parallel= s p l n c", |call| commands(call, "npm:")),
 ];
 
 fn make(call: &Invocation) -> Vec<Effect> {
@@ -48,4 +51,9 @@ fn make(call: &Invocation) -> Vec<Effect> {
     let file = TaskFile::Makefile(options.value("file").cloned());
     let task = Task { file, folder: options.value("directory").cloned(), words: options.operands.clone() };
     (!options.has("dry-run|question|touch|help|version")).then_some(Effect::Task(task)).into_iter().collect()
+}
+
+fn commands(call: &Invocation, prefix: &str) -> Vec<Effect> {
+    let words = call.options.operands.iter().map(|word| Text::join(&[Text::literal(prefix), word.clone()], ""));
+    vec![Effect::Task(Task { file: TaskFile::Commands, folder: None, words: words.collect() })]
 }

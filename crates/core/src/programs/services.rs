@@ -1,5 +1,6 @@
 //! Containers, infrastructure as code, and code hosts.
 
+use super::databases::DESTROY;
 use super::rows::{Row, row};
 use super::wrappers::{WRAPS, Wrapper};
 use super::{Effect, Invocation, Prints, Shape, http};
@@ -70,9 +71,10 @@ const KUBECTL_ROWS: &[Row] = &[
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
     Program { role: Role::Relay, wrappers: &[inside("exec"), inside("container exec"), inside("compose exec"), inside("compose run")],
-        effects: Some(removes_every_container), prints: Prints::Containers, ..tool("docker podman nerdctl", DOCKER, DOCKER_ROWS) },
+        effects: Some(|call| [removes_every_container(call), in_new_container(call)].concat()), prints: Prints::Containers, ..tool("docker podman nerdctl", DOCKER, DOCKER_ROWS) },
     Program { role: Role::Relay, wrappers: &[inside("exec"), inside("run")], ..tool("docker-compose podman-compose", COMPOSE, const { &[row(&DOCKER_VOLUMES, "down").with("volumes")] }) },
-    Program { role: Role::Relay, wrappers: &[Wrapper { options: "n|namespace= c|container= context= i t", ..inside("exec") }], ..tool("kubectl oc", KUBECTL, KUBECTL_ROWS) },
+    Program { role: Role::Relay, wrappers: &[Wrapper { options: "n|namespace= c|container= context= i t", ..inside("exec") }],
+        effects: Some(in_new_container), ..tool("kubectl oc", KUBECTL, KUBECTL_ROWS) },
     tool("helm", KUBECTL, const { &[row(&KUBERNETES, "uninstall|delete|del|un")] }),
     tool("terraform tofu terragrunt", TERRAFORM, const { &[row(&INFRASTRUCTURE, "destroy"), row(&INFRASTRUCTURE, "run-all|run destroy"), row(&INFRASTRUCTURE, "apply").with("destroy|replace")] }),
     tool("cdk aws-cdk cdktf", "a|app= profile= c|context= h|help", const { &[row(&INFRASTRUCTURE, "destroy")] }),
@@ -81,6 +83,20 @@ pub const PROGRAMS: &[Program] = &[
     tool("sam azd", "stack-name= e|environment= h|help", const { &[row(&INFRASTRUCTURE, "delete|down")] }),
     Program { effects: Some(github_api), ..tool("gh", GH, const { &[row(&GITHUB, "repo|release|secret delete|remove")] }) },
 ];
+
+/// A new container has no files to lose, but a client in it reaches the same databases as one outside.
+fn in_new_container(call: &Invocation) -> Vec<Effect> {
+    let is_new = call.options.operands.first().is_some_and(|verb| verb.is("run"));
+    let of_program = |(at, word): (usize, &Text)| {
+        super::named(word.base_name()).effects_of(word.base_name(), &call.args[at + 1..], call.stdin, call.system)
+    };
+    let reaches_server = |effect: &Effect| match effect {
+        Effect::Fires(rule, _) => **rule == DESTROY,
+        other => matches!(other, Effect::Sql { file: None, .. }),
+    };
+    let is_client = |(_, word): &(usize, &Text)| is_new && super::databases::is_client(word.base_name());
+    call.args.iter().enumerate().filter(is_client).flat_map(of_program).filter(reaches_server).collect()
+}
 
 /// `docker rm $(docker ps -q)`, however the list gets there.
 fn removes_every_container(call: &Invocation) -> Vec<Effect> {

@@ -160,7 +160,8 @@ pub(super) fn mirrors(check: &mut CallCheck, transfer: &Transfer) {
     if let Some(far) = far_part(transfer, &transfer.destination) {
         return machine::remote_deletion(check, &[far], "".as_ref());
     }
-    let Some(destination) = check.call.cwd.resolve_one(&transfer.destination) else { return };
+    let is_rsync = check.call.program() == "rsync";
+    let Some(destination) = check.call.cwd.resolve_one(&transfer.destination).filter(|_| is_rsync) else { return };
     if check.judge.anchors().project.starts_with(check.judge.world.resolve_existing(&destination)) {
         check.defer(&SWEEPING, "It mirrors over the project, where reprieve may keep copies in `.reprieve`");
         let spared = OsString::from(format!("--filter=protect {PROJECT_STORE}/"));

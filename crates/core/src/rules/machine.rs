@@ -44,7 +44,9 @@ pub(super) fn on_another_host(check: &mut CallCheck, effect: &Effect) {
     let cwd = check.call.cwd.known().unwrap_or(Path::new(""));
     match effect {
         Effect::Delete(deletion)
-            if (deletion.recursive || deletion.operands.iter().any(|word| word.base_name() == "*"))
+            if (deletion.recursive
+                || check.call.via.last().is_some_and(|runner| runner == "xargs")
+                || deletion.operands.iter().any(|word| word.base_name() == "*"))
                 && check.call.via.last().is_none_or(|runner| runner != "find") =>
         {
             remote_deletion(check, &deletion.operands, cwd);

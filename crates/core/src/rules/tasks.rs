@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use serde_json::Value;
 
 use super::earlier::EarlierInLine;
 use super::{Assessment, Disposal, Expected, Finding, Judge, Keep, check, file_access};
 use crate::programs::{self, Effect, Task, TaskFile};
 use crate::rule::Level;
 use crate::syntax::splice::quote;
-use crate::syntax::{Call, Host, Timing, makefile};
+use crate::syntax::{Call, Host, Text, Timing, makefile};
 use crate::walk::{Scope, walk};
 use crate::world::WorldExt;
 
@@ -75,21 +76,53 @@ impl Judge<'_> {
             .folder
             .as_ref()
             .map_or_else(|| runner.cwd.known().map(Path::to_path_buf), |folder| runner.cwd.resolve_one(folder))?;
-        let read = |file: PathBuf| self.world.read(&self.world.follow(&file)?, MAX_FILE);
-        let text_of = |bytes: &[u8]| bytes.to_str_lossy().trim_start_matches('\u{feff}').to_owned();
+        if let TaskFile::Commands = task.file {
+            let command = |word: &Text| {
+                word.bytes
+                    .strip_prefix(b"npm:")
+                    .map_or_else(|| word.bytes.to_vec(), |name| [b"npm run ", name].concat())
+            };
+            return Some((folder, task.words.iter().filter(|word| word.is_known()).map(command).collect()));
+        }
         if let TaskFile::Makefile(named) = &task.file {
+            let read = |file: PathBuf| self.task_file(&file);
             let usual = || ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| read(folder.join(name)));
-            let text = text_of(&named.as_ref().map_or_else(usual, |file| read(folder.join(file.path())))?);
+            let text = named.as_ref().map_or_else(usual, |file| read(folder.join(file.path())))?;
             let words: Vec<_> = task.words.iter().map(|word| word.lossy().into_owned()).collect();
             return Some((folder, makefile::commands(&text, &words).into_iter().map(String::into_bytes).collect()));
         }
-        let (root, bytes) = folder.ancestors().find_map(|root| Some((root, read(root.join("package.json"))?)))?;
-        let (package, (name, args)) =
-            (serde_json::from_str::<serde_json::Value>(&text_of(&bytes)).ok()?, task.words.split_first()?);
+        let (root, package) = folder.ancestors().find_map(|root| match &task.file {
+            TaskFile::Member(name) => self.member(root, &name.lossy()),
+            _ => self.package(root.into()),
+        })?;
+        let (name, args) = task.words.split_first()?;
         let script =
             |prefix: &str| Some(package["scripts"][format!("{prefix}{}", name.lossy())].as_str()?.as_bytes().to_vec());
         let main =
             [script("")?].into_iter().chain(args.iter().map(|arg| quote(&arg.bytes))).collect::<Vec<_>>().join(&b' ');
-        Some((root.into(), [script("pre"), Some(main), script("post")].into_iter().flatten().collect()))
+        Some((root, [script("pre"), Some(main), script("post")].into_iter().flatten().collect()))
+    }
+
+    fn task_file(&self, file: &Path) -> Option<String> {
+        let bytes = self.world.read(&self.world.follow(file)?, MAX_FILE)?;
+        Some(bytes.to_str_lossy().trim_start_matches('\u{feff}').to_owned())
+    }
+
+    fn package(&self, folder: PathBuf) -> Option<(PathBuf, Value)> {
+        let text = self.task_file(&folder.join("package.json"))?;
+        Some((self.world.resolve_existing(&folder), serde_json::from_str(&text).unwrap_or_default()))
+    }
+
+    /// Only a folder that is named after its package is found, since to read every package would take too long.
+    fn member(&self, root: &Path, name: &str) -> Option<(PathBuf, Value)> {
+        let (_, workspace) = self.package(root.into())?;
+        let listed = workspace["workspaces"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|glob| glob.as_str()?.strip_suffix("/*"));
+        let short = name.rsplit('/').next()?;
+        let folders = listed.chain(["packages", "apps", "services"]).map(|parent| root.join(parent).join(short));
+        [root.join(name)].into_iter().chain(folders).find_map(|folder| self.package(folder))
     }
 }

@@ -6,9 +6,9 @@ use super::check::CallCheck;
 use super::earlier::EarlierInLine;
 use super::{Change, Judge, Judgement, machine, overwrite};
 use crate::config::ToolUse;
-use crate::programs::{How, Reach};
+use crate::programs::{How, Reach, http};
 use crate::syntax::splice::quote_str;
-use crate::syntax::{Call, Host, powershell, sql};
+use crate::syntax::{Call, Host, Text, powershell, sql};
 use crate::walk::Scope;
 use crate::words::{Says, among, is_lasting, words_of};
 
@@ -67,8 +67,11 @@ impl ToolCall {
             argv => words(&mut argv.iter()),
         };
         let script = self.under(keys).map(command).collect::<Vec<_>>().join("\n").replace('\0', "");
-        let is_powershell = words_of(&self.name.to_lowercase()).iter().any(|word| among(word, "powershell pwsh"));
-        if is_powershell { powershell::as_shell(&script) } else { script }
+        if self.is_named("powershell pwsh") { powershell::as_shell(&script) } else { script }
+    }
+
+    fn is_named(&self, words: &str) -> bool {
+        words_of(&self.name.to_lowercase()).iter().any(|word| among(word, words))
     }
 }
 
@@ -103,7 +106,15 @@ impl Judge<'_> {
                 ToolUse::Sql => {
                     let statements =
                         tool.texts(keys(SQL_KEYS)).filter(|text| !field.is_empty() || !sql::is_prose(text));
-                    statements.for_each(|text| machine::sql(&mut check, text.as_bytes()));
+                    for text in statements {
+                        machine::sql(&mut check, text.as_bytes());
+                        if let Some(call) = http::deleting_mutation(&Text::literal(text)) {
+                            check.fire(&DESTROY, None, &format!("`{}` sends the mutation `{call}`", tool.name));
+                        }
+                    }
+                }
+                ToolUse::Shell if field.is_empty() && tool.is_named("bash sh shell zsh pwsh powershell") => {
+                    script += &(tool.script(&format!("{COMMAND_KEYS} script")) + "\n")
                 }
                 ToolUse::Shell => script += &(tool.script(keys(COMMAND_KEYS)) + "\n"),
                 ToolUse::Writes | ToolUse::Deletes => {

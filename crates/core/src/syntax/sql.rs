@@ -139,8 +139,12 @@ pub fn is_prose(text: &str) -> bool {
 
 /// What in these statements destroys data, if anything does, with the start of that statement.
 pub fn destruction(sql: &[u8]) -> Option<String> {
-    let (what, offset) =
-        statements(sql).iter().find_map(|words| destructive_part(words).map(|(what, at)| (what, words[at].2)))?;
+    let found_in = |sql: &[u8]| {
+        statements(sql).iter().find_map(|words| destructive_part(words).map(|(what, at)| (what, words[at].2)))
+    };
+    // To MySQL, a quote after a backslash does not end a string.
+    let (what, offset) = found_in(sql)
+        .or_else(|| found_in(&sql.contains_str("\\'").then(|| sql.replace("\\\\", "  ").replace("\\'", "  "))?))?;
     let statement = super::show_unknowns(sql[offset..].split_str(";").next().unwrap_or_default());
     Some(format!("{what}: `{:.120}`", statement.split_whitespace().collect::<Vec<_>>().join(" ")))
 }

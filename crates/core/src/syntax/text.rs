@@ -155,7 +155,14 @@ impl Text {
 
     /// The last path component, which names a program however it is spelled.
     pub fn base_name(&self) -> &str {
-        self.bytes.rsplit(|byte| *byte == b'/').next().and_then(|name| name.to_str().ok()).unwrap_or_default()
+        // The npm package `@railway/cli` is the program `railway`.
+        let scope = self
+            .bytes
+            .strip_prefix(b"@")
+            .and_then(|package| package.split_once_str("/cli"))
+            .filter(|(_, version)| matches!(version, [] | [b'@', ..]));
+        let path = scope.map_or(&self.bytes[..], |(scope, _)| scope);
+        path.rsplit(|byte| *byte == b'/').next().and_then(|name| name.to_str().ok()).unwrap_or_default()
     }
 
     /// For people: an unknown value shows as it was written where that is at hand, else as an ellipsis.
