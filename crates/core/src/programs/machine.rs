@@ -1,7 +1,7 @@
 //! Programs that act on the machine itself: its disks, its processes, and the guard.
 
 use super::rows::row;
-use super::{Effect, Invocation, Link, Nature, Program, Role, described, named, tool};
+use super::{Effect, Invocation, Link, Nature, Program, Role, described, named, partly, tool};
 use crate::syntax::{Options, Text};
 
 rules! {
@@ -81,7 +81,7 @@ pub const PROGRAMS: &[Program] = &[
     tool("sysadminctl", "-deleteUser= keepHome", const { &[row(&ACCOUNT, "").with("deleteUser").unless("keepHome")] }),
     tool("crontab", "u= r l", const { &[row(&CRONTAB, "").with("r")] }),
     Program { role: Role::Tmux, ..tool("tmux", "+L= S= f= c= T=", const { &[row(&TMUX, "kill-ser*"), row(&TMUX, ".. ; kill-ser*")] }) },
-    tool("mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", const { &[row(&DISK, "*").unless("no-act")] }),
+    partly("mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", formats),
     tool("wipefs", "a|all o|offset= n|no-act", const { &[row(&DISK, "").with("all|offset").unless("no-act")] }),
     tool("fdisk sfdisk cfdisk gdisk sgdisk", "l|list|x d|dump p|print J|json V|verify", const { &[row(&DISK, "*").unless("list|dump|print|json|verify")] }),
     tool("parted", "a|align= s|script", const { &[row(&DISK, ".. mk*|rm|resize*|rescue|set|name|toggle")] }),
@@ -92,6 +92,21 @@ pub const PROGRAMS: &[Program] = &[
     tool("trash-empty", "", const { &[row(&DISABLE, "")] }),
     tool("gio", "empty", const { &[row(&DISABLE, "trash").with("empty")] }),
 ];
+
+/// An image is a file like any other.
+fn formats(call: &Invocation) -> Vec<Effect> {
+    let is_image =
+        |file: &Text| file.is_known() && [".img", ".raw"].iter().any(|end| file.bytes.ends_with(end.as_bytes()));
+    let may_be_device = |word: &Text| !word.is_known() || word.bytes.starts_with(b"/dev");
+    match call.options.operands.last() {
+        _ if call.options.has("no-act|help|version") => Vec::new(),
+        Some(file) if is_image(file) && !call.args.iter().any(may_be_device) => {
+            super::writes(super::How::Truncate, [file])
+        }
+        Some(_) => vec![Effect::Fires(&DISK, None)],
+        None => Vec::new(),
+    }
+}
 
 fn kill(call: &Invocation) -> Vec<Effect> {
     let signals_all = match call.args {

@@ -105,11 +105,12 @@ pub(super) fn permissions(check: &mut CallCheck, trees: &[Text], opens_all: bool
 
 pub(super) fn remote_deletion(check: &mut CallCheck, targets: &[Text], cwd: &Path) {
     let is_disposable = |word: &Text| {
-        let name =
-            word.path().components().rev().map(|part| part.as_os_str().to_string_lossy()).find(|name| name != "*");
-        word.is_fresh_path()
-            || is_in_temp(&cwd.join(word.path()))
-            || name.is_some_and(|name| build_output::has_a_tools_name(&name))
+        let mut names = word.path().iter().map(|name| name.to_string_lossy());
+        let is_a_tools = word.is_known()
+            && !word.bytes.contains_str("..")
+            && names.any(|name| build_output::has_a_tools_name(&name));
+        let is_named_so = build_output::has_a_tools_name(word.base_name());
+        word.is_fresh_path() || is_in_temp(&cwd.join(word.path())) || is_a_tools || is_named_so
     };
     if !targets.iter().all(is_disposable) {
         check.fire(&REMOTE_DELETE, None, &format!("{} deletes files on another host", check.quoted()));

@@ -120,6 +120,48 @@ fn destructive_part(words: &[Word]) -> Option<(&'static str, usize)> {
     }
 }
 
+/// Whether the statements around a destructive one show that no rows are lost by it.
+fn is_made_good(earlier: &[Vec<Word>], own: &[Word], later: &[Vec<Word>]) -> bool {
+    const NEARBY: usize = 50;
+    let plain = |words: &[Word]| {
+        let is_filler = |word: &&str| among(word, "OR REPLACE COLUMN");
+        words
+            .iter()
+            .map(|word| if word.0.is_empty() { "?" } else { &*word.0 })
+            .filter(|word| !is_filler(word))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let earlier: Vec<_> = earlier.iter().rev().take(NEARBY).map(|words| plain(words) + " ").collect();
+    let later: Vec<_> = later.iter().take(NEARBY).map(|words| plain(words) + " ").collect();
+    let has = |statements: &[String], start: String| {
+        !start.contains('?') && statements.iter().any(|text| text.starts_with(&start))
+    };
+    let bound = |text: &&String| {
+        text.split(' ')
+            .next()
+            .is_some_and(|verb| among(verb, "BEGIN START COMMIT END ROLLBACK CREATE ALTER DROP TRUNCATE"))
+    };
+    // MySQL commits at each change of a schema.
+    let is_rolled_back = earlier
+        .iter()
+        .find(bound)
+        .is_some_and(|text| among(&text.replace(' ', ""), "BEGIN BEGINTRANSACTION STARTTRANSACTION"))
+        && later.iter().find(bound).is_some_and(|text| text == "ROLLBACK ");
+    let text = plain(own).replacen("IF EXISTS ", "", 1);
+    match text.split(' ').collect::<Vec<_>>()[..] {
+        ["DROP", "TABLE", name] => {
+            ["TEMP", "TEMPORARY"].iter().any(|temp| has(&earlier, format!("CREATE {temp} TABLE {name} ")))
+        }
+        ["DROP", kind, name, ref rest @ ..] if among(kind, "VIEW FUNCTION PROCEDURE INDEX TRIGGER POLICY") => {
+            !rest.contains(&"CASCADE") && has(&later, format!("CREATE {kind} {name} "))
+        }
+        ["UPDATE", table, "SET", column, _] if has(&earlier, format!("ALTER TABLE {table} ADD {column} ")) => true,
+        ["UPDATE" | "DELETE" | "EXPLAIN", ..] => is_rolled_back,
+        _ => false,
+    }
+}
+
 /// Whether a text that may be a search as well as SQL only begins like a statement, as "drop zone example" does.
 pub fn is_prose(text: &str) -> bool {
     let upper = text.to_ascii_uppercase();
@@ -140,7 +182,12 @@ pub fn is_prose(text: &str) -> bool {
 /// What in these statements destroys data, if anything does, with the start of that statement.
 pub fn destruction(sql: &[u8]) -> Option<String> {
     let found_in = |sql: &[u8]| {
-        statements(sql).iter().find_map(|words| destructive_part(words).map(|(what, at)| (what, words[at].2)))
+        let all = statements(sql);
+        let part = |(number, words): (usize, &Vec<Word>)| {
+            let (what, at) = destructive_part(words)?;
+            (!is_made_good(&all[..number], words, &all[number + 1..])).then(|| (what, words[at].2))
+        };
+        all.iter().enumerate().find_map(part)
     };
     // To MySQL, a quote after a backslash does not end a string.
     let (what, offset) = found_in(sql)
