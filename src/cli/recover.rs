@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use reprieve_core::report::text::printable;
 use reprieve_core::words::plural;
 use reprieve_host::{clock, files};
-use reprieve_store::plan::{Mode, Plan, Restoring, Step};
-use reprieve_store::{Entry, Filter, Kind, NOBODY, Record};
+use reprieve_store::plan::{Mode, Plan, Restoring, Step, Thing};
+use reprieve_store::{Entry, Filter, Item, Kind, NOBODY, Record};
 
 use super::Here;
 use super::log::headline;
@@ -171,6 +171,22 @@ pub enum Wanted<'a> {
     At(u64),
 }
 
+/// If all that `entry` has of a file is the stump that an earlier line cut it down to, that line.
+fn cause_of_stump(here: &Here, entry: &Entry, path: &Path) -> Option<Entry> {
+    let stump = entry.items().find(|item| item.path.0 == path).and_then(Thing::before)?;
+    let size = stump.outline().ok()??.size;
+    let has_cut = |item: &Item| {
+        item.path.0 == path
+            && item.is_available()
+            && item.saved.is_some_and(|saved| saved.size > size * 4)
+            && Thing::after(item).is_some_and(|left| left.holds_same(&stump))
+    };
+    let losses = here.stores.recent(Filter { kinds: &[Kind::Loss], ..Filter::default() }).take(MAX_CANDIDATES);
+    losses
+        .filter(|earlier| earlier.line.at < entry.line.at && earlier.line.undoes.is_none())
+        .find(|earlier| earlier.items().any(has_cut))
+}
+
 pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> Result<u8> {
     let _turn = restoring::take_turn(&here.context);
     let (path, to) = (here.locate(given), to.map(|to| here.cwd.join(to)));
@@ -201,6 +217,11 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
                 if is_enough {
                     break;
                 }
+            }
+            if let [only] = &mut all[..]
+                && let Some(earlier) = cause_of_stump(here, only, &path)
+            {
+                *only = earlier;
             }
             all.extend(all.is_empty().then(|| Entry::from_trash(&path)).flatten());
             all

@@ -31,9 +31,22 @@ pub struct Options {
 }
 
 pub fn latest(here: &Here, limit: usize, is_wanted: impl Fn(&Summary) -> bool) -> Result<Vec<Summary>> {
-    let mut sessions: Vec<_> = here.timeline()?.sessions()?.filter(is_wanted).take(limit).collect();
+    let mut sessions: Vec<_> =
+        here.timeline()?.sessions()?.filter(is_wanted).take(limit).map(|session| recounted(here, session)).collect();
     sessions.sort_by_key(|session| std::cmp::Reverse(session.latest));
     Ok(sessions)
+}
+
+/// Leaves out the losses that have been mended by hand, as far as that is quick to find out.
+fn recounted(here: &Here, mut session: Summary) -> Summary {
+    const MAX_LINES: usize = 20;
+    for (id, count) in session.losses.iter_mut().take(MAX_LINES) {
+        if let Ok(Some(entry)) = here.stores.read(id) {
+            *count = entry.losses().filter(|saved| saved.differs()).count();
+        }
+    }
+    session.losses.retain(|_, count| *count > 0);
+    session
 }
 
 pub fn losses(session: &Summary) -> usize {
@@ -81,7 +94,7 @@ fn as_json(here: &Here, session: &Summary) -> Value {
 
 fn one(here: &Here, id: &str, as_json: bool) -> Result<u8> {
     let timeline = here.timeline()?;
-    let session = timeline.session(id)?;
+    let session = recounted(here, timeline.session(id)?);
     let events: Vec<_> = timeline.events(&session.id)?.collect();
     if as_json {
         let event = |event: &Event| match event {

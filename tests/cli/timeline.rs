@@ -188,3 +188,26 @@ fn a_folder_is_missing_until_the_last_of_its_files_is_back() {
     sandbox.run(&["restore", "drafts/plan.md"]).ok();
     sandbox.run(&["log"]).ok().says("Nothing is missing");
 }
+
+#[test]
+fn restore_passes_over_the_stump_of_a_file() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("seq 100 >> src/app.py").ok();
+    let (session, work) = (sandbox.session("s", "."), sandbox.read("src/app.py"));
+    session.run(&sandbox.program("cut", ": > src/app.py")).ok();
+    session.run("rm src/app.py").ok();
+    for _ in 0..2 {
+        sandbox.run(&["restore", "src/app.py"]).ok();
+        assert_eq!(sandbox.read("src/app.py"), work);
+    }
+}
+
+#[test]
+fn a_loss_that_was_mended_by_hand_is_not_counted() {
+    let sandbox = Sandbox::with_project();
+    let session = sandbox.session("s", ".");
+    session.run(&sandbox.program("away", "mv drafts/idea.md $TMPDIR")).ok();
+    sandbox.run(&["sessions"]).says("1 LOST");
+    session.run("mv $TMPDIR/idea.md drafts").ok();
+    assert!(!sandbox.run(&["log"]).says("Nothing is missing").stdout.contains("LOST"));
+}
