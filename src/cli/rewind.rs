@@ -10,7 +10,7 @@ use reprieve_core::words::plural;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, platform};
 use reprieve_store::checkpoint::Checkpoint;
-use reprieve_store::plan::{Mode, Plan};
+use reprieve_store::plan::Plan;
 use reprieve_store::timeline::Mark;
 use reprieve_store::{Entry, Filter, Kind, NOBODY, SavedItem};
 
@@ -95,10 +95,7 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let planned = || -> Result<_> {
         let (expired, entries): (Vec<_>, Vec<_>) =
             range(here, options)?.into_iter().partition(|entry| entry.expired.is_some());
-        let mut plan = Plan::new(Mode::Rewind);
-        entries.iter().for_each(|entry| plan.take_back(entry, &paths));
-        plan.settle();
-        Ok((plan, entries, expired.len()))
+        Ok((Plan::rewind(&entries, &paths), entries, expired.len()))
     };
     let is_asked =
         !options.dry_run && !options.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();

@@ -3,6 +3,7 @@
 mod approvals;
 mod archives;
 mod checkpoints;
+mod churn;
 mod configuration;
 mod faults;
 mod git;

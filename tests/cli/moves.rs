@@ -108,3 +108,15 @@ fn a_log_that_a_watched_program_made_itself_is_not_brought_back() {
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.bare(&format!("sqlite3 ~/notes/app.db {COUNT}")).ok().stdout, "ok\n3\n");
 }
+
+#[test]
+fn a_rename_with_an_edit_is_no_loss() {
+    for mover in ["mv", "git mv"] {
+        let sandbox = Sandbox::with_project();
+        sandbox.bare("seq 100 >> src/app.py").ok();
+        let line =
+            format!("{mover} src/app.py src/z.py && {}", sandbox.program("edit", "sed -i s/^7$/seven/ src/z.py"));
+        assert!(!sandbox.session("s", ".").run(&line).ok().stderr.contains("destroyed"), "{mover}");
+        sandbox.run(&["log"]).says("Nothing is missing");
+    }
+}

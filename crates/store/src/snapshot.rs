@@ -88,7 +88,14 @@ impl GitItem {
         else {
             return Ok(Vec::new());
         };
-        let is_on_branch = after.branch.as_ref().is_none_or(|branch| after.refs.contains_key(branch));
+        let is_still_there = || {
+            git(&repo)
+                .args(["for-each-ref", "--count=1", "--contains", head])
+                .output()
+                .is_ok_and(|refs| !refs.is_empty())
+        };
+        let is_on_branch =
+            after.branch.as_ref().is_none_or(|branch| after.refs.contains_key(branch) && is_still_there());
         let known: Vec<_> = self.before.head.iter().chain(self.before.refs.values()).cloned().collect();
         let log = git(&repo).args([
             "log",

@@ -9,7 +9,7 @@ use reprieve_core::world::git::{GitView, Pathspec, Repo, State, Tracking};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
 
-use super::Mode;
+use super::{Mode, churn};
 use crate::plan::{Plan, Step, Thing};
 use crate::record::GitState;
 use crate::snapshot::{self, Listing, OPERATION_STATE, git, list_index};
@@ -33,6 +33,8 @@ pub struct GitPlan {
     pub(super) pops_stash: bool,
     /// The files of a merge or a rebase that was under way.
     pub(super) operation: Vec<(PathBuf, PathBuf)>,
+    /// Those of a merge that is taken back. Left there, they would make the next commit claim the other branch's work.
+    pub(super) abandoned: Vec<PathBuf>,
     /// Staged versions that go beside their files, by blob.
     pub(super) spares: Vec<(String, PathBuf)>,
 }
@@ -115,12 +117,32 @@ impl Plan {
         git.packs.extend(Some(item.folder.0.join("objects.pack")).filter(|pack| files::exists(pack)));
         let now = git.states[1].clone();
         // With no record of what the command left, nothing is known to be safe to replace.
-        let moved_on = after.is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head));
+        let has_moved = after.is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head));
+        let is_own = |(name, old): &(&String, &String)| {
+            self.churn.made_ref(&entry.line, &git.repo, (name, old), now.refs.get(*name))
+        };
+        let own_refs: Vec<_> = item
+            .before
+            .refs
+            .iter()
+            .filter(|(name, old)| now.refs.get(*name) != Some(old))
+            .filter(is_own)
+            .map(|(name, _)| name)
+            .collect();
+        let is_own_operation = self.churn.began_operation(&entry.line, &git.repo, item);
+        let moved_on = has_moved
+            || is_own_operation
+            || item.before.branch.as_ref().is_some_and(|branch| own_refs.contains(&branch));
         let is_undo_of_undo = entry.line.undoes.is_some();
         // A rewind leaves commits where they are, and so does the undo of something that was only seen afterwards.
         let moves_branches = item.origin == Origin::Kept && (self.mode == Mode::Undo || !moved_on);
-        self.plan_index(git, entry, item, moved_on)?;
-        for (name, old) in &item.before.refs {
+        if !is_own_operation {
+            self.plan_index(git, entry, item, moved_on)?;
+        }
+        if item.origin == Origin::Seen && !moved_on && item.before.head == now.head {
+            self.abandon_merge(git, entry, item);
+        }
+        for (name, old) in item.before.refs.iter().filter(|(name, _)| !own_refs.contains(name)) {
             let (left, current) = (after.map(|after| after.refs.get(name)), now.refs.get(name));
             if current == Some(old) || left.map_or(!item.tips.contains(old), |left| left == Some(old)) {
                 continue;
@@ -153,7 +175,7 @@ impl Plan {
                 (git.states[1].branch, git.states[1].head) = (None, Some(head.clone()));
                 self.steps.push(Step::Git("the detached HEAD".into()));
             }
-            (None, Some(head)) if item.tips.contains(head) => {
+            (None, Some(head)) if item.tips.contains(head) && !is_own_operation => {
                 git.set_ref(&format!("refs/heads/restored-{}", entry.line.id), head);
                 self.steps.push(Step::Git(format!("the detached HEAD as the branch restored-{}", entry.line.id)));
             }
@@ -180,8 +202,31 @@ impl Plan {
         }
         let operation =
             OPERATION_STATE.iter().map(|name| (item.folder.0.join("state").join(name), git.repo.git_dir.join(name)));
-        git.operation.extend(operation.filter(|(kept, live)| !moved_on && files::exists(kept) && !files::exists(live)));
+        for (kept, live) in operation.filter(|(kept, live)| !moved_on && files::exists(kept) && !files::exists(live)) {
+            git.operation.retain(|(_, later)| *later != live);
+            git.operation.push((kept, live));
+        }
         Ok(())
+    }
+
+    /// Ends a merge or a cherry-pick that the line began, once nothing of it is left in the index.
+    fn abandon_merge(&mut self, git: &mut GitPlan, entry: &Entry, item: &GitItem) {
+        let is_taken_back =
+            item.index_changes.iter().all(|(path, before, _)| entries(&git.indexes[1], &path.0) == *before);
+        let is_lines =
+            |live: &PathBuf| churn::beginning(live).is_some_and(|began| (entry.line.at..=item.at).contains(&began));
+        let made: Vec<_> = OPERATION_STATE.iter().map(|name| git.repo.git_dir.join(name)).filter(is_lines).collect();
+        let is_merge = made
+            .iter()
+            .any(|live| ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"].iter().any(|name| live.ends_with(name)));
+        // A rebase goes on from where it is, and only git can take a stash back.
+        let is_plain = !["rebase-merge", "rebase-apply", "MERGE_AUTOSTASH"]
+            .iter()
+            .any(|name| files::exists(&git.repo.git_dir.join(name)));
+        if is_taken_back && is_merge && is_plain {
+            git.abandoned.extend(made);
+            self.steps.push(Step::Git("git's state from before the merge, which is abandoned".into()));
+        }
     }
 
     fn plan_stashes(
@@ -236,6 +281,13 @@ impl Plan {
             let was_staged = item.staged.iter().any(|staged| staged.0 == full);
             let is_own = now == after || self.placed.contains(&git.repo.git_dir.join(&path));
             if now == before || moved_on && !was_staged {
+                // What a later line had only passed through is not wanted after all.
+                if now == after && self.mode == Mode::Rewind {
+                    match git.indexes[0].get(&path) {
+                        Some(real) => git.indexes[1].insert(path, real.clone()),
+                        None => git.indexes[1].remove(&path),
+                    };
+                }
                 continue;
             } else if !is_own {
                 if let Some(id) = before.last().and_then(|entry| entry.split(' ').nth(1)).filter(|_| was_staged) {
@@ -292,7 +344,7 @@ impl GitPlan {
         let edited = having(|state| matches!(state, State::Changed { unstaged: true, .. })).chain(hidden).collect();
         let staged = having(|state| matches!(state, State::Changed { staged: true, .. })).collect();
         let (index, in_use) = (list_index(&repo, &repo.git_dir.join("index"), &[])?, branches_in_use(&repo)?);
-        let (packs, index_file, afterwards, operation, spares) = Default::default();
+        let (packs, index_file, afterwards, operation, abandoned, spares) = Default::default();
         Ok(Self {
             repo,
             states: [state.clone(), state],
@@ -305,6 +357,7 @@ impl GitPlan {
             afterwards,
             pops_stash: false,
             operation,
+            abandoned,
             spares,
         })
     }
@@ -318,6 +371,7 @@ impl GitPlan {
             && self.indexes[0] == self.indexes[1]
             && self.spares.is_empty()
             && self.operation.is_empty()
+            && self.abandoned.is_empty()
     }
 
     fn set_ref(&mut self, name: &str, id: &str) {

@@ -77,6 +77,7 @@ impl GitPlan {
             // On failure git keeps the stash.
             let _ = self.run(&["stash", "pop", "-q", "--index"]);
         }
+        self.abandoned.iter().try_for_each(|live| files::remove(live))?;
         Ok(self.operation.iter().try_for_each(|(kept, live)| copy_tree(kept, live, Method::Copy, &mut |_| {}))?)
     }
 

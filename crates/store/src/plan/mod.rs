@@ -5,10 +5,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use crate::plan::churn::Churn;
 use crate::plan::git::GitPlan;
 use crate::{Entry, Harm, Item, Line, Observed, Origin, PathBuf, SavedItem, Version, version};
 
 mod apply;
+mod churn;
 mod files;
 mod git;
 mod git_apply;
@@ -77,6 +79,7 @@ pub struct Plan {
     /// The paths whose version at some time has been chosen.
     restored_paths: HashSet<PathBuf>,
     repositories: Vec<GitPlan>,
+    churn: Churn,
     /// Git items whose repository is there only once the files are back, by entry and key.
     postponed: Vec<(Entry, String)>,
     sources: Vec<Source>,
@@ -92,6 +95,7 @@ impl Plan {
         Self {
             mode,
             spares: HashMap::new(),
+            churn: Churn::default(),
             wanted,
             diverted,
             placed,
@@ -101,6 +105,36 @@ impl Plan {
             sources,
             undone,
             steps,
+        }
+    }
+
+    /// Takes back all that these entries did at or below `paths`, or anywhere. They are given latest first.
+    pub fn rewind(entries: &[Entry], paths: &[PathBuf]) -> Self {
+        let mut plan = Self { churn: Churn::of(entries), ..Self::new(Mode::Rewind) };
+        entries.iter().for_each(|entry| plan.take_back(entry, paths));
+        plan.drop_records_of_absent_work_trees();
+        plan.settle();
+        plan
+    }
+
+    /// Without its folder, git's record of a linked work tree only locks a branch.
+    fn drop_records_of_absent_work_trees(&mut self) {
+        let pointers: Vec<_> = self
+            .wanted
+            .iter()
+            .filter(|(path, _)| {
+                path.ends_with("gitdir") && path.ancestors().nth(2).is_some_and(|all| all.ends_with(".git/worktrees"))
+            })
+            .filter_map(|(path, thing)| {
+                Some((path.parent()?.to_path_buf(), PathBuf::from(String::from_utf8(thing.text()?).ok()?.trim_end())))
+            })
+            .collect();
+        for (record, dot_git) in pointers {
+            if self.now(&record.join(dot_git)).is_ok_and(|now| now.is_absent())
+                && Thing::at(&record).is_ok_and(|now| now.is_absent())
+            {
+                self.wanted.retain(|path, _| !path.starts_with(&record));
+            }
         }
     }
 
@@ -196,7 +230,7 @@ impl Plan {
     }
 
     /// Drops what the entries' changes cancel out, and leaves one step for each path.
-    pub fn settle(&mut self) {
+    fn settle(&mut self) {
         self.wanted.retain(|path, thing| !(thing.is_absent() && Thing::at(path).is_ok_and(|now| now.is_absent())));
         let merged: HashSet<_> = self
             .steps

@@ -1,5 +1,7 @@
 //! The git commands that throw away uncommitted work.
 
+use std::collections::BTreeSet;
+
 use super::GitCall;
 use super::loss::{Discards, Loss};
 use crate::known::Known;
@@ -13,7 +15,7 @@ use crate::rules::{Judge, file_access, overwrite};
 use crate::syntax::{Options, Text};
 use crate::words::among;
 use crate::world::WorldExt;
-use crate::world::git::{Against, Pathspec, Repo};
+use crate::world::git::{Against, Pathspec, Repo, State};
 
 rules! {
     DISCARD_ALL = "git.discard-all" Keep,
@@ -266,17 +268,19 @@ fn git_rm(check: &mut CallCheck, git: &GitCall, options: &Options) {
 }
 
 fn git_mv(check: &mut CallCheck, git: &GitCall, options: &Options) {
-    if let ([sources @ .., destination], true) =
-        (&options.operands[..], options.has("force") && !options.has("dry-run"))
-        && let Some(cwd) = super::settled_repo(check, git, &DISCARD).and(git.cwd.as_ref())
-    {
-        let destination = cwd.join(destination.path());
-        for source in sources {
-            let landing = if check.judge.world.is_folder(&destination) {
-                destination.join(source.base_name())
-            } else {
-                destination.clone()
-            };
+    let replaces =
+        options.has("force") && !options.has("dry-run") && super::settled_repo(check, git, &DISCARD).is_some();
+    let ([sources @ .., destination], Some(cwd)) = (&options.operands[..], &git.cwd) else { return };
+    let destination = cwd.join(destination.path());
+    for source in sources {
+        let landing = if check.judge.world.is_folder(&destination) {
+            destination.join(source.base_name())
+        } else {
+            destination.clone()
+        };
+        let [from, to] = [&cwd.join(source.path()), &landing].map(|path| check.judge.world.resolve_existing(path));
+        check.found.renames.push((from, to));
+        if replaces {
             overwrite::judge_change(check, &Change::new(landing, How::Replace), &DISCARD);
         }
     }
@@ -299,11 +303,20 @@ fn sequence(check: &mut CallCheck, git: &GitCall) {
     discards(check, git, &DISCARD, |judge, repo, loss| {
         // Git records the tree that it left for the user to resolve.
         let all = Pathspec::all(repo);
-        let is_untouched = match judge.world.object(repo, "AUTO_MERGE")? {
-            Some(tree) => judge.world.differing(repo, &tree, Against::WorkTree, &all)?.is_empty(),
-            None => false,
-        };
-        if !is_untouched {
+        let edited = judge
+            .world
+            .object(repo, "AUTO_MERGE")?
+            .map(|tree| judge.world.differing(repo, &tree, Against::WorkTree, &all))
+            .transpose()?;
+        // A file with nothing staged has no part in the merge.
+        let status = judge.world.status(repo, &all, false)?.into_iter();
+        let aside: BTreeSet<_> = status
+            .filter(|(_, state)| matches!(state, State::Changed { staged: false, .. }))
+            .map(|(path, _)| path)
+            .collect();
+        if edited.is_some_and(|edited| edited.iter().all(|(path, _)| aside.contains(path))) {
+            aside.into_iter().for_each(|path| loss.file(path, "has uncommitted changes"));
+        } else {
             reset_work_tree(loss)?;
         }
         // Steps already finished are commits that only `HEAD` reaches.

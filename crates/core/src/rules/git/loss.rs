@@ -82,7 +82,7 @@ impl<'a> Loss<'a> {
         Ok(())
     }
 
-    fn file(&mut self, path: PathBuf, why: &str) {
+    pub fn file(&mut self, path: PathBuf, why: &str) {
         if let Some(obstacle) = self.obstacle_above(&path) {
             self.file(obstacle, "stands where git has a folder");
             return;

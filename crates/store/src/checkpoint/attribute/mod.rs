@@ -154,9 +154,10 @@ impl Attribution<'_> {
         let (new, old): (Vec<_>, Vec<_>) = changed.iter().partition(|it| it.before.is_none());
         for it in old.into_iter().rev().chain(new) {
             let (path, before, after) = (self.full(&it.path), it.before.map(version), it.after.map(version));
+            let heir = after.or_else(|| moves.successor(it).map(version));
             let harm = before
                 .filter(|before| !moves.lives_on(it, before))
-                .map_or(Harm::None, |before| Harm::of(&before, after.as_ref(), &self.writer.content));
+                .map_or(Harm::None, |before| Harm::of(&before, heir.as_ref(), &self.writer.content));
             let item = |line: &Line, origin| {
                 let worth = it.before.filter(|_| !it.is_saved).map_or(Worth::Committed, |note| worth(&note, line));
                 let is_alarming = worth > Worth::Own && harm >= Harm::Gutted;

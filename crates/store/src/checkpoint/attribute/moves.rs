@@ -67,6 +67,16 @@ impl<'a> Moves<'a> {
                 || is_taken_in())
     }
 
+    /// What is at the place that a line said it would move a file to.
+    pub fn successor(&self, it: &Changed) -> Option<Note> {
+        let at_new_place = |(from, to): &(&Path, &Path)| {
+            let place = files::below(to, self.full(it).strip_prefix(from).ok()?);
+            let inside = place.strip_prefix(self.root).ok()?;
+            self.changed[self.changed.binary_search_by(|other| (*other.path).cmp(inside)).ok()?].after
+        };
+        self.announced.iter().find_map(at_new_place)
+    }
+
     /// Whose a new file stays if it was moved or copied here, and whether all of it is theirs.
     pub fn former_writer(&self, it: &Changed) -> Option<(u32, bool)> {
         let new = it.after.filter(|_| it.before.is_none())?;
