@@ -110,7 +110,8 @@ impl Judge<'_> {
 
     fn package(&self, folder: PathBuf) -> Option<(PathBuf, Value)> {
         let text = self.task_file(&folder.join("package.json"))?;
-        Some((self.world.resolve_existing(&folder), serde_json::from_str(&text).unwrap_or_default()))
+        // One that does not parse has no scripts to run, and still hides those above it.
+        Some((self.world.resolve_existing(&folder), serde_json::from_str(&text).unwrap_or(Value::Null)))
     }
 
     /// Only a folder that is named after its package is found, since to read every package would take too long.
