@@ -117,8 +117,10 @@ class Clients(unittest.TestCase):
     def check_basics(self, client: str) -> Home:
         home = Home(self, client)
         home.install()
-        told = home.drive("--bypass", *steps("echo $((6*7))", "rm -r drafts", DISASTER, QUESTION))
-        self.assertIn("42", told[0])
+        # Qwen Code stops reading when a command exits, so it may miss a quick one's output. It always has the status.
+        routine, answer = ("exit $((6*7))", "Exit Code: 42") if client == "qwen" else ("echo $((6*7))", "42")
+        told = home.drive("--bypass", *steps(routine, "rm -r drafts", DISASTER, QUESTION))
+        self.assertIn(answer, told[0])
         if client not in ("qwen", "kimi"):  # There the real rm runs.
             self.assertIn("reprieve undo", told[1])
         self.assertIn("delete.protected", told[2])
