@@ -127,9 +127,11 @@ impl Payload {
 
     /// The call's id, or for a client that numbers no calls a digest of what it runs.
     pub fn call_name(&self) -> String {
-        let id = self.call_id();
-        let subject = || text(&self.input, "command").map_or_else(|| self.input.to_string(), String::from);
-        id.map_or_else(|| name_by_text(subject().as_bytes()), String::from)
+        match (self.call_id(), text(&self.input, "command")) {
+            (Some(id), _) => id.into(),
+            (None, Some(command)) => name_by_text(command.as_bytes()),
+            (None, None) => name_by_text(self.input.to_string().as_bytes()),
+        }
     }
 
     pub fn prompt(&self) -> Option<&str> {

@@ -50,26 +50,21 @@ impl Fingerprint {
     const BASE: u64 = 0x100_0000_01b3;
 
     /// Envelopes requote the command.
-    fn unquoted(text: &[u8]) -> Vec<u8> {
-        text.iter()
-            .copied()
-            .filter(|byte| !matches!(byte, b'\'' | b'"' | b'\\') && !byte.is_ascii_whitespace())
-            .collect()
-    }
-
-    fn hash(bytes: &[u8]) -> u64 {
-        bytes.iter().fold(0, |hash: u64, byte| hash.wrapping_mul(Self::BASE).wrapping_add((*byte).into()))
+    fn unquoted(text: &[u8]) -> impl Iterator<Item = u8> {
+        text.iter().copied().filter(|byte| !matches!(byte, b'\'' | b'"' | b'\\') && !byte.is_ascii_whitespace())
     }
 
     fn of(text: &[u8]) -> Self {
-        let bytes = Self::unquoted(text);
-        Self { length: bytes.len(), hash: Self::hash(&bytes) }
+        Self::unquoted(text).fold(Self { length: 0, hash: 0 }, |so_far, byte| Self {
+            length: so_far.length + 1,
+            hash: so_far.hash.wrapping_mul(Self::BASE).wrapping_add(byte.into()),
+        })
     }
 
     fn is_in(&self, text: &[u8]) -> bool {
-        let bytes = Self::unquoted(text);
+        let bytes: Vec<_> = Self::unquoted(text).collect();
         let Some((first, rest)) = bytes.split_at_checked(self.length).filter(|_| self.length > 0) else { return false };
-        let (mut hash, weight) = (Self::hash(first), Self::BASE.wrapping_pow(self.length as u32));
+        let (mut hash, weight) = (Self::of(first).hash, Self::BASE.wrapping_pow(self.length as u32));
         hash == self.hash
             || rest.iter().zip(&bytes).any(|(entering, leaving)| {
                 let (entering, leaving) = (u64::from(*entering), u64::from(*leaving));

@@ -193,6 +193,15 @@ impl Text {
         self.pieces.extend(other.pieces.iter().map(shifted));
     }
 
+    /// `push`, without a copy where there is nothing yet. A here-document may be megabytes long.
+    pub fn append(&mut self, other: Text) {
+        if !self.bytes.is_empty() || !self.pieces.is_empty() {
+            return self.push(&other);
+        }
+        self.add_doubt(other.doubt);
+        (self.bytes, self.pieces) = (other.bytes, other.pieces);
+    }
+
     pub fn slice(&self, range: Span) -> Text {
         let first = self.pieces.partition_point(|piece| piece.span.end <= range.start);
         let overlapping = self.pieces[first..].iter().take_while(|piece| piece.span.start < range.end);

@@ -36,7 +36,7 @@ impl Walker<'_> {
         if self.spend(printed.bytes.len() / 256)
             && let Some(stdout) = &mut self.stdout
         {
-            stdout.push(&printed);
+            stdout.append(printed);
         }
     }
 

@@ -107,7 +107,8 @@ impl Parser<'_> {
             let raw = self.body_line(here.literal);
             let tabs = if here.strip_tabs { raw.iter().take_while(|b| **b == b'\t').count() } else { 0 };
             let line = &raw[tabs..];
-            if line == here.delimiter || (line.contains(&b'\n') && line.replace("\\\n", "") == here.delimiter) {
+            let is_continued = line.find_byte(b'\n').is_some();
+            if line == here.delimiter || (is_continued && line.replace("\\\n", "") == here.delimiter) {
                 return start..line_start;
             }
             if self.in_substitution && line.strip_prefix(&here.delimiter[..]).is_some_and(|rest| rest.starts_with(b")"))

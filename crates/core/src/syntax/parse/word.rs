@@ -1,5 +1,7 @@
 //! Words: quoting, escapes, backticks, arrays and process substitution.
 
+use bstr::ByteSlice;
+
 use super::{ParseError, Parsed, Parser, assigned_name, ends_word};
 use crate::syntax::ast::{Part, Quoting, Word};
 use crate::syntax::escapes;
@@ -152,7 +154,7 @@ impl Parser<'_> {
                         _ => {}
                     }
                     self.literal_byte(quoting, parts);
-                    let plain = self.rest().iter().take_while(|byte| is_plain(**byte, context)).count();
+                    let plain = plain_length(self.rest(), context);
                     if let Some(Part::Text(span, _)) = parts.last_mut() {
                         (span.end, self.at) = (span.end + plain, self.at + plain);
                     }
@@ -243,11 +245,13 @@ impl Parser<'_> {
 }
 
 /// Bytes that can be taken in a run, with no look at each.
-fn is_plain(byte: u8, context: Context) -> bool {
-    match context {
-        Context::Here | Context::Double => !matches!(byte, b'$' | b'`' | b'\\' | b'"'),
-        _ => byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'/'),
-    }
+fn plain_length(text: &[u8], context: Context) -> usize {
+    let end = match context {
+        Context::Here => text.find_byteset(b"$`\\"),
+        Context::Double => text.iter().position(|byte| matches!(byte, b'$' | b'`' | b'\\' | b'"')),
+        _ => text.iter().position(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'-' | b'_' | b'.' | b'/')),
+    };
+    end.unwrap_or(text.len())
 }
 
 fn ends_in_pattern_operator(text: &[u8]) -> bool {

@@ -244,7 +244,7 @@ impl Walker<'_> {
         self.spend(bytes.len() / 256);
         let text = &mut fields.field().text;
         text.push_written(bytes, self.site(span), quoting);
-        text.add_doubt(bytes.contains(&0).then_some(Doubt::Substitution));
+        text.add_doubt(bytes.find_byte(0).map(|_| Doubt::Substitution));
     }
 
     /// Expands a leading `~`, also after `NAME=`, and says how many bytes that took.

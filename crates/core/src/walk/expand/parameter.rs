@@ -51,9 +51,8 @@ impl Walker<'_> {
         if self.state.dialect == Dialect::Any && !parameter.braced && self.has_zsh_modifier(next) {
             values.iter_mut().for_each(|value| value.add_doubt(Some(Doubt::Dialect)));
         }
-        if !spread || !fields.splitting {
-            let separated = if self.state.separator_changed() && values.len() > 1 { "\0" } else { " " };
-            values = if values.len() == 1 { values } else { vec![Text::join(&values, separated)] };
+        if (!spread || !fields.splitting) && values.len() != 1 {
+            values = vec![Text::join(&values, if self.state.separator_changed() { "\0" } else { " " })];
         }
         self.spend(values.len());
         for (index, value) in values.iter().enumerate() {
