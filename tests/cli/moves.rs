@@ -120,3 +120,12 @@ fn a_rename_with_an_edit_is_no_loss() {
         sandbox.run(&["log"]).says("Nothing is missing");
     }
 }
+
+#[test]
+fn a_file_named_like_an_npm_package_keeps_its_name_in_a_move() {
+    let sandbox = Sandbox::with_project();
+    sandbox.bare("mkdir @acme && echo 0 > @acme/cli && git add @acme && seq 100 >> @acme/cli").ok();
+    let line = format!("git mv @acme/cli src && {}", sandbox.program("edit", "sed -i s/^7$/seven/ src/cli"));
+    assert!(!sandbox.session("s", ".").run(&line).ok().stderr.contains("destroyed"));
+    sandbox.run(&["log"]).says("Nothing is missing");
+}

@@ -274,7 +274,7 @@ fn git_mv(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let destination = cwd.join(destination.path());
     for source in sources {
         let landing = if check.judge.world.is_folder(&destination) {
-            destination.join(source.base_name())
+            destination.join(source.path().file_name().unwrap_or_default())
         } else {
             destination.clone()
         };
