@@ -84,12 +84,8 @@ pub fn print(here: &Here, filter: Filter, is_wanted: &dyn Fn(&Line) -> bool, lim
         )
     };
     let gaps = those(|it| matches!(it.by, Decider::Gap | Decider::GuardFailure), |it| it.reason.clone());
-    let missing_hooks = here
-        .context
-        .missing_hooks()
-        .into_iter()
-        .chain(here.context.disabled_hooks())
-        .map(|(_, text)| vec![printable(&format!("Warning: {text}."))]);
+    let missing_hooks =
+        here.context.missing_or_disabled_hooks().map(|(_, text)| vec![printable(&format!("Warning: {text}."))]);
     let warning = retention::warning(&here.stores, &here.context.config.retention)
         .map(|warning| vec![format!("Warning: {warning}.")]);
     if !section("Not fully protected (`reprieve doctor`)", missing_hooks.chain(warning).chain(gaps), 2, limit) {

@@ -63,7 +63,7 @@ impl Context {
     }
 
     /// Each file with a setting that turns an installed hook off, with what to say about it.
-    pub fn disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
+    fn disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
         let (places, project) = (&self.places, &*self.project);
         let is_installed = move |client: &&Client| {
             let has_receipt = |project| files::exists(&receipt_file(places, &client.hook_path(places, project)));
@@ -79,6 +79,10 @@ impl Context {
         })
     }
 
+    pub fn missing_or_disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
+        self.missing_hooks().into_iter().chain(self.disabled_hooks())
+    }
+
     /// What a session has not yet been told about hooks that are missing or turned off.
     pub fn news_of_hooks(&self, session: &str) -> Option<String> {
         let is_news = |(file, _): &(PathBuf, String)| {
@@ -88,7 +92,7 @@ impl Context {
                 &[session.as_bytes(), file.as_os_str().as_encoded_bytes(), &changed.to_le_bytes()],
             )
         };
-        let absent = self.missing_hooks().into_iter().chain(self.disabled_hooks());
+        let absent = self.missing_or_disabled_hooks();
         super::end::joined(absent.filter(is_news).map(|(_, text)| Some(self.alarm(&text))))
     }
 

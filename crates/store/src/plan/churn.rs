@@ -10,6 +10,10 @@ use reprieve_host::world::RealWorld;
 use crate::record::GitState;
 use crate::{Entry, GitItem, Line, Origin, PathBuf, SavedItem};
 
+/// One of these is in git's folder while a merge, a cherry-pick or a revert is open.
+pub(super) const MERGE_MARKS: [&str; 3] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+pub(super) const REBASE_MARKS: [&str; 2] = ["rebase-merge", "rebase-apply"];
+
 /// What one line is known to have done in one repository.
 struct Deed {
     git_dir: PathBuf,
@@ -66,8 +70,8 @@ impl Churn {
     /// Whether an item was kept during a merge or a rebase that an earlier line had begun.
     pub fn began_operation(&self, line: &Line, repo: &Repo, item: &GitItem) -> bool {
         // The other files are rewritten at each step, or left lying afterwards.
-        let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
-        let began = marks.iter().filter_map(|name| beginning(&item.folder.0.join("state").join(name)));
+        let marks = MERGE_MARKS.iter().chain(&REBASE_MARKS);
+        let began = marks.filter_map(|name| beginning(&item.folder.0.join("state").join(name)));
         began.min().is_some_and(|began| self.before(line, repo).any(|deed| deed.time.contains(&began)))
     }
 }

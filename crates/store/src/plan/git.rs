@@ -216,12 +216,11 @@ impl Plan {
         let is_lines =
             |live: &PathBuf| churn::beginning(live).is_some_and(|began| (entry.line.at..=item.at).contains(&began));
         let made: Vec<_> = OPERATION_STATE.iter().map(|name| git.repo.git_dir.join(name)).filter(is_lines).collect();
-        let is_merge = made
-            .iter()
-            .any(|live| ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"].iter().any(|name| live.ends_with(name)));
+        let is_merge = made.iter().any(|live| churn::MERGE_MARKS.iter().any(|name| live.ends_with(name)));
         // A rebase goes on from where it is, and only git can take a stash back.
-        let is_plain = !["rebase-merge", "rebase-apply", "MERGE_AUTOSTASH"]
+        let is_plain = !churn::REBASE_MARKS
             .iter()
+            .chain(&["MERGE_AUTOSTASH"])
             .any(|name| files::exists(&git.repo.git_dir.join(name)));
         if is_taken_back && is_merge && is_plain {
             git.abandoned.extend(made);

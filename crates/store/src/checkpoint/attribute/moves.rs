@@ -49,32 +49,37 @@ impl<'a> Moves<'a> {
         files::below(self.root, &it.path)
     }
 
+    fn change_at(&self, path: &Path) -> Option<&Changed> {
+        self.changed.binary_search_by(|other| (*other.path).cmp(path)).ok().map(|at| &self.changed[at])
+    }
+
+    /// Where the open lines say that a file goes.
+    fn new_places(&self, it: &Changed) -> impl Iterator<Item = PathBuf> {
+        self.announced
+            .iter()
+            .filter_map(move |(from, to)| Some(files::below(to, self.full(it).strip_prefix(from).ok()?)))
+    }
+
     /// Whether a file that is gone has its content elsewhere: under a new name, or as a log that its database took in.
     pub fn lives_on(&self, it: &Changed, before: &Version) -> bool {
-        let is_at = |(from, to): &(&Path, &Path)| {
-            let place = self.full(it).strip_prefix(from).map(|inside| files::below(to, inside));
-            let there = place.ok().and_then(|place| Stamp::of(&place).ok()?);
+        let is_at = |place: PathBuf| {
+            let there = Stamp::of(&place).ok().flatten();
             there.is_some_and(|there| (there.size, there.modified) == (before.size, before.modified))
         };
         let is_taken_in = || {
             let [main, ..] = version::database_files(&it.path);
-            let main = self.changed.binary_search_by(|other| other.path.cmp(&main)).map(|at| &self.changed[at]);
-            main.is_ok_and(|main| main.before.is_some() && main.after.is_some() && main.before != main.after)
+            self.change_at(&main)
+                .is_some_and(|main| main.before.is_some() && main.after.is_some() && main.before != main.after)
         };
         it.after.is_none()
             && (before.content.is_some_and(|hash| self.arrived.contains(&hash))
-                || self.announced.iter().any(is_at)
+                || self.new_places(it).any(is_at)
                 || is_taken_in())
     }
 
     /// What is at the place that a line said it would move a file to.
     pub fn successor(&self, it: &Changed) -> Option<Note> {
-        let at_new_place = |(from, to): &(&Path, &Path)| {
-            let place = files::below(to, self.full(it).strip_prefix(from).ok()?);
-            let inside = place.strip_prefix(self.root).ok()?;
-            self.changed[self.changed.binary_search_by(|other| (*other.path).cmp(inside)).ok()?].after
-        };
-        self.announced.iter().find_map(at_new_place)
+        self.new_places(it).find_map(|place| self.change_at(place.strip_prefix(self.root).ok()?)?.after)
     }
 
     /// Whose a new file stays if it was moved or copied here, and whether all of it is theirs.
