@@ -3,7 +3,9 @@
 //!     cargo run --example swap_rm -- 'cd src && rm *.rs'
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let text = std::env::args().nth(1).unwrap_or_else(|| "sudo rm Cargo.*".into());
+    let text = std::env::args()
+        .nth(1)
+        .unwrap_or_else(|| "sudo rm Cargo.*".into());
     let line = reprieve::Line::parse(&text, &std::env::current_dir()?)?;
     for call in line.calls_of("rm") {
         for target in call.targets(10)? {

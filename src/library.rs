@@ -40,7 +40,9 @@ impl fmt::Display for Error {
             Self::Unreadable(why) => write!(f, "the line cannot be followed: {why}"),
             Self::Unresolved(word) => write!(f, "`{word}` is not known before the line runs"),
             Self::TooManyTargets => write!(f, "the call has more targets than the limit"),
-            Self::NoExactSubstitution => write!(f, "the program's name is not written out in the line"),
+            Self::NoExactSubstitution => {
+                write!(f, "the program's name is not written out in the line")
+            }
         }
     }
 }
@@ -50,21 +52,33 @@ impl std::error::Error for Error {}
 impl Line {
     /// Follows `text` as a shell in `cwd` would, expanding its globs against the disk. Nothing is run or changed.
     pub fn parse(text: &str, cwd: &Path) -> Result<Self, Error> {
-        let (world, config, places) =
-            (RealWorld::default(), Config::default(), reprieve_host::places::from_environment());
+        let (world, config, places) = (
+            RealWorld::default(),
+            Config::default(),
+            reprieve_host::places::from_environment(),
+        );
         let cwd = std::path::absolute(cwd).map_err(|error| Error::Unreadable(error.to_string()))?;
-        let scope =
-            Scope { cwd: Some(cwd.clone()), ..Judge::new(&world, &config, &places, &cwd, Moment::Before).scope() };
+        let scope = Scope {
+            cwd: Some(cwd.clone()),
+            ..Judge::new(&world, &config, &places, &cwd, Moment::Before).scope()
+        };
         let mut walk = walk(text.as_bytes(), &scope, &world);
         match walk.exceeded.or(walk.unparsed.pop().map(|(_, why)| why)) {
             Some(why) => Err(Error::Unreadable(why)),
-            None => Ok(Self { text: text.to_owned(), calls: walk.calls }),
+            None => Ok(Self {
+                text: text.to_owned(),
+                calls: walk.calls,
+            }),
         }
     }
 
     /// The calls of `program`, however its name is spelled. Text that only mentions it is no call.
     pub fn calls_of(&self, program: &str) -> Vec<Call<'_>> {
-        self.calls.iter().filter(|call| call.program() == program).map(Call).collect()
+        self.calls
+            .iter()
+            .filter(|call| call.program() == program)
+            .map(Call)
+            .collect()
     }
 
     /// The line with `replacement`, which is shell text, wherever it runs `program`. No other byte changes.
@@ -75,7 +89,9 @@ impl Line {
             .map(|call| command_word_edit(call.0, replacement.as_bytes()))
             .collect::<Option<_>>();
         let edited = edits.and_then(|edits| splice::apply(self.text.as_bytes(), edits));
-        edited.and_then(|(text, _)| String::from_utf8(text).ok()).ok_or(Error::NoExactSubstitution)
+        edited
+            .and_then(|(text, _)| String::from_utf8(text).ok())
+            .ok_or(Error::NoExactSubstitution)
     }
 }
 
@@ -83,11 +99,19 @@ impl Call<'_> {
     /// The absolute paths that its operands name: every argument that is not an option, after expansion.
     pub fn targets(&self, limit: usize) -> Result<Vec<PathBuf>, Error> {
         let operands = Options::parse("", self.0.arguments()).operands;
-        if operands.len() > limit || operands.iter().any(|word| word.doubt == Some(syntax::Doubt::GlobBudget)) {
+        if operands.len() > limit
+            || operands
+                .iter()
+                .any(|word| word.doubt == Some(syntax::Doubt::GlobBudget))
+        {
             return Err(Error::TooManyTargets);
         }
         let path = |word| {
-            self.0.cwd.resolve_one(word).filter(|_| word.is_proven()).ok_or_else(|| Error::Unresolved(word.display()))
+            self.0
+                .cwd
+                .resolve_one(word)
+                .filter(|_| word.is_proven())
+                .ok_or_else(|| Error::Unresolved(word.display()))
         };
         operands.iter().map(path).collect()
     }

@@ -25,8 +25,11 @@ pub(crate) use {say, warn_user};
 
 /// What an agent is told about a refused command. `id` is the entry that a person could approve.
 pub fn refusal(finding: &Finding, id: Option<&str>) -> String {
-    let (rule, reason, alternative) =
-        (&finding.rule, text::printable(&finding.reason), text::printable(&finding.alternative));
+    let (rule, reason, alternative) = (
+        &finding.rule,
+        text::printable(&finding.reason),
+        text::printable(&finding.alternative),
+    );
     let opening = match finding.action {
         Level::Ask => format!(
             "reprieve blocked this command (rule {rule}): it needs a person's approval, and there is nobody to ask."
@@ -44,9 +47,13 @@ pub fn refusal(finding: &Finding, id: Option<&str>) -> String {
 
 /// What a client shows in its own prompt, or hands to the model when it has no prompt.
 pub fn question(finding: &Finding, id: Option<&str>) -> String {
-    let approval =
-        id.map(|id| format!(" A person can also approve it with `reprieve allow {id}`.")).unwrap_or_default();
-    let (reason, alternative) = (text::printable(&finding.reason), text::printable(&finding.alternative));
+    let approval = id
+        .map(|id| format!(" A person can also approve it with `reprieve allow {id}`."))
+        .unwrap_or_default();
+    let (reason, alternative) = (
+        text::printable(&finding.reason),
+        text::printable(&finding.alternative),
+    );
     format!(
         "reprieve asks first (rule {}). {reason}\nInstead: {alternative}\nIf it is not approved, do not work around it.{approval}",
         finding.rule
@@ -55,12 +62,19 @@ pub fn question(finding: &Finding, id: Option<&str>) -> String {
 
 pub fn paint() -> Paint {
     let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
-    Paint(std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb")
+    Paint(
+        std::io::stdout().is_terminal()
+            && variable("NO_COLOR").is_empty()
+            && variable("TERM") != "dumb",
+    )
 }
 
 /// On a terminal, as much of a row as fits on one line.
 pub fn fitted(row: &str) -> String {
-    let size = reprieve_host::terminal::window_size(std::io::stdout()).filter(|size| size.ws_col > 20);
+    let size =
+        reprieve_host::terminal::window_size(std::io::stdout()).filter(|size| size.ws_col > 20);
     size.filter(|size| row.chars().count() > size.ws_col.into())
-        .map_or(row.into(), |size| text::shortened(row, usize::from(size.ws_col) - 1))
+        .map_or(row.into(), |size| {
+            text::shortened(row, usize::from(size.ws_col) - 1)
+        })
 }

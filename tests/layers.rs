@@ -3,25 +3,46 @@
 use std::path::Path;
 
 fn assert_imports_run_one_way(folder: &str, layers: &str) {
-    let (root, layers) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), layers.split(' ').collect::<Vec<_>>());
+    let (root, layers) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
+        layers.split(' ').collect::<Vec<_>>(),
+    );
     for file in walkdir::WalkDir::new(&root)
         .into_iter()
         .map(|entry| entry.unwrap().into_path())
         .filter(|path| path.extension().is_some_and(|it| it == "rs"))
     {
-        let module = file.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        let module = file
+            .strip_prefix(&root)
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .trim_end_matches(".rs");
         let Some(own) = layers.iter().position(|layer| *layer == module) else {
-            assert!(["lib", "main"].contains(&module), "{module} has no place among the layers");
+            assert!(
+                ["lib", "main"].contains(&module),
+                "{module} has no place among the layers"
+            );
             continue;
         };
         let text = std::fs::read_to_string(&file).unwrap();
-        let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        let code: String = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"))
+            .collect();
         for path in code.split("crate::").skip(1) {
             let names = path
                 .strip_prefix('{')
-                .map_or(path.split(|c: char| !c.is_alphanumeric()).next(), |group| group.split('}').next())
+                .map_or(path.split(|c: char| !c.is_alphanumeric()).next(), |group| {
+                    group.split('}').next()
+                })
                 .unwrap();
-            let later = names.split(", ").find(|name| layers[own + 1..].contains(name));
+            let later = names
+                .split(", ")
+                .find(|name| layers[own + 1..].contains(name));
             assert_eq!(later, None, "{} imports from a later layer", file.display());
         }
     }

@@ -10,8 +10,9 @@ use reprieve_host::world::RealWorld;
 
 /// Each option in a help text, and whether it must be given a value.
 fn documented(help: &str) -> Vec<(String, bool)> {
-    let headings =
-        help.lines().filter(|line| line.len() - line.trim_start().len() <= 8 && line.trim_start().starts_with('-'));
+    let headings = help.lines().filter(|line| {
+        line.len() - line.trim_start().len() <= 8 && line.trim_start().starts_with('-')
+    });
     let options = |line: &str| {
         let line = line.replace("[no-]", "").replace("  --", ", --");
         let spellings: Vec<_> = line
@@ -23,16 +24,23 @@ fn documented(help: &str) -> Vec<(String, bool)> {
             .map(str::trim)
             .take_while(|part| part.starts_with('-'))
             .collect();
-        let is_placeholder =
-            |word: &str| word.starts_with('<') || word.len() > 1 && word.chars().all(|c| c.is_ascii_uppercase());
+        let is_placeholder = |word: &str| {
+            word.starts_with('<') || word.len() > 1 && word.chars().all(|c| c.is_ascii_uppercase())
+        };
         let has_value = |part: &&str| {
-            !part.contains("[=") && (part.contains('=') || part.split(' ').nth(1).is_some_and(is_placeholder))
+            !part.contains("[=")
+                && (part.contains('=') || part.split(' ').nth(1).is_some_and(is_placeholder))
         };
         // In `-c, --check, --check=quiet` the value is optional.
         let takes_value = spellings.last().is_some_and(has_value)
-            && !spellings.iter().any(|part| part.starts_with("--") && !has_value(part));
+            && !spellings
+                .iter()
+                .any(|part| part.starts_with("--") && !has_value(part));
         let name = |part: &&str| part.split(['=', '[', ' ']).next().unwrap().to_owned();
-        spellings.iter().map(|part| (name(part), takes_value)).collect::<Vec<_>>()
+        spellings
+            .iter()
+            .map(|part| (name(part), takes_value))
+            .collect::<Vec<_>>()
     };
     headings.flat_map(options).collect()
 }
@@ -54,10 +62,16 @@ fn misread(argv: &[&str], grammar: &str) -> Option<Vec<String>> {
     }
     let output = run(argv)?;
     let is_taken_for_a_flag = |(option, takes_value): &(String, bool)| {
-        let found = look_up(grammar, option.trim_start_matches('-'), option.starts_with("--"));
+        let found = look_up(
+            grammar,
+            option.trim_start_matches('-'),
+            option.starts_with("--"),
+        );
         *takes_value && found.is_some_and(|(_, takes)| takes != Takes::Value)
     };
-    let options = documented(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+    let options = documented(&String::from_utf8_lossy(
+        &[output.stdout, output.stderr].concat(),
+    ));
     Some(
         options
             .into_iter()
@@ -72,23 +86,52 @@ fn no_option_with_a_value_is_taken_for_a_flag() {
     // These are never started, even for their help.
     const TOO_DANGEROUS: [&str; 5] = ["init", "shutdown", "mkfs", "crontab", "fdisk"];
     let guarded = programs::all().filter(|program| {
-        (program.is_guarded() || !program.wrappers.is_empty()) && !TOO_DANGEROUS.contains(&program.name())
+        (program.is_guarded() || !program.wrappers.is_empty())
+            && !TOO_DANGEROUS.contains(&program.name())
     });
-    let with_grammar = guarded
-        .filter(|program| program.grammar.len() > 1 && !program.grammar.starts_with('-') && program.name() != "git");
-    let plain = with_grammar.filter_map(|program| misread(&[program.name(), "--help"], program.grammar));
-    let commands = programs::git::SUBCOMMANDS.iter().filter(|(_, kind, _)| *kind == programs::git::Kind::Guarded);
-    let commands = commands.flat_map(|(names, _, grammar)| names.split(' ').map(move |name| (name, *grammar)));
+    let with_grammar = guarded.filter(|program| {
+        program.grammar.len() > 1 && !program.grammar.starts_with('-') && program.name() != "git"
+    });
+    let plain =
+        with_grammar.filter_map(|program| misread(&[program.name(), "--help"], program.grammar));
+    let commands = programs::git::SUBCOMMANDS
+        .iter()
+        .filter(|(_, kind, _)| *kind == programs::git::Kind::Guarded);
+    let commands =
+        commands.flat_map(|(names, _, grammar)| names.split(' ').map(move |name| (name, *grammar)));
     let of_git = commands
         .filter(|(name, _)| !name.starts_with("filter"))
         .filter_map(|(name, grammar)| misread(&["git", name, "-h"], grammar));
     let checked: Vec<_> = plain.chain(of_git).collect();
-    assert!(checked.len() > 30, "only {} programs answered", checked.len());
+    assert!(
+        checked.len() > 30,
+        "only {} programs answered",
+        checked.len()
+    );
     // Their help shows a value that these options do not take, or take only after `=`.
-    let is_misprint =
-        |found: &String| ["sort --help -C", "sort --help --check", "xargs --help --max-lines"].contains(&&**found);
-    assert_eq!(checked.concat().into_iter().filter(|found| !is_misprint(found)).collect::<Vec<_>>(), [""; 0]);
-    assert_eq!(misread(&["cp", "--help"], "t|target-directory").unwrap().len(), 2, "the check itself is blind");
+    let is_misprint = |found: &String| {
+        [
+            "sort --help -C",
+            "sort --help --check",
+            "xargs --help --max-lines",
+        ]
+        .contains(&&**found)
+    };
+    assert_eq!(
+        checked
+            .concat()
+            .into_iter()
+            .filter(|found| !is_misprint(found))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
+    assert_eq!(
+        misread(&["cp", "--help"], "t|target-directory")
+            .unwrap()
+            .len(),
+        2,
+        "the check itself is blind"
+    );
 }
 
 #[test]
@@ -147,10 +190,18 @@ fn a_line_only_reads_or_has_known_effects_or_is_unknown() {
         "git grep -Ogzip x",
         "docker exec a ls",
     ];
-    for (lines, reach) in [(&reads[..], Reach::Reads), (&known, Reach::Known), (&unknown, Reach::Unknown)] {
+    for (lines, reach) in [
+        (&reads[..], Reach::Reads),
+        (&known, Reach::Known),
+        (&unknown, Reach::Unknown),
+    ] {
         for line in lines {
             let calls = walk(line.as_bytes(), &Scope::default(), &RealWorld::default()).calls;
-            let found = calls.iter().flat_map(programs::effects).map(|effect| Effect::reach(&effect)).max();
+            let found = calls
+                .iter()
+                .flat_map(programs::effects)
+                .map(|effect| Effect::reach(&effect))
+                .max();
             assert_eq!(found.unwrap_or(Reach::Reads), reach, "{line}");
         }
     }

@@ -25,14 +25,34 @@ fn demo() -> VirtualWorld {
 }
 
 fn rm_calls(line: &[u8]) -> Vec<String> {
-    let walked = walk(line, &Scope { variables: vec![("D".into(), b"d".into())], ..Scope::default() }, &demo());
-    assert!(walked.unparsed.is_empty() && walked.exceeded.is_none(), "{:?}: {walked:?}", line.as_bstr());
+    let walked = walk(
+        line,
+        &Scope {
+            variables: vec![("D".into(), b"d".into())],
+            ..Scope::default()
+        },
+        &demo(),
+    );
+    assert!(
+        walked.unparsed.is_empty() && walked.exceeded.is_none(),
+        "{:?}: {walked:?}",
+        line.as_bstr()
+    );
     let describe = |call: &Call| {
         let span = call.args[0].word.as_ref().unwrap().0.line_span().unwrap();
-        assert!(line[span].to_str_lossy().contains(['r', '7']), "{:?}", line.as_bstr());
+        assert!(
+            line[span].to_str_lossy().contains(['r', '7']),
+            "{:?}",
+            line.as_bstr()
+        );
         reprieve_core::syntax::show_unknowns(&Text::join(call.arguments(), " ").bytes)
     };
-    let mut calls: Vec<_> = walked.calls.iter().filter(|call| call.program() == "rm").map(describe).collect();
+    let mut calls: Vec<_> = walked
+        .calls
+        .iter()
+        .filter(|call| call.program() == "rm")
+        .map(describe)
+        .collect();
     calls.dedup();
     calls
 }
@@ -88,8 +108,14 @@ fn calls_that_other_parsers_miss_are_found() {
         assert_eq!(rm_calls(line.as_bytes()), ["x"], "{line:?}");
     }
     assert_eq!(rm_calls(b"echo \xff; rm x"), ["x"]);
-    assert_eq!(rm_calls(b"cat <<E && rm -rf \"${D}/f\"\nhi\nE"), ["-rf d/f"]);
-    assert_eq!(rm_calls(b"rm {01..03} {b,c}{,.o}"), ["01 02 03 b b.o c c.o"]);
+    assert_eq!(
+        rm_calls(b"cat <<E && rm -rf \"${D}/f\"\nhi\nE"),
+        ["-rf d/f"]
+    );
+    assert_eq!(
+        rm_calls(b"rm {01..03} {b,c}{,.o}"),
+        ["01 02 03 b b.o c c.o"]
+    );
     assert_eq!(rm_calls(b"rm ${(f)D} ${D~} ${D:h} *.o(N)"), ["… … … …"]);
 }
 
@@ -117,7 +143,11 @@ fn incomplete_is_told_from_invalid() {
         ("cat <<E\nx\n", 0),
         ("a; 'b\n", 0),
     ] {
-        assert_eq!(parse::complete_length(text.as_bytes()), complete, "{text:?}");
+        assert_eq!(
+            parse::complete_length(text.as_bytes()),
+            complete,
+            "{text:?}"
+        );
     }
 }
 
@@ -130,9 +160,21 @@ fn runaway_input_ends_in_a_verdict() {
             .verdict
             .name()
     };
-    for opener in
-        ["${a[", "$(", "{ ", "( a; ", "${a:-", "\"x$(a ", "case a in a) ", "(", "$((", "a=(", "eval ", "sudo ", "f() "]
-    {
+    for opener in [
+        "${a[",
+        "$(",
+        "{ ",
+        "( a; ",
+        "${a:-",
+        "\"x$(a ",
+        "case a in a) ",
+        "(",
+        "$((",
+        "a=(",
+        "eval ",
+        "sudo ",
+        "f() ",
+    ] {
         assert_eq!(verdict(opener.repeat(10_000) + "rm x"), "block", "{opener}");
     }
     for line in [
@@ -144,7 +186,10 @@ fn runaway_input_ends_in_a_verdict() {
         assert_eq!(verdict(line), "allow");
     }
     assert_eq!(verdict(": {1..9999}; ".repeat(200)), "block");
-    assert_eq!(verdict("x".repeat(reprieve_core::walk::MAX_LINE_BYTES + 1)), "block");
+    assert_eq!(
+        verdict("x".repeat(reprieve_core::walk::MAX_LINE_BYTES + 1)),
+        "block"
+    );
 }
 
 #[test]
@@ -166,13 +211,29 @@ fn junk_never_panics() {
     for seed in rounds(10_000) {
         let mut random = Rng::with_seed(seed);
         let line: String = (0..random.usize(..14))
-            .flat_map(|_| [*random.choice(&pieces).unwrap(), if random.u8(..3) == 0 { " " } else { "" }])
+            .flat_map(|_| {
+                [
+                    *random.choice(&pieces).unwrap(),
+                    if random.u8(..3) == 0 { " " } else { "" },
+                ]
+            })
             .collect();
         let judged = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             let judge = Judge::new(&world, &config, &world.places, &world.cwd, Moment::Before);
-            let judgement = judge.line(line.as_bytes(), &Scope { cwd: Some(world.cwd.clone()), ..judge.scope() });
-            reprieve_core::report::explanation::Explanation::new(&judge, line.as_bytes(), &judgement, 100)
-                .render(reprieve_core::report::text::Paint(false));
+            let judgement = judge.line(
+                line.as_bytes(),
+                &Scope {
+                    cwd: Some(world.cwd.clone()),
+                    ..judge.scope()
+                },
+            );
+            reprieve_core::report::explanation::Explanation::new(
+                &judge,
+                line.as_bytes(),
+                &judgement,
+                100,
+            )
+            .render(reprieve_core::report::text::Paint(false));
             reprieve_core::report::mask::credentials(&line);
         }));
         assert!(judged.is_ok(), "seed {seed}: {line:?}");
@@ -189,13 +250,25 @@ impl Stubs {
         let script = r#"mkdir -p bin "it's/reprieve/shims" "it's/reprieve/calls" work/sub/deep && cd work && touch a.o b.o .h 'c d' sub/e.o é && cd ..
             printf '%s\n' '#!/bin/sh' 'printf "%s\n" "$(printf "%s|" "$(pwd -P)" "$@")" >> "$LOG"' > bin/rm
             printf '%s\n' '#!/bin/sh' 'shift; exec "$@"' > "it's/reprieve/calls/reprieve""#;
-        assert!(Command::new("sh").args(["-c", script]).current_dir(stubs.path("")).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(stubs.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
         for stub in ["bin/rm", "it's/reprieve/calls/reprieve"] {
-            std::fs::set_permissions(stubs.path(stub), std::fs::Permissions::from_mode(0o755)).unwrap();
+            std::fs::set_permissions(stubs.path(stub), std::fs::Permissions::from_mode(0o755))
+                .unwrap();
         }
         symlink(stubs.path("bin/rm"), stubs.path("it's/reprieve/shims/rm")).unwrap();
         for program in ["bash", "env", "nice", "xargs", "cat"] {
-            symlink(reprieve_host::programs::real(program.as_ref()).unwrap(), stubs.path("bin").join(program)).unwrap();
+            symlink(
+                reprieve_host::programs::real(program.as_ref()).unwrap(),
+                stubs.path("bin").join(program),
+            )
+            .unwrap();
         }
         stubs
     }
@@ -213,8 +286,16 @@ impl Stubs {
             .env("HOME", self.path("work/sub"))
             .env("LOG", self.path("log"))
             .env("LC_ALL", "C.UTF-8");
-        bash.args(["-c", line]).current_dir(self.path("work")).stdin(Stdio::null()).output().unwrap();
-        let mut calls: Vec<_> = std::fs::read_to_string(self.path("log")).unwrap().lines().map(String::from).collect();
+        bash.args(["-c", line])
+            .current_dir(self.path("work"))
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let mut calls: Vec<_> = std::fs::read_to_string(self.path("log"))
+            .unwrap()
+            .lines()
+            .map(String::from)
+            .collect();
         calls.sort();
         calls
     }
@@ -223,8 +304,12 @@ impl Stubs {
 fn random_line(random: &mut Rng, depth: u32) -> String {
     const WORDS: &str = r#"x¦'a b'¦"$V"¦$V¦${V:-d}¦"${U:-d e}"¦${V%.o}¦"${V##*/}"¦*.o¦.*¦*/¦[^a]*¦sub/*¦?¦'*'¦x\*¦no*¦{a,b}c¦{1..3}¦~¦~/x¦"~"¦$'a\tb'¦""¦$E¦"$@"¦$1¦"${A[@]}"¦${A[1]}¦a$V"b"¦$(echo s t)¦"$PWD"¦[[:alpha:]].o¦é"#;
     const STEPS: &str = "V=one¦V='p q'¦V='*.o'¦V=sub/e.o¦export V=ex¦unset V¦E=¦A=(m 'n o')¦A+=(z)¦V+=x¦cd sub¦cd ..¦cd nowhere¦cd¦pushd sub¦popd¦set -- i 'j k'¦shift¦IFS=o¦true¦false¦read V <<< r¦set -f";
-    let pick =
-        |random: &mut Rng, choices: &str| random.choice(choices.split('¦').collect::<Vec<_>>()).unwrap().to_owned();
+    let pick = |random: &mut Rng, choices: &str| {
+        random
+            .choice(choices.split('¦').collect::<Vec<_>>())
+            .unwrap()
+            .to_owned()
+    };
     if depth == 0 || random.u8(..5) == 0 {
         let command = pick(
             random,
@@ -236,9 +321,14 @@ fn random_line(random: &mut Rng, depth: u32) -> String {
             format!("{command} {} {}", pick(random, WORDS), pick(random, WORDS))
         };
     }
-    let (a, b) = (random_line(random, depth - 1), random_line(random, depth - 1));
+    let (a, b) = (
+        random_line(random, depth - 1),
+        random_line(random, depth - 1),
+    );
     let escaped = |special: &[char]| {
-        b.chars().flat_map(|c| special.contains(&c).then_some('\\').into_iter().chain([c])).collect::<String>()
+        b.chars()
+            .flat_map(|c| special.contains(&c).then_some('\\').into_iter().chain([c]))
+            .collect::<String>()
     };
     match random.u8(..18) {
         0 => format!("{a} && {b}"),
@@ -272,17 +362,26 @@ fn every_call_that_bash_makes_was_seen_or_marked_unresolved() {
     for seed in rounds(300) {
         let line = random_line(&mut Rng::with_seed(seed), 3);
         let walked = walk(line.as_bytes(), &scope, &RealWorld::default());
-        let seen = || walked.calls.iter().filter(|call| call.program() == "rm" || call.program().contains('\0'));
+        let seen = || {
+            walked
+                .calls
+                .iter()
+                .filter(|call| call.program() == "rm" || call.program().contains('\0'))
+        };
         for made in stubs.run(&line) {
             let spelled = |call: &Call| {
                 Some(format!(
                     "{}|{}",
                     call.cwd.known()?.display(),
-                    call.arguments().iter().map(|arg| arg.lossy() + "|").collect::<String>()
+                    call.arguments()
+                        .iter()
+                        .map(|arg| arg.lossy() + "|")
+                        .collect::<String>()
                 ))
             };
             let is_exact = seen().any(|call| spelled(call).as_ref() == Some(&made));
-            let is_unresolved = seen().any(|call| call.cwd.known().is_none() || !call.args.iter().all(Text::is_proven));
+            let is_unresolved = seen()
+                .any(|call| call.cwd.known().is_none() || !call.args.iter().all(Text::is_proven));
             assert!(
                 is_exact || is_unresolved,
                 "seed {seed}: {line}\nbash ran {made}\nthe walk saw {:#?}",
@@ -291,21 +390,40 @@ fn every_call_that_bash_makes_was_seen_or_marked_unresolved() {
             exact += usize::from(is_exact);
         }
     }
-    assert!(exact > 100, "only {exact} calls were predicted, so the test proves little");
+    assert!(
+        exact > 100,
+        "only {exact} calls were predicted, so the test proves little"
+    );
 }
 
 #[test]
 fn a_rewritten_line_passes_the_same_arguments() {
-    let (stubs, mut rewrites, config, world) = (Stubs::new(), 0, Config::default(), RealWorld::default());
+    let (stubs, mut rewrites, config, world) =
+        (Stubs::new(), 0, Config::default(), RealWorld::default());
     let places = Places::under(stubs.path("work/sub"));
     for seed in rounds(300) {
         // The unknown program first voids every proof, so that each `rm` is rewritten.
         let line = format!("unknown; {}", random_line(&mut Rng::with_seed(!seed), 3));
-        let mut judge = Judge::new(&world, &config, &places, &stubs.path("work"), Moment::Before);
+        let mut judge = Judge::new(
+            &world,
+            &config,
+            &places,
+            &stubs.path("work"),
+            Moment::Before,
+        );
         judge.spelling = Spelling::linked(&stubs.path("it's/reprieve"));
         judge.approved = vec!["delete.protected".into()];
-        let judgement = judge.line(line.as_bytes(), &Scope { cwd: Some(stubs.path("work")), ..judge.scope() });
-        let plan = judgement.verdict.plan().unwrap_or_else(|| panic!("seed {seed}: {line}\n{:?}", judgement.verdict));
+        let judgement = judge.line(
+            line.as_bytes(),
+            &Scope {
+                cwd: Some(stubs.path("work")),
+                ..judge.scope()
+            },
+        );
+        let plan = judgement
+            .verdict
+            .plan()
+            .unwrap_or_else(|| panic!("seed {seed}: {line}\n{:?}", judgement.verdict));
         if let Some((rewritten, _)) = &plan.rewritten {
             assert_eq!(
                 stubs.run(rewritten.to_str().unwrap()),
@@ -324,22 +442,42 @@ fn a_rewritten_line_passes_the_same_arguments() {
 fn agrees_with_bash_on_installed_scripts() {
     let is_script = |path: &Path, text: &[u8]| {
         let first = text.lines().next().unwrap_or_default();
-        path.extension().is_some_and(|extension| extension == "sh" || extension == "bash")
-            || first.starts_with(b"#!") && ["/sh", "bash"].iter().any(|shell| first.contains_str(shell))
+        path.extension()
+            .is_some_and(|extension| extension == "sh" || extension == "bash")
+            || first.starts_with(b"#!")
+                && ["/sh", "bash"]
+                    .iter()
+                    .any(|shell| first.contains_str(shell))
     };
     let (mut total, mut rejected, mut accepted) = (0, Vec::new(), Vec::new());
-    let files =
-        ["/usr", "/etc", "/var/lib"].into_iter().flat_map(|root| walkdir::WalkDir::new(root).into_iter().flatten());
+    let files = ["/usr", "/etc", "/var/lib"]
+        .into_iter()
+        .flat_map(|root| walkdir::WalkDir::new(root).into_iter().flatten());
     for path in files
-        .filter(|entry| entry.file_type().is_file() && entry.metadata().is_ok_and(|it| it.len() < 1 << 20))
+        .filter(|entry| {
+            entry.file_type().is_file() && entry.metadata().is_ok_and(|it| it.len() < 1 << 20)
+        })
         .map(walkdir::DirEntry::into_path)
     {
-        let head = reprieve_core::world::World::read(&RealWorld::default(), &path, 80).unwrap_or_default();
-        let Some(text) = is_script(&path, &head).then(|| std::fs::read(&path).ok()).flatten() else { continue };
+        let head =
+            reprieve_core::world::World::read(&RealWorld::default(), &path, 80).unwrap_or_default();
+        let Some(text) = is_script(&path, &head)
+            .then(|| std::fs::read(&path).ok())
+            .flatten()
+        else {
+            continue;
+        };
         // `bash -n` exits with 0 on some errors, so its messages count too.
-        let checked = Command::new("bash").args(["-O", "extglob", "-n"]).arg(&path).output().unwrap();
+        let checked = Command::new("bash")
+            .args(["-O", "extglob", "-n"])
+            .arg(&path)
+            .output()
+            .unwrap();
         total += 1;
-        match (checked.status.success() && !checked.stderr.contains_str("error"), parse::parse(&text)) {
+        match (
+            checked.status.success() && !checked.stderr.contains_str("error"),
+            parse::parse(&text),
+        ) {
             (true, Err(error)) => rejected.push((path, error)),
             (false, Ok(_)) => accepted.push(path),
             _ => {}

@@ -9,7 +9,10 @@ use crate::{Bench, compare, make_files};
 fn source(at: usize, version: usize) -> String {
     (0..40)
         .map(|line| {
-            format!("let value_{line} = compute({at}, {});\n", if line == version % 40 { version } else { line })
+            format!(
+                "let value_{line} = compute({at}, {});\n",
+                if line == version % 40 { version } else { line }
+            )
         })
         .collect()
 }
@@ -25,7 +28,10 @@ fn project(bench: &Bench, files: usize) -> Bench {
         fs::write(bench.home.join(file(at)), source(at, 0)).unwrap();
     }
     make_files(&bench.home.join("p/node_modules"), 1000, 20);
-    bench.sh("p", "echo node_modules > .gitignore; echo {} > package.json; sleep 1.1");
+    bench.sh(
+        "p",
+        "echo node_modules > .gitignore; echo {} > package.json; sleep 1.1",
+    );
     bench.commit("p");
     bench.sh(
         "p",
@@ -38,15 +44,25 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
     let bench = project(bench, files);
     let status = || bench.run("p", &["git", "status"]);
     let first = || {
-        bench.sh("p", "rm -rf ~/.local/state/reprieve/checkpoints ~/.local/state/reprieve/content");
+        bench.sh(
+            "p",
+            "rm -rf ~/.local/state/reprieve/checkpoints ~/.local/state/reprieve/content",
+        );
         bench.program("p", "s", || {})[0]
     };
-    compare(&format!("First checkpoint, {files} files, against `git status`"), "4", runs.div_ceil(4), first, status);
+    compare(
+        &format!("First checkpoint, {files} files, against `git status`"),
+        "4",
+        runs.div_ceil(4),
+        first,
+        status,
+    );
     bench.run("p", &[&bench.reprieve, "checkpoint"]);
     for (at, moment) in ["before", "after"].into_iter().enumerate() {
         let line = || {
-            bench.program("p", "s", || fs::write(bench.home.join("p/new0.js"), fastrand::u64(..).to_string()).unwrap())
-                [at]
+            bench.program("p", "s", || {
+                fs::write(bench.home.join("p/new0.js"), fastrand::u64(..).to_string()).unwrap()
+            })[at]
         };
         compare(
             &format!("Hook {moment} an unknown line, {files} files, against `git status`"),
@@ -61,12 +77,26 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
 
 fn memory(bench: &Bench, files: usize) {
     let peak = || {
-        bench.sh("p", &format!("/usr/bin/time -o ~/peak -f %M {} checkpoint", bench.reprieve));
-        fs::read_to_string(bench.home.join("peak")).unwrap().trim().parse::<f64>().unwrap() / 1e3
+        bench.sh(
+            "p",
+            &format!(
+                "/usr/bin/time -o ~/peak -f %M {} checkpoint",
+                bench.reprieve
+            ),
+        );
+        fs::read_to_string(bench.home.join("peak"))
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            / 1e3
     };
     let usual = peak();
     bench.sh("p", "rm -rf ~/.local/state/reprieve/checkpoints");
-    println!("| Peak memory, {files} files: {usual:.0} MB, and {:.0} MB for the first checkpoint | | | | |", peak());
+    println!(
+        "| Peak memory, {files} files: {usual:.0} MB, and {:.0} MB for the first checkpoint | | | | |",
+        peak()
+    );
 }
 
 pub fn run(bench: &Bench) {
@@ -77,12 +107,17 @@ pub fn run(bench: &Bench) {
         let path = large.home.join(file(1));
         let input = json!({ "file_path": path, "old_string": "a", "new_string": "b" });
         let edit = || {
-            large.call("p", "s", "Edit", input.clone(), || fs::write(&path, source(1, fastrand::usize(..))).unwrap())
-                [at]
+            large.call("p", "s", "Edit", input.clone(), || {
+                fs::write(&path, source(1, fastrand::usize(..))).unwrap()
+            })[at]
         };
-        compare(&format!("Hook {moment} an edit, 50000 files, against `/bin/true`"), "3", 201, edit, || {
-            large.run("p", &["/bin/true"])
-        });
+        compare(
+            &format!("Hook {moment} an edit, 50000 files, against `/bin/true`"),
+            "3",
+            201,
+            edit,
+            || large.run("p", &["/bin/true"]),
+        );
     }
     memory(&large, 50_000);
     small.sh("p", "rm -rf ~/.local/state");
@@ -94,8 +129,15 @@ pub fn run(bench: &Bench) {
         });
     }
     small.sh("p", "du -sk ~/.local/state | cut -f1 > ~/size");
-    let size = fs::read_to_string(small.home.join("size")).unwrap().trim().parse::<f64>().unwrap() / 1e3;
-    println!("| The store after 1,000 unknown lines, half of which change a file: {size:.1} MB | | | | |");
+    let size = fs::read_to_string(small.home.join("size"))
+        .unwrap()
+        .trim()
+        .parse::<f64>()
+        .unwrap()
+        / 1e3;
+    println!(
+        "| The store after 1,000 unknown lines, half of which change a file: {size:.1} MB | | | | |"
+    );
 }
 
 pub fn at_scale(bench: &Bench) {

@@ -35,10 +35,19 @@ fn timed(step: impl FnOnce()) -> f64 {
 }
 
 /// Each closure prepares what it needs, and returns the milliseconds that count.
-fn compare(what: &str, target: &str, runs: usize, mut ours: impl FnMut() -> f64, mut baseline: impl FnMut() -> f64) {
+fn compare(
+    what: &str,
+    target: &str,
+    runs: usize,
+    mut ours: impl FnMut() -> f64,
+    mut baseline: impl FnMut() -> f64,
+) {
     let (ours, baseline): (Vec<_>, Vec<_>) = (0..runs).map(|_| (ours(), baseline())).unzip();
     let (ours, baseline) = (median(ours), median(baseline));
-    println!("| {what} | {ours:.2} | {baseline:.2} | {:.2} | {target} |", ours / baseline);
+    println!(
+        "| {what} | {ours:.2} | {baseline:.2} | {:.2} | {target} |",
+        ours / baseline
+    );
 }
 
 fn make_files(folder: &Path, folders: usize, each: usize) {
@@ -52,9 +61,19 @@ impl Bench {
     fn command(&self, project: &str, argv: &[&str]) -> Command {
         let mut command = Command::new(argv[0]);
         fs::create_dir_all(self.home.join(project)).unwrap();
-        command.args(&argv[1..]).current_dir(self.home.join(project)).env_clear().env("HOME", &self.home);
-        command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("PS1", "READY> ").env("TERM", "xterm");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(&argv[1..])
+            .current_dir(self.home.join(project))
+            .env_clear()
+            .env("HOME", &self.home);
+        command
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+            .env("PS1", "READY> ")
+            .env("TERM", "xterm");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
 
@@ -86,16 +105,28 @@ impl Bench {
     /// One event of Claude Code, in a session of this name.
     fn fire(&self, project: &str, session: &str, event: &str, call: &Value) -> f64 {
         let mut body = json!({ "session_id": session, "prompt_id": "p", "cwd": self.home.join(project), "hook_event_name": event, "permission_mode": "dontAsk" });
-        call.as_object().unwrap().iter().for_each(|(key, value)| body[key] = value.clone());
-        let (mut command, (reader, mut writer)) =
-            (self.command(project, &[&self.reprieve, "hook"]), std::io::pipe().unwrap());
+        call.as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(key, value)| body[key] = value.clone());
+        let (mut command, (reader, mut writer)) = (
+            self.command(project, &[&self.reprieve, "hook"]),
+            std::io::pipe().unwrap(),
+        );
         writer.write_all(body.to_string().as_bytes()).unwrap();
         drop(writer);
         timed(|| assert!(command.stdin(reader).status().unwrap().success()))
     }
 
     /// The times of the hook before and after a call, between which `work` is done.
-    fn call(&self, project: &str, session: &str, tool: &str, input: Value, work: impl FnOnce()) -> [f64; 2] {
+    fn call(
+        &self,
+        project: &str,
+        session: &str,
+        tool: &str,
+        input: Value,
+        work: impl FnOnce(),
+    ) -> [f64; 2] {
         let call = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": fastrand::u64(..).to_string() });
         let before = self.fire(project, session, "PreToolUse", &call);
         work();
@@ -103,23 +134,45 @@ impl Bench {
     }
 
     fn program(&self, project: &str, session: &str, work: impl FnOnce()) -> [f64; 2] {
-        self.call(project, session, "Bash", json!({ "command": "python3 work.py" }), work)
+        self.call(
+            project,
+            session,
+            "Bash",
+            json!({ "command": "python3 work.py" }),
+            work,
+        )
     }
 
     fn with_home(&self, name: &str) -> Self {
-        Self { home: self.home.join(name), reprieve: self.reprieve.clone() }
+        Self {
+            home: self.home.join(name),
+            reprieve: self.reprieve.clone(),
+        }
     }
 
     fn hooks(&self) {
         let mut harmless = self.hook("small", "grep -rn TODO src 2>&1 | tail -n 20");
         harmless();
-        let peak = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_CHILDREN).unwrap().max_rss();
-        self.sh("small", "mkdir node_modules; touch a b node_modules/x; echo node_modules > .gitignore");
+        let peak = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_CHILDREN)
+            .unwrap()
+            .max_rss();
+        self.sh(
+            "small",
+            "mkdir node_modules; touch a b node_modules/x; echo node_modules > .gitignore",
+        );
         self.commit("small");
         self.run("small", &[&self.reprieve, "install", "claude"]);
-        let what = format!("Hook, a line that only reads ({:.1} MB), against `/bin/true`", peak as f64 / 1e3);
-        compare(&what, "2, and 8 MB", 1000, harmless, || self.run("small", &["/bin/true"]));
-        let git = ["/usr/local/bin/git", "/usr/bin/git"].into_iter().find(|path| Path::new(path).exists()).unwrap();
+        let what = format!(
+            "Hook, a line that only reads ({:.1} MB), against `/bin/true`",
+            peak as f64 / 1e3
+        );
+        compare(&what, "2, and 8 MB", 1000, harmless, || {
+            self.run("small", &["/bin/true"])
+        });
+        let git = ["/usr/local/bin/git", "/usr/bin/git"]
+            .into_iter()
+            .find(|path| Path::new(path).exists())
+            .unwrap();
         let status = || self.run("small", &[git, "status"]);
         compare(
             "Hook, `rm -rf node_modules`, against `git status`",
@@ -128,9 +181,19 @@ impl Bench {
             self.hook("small", "rm -rf node_modules"),
             status,
         );
-        compare("Hook, `rm` of a committed file, against `git status`", "3", 200, self.hook("small", "rm a"), status);
-        let document =
-            |bytes: usize| format!("cat > new <<E\n{}E", "a line of text with $HOME in it\n".repeat(bytes / 32));
+        compare(
+            "Hook, `rm` of a committed file, against `git status`",
+            "3",
+            200,
+            self.hook("small", "rm a"),
+            status,
+        );
+        let document = |bytes: usize| {
+            format!(
+                "cat > new <<E\n{}E",
+                "a line of text with $HOME in it\n".repeat(bytes / 32)
+            )
+        };
         compare(
             "Hook, a 10 MB here-doc, against 1 MB",
             "about 10; 50 ms for 1 MB",
@@ -138,7 +201,11 @@ impl Bench {
             self.hook("small", &document(10 << 20)),
             self.hook("small", &document(1 << 20)),
         );
-        let commands = |count: usize| (0..count).map(|at| format!("tool --flag file{at}\n")).collect::<String>();
+        let commands = |count: usize| {
+            (0..count)
+                .map(|at| format!("tool --flag file{at}\n"))
+                .collect::<String>()
+        };
         compare(
             "Hook, 100,000 commands, against 10,000",
             "about 10; 100 ms for 10,000",
@@ -162,15 +229,29 @@ impl Bench {
             ("huge", "rm tree/*/*"),
             ("huge", "cp -r tree/d1/. tree; mv tree /tmp/x"),
         ];
-        let times = lines
-            .map(|(project, line)| (median(std::iter::repeat_with(self.hook(project, line)).take(5).collect()), line));
-        let (slowest, line) = times.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        let times = lines.map(|(project, line)| {
+            (
+                median(
+                    std::iter::repeat_with(self.hook(project, line))
+                        .take(5)
+                        .collect(),
+                ),
+                line,
+            )
+        });
+        let (slowest, line) = times
+            .into_iter()
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .unwrap();
         println!(
             "| Hook, the slowest of {} lines on 50,000 tracked or 1,000,000 other files (`{line}`) | {slowest:.2} | | | 250 ms |",
             lines.len()
         );
         let reset = |prefix: &[&str]| {
-            self.sh("large", "for n in 0 1 2 3 4 5 6 7 8 9; do date +%N > d$n/f0; done");
+            self.sh(
+                "large",
+                "for n in 0 1 2 3 4 5 6 7 8 9; do date +%N > d$n/f0; done",
+            );
             self.run("large", &[prefix, &["git", "reset", "--hard"]].concat())
         };
         compare(
@@ -197,7 +278,15 @@ impl Bench {
         let same_name = |prefix: &[&str], count: usize| {
             make_files(&self.home.join("trash"), count, 1);
             let names: Vec<_> = (0..count).map(|at| format!("d{at}/f0")).collect();
-            self.run("trash", &[prefix, &["rm"], &names.iter().map(String::as_str).collect::<Vec<_>>()].concat())
+            self.run(
+                "trash",
+                &[
+                    prefix,
+                    &["rm"],
+                    &names.iter().map(String::as_str).collect::<Vec<_>>(),
+                ]
+                .concat(),
+            )
         };
         compare(
             "5,000 files of one name, against `rm`",
@@ -225,7 +314,13 @@ impl Bench {
         let entry = fs::read_to_string(store.join(format!("journal/{id}.jsonl"))).unwrap();
         let ids = (0..entries).map(|at| format!("{at:08}"));
         let index: String = ids
-            .inspect(|new| fs::write(store.join(format!("journal/{new}.jsonl")), entry.replace(id, new)).unwrap())
+            .inspect(|new| {
+                fs::write(
+                    store.join(format!("journal/{new}.jsonl")),
+                    entry.replace(id, new),
+                )
+                .unwrap()
+            })
             .map(|new| listing.replace(id, &new))
             .collect();
         fs::write(store.join("index"), index).unwrap();
@@ -237,7 +332,8 @@ impl Bench {
         for (at, what) in ["A deletion", "`undo`"].into_iter().enumerate() {
             let round = |bench: &Self| {
                 fs::write(bench.home.join("p/g"), "x").unwrap();
-                [&["rm", "g"][..], &["undo"]].map(|args| bench.run("p", &[&[&*self.reprieve], args].concat()))[at]
+                [&["rm", "g"][..], &["undo"]]
+                    .map(|args| bench.run("p", &[&[&*self.reprieve], args].concat()))[at]
             };
             compare(
                 &format!("{what} with 100,000 journal entries, against 100"),
@@ -251,7 +347,11 @@ impl Bench {
 
     fn on_terminal(&self, argv: &[&str]) -> (File, Child) {
         let pair = nix::pty::openpty(None, None).unwrap();
-        nix::fcntl::fcntl(&pair.master, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC)).unwrap();
+        nix::fcntl::fcntl(
+            &pair.master,
+            nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC),
+        )
+        .unwrap();
         let mut command = self.command("shell", &[&["setsid", "--ctty"], argv].concat());
         let child = command
             .stdin(pair.slave.try_clone().unwrap())
@@ -267,18 +367,28 @@ impl Bench {
     fn shell(&self) {
         self.run("shell", &[&self.reprieve, "install", "shell"]);
         let start = || self.run("shell", &["/bin/true"]);
-        let extra = |ours: &[&str], bare: &[&str]| self.run("shell", ours) - self.run("shell", bare);
+        let extra =
+            |ours: &[&str], bare: &[&str]| self.run("shell", ours) - self.run("shell", bare);
         compare(
             "What the wrapper adds to `-c true`, against `/bin/true`",
             "",
             500,
-            || extra(&[&self.reprieve, "shell", "-c", "true"], &["/bin/bash", "-c", "true"]),
+            || {
+                extra(
+                    &[&self.reprieve, "shell", "-c", "true"],
+                    &["/bin/bash", "-c", "true"],
+                )
+            },
             start,
         );
         let wrapped = || self.run("shell", &[&self.reprieve, "shell", "-c", "true"]);
-        compare("The wrapper's `-c true`, against bash's", "2", 500, wrapped, || {
-            self.run("shell", &["/bin/bash", "-c", "true"])
-        });
+        compare(
+            "The wrapper's `-c true`, against bash's",
+            "2",
+            500,
+            wrapped,
+            || self.run("shell", &["/bin/bash", "-c", "true"]),
+        );
         let shim = self.home.join(".local/share/reprieve/shims/find");
         compare(
             "What a shim adds to a harmless call, against `/bin/true`",
@@ -324,7 +434,11 @@ fn until_prompt(master: &mut File, typed: &str) -> f64 {
     let (mut buffer, mut tail) = (vec![0; 1 << 16], Vec::new());
     timed(|| {
         master.write_all(typed.as_bytes()).unwrap();
-        while !tail.strip_suffix(b"\x1b[K").unwrap_or(&tail).ends_with(b"\x1b[?2004hREADY> ") {
+        while !tail
+            .strip_suffix(b"\x1b[K")
+            .unwrap_or(&tail)
+            .ends_with(b"\x1b[?2004hREADY> ")
+        {
             let count = master.read(&mut buffer).unwrap();
             tail.extend(&buffer[count.saturating_sub(32)..count]);
         }
@@ -333,10 +447,17 @@ fn until_prompt(master: &mut File, typed: &str) -> f64 {
 
 fn main() {
     let folder = tempfile::tempdir().unwrap();
-    let reprieve = std::env::var("REPRIEVE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_reprieve").into());
-    let bench = Bench { home: folder.path().join("home"), reprieve };
+    let reprieve =
+        std::env::var("REPRIEVE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_reprieve").into());
+    let bench = Bench {
+        home: folder.path().join("home"),
+        reprieve,
+    };
     fs::create_dir(&bench.home).unwrap();
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     println!("| Work | ms | Baseline, ms | Ratio | Target, at most |\n|---|---|---|---|---|");
     let groups = [
         ("hook", Bench::hooks as fn(&Bench)),
@@ -351,6 +472,8 @@ fn main() {
     ];
     groups
         .iter()
-        .filter(|(name, _)| chosen.is_empty() && *name != "scale" || chosen.iter().any(|given| given == name))
+        .filter(|(name, _)| {
+            chosen.is_empty() && *name != "scale" || chosen.iter().any(|given| given == name)
+        })
         .for_each(|(_, group)| group(&bench));
 }

@@ -15,12 +15,22 @@ fn with_lines(bench: &Bench, count: usize) -> Bench {
     let bench = bench.with_home(&format!("lines-{count}"));
     bench.sh("p", "git init -q");
     let (project, retention) = (bench.home.join("p"), Config::default().retention);
-    let places = Places { executable: "/bin/true".into(), ..Places::under(bench.home.clone()) };
-    let (stores, began) = (Stores::open(&places, &project), reprieve_host::clock::now() - count as u64 * 1000);
+    let places = Places {
+        executable: "/bin/true".into(),
+        ..Places::under(bench.home.clone())
+    };
+    let (stores, began) = (
+        Stores::open(&places, &project),
+        reprieve_host::clock::now() - count as u64 * 1000,
+    );
     for at in 0..count {
         let (path, text) = (project.join(format!("f{}", at % 200)), "one two three\n");
         fs::write(&path, text).unwrap();
-        let (id, at_time, session) = (new_id(), began + at as u64 * 1000, Some(format!("s{}-{}", at / 600, at % 3)));
+        let (id, at_time, session) = (
+            new_id(),
+            began + at as u64 * 1000,
+            Some(format!("s{}-{}", at / 600, at % 3)),
+        );
         let line = Line {
             id,
             at: at_time,
@@ -32,7 +42,9 @@ fn with_lines(bench: &Bench, count: usize) -> Bench {
             undoes: None,
         };
         let mut recorder = Recorder::new(&places, &retention, line);
-        recorder.keep_all(&[Keep::new(path.clone(), false, Expected::Unknown)]).unwrap();
+        recorder
+            .keep_all(&[Keep::new(path.clone(), false, Expected::Unknown)])
+            .unwrap();
         fs::write(&path, if at % 100 == 0 { "" } else { "one two four\n" }).unwrap();
         recorder.line_ended(&stores).unwrap();
     }
@@ -40,11 +52,20 @@ fn with_lines(bench: &Bench, count: usize) -> Bench {
 }
 
 fn first_frame(bench: &Bench) -> f64 {
-    let size = nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+    let size = nix::pty::Winsize {
+        ws_row: 24,
+        ws_col: 80,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     let pair = nix::pty::openpty(Some(&size), None).unwrap();
-    let (mut command, mut master) =
-        (bench.command("p", &["setsid", "--ctty", &bench.reprieve, "review"]), fs::File::from(pair.master));
-    command.stdin(pair.slave.try_clone().unwrap()).stdout(pair.slave);
+    let (mut command, mut master) = (
+        bench.command("p", &["setsid", "--ctty", &bench.reprieve, "review"]),
+        fs::File::from(pair.master),
+    );
+    command
+        .stdin(pair.slave.try_clone().unwrap())
+        .stdout(pair.slave);
     let (mut child, mut seen, mut buffer) = (None, String::new(), [0; 1 << 14]);
     let time = timed(|| {
         child = command.spawn().ok();
@@ -62,15 +83,32 @@ pub fn run(bench: &Bench) {
     let (long, short) = (with_lines(bench, 100_000), with_lines(bench, 1_000));
     for command in ["log", "sessions"] {
         let run = |bench: &Bench| bench.run("p", &[&bench.reprieve, command]);
-        compare(&format!("`{command}` with 100,000 lines, against 1,000"), "2", 41, || run(&long), || run(&short));
+        compare(
+            &format!("`{command}` with 100,000 lines, against 1,000"),
+            "2",
+            41,
+            || run(&long),
+            || run(&short),
+        );
     }
-    compare("The first frame of `review`, the same", "2", 21, || first_frame(&long), || first_frame(&short));
+    compare(
+        "The first frame of `review`, the same",
+        "2",
+        21,
+        || first_frame(&long),
+        || first_frame(&short),
+    );
 
     let bench = bench.with_home("rewind");
     bench.sh("p", "for n in $(seq 0 999); do seq $n 1200 > f$n; done");
     bench.commit("p");
-    let change =
-        |at: usize| fs::write(bench.home.join(format!("p/f{at}")), format!("{}\n", fastrand::u64(..))).unwrap();
+    let change = |at: usize| {
+        fs::write(
+            bench.home.join(format!("p/f{at}")),
+            format!("{}\n", fastrand::u64(..)),
+        )
+        .unwrap()
+    };
     let rewind = || {
         let session = new_id();
         (0..1000).for_each(|at| _ = bench.program("p", &session, || change(at)));
@@ -82,5 +120,11 @@ pub fn run(bench: &Bench) {
         (0..1000).for_each(change);
         bench.run("p", &["git", "checkout", "-q", "."])
     };
-    compare("Rewinding 1,000 lines over 1,000 files, against `git checkout`", "10", 3, rewind, checkout);
+    compare(
+        "Rewinding 1,000 lines over 1,000 files, against `git checkout`",
+        "10",
+        3,
+        rewind,
+        checkout,
+    );
 }

@@ -2,15 +2,19 @@
 
 use crate::{Bench, compare, make_files};
 
-const SUITE: &str = "python3 -m test test_tempfile test_shutil test_pathlib test_glob test_zipfile test_json";
+const SUITE: &str =
+    "python3 -m test test_tempfile test_shutil test_pathlib test_glob test_zipfile test_json";
 const PACKAGES: &str = "express@4 eslint@8 lodash@4";
 
 pub fn run(bench: &Bench) {
     // These take their tools, and npm's settings, from the caller.
     let tools = |script: &str| {
-        let inherited =
-            std::env::vars().filter(|(name, _)| name == "PATH" || name.to_lowercase().starts_with("npm_config_"));
-        inherited.map(|(name, value)| format!("export {name}='{value}'; ")).collect::<String>() + script
+        let inherited = std::env::vars()
+            .filter(|(name, _)| name == "PATH" || name.to_lowercase().starts_with("npm_config_"));
+        inherited
+            .map(|(name, value)| format!("export {name}='{value}'; "))
+            .collect::<String>()
+            + script
     };
     let both = |what: &str, target: &str, runs: usize, prepare: &dyn Fn(), script: &str| {
         let script = tools(script);
@@ -19,11 +23,23 @@ pub fn run(bench: &Bench) {
             bench.run("watched", &[prefix, &["/bin/sh", "-ec", &script]].concat())
         };
         let watched = [&*bench.reprieve, "run", "--watch", "--"];
-        compare(&format!("Under the watch: {what}, against bare"), target, runs, || time(&watched), || time(&[]));
+        compare(
+            &format!("Under the watch: {what}, against bare"),
+            target,
+            runs,
+            || time(&watched),
+            || time(&[]),
+        );
     };
     bench.sh("watched", "echo {} > package.json; printf 'node_modules\\nbuild\\n' > .gitignore; echo '#include <stdio.h>\nint main() { puts(\"\"); }' > a.c; mkdir build");
     bench.commit("watched");
-    both("compiling 20 C programs", "1.1", 9, &|| {}, "for n in $(seq 20); do cc -O2 a.c -o build/a$n; done");
+    both(
+        "compiling 20 C programs",
+        "1.1",
+        9,
+        &|| {},
+        "for n in $(seq 20); do cc -O2 a.c -o build/a$n; done",
+    );
     both(
         "starting Python 20 times",
         "1.1",
@@ -31,8 +47,18 @@ pub fn run(bench: &Bench) {
         &|| {},
         "for n in $(seq 20); do /usr/bin/python3 -c 'import json'; done",
     );
-    both("six modules of CPython's test suite", "1.25", 3, &|| {}, &format!("{SUITE} || :"));
-    let registry = std::process::Command::new("npm").args(["config", "get", "registry"]).output().unwrap().stdout;
+    both(
+        "six modules of CPython's test suite",
+        "1.25",
+        3,
+        &|| {},
+        &format!("{SUITE} || :"),
+    );
+    let registry = std::process::Command::new("npm")
+        .args(["config", "get", "registry"])
+        .output()
+        .unwrap()
+        .stdout;
     bench.sh(
         "watched",
         &tools(&format!(
@@ -41,7 +67,19 @@ pub fn run(bench: &Bench) {
         )),
     );
     let without_packages = || _ = bench.sh("watched", "rm -rf node_modules");
-    both("`npm install` from a warm cache", "1.25", 7, &without_packages, "npm install --offline --no-audit");
+    both(
+        "`npm install` from a warm cache",
+        "1.25",
+        7,
+        &without_packages,
+        "npm install --offline --no-audit",
+    );
     let with_output = || make_files(&bench.home.join("watched/build"), 1000, 100);
-    both("removing 100,000 files of build output", "3", 5, &with_output, "/bin/rm -r build");
+    both(
+        "removing 100,000 files of build output",
+        "3",
+        5,
+        &with_output,
+        "/bin/rm -r build",
+    );
 }

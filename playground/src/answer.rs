@@ -12,8 +12,10 @@ use serde_json::{Value, json};
 
 use crate::tree::{self, GitState};
 
-const WORLDS: [(&str, &str); 2] =
-    [("demo", include_str!("../../fixtures/demo.toml")), ("mac", include_str!("../../fixtures/mac.toml"))];
+const WORLDS: [(&str, &str); 2] = [
+    ("demo", include_str!("../../fixtures/demo.toml")),
+    ("mac", include_str!("../../fixtures/mac.toml")),
+];
 const COUNTED_ENTRIES: usize = 10_000;
 
 /// An empty preset or directory stands for the configuration's or the world's own.
@@ -29,19 +31,47 @@ pub struct Question {
 }
 
 pub fn to(question: Question) -> Result<Value> {
-    let Question { command, world, cwd, preset, config, states } = question;
-    let (_, text) =
-        WORLDS.iter().find(|(name, _)| *name == world).with_context(|| format!("there is no machine {world}"))?;
+    let Question {
+        command,
+        world,
+        cwd,
+        preset,
+        config,
+        states,
+    } = question;
+    let (_, text) = WORLDS
+        .iter()
+        .find(|(name, _)| *name == world)
+        .with_context(|| format!("there is no machine {world}"))?;
     let mut declaration = Declaration::parse(text)?;
-    states.iter().try_for_each(|(path, state)| tree::set_state(&mut declaration, path.as_ref(), *state))?;
+    states
+        .iter()
+        .try_for_each(|(path, state)| tree::set_state(&mut declaration, path.as_ref(), *state))?;
     let world = VirtualWorld::new(&declaration)?;
-    let cwd = if cwd.is_empty() { world.cwd.clone() } else { declaration.path(cwd) };
-    ensure!(world.is_folder(&cwd), "{} is not a directory", cwd.display());
+    let cwd = if cwd.is_empty() {
+        world.cwd.clone()
+    } else {
+        declaration.path(cwd)
+    };
+    ensure!(
+        world.is_folder(&cwd),
+        "{} is not a directory",
+        cwd.display()
+    );
     let preset = Some(&*preset).filter(|name| !name.is_empty());
-    ensure!(preset.is_none_or(|name| PRESETS.iter().any(|(own, _)| *own == name)), "there is no such preset");
+    ensure!(
+        preset.is_none_or(|name| PRESETS.iter().any(|(own, _)| *own == name)),
+        "there is no such preset"
+    );
 
     let project = world.project(&cwd);
-    let config = configured((Some(("config.toml".into(), config)), None), &world, &world.places.home, &project, preset);
+    let config = configured(
+        (Some(("config.toml".into(), config)), None),
+        &world,
+        &world.places.home,
+        &project,
+        preset,
+    );
     let mut judge = Judge::new(&world, &config, &world.places, &project, Moment::Before);
     judge.approved = config.excepted(command.as_bytes(), &cwd, String::new);
     let judgement = judge.example(&cwd, &command);
@@ -60,5 +90,7 @@ pub fn to(question: Question) -> Result<Value> {
 fn pieces(text: &[u8], changes: &[std::ops::Range<usize>]) -> Vec<String> {
     let cuts = changes.iter().flat_map(|change| [change.start, change.end]);
     let cuts: Vec<_> = [0].into_iter().chain(cuts).chain([text.len()]).collect();
-    cuts.windows(2).map(|piece| String::from_utf8_lossy(&text[piece[0]..piece[1]]).into_owned()).collect()
+    cuts.windows(2)
+        .map(|piece| String::from_utf8_lossy(&text[piece[0]..piece[1]]).into_owned())
+        .collect()
 }

@@ -22,8 +22,11 @@ pub extern "C" fn buffer(length: usize) -> *mut u8 {
 #[unsafe(no_mangle)]
 pub extern "C" fn ask() -> usize {
     BUFFER.with_borrow_mut(|buffer| {
-        let answer = serde_json::from_slice(buffer).map_err(Into::into).and_then(answer::to);
-        let answer = answer.unwrap_or_else(|error| serde_json::json!({ "error": format!("{error:#}") }));
+        let answer = serde_json::from_slice(buffer)
+            .map_err(Into::into)
+            .and_then(answer::to);
+        let answer =
+            answer.unwrap_or_else(|error| serde_json::json!({ "error": format!("{error:#}") }));
         *buffer = answer.to_string().into_bytes();
         buffer.len()
     })

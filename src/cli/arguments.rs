@@ -198,7 +198,10 @@ pub enum TrashCommand {
 
 /// One page, with each command's help under the overview.
 pub fn man_page() -> std::io::Result<Vec<u8>> {
-    let (mut page, mut root) = (Vec::new(), Arguments::command().disable_help_subcommand(true));
+    let (mut page, mut root) = (
+        Vec::new(),
+        Arguments::command().disable_help_subcommand(true),
+    );
     root.build();
     let overview = clap_mangen::Man::new(root.clone());
     overview.render_title(&mut page)?;
@@ -207,7 +210,11 @@ pub fn man_page() -> std::io::Result<Vec<u8>> {
     overview.render_options_section(&mut page)?;
     page.extend(b".SH COMMANDS\n");
     for command in root.get_subcommands_mut() {
-        let help = command.render_long_help().to_string().replace('\\', "\\e").replace('-', "\\-");
+        let help = command
+            .render_long_help()
+            .to_string()
+            .replace('\\', "\\e")
+            .replace('-', "\\-");
         let lines: String = help.lines().map(|line| format!("\\&{line}\n")).collect();
         page.extend(format!(".SS {}\n.nf\n{lines}.fi\n", command.get_name()).bytes());
     }

@@ -28,12 +28,20 @@ pub fn script(shell: Shell) -> Vec<u8> {
 
 /// Prints what can follow `previous` in this command.
 pub fn ids(here: &Here, command: &str, previous: &str) -> Result<()> {
-    let entries =
-        |kinds| here.stores.recent(Filter { kinds, ..Filter::default() }).take(OFFERED).map(|entry| entry.line.id);
+    let entries = |kinds| {
+        here.stores
+            .recent(Filter {
+                kinds,
+                ..Filter::default()
+            })
+            .take(OFFERED)
+            .map(|entry| entry.line.id)
+    };
     let words: Vec<_> = match (command, previous) {
-        (_, "--session" | "sessions") => {
-            sessions::latest(here, OFFERED, |_| true)?.into_iter().map(|session| session.id).collect()
-        }
+        (_, "--session" | "sessions") => sessions::latest(here, OFFERED, |_| true)?
+            .into_iter()
+            .map(|session| session.id)
+            .collect(),
         ("rewind", "--to") => here
             .timeline()?
             .marks(&here.stores, &here.context.project)?
@@ -51,7 +59,13 @@ pub fn ids(here: &Here, command: &str, previous: &str) -> Result<()> {
         _ => Vec::new(),
     };
     // A shell would put these on the command line as they are.
-    let is_plain = |word: &&String| word.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter));
-    words.iter().filter(is_plain).for_each(|word| say!("{word}"));
+    let is_plain = |word: &&String| {
+        word.chars()
+            .all(|letter| letter.is_alphanumeric() || "-_.".contains(letter))
+    };
+    words
+        .iter()
+        .filter(is_plain)
+        .for_each(|word| say!("{word}"));
     Ok(())
 }

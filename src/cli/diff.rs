@@ -43,12 +43,26 @@ pub enum Tone {
 
 /// A change as lines that are safe on a terminal.
 pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, String)> {
-    let (mut text, name) =
-        (Vec::new(), change.path.strip_prefix(project).or(change.path.strip_prefix("/")).unwrap_or(&change.path));
-    if let Err(error) = change.patch().and_then(|patch| patch.write(&mut text, name, false)) {
+    let (mut text, name) = (
+        Vec::new(),
+        change
+            .path
+            .strip_prefix(project)
+            .or(change.path.strip_prefix("/"))
+            .unwrap_or(&change.path),
+    );
+    if let Err(error) = change
+        .patch()
+        .and_then(|patch| patch.write(&mut text, name, false))
+    {
         return vec![(
             Tone::Heading,
-            format!("{} was {}: {}", here.show(&change.path), change.status(), printable(&error.to_string())),
+            format!(
+                "{} was {}: {}",
+                here.show(&change.path),
+                change.status(),
+                printable(&error.to_string())
+            ),
         )];
     }
     let mut in_hunk = false;
@@ -61,7 +75,16 @@ pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, 
             Some(b'-') => Tone::Removed,
             _ => Tone::Plain,
         };
-        (tone, printable(&here.context.config.keywords.mask(&line.to_str_lossy().replace('\t', "    "))))
+        (
+            tone,
+            printable(
+                &here
+                    .context
+                    .config
+                    .keywords
+                    .mask(&line.to_str_lossy().replace('\t', "    ")),
+            ),
+        )
     };
     text.lines().map(toned).collect()
 }
@@ -70,9 +93,17 @@ pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, 
 fn chosen<'o>(here: &Here, options: &'o Options) -> Result<(Vec<Entry>, PathBuf, &'o [PathBuf])> {
     let is_id = |word: &&str| {
         !word.contains(['/', '.'])
-            && (reprieve_store::is_id(word) && here.stores.entry(word).is_ok() || !here.cwd.join(word).exists())
+            && (reprieve_store::is_id(word) && here.stores.entry(word).is_ok()
+                || !here.cwd.join(word).exists())
     };
-    let session = match (&options.session, options.words.first().and_then(|word| word.to_str()).filter(is_id)) {
+    let session = match (
+        &options.session,
+        options
+            .words
+            .first()
+            .and_then(|word| word.to_str())
+            .filter(is_id),
+    ) {
         (Some(id), _) => here.timeline()?.session(id)?,
         (None, Some(id)) => {
             return here
@@ -82,25 +113,28 @@ fn chosen<'o>(here: &Here, options: &'o Options) -> Result<(Vec<Entry>, PathBuf,
                 .map(|(project, entry)| (vec![entry], project, &options.words[1..]));
         }
         (None, None) => {
-            let latest =
-                sessions::latest(here, 10, |session| session.project.0 == here.context.project && session.files > 0)?;
-            latest
-                .into_iter()
-                .next()
-                .context("no session has changed this project; `reprieve sessions` lists them all")?
+            let latest = sessions::latest(here, 10, |session| {
+                session.project.0 == here.context.project && session.files > 0
+            })?;
+            latest.into_iter().next().context(
+                "no session has changed this project; `reprieve sessions` lists them all",
+            )?
         }
     };
     let mut entries = here.timeline()?.entries(&here.stores, &session.id)?;
     entries.retain(|entry| entry.line.client != "reprieve");
-    let project = entries.last().map_or(session.project.0, |entry| entry.line.project.0.clone());
+    let project = entries
+        .last()
+        .map_or(session.project.0, |entry| entry.line.project.0.clone());
     Ok((entries, project, &options.words))
 }
 
 pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let (entries, project, words) = chosen(here, options)?;
     let paths: Vec<_> = words.iter().map(|path| here.locate(path)).collect();
-    let changes =
-        patch::changes(entries.iter(), |path| paths.is_empty() || paths.iter().any(|wanted| path.starts_with(wanted)))?;
+    let changes = patch::changes(entries.iter(), |path| {
+        paths.is_empty() || paths.iter().any(|wanted| path.starts_with(wanted))
+    })?;
     let written = match () {
         () if options.stat || options.json => {
             stat(here, &changes, &project, options.json);
@@ -111,7 +145,13 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     };
     // The reader may have seen enough.
     Ok(written
-        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        .or_else(|error| {
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
         .map(|()| 0)?)
 }
 
@@ -131,7 +171,9 @@ fn stat(here: &Here, changes: &[FileChange], project: &Path, as_json: bool) {
         say!(
             "{:8}  {:>13}  {}",
             change.status(),
-            counts.map_or(String::new(), |(added, removed)| format!("+{added} -{removed}")),
+            counts.map_or(String::new(), |(added, removed)| format!(
+                "+{added} -{removed}"
+            )),
             here.show(name)
         );
     }
@@ -141,7 +183,10 @@ fn stat(here: &Here, changes: &[FileChange], project: &Path, as_json: bool) {
 fn plain(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     for change in changes {
-        let name = change.path.strip_prefix(project).map_err(|_| io::Error::other("it is outside the project"));
+        let name = change
+            .path
+            .strip_prefix(project)
+            .map_err(|_| io::Error::other("it is outside the project"));
         match name.and_then(|name| Ok((name, change.patch()?))) {
             Ok((name, patch)) => patch.write(&mut out, name, true)?,
             Err(why) => warn_user!(
@@ -157,7 +202,13 @@ fn plain(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> 
 
 fn page(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
     let program = r#"[ -n "${PAGER+set}" ] || ! command -v less >/dev/null || PAGER=less; LESS=${LESS:-FRX}R; export LESS; eval "${PAGER:-cat}""#;
-    let (mut pager, paint) = (Command::new("/bin/sh").args(["-c", program]).stdin(Stdio::piped()).spawn()?, paint());
+    let (mut pager, paint) = (
+        Command::new("/bin/sh")
+            .args(["-c", program])
+            .stdin(Stdio::piped())
+            .spawn()?,
+        paint(),
+    );
     let style = |tone| match tone {
         Tone::Plain => anstyle::Style::new(),
         Tone::Heading => anstyle::Style::new().bold(),
@@ -165,7 +216,9 @@ fn page(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
         Tone::Added => anstyle::AnsiColor::Green.on_default(),
         Tone::Removed => anstyle::AnsiColor::Red.on_default(),
     };
-    let mut lines = changes.iter().flat_map(|change| readable(here, change, project));
+    let mut lines = changes
+        .iter()
+        .flat_map(|change| readable(here, change, project));
     let written = pager.stdin.take().map_or(Ok(()), |mut input| {
         lines.try_for_each(|(tone, text)| writeln!(input, "{}", paint.with(style(tone), &text)))
     });

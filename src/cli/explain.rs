@@ -56,33 +56,66 @@ fn line(words: &[OsString]) -> Result<Vec<u8>> {
                 .context("stdin cannot be read")?
         }
         [whole] => line.extend(whole.as_bytes()),
-        _ => line = words.iter().map(|word| quote(word.as_bytes())).collect::<Vec<_>>().join(&b' '),
+        _ => {
+            line = words
+                .iter()
+                .map(|word| quote(word.as_bytes()))
+                .collect::<Vec<_>>()
+                .join(&b' ')
+        }
     }
-    ensure!(!line.contains(&0), "the command holds a NUL byte, which no shell accepts");
+    ensure!(
+        !line.contains(&0),
+        "the command holds a NUL byte, which no shell accepts"
+    );
     Ok(line)
 }
 
 pub fn run(options: &Options) -> Result<u8> {
     let (line, preset) = (line(&options.command)?, options.preset.as_deref());
-    let explain =
-        |world: &dyn World, places: &Places, cwd: PathBuf, config: &dyn Fn(&std::path::Path) -> Config| -> Result<u8> {
-            ensure!(world.is_folder(&cwd), "{} is not a directory", cwd.display());
-            let project = world.project(&cwd);
-            let config = config(&project);
-            config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
-            let mut judge = Judge::new(world, &config, places, &project, Moment::Before);
-            judge.approved = approvals::standing(&config, &line, &cwd);
-            let judgement = judge.line(&line, &Scope { cwd: Some(cwd), ..judge.scope() });
-            let explanation = Explanation::new(&judge, &line, &judgement, COUNTED_ENTRIES);
-            let text = if options.json {
-                serde_json::to_string_pretty(&explanation)?
-            } else {
-                explanation.render(crate::report::paint())
-            };
-            // Where the command would run, programs need its text as it is.
-            say!("{}", if explanation.command.is_none() { config.keywords.mask(&text) } else { text }.trim_end());
-            Ok(0)
+    let explain = |world: &dyn World,
+                   places: &Places,
+                   cwd: PathBuf,
+                   config: &dyn Fn(&std::path::Path) -> Config|
+     -> Result<u8> {
+        ensure!(
+            world.is_folder(&cwd),
+            "{} is not a directory",
+            cwd.display()
+        );
+        let project = world.project(&cwd);
+        let config = config(&project);
+        config
+            .complaint()
+            .into_iter()
+            .for_each(|complaint| warn_user!("{}", printable(&complaint)));
+        let mut judge = Judge::new(world, &config, places, &project, Moment::Before);
+        judge.approved = approvals::standing(&config, &line, &cwd);
+        let judgement = judge.line(
+            &line,
+            &Scope {
+                cwd: Some(cwd),
+                ..judge.scope()
+            },
+        );
+        let explanation = Explanation::new(&judge, &line, &judgement, COUNTED_ENTRIES);
+        let text = if options.json {
+            serde_json::to_string_pretty(&explanation)?
+        } else {
+            explanation.render(crate::report::paint())
         };
+        // Where the command would run, programs need its text as it is.
+        say!(
+            "{}",
+            if explanation.command.is_none() {
+                config.keywords.mask(&text)
+            } else {
+                text
+            }
+            .trim_end()
+        );
+        Ok(0)
+    };
     let chosen = options.cwd.clone().unwrap_or_default();
     let Some(file) = &options.world else {
         let places = reprieve_host::places::from_environment();
@@ -93,19 +126,32 @@ pub fn run(options: &Options) -> Result<u8> {
             &|project| load_config(&places, project, preset),
         );
     };
-    let text_of =
-        |file: &PathBuf| -> Result<String> { reprieve_host::files::read_text(file)?.context("there is no such file") };
-    let named =
-        |file: &PathBuf| text_of(file).map(|text| (file.clone(), text)).with_context(|| file.display().to_string());
+    let text_of = |file: &PathBuf| -> Result<String> {
+        reprieve_host::files::read_text(file)?.context("there is no such file")
+    };
+    let named = |file: &PathBuf| {
+        text_of(file)
+            .map(|text| (file.clone(), text))
+            .with_context(|| file.display().to_string())
+    };
     let settings = options.config.as_ref().map(named).transpose()?;
     let read = || -> Result<_> {
         let declaration = Declaration::parse(&text_of(file)?)?;
         Ok((VirtualWorld::new(&declaration)?, declaration))
     };
     let (world, declaration) = read().with_context(|| file.display().to_string())?;
-    let cwd =
-        if chosen.starts_with("~") { declaration.path(chosen) } else { world.cwd.join(chosen).components().collect() };
+    let cwd = if chosen.starts_with("~") {
+        declaration.path(chosen)
+    } else {
+        world.cwd.join(chosen).components().collect()
+    };
     explain(&world, &world.places, cwd, &|project| {
-        configured((settings.clone(), None), &world, &world.places.home, project, preset)
+        configured(
+            (settings.clone(), None),
+            &world,
+            &world.places.home,
+            project,
+            preset,
+        )
     })
 }

@@ -65,7 +65,9 @@ pub fn decided(decision: &Decision) -> String {
         Decider::Gap => "for a gap in the cover",
     };
     let outcome = format!("{:?}", decision.outcome).to_lowercase();
-    decision.rules.first().map_or(outcome.clone(), |rule| format!("{outcome} ({}), {by}", printable(rule)))
+    decision.rules.first().map_or(outcome.clone(), |rule| {
+        format!("{outcome} ({}), {by}", printable(rule))
+    })
 }
 
 pub fn state(entry: &Entry, item: &Item) -> &'static str {
@@ -83,12 +85,15 @@ pub fn state(entry: &Entry, item: &Item) -> &'static str {
 
 /// How many files an item holds, and their length in all.
 fn measure(item: &Item) -> Option<(u64, u64)> {
-    item.location().map(files::measure).or(item.saved.map(|saved| (u64::from(!saved.is_folder()), saved.size)))
+    item.location().map(files::measure).or(item
+        .saved
+        .map(|saved| (u64::from(!saved.is_folder()), saved.size)))
 }
 
 /// What an item holds and what has become of it, as in `2 files, 10 B, in the trash`.
 pub fn amount_and_state(entry: &Entry, item: &Item) -> String {
-    let amount = measure(item).map(|(count, bytes)| format!("{}, {}, ", plural(count as usize, "file"), size(bytes)));
+    let amount = measure(item)
+        .map(|(count, bytes)| format!("{}, {}, ", plural(count as usize, "file"), size(bytes)));
     amount.unwrap_or_default() + state(entry, item)
 }
 
@@ -103,10 +108,13 @@ pub fn as_json(here: &Here, entry: &Entry) -> Value {
     let decisions = entry.decisions.iter().map(|decision| {
         json!({ "time": time(decision.at), "outcome": decision.outcome, "rule": decision.rules.first(), "decided_by": decision.by, "reason": decision.reason, "command": decision.command })
     });
-    let repositories = entry
-        .saved
-        .iter()
-        .filter_map(|saved| if let SavedItem::Git(git, _) = saved { Some(text(&git.root.0)) } else { None });
+    let repositories = entry.saved.iter().filter_map(|saved| {
+        if let SavedItem::Git(git, _) = saved {
+            Some(text(&git.root.0))
+        } else {
+            None
+        }
+    });
     json!({
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
         "project": text(&line.project.0), "cwd": text(&line.cwd.0), "command": line.command,
@@ -118,8 +126,16 @@ pub fn as_json(here: &Here, entry: &Entry) -> Value {
 
 pub fn describe(here: &Here, entry: &Entry, saved: &SavedItem) -> String {
     match saved {
-        SavedItem::File(item) => format!("{}  {}", here.show(&item.path.0), amount_and_state(entry, item)),
-        SavedItem::Git(git, _) => format!("{}  {}", here.show(&git.root.0), super::show::git_holding(git)),
+        SavedItem::File(item) => format!(
+            "{}  {}",
+            here.show(&item.path.0),
+            amount_and_state(entry, item)
+        ),
+        SavedItem::Git(git, _) => format!(
+            "{}  {}",
+            here.show(&git.root.0),
+            super::show::git_holding(git)
+        ),
     }
 }
 
@@ -135,12 +151,19 @@ impl Sought {
         let (text, path) = (given.to_string_lossy(), here.locate(given));
         let is_kept = || {
             here.stores
-                .recent(Filter { kinds: Kind::KEEPING, ..Filter::default() })
+                .recent(Filter {
+                    kinds: Kind::KEEPING,
+                    ..Filter::default()
+                })
                 .any(|entry| entry.items().any(|item| item.concerns(&path)))
         };
-        let is_name = !text.contains('/') && !files::exists(&path) || text.contains(['*', '?', '[']);
-        let anywhere =
-            if given.is_absolute() { text.to_string() } else { format!("**/{}", text.trim_start_matches("./")) };
+        let is_name =
+            !text.contains('/') && !files::exists(&path) || text.contains(['*', '?', '[']);
+        let anywhere = if given.is_absolute() {
+            text.to_string()
+        } else {
+            format!("**/{}", text.trim_start_matches("./"))
+        };
         match glob::Pattern::new(&anywhere) {
             Ok(pattern) if is_name && (text.contains('*') || !is_kept()) => Self::Pattern(pattern),
             _ => Self::Path(path),
@@ -149,26 +172,44 @@ impl Sought {
 
     /// A line for each thing of the entry that is sought.
     fn found_in(&self, here: &Here, entry: &Entry) -> Vec<String> {
-        let own = |item: &Item| format!("{}  {}", here.show(&item.path.0), amount_and_state(entry, item));
+        let own = |item: &Item| {
+            format!(
+                "{}  {}",
+                here.show(&item.path.0),
+                amount_and_state(entry, item)
+            )
+        };
         let options = glob::MatchOptions {
             case_sensitive: false,
             require_literal_separator: true,
             require_literal_leading_dot: false,
         };
         let found = |item: &Item| match self {
-            Self::Path(path) => {
-                Vec::from_iter((item.concerns(path) || item.path.0.starts_with(path)).then(|| own(item)))
+            Self::Path(path) => Vec::from_iter(
+                (item.concerns(path) || item.path.0.starts_with(path)).then(|| own(item)),
+            ),
+            Self::Pattern(pattern)
+                if pattern.matches_with(&item.path.0.to_string_lossy(), options) =>
+            {
+                vec![own(item)]
             }
-            Self::Pattern(pattern) if pattern.matches_with(&item.path.0.to_string_lossy(), options) => vec![own(item)],
             Self::Pattern(pattern) => {
-                let Some(tree) = item.location() else { return Vec::new() };
-                let inside = files::walk(tree)
-                    .flatten()
-                    .filter_map(|(kept, _)| Some(files::below(&item.path.0, kept.strip_prefix(tree).ok()?)));
-                let matching = inside.filter(|path| pattern.matches_with(&path.to_string_lossy(), options));
+                let Some(tree) = item.location() else {
+                    return Vec::new();
+                };
+                let inside = files::walk(tree).flatten().filter_map(|(kept, _)| {
+                    Some(files::below(&item.path.0, kept.strip_prefix(tree).ok()?))
+                });
+                let matching =
+                    inside.filter(|path| pattern.matches_with(&path.to_string_lossy(), options));
                 matching
                     .map(|path| {
-                        format!("{}  {}, inside {}", here.show(&path), state(entry, item), here.show(&item.path.0))
+                        format!(
+                            "{}  {}, inside {}",
+                            here.show(&path),
+                            state(entry, item),
+                            here.show(&item.path.0)
+                        )
                     })
                     .collect()
             }
@@ -178,11 +219,17 @@ impl Sought {
 }
 
 pub fn run(here: &Here, options: &Options) -> Result<u8> {
-    let project = options.project.as_ref().map(|folder| here.project_at(folder));
+    let project = options
+        .project
+        .as_ref()
+        .map(|folder| here.project_at(folder));
     let sought = options.path.as_ref().map(|given| Sought::new(here, given));
     let timeline = here.timeline()?;
-    let session =
-        options.session.as_ref().map(|given| timeline.session(given).map_or(given.clone(), |session| session.id));
+    let session = options.session.as_ref().map(|given| {
+        timeline
+            .session(given)
+            .map_or(given.clone(), |session| session.id)
+    });
     let is_wanted = |line: &Line| {
         options.until.is_none_or(|until| line.at <= until)
             && (session.is_none() || line.session.as_ref().map(|id| timeline.root(id)) == session)
@@ -190,16 +237,22 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let filter = Filter {
         project: project.as_deref(),
         since: options.since.unwrap_or(0),
-        kinds: if sought.is_some() { Kind::KEEPING } else { Kind::ALL },
+        kinds: if sought.is_some() {
+            Kind::KEEPING
+        } else {
+            Kind::ALL
+        },
     };
-    let limit = options.limit.map(|limit| if limit == 0 { usize::MAX } else { limit });
+    let limit = options
+        .limit
+        .map(|limit| if limit == 0 { usize::MAX } else { limit });
     if !options.all && !options.json && sought.is_none() {
         return summary::print(here, filter, &is_wanted, limit).map(|()| 0);
     }
     let with_details = |entry: Entry| match &sought {
-        Some(sought) => {
-            Some(sought.found_in(here, &entry)).filter(|found| !found.is_empty()).map(|found| (entry, found))
-        }
+        Some(sought) => Some(sought.found_in(here, &entry))
+            .filter(|found| !found.is_empty())
+            .map(|found| (entry, found)),
         None => Some((entry, Vec::new())),
     };
     let limit = limit.unwrap_or(50);
@@ -211,18 +264,43 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
         .take(limit)
         .collect();
     if options.json {
-        say!("{:#}", listed.iter().map(|(entry, _)| as_json(here, entry)).collect::<Value>());
+        say!(
+            "{:#}",
+            listed
+                .iter()
+                .map(|(entry, _)| as_json(here, entry))
+                .collect::<Value>()
+        );
         return Ok(0);
     }
     for (entry, found) in &listed {
         say!("  {}", headline(here, entry));
-        entry.decisions.iter().for_each(|it| say!("      {}: {}", decided(it), printable(&shortened(&it.reason, 160))));
-        let (count, most) =
-            if found.is_empty() { (entry.saved.len(), MAX_PATHS) } else { (found.len(), 4 * MAX_PATHS) };
-        let all = entry.saved.iter().filter(|_| found.is_empty()).map(|saved| describe(here, entry, saved));
-        all.chain(found.iter().cloned()).take(most).for_each(|detail| say!("      {detail}"));
+        entry.decisions.iter().for_each(|it| {
+            say!(
+                "      {}: {}",
+                decided(it),
+                printable(&shortened(&it.reason, 160))
+            )
+        });
+        let (count, most) = if found.is_empty() {
+            (entry.saved.len(), MAX_PATHS)
+        } else {
+            (found.len(), 4 * MAX_PATHS)
+        };
+        let all = entry
+            .saved
+            .iter()
+            .filter(|_| found.is_empty())
+            .map(|saved| describe(here, entry, saved));
+        all.chain(found.iter().cloned())
+            .take(most)
+            .for_each(|detail| say!("      {detail}"));
         if count > most {
-            say!("      … and {} more; see `reprieve show {}`", count - most, entry.line.id);
+            say!(
+                "      … and {} more; see `reprieve show {}`",
+                count - most,
+                entry.line.id
+            );
         }
         let marks = [
             (entry.approved, "approved by a person"),
@@ -230,7 +308,10 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
             (entry.undone, "undone"),
             (entry.pinned, "pinned"),
         ];
-        marks.iter().filter(|(is_set, _)| *is_set).for_each(|(_, mark)| say!("      {mark}"));
+        marks
+            .iter()
+            .filter(|(is_set, _)| *is_set)
+            .for_each(|(_, mark)| say!("      {mark}"));
     }
     match (listed.len(), &sought) {
         (0, Some(Sought::Path(path))) => say!("The log has nothing about {}.", here.show(path)),

@@ -42,28 +42,44 @@ use crate::{clients, setup};
 
 pub fn main() -> u8 {
     let argv: Vec<OsString> = std::env::args_os().collect();
-    by_name(&argv).or_else(|| by_first_word(argv.get(1..)?)).unwrap_or_else(|| match Arguments::try_parse_from(&argv) {
-        Ok(arguments) => run(arguments.command).unwrap_or_else(|error| {
-            warn_user!("reprieve: {}", format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"));
-            1
-        }),
-        Err(error) => {
-            let _ = error.print();
-            error.exit_code() as u8
-        }
-    })
+    by_name(&argv)
+        .or_else(|| by_first_word(argv.get(1..)?))
+        .unwrap_or_else(|| match Arguments::try_parse_from(&argv) {
+            Ok(arguments) => run(arguments.command).unwrap_or_else(|error| {
+                warn_user!(
+                    "reprieve: {}",
+                    format!("{error:#}")
+                        .lines()
+                        .map(printable)
+                        .collect::<Vec<_>>()
+                        .join("\n")
+                );
+                1
+            }),
+            Err(error) => {
+                let _ = error.print();
+                error.exit_code() as u8
+            }
+        })
 }
 
 /// Through a link, this program is a shim or the wrapper.
 fn by_name(argv: &[OsString]) -> Option<u8> {
     let (first, rest) = argv.split_first()?;
     let dashed = first.as_bytes().starts_with(b"-");
-    let name = Path::new(first).file_name()?.to_str()?.trim_start_matches('-');
+    let name = Path::new(first)
+        .file_name()?
+        .to_str()?
+        .trim_start_matches('-');
     match name {
         "reprieve" if !dashed && rest.first().is_none_or(|first| first != "-c") => None,
         "reprieve" | "reprieve-sh" => Some(shell::run(None, dashed, rest)),
-        _ if programs::link_of(name) == Link::Wrapper => Some(shell::run(Some(name.as_ref()), dashed, rest)),
-        _ if programs::link_of(name) != Link::None => Some(call::run(&[&[name.into()], rest].concat(), true)),
+        _ if programs::link_of(name) == Link::Wrapper => {
+            Some(shell::run(Some(name.as_ref()), dashed, rest))
+        }
+        _ if programs::link_of(name) != Link::None => {
+            Some(call::run(&[&[name.into()], rest].concat(), true))
+        }
         // Claude Code takes a shell only if its name holds one of these.
         _ => ["bash", "zsh"]
             .iter()
@@ -74,12 +90,18 @@ fn by_name(argv: &[OsString]) -> Option<u8> {
 
 fn by_first_word(args: &[OsString]) -> Option<u8> {
     let (first, rest) = args.split_first()?;
-    let after_dashes = if rest.first().is_some_and(|first| first == "--") { &rest[1..] } else { rest };
+    let after_dashes = if rest.first().is_some_and(|first| first == "--") {
+        &rest[1..]
+    } else {
+        rest
+    };
     let word = after_dashes.first().and_then(|word| word.to_str());
     Some(match (first.to_str()?, rest) {
         (_, [only]) if only == "--help" => return None,
         ("hook", []) => hook::run(None, false),
-        ("hook", [option, name, rest @ ..]) if option == "--agent" && rest.iter().all(|flag| flag == "--plugin") => {
+        ("hook", [option, name, rest @ ..])
+            if option == "--agent" && rest.iter().all(|flag| flag == "--plugin") =>
+        {
             hook::run(Some(clients::named(name.to_str()?)?), !rest.is_empty())
         }
         ("rm", _) => call::run(args, false),
@@ -92,13 +114,21 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("hook-failed", _) => hook::report_failure(word?),
         ("delete-found", _) => find::delete_found(rest),
         ("vet", _) => lines::vet_typed(word?),
-        ("next", _) => lines::next(word?, rest.get(1).map_or(b"", |declarations| declarations.as_bytes())),
+        ("next", _) => lines::next(
+            word?,
+            rest.get(1)
+                .map_or(b"", |declarations| declarations.as_bytes()),
+        ),
         ("ended", _) => lines::ended(rest),
         ("finish-checkpoint", _) => {
-            cover::finish(&Context::new(links::caller_places(), current_folder())).is_err().into()
+            cover::finish(&Context::new(links::caller_places(), current_folder()))
+                .is_err()
+                .into()
         }
         ("complete-ids", [command, previous]) => {
-            completion::ids(&Here::new(), command.to_str()?, previous.to_str()?).is_err().into()
+            completion::ids(&Here::new(), command.to_str()?, previous.to_str()?)
+                .is_err()
+                .into()
         }
         ("refuse", _) => lines::refuse(word?),
         _ => return None,
@@ -119,33 +149,55 @@ impl Here {
         if context.places.home_store().exists() {
             Stores::notice_move(&context.places, &context.project);
         }
-        Self { stores: Stores::open(&context.places, &cwd), context, cwd }
+        Self {
+            stores: Stores::open(&context.places, &cwd),
+            context,
+            cwd,
+        }
     }
 
     fn restorer(&self) -> Restorer<'_> {
-        Restorer { context: &self.context, stores: &self.stores, cwd: &self.cwd }
+        Restorer {
+            context: &self.context,
+            stores: &self.stores,
+            cwd: &self.cwd,
+        }
     }
 
     /// Has the journal say what lines whose end was never reported have done. With `all`, also what was nobody's doing.
     fn caught_up(&self, all: bool) -> &Self {
         if let Err(error) = cover::catch_up(&self.context, all)
-            && error.downcast_ref().map(std::io::Error::kind) != Some(std::io::ErrorKind::ReadOnlyFilesystem)
+            && error.downcast_ref().map(std::io::Error::kind)
+                != Some(std::io::ErrorKind::ReadOnlyFilesystem)
         {
-            warn_user!("reprieve: the latest changes could not be recorded: {}", printable(&format!("{error:#}")));
+            warn_user!(
+                "reprieve: the latest changes could not be recorded: {}",
+                printable(&format!("{error:#}"))
+            );
         }
         self
     }
 
     /// A path that a person gave, as the journal would spell it.
     fn locate(&self, path: &Path) -> PathBuf {
-        let (world, path) = (RealWorld::default(), self.cwd.join(path).components().collect::<PathBuf>());
-        path.parent()
-            .zip(path.file_name())
-            .map_or_else(|| world.resolve_existing(&path), |(parent, name)| world.resolve_existing(parent).join(name))
+        let (world, path) = (
+            RealWorld::default(),
+            self.cwd.join(path).components().collect::<PathBuf>(),
+        );
+        path.parent().zip(path.file_name()).map_or_else(
+            || world.resolve_existing(&path),
+            |(parent, name)| world.resolve_existing(parent).join(name),
+        )
     }
 
     fn show(&self, path: &Path) -> String {
-        printable(&self.context.config.keywords.mask(&self.context.places.show(path)))
+        printable(
+            &self
+                .context
+                .config
+                .keywords
+                .mask(&self.context.places.show(path)),
+        )
     }
 
     /// A path for JSON.
@@ -159,14 +211,18 @@ impl Here {
 
     fn timeline(&self) -> Result<Timeline> {
         let timeline = Timeline::of(&self.context.places);
-        timeline.complete(&self.stores).context("the sessions of an older store cannot be listed")?;
+        timeline
+            .complete(&self.stores)
+            .context("the sessions of an older store cannot be listed")?;
         Ok(timeline)
     }
 }
 
 /// A script could hide these commands from the rule that blocks them, so they check for themselves.
 fn ensure_unguarded(what: &str) -> Result<()> {
-    let is_guarded = [LINE_VARIABLE, RUN_VARIABLE, "REPRIEVE_MARK"].iter().any(|name| std::env::var_os(name).is_some());
+    let is_guarded = [LINE_VARIABLE, RUN_VARIABLE, "REPRIEVE_MARK"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
     ensure!(
         !is_guarded,
         "only a person can {what}, from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`"
@@ -178,28 +234,40 @@ fn confirm(question: &str) -> Result<bool> {
     write!(std::io::stderr(), "{question} [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().lock().read_line(&mut answer)?;
-    Ok(std::io::stdin().is_terminal() && ["y", "yes"].contains(&&*answer.trim().to_ascii_lowercase()))
+    Ok(std::io::stdin().is_terminal()
+        && ["y", "yes"].contains(&&*answer.trim().to_ascii_lowercase()))
 }
 
 fn run(command: Command) -> Result<u8> {
     let here = std::cell::LazyCell::new(|| {
         let here = Here::new();
-        here.context.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+        here.context
+            .config
+            .complaint()
+            .into_iter()
+            .for_each(|complaint| warn_user!("{}", printable(&complaint)));
         here
     });
     match command {
-        Command::Hook { agent, plugin } => Ok(hook::run(agent.as_deref().and_then(clients::named), plugin)),
+        Command::Hook { agent, plugin } => {
+            Ok(hook::run(agent.as_deref().and_then(clients::named), plugin))
+        }
         Command::Rm { args } => Ok(call::run(&[&["rm".into()], &args[..]].concat(), false)),
         Command::Exec { argv } => Ok(call::run(&argv, false)),
         Command::Keep { file } => Ok(call::keep(&[file])),
         Command::Shell { args } => Ok(shell::run(None, false, &args)),
         Command::Run { watch, argv } => shell::launch(&argv, watch),
         Command::Explain(options) => explain::run(&options),
-        Command::Undo { id, dry_run } => recover::undo(here.caught_up(true), id.as_deref(), dry_run),
+        Command::Undo { id, dry_run } => {
+            recover::undo(here.caught_up(true), id.as_deref(), dry_run)
+        }
         Command::Restore { path, from, at, to } => recover::restore(
             here.caught_up(true),
             &path,
-            from.as_deref().map(Wanted::From).or(at.map(Wanted::At)).unwrap_or(Wanted::Latest),
+            from.as_deref()
+                .map(Wanted::From)
+                .or(at.map(Wanted::At))
+                .unwrap_or(Wanted::Latest),
             to.as_deref(),
         ),
         Command::Pin { id, remove } => recover::pin(&here, &id, !remove),
@@ -210,7 +278,9 @@ fn run(command: Command) -> Result<u8> {
         Command::Rewind(options) => rewind::run(here.caught_up(true), &options),
         Command::Checkpoint { name } => rewind::checkpoint(&here, name.as_deref()),
         Command::Review => review::run(here.caught_up(false)),
-        Command::Deny { id } => ensure_unguarded("turn a command down").and_then(|()| allow::deny(&here, &id)),
+        Command::Deny { id } => {
+            ensure_unguarded("turn a command down").and_then(|()| allow::deny(&here, &id))
+        }
         Command::Trash(TrashCommand::List { json }) => trash::list(&here, json),
         Command::Trash(TrashCommand::Expire) => trash::expire(&here),
         Command::Trash(TrashCommand::Empty { yes }) => {
@@ -219,13 +289,20 @@ fn run(command: Command) -> Result<u8> {
         Command::Allow { id, always, run } => {
             ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always, run))
         }
-        Command::Rules { words, preset, json } => rules::run(&words, preset.as_deref(), json),
+        Command::Rules {
+            words,
+            preset,
+            json,
+        } => rules::run(&words, preset.as_deref(), json),
         Command::Install(options) => setup::install(&here.context, &options),
-        Command::Uninstall(options) => {
-            ensure_unguarded("uninstall the guard").and_then(|()| setup::uninstall(&here.context, &options))
-        }
+        Command::Uninstall(options) => ensure_unguarded("uninstall the guard")
+            .and_then(|()| setup::uninstall(&here.context, &options)),
         Command::Doctor => Ok(setup::doctor::run(&Here::new().context, &current_folder())),
-        Command::Completions { shell } => Ok(std::io::stdout().write_all(&completion::script(shell)).map(|()| 0)?),
-        Command::Man => Ok(std::io::stdout().write_all(&arguments::man_page()?).map(|()| 0)?),
+        Command::Completions { shell } => Ok(std::io::stdout()
+            .write_all(&completion::script(shell))
+            .map(|()| 0)?),
+        Command::Man => Ok(std::io::stdout()
+            .write_all(&arguments::man_page()?)
+            .map(|()| 0)?),
     }
 }

@@ -26,20 +26,36 @@ fn latest(here: &Here) -> Result<Entry> {
     // An agent takes back only its own session's work.
     let sessions = identity::agent_sessions(&here.context.places, &here.cwd);
     let is_own = |entry: &Entry| {
-        sessions.is_empty() || entry.line.session.as_ref().is_some_and(|session| sessions.contains(session))
+        sessions.is_empty()
+            || entry
+                .line
+                .session
+                .as_ref()
+                .is_some_and(|session| sessions.contains(session))
     };
     let undoable = |project, kinds| {
-        here.stores.recent(Filter { project, kinds, ..Filter::default() }).filter(is_own).filter(Entry::is_undoable)
+        here.stores
+            .recent(Filter {
+                project,
+                kinds,
+                ..Filter::default()
+            })
+            .filter(is_own)
+            .filter(Entry::is_undoable)
     };
     let project = Some(&*here.context.project);
     let newest = here
         .stores
-        .recent(Filter { project, kinds: Kind::ALL, ..Filter::default() })
+        .recent(Filter {
+            project,
+            kinds: Kind::ALL,
+            ..Filter::default()
+        })
         .take(MAX_CANDIDATES)
         .find(|entry| is_own(entry) && entry.keeps() && entry.line.client != NOBODY);
-    if let Some(rewind) =
-        newest.filter(|entry| entry.line.undoes.is_some() && entry.line.command.starts_with(REWIND) && !entry.undone)
-    {
+    if let Some(rewind) = newest.filter(|entry| {
+        entry.line.undoes.is_some() && entry.line.command.starts_with(REWIND) && !entry.undone
+    }) {
         return Ok(rewind);
     }
     // What a script made and cleaned up is rarely what anyone misses.
@@ -56,10 +72,15 @@ fn latest(here: &Here) -> Result<Entry> {
         .collect();
     match elsewhere.len() {
         0 if sessions.is_empty() => bail!("there is nothing to undo"),
-        0 => bail!("this session has destroyed nothing that is still to undo; `reprieve log` lists what others have"),
+        0 => bail!(
+            "this session has destroyed nothing that is still to undo; `reprieve log` lists what others have"
+        ),
         1 => Ok(elsewhere.remove(0)),
         _ => {
-            let candidates: Vec<_> = elsewhere.iter().map(|entry| format!("  {}", headline(here, entry))).collect();
+            let candidates: Vec<_> = elsewhere
+                .iter()
+                .map(|entry| format!("  {}", headline(here, entry)))
+                .collect();
             bail!(
                 "nothing was kept in this project, and several others have something; choose with `reprieve undo ID`:\n{}",
                 candidates.join("\n")
@@ -70,7 +91,11 @@ fn latest(here: &Here) -> Result<Entry> {
 
 fn ensure_available(entry: &Entry) -> Result<()> {
     if let Some((at, why)) = &entry.expired {
-        bail!("what {} kept was deleted on {}, because {why}", entry.line.id, clock::local(*at, "%Y-%m-%d"));
+        bail!(
+            "what {} kept was deleted on {}, because {why}",
+            entry.line.id,
+            clock::local(*at, "%Y-%m-%d")
+        );
     }
     if entry.distrusted > 0 {
         warn_user!(
@@ -89,27 +114,46 @@ pub fn undone_by_this(entry: &Entry) -> Option<&str> {
 pub fn describe(here: &Here, step: &Step) -> String {
     match step {
         Step::Restored(path) => format!("restore   {}", here.show(path)),
-        Step::Replaced(path) => format!("restore   {}, in place of what the command left", here.show(path)),
+        Step::Replaced(path) => format!(
+            "restore   {}, in place of what the command left",
+            here.show(path)
+        ),
         Step::Alongside(path, spare) => format!(
             "conflict  {} has changed since and stays; the old version goes to {}",
             here.show(path),
             here.show(spare)
         ),
-        Step::MovedBack(path, origin) => format!("move      {} back to {}", here.show(path), here.show(origin)),
+        Step::MovedBack(path, origin) => format!(
+            "move      {} back to {}",
+            here.show(path),
+            here.show(origin)
+        ),
         Step::Removed(path) => format!("trash     {}, which was not there before", here.show(path)),
         Step::Left(path, why) => format!("leave     {}, since {why}", here.show(path)),
-        Step::Merged(path) => format!("merge     {}, keeping the changes made since", here.show(path)),
+        Step::Merged(path) => format!(
+            "merge     {}, keeping the changes made since",
+            here.show(path)
+        ),
         Step::NeverKept(path) => {
-            format!("reprieve: {} was not covered by a checkpoint, so there is no copy of it", here.show(path))
+            format!(
+                "reprieve: {} was not covered by a checkpoint, so there is no copy of it",
+                here.show(path)
+            )
         }
-        Step::Unchanged(path) => format!("leave     {}, which is already as it was", here.show(path)),
+        Step::Unchanged(path) => {
+            format!("leave     {}, which is already as it was", here.show(path))
+        }
         Step::Git(what) => format!("restore   {}", printable(what)),
         Step::Gone(path) => format!(
             "reprieve: {} is no longer in the trash: it was emptied, or restored by another program",
             here.show(path)
         ),
         Step::Failed(path, why) => {
-            format!("reprieve: {} could not be restored, and is still kept: {}", here.show(path), printable(why))
+            format!(
+                "reprieve: {} could not be restored, and is still kept: {}",
+                here.show(path),
+                printable(why)
+            )
         }
     }
 }
@@ -121,7 +165,9 @@ pub fn report(here: &Here, plan: &Plan, taken_back_by: Option<String>) -> u8 {
     let mut listed = 0;
     for step in &plan.steps {
         match step {
-            Step::Gone(_) | Step::NeverKept(_) | Step::Failed(..) => warn_user!("{}", describe(here, step)),
+            Step::Gone(_) | Step::NeverKept(_) | Step::Failed(..) => {
+                warn_user!("{}", describe(here, step))
+            }
             Step::Alongside(..) | Step::Git(_) => say!("  {}", describe(here, step)),
             _ => {
                 listed += 1;
@@ -142,24 +188,42 @@ pub fn report(here: &Here, plan: &Plan, taken_back_by: Option<String>) -> u8 {
 
 pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
     let _turn = restoring::take_turn(&here.context);
-    let id = id.map_or_else(|| latest(here).map(|entry| entry.line.id), |id| here.stores.full_id(id))?;
+    let id = id.map_or_else(
+        || latest(here).map(|entry| entry.line.id),
+        |id| here.stores.full_id(id),
+    )?;
     // No sweep may expire it meanwhile.
     let _alone = here.stores.lock(&id);
     let entry = here.stores.entry(&id)?;
     ensure!(entry.keeps(), "{id} destroyed nothing that had to be kept");
-    let again =
-        entry.undone_by.as_ref().map(|by| format!("; `reprieve undo {by}` takes that back")).unwrap_or_default();
+    let again = entry
+        .undone_by
+        .as_ref()
+        .map(|by| format!("; `reprieve undo {by}` takes that back"))
+        .unwrap_or_default();
     ensure!(
         !entry.undone && entry.pending().next().is_some()
-            || entry.pending().any(|saved| saved.kind(&entry.line) != Kind::Change),
+            || entry
+                .pending()
+                .any(|saved| saved.kind(&entry.line) != Kind::Change),
         "{id} has already been undone{again}"
     );
     ensure_available(&entry)?;
     let mut plan = Plan::new(Mode::Undo);
-    say!("{} {}", if dry_run { "Would undo" } else { "Undoing" }, headline(here, &entry));
+    say!(
+        "{} {}",
+        if dry_run { "Would undo" } else { "Undoing" },
+        headline(here, &entry)
+    );
     plan.take_back(&entry, &[]);
     let taken_back_by = (!dry_run)
-        .then(|| here.restorer().apply(&mut plan, &format!("reprieve undo {id}"), undone_by_this(&entry)))
+        .then(|| {
+            here.restorer().apply(
+                &mut plan,
+                &format!("reprieve undo {id}"),
+                undone_by_this(&entry),
+            )
+        })
         .flatten();
     Ok(report(here, &plan, taken_back_by))
 }
@@ -173,7 +237,10 @@ pub enum Wanted<'a> {
 
 /// If all that `entry` has of a file is the stump that an earlier line cut it down to, that line.
 fn cause_of_stump(here: &Here, entry: &Entry, path: &Path) -> Option<Entry> {
-    let stump = entry.items().find(|item| item.path.0 == path).and_then(Thing::before)?;
+    let stump = entry
+        .items()
+        .find(|item| item.path.0 == path)
+        .and_then(Thing::before)?;
     let size = stump.outline().ok()??.size;
     let has_cut = |item: &Item| {
         item.path.0 == path
@@ -181,7 +248,13 @@ fn cause_of_stump(here: &Here, entry: &Entry, path: &Path) -> Option<Entry> {
             && item.saved.is_some_and(|saved| saved.size > size * 4)
             && Thing::after(item).is_some_and(|left| left.holds_same(&stump))
     };
-    let losses = here.stores.recent(Filter { kinds: &[Kind::Loss], ..Filter::default() }).take(MAX_CANDIDATES);
+    let losses = here
+        .stores
+        .recent(Filter {
+            kinds: &[Kind::Loss],
+            ..Filter::default()
+        })
+        .take(MAX_CANDIDATES);
     losses
         .filter(|earlier| earlier.line.at < entry.line.at && earlier.line.undoes.is_none())
         .find(|earlier| earlier.items().any(has_cut))
@@ -191,16 +264,28 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
     let _turn = restoring::take_turn(&here.context);
     let (path, to) = (here.locate(given), to.map(|to| here.cwd.join(to)));
     // What an undo or a restore put aside is the damage, and comes back only by its id.
-    let is_concerned = |entry: &Entry| entry.line.undoes.is_none() && entry.items().any(|item| item.concerns(&path));
-    let since = |since| here.stores.recent(Filter { kinds: Kind::KEEPING, since, ..Filter::default() });
+    let is_concerned = |entry: &Entry| {
+        entry.line.undoes.is_none() && entry.items().any(|item| item.concerns(&path))
+    };
+    let since = |since| {
+        here.stores.recent(Filter {
+            kinds: Kind::KEEPING,
+            since,
+            ..Filter::default()
+        })
+    };
     let holds = |entry: &Entry| {
         entry.expired.is_none()
-            && entry.items().any(|item| item.holds(&path) || item.concerns(&path) && entry.restored.contains(&item.key))
+            && entry.items().any(|item| {
+                item.holds(&path) || item.concerns(&path) && entry.restored.contains(&item.key)
+            })
     };
     let is_a_file = |entry: &Entry| {
         entry.items().any(|item| {
             item.path.0 == path && item.saved.is_some_and(|saved| !saved.is_folder())
-                || item.version_of(&path).is_some_and(|kept| path.starts_with(&item.path.0) && !files::is_folder(&kept))
+                || item
+                    .version_of(&path)
+                    .is_some_and(|kept| path.starts_with(&item.path.0) && !files::is_folder(&kept))
         })
     };
     let mut entries: Vec<_> = match wanted {
@@ -228,10 +313,19 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
         }
     };
     if let Wanted::At(time) = wanted {
-        ensure!(!entries.is_empty(), "no change to {} is recorded since {}", path.display(), when(time));
+        ensure!(
+            !entries.is_empty(),
+            "no change to {} is recorded since {}",
+            path.display(),
+            when(time)
+        );
         entries.sort_by_key(|entry| entry.line.at);
     }
-    ensure!(!entries.is_empty(), "nothing was kept of {}", path.display());
+    ensure!(
+        !entries.is_empty(),
+        "nothing was kept of {}",
+        path.display()
+    );
     if entries.iter().any(holds) {
         entries.retain(holds);
     }
@@ -260,16 +354,33 @@ pub fn restore(here: &Here, given: &Path, wanted: Wanted, to: Option<&Path>) -> 
         entries[0].line.id,
         path.display()
     );
-    drawn_on.iter().take(MAX_LISTED_STEPS).for_each(|entry| say!("From {}", headline(here, entry)));
-    let taken_back_by =
-        here.restorer().apply(&mut plan, &format!("reprieve restore {}", given.display()), undone_by_this(&entries[0]));
+    drawn_on
+        .iter()
+        .take(MAX_LISTED_STEPS)
+        .for_each(|entry| say!("From {}", headline(here, entry)));
+    let taken_back_by = here.restorer().apply(
+        &mut plan,
+        &format!("reprieve restore {}", given.display()),
+        undone_by_this(&entries[0]),
+    );
     Ok(report(here, &plan, taken_back_by))
 }
 
 pub fn pin(here: &Here, id: &str, pinned: bool) -> Result<u8> {
     let entry = here.stores.entry(id)?;
-    ensure!(entry.keeps() && entry.expired.is_none(), "{id} holds nothing");
-    here.stores.amend(&entry.line.id, &Record::Pinned { pinned })?;
-    say!("{id} {}.", if pinned { "is pinned, and will not expire" } else { "is no longer pinned" });
+    ensure!(
+        entry.keeps() && entry.expired.is_none(),
+        "{id} holds nothing"
+    );
+    here.stores
+        .amend(&entry.line.id, &Record::Pinned { pinned })?;
+    say!(
+        "{id} {}.",
+        if pinned {
+            "is pinned, and will not expire"
+        } else {
+            "is no longer pinned"
+        }
+    );
     Ok(0)
 }

@@ -42,24 +42,42 @@ pub struct Options {
 /// The time that is meant, and the project.
 fn moment(here: &Here, given: &str) -> Result<(u64, PathBuf)> {
     let own = here.context.project.clone();
-    if let Some(mark) = here.timeline()?.marks(&here.stores, &own)?.find(|mark| mark.name == given) {
+    if let Some(mark) = here
+        .timeline()?
+        .marks(&here.stores, &own)?
+        .find(|mark| mark.name == given)
+    {
         return Ok((mark.at, own));
     }
     match (here.stores.entry(given), time::parse(given)) {
         (Ok(entry), Ok(_)) if entry.line.id != given => {
-            bail!("`{given}` is both a time and the start of the id {}; write it out", entry.line.id)
+            bail!(
+                "`{given}` is both a time and the start of the id {}; write it out",
+                entry.line.id
+            )
         }
         (Ok(entry), _) => Ok((entry.line.at, entry.line.project.0)),
         (_, Ok(time)) => Ok((time, own)),
-        (Err(why), _) => Err(why.context(format!("`{given}` is no checkpoint of this project and no time"))),
+        (Err(why), _) => Err(why.context(format!(
+            "`{given}` is no checkpoint of this project and no time"
+        ))),
     }
 }
 
 /// Newest first.
 fn range(here: &Here, options: &Options) -> Result<Vec<Entry>> {
-    let (timeline, to) = (here.timeline()?, options.to.as_deref().map(|given| moment(here, given)).transpose()?);
-    let own: Vec<_> =
-        identity::agent_sessions(&here.context.places, &here.cwd).iter().map(|id| timeline.root(id)).collect();
+    let (timeline, to) = (
+        here.timeline()?,
+        options
+            .to
+            .as_deref()
+            .map(|given| moment(here, given))
+            .transpose()?,
+    );
+    let own: Vec<_> = identity::agent_sessions(&here.context.places, &here.cwd)
+        .iter()
+        .map(|id| timeline.root(id))
+        .collect();
     let mut entries = match (&options.session, &to) {
         (Some(id), _) => {
             let session = timeline.session(id)?;
@@ -72,9 +90,18 @@ fn range(here: &Here, options: &Options) -> Result<Vec<Entry>> {
         }
         (None, to) => {
             let (since, project) = to.as_ref().context("give --session or --to")?;
-            let all = here.stores.recent(Filter { project: Some(project), kinds: Kind::KEEPING, since: *since });
+            let all = here.stores.recent(Filter {
+                project: Some(project),
+                kinds: Kind::KEEPING,
+                since: *since,
+            });
             all.filter(|entry| {
-                own.is_empty() || entry.line.session.as_ref().is_some_and(|id| own.contains(&timeline.root(id)))
+                own.is_empty()
+                    || entry
+                        .line
+                        .session
+                        .as_ref()
+                        .is_some_and(|id| own.contains(&timeline.root(id)))
             })
             .collect()
         }
@@ -93,12 +120,15 @@ fn range(here: &Here, options: &Options) -> Result<Vec<Entry>> {
 pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let paths: Vec<_> = options.paths.iter().map(|path| here.locate(path)).collect();
     let planned = || -> Result<_> {
-        let (expired, entries): (Vec<_>, Vec<_>) =
-            range(here, options)?.into_iter().partition(|entry| entry.expired.is_some());
+        let (expired, entries): (Vec<_>, Vec<_>) = range(here, options)?
+            .into_iter()
+            .partition(|entry| entry.expired.is_some());
         Ok((Plan::rewind(&entries, &paths), entries, expired.len()))
     };
-    let is_asked =
-        !options.dry_run && !options.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    let is_asked = !options.dry_run
+        && !options.yes
+        && std::io::stdin().is_terminal()
+        && std::io::stderr().is_terminal();
     if options.dry_run || is_asked {
         let (plan, entries, expired) = planned()?;
         introduce("Would rewind", &entries, expired);
@@ -115,24 +145,40 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
     let _alone = restoring::take_turn(&here.context);
     let (mut plan, entries, expired) = planned()?;
     introduce("Rewinding", &entries, expired);
-    let words = [("--session", &options.session), ("--to", &options.to)]
-        .map(|(option, value)| value.as_ref().map_or(String::new(), |value| format!(" {option} {value}")));
+    let words = [("--session", &options.session), ("--to", &options.to)].map(|(option, value)| {
+        value
+            .as_ref()
+            .map_or(String::new(), |value| format!(" {option} {value}"))
+    });
     let taken_back_by = entries.first().and_then(|latest| {
-        here.restorer().apply(&mut plan, &format!("{}{}", recover::REWIND, words.concat()), Some(&latest.line.id))
+        here.restorer().apply(
+            &mut plan,
+            &format!("{}{}", recover::REWIND, words.concat()),
+            Some(&latest.line.id),
+        )
     });
     Ok(recover::report(here, &plan, taken_back_by).max((expired > 0).into()))
 }
 
 fn introduce(verb: &str, entries: &[Entry], expired: usize) {
-    let since = entries.last().map_or(String::new(), |first| format!(", back to {}", time::when(first.line.at)));
+    let since = entries.last().map_or(String::new(), |first| {
+        format!(", back to {}", time::when(first.line.at))
+    });
     say!("{verb} {}{since}", plural(entries.len(), "line"));
     if expired > 0 {
-        warn_user!("reprieve: what {} kept has expired, so those changes stay", plural(expired, "more line"));
+        warn_user!(
+            "reprieve: what {} kept has expired, so those changes stay",
+            plural(expired, "more line")
+        );
     }
     for saved in entries.iter().rev().flat_map(|entry| &entry.saved) {
-        let SavedItem::Git(git, Some(after)) = saved else { continue };
+        let SavedItem::Git(git, Some(after)) = saved else {
+            continue;
+        };
         match git.commits_made(after) {
-            Ok(commits) => commits.iter().for_each(|commit| say!("  stays     the commit {}", printable(commit))),
+            Ok(commits) => commits
+                .iter()
+                .for_each(|commit| say!("  stays     the commit {}", printable(commit))),
             Err(error) => warn_user!(
                 "reprieve: the commits that were made stay, and cannot be listed: {}",
                 printable(&error.to_string())
@@ -143,13 +189,21 @@ fn introduce(verb: &str, entries: &[Entry], expired: usize) {
 
 pub fn checkpoint(here: &Here, name: Option<&str>) -> Result<u8> {
     let context = &here.context;
-    ensure!(context.config.checkpoint.enabled, "checkpoints are turned off by `checkpoint.enabled`");
     ensure!(
-        context.judge(&RealWorld::default(), Moment::Before).can_walk_project(),
+        context.config.checkpoint.enabled,
+        "checkpoints are turned off by `checkpoint.enabled`"
+    );
+    ensure!(
+        context
+            .judge(&RealWorld::default(), Moment::Before)
+            .can_walk_project(),
         "no checkpoint is taken of {}; go to a project's folder",
         here.show(&context.project)
     );
-    ensure!(name.is_none_or(|name| !name.trim().is_empty()), "a checkpoint's name cannot be empty");
+    ensure!(
+        name.is_none_or(|name| !name.trim().is_empty()),
+        "a checkpoint's name cannot be empty"
+    );
     let checkpoint = Checkpoint::of(&context.places, &context.config, &context.project)?;
     let mut cover = checkpoint.take(true)?;
     for _ in 0..cover::MAX_STEPS {
@@ -164,9 +218,14 @@ pub fn checkpoint(here: &Here, name: Option<&str>) -> Result<u8> {
     }
     let name = name.map_or_else(|| clock::local(at, "at-%m%d-%H%M%S"), String::from);
     here.timeline()?
-        .mark(&Mark { at, name: name.clone(), project: context.project.as_path().into() })
+        .mark(&Mark {
+            at,
+            name: name.clone(),
+            project: context.project.as_path().into(),
+        })
         .context("the name cannot be stored")?;
-    cover::describe_gaps(&context.places, &cover, 5).inspect(|gaps| warn_user!("reprieve: {}", printable(gaps)));
+    cover::describe_gaps(&context.places, &cover, 5)
+        .inspect(|gaps| warn_user!("reprieve: {}", printable(gaps)));
     say!(
         "Took a checkpoint of {}. To take back what agents do from now on: reprieve rewind --to {}",
         here.show(&context.project),

@@ -19,34 +19,70 @@ use crate::report::{say, warn_user};
 pub const DEMO_WORLD: &str = include_str!("../../fixtures/demo.toml");
 
 pub fn run(words: &[String], preset: Option<&str>, as_json: bool) -> Result<u8> {
-    let (world, places, cwd) = (RealWorld::default(), reprieve_host::places::from_environment(), current_folder());
+    let (world, places, cwd) = (
+        RealWorld::default(),
+        reprieve_host::places::from_environment(),
+        current_folder(),
+    );
     let config = load_config(&places, &world.project(&cwd), preset);
-    config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+    config
+        .complaint()
+        .into_iter()
+        .for_each(|complaint| warn_user!("{}", printable(&complaint)));
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] | ["list"] if as_json => {
-            let own = config.user_rules.iter().map(|rule| (&*rule.id, response(rule), &*rule.reason));
-            let all = rules::all().map(|rule| (rule.id, config.action(rule, None).name(), rule.reason)).chain(own);
+            let own = config
+                .user_rules
+                .iter()
+                .map(|rule| (&*rule.id, response(rule), &*rule.reason));
+            let all = rules::all()
+                .map(|rule| (rule.id, config.action(rule, None).name(), rule.reason))
+                .chain(own);
             say!(
                 "{:#}",
-                all.map(|(id, action, reason)| json!({ "id": id, "action": action, "reason": reason }))
-                    .collect::<Value>()
+                all.map(
+                    |(id, action, reason)| json!({ "id": id, "action": action, "reason": reason })
+                )
+                .collect::<Value>()
             );
         }
         [] | ["list"] => {
             say!("Preset: {}", config.preset);
-            rules::all().for_each(|rule| say!("{:27} {:6} {}", rule.id, config.action(rule, None).name(), rule.reason));
-            config
-                .user_rules
-                .iter()
-                .for_each(|rule| say!("{:27} {:6} {}", printable(&rule.id), response(rule), printable(&rule.reason)));
+            rules::all().for_each(|rule| {
+                say!(
+                    "{:27} {:6} {}",
+                    rule.id,
+                    config.action(rule, None).name(),
+                    rule.reason
+                )
+            });
+            config.user_rules.iter().for_each(|rule| {
+                say!(
+                    "{:27} {:6} {}",
+                    printable(&rule.id),
+                    response(rule),
+                    printable(&rule.reason)
+                )
+            });
         }
         ["page"] => say!("{}", reference_page().trim_end()),
         ["test"] => {
-            let judge = Judge::new(&world, &config, &places, &world.project(&cwd), Moment::Before);
-            let own =
-                config.user_rules.iter().flat_map(|rule| check(&judge, &cwd, &rule.id, &rule.fires, &rule.passes));
+            let judge = Judge::new(
+                &world,
+                &config,
+                &places,
+                &world.project(&cwd),
+                Moment::Before,
+            );
+            let own = config
+                .user_rules
+                .iter()
+                .flat_map(|rule| check(&judge, &cwd, &rule.id, &rule.fires, &rule.passes));
             let results: Vec<_> = check_built_in()?.into_iter().chain(own).collect();
-            results.iter().flatten().for_each(|failure| say!("FAILED {}", printable(failure)));
+            results
+                .iter()
+                .flatten()
+                .for_each(|failure| say!("FAILED {}", printable(failure)));
             let failed = results.iter().flatten().count();
             say!(
                 "{} of {} passed, for the built-in rules and {}.",
@@ -63,27 +99,56 @@ pub fn run(words: &[String], preset: Option<&str>, as_json: bool) -> Result<u8> 
 }
 
 fn response(rule: &UserRule) -> &'static str {
-    if let Response::Refuse(action) = rule.response { action.name() } else { "swap" }
+    if let Response::Refuse(action) = rule.response {
+        action.name()
+    } else {
+        "swap"
+    }
 }
 
 fn show(config: &Config, id: &str) -> Result<()> {
-    let owned = |examples: &[&str]| examples.iter().map(|example| (*example).to_owned()).collect::<Vec<_>>();
-    let (action, reason, alternative, fires, passes) =
-        match (rules::named(id), config.user_rules.iter().find(|rule| rule.id == id)) {
-            (Some(rule), _) => {
-                (config.action(rule, None).name(), rule.reason, rule.alternative, owned(rule.fires), owned(rule.passes))
-            }
-            (None, Some(rule)) => {
-                (response(rule), &*rule.reason, &*rule.alternative, rule.fires.clone(), rule.passes.clone())
-            }
-            (None, None) => bail!("no rule is named `{id}`{}", suggestion(id, rules::all().map(|rule| rule.id))),
-        };
-    say!("{id}: {action}\n  {}\n  Instead: {}", printable(reason), printable(alternative));
-    for (title, examples) in
-        [("Fires on:", fires), ("Passes:", passes)].iter().filter(|(_, examples)| !examples.is_empty())
+    let owned = |examples: &[&str]| {
+        examples
+            .iter()
+            .map(|example| (*example).to_owned())
+            .collect::<Vec<_>>()
+    };
+    let (action, reason, alternative, fires, passes) = match (
+        rules::named(id),
+        config.user_rules.iter().find(|rule| rule.id == id),
+    ) {
+        (Some(rule), _) => (
+            config.action(rule, None).name(),
+            rule.reason,
+            rule.alternative,
+            owned(rule.fires),
+            owned(rule.passes),
+        ),
+        (None, Some(rule)) => (
+            response(rule),
+            &*rule.reason,
+            &*rule.alternative,
+            rule.fires.clone(),
+            rule.passes.clone(),
+        ),
+        (None, None) => bail!(
+            "no rule is named `{id}`{}",
+            suggestion(id, rules::all().map(|rule| rule.id))
+        ),
+    };
+    say!(
+        "{id}: {action}\n  {}\n  Instead: {}",
+        printable(reason),
+        printable(alternative)
+    );
+    for (title, examples) in [("Fires on:", fires), ("Passes:", passes)]
+        .iter()
+        .filter(|(_, examples)| !examples.is_empty())
     {
         say!("{title}");
-        examples.iter().for_each(|example| say!("  {}", printable(example)));
+        examples
+            .iter()
+            .for_each(|example| say!("  {}", printable(example)));
     }
     Ok(())
 }
@@ -100,14 +165,24 @@ fn check(
         .iter()
         .map(|example| (example.as_ref(), true))
         .chain(passes.iter().map(|example| (example.as_ref(), false)));
-    let check = |(example, must_fire): (&str, bool)| {
-        let judgement = judge.example(cwd, example);
-        let mut findings = judgement.calls.iter().flat_map(|(_, found)| &found.refusals).chain(
-            judgement.verdict.finding().filter(|finding| finding.action > Level::Keep || rules::named(id).is_none()),
-        );
-        (findings.any(|finding| finding.rule == id) != must_fire)
-            .then(|| format!("{id} must{} fire on: {example}", if must_fire { "" } else { " not" }))
-    };
+    let check =
+        |(example, must_fire): (&str, bool)| {
+            let judgement = judge.example(cwd, example);
+            let mut findings =
+                judgement
+                    .calls
+                    .iter()
+                    .flat_map(|(_, found)| &found.refusals)
+                    .chain(judgement.verdict.finding().filter(|finding| {
+                        finding.action > Level::Keep || rules::named(id).is_none()
+                    }));
+            (findings.any(|finding| finding.rule == id) != must_fire).then(|| {
+                format!(
+                    "{id} must{} fire on: {example}",
+                    if must_fire { "" } else { " not" }
+                )
+            })
+        };
     examples.map(check).collect()
 }
 
@@ -130,15 +205,32 @@ pub fn check_built_in() -> Result<Vec<Option<String>>> {
 
 pub fn reference_page() -> String {
     let mut page = String::from(include_str!("rules_preface.md"));
-    let presets = PRESETS
-        .map(|(name, _)| configured((None, None), &RealWorld::default(), "/".as_ref(), "/".as_ref(), Some(name)));
-    let _ = writeln!(page, "\n| Rule | {} |\n|---|---|---|---|---|", PRESETS.map(|(name, _)| name).join(" | "));
+    let presets = PRESETS.map(|(name, _)| {
+        configured(
+            (None, None),
+            &RealWorld::default(),
+            "/".as_ref(),
+            "/".as_ref(),
+            Some(name),
+        )
+    });
+    let _ = writeln!(
+        page,
+        "\n| Rule | {} |\n|---|---|---|---|---|",
+        PRESETS.map(|(name, _)| name).join(" | ")
+    );
     for rule in rules::all() {
         let cells = presets
             .iter()
             .map(|config| config.action(rule, None))
             .enumerate()
-            .map(|(at, action)| if at == 0 || action != rule.default { action.name() } else { "" });
+            .map(|(at, action)| {
+                if at == 0 || action != rule.default {
+                    action.name()
+                } else {
+                    ""
+                }
+            });
         let _ = writeln!(
             page,
             "| [`{}`](#{}) | {} |",
@@ -148,12 +240,18 @@ pub fn reference_page() -> String {
         );
     }
     for rule in rules::all() {
-        let _ = writeln!(page, "\n## {}\n\n{} {}", rule.id, rule.reason, rule.alternative);
+        let _ = writeln!(
+            page,
+            "\n## {}\n\n{} {}",
+            rule.id, rule.reason, rule.alternative
+        );
         let lists = [("fires", rule.fires), ("passes", rule.passes)];
         let lines: Vec<_> = lists
             .iter()
             .flat_map(|(label, examples)| {
-                examples.iter().map(move |example| format!("{label:7}{}\n", printable(example)))
+                examples
+                    .iter()
+                    .map(move |example| format!("{label:7}{}\n", printable(example)))
             })
             .collect();
         if !lines.is_empty() {
@@ -167,7 +265,11 @@ pub fn reference_page() -> String {
 mod tests {
     #[test]
     fn every_example_does_what_it_says() {
-        let failures: Vec<_> = super::check_built_in().unwrap().into_iter().flatten().collect();
+        let failures: Vec<_> = super::check_built_in()
+            .unwrap()
+            .into_iter()
+            .flatten()
+            .collect();
         assert!(failures.is_empty(), "{failures:#?}");
     }
 

@@ -30,9 +30,18 @@ pub struct Options {
     json: bool,
 }
 
-pub fn latest(here: &Here, limit: usize, is_wanted: impl Fn(&Summary) -> bool) -> Result<Vec<Summary>> {
-    let mut sessions: Vec<_> =
-        here.timeline()?.sessions()?.filter(is_wanted).take(limit).map(|session| recounted(here, session)).collect();
+pub fn latest(
+    here: &Here,
+    limit: usize,
+    is_wanted: impl Fn(&Summary) -> bool,
+) -> Result<Vec<Summary>> {
+    let mut sessions: Vec<_> = here
+        .timeline()?
+        .sessions()?
+        .filter(is_wanted)
+        .take(limit)
+        .map(|session| recounted(here, session))
+        .collect();
     sessions.sort_by_key(|session| std::cmp::Reverse(session.latest));
     Ok(sessions)
 }
@@ -55,17 +64,32 @@ pub fn losses(session: &Summary) -> usize {
 
 /// Each id is cut as short as tells it from the others. Some clients' ids begin with a time.
 pub fn rows(here: &Here, sessions: &[Summary]) -> Vec<String> {
-    let start = |session: &Summary, length: usize| session.id.chars().take(length).collect::<String>();
+    let start =
+        |session: &Summary, length: usize| session.id.chars().take(length).collect::<String>();
     let is_clear = |own: &Summary, length| {
-        sessions.iter().all(|other| other.id == own.id || !other.id.starts_with(&start(own, length)))
+        sessions
+            .iter()
+            .all(|other| other.id == own.id || !other.id.starts_with(&start(own, length)))
     };
     let cells = |session: &Summary| {
         let length = (if session.id.len() <= 16 { 16 } else { 8 }..64)
             .find(|length| is_clear(session, *length))
             .unwrap_or(usize::MAX);
-        let lost = if losses(session) > 0 { format!(", {} LOST", losses(session)) } else { String::new() };
-        let project = session.project.0.file_name().map_or("/".into(), |name| here.show(name.as_ref()));
-        let times = format!("{}-{}", time::brief(session.began), clock::local(session.latest, "%H:%M"));
+        let lost = if losses(session) > 0 {
+            format!(", {} LOST", losses(session))
+        } else {
+            String::new()
+        };
+        let project = session
+            .project
+            .0
+            .file_name()
+            .map_or("/".into(), |name| here.show(name.as_ref()));
+        let times = format!(
+            "{}-{}",
+            time::brief(session.began),
+            clock::local(session.latest, "%H:%M")
+        );
         [
             printable(&start(session, length)),
             times,
@@ -76,10 +100,21 @@ pub fn rows(here: &Here, sessions: &[Summary]) -> Vec<String> {
         ]
     };
     let table: Vec<_> = sessions.iter().map(cells).collect();
-    let widths: [usize; 6] =
-        std::array::from_fn(|at| table.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let widths: [usize; 6] = std::array::from_fn(|at| {
+        table
+            .iter()
+            .map(|row| row[at].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let row = |cells: &[String; 6]| {
-        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end().into()
+        cells
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .into()
     };
     table.iter().map(row).collect()
 }
@@ -98,8 +133,15 @@ fn one(here: &Here, id: &str, as_json: bool) -> Result<u8> {
     let events: Vec<_> = timeline.events(&session.id)?.collect();
     if as_json {
         let event = |event: &Event| match event {
-            Event::Turn { at, title } => json!({ "event": "turn", "time": clock::iso(*at), "title": title }),
-            Event::Line { at, id, command, by_subagent } => {
+            Event::Turn { at, title } => {
+                json!({ "event": "turn", "time": clock::iso(*at), "title": title })
+            }
+            Event::Line {
+                at,
+                id,
+                command,
+                by_subagent,
+            } => {
                 json!({ "event": "line", "time": clock::iso(*at), "id": id, "command": command, "subagent": by_subagent })
             }
         };
@@ -110,11 +152,23 @@ fn one(here: &Here, id: &str, as_json: bool) -> Result<u8> {
     for event in events.iter().rev() {
         match event {
             Event::Turn { at, title } => {
-                say!("\n{}  {}", time::when(*at), printable(title.as_deref().unwrap_or("(a new turn)")))
+                say!(
+                    "\n{}  {}",
+                    time::when(*at),
+                    printable(title.as_deref().unwrap_or("(a new turn)"))
+                )
             }
-            Event::Line { at, id, command, by_subagent } => {
-                let marks = [(*by_subagent, "  (subagent)"), (session.losses.contains_key(id), "  LOST")]
-                    .map(|(is_set, mark)| if is_set { mark } else { "" });
+            Event::Line {
+                at,
+                id,
+                command,
+                by_subagent,
+            } => {
+                let marks = [
+                    (*by_subagent, "  (subagent)"),
+                    (session.losses.contains_key(id), "  LOST"),
+                ]
+                .map(|(is_set, mark)| if is_set { mark } else { "" });
                 say!(
                     "  {id}  {}  {}{}",
                     clock::local(*at, "%H:%M"),
@@ -132,18 +186,36 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
         return one(here, id, options.json);
     }
     let (project, limit) = (
-        options.project.as_ref().map(|folder| here.project_at(folder)),
-        if options.limit == 0 { usize::MAX } else { options.limit },
+        options
+            .project
+            .as_ref()
+            .map(|folder| here.project_at(folder)),
+        if options.limit == 0 {
+            usize::MAX
+        } else {
+            options.limit
+        },
     );
     let is_wanted = |session: &Summary| {
-        project.as_ref().is_none_or(|project| session.project.0 == *project) && options.since <= Some(session.latest)
+        project
+            .as_ref()
+            .is_none_or(|project| session.project.0 == *project)
+            && options.since <= Some(session.latest)
     };
     let sessions = latest(here, limit, is_wanted)?;
     if options.json {
-        say!("{:#}", sessions.iter().map(|session| as_json(here, session)).collect::<Value>());
+        say!(
+            "{:#}",
+            sessions
+                .iter()
+                .map(|session| as_json(here, session))
+                .collect::<Value>()
+        );
         return Ok(0);
     }
-    rows(here, &sessions).iter().for_each(|row| say!("{}", crate::report::fitted(row)));
+    rows(here, &sessions)
+        .iter()
+        .for_each(|row| say!("{}", crate::report::fitted(row)));
     match sessions.len() {
         0 => say!("There are no sessions."),
         count if count == limit => say!("These are the latest {limit}; `-n 0` lists all."),

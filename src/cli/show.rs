@@ -25,7 +25,13 @@ pub fn git_holding(git: &GitItem) -> String {
         .refs
         .iter()
         .filter(|(_, id)| git.tips.contains(id))
-        .map(|(name, id)| format!("{} at {}", name.trim_start_matches("refs/heads/"), &id[..id.len().min(10)]));
+        .map(|(name, id)| {
+            format!(
+                "{} at {}",
+                name.trim_start_matches("refs/heads/"),
+                &id[..id.len().min(10)]
+            )
+        });
     let stashes = git
         .before
         .stashes
@@ -56,25 +62,50 @@ pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
         "{}, by {}{}, in {}",
         when(line.at),
         printable(&line.client),
-        line.session.as_ref().map(|session| format!(" (session {})", printable(session))).unwrap_or_default(),
+        line.session
+            .as_ref()
+            .map(|session| format!(" (session {})", printable(session)))
+            .unwrap_or_default(),
         here.show(&line.cwd.0)
     );
-    let expiry = entry.expired.as_ref().map(|(at, why)| format!("Expired on {}, because {why}.", when(*at)));
-    let marks = [(entry.pinned, "Pinned."), (entry.undone, "Undone."), (entry.approved, "Approved by a person.")]
-        .into_iter()
-        .filter(|(is_set, _)| *is_set);
-    marks.map(|(_, mark)| mark.to_owned()).chain(expiry).for_each(|mark| say!("{}", printable(&mark)));
+    let expiry = entry
+        .expired
+        .as_ref()
+        .map(|(at, why)| format!("Expired on {}, because {why}.", when(*at)));
+    let marks = [
+        (entry.pinned, "Pinned."),
+        (entry.undone, "Undone."),
+        (entry.approved, "Approved by a person."),
+    ]
+    .into_iter()
+    .filter(|(is_set, _)| *is_set);
+    marks
+        .map(|(_, mark)| mark.to_owned())
+        .chain(expiry)
+        .for_each(|mark| say!("{}", printable(&mark)));
     for decision in &entry.decisions {
         say!("\n{}", decided(decision));
-        let text = if decision.explanation.is_empty() { &decision.reason } else { &decision.explanation };
+        let text = if decision.explanation.is_empty() {
+            &decision.reason
+        } else {
+            &decision.explanation
+        };
         text.lines().for_each(|line| say!("  {}", printable(line)));
     }
     let mut budget = MAX_FILES;
     for saved in &entry.saved {
         match saved {
-            SavedItem::Git(git, _) => say!("\n{}  {}", paint.bold(&here.show(&git.root.0)), git_holding(git)),
+            SavedItem::Git(git, _) => say!(
+                "\n{}  {}",
+                paint.bold(&here.show(&git.root.0)),
+                git_holding(git)
+            ),
             SavedItem::File(item) => {
-                say!("\n{}  {}", paint.bold(&here.show(&item.path.0)), amount_and_state(&entry, item));
+                say!(
+                    "\n{}  {}",
+                    paint.bold(&here.show(&item.path.0)),
+                    amount_and_state(&entry, item)
+                );
                 if let Some(kept @ Thing::Stored(version, _)) = &Thing::before(item)
                     && !version.is_folder()
                     && budget > 0
@@ -82,10 +113,20 @@ pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
                     compare(here, kept, &item.path.0, paint)?;
                     budget -= 1;
                 }
-                let Some(root) = item.location() else { continue };
-                for (kept, _) in files::walk(root).flatten().filter(|(_, metadata)| !metadata.is_dir()).take(budget) {
-                    let today: PathBuf =
-                        item.path.0.components().chain(kept.strip_prefix(root)?.components()).collect();
+                let Some(root) = item.location() else {
+                    continue;
+                };
+                for (kept, _) in files::walk(root)
+                    .flatten()
+                    .filter(|(_, metadata)| !metadata.is_dir())
+                    .take(budget)
+                {
+                    let today: PathBuf = item
+                        .path
+                        .0
+                        .components()
+                        .chain(kept.strip_prefix(root)?.components())
+                        .collect();
                     compare(here, &Thing::OnDisk(kept, false), &today, paint)?;
                     budget -= 1;
                 }
@@ -107,7 +148,9 @@ fn compare(here: &Here, kept: &Thing, today: &Path, paint: Paint) -> Result<()> 
     };
     say!("  {}: {status}", here.show(today));
     let text = |thing: &Thing| String::from_utf8(thing.text()?).ok();
-    let Some((old, new)) = text(kept).zip(text(&now)) else { return Ok(()) };
+    let Some((old, new)) = text(kept).zip(text(&now)) else {
+        return Ok(());
+    };
     let diff = similar::TextDiff::configure()
         .timeout(std::time::Duration::from_secs(1))
         .diff_lines(&old, &new)
@@ -120,7 +163,10 @@ fn compare(here: &Here, kept: &Thing, today: &Path, paint: Paint) -> Result<()> 
             Some(b'+') => anstyle::AnsiColor::Green.on_default(),
             _ => anstyle::Style::new(),
         };
-        say!("    {}", paint.with(style, &printable(&line.replace('\t', "    "))));
+        say!(
+            "    {}",
+            paint.with(style, &printable(&line.replace('\t', "    ")))
+        );
     }
     if diff.lines().count() > MAX_DIFF_LINES {
         say!("    …");

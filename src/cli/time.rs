@@ -5,7 +5,10 @@ use jiff::{Timestamp, civil};
 use reprieve_host::clock;
 
 pub fn parse(text: &str) -> Result<u64> {
-    let time = at(text.trim(), &Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()));
+    let time = at(
+        text.trim(),
+        &Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()),
+    );
     time.map(|time| time.as_millisecond().max(0) as u64)
         .ok_or_else(|| anyhow!("expected a time such as 8h, 09:30, yesterday, \"last night\" or \"2026-12-24 18:00\""))
 }
@@ -22,11 +25,21 @@ fn at(text: &str, now: &jiff::ZonedDateTime) -> Option<Timestamp> {
         words if words.len() < 3 => "?",
         words => words,
     };
-    let local = || now.time_zone().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    let ago =
-        || now.checked_sub(text.trim_end_matches(" ago").parse::<jiff::Span>().ok()?).ok().map(|then| then.timestamp());
+    let local = || {
+        now.time_zone()
+            .to_timestamp(text.parse::<civil::DateTime>().ok()?)
+            .ok()
+    };
+    let ago = || {
+        now.checked_sub(text.trim_end_matches(" ago").parse::<jiff::Span>().ok()?)
+            .ok()
+            .map(|then| then.timestamp())
+    };
     let in_words = || {
-        let time = parse_datetime::parse_datetime_at_date(now.clone(), words).ok()?.as_zoned()?.clone();
+        let time = parse_datetime::parse_datetime_at_date(now.clone(), words)
+            .ok()?
+            .as_zoned()?
+            .clone();
         let is_weekday = words.ends_with("day") && !words.contains(' ');
         let back = if time <= *now {
             0
@@ -35,11 +48,17 @@ fn at(text: &str, now: &jiff::ZonedDateTime) -> Option<Timestamp> {
         } else {
             i64::from(time.date() == now.date())
         };
-        time.checked_sub(jiff::Span::new().days(back)).ok().map(|time| time.timestamp())
+        time.checked_sub(jiff::Span::new().days(back))
+            .ok()
+            .map(|time| time.timestamp())
     };
     // As a span, `09:30:00` would be nine and a half hours.
     let is_time_of_day = text.contains(':') && !text.contains([' ', '-']);
-    text.parse().ok().or_else(local).or_else(|| ago().filter(|_| !is_time_of_day)).or_else(in_words)
+    text.parse()
+        .ok()
+        .or_else(local)
+        .or_else(|| ago().filter(|_| !is_time_of_day))
+        .or_else(in_words)
 }
 
 pub fn when(at: u64) -> String {
@@ -48,14 +67,24 @@ pub fn when(at: u64) -> String {
 
 /// For a narrow column.
 pub fn brief(at: u64) -> String {
-    clock::local(at, if clock::now().saturating_sub(at) < 6 * clock::DAY { "%a %H:%M" } else { "%b %e   " })
+    clock::local(
+        at,
+        if clock::now().saturating_sub(at) < 6 * clock::DAY {
+            "%a %H:%M"
+        } else {
+            "%b %e   "
+        },
+    )
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn times_are_taken_as_people_mean_them() {
-        let now = "2026-12-26T08:00:00Z".parse::<jiff::Timestamp>().unwrap().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+        let now = "2026-12-26T08:00:00Z"
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC);
         let cases = [
             ("yesterday", "25T00:00"),
             ("Last night", "25T18:00"),
@@ -76,6 +105,9 @@ mod tests {
                 "{text}"
             );
         }
-        assert_eq!(["works", "a", ""].map(|text| super::at(text, &now)), [None; 3]);
+        assert_eq!(
+            ["works", "a", ""].map(|text| super::at(text, &now)),
+            [None; 3]
+        );
     }
 }

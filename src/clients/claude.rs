@@ -17,12 +17,22 @@ pub const CLIENT: Client = Client {
     events: EVENTS,
     translate: spell_out_worktree_removal,
     reports_rewrite: true,
-    layers: &["./.claude/settings.local.json", "/etc/claude-code/managed-settings.json"],
-    switches: &[Switch::Is("/disableAllHooks", true), Switch::Is("/allowManagedHooksOnly", true)],
+    layers: &[
+        "./.claude/settings.local.json",
+        "/etc/claude-code/managed-settings.json",
+    ],
+    switches: &[
+        Switch::Is("/disableAllHooks", true),
+        Switch::Is("/allowManagedHooksOnly", true),
+    ],
     plugins,
     transcripts: Some("projects/*/*.jsonl"),
     can_ask: has_prompts,
-    is_background: |call| call.body.pointer("/tool_response/backgroundTaskId").is_some(),
+    is_background: |call| {
+        call.body
+            .pointer("/tool_response/backgroundTaskId")
+            .is_some()
+    },
     session_variables: &["CLAUDE_CODE_SESSION_ID"],
     project_variable: Some("CLAUDE_PROJECT_DIR"),
     // Its shell snapshot makes `find` a function that starts a built-in program.
@@ -49,23 +59,36 @@ pub const EVENTS: &[(&str, Stage)] = &[
 ];
 
 pub fn has_prompts(call: &Payload, even_without: bool) -> bool {
-    even_without || !["bypassPermissions", "dontAsk"].iter().any(|mode| call.body["permission_mode"] == *mode)
+    even_without
+        || !["bypassPermissions", "dontAsk"]
+            .iter()
+            .any(|mode| call.body["permission_mode"] == *mode)
 }
 
 /// `ExitWorktree` does what these git commands would, from the main work tree.
 fn spell_out_worktree_removal(body: &mut Value) {
     let world = RealWorld::default();
-    let is_removal = body["tool_name"] == "ExitWorktree" && body["tool_input"]["action"] == "remove";
+    let is_removal =
+        body["tool_name"] == "ExitWorktree" && body["tool_input"]["action"] == "remove";
     let repo = body["cwd"]
         .as_str()
         .filter(|_| is_removal)
         .and_then(|cwd| world.repository(&world.resolve_existing(cwd.as_ref())));
-    let Some(repo) = repo.filter(|repo| repo.git_dir != repo.common_dir) else { return };
+    let Some(repo) = repo.filter(|repo| repo.git_dir != repo.common_dir) else {
+        return;
+    };
     let head = std::fs::read_to_string(repo.git_dir.join("HEAD"));
-    let branch = head.iter().filter_map(|head| head.trim().strip_prefix("ref: refs/heads/"));
-    let removal = format!("git worktree remove --force {}", quote_str(&repo.root.to_string_lossy()));
-    let commands: Vec<_> =
-        [removal].into_iter().chain(branch.map(|name| format!("git branch -D {}", quote_str(name)))).collect();
+    let branch = head
+        .iter()
+        .filter_map(|head| head.trim().strip_prefix("ref: refs/heads/"));
+    let removal = format!(
+        "git worktree remove --force {}",
+        quote_str(&repo.root.to_string_lossy())
+    );
+    let commands: Vec<_> = [removal]
+        .into_iter()
+        .chain(branch.map(|name| format!("git branch -D {}", quote_str(name))))
+        .collect();
     body["tool_input"]["commands"] = json!(commands);
     body["cwd"] = json!(repo.common_dir.with_file_name("").to_string_lossy());
 }
@@ -74,11 +97,21 @@ fn plugins(user: &Path, _: &Path, layers: &[Value]) -> Vec<PathBuf> {
     let list = std::fs::read(user.join("plugins/installed_plugins.json"))
         .ok()
         .and_then(|text| serde_json::from_slice::<Value>(&text).ok());
-    let is_enabled =
-        |name: &str| layers.iter().rev().find_map(|layer| layer["enabledPlugins"][name].as_bool()) == Some(true);
-    let enabled =
-        list.iter().filter_map(|list| list["plugins"].as_object()).flatten().filter(|(name, _)| is_enabled(name));
+    let is_enabled = |name: &str| {
+        layers
+            .iter()
+            .rev()
+            .find_map(|layer| layer["enabledPlugins"][name].as_bool())
+            == Some(true)
+    };
+    let enabled = list
+        .iter()
+        .filter_map(|list| list["plugins"].as_object())
+        .flatten()
+        .filter(|(name, _)| is_enabled(name));
     enabled
-        .filter_map(|(_, copies)| Some(Path::new(copies[0]["installPath"].as_str()?).join("hooks/hooks.json")))
+        .filter_map(|(_, copies)| {
+            Some(Path::new(copies[0]["installPath"].as_str()?).join("hooks/hooks.json"))
+        })
         .collect()
 }

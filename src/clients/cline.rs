@@ -25,11 +25,13 @@ pub const CLIENT: Client = Client {
     switches: &[Switch::Lists("/disabledPlugins")],
     transcripts: Some("data/sessions/*/"),
     sample: |event| {
-        let call =
-            json!({ "id": "1", "name": "run_commands", "input": { "commands": [event["tool_input"]["command"]] } });
+        let call = json!({ "id": "1", "name": "run_commands", "input": { "commands": [event["tool_input"]["command"]] } });
         *event = json!({ "hookName": "tool_call", "taskId": event["session_id"], "workspaceRoots": [event["cwd"]], "tool_call": call });
     },
-    limits: &[NO_ASK, "An `rm` inside a script is undone only within the project. Its editor extensions were not run."],
+    limits: &[
+        NO_ASK,
+        "An `rm` inside a script is undone only within the project. Its editor extensions were not run.",
+    ],
     ..USUAL
 };
 
@@ -42,8 +44,13 @@ const EVENTS: [(&str, &str); 5] = [
 ];
 
 fn translate(body: &mut Value) {
-    let Some(name) = body["hookName"].as_str() else { return };
-    let event = EVENTS.iter().find(|(own, _)| *own == name).map_or(name, |(_, usual)| usual);
+    let Some(name) = body["hookName"].as_str() else {
+        return;
+    };
+    let event = EVENTS
+        .iter()
+        .find(|(own, _)| *own == name)
+        .map_or(name, |(_, usual)| usual);
     let call = body.get("tool_call").unwrap_or(&body["tool_result"]);
     *body = json!({
         "hook_event_name": event, "session_id": body["taskId"], "cwd": body["workspaceRoots"][0],

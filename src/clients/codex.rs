@@ -19,15 +19,28 @@ pub const CLIENT: Client = Client {
     program: "codex",
     project_folder: ".codex",
     recognises: |payload| has(payload, "turn_id"),
-    reply: |call, answer| reply::specific(call, reply::object(reply::USUAL_KEYS, answer.fields_with_allow())),
+    reply: |call, answer| {
+        reply::specific(
+            call,
+            reply::object(reply::USUAL_KEYS, answer.fields_with_allow()),
+        )
+    },
     session_variables: &["CODEX_SESSION_ID", "CODEX_THREAD_ID"],
     call_variable: Some("CODEX_TOOL_CALL_ID"),
     brings_shims: true,
     brings_watch: true,
     user_folder: |places| folder("CODEX_HOME", places, ".codex"),
     hook_file: "hooks.json",
-    layers: &["/etc/codex/config.toml", "config.toml", "./.codex/config.toml", "/etc/codex/managed_config.toml"],
-    switches: &[Switch::Is("/features/hooks", false), Switch::Is("/features/codex_hooks", false)],
+    layers: &[
+        "/etc/codex/config.toml",
+        "config.toml",
+        "./.codex/config.toml",
+        "/etc/codex/managed_config.toml",
+    ],
+    switches: &[
+        Switch::Is("/features/hooks", false),
+        Switch::Is("/features/codex_hooks", false),
+    ],
     transcripts: Some("sessions/*/*/*/*.jsonl"),
     project_settings: &[".codex/hooks.json", ".codex/config.toml"],
     sample: |event| event["turn_id"] = "1".into(),
@@ -53,22 +66,40 @@ const NESTED: (&str, &str) = ("SHLVL", "3");
 pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for (event, _) in CLIENT.events {
-        let words = event
-            .chars()
-            .flat_map(|letter| letter.is_uppercase().then_some('_').into_iter().chain(letter.to_lowercase()));
+        let words = event.chars().flat_map(|letter| {
+            letter
+                .is_uppercase()
+                .then_some('_')
+                .into_iter()
+                .chain(letter.to_lowercase())
+        });
         let name: String = words.skip(1).collect();
-        for (group_at, group) in settings["hooks"][event].as_array().into_iter().flatten().enumerate() {
-            for (hook_at, hook) in
-                group["hooks"].as_array().into_iter().flatten().enumerate().filter(|(_, hook)| is_our_hook(hook))
+        for (group_at, group) in settings["hooks"][event]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+        {
+            for (hook_at, hook) in group["hooks"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .filter(|(_, hook)| is_our_hook(hook))
             {
                 // In sorted order, as Codex hashes them.
                 let mut identity = json!({ "event_name": name, "hooks": [{ "async": false, "command": hook["command"], "timeout": hook["timeout"], "type": "command" }] });
                 if let Some(matcher) = group.get("matcher") {
                     identity["matcher"] = matcher.clone();
                 }
-                let hash: String =
-                    Sha256::digest(identity.to_string()).iter().map(|byte| format!("{byte:02x}")).collect();
-                found.push((format!("{}:{name}:{group_at}:{hook_at}", file.display()), format!("sha256:{hash}")));
+                let hash: String = Sha256::digest(identity.to_string())
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect();
+                found.push((
+                    format!("{}:{name}:{group_at}:{hook_at}", file.display()),
+                    format!("sha256:{hash}"),
+                ));
             }
         }
     }
@@ -76,24 +107,25 @@ pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
 }
 
 fn table<'t>(root: &'t mut Table, path: &[&str]) -> Result<&'t mut dyn TableLike> {
-    path.iter().try_fold(root as &mut dyn TableLike, |table, key| {
-        let mut new = Table::new();
-        new.set_implicit(true);
-        table
-            .entry(key)
-            .or_insert(Item::Table(new))
-            .as_table_like_mut()
-            .with_context(|| format!("its `{key}` is not a table"))
-    })
+    path.iter()
+        .try_fold(root as &mut dyn TableLike, |table, key| {
+            let mut new = Table::new();
+            new.set_implicit(true);
+            table
+                .entry(key)
+                .or_insert(Item::Table(new))
+                .as_table_like_mut()
+                .with_context(|| format!("its `{key}` is not a table"))
+        })
 }
 
 /// Removes the value at `path` if `is_ours`, and the tables that this leaves empty.
 fn remove(table: &mut dyn TableLike, path: &[&str], is_ours: &dyn Fn(&Item) -> bool) -> bool {
     let goes = match (path, path.first().and_then(|key| table.get_mut(key))) {
         ([_], Some(item)) => is_ours(item),
-        ([_, rest @ ..], Some(item)) => {
-            item.as_table_like_mut().is_some_and(|inner| remove(inner, rest, is_ours) && inner.is_empty())
-        }
+        ([_, rest @ ..], Some(item)) => item
+            .as_table_like_mut()
+            .is_some_and(|inner| remove(inner, rest, is_ours) && inner.is_empty()),
         _ => false,
     };
     goes && table.remove(path[0]).is_some()
@@ -103,7 +135,11 @@ pub fn is_our_start_up(file: &Path) -> bool {
     file.ends_with("reprieve/path.sh") || file.ends_with("reprieve/watch.sh")
 }
 
-pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Path>) -> Result<String> {
+pub fn with_ours(
+    text: &str,
+    trusted: &[(String, String)],
+    start_up: Option<&Path>,
+) -> Result<String> {
     edited(text, |root| {
         for (key, hash) in trusted {
             let state = table(root, &[TRUST[0], TRUST[1], key])?;
@@ -113,13 +149,15 @@ pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Pat
         }
         if let Some(script) = start_up {
             let (policy, wanted) = (table(root, &POLICY)?, script.to_string_lossy());
-            if policy
-                .get(START_UP_VARIABLE)
-                .is_none_or(|set| set.as_str().is_some_and(|set| set != wanted && is_our_start_up(set.as_ref())))
-            {
+            if policy.get(START_UP_VARIABLE).is_none_or(|set| {
+                set.as_str()
+                    .is_some_and(|set| set != wanted && is_our_start_up(set.as_ref()))
+            }) {
                 policy.insert(START_UP_VARIABLE, toml_edit::value(&*wanted));
             }
-            table(root, &POLICY)?.entry(NESTED.0).or_insert(toml_edit::value(NESTED.1));
+            table(root, &POLICY)?
+                .entry(NESTED.0)
+                .or_insert(toml_edit::value(NESTED.1));
         }
         Ok(())
     })
@@ -127,17 +165,26 @@ pub fn with_ours(text: &str, trusted: &[(String, String)], start_up: Option<&Pat
 
 pub fn without_ours(text: &str, hooks: &[(String, String)], with_start_up: bool) -> Result<String> {
     edited(text, |root| {
-        hooks.iter().for_each(|(key, _)| _ = remove(root, &[TRUST[0], TRUST[1], key], &|_| true));
-        remove(root, &[POLICY[0], POLICY[1], NESTED.0], &|item| with_start_up && item.as_str() == Some(NESTED.1));
+        hooks
+            .iter()
+            .for_each(|(key, _)| _ = remove(root, &[TRUST[0], TRUST[1], key], &|_| true));
+        remove(root, &[POLICY[0], POLICY[1], NESTED.0], &|item| {
+            with_start_up && item.as_str() == Some(NESTED.1)
+        });
         remove(root, &[POLICY[0], POLICY[1], START_UP_VARIABLE], &|item| {
-            with_start_up && item.as_str().is_some_and(|path| is_our_start_up(path.as_ref()))
+            with_start_up
+                && item
+                    .as_str()
+                    .is_some_and(|path| is_our_start_up(path.as_ref()))
         });
         Ok(())
     })
 }
 
 pub fn is_trusted(text: &str, (key, hash): &(String, String)) -> bool {
-    let state = parse(text).ok().and_then(|document| document.get(TRUST[0])?.get(TRUST[1])?.get(key).cloned());
+    let state = parse(text)
+        .ok()
+        .and_then(|document| document.get(TRUST[0])?.get(TRUST[1])?.get(key).cloned());
     state.is_some_and(|state| {
         state.get("trusted_hash").and_then(Item::as_str) == Some(hash)
             && state.get("enabled").and_then(Item::as_bool) != Some(false)

@@ -6,14 +6,17 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 use crate::clients::{
-    Answer, Client, DENY_RULES, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, claude, folder, has, reply,
+    Answer, Client, DENY_RULES, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, claude,
+    folder, has, reply,
 };
 
 pub const CLIENT: Client = Client {
     name: "copilot",
     title: "Copilot CLI",
     program: "copilot",
-    recognises: |payload| has(payload, "toolName") || has(payload, "timestamp") && !has(payload, "transcript_path"),
+    recognises: |payload| {
+        has(payload, "toolName") || has(payload, "timestamp") && !has(payload, "transcript_path")
+    },
     borrows_hooks: &["claude"],
     events: claude::EVENTS,
     can_ask,
@@ -47,13 +50,22 @@ pub const CLIENT: Client = Client {
 fn can_ask(_: &Payload, even_without_prompts: bool) -> bool {
     let runs_unattended = |arguments: Vec<Vec<u8>>| {
         let is_flag = |argument: &Vec<u8>| {
-            ["--allow-all", "--yolo", "--no-ask-user"].iter().any(|flag| argument.starts_with_str(flag))
+            ["--allow-all", "--yolo", "--no-ask-user"]
+                .iter()
+                .any(|flag| argument.starts_with_str(flag))
         };
-        arguments.iter().take(2).any(|word| word.contains_str("copilot")) && arguments.iter().any(is_flag)
+        arguments
+            .iter()
+            .take(2)
+            .any(|word| word.contains_str("copilot"))
+            && arguments.iter().any(is_flag)
     };
     even_without_prompts
         || std::env::var_os("COPILOT_ALLOW_ALL").is_none()
-            && !Process::lineage().iter().map(Process::arguments).any(runs_unattended)
+            && !Process::lineage()
+                .iter()
+                .map(Process::arguments)
+                .any(runs_unattended)
 }
 
 fn word(call: &Payload, answer: Answer) -> Option<Value> {
@@ -61,7 +73,12 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
         return reply::usual(call, answer);
     }
     reply::object(
-        ["permissionDecision", "permissionDecisionReason", "modifiedArgs", "additionalContext"],
+        [
+            "permissionDecision",
+            "permissionDecisionReason",
+            "modifiedArgs",
+            "additionalContext",
+        ],
         answer.fields(),
     )
 }
@@ -71,5 +88,6 @@ fn other_hook_files(user: &Path, project: &Path, _: &[Value]) -> Vec<PathBuf> {
     let all = [user.join("hooks"), project.join(".github/hooks")]
         .into_iter()
         .flat_map(|folder| super::matching(&folder, "*.json"));
-    all.filter(|file| !file.ends_with(CLIENT.hook_file)).collect()
+    all.filter(|file| !file.ends_with(CLIENT.hook_file))
+        .collect()
 }

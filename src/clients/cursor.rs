@@ -2,7 +2,9 @@
 use super::Layout;
 use serde_json::{Value, json};
 
-use crate::clients::{Answer, Client, NO_ASK, NOT_RUN, Payload, Settings, Stage, TIMEOUT_SECONDS, USUAL, has, reply};
+use crate::clients::{
+    Answer, Client, NO_ASK, NOT_RUN, Payload, Settings, Stage, TIMEOUT_SECONDS, USUAL, has, reply,
+};
 
 pub const CLIENT: Client = Client {
     name: "cursor",
@@ -42,8 +44,18 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
         return reply::object(["additional_context"], [note]);
     }
     reply::object(
-        ["permission", "user_message", "agent_message", "updated_input"],
-        [decision.or_else(|| fails_on_silence(call).then(|| "allow".into())), reason.clone(), reason.or(note), input],
+        [
+            "permission",
+            "user_message",
+            "agent_message",
+            "updated_input",
+        ],
+        [
+            decision.or_else(|| fails_on_silence(call).then(|| "allow".into())),
+            reason.clone(),
+            reason.or(note),
+            input,
+        ],
     )
 }
 

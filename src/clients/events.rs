@@ -45,12 +45,18 @@ impl Payload {
     pub fn event(&self, config: &Config, home: &Path) -> Result<Event, String> {
         let (tool, input) = (&*self.tool, &self.input);
         let path = |name: &str| {
-            Path::new(name)
-                .strip_prefix("~")
-                .map_or_else(|_| self.cwd.join(name.strip_prefix("file://").unwrap_or(name)), |rest| home.join(rest))
+            Path::new(name).strip_prefix("~").map_or_else(
+                |_| self.cwd.join(name.strip_prefix("file://").unwrap_or(name)),
+                |rest| home.join(rest),
+            )
         };
         let named = text(input, PATH_KEYS).map(path);
-        let other = || Event::Tool(ToolCall { name: tool.into(), arguments: arguments("", input) });
+        let other = || {
+            Event::Tool(ToolCall {
+                name: tool.into(),
+                arguments: arguments("", input),
+            })
+        };
         Ok(match () {
             () if tool.is_empty() => return Err("the hook's input names no tool".into()),
             () if among(tool, SHELL_TOOLS) => match commands(input) {
@@ -58,16 +64,33 @@ impl Payload {
                 None if tool == "Monitor" => Event::Passive,
                 None => return Err(format!("the input of the tool {tool} holds no command")),
             },
-            () if config.terminal_tools.iter().any(|ending| tool.ends_with(ending)) => {
-                let typed =
-                    |field: &String| Some(Event::Typed(input.get(field)?.as_str()?.into(), format!("/{field}")));
-                config.terminal_fields.iter().find_map(typed).unwrap_or(Event::Passive)
+            () if config
+                .terminal_tools
+                .iter()
+                .any(|ending| tool.ends_with(ending)) =>
+            {
+                let typed = |field: &String| {
+                    Some(Event::Typed(
+                        input.get(field)?.as_str()?.into(),
+                        format!("/{field}"),
+                    ))
+                };
+                config
+                    .terminal_fields
+                    .iter()
+                    .find_map(typed)
+                    .unwrap_or(Event::Passive)
             }
             () if among(tool, PASSIVE_TOOLS) => Event::Passive,
-            () if among(tool, READ_TOOLS) => Event::Files(named.map(FileOperation::Read).into_iter().collect()),
-            () if among(tool, SEARCH_TOOLS) => Event::Files(named.map(FileOperation::Search).into_iter().collect()),
-            () if among(tool, DELETE_TOOLS) => named
-                .map_or_else(other, |path| Event::Files(vec![FileOperation::Change(Change::new(path, How::Remove))])),
+            () if among(tool, READ_TOOLS) => {
+                Event::Files(named.map(FileOperation::Read).into_iter().collect())
+            }
+            () if among(tool, SEARCH_TOOLS) => {
+                Event::Files(named.map(FileOperation::Search).into_iter().collect())
+            }
+            () if among(tool, DELETE_TOOLS) => named.map_or_else(other, |path| {
+                Event::Files(vec![FileOperation::Change(Change::new(path, How::Remove))])
+            }),
             () if among(tool, WRITE_TOOLS) || among(tool, EDIT_TOOLS) => {
                 let patch = input
                     .as_str()
@@ -75,11 +98,17 @@ impl Payload {
                     .filter(|patch| patch.contains("*** Begin Patch"));
                 // Cline's editor replaces a file if it is told of no old text and no line.
                 let writes_whole = among(tool, WRITE_TOOLS)
-                    || tool == "editor" && input["old_text"].is_null() && input["insert_line"].is_null();
-                let changes =
-                    patch.map_or_else(|| edits(input, named, writes_whole, &path), |patch| patched(patch, &path));
+                    || tool == "editor"
+                        && input["old_text"].is_null()
+                        && input["insert_line"].is_null();
+                let changes = patch.map_or_else(
+                    || edits(input, named, writes_whole, &path),
+                    |patch| patched(patch, &path),
+                );
                 // Text under keys that we do not know is another tool of the same name.
-                let has_text = input.as_object().is_some_and(|fields| fields.values().any(Value::is_string));
+                let has_text = input
+                    .as_object()
+                    .is_some_and(|fields| fields.values().any(Value::is_string));
                 match changes.is_empty() {
                     true if among(tool, WRITE_TOOLS) && !has_text => {
                         return Err(format!("the input of the tool {tool} names no file"));
@@ -94,9 +123,15 @@ impl Payload {
 }
 
 fn commands(input: &Value) -> Option<Vec<(String, String)>> {
-    let (list, pointer) = input.get("commands").map_or((input, ""), |list| (list, "/commands"));
+    let (list, pointer) = input
+        .get("commands")
+        .map_or((input, ""), |list| (list, "/commands"));
     match list.as_array() {
-        Some(items) => items.iter().enumerate().map(|(at, item)| command(item, format!("{pointer}/{at}"))).collect(),
+        Some(items) => items
+            .iter()
+            .enumerate()
+            .map(|(at, item)| command(item, format!("{pointer}/{at}")))
+            .collect(),
         None => Some(vec![command(list, pointer.into())?]),
     }
 }
@@ -104,15 +139,29 @@ fn commands(input: &Value) -> Option<Vec<(String, String)>> {
 /// A command is a text, a list of words, or a program with `args`.
 fn command(holder: &Value, pointer: String) -> Option<(String, String)> {
     let joined = |words: &mut dyn Iterator<Item = &Value>| {
-        Some(words.map(|word| word.as_str().map(quote_str)).collect::<Option<Vec<_>>>()?.join(" "))
+        Some(
+            words
+                .map(|word| word.as_str().map(quote_str))
+                .collect::<Option<Vec<_>>>()?
+                .join(" "),
+        )
     };
-    match (holder, ["command", "cmd"].into_iter().find_map(|key| Some((key, holder.get(key)?)))) {
+    match (
+        holder,
+        ["command", "cmd"]
+            .into_iter()
+            .find_map(|key| Some((key, holder.get(key)?))),
+    ) {
         (Value::String(code), _) => Some((code.clone(), pointer)),
-        (_, Some((_, program))) if let Some(args) = holder["args"].as_array().filter(|args| !args.is_empty()) => {
+        (_, Some((_, program)))
+            if let Some(args) = holder["args"].as_array().filter(|args| !args.is_empty()) =>
+        {
             Some((joined(&mut [program].into_iter().chain(args))?, pointer))
         }
         (_, Some((key, Value::String(code)))) => Some((code.clone(), format!("{pointer}/{key}"))),
-        (_, Some((key, Value::Array(words)))) => Some((joined(&mut words.iter())?, format!("{pointer}/{key}"))),
+        (_, Some((key, Value::Array(words)))) => {
+            Some((joined(&mut words.iter())?, format!("{pointer}/{key}")))
+        }
         _ => None,
     }
 }
@@ -121,9 +170,10 @@ fn command(holder: &Value, pointer: String) -> Option<(String, String)> {
 pub fn replace_command(input: &mut Value, pointer: &str, code: &str) {
     match input.pointer_mut(pointer) {
         Some(words @ Value::Array(_)) => *words = json!(["bash", "-c", code]),
-        Some(Value::Object(call)) => {
-            call.extend([("command".into(), json!("bash")), ("args".into(), json!(["-c", code]))])
-        }
+        Some(Value::Object(call)) => call.extend([
+            ("command".into(), json!("bash")),
+            ("args".into(), json!(["-c", code])),
+        ]),
         Some(text) => *text = json!(code),
         None => {}
     }
@@ -131,29 +181,59 @@ pub fn replace_command(input: &mut Value, pointer: &str, code: &str) {
 
 fn arguments(key: &str, value: &Value) -> Vec<(String, Vec<String>)> {
     match value {
-        Value::Object(fields) => fields.iter().flat_map(|(key, value)| arguments(key, value)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, value)| arguments(key, value))
+            .collect(),
         Value::Array(items) if !items.iter().all(Value::is_string) => {
             items.iter().flat_map(|item| arguments(key, item)).collect()
         }
-        Value::Array(texts) => vec![(key.into(), texts.iter().filter_map(Value::as_str).map(String::from).collect())],
+        Value::Array(texts) => vec![(
+            key.into(),
+            texts
+                .iter()
+                .filter_map(Value::as_str)
+                .map(String::from)
+                .collect(),
+        )],
         Value::String(text) => vec![(key.into(), vec![text.clone()])],
         Value::Number(number) => vec![(key.into(), vec![number.to_string()])],
         Value::Null | Value::Bool(_) => Vec::new(),
     }
 }
 
-fn edits(input: &Value, named: Option<PathBuf>, writes_whole: bool, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
-    let parts = ["edits", "replacements", "files"].iter().filter_map(|key| input.get(key)?.as_array()).flatten();
+fn edits(
+    input: &Value,
+    named: Option<PathBuf>,
+    writes_whole: bool,
+    path: &dyn Fn(&str) -> PathBuf,
+) -> Vec<Change> {
+    let parts = ["edits", "replacements", "files"]
+        .iter()
+        .filter_map(|key| input.get(key)?.as_array())
+        .flatten();
     let change = |part: &Value| {
-        let file = part.as_str().or_else(|| text(part, PATH_KEYS)).map(path).or(named.clone())?;
+        let file = part
+            .as_str()
+            .or_else(|| text(part, PATH_KEYS))
+            .map(path)
+            .or(named.clone())?;
         let whole = text(part, CONTENT_KEYS);
-        let replaces = writes_whole || whole.is_some() || text(part, "old_string oldString old_str") == Some("");
+        let replaces = writes_whole
+            || whole.is_some()
+            || text(part, "old_string oldString old_str") == Some("");
         Some(Change {
-            content: whole.or_else(|| text(part, NEW_TEXT_KEYS)).map(Text::literal),
+            content: whole
+                .or_else(|| text(part, NEW_TEXT_KEYS))
+                .map(Text::literal),
             ..Change::new(file, if replaces { How::Truncate } else { How::Extend })
         })
     };
-    [input].into_iter().chain(parts).filter_map(change).collect()
+    [input]
+        .into_iter()
+        .chain(parts)
+        .filter_map(change)
+        .collect()
 }
 
 /// The files that an `apply_patch` text adds, updates, moves and deletes.
@@ -167,8 +247,9 @@ fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
     ];
     let mut changes: Vec<Change> = Vec::new();
     for line in patch.lines() {
-        if let Some((name, how)) =
-            headers.iter().find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how)))
+        if let Some((name, how)) = headers
+            .iter()
+            .find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how)))
         {
             let mut change = Change::new(path(name), how);
             if let Some(source) = changes.last_mut().filter(|_| line.trim().starts_with(MOVE)) {
@@ -177,7 +258,11 @@ fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
             }
             changes.push(change);
         } else if let Some((added, change)) = line.strip_prefix('+').zip(changes.last_mut()) {
-            change.content.get_or_insert_default().bytes.extend(added.bytes().chain([b'\n']));
+            change
+                .content
+                .get_or_insert_default()
+                .bytes
+                .extend(added.bytes().chain([b'\n']));
         }
     }
     changes

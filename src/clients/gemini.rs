@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 use crate::clients::{
-    Answer, Client, DENY_RULES, NO_ASK, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, grouped, reply,
+    Answer, Client, DENY_RULES, NO_ASK, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL,
+    grouped, reply,
 };
 
 pub const CLIENT: Client = Client {
@@ -32,13 +33,20 @@ pub const CLIENT: Client = Client {
     keep_going: |_, reason| json!({ "decision": "deny", "reason": reason }),
     has_one_session: true,
     shims: Shims::ByPath(&[]),
-    user_folder: |places| absolute_variable("GEMINI_CLI_HOME").unwrap_or(places.home.clone()).join(".gemini"),
+    user_folder: |places| {
+        absolute_variable("GEMINI_CLI_HOME")
+            .unwrap_or(places.home.clone())
+            .join(".gemini")
+    },
     settings: Settings::Hooks {
         entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS * 1000),
         layout: Layout::UnderHooks,
     },
     layers: &["/etc/gemini-cli/settings.json"],
-    switches: &[Switch::Is("/hooksConfig/enabled", false), Switch::Lists("/hooksConfig/disabled")],
+    switches: &[
+        Switch::Is("/hooksConfig/enabled", false),
+        Switch::Lists("/hooksConfig/disabled"),
+    ],
     plugins: extensions,
     transcripts: Some("tmp/*/chats/*"),
     project_settings: &[".gemini/settings.json"],
@@ -49,9 +57,10 @@ pub const CLIENT: Client = Client {
 
 fn word(call: &Payload, answer: Answer) -> Option<Value> {
     match answer.fields() {
-        [decision @ Some(_), reason, ..] => {
-            reply::object(["decision", "reason", "systemMessage"], [decision, reason.clone(), reason])
-        }
+        [decision @ Some(_), reason, ..] => reply::object(
+            ["decision", "reason", "systemMessage"],
+            [decision, reason.clone(), reason],
+        ),
         [.., input, _] if call.stage == Some(Stage::Before) => {
             reply::specific(call, reply::object(["tool_input"], [input]))
         }
@@ -62,21 +71,33 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
 /// The last pattern that covers the project says whether an extension is on there.
 fn extensions(user: &Path, project: &Path, _: &[Value]) -> Vec<PathBuf> {
     let read = |file: PathBuf| serde_json::from_slice::<Value>(&std::fs::read(file).ok()?).ok();
-    let (choices, here) = (read(user.join("extensions/extension-enablement.json")), format!("{}/", project.display()));
+    let (choices, here) = (
+        read(user.join("extensions/extension-enablement.json")),
+        format!("{}/", project.display()),
+    );
     let is_enabled = |folder: &PathBuf| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        let mut patterns =
-            choices.iter().filter_map(|all| all[&*name]["overrides"].as_array()).flatten().filter_map(Value::as_str);
+        let mut patterns = choices
+            .iter()
+            .filter_map(|all| all[&*name]["overrides"].as_array())
+            .flatten()
+            .filter_map(Value::as_str);
         let covers = |pattern: &&str| {
-            pattern.strip_suffix('*').map_or(pattern.trim_start_matches('!') == here, |above| {
-                here.starts_with(above.trim_start_matches('!'))
-            })
+            pattern
+                .strip_suffix('*')
+                .map_or(pattern.trim_start_matches('!') == here, |above| {
+                    here.starts_with(above.trim_start_matches('!'))
+                })
         };
-        !patterns.rfind(covers).is_some_and(|pattern| pattern.starts_with('!'))
+        !patterns
+            .rfind(covers)
+            .is_some_and(|pattern| pattern.starts_with('!'))
     };
     let source = |folder: PathBuf| {
-        let link = read(folder.join(".gemini-extension-install.json")).filter(|install| install["type"] == "link");
-        link.and_then(|link| link["source"].as_str().map(PathBuf::from)).unwrap_or(folder)
+        let link = read(folder.join(".gemini-extension-install.json"))
+            .filter(|install| install["type"] == "link");
+        link.and_then(|link| link["source"].as_str().map(PathBuf::from))
+            .unwrap_or(folder)
     };
     super::matching(user, "extensions/*/")
         .into_iter()

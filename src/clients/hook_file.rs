@@ -23,7 +23,8 @@ fn parse(text: &str) -> Result<CstRootNode> {
         allow_single_quoted_strings: false,
         ..ParseOptions::default()
     };
-    let root = CstRootNode::parse(text.trim_start_matches(BOM), &options).context("it is not valid JSON")?;
+    let root = CstRootNode::parse(text.trim_start_matches(BOM), &options)
+        .context("it is not valid JSON")?;
     if root.value().is_some() && root.object_value().is_none() {
         bail!("it is not a JSON object");
     }
@@ -45,31 +46,48 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), input(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .iter()
+                .map(|(key, value)| (key.clone(), input(value)))
+                .collect(),
+        ),
     }
 }
 
 pub fn is_our_hook(hook: &Value) -> bool {
-    ["command", "bash"].iter().any(|key| hook[key].as_str().is_some_and(entry::is_ours))
+    ["command", "bash"]
+        .iter()
+        .any(|key| hook[key].as_str().is_some_and(entry::is_ours))
 }
 
 /// Takes our hooks out of an event's list, with any group that held nothing else. Says whether there were any.
 fn remove_from(list: &CstArray) -> bool {
     let remove = |element: CstNode| {
-        let inner = element.as_object().and_then(|group| group.array_value("hooks"));
+        let inner = element
+            .as_object()
+            .and_then(|group| group.array_value("hooks"));
         let held_ours = inner.as_ref().is_some_and(remove_from);
-        let is_ours = element.to_serde_value().is_some_and(|hook| is_our_hook(&hook));
+        let is_ours = element
+            .to_serde_value()
+            .is_some_and(|hook| is_our_hook(&hook));
         if is_ours || held_ours && inner.is_some_and(|inner| inner.elements().is_empty()) {
             element.remove();
         }
         is_ours || held_ours
     };
-    list.elements().into_iter().map(remove).fold(false, std::ops::BitOr::bitor)
+    list.elements()
+        .into_iter()
+        .map(remove)
+        .fold(false, std::ops::BitOr::bitor)
 }
 
-fn with_hooks(text: &str, events: &[(&str, Stage)], layout: Layout, entry: &dyn Fn(Stage) -> Value) -> Result<String> {
+fn with_hooks(
+    text: &str,
+    events: &[(&str, Stage)],
+    layout: Layout,
+    entry: &dyn Fn(Stage) -> Value,
+) -> Result<String> {
     let root = parse(text)?;
     let settings = root.object_value_or_set();
     if layout == Layout::Versioned && settings.get("version").is_none() {
@@ -77,21 +95,33 @@ fn with_hooks(text: &str, events: &[(&str, Stage)], layout: Layout, entry: &dyn 
     }
     let hooks = match layout {
         Layout::AtTop if settings.get("hooks").is_none() => settings,
-        _ => settings.object_value_or_create("hooks").context("its `hooks` is not an object")?,
+        _ => settings
+            .object_value_or_create("hooks")
+            .context("its `hooks` is not an object")?,
     };
     for (event, stage) in events {
         let (list, entry) = (
-            hooks.array_value_or_create(event).with_context(|| format!("its `hooks.{event}` is not a list"))?,
+            hooks
+                .array_value_or_create(event)
+                .with_context(|| format!("its `hooks.{event}` is not a list"))?,
             entry(*stage),
         );
-        if !list.elements().iter().any(|element| element.to_serde_value().as_ref() == Some(&entry)) {
+        if !list
+            .elements()
+            .iter()
+            .any(|element| element.to_serde_value().as_ref() == Some(&entry))
+        {
             // Codex trusts each hook by its place in the list.
-            let place = list
-                .elements()
-                .iter()
-                .position(|element| element.to_serde_value().is_some_and(|group| in_group(&group).all(is_our_hook)));
+            let place = list.elements().iter().position(|element| {
+                element
+                    .to_serde_value()
+                    .is_some_and(|group| in_group(&group).all(is_our_hook))
+            });
             remove_from(&list);
-            list.insert(place.unwrap_or(usize::MAX).min(list.elements().len()), input(&entry));
+            list.insert(
+                place.unwrap_or(usize::MAX).min(list.elements().len()),
+                input(&entry),
+            );
         }
     }
     Ok(render(&root, text))
@@ -100,8 +130,11 @@ fn with_hooks(text: &str, events: &[(&str, Stage)], layout: Layout, entry: &dyn 
 /// Says whether that has left no event.
 fn empty_events(hooks: &CstObject) -> bool {
     let is_emptied = |list: CstArray| remove_from(&list) && list.elements().is_empty();
-    let emptied: Vec<_> =
-        hooks.properties().into_iter().filter(|event| event.array_value().is_some_and(is_emptied)).collect();
+    let emptied: Vec<_> = hooks
+        .properties()
+        .into_iter()
+        .filter(|event| event.array_value().is_some_and(is_emptied))
+        .collect();
     let was_all_ours = !emptied.is_empty() && emptied.len() == hooks.properties().len();
     emptied.into_iter().for_each(|event| event.remove());
     was_all_ours
@@ -109,8 +142,17 @@ fn empty_events(hooks: &CstObject) -> bool {
 
 fn without_hooks(text: &str) -> Result<String> {
     let root = parse(text)?;
-    match root.object_value().map(|settings| (settings.get("hooks"), settings)) {
-        Some((Some(member), _)) if member.object_value().is_some_and(|hooks| empty_events(&hooks)) => member.remove(),
+    match root
+        .object_value()
+        .map(|settings| (settings.get("hooks"), settings))
+    {
+        Some((Some(member), _))
+            if member
+                .object_value()
+                .is_some_and(|hooks| empty_events(&hooks)) =>
+        {
+            member.remove()
+        }
         Some((None, settings)) => _ = empty_events(&settings),
         _ => {}
     }
@@ -119,13 +161,18 @@ fn without_hooks(text: &str) -> Result<String> {
 
 /// The hooks of one element of an event's list, which is a group or a hook itself.
 fn in_group(group: &Value) -> impl Iterator<Item = &Value> {
-    group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice).iter()
+    group["hooks"]
+        .as_array()
+        .map_or(std::slice::from_ref(group), Vec::as_slice)
+        .iter()
 }
 
 /// A settings file of any kind as JSON. A plugin has no settings.
 pub fn settings(file: &Path, text: &str) -> Result<Value> {
     match file.extension().and_then(|extension| extension.to_str()) {
-        Some("toml") => toml::from_str(text.trim_start_matches(BOM)).context("it is not valid TOML"),
+        Some("toml") => {
+            toml::from_str(text.trim_start_matches(BOM)).context("it is not valid TOML")
+        }
         Some("js") => Ok(Value::Null),
         _ => value(text),
     }
@@ -143,11 +190,20 @@ pub struct Hook {
 
 /// Everyone's hooks for one event.
 pub fn hooks_for(settings: &Value, event: &str) -> Vec<Hook> {
-    let tables = settings["hooks"].as_array().into_iter().flatten().filter(|hook| hook["event"] == event);
-    let lists = [&settings["hooks"][event], &settings[event]].into_iter().filter_map(Value::as_array).flatten();
+    let tables = settings["hooks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|hook| hook["event"] == event);
+    let lists = [&settings["hooks"][event], &settings[event]]
+        .into_iter()
+        .filter_map(Value::as_array)
+        .flatten();
     let read = |(group, hook): (&Value, &Value)| {
-        let command =
-            ["command", "bash", "url", "prompt"].iter().find_map(|key| hook[key].as_str()).unwrap_or_default();
+        let command = ["command", "bash", "url", "prompt"]
+            .iter()
+            .find_map(|key| hook[key].as_str())
+            .unwrap_or_default();
         let matcher = group["matcher"].as_str().unwrap_or_default().into();
         Hook {
             command: command.into(),
@@ -159,16 +215,26 @@ pub fn hooks_for(settings: &Value, event: &str) -> Vec<Hook> {
                 .find(|key| hook.get(key).is_some_and(|value| *value != false)),
         }
     };
-    lists.chain(tables).flat_map(|group| in_group(group).map(move |hook| (group, hook))).map(read).collect()
+    lists
+        .chain(tables)
+        .flat_map(|group| in_group(group).map(move |hook| (group, hook)))
+        .map(read)
+        .collect()
 }
 
 /// The text of a client's hook file, with our hook in it.
-pub fn with_ours(text: &str, client: &Client, places: &Places, program: &Path, holder: &str) -> Result<String> {
+pub fn with_ours(
+    text: &str,
+    client: &Client,
+    places: &Places,
+    program: &Path,
+    holder: &str,
+) -> Result<String> {
     let command = |stage| client.hook_command(program, stage, holder);
     match client.settings {
-        Settings::Hooks { entry, layout } => {
-            with_hooks(text, client.events, layout, &|stage| entry(&command(stage), stage))
-        }
+        Settings::Hooks { entry, layout } => with_hooks(text, client.events, layout, &|stage| {
+            entry(&command(stage), stage)
+        }),
         Settings::Tables => toml_file::with_hooks(text, client.events, &command),
         Settings::Plugin(_) if !text.is_empty() && plugin_program(text).is_none() => {
             bail!("it is not reprieve's plugin")
@@ -185,10 +251,19 @@ pub fn with_ours(text: &str, client: &Client, places: &Places, program: &Path, h
                 code.replace(&format!("\"@{name}@\""), &json!(text).to_string())
             };
             // A client loads each file in the folder, and each export in the file, as a plugin.
-            let shared = values.iter().fold(include_str!("../../shims/hook.js").replace("\nexport ", "\n"), filled);
+            let shared = values.iter().fold(
+                include_str!("../../shims/hook.js").replace("\nexport ", "\n"),
+                filled,
+            );
             Ok(template
                 .lines()
-                .map(|line| if line.ends_with("from \"./hook.js\";") { &shared } else { line })
+                .map(|line| {
+                    if line.ends_with("from \"./hook.js\";") {
+                        &shared
+                    } else {
+                        line
+                    }
+                })
                 .flat_map(|line| [line, "\n"])
                 .collect())
         }
@@ -207,10 +282,17 @@ pub fn without_ours(text: &str, client: &Client) -> Result<Option<String>> {
 
 /// The program that a plugin of ours runs.
 pub fn plugin_program(text: &str) -> Option<PathBuf> {
-    serde_json::from_str(text.lines().find_map(|line| line.strip_prefix("const REPRIEVE = ")?.strip_suffix(';'))?).ok()
+    serde_json::from_str(
+        text.lines()
+            .find_map(|line| line.strip_prefix("const REPRIEVE = ")?.strip_suffix(';'))?,
+    )
+    .ok()
 }
 
 /// Whether a plugin still has each line of code that ties it to its client.
 pub fn is_whole_plugin(text: &str, template: &str) -> bool {
-    template.lines().filter(|line| !line.starts_with("import ")).all(|line| text.lines().any(|own| own == line))
+    template
+        .lines()
+        .filter(|line| !line.starts_with("import "))
+        .all(|line| text.lines().any(|own| own == line))
 }

@@ -8,11 +8,20 @@ pub const CLIENT: Client = Client {
     name: "kimi",
     title: "Kimi Code",
     program: "kimi",
-    recognises: |payload| payload["client_type"].as_str().is_some_and(|kind| kind.starts_with("kimi")),
+    recognises: |payload| {
+        payload["client_type"]
+            .as_str()
+            .is_some_and(|kind| kind.starts_with("kimi"))
+    },
     translate: |body| {
         if let Some(parts) = body["prompt"].as_array() {
-            body["prompt"] =
-                Value::from(parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join(" "));
+            body["prompt"] = Value::from(
+                parts
+                    .iter()
+                    .filter_map(|part| part["text"].as_str())
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            );
         }
     },
     events: claude::EVENTS,

@@ -51,7 +51,8 @@ pub const ALL: [&Client; 12] = [
 
 /// Well above our own deadline, which must come first.
 const TIMEOUT_SECONDS: u64 = 30;
-const NO_ASK: &str = "It cannot ask you, so such commands are refused, with an id for `reprieve allow`.";
+const NO_ASK: &str =
+    "It cannot ask you, so such commands are refused, with an id for `reprieve allow`.";
 const DENY_RULES: &str = "Your own rules that deny `rm` or `git` do not see a call that reprieve has rewritten, and an `rm` inside a script is undone only within the project. \
 Start it with `reprieve run -- PROGRAM` to mend both.";
 const NO_REWRITE: &str = "It cannot rewrite a command, so a deletion whose targets are known only as it runs is refused, with the text \
@@ -82,7 +83,10 @@ pub enum Shims {
 #[derive(Clone, Copy)]
 pub enum Settings {
     /// JSON, with the entry that is added to the list under an event.
-    Hooks { entry: fn(&str, Stage) -> Value, layout: Layout },
+    Hooks {
+        entry: fn(&str, Stage) -> Value,
+        layout: Layout,
+    },
     /// TOML, with a `[[hooks]]` table for each event.
     Tables,
     /// A whole file of ours, from this template.
@@ -215,11 +219,14 @@ fn folder(variable: &str, places: &Places, usual: &str) -> PathBuf {
 }
 
 pub fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
-    glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy())))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
+    glob::glob(&format!(
+        "{}/{pattern}",
+        glob::Pattern::escape(&folder.to_string_lossy())
+    ))
+    .into_iter()
+    .flatten()
+    .flatten()
+    .collect()
 }
 
 fn has(payload: &Value, key: &str) -> bool {
@@ -233,8 +240,12 @@ pub fn named(name: &str) -> Option<&'static Client> {
 /// The sender of a payload. `--agent` outranks its keys, unless they show a client that borrows others' hooks.
 fn sender(payload: &Value, told: Option<&'static Client>) -> &'static Client {
     let recognised = ALL.into_iter().find(|client| (client.recognises)(payload));
-    let is_told_truly = |told: &&Client| !recognised.is_some_and(|client| client.borrows_hooks.contains(&told.name));
-    told.filter(is_told_truly).or(recognised).unwrap_or(&claude::CLIENT)
+    let is_told_truly = |told: &&Client| {
+        !recognised.is_some_and(|client| client.borrows_hooks.contains(&told.name))
+    };
+    told.filter(is_told_truly)
+        .or(recognised)
+        .unwrap_or(&claude::CLIENT)
 }
 
 impl Client {
@@ -242,7 +253,10 @@ impl Client {
     pub fn hook_path(&self, places: &Places, project: Option<&Path>) -> PathBuf {
         project
             .filter(|_| !self.project_folder.is_empty())
-            .map_or_else(|| (self.user_folder)(places), |project| project.join(self.project_folder))
+            .map_or_else(
+                || (self.user_folder)(places),
+                |project| project.join(self.project_folder),
+            )
             .join(self.hook_file)
     }
 

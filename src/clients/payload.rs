@@ -38,8 +38,13 @@ fn parse(json: &[u8]) -> serde_json::Result<Value> {
 
 /// JavaScript writes half of a cut emoji as an escape, and hands it to programs as U+FFFD.
 fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
-    let unit =
-        |at: usize| u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
+    let unit = |at: usize| {
+        u16::from_str_radix(
+            str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?,
+            16,
+        )
+        .ok()
+    };
     let (mut mended, mut at) = (json.to_vec(), 0);
     while at < json.len() {
         at += match (unit(at), unit(at + 6)) {
@@ -68,11 +73,14 @@ impl Payload {
         };
         let client = super::sender(&payload, told);
         (client.translate)(&mut payload);
-        let tool = text(&payload, "tool_name toolName").or_else(|| payload.pointer("/input/tool")?.as_str());
-        let name = text(&payload, "hook_event_name hookEventName")
-            .or(tool.filter(|_| payload.get("toolResult").is_none()).map(|_| "PreToolUse"));
-        let name =
-            name.or(payload.get("sessionId").map(|_| "")).ok_or("the hook's input names no event and no tool")?;
+        let tool = text(&payload, "tool_name toolName")
+            .or_else(|| payload.pointer("/input/tool")?.as_str());
+        let name = text(&payload, "hook_event_name hookEventName").or(tool
+            .filter(|_| payload.get("toolResult").is_none())
+            .map(|_| "PreToolUse"));
+        let name = name
+            .or(payload.get("sessionId").map(|_| ""))
+            .ok_or("the hook's input names no event and no tool")?;
         let input = ["/tool_input", "/toolArgs", "/toolInput", "/output/args"]
             .iter()
             .find_map(|pointer| payload.pointer(pointer));
@@ -97,17 +105,40 @@ impl Payload {
         }
         .components()
         .collect();
-        let tool = tool.unwrap_or(if name == "beforeShellExecution" { "Shell" } else { "" });
-        let per_call =
-            text(&input, "dir_path workdir working_directory directory cwd").filter(|_| among(tool, SHELL_TOOLS));
-        let cwd: PathBuf = base.join(per_call.unwrap_or_default()).components().collect();
+        let tool = tool.unwrap_or(if name == "beforeShellExecution" {
+            "Shell"
+        } else {
+            ""
+        });
+        let per_call = text(&input, "dir_path workdir working_directory directory cwd")
+            .filter(|_| among(tool, SHELL_TOOLS));
+        let cwd: PathBuf = base
+            .join(per_call.unwrap_or_default())
+            .components()
+            .collect();
         // A shell that is started there knows only the physical path, and `cd ..` goes by that.
-        let cwd = per_call.and_then(|_| cwd.canonicalize().ok()).unwrap_or(cwd);
+        let cwd = per_call
+            .and_then(|_| cwd.canonicalize().ok())
+            .unwrap_or(cwd);
         // Clients load each other's settings, and so send each other's events.
-        let known =
-            super::ALL.iter().flat_map(|client| client.events).chain(&[("beforeShellExecution", Stage::Before)]);
-        let stage = known.into_iter().find(|(event, _)| *event == name).map(|(_, stage)| *stage);
-        Ok(Self { client, stage, name: name.into(), tool: tool.into(), input, base, cwd, body: payload })
+        let known = super::ALL
+            .iter()
+            .flat_map(|client| client.events)
+            .chain(&[("beforeShellExecution", Stage::Before)]);
+        let stage = known
+            .into_iter()
+            .find(|(event, _)| *event == name)
+            .map(|(_, stage)| *stage);
+        Ok(Self {
+            client,
+            stage,
+            name: name.into(),
+            tool: tool.into(),
+            input,
+            base,
+            cwd,
+            body: payload,
+        })
     }
 
     pub fn session(&self) -> Option<String> {
@@ -122,7 +153,8 @@ impl Payload {
     }
 
     pub fn call_id(&self) -> Option<&str> {
-        text(&self.body, "tool_use_id tool_call_id toolCallId").or_else(|| self.body.pointer("/input/callID")?.as_str())
+        text(&self.body, "tool_use_id tool_call_id toolCallId")
+            .or_else(|| self.body.pointer("/input/callID")?.as_str())
     }
 
     /// The call's id, or for a client that numbers no calls a digest of what it runs.
@@ -140,7 +172,9 @@ impl Payload {
 
     /// The background calls whose end a prompt reports.
     pub fn finished_calls(&self) -> Vec<&str> {
-        let notice = self.prompt().filter(|prompt| prompt.trim_start().starts_with("<task-notification>"));
+        let notice = self
+            .prompt()
+            .filter(|prompt| prompt.trim_start().starts_with("<task-notification>"));
         notice
             .into_iter()
             .flat_map(|notice| notice.split("<tool-use-id>").skip(1))
@@ -156,5 +190,8 @@ impl Payload {
 
 /// A text may be a file of megabytes, and its name need only tell one session's calls apart.
 pub fn name_by_text(text: &[u8]) -> String {
-    format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(text))
+    format!(
+        "{:x}",
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(text)
+    )
 }

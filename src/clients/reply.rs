@@ -19,11 +19,17 @@ pub enum Objection {
 
 impl Answer {
     pub fn noting(note: Option<String>) -> Self {
-        Self { note, ..Self::default() }
+        Self {
+            note,
+            ..Self::default()
+        }
     }
 
     pub fn denying(message: String) -> Self {
-        Self { objection: Some(Objection::Deny(message)), ..Self::default() }
+        Self {
+            objection: Some(Objection::Deny(message)),
+            ..Self::default()
+        }
     }
 
     /// The decision, its reason, the input and the note.
@@ -39,14 +45,22 @@ impl Answer {
     /// For a client that takes a rewrite only with an `allow`. Elsewhere that would skip the user's own prompt.
     pub(super) fn fields_with_allow(self) -> [Option<Value>; 4] {
         let [decision, reason, input, note] = self.fields();
-        [decision.or(input.as_ref().map(|_| "allow".into())), reason, input, note]
+        [
+            decision.or(input.as_ref().map(|_| "allow".into())),
+            reason,
+            input,
+            note,
+        ]
     }
 }
 
 /// An object of those fields that have a value.
 pub fn object<const N: usize>(keys: [&str; N], values: [Option<Value>; N]) -> Option<Value> {
-    let present: Map<_, _> =
-        keys.into_iter().zip(values).filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+    let present: Map<_, _> = keys
+        .into_iter()
+        .zip(values)
+        .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+        .collect();
     (!present.is_empty()).then(|| present.into())
 }
 
@@ -56,8 +70,12 @@ pub fn specific(payload: &Payload, fields: Option<Value>) -> Option<Value> {
     Some(json!({ "hookSpecificOutput": inner }))
 }
 
-pub const USUAL_KEYS: [&str; 4] =
-    ["permissionDecision", "permissionDecisionReason", "updatedInput", "additionalContext"];
+pub const USUAL_KEYS: [&str; 4] = [
+    "permissionDecision",
+    "permissionDecisionReason",
+    "updatedInput",
+    "additionalContext",
+];
 
 pub fn usual(payload: &Payload, answer: Answer) -> Option<Value> {
     specific(payload, object(USUAL_KEYS, answer.fields()))

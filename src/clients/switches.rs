@@ -22,7 +22,10 @@ impl Client {
             Some(("~", inside)) => places.home.join(inside),
             _ => (self.user_folder)(places).join(layer),
         };
-        let mut files = vec![self.hook_path(places, None), self.hook_path(places, Some(project))];
+        let mut files = vec![
+            self.hook_path(places, None),
+            self.hook_path(places, Some(project)),
+        ];
         files.dedup();
         files.extend(self.layers.iter().map(placed));
         files
@@ -32,11 +35,18 @@ impl Client {
     /// One that cannot be read says nothing here, and `doctor` reports it.
     pub fn turned_off_by(&self, places: &Places, project: &Path) -> Option<(PathBuf, String)> {
         let files = self.settings_files(places, project).into_iter().rev();
-        let texts: Vec<_> = files.filter_map(|file| Some((std::fs::read_to_string(&file).ok()?, file))).collect();
+        let texts: Vec<_> = files
+            .filter_map(|file| Some((std::fs::read_to_string(&file).ok()?, file)))
+            .collect();
         self.switches.iter().find_map(|switch| {
             let (Switch::Is(pointer, _) | Switch::Lists(pointer)) = switch;
             let key = pointer.rsplit('/').next()?;
-            let value_in = |text, file| hook_file::settings(file, text).ok()?.pointer(pointer).cloned();
+            let value_in = |text, file| {
+                hook_file::settings(file, text)
+                    .ok()?
+                    .pointer(pointer)
+                    .cloned()
+            };
             let mut values = texts
                 .iter()
                 .filter(|(text, _)| text.contains(key))

@@ -6,7 +6,9 @@ use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 use super::{Stage, TIMEOUT_SECONDS, entry};
 
 pub fn parse(text: &str) -> Result<DocumentMut> {
-    text.trim_start_matches('\u{feff}').parse().context("it is not valid TOML")
+    text.trim_start_matches('\u{feff}')
+        .parse()
+        .context("it is not valid TOML")
 }
 
 pub fn edited(text: &str, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result<String> {
@@ -14,26 +16,39 @@ pub fn edited(text: &str, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result
     let before = document.to_string();
     edit(document.as_table_mut())?;
     let after = document.to_string();
-    let after_as_saved =
-        if text.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after.clone() };
+    let after_as_saved = if text.contains("\r\n") {
+        after.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        after.clone()
+    };
     Ok(if after == before {
         text.into()
     } else {
-        format!("{}{after_as_saved}", if text.starts_with('\u{feff}') { "\u{feff}" } else { "" })
+        format!(
+            "{}{after_as_saved}",
+            if text.starts_with('\u{feff}') {
+                "\u{feff}"
+            } else {
+                ""
+            }
+        )
     })
 }
 
 fn is_ours(hook: &Table) -> bool {
-    hook.get("command").and_then(Item::as_str).is_some_and(entry::is_ours)
+    hook.get("command")
+        .and_then(Item::as_str)
+        .is_some_and(entry::is_ours)
 }
 
 /// Changes the `[[hooks]]` tables, however the list is written.
 fn with_list(text: &str, change: impl FnOnce(&mut ArrayOfTables)) -> Result<String> {
     edited(text, |root| {
         let mut hooks = match root.remove("hooks") {
-            Some(list) if list.as_array().is_none_or(|list| !list.is_empty()) => {
-                list.into_array_of_tables().ok().context("its `hooks` is not a list of tables")?
-            }
+            Some(list) if list.as_array().is_none_or(|list| !list.is_empty()) => list
+                .into_array_of_tables()
+                .ok()
+                .context("its `hooks` is not a list of tables")?,
             _ => ArrayOfTables::new(),
         };
         change(&mut hooks);
@@ -42,11 +57,16 @@ fn with_list(text: &str, change: impl FnOnce(&mut ArrayOfTables)) -> Result<Stri
     })
 }
 
-pub fn with_hooks(text: &str, events: &[(&str, Stage)], command: &dyn Fn(Stage) -> String) -> Result<String> {
+pub fn with_hooks(
+    text: &str,
+    events: &[(&str, Stage)],
+    command: &dyn Fn(Stage) -> String,
+) -> Result<String> {
     with_list(text, |hooks| {
         for (event, stage) in events {
-            let is_for_event =
-                |hook: &&mut Table| is_ours(hook) && hook.get("event").and_then(Item::as_str) == Some(event);
+            let is_for_event = |hook: &&mut Table| {
+                is_ours(hook) && hook.get("event").and_then(Item::as_str) == Some(event)
+            };
             let own = [
                 ("event", value(*event)),
                 ("command", value(command(*stage))),

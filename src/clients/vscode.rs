@@ -10,7 +10,10 @@ pub const CLIENT: Client = Client {
     program: "code",
     recognises,
     borrows_hooks: &["claude", "copilot"],
-    layers: &["~/.config/Code/User/settings.json", "./.vscode/settings.json"],
+    layers: &[
+        "~/.config/Code/User/settings.json",
+        "./.vscode/settings.json",
+    ],
     switches: &[Switch::Is("/chat.useHooks", false)],
     transcripts: None,
     can_ask: claude::has_prompts,
@@ -29,8 +32,14 @@ pub const CLIENT: Client = Client {
 
 fn recognises(payload: &Value) -> bool {
     has(payload, "hookEventName")
-        || ["run_in_terminal", "runTerminalCommand", "replace_string_in_file"]
-            .iter()
-            .any(|tool| payload["tool_name"] == *tool)
-        || has(payload, "timestamp") && has(payload, "transcript_path") && payload["hook_event_name"] == "PreToolUse"
+        || [
+            "run_in_terminal",
+            "runTerminalCommand",
+            "replace_string_in_file",
+        ]
+        .iter()
+        .any(|tool| payload["tool_name"] == *tool)
+        || has(payload, "timestamp")
+            && has(payload, "transcript_path")
+            && payload["hook_event_name"] == "PreToolUse"
 }

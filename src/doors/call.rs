@@ -23,13 +23,17 @@ use crate::guard::{REFUSED, catching, failure, links};
 use crate::report::warn_user;
 
 pub fn texts(args: &[OsString]) -> Vec<Text> {
-    args.iter().map(|arg| Text::literal(arg.as_bytes())).collect()
+    args.iter()
+        .map(|arg| Text::literal(arg.as_bytes()))
+        .collect()
 }
 
 /// Runs `argv` under guard. `by_shim` says that it came through a link, which a script may have found on PATH.
 pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
     let argv = &rm::as_posix_reads(argv);
-    let Some(argv) = &without_found_store_files(argv) else { return 0 };
+    let Some(argv) = &without_found_store_files(argv) else {
+        return 0;
+    };
     let args = texts(argv);
     let Some(program) = args.first().map(Text::base_name) else {
         warn_user!("reprieve: exec needs a program to run");
@@ -40,7 +44,10 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
     }
     guarded(|| {
         let behind = programs::wrappers::behind_runners(&args);
-        let call = Call { args: args[behind..].to_vec(), ..Call::default() };
+        let call = Call {
+            args: args[behind..].to_vec(),
+            ..Call::default()
+        };
         let effects = programs::effects(&call);
         if !needs_judging(&call, &effects) {
             return exec(&argv[0], &argv[1..]);
@@ -52,7 +59,9 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
             _ => run_program(
                 &mut guard,
                 argv.split_at(behind + 1),
-                effects.iter().any(|effect| matches!(effect, Effect::InCode(_))),
+                effects
+                    .iter()
+                    .any(|effect| matches!(effect, Effect::InCode(_))),
             ),
         }
     })
@@ -84,15 +93,35 @@ fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
         warn_user!("reprieve: ambiguous redirect");
         return 1;
     };
-    let site = Site { source: Default::default(), span: 0..0 };
-    let redirection =
-        Redirection { access: Access::Truncate, target: Text::literal(word.as_bytes()), word: site, content: None };
+    let site = Site {
+        source: Default::default(),
+        span: 0..0,
+    };
+    let redirection = Redirection {
+        access: Access::Truncate,
+        target: Text::literal(word.as_bytes()),
+        word: site,
+        content: None,
+    };
     guarded(|| {
-        let mut guard = GuardedCall::new(Call { redirection: Some(redirection), ..Call::default() }, false);
-        let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
-        let Some(mut recorder) = guard.keep(&found) else { return REFUSED };
+        let mut guard = GuardedCall::new(
+            Call {
+                redirection: Some(redirection),
+                ..Call::default()
+            },
+            false,
+        );
+        let Some(found) = guard.judge(|judge, call| judge.call(call)) else {
+            return REFUSED;
+        };
+        let Some(mut recorder) = guard.keep(&found) else {
+            return REFUSED;
+        };
         recorder.finish();
-        let output = match output.ends_with(b"\n").then(|| links::alias(&guard.context.places, &guard.cwd.join(word))) {
+        let output = match output
+            .ends_with(b"\n")
+            .then(|| links::alias(&guard.context.places, &guard.cwd.join(word)))
+        {
             Some(Ok(alias)) => alias.into_os_string().into_encoded_bytes(),
             Some(Err(error)) => return guard.cannot_keep(&error.into()),
             None => output.to_vec(),
@@ -102,7 +131,9 @@ fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
 }
 
 pub fn command(program: &OsStr) -> Command {
-    let mut command = Command::new(real::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)));
+    let mut command = Command::new(
+        real::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)),
+    );
     command.arg0(if real::is_ours(Path::new(program)) {
         Path::new(program).file_name().unwrap_or(program)
     } else {
@@ -116,7 +147,11 @@ pub fn cannot_start(program: &OsStr, error: &std::io::Error) -> u8 {
     warn_user!(
         "reprieve: {}: {}",
         printable(&program.to_string_lossy()),
-        if is_missing { "command not found".into() } else { files::describe(error) }
+        if is_missing {
+            "command not found".into()
+        } else {
+            files::describe(error)
+        }
     );
     if is_missing { 127 } else { 126 }
 }
@@ -128,36 +163,61 @@ pub fn exec(program: &OsStr, args: &[OsString]) -> u8 {
 
 /// Runs a program to its end. A terminal's signals reach it directly, and any others are passed on.
 fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
-    let mut signals =
-        Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD])?;
+    let mut signals = Signals::catch(&[
+        Signal::SIGINT,
+        Signal::SIGQUIT,
+        Signal::SIGTERM,
+        Signal::SIGHUP,
+        Signal::SIGCHLD,
+    ])?;
     let mut child = command.spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        for signal in signals.wait().into_iter().filter(|signal| matches!(signal, Signal::SIGTERM | Signal::SIGHUP)) {
+        for signal in signals
+            .wait()
+            .into_iter()
+            .filter(|signal| matches!(signal, Signal::SIGTERM | Signal::SIGHUP))
+        {
             let _ = kill(nix::unistd::Pid::from_raw(child.id() as i32), signal);
         }
     }
 }
 
 /// `argv` is the program behind any runners, and `args` follow it.
-fn run_program(guard: &mut GuardedCall, (argv, args): (&[OsString], &[OsString]), runs_code: bool) -> u8 {
-    let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
+fn run_program(
+    guard: &mut GuardedCall,
+    (argv, args): (&[OsString], &[OsString]),
+    runs_code: bool,
+) -> u8 {
+    let Some(found) = guard.judge(|judge, call| judge.call(call)) else {
+        return REFUSED;
+    };
 
     let mut command = command(&argv[0]);
-    command.args(&argv[1..]).args(found.arguments.as_deref().unwrap_or(args));
+    command
+        .args(&argv[1..])
+        .args(found.arguments.as_deref().unwrap_or(args));
     // What its code or a git alias goes on to run is part of the same line, and meets the shims.
     if runs_code || found.arguments.is_some() {
-        command.env(LINE_VARIABLE, identity::variable(&guard.running.line, guard.running.began, false));
+        command.env(
+            LINE_VARIABLE,
+            identity::variable(&guard.running.line, guard.running.began, false),
+        );
     }
-    if let Some(installation) = runs_code.then(|| links::ensure_somewhere(&guard.context.places)).flatten() {
+    if let Some(installation) = runs_code
+        .then(|| links::ensure_somewhere(&guard.context.places))
+        .flatten()
+    {
         command.env("PATH", real::path_with(&[installation.join("shims")]));
     }
     if found.keeps.is_empty() && found.git_losses.is_empty() {
         return cannot_start(&argv[0], &command.exec());
     }
-    let Some(mut recorder) = guard.keep(&found) else { return REFUSED };
+    let Some(mut recorder) = guard.keep(&found) else {
+        return REFUSED;
+    };
     let status = match supervise(&mut command) {
         Ok(status) => status,
         Err(error) => {
@@ -170,8 +230,13 @@ fn run_program(guard: &mut GuardedCall, (argv, args): (&[OsString], &[OsString])
     recorder.finish();
     // Overwrites are everyday work, and pass in silence.
     if !found.git_losses.is_empty()
-        || found.keeps.iter().any(|keep| keep.expected == Expected::Gone)
-        || programs::effects(&guard.call).iter().any(|effect| matches!(effect, Effect::Write(write) if write.erases))
+        || found
+            .keeps
+            .iter()
+            .any(|keep| keep.expected == Expected::Gone)
+        || programs::effects(&guard.call)
+            .iter()
+            .any(|effect| matches!(effect, Effect::Write(write) if write.erases))
     {
         guard.announce(&recorder, found.git_summary.as_deref());
     }

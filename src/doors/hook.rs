@@ -48,7 +48,10 @@ pub fn run(told: Option<&'static Client>, as_plugin: bool) -> u8 {
 }
 
 fn fail(client: Option<&'static Client>, cause: &str) -> u8 {
-    warn_user!("{}", failure(client.map_or("hook", |client| client.name), cause));
+    warn_user!(
+        "{}",
+        failure(client.map_or("hook", |client| client.name), cause)
+    );
     BLOCKED
 }
 
@@ -80,28 +83,39 @@ fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value
         .read_to_end(&mut input)
         .map_err(|error| format!("its input cannot be read ({error})"))?;
     if input.len() as u64 > MAX_PAYLOAD {
-        return Err(format!("its input is larger than {} MiB", MAX_PAYLOAD >> 20));
+        return Err(format!(
+            "its input is larger than {} MiB",
+            MAX_PAYLOAD >> 20
+        ));
     }
     let payload = Payload::read(&input, told)?;
     drop(input);
-    let Some(stage) = payload.stage else { return Ok(None) };
-    let (places, start) =
-        (reprieve_host::places::from_environment(), payload.client.project_variable.and_then(absolute_variable));
+    let Some(stage) = payload.stage else {
+        return Ok(None);
+    };
+    let (places, start) = (
+        reprieve_host::places::from_environment(),
+        payload.client.project_variable.and_then(absolute_variable),
+    );
     let project = project_of(&places, &payload.base, start.as_deref());
     let context = Context::new(places, project);
     if context.config.limits.deadline_ms != Config::default().limits.deadline_ms {
         signals::set_alarm(context.config.limits.deadline_ms);
     }
-    let hook = Hook { session: payload.session(), payload: &payload, context: &context };
+    let hook = Hook {
+        session: payload.session(),
+        payload: &payload,
+        context: &context,
+    };
     if !hook.is_trial() && !hook.is_to_act(stage, as_plugin) {
         return Ok(None);
     }
     if !hook.is_trial() {
         files::touch(&last_call_marker(&context.places, payload.client));
         // If this fails, the subagent is listed as a session of its own.
-        let _ = payload
-            .parent_session()
-            .map(|parent| Timeline::of(&context.places).adopt(&hook.request().line(String::new()), parent));
+        let _ = payload.parent_session().map(|parent| {
+            Timeline::of(&context.places).adopt(&hook.request().line(String::new()), parent)
+        });
     }
     let mut answer = match stage {
         Stage::Before => hook.before()?,
@@ -110,11 +124,23 @@ fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value
         Stage::Prompt => return Ok((payload.client.reply)(&payload, hook.prompt())),
         Stage::Stop => return Ok(hook.stop()),
     };
-    if let Some(complaint) = context.config.complaint().map(|complaint| printable(&complaint)) {
+    if let Some(complaint) = context
+        .config
+        .complaint()
+        .map(|complaint| printable(&complaint))
+    {
         warn_user!("{complaint}");
         match &mut answer.objection {
-            Some(Objection::Ask(text) | Objection::Deny(text)) => *text += &format!("\n{complaint}"),
-            None => answer.note = Some(answer.note.map_or(complaint.clone(), |note| format!("{note}\n{complaint}"))),
+            Some(Objection::Ask(text) | Objection::Deny(text)) => {
+                *text += &format!("\n{complaint}")
+            }
+            None => {
+                answer.note = Some(
+                    answer
+                        .note
+                        .map_or(complaint.clone(), |note| format!("{note}\n{complaint}")),
+                )
+            }
         }
     }
     Ok((payload.client.reply)(&payload, answer))
@@ -140,7 +166,10 @@ impl Hook<'_> {
     /// Where both a plugin and the settings start the hook, the plugin's stands back. Settings that change count only from the next session.
     fn is_to_act(&self, stage: Stage, as_plugin: bool) -> bool {
         let (places, client) = (&self.context.places, self.payload.client);
-        let began = [self.session.as_deref().unwrap_or_default().as_bytes(), b"settings"];
+        let began = [
+            self.session.as_deref().unwrap_or_default().as_bytes(),
+            b"settings",
+        ];
         if !as_plugin {
             let _ = (stage == Stage::Start).then(|| presence::is_first_time(places, &began));
             return true;
@@ -155,25 +184,37 @@ impl Hook<'_> {
 
     fn before(&self) -> Result<Answer, String> {
         const NUL: &str = "the command holds a NUL byte";
-        Ok(match self.payload.event(&self.context.config, &self.context.places.home)? {
-            Event::Passive => Answer::default(),
-            Event::Shell(commands) if commands.iter().any(|(command, _)| command.contains('\0')) => {
-                return Err(NUL.into());
-            }
-            Event::Typed(text, _) if text.contains('\0') => return Err(NUL.into()),
-            Event::Shell(commands) => self.all_of(&commands),
-            Event::Typed(text, pointer) => self.typed(&text, &pointer),
-            Event::Files(operations) => self.files(&operations),
-            Event::Tool(tool) => self.tool(&tool),
-        })
+        Ok(
+            match self
+                .payload
+                .event(&self.context.config, &self.context.places.home)?
+            {
+                Event::Passive => Answer::default(),
+                Event::Shell(commands)
+                    if commands.iter().any(|(command, _)| command.contains('\0')) =>
+                {
+                    return Err(NUL.into());
+                }
+                Event::Typed(text, _) if text.contains('\0') => return Err(NUL.into()),
+                Event::Shell(commands) => self.all_of(&commands),
+                Event::Typed(text, pointer) => self.typed(&text, &pointer),
+                Event::Files(operations) => self.files(&operations),
+                Event::Tool(tool) => self.tool(&tool),
+            },
+        )
     }
 
     /// One call may hold several commands. Each is a line, and none runs if one is refused.
     fn all_of(&self, commands: &[(String, String)]) -> Answer {
         let mut all = Answer::default();
         for (command, pointer) in commands {
-            let one =
-                self.shell(command, &|text| changed(all.input.as_ref().unwrap_or(&self.payload.input), pointer, text));
+            let one = self.shell(command, &|text| {
+                changed(
+                    all.input.as_ref().unwrap_or(&self.payload.input),
+                    pointer,
+                    text,
+                )
+            });
             if let Some(Objection::Deny(_)) = one.objection {
                 let _ = (commands.len() > 1).then(|| self.after());
                 return one;
@@ -189,15 +230,27 @@ impl Hook<'_> {
 
     fn tool(&self, tool: &ToolCall) -> Answer {
         let description = format!("{} {}", tool.name, self.payload.input);
-        let request = Request { is_handed_down: true, can_rewrite: false, ..self.request() };
-        self.vet(request, &Subject::Tool(tool, description.as_bytes()), |_| Value::Null)
+        let request = Request {
+            is_handed_down: true,
+            can_rewrite: false,
+            ..self.request()
+        };
+        self.vet(
+            request,
+            &Subject::Tool(tool, description.as_bytes()),
+            |_| Value::Null,
+        )
     }
 
     fn request(&self) -> Request<'_> {
         Request {
             session: self.session.clone(),
             names: vec![self.payload.call_name()],
-            channels: self.session.iter().map(|id| Channel::of_session(id)).collect(),
+            channels: self
+                .session
+                .iter()
+                .map(|id| Channel::of_session(id))
+                .collect(),
             is_handed_down: false,
             owner: &identity::client_process,
             ends_with_owner: false,
@@ -208,17 +261,37 @@ impl Hook<'_> {
         }
     }
 
-    fn vet(&self, request: Request, subject: &Subject, rewrite: impl FnOnce(&[u8]) -> Value) -> Answer {
-        let can_ask = || (self.payload.client.can_ask)(self.payload, self.context.config.ask_without_prompts);
-        let (objection, allowed) = match (Request { can_ask: &can_ask, ..request }).begin(subject) {
+    fn vet(
+        &self,
+        request: Request,
+        subject: &Subject,
+        rewrite: impl FnOnce(&[u8]) -> Value,
+    ) -> Answer {
+        let can_ask =
+            || (self.payload.client.can_ask)(self.payload, self.context.config.ask_without_prompts);
+        let (objection, allowed) = match (Request {
+            can_ask: &can_ask,
+            ..request
+        })
+        .begin(subject)
+        {
             Reply::Refuse(refusal, _) => return Answer::denying(refusal.message),
             Reply::Ask(question, allowed) => (Some(Objection::Ask(question)), allowed),
             Reply::Run(allowed) => (None, allowed),
         };
 
-        let Allowed { rewritten, finding, gap, .. } = allowed;
+        let Allowed {
+            rewritten,
+            finding,
+            gap,
+            ..
+        } = allowed;
         let Some(command) = rewritten else {
-            return Answer { objection, input: None, note: gap };
+            return Answer {
+                objection,
+                input: None,
+                note: gap,
+            };
         };
         // Only a swap comes this far without a way to rewrite.
         if !(self.payload.client.can_rewrite)(self.payload) {
@@ -231,43 +304,75 @@ impl Hook<'_> {
             let reason = printable(&self.context.masked(finding.reason.as_bytes()));
             format!("reprieve rewrote this command (rule {}). {reason} Whatever it destroys comes back with `reprieve undo`.", finding.rule)
         });
-        Answer { objection, input: Some(rewrite(&command)), note: end::joined([note, gap]) }
+        Answer {
+            objection,
+            input: Some(rewrite(&command)),
+            note: end::joined([note, gap]),
+        }
     }
 
     fn shell(&self, command: &str, rewrite: &dyn Fn(&[u8]) -> Value) -> Answer {
         let is_remote = self.payload.body["tool_target_is_remote"] == true;
-        let adjust = |scope| Scope { host: if is_remote { Host::Remote } else { Host::Local }, ..scope };
+        let adjust = |scope| Scope {
+            host: if is_remote { Host::Remote } else { Host::Local },
+            ..scope
+        };
         let (places, mut request) = (&self.context.places, self.request());
         match self.payload.client.shims {
             Shims::ByFile(..)
-                if let Some(reached) = self.session.as_ref().and_then(|id| shims::handed_down(places, id)) =>
+                if let Some(reached) = self
+                    .session
+                    .as_ref()
+                    .and_then(|id| shims::handed_down(places, id)) =>
             {
                 (request.shimmed, request.is_handed_down) = (reached, true);
             }
             Shims::ByPath(ahead) => {
                 request.shimmed = shims::on_path(places, command.as_bytes());
-                request.shimmed.retain(|name| !ahead.iter().any(|folder| Path::new(folder).join(name).exists()));
+                request.shimmed.retain(|name| {
+                    !ahead
+                        .iter()
+                        .any(|folder| Path::new(folder).join(name).exists())
+                });
             }
             _ => {}
         }
-        self.vet(request, &Subject::Line(command.as_bytes(), &adjust), rewrite)
+        self.vet(
+            request,
+            &Subject::Line(command.as_bytes(), &adjust),
+            rewrite,
+        )
     }
 
     /// The terminal may be anywhere by now, and may not be running a shell.
     fn typed(&self, text: &str, pointer: &str) -> Answer {
         let line = text.replace('\r', "\n");
-        let adjust = |scope| Scope { cwd: None, host: Host::Terminal, ..scope };
-        self.vet(self.request(), &Subject::Line(line.as_bytes(), &adjust), |rewritten| {
-            let mut endings = text.bytes().filter(|byte| b"\r\n".contains(byte));
-            changed(
-                &self.payload.input,
-                pointer,
-                &rewritten
-                    .iter()
-                    .map(|byte| if *byte == b'\n' { endings.next().unwrap_or(b'\n') } else { *byte })
-                    .collect::<Vec<_>>(),
-            )
-        })
+        let adjust = |scope| Scope {
+            cwd: None,
+            host: Host::Terminal,
+            ..scope
+        };
+        self.vet(
+            self.request(),
+            &Subject::Line(line.as_bytes(), &adjust),
+            |rewritten| {
+                let mut endings = text.bytes().filter(|byte| b"\r\n".contains(byte));
+                changed(
+                    &self.payload.input,
+                    pointer,
+                    &rewritten
+                        .iter()
+                        .map(|byte| {
+                            if *byte == b'\n' {
+                                endings.next().unwrap_or(b'\n')
+                            } else {
+                                *byte
+                            }
+                        })
+                        .collect::<Vec<_>>(),
+                )
+            },
+        )
     }
 
     fn files(&self, operations: &[FileOperation]) -> Answer {
@@ -275,28 +380,46 @@ impl Hook<'_> {
             FileOperation::Read(path) | FileOperation::Search(path) => path.display().to_string(),
             FileOperation::Change(change) => change.path.display().to_string(),
         };
-        let description =
-            format!("{} {}", self.payload.tool, operations.iter().map(path).collect::<Vec<_>>().join(" "));
+        let description = format!(
+            "{} {}",
+            self.payload.tool,
+            operations.iter().map(path).collect::<Vec<_>>().join(" ")
+        );
         // A file tool starts no process that would look for its line.
         self.vet(
-            Request { is_handed_down: true, ..self.request() },
+            Request {
+                is_handed_down: true,
+                ..self.request()
+            },
             &Subject::Files(operations, description.as_bytes()),
             |_| Value::Null,
         )
     }
 
     fn after(&self) -> Answer {
-        let (payload, Some(session)) = (self.payload, &self.session) else { return Answer::default() };
+        let (payload, Some(session)) = (self.payload, &self.session) else {
+            return Answer::default();
+        };
         let (name, is_background) = (payload.call_name(), (payload.client.is_background)(payload));
-        let ran = payload.input["command"].as_str().filter(|_| payload.client.reports_rewrite && !is_background);
+        let ran = payload.input["command"]
+            .as_str()
+            .filter(|_| payload.client.reports_rewrite && !is_background);
         let replaced = ran.and_then(|ran| end::check_rewrite(self.context, session, &name, ran));
-        let lines = payload.input.get("commands").unwrap_or(&payload.input).as_array().map_or(1, Vec::len);
-        let ended = (0..lines).map(|_| end::call_returned(self.context, session, &name, is_background));
+        let lines = payload
+            .input
+            .get("commands")
+            .unwrap_or(&payload.input)
+            .as_array()
+            .map_or(1, Vec::len);
+        let ended =
+            (0..lines).map(|_| end::call_returned(self.context, session, &name, is_background));
         Answer::noting(end::joined([replaced].into_iter().chain(ended)))
     }
 
     fn prompt(&self) -> Answer {
-        let Some(session) = &self.session else { return Answer::default() };
+        let Some(session) = &self.session else {
+            return Answer::default();
+        };
         // Qwen Code reports each return to the model as an empty prompt.
         if self.payload.prompt() == Some("") {
             return Answer::default();
@@ -310,10 +433,15 @@ impl Hook<'_> {
                 .filter(|_| self.context.config.session_titles)
                 .map(|prompt| self.context.title(prompt));
             // A prompt must go through even on a full disk, where only its title is lost.
-            let _ = Timeline::of(&self.context.places).begin_turn(&self.request().line(String::new()), title);
+            let _ = Timeline::of(&self.context.places)
+                .begin_turn(&self.request().line(String::new()), title);
             return Answer::noting(note);
         }
-        Answer::noting(end::joined(finished.iter().map(|name| end::call_returned(self.context, session, name, false))))
+        Answer::noting(end::joined(
+            finished
+                .iter()
+                .map(|name| end::call_returned(self.context, session, name, false)),
+        ))
     }
 
     fn session_findings(&self, starting: bool) -> Option<String> {
@@ -326,11 +454,10 @@ impl Hook<'_> {
         let lines: Vec<_> = findings
             .iter()
             .map(|finding| {
-                printable(
-                    &config
-                        .keywords
-                        .mask(&format!("reprieve (rule {}): {} {}", finding.rule, finding.reason, finding.alternative)),
-                )
+                printable(&config.keywords.mask(&format!(
+                    "reprieve (rule {}): {} {}",
+                    finding.rule, finding.reason, finding.alternative
+                )))
             })
             .collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
@@ -341,7 +468,10 @@ impl Hook<'_> {
         if let (Shims::ByFile(variable, shadowed), Some(id)) = (client.shims, &self.session)
             && let Some(file) = absolute_variable(variable)
         {
-            let session = Session { id: id.clone(), ..Session::new(client.name, &self.context.project) };
+            let session = Session {
+                id: id.clone(),
+                ..Session::new(client.name, &self.context.project)
+            };
             // If this fails no shim is trusted, and calls are rewritten instead.
             let _ = shims::hand_down(self.context, &session, &file, shadowed);
         }
@@ -351,7 +481,9 @@ impl Hook<'_> {
         let _ = files::private_folder(&marker.with_file_name("")).map(|()| files::touch(&marker));
         Answer::noting(end::joined([
             self.session_findings(true),
-            self.session.as_ref().and_then(|id| self.context.news_of_hooks(id)),
+            self.session
+                .as_ref()
+                .and_then(|id| self.context.news_of_hooks(id)),
         ]))
     }
 
@@ -359,7 +491,9 @@ impl Hook<'_> {
         if let Some(session) = &self.session {
             end::turn_ended(self.context, session);
         }
-        let reason = self.session_findings(false).filter(|_| !self.payload.is_repeated_stop())?;
+        let reason = self
+            .session_findings(false)
+            .filter(|_| !self.payload.is_repeated_stop())?;
         Some((self.payload.client.keep_going)(self.payload, &reason))
     }
 }

@@ -43,12 +43,17 @@ pub fn enter(context: &Context, is_asked: bool, line: Option<OsString>) -> Resul
     if !is_wanted(context, is_asked) {
         return Ok(());
     }
-    match watch::enter(|listener| listen(listener, context, line.clone())).context("the watch cannot run here") {
+    match watch::enter(|listener| listen(listener, context, line.clone()))
+        .context("the watch cannot run here")
+    {
         Err(error) if !is_asked => {
             let gap = format!("{error:#}, so what a program destroys outside the project is lost");
             if crate::guard::presence::is_first_time(
                 &context.places,
-                &[gap.as_bytes(), reprieve_host::process::namespace().as_bytes()],
+                &[
+                    gap.as_bytes(),
+                    reprieve_host::process::namespace().as_bytes(),
+                ],
             ) {
                 context.note_gap(&gap);
             }
@@ -63,8 +68,16 @@ pub fn enter(context: &Context, is_asked: bool, line: Option<OsString>) -> Resul
 pub fn run(argv: &[OsString]) -> Option<u8> {
     use reprieve_core::world::WorldExt;
     let (program, args) = argv.split_first()?;
-    let context = Context::new(links::caller_places(), RealWorld::default().project(&current_folder()));
-    enter(&context, false, std::env::var_os(crate::guard::identity::LINE_VARIABLE)).ok()?;
+    let context = Context::new(
+        links::caller_places(),
+        RealWorld::default().project(&current_folder()),
+    );
+    enter(
+        &context,
+        false,
+        std::env::var_os(crate::guard::identity::LINE_VARIABLE),
+    )
+    .ok()?;
     Some(super::call::exec(program, args))
 }
 
@@ -84,9 +97,9 @@ fn sort(listener: &Listener, context: &Context, jobs: &Sender<Job>) {
     let mut folders = Folders::new(context);
     while let Some(trapped) = listener.next() {
         let mut read = || match trapped.act() {
-            Ok(act) => {
-                Ok(act.map(|act| folders.changes(act, trapped.thread())).filter(|(changes, _)| !changes.is_empty()))
-            }
+            Ok(act) => Ok(act
+                .map(|act| folders.changes(act, trapped.thread()))
+                .filter(|(changes, _)| !changes.is_empty())),
             Err(_) if is_reprieves(trapped.thread()) => Ok(None),
             Err(error) => Err(files::describe(&error)),
         };
@@ -94,7 +107,9 @@ fn sort(listener: &Listener, context: &Context, jobs: &Sender<Job>) {
             None => listener.answer(&trapped, true),
             Some(changes) => {
                 listener.put_off(&trapped);
-                if let Err(mpsc::SendError(Some((trapped, _)))) = jobs.send(Some((trapped, changes))) {
+                if let Err(mpsc::SendError(Some((trapped, _)))) =
+                    jobs.send(Some((trapped, changes)))
+                {
                     listener.answer_late(&trapped, true);
                 }
             }
@@ -112,8 +127,9 @@ fn work(listener: &Listener, mut watched: Watched, queue: &Receiver<Job>) {
             }
             _ => return watched.settle(true),
         };
-        let outcome = changes
-            .and_then(|(changes, is_certain)| catching(|| watched.changes(trapped.thread(), &changes, is_certain)));
+        let outcome = changes.and_then(|(changes, is_certain)| {
+            catching(|| watched.changes(trapped.thread(), &changes, is_certain))
+        });
         match &outcome {
             Ok(Outcome::Refused(Some(message))) => trapped.tell(message),
             Err(why) => _ = catching(|| watched.note_gap(trapped.thread(), why)),
@@ -125,8 +141,12 @@ fn work(listener: &Listener, mut watched: Watched, queue: &Receiver<Job>) {
 
 /// reprieve has judged what it does itself, and what it has git do.
 fn is_reprieves(thread: i32) -> bool {
-    let is_ours = |pid| pid != std::process::id() as i32 && program_name(pid).is_some_and(|name| name == "reprieve");
-    is_ours(thread) || Process::with_id(thread).is_some_and(|process| process.name == "git" && is_ours(process.parent))
+    let is_ours = |pid| {
+        pid != std::process::id() as i32 && program_name(pid).is_some_and(|name| name == "reprieve")
+    };
+    is_ours(thread)
+        || Process::with_id(thread)
+            .is_some_and(|process| process.name == "git" && is_ours(process.parent))
 }
 
 /// What is known of the folders that calls have been about.
@@ -143,18 +163,27 @@ struct Folders<'a> {
 impl<'a> Folders<'a> {
     fn new(context: &'a Context) -> Self {
         let (single, expendable_trees, guarded_trees) = Default::default();
-        Self { context, began: platform::file_clock(), since: Instant::now(), single, expendable_trees, guarded_trees }
+        Self {
+            context,
+            began: platform::file_clock(),
+            since: Instant::now(),
+            single,
+            expendable_trees,
+            guarded_trees,
+        }
     }
 
     fn is_expendable(&mut self, folder: &Path) -> bool {
         if self.since.elapsed() > MEMORY {
-            (self.since, self.single, self.expendable_trees) = (Instant::now(), HashMap::new(), HashSet::new());
+            (self.since, self.single, self.expendable_trees) =
+                (Instant::now(), HashMap::new(), HashSet::new());
             self.guarded_trees.retain(|root| files::exists(root));
         }
         if let Some(known) = self.single.get(folder) {
             return *known;
         }
-        let is_below = |trees: &HashSet<PathBuf>| folder.ancestors().any(|above| trees.contains(above));
+        let is_below =
+            |trees: &HashSet<PathBuf>| folder.ancestors().any(|above| trees.contains(above));
         let is_expendable = is_below(&self.expendable_trees) || {
             let world = RealWorld::default();
             let mut judge = self.context.judge(&world, Moment::Running);
@@ -180,11 +209,23 @@ impl<'a> Folders<'a> {
     /// A folder may matter less than the one that it is in, as `dist` does, and a clone in `/tmp` matters more.
     fn matters(&mut self, target: &Target, is_moved: bool) -> bool {
         let path = &target.path;
-        if self.context.config.protected.iter().any(|place| place.covers(path)) {
+        if self
+            .context
+            .config
+            .protected
+            .iter()
+            .any(|place| place.covers(path))
+        {
             return true;
         }
-        let in_expendable = path.parent().is_some_and(|folder| self.is_expendable(folder));
-        if (is_moved || !in_expendable) && files::is_folder(path) { !self.is_expendable(path) } else { !in_expendable }
+        let in_expendable = path
+            .parent()
+            .is_some_and(|folder| self.is_expendable(folder));
+        if (is_moved || !in_expendable) && files::is_folder(path) {
+            !self.is_expendable(path)
+        } else {
+            !in_expendable
+        }
     }
 
     /// The changes of a call that need judging, and whether they are certain.
@@ -192,7 +233,10 @@ impl<'a> Folders<'a> {
         let is_certain = !matches!(act, Act::Write { cuts: false, .. });
         let mut parts = Vec::new();
         let moves = |from: &Target, to: &Target, folders: &mut Self| {
-            let is_let_go = to.path.parent().is_some_and(|folder| folders.is_expendable(folder))
+            let is_let_go = to
+                .path
+                .parent()
+                .is_some_and(|folder| folders.is_expendable(folder))
                 && files::share_a_device(&from.path, &to.path);
             (folders.matters(from, true) && from.is_as_we_see_it()).then(|| PathChange {
                 other: is_let_go.then(|| to.path.clone()),
@@ -203,7 +247,10 @@ impl<'a> Folders<'a> {
         let destroys = |target: &Target, how, folders: &mut Self| {
             // A folder that is not empty stays, whatever is tried.
             let stays = || {
-                target.path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+                target
+                    .path
+                    .read_dir()
+                    .is_ok_and(|mut entries| entries.next().is_some())
                     && files::is_folder(&target.path)
             };
             (folders.matters(target, false) && target.is_as_we_see_it() && !stays())
@@ -213,18 +260,32 @@ impl<'a> Folders<'a> {
             Act::Remove(target) => parts.extend(destroys(target, How::Remove, self)),
             Act::Write { file, .. } => parts.extend(destroys(file, How::Truncate, self)),
             Act::Rename { from, to, replaces } => {
-                let replaced =
-                    replaces.then(|| destroys(to, How::Replace, self)).flatten().filter(|_| files::exists(&from.path));
+                let replaced = replaces
+                    .then(|| destroys(to, How::Replace, self))
+                    .flatten()
+                    .filter(|_| files::exists(&from.path));
                 parts.extend(moves(from, to, self));
-                parts.extend(replaced.map(|change| PathChange { other: Some(from.path.clone()), ..change }));
+                parts.extend(replaced.map(|change| PathChange {
+                    other: Some(from.path.clone()),
+                    ..change
+                }));
             }
-            Act::Exchange(one, other) => {
-                parts.extend([moves(one, other, self), moves(other, one, self)].into_iter().flatten())
-            }
+            Act::Exchange(one, other) => parts.extend(
+                [moves(one, other, self), moves(other, one, self)]
+                    .into_iter()
+                    .flatten(),
+            ),
         }
         if let Some(program) = parts.first().and_then(|_| program_name(thread)) {
             parts.retain(|change| !is_upkeep_of_history(&program, &change.path));
         }
-        (if !parts.is_empty() && is_reprieves(thread) { Vec::new() } else { parts }, is_certain)
+        (
+            if !parts.is_empty() && is_reprieves(thread) {
+                Vec::new()
+            } else {
+                parts
+            },
+            is_certain,
+        )
     }
 }

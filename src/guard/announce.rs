@@ -17,8 +17,12 @@ impl GuardedCall {
     /// The one line on stderr. A script gets it once, and never for what it made itself.
     pub fn announce(&self, recorder: &Recorder, git_summary: Option<&str>) {
         let Context { places, config, .. } = &self.context;
-        let items: Vec<_> =
-            recorder.items.iter().map(|(_, item)| item).filter(|item| item.existed() && !item.fresh).collect();
+        let items: Vec<_> = recorder
+            .items
+            .iter()
+            .map(|(_, item)| item)
+            .filter(|item| item.existed() && !item.fresh)
+            .collect();
         if items.is_empty() && (git_summary.is_none() || !recorder.has_kept())
             || self.announces_once && !recorder.is_first_to_announce()
         {
@@ -30,31 +34,43 @@ impl GuardedCall {
                 .filter(|near| !near.as_os_str().is_empty())
                 .map_or_else(|| places.show(path), |near| near.display().to_string())
         };
-        let names = listed(&items.iter().map(|item| show(&item.path.0)).collect::<Vec<_>>(), 3);
+        let names = listed(
+            &items
+                .iter()
+                .map(|item| show(&item.path.0))
+                .collect::<Vec<_>>(),
+            3,
+        );
         let is_trashed = items.first().is_some_and(|item| item.trashed);
         let what = match git_summary {
             Some(summary) => format!("kept {summary}"),
             None if is_trashed => format!("moved {names} to the trash"),
             None => format!("kept a copy of {names}"),
         };
-        let full_disk =
-            items.first().filter(|_| is_trashed).and_then(|item| self.full_disk_advice(&item.kept.as_ref()?.0));
+        let full_disk = items
+            .first()
+            .filter(|_| is_trashed)
+            .and_then(|item| self.full_disk_advice(&item.kept.as_ref()?.0));
         let over_limit = retention::warning(&Stores::open(places, &self.cwd), &config.retention);
-        let remarks: String =
-            full_disk.into_iter().chain(over_limit).map(|remark| format!(" (note: {remark})")).collect();
+        let remarks: String = full_disk
+            .into_iter()
+            .chain(over_limit)
+            .map(|remark| format!(" (note: {remark})"))
+            .collect();
         warn_user!(
             "{}",
-            printable(
-                &config
-                    .keywords
-                    .mask(&format!("reprieve: {what}{remarks}; to get it back: reprieve undo {}", recorder.line.id))
-            )
+            printable(&config.keywords.mask(&format!(
+                "reprieve: {what}{remarks}; to get it back: reprieve undo {}",
+                recorder.line.id
+            )))
         );
     }
 
     fn full_disk_advice(&self, kept: &Path) -> Option<String> {
         retention::is_nearly_full(kept.parent()?).then_some(())?;
-        let Context { places, project, .. } = &self.context;
+        let Context {
+            places, project, ..
+        } = &self.context;
         let world = RealWorld::default();
         let judge = self.context.judge(&world, Moment::Running);
         let folders = |parent: &Path| -> Vec<PathBuf> {
@@ -64,20 +80,34 @@ impl GuardedCall {
                 .map(|(name, _)| parent.join(name))
                 .collect()
         };
-        let is_regenerable =
-            |folder: &PathBuf| judge.is_disposable(folder) && judge.classify(folder, false).class == Class::Regenerable;
-        let (mut spare, others): (Vec<_>, Vec<_>) =
-            folders(&world.resolve_existing(project)).into_iter().partition(is_regenerable);
-        spare.extend(others.iter().flat_map(|folder| folders(folder)).filter(is_regenerable));
-        let mut sized: Vec<_> = spare.iter().map(|folder| (files::disk_usage(folder), folder)).collect();
+        let is_regenerable = |folder: &PathBuf| {
+            judge.is_disposable(folder) && judge.classify(folder, false).class == Class::Regenerable
+        };
+        let (mut spare, others): (Vec<_>, Vec<_>) = folders(&world.resolve_existing(project))
+            .into_iter()
+            .partition(is_regenerable);
+        spare.extend(
+            others
+                .iter()
+                .flat_map(|folder| folders(folder))
+                .filter(is_regenerable),
+        );
+        let mut sized: Vec<_> = spare
+            .iter()
+            .map(|folder| (files::disk_usage(folder), folder))
+            .collect();
         sized.sort_by(|a, b| b.cmp(a));
-        let names: Vec<_> =
-            sized.iter().map(|(bytes, folder)| format!("{} ({})", places.show(folder), size(*bytes))).collect();
+        let names: Vec<_> = sized
+            .iter()
+            .map(|(bytes, folder)| format!("{} ({})", places.show(folder), size(*bytes)))
+            .collect();
         let cure = if names.is_empty() {
             "the user can run `reprieve trash empty`".into()
         } else {
             format!("deleting {} would", listed(&names, 4))
         };
-        Some(format!("the disk is nearly full, and trashing freed no space; {cure}"))
+        Some(format!(
+            "the disk is nearly full, and trashing freed no space; {cure}"
+        ))
     }
 }

@@ -15,23 +15,35 @@ pub fn command_digest(command: &[u8], cwd: &Path) -> String {
 }
 
 fn file(places: &Places, digest: &str) -> PathBuf {
-    places.home_store().join("approvals").join(digest.replace('/', ""))
+    places
+        .home_store()
+        .join("approvals")
+        .join(digest.replace('/', ""))
 }
 
 pub fn grant(places: &Places, digest: &str, rules: &[String]) -> io::Result<()> {
     Store::home(places).create()?;
     files::private_folder(&places.home_store().join("approvals"))?;
-    files::replace(&file(places, digest), format!("{}\n{}", clock::now() + LIFETIME, rules.join("\n")).as_bytes())
+    files::replace(
+        &file(places, digest),
+        format!("{}\n{}", clock::now() + LIFETIME, rules.join("\n")).as_bytes(),
+    )
 }
 
 /// The rules that a person has overruled for this command, once. Only the process that removes the file gets them.
 pub fn take(places: &Places, digest: &str) -> Vec<String> {
     let file = file(places, digest);
-    let Some(text) = std::fs::read_to_string(&file).ok().filter(|_| std::fs::remove_file(&file).is_ok()) else {
+    let Some(text) = std::fs::read_to_string(&file)
+        .ok()
+        .filter(|_| std::fs::remove_file(&file).is_ok())
+    else {
         return Vec::new();
     };
     let mut lines = text.lines();
-    let is_valid = lines.next().and_then(|until| until.parse().ok()).is_some_and(|until: u64| clock::now() <= until);
+    let is_valid = lines
+        .next()
+        .and_then(|until| until.parse().ok())
+        .is_some_and(|until: u64| clock::now() <= until);
     lines.filter(|_| is_valid).map(String::from).collect()
 }
 

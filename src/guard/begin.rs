@@ -88,7 +88,8 @@ pub enum Subject<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(context: &'a Context, cwd: &Path, client: &'a str) -> Self {
-        let (session, installation, within) = (Session::inherited().map(|session| session.id), None, None);
+        let (session, installation, within) =
+            (Session::inherited().map(|session| session.id), None, None);
         Self {
             context,
             cwd: cwd.into(),
@@ -116,7 +117,10 @@ impl<'a> Request<'a> {
     }
 
     pub fn line(&self, command: String) -> Line {
-        let (project, cwd) = (self.context.project.as_path().into(), self.cwd.as_path().into());
+        let (project, cwd) = (
+            self.context.project.as_path().into(),
+            self.cwd.as_path().into(),
+        );
         let own = Line {
             id: self.id.clone(),
             at: platform::file_clock(),
@@ -127,13 +131,23 @@ impl<'a> Request<'a> {
             session: self.session.clone(),
             undoes: None,
         };
-        self.within.as_ref().map_or(own.clone(), |within| Line { command: own.command, ..within.line.clone() })
+        self.within.as_ref().map_or(own.clone(), |within| Line {
+            command: own.command,
+            ..within.line.clone()
+        })
     }
 
-    fn judge<'j>(&'j self, world: &'j RealWorld, approved: &[String], links: Option<&Path>) -> Judge<'j> {
+    fn judge<'j>(
+        &'j self,
+        world: &'j RealWorld,
+        approved: &[String],
+        links: Option<&Path>,
+    ) -> Judge<'j> {
         let mut judge = self.context.judge(world, Moment::Before);
         // A text that the agent is told to run must work without any links.
-        judge.spelling = links.filter(|_| self.can_rewrite).map_or(judge.spelling, Spelling::linked);
+        judge.spelling = links
+            .filter(|_| self.can_rewrite)
+            .map_or(judge.spelling, Spelling::linked);
         judge.spelling = Spelling {
             shimmed: self.shimmed.clone(),
             prefers_shims: self.prefers_shims,
@@ -142,10 +156,14 @@ impl<'a> Request<'a> {
             ..judge.spelling
         };
         judge.approved = approved.to_vec();
-        if self.will_be_watched && !nix::unistd::geteuid().is_root() || reprieve_host::watch::bars_sudo() {
+        if self.will_be_watched && !nix::unistd::geteuid().is_root()
+            || reprieve_host::watch::bars_sudo()
+        {
             // In a container `sudo` may be a plain script, which works as ever.
             let barred = reprieve_core::rules::watched::PRIVILEGED.into_iter();
-            judge.barred = barred.filter(|name| reprieve_host::programs::is_setuid(name)).collect();
+            judge.barred = barred
+                .filter(|name| reprieve_host::programs::is_setuid(name))
+                .collect();
         }
         judge.permits = self.within.iter().flat_map(Running::permits).collect();
         if let Some(within) = self.within.as_ref().filter(|_| !self.is_whole_line) {
@@ -163,19 +181,33 @@ impl<'a> Request<'a> {
             let world = new_world();
             let judge = self.judge(&world, approved, links);
             match subject {
-                Subject::Line(text, adjust) => {
-                    judge.line(text, &adjust(Scope { cwd: Some(self.cwd.clone()), ..judge.scope() }))
-                }
+                Subject::Line(text, adjust) => judge.line(
+                    text,
+                    &adjust(Scope {
+                        cwd: Some(self.cwd.clone()),
+                        ..judge.scope()
+                    }),
+                ),
                 Subject::Files(operations, _) => judge.file_tool(&self.cwd, operations),
                 Subject::Tool(tool, _) => judge.tool(&self.cwd, tool),
             }
         };
-        let installation = self.installation.clone().unwrap_or_else(|| places.installation());
+        let installation = self
+            .installation
+            .clone()
+            .unwrap_or_else(|| places.installation());
         let names_line = !self.is_handed_down && !self.is_trial;
-        let (mut approved, mut links) =
-            (Vec::new(), Some(if names_line { links::of_line(&installation, &self.id) } else { installation.clone() }));
-        let is_refused =
-            |judgement: &Judgement| !self.is_trial && matches!(judgement.verdict, Verdict::Ask(..) | Verdict::Block(_));
+        let (mut approved, mut links) = (
+            Vec::new(),
+            Some(if names_line {
+                links::of_line(&installation, &self.id)
+            } else {
+                installation.clone()
+            }),
+        );
+        let is_refused = |judgement: &Judgement| {
+            !self.is_trial && matches!(judgement.verdict, Verdict::Ask(..) | Verdict::Block(_))
+        };
         let mut judgement = self.context.with_approvals(
             (text, &self.cwd),
             &mut approved,
@@ -183,41 +215,75 @@ impl<'a> Request<'a> {
             is_refused,
         );
         // The links are made only when a rewrite first needs them.
-        if judgement.verdict.plan().is_some_and(|plan| plan.rewritten.is_some())
+        if judgement
+            .verdict
+            .plan()
+            .is_some_and(|plan| plan.rewritten.is_some())
             && (self.installation.is_none() || names_line)
         {
             let is_linked = self.installation.is_some() || links::ensure(places).is_ok();
             // `sudo` and `env` drop the variables that name the line.
-            let loses_environment =
-                judgement.calls.iter().any(|(call, found)| found.deferral.is_some() && !call.via.is_empty());
+            let loses_environment = judgement
+                .calls
+                .iter()
+                .any(|(call, found)| found.deferral.is_some() && !call.via.is_empty());
             let has_own_name = is_linked
                 && !self.is_trial
                 && (names_line || loses_environment)
                 && links::make_for_line(&installation, &self.id).is_ok();
-            let made =
-                is_linked.then(|| if has_own_name { links::of_line(&installation, &self.id) } else { installation });
+            let made = is_linked.then(|| {
+                if has_own_name {
+                    links::of_line(&installation, &self.id)
+                } else {
+                    installation
+                }
+            });
             if made != links {
                 judgement = weigh(&approved, made.as_deref());
                 links = made;
             }
         }
-        self.act(&self.judge(&new_world(), &approved, links.as_deref()), subject, text, judgement)
+        self.act(
+            &self.judge(&new_world(), &approved, links.as_deref()),
+            subject,
+            text,
+            judgement,
+        )
     }
 
     /// A hook and a wrapper may both see one line.
     fn not_yet_kept(&self, keeps: &[Keep]) -> Vec<Keep> {
-        let within = self.within.as_ref().filter(|_| self.is_whole_line && !keeps.is_empty());
+        let within = self
+            .within
+            .as_ref()
+            .filter(|_| self.is_whole_line && !keeps.is_empty());
         let entry = within
-            .and_then(|within| Stores::open(&self.context.places, &self.cwd).entry(&within.line.id).ok())
+            .and_then(|within| {
+                Stores::open(&self.context.places, &self.cwd)
+                    .entry(&within.line.id)
+                    .ok()
+            })
             .unwrap_or_default();
-        let is_kept = |keep: &&Keep| entry.items().any(|item| item.path.0 == keep.path && item.is_in_place());
-        keeps.iter().filter(|keep| !is_kept(keep)).cloned().collect()
+        let is_kept = |keep: &&Keep| {
+            entry
+                .items()
+                .any(|item| item.path.0 == keep.path && item.is_in_place())
+        };
+        keeps
+            .iter()
+            .filter(|keep| !is_kept(keep))
+            .cloned()
+            .collect()
     }
 
     fn ticket(&self, line: &Line, text: &[u8], judgement: &Judgement, world: &dyn World) -> Ticket {
         // If the client asks and the line then runs at all, a person said yes.
         let permits = judgement.calls.iter().flat_map(|(call, found)| {
-            let rules = found.refusals.iter().map(|finding| &finding.rule).chain(&found.overruled);
+            let rules = found
+                .refusals
+                .iter()
+                .map(|finding| &finding.rule)
+                .chain(&found.overruled);
             rules.map(|rule| Permit::new(rule, call, world))
         });
         let listed = judgement.calls.iter().filter(|(call, found)| {
@@ -226,11 +292,24 @@ impl<'a> Request<'a> {
                 || call.program() == "reprieve"
                 || is_approved && programs::link_of(call.program()) == Link::Shim
         });
-        let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.as_ref()).map(|(text, _)| &text[..]);
-        let mut ticket =
-            Ticket::new(&self.context.places, line, rewritten.unwrap_or(text), listed.map(|(call, _)| call));
+        let rewritten = judgement
+            .verdict
+            .plan()
+            .and_then(|plan| plan.rewritten.as_ref())
+            .map(|(text, _)| &text[..]);
+        let mut ticket = Ticket::new(
+            &self.context.places,
+            line,
+            rewritten.unwrap_or(text),
+            listed.map(|(call, _)| call),
+        );
         // A client that numbers no calls reports the end with the text that it ran.
-        ticket.names = self.names.iter().cloned().chain(rewritten.map(crate::clients::name_by_text)).collect();
+        ticket.names = self
+            .names
+            .iter()
+            .cloned()
+            .chain(rewritten.map(crate::clients::name_by_text))
+            .collect();
         ticket.is_rewritten = rewritten.is_some();
         (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
 
@@ -240,44 +319,79 @@ impl<'a> Request<'a> {
     /// For a statement typed into a database's own prompt: the refusal, if there is one.
     pub fn refuse_sql(&self, statement: &[u8]) -> Option<String> {
         let (context, world) = (self.context, RealWorld::default());
-        let judge = |approved: &[String]| self.judge(&world, approved, None).sql(&self.cwd, statement);
-        let finding = context.with_approvals((statement, &self.cwd), &mut Vec::new(), judge, Option::is_some)?;
+        let judge =
+            |approved: &[String]| self.judge(&world, approved, None).sql(&self.cwd, statement);
+        let finding = context.with_approvals(
+            (statement, &self.cwd),
+            &mut Vec::new(),
+            judge,
+            Option::is_some,
+        )?;
         Some(
             context
                 .refusal(
                     &self.line(context.masked(statement)),
                     &finding,
-                    Decision { is_foreign: true, ..context.decision(&finding, statement, &self.cwd) },
+                    Decision {
+                        is_foreign: true,
+                        ..context.decision(&finding, statement, &self.cwd)
+                    },
                 )
                 .message,
         )
     }
 
     fn act(&self, judge: &Judge, subject: &Subject, text: &[u8], judgement: Judgement) -> Reply {
-        let edits_part =
-            |operation: &FileOperation| matches!(operation, FileOperation::Change(change) if change.how == How::Extend);
-        let is_edit = matches!(subject, Subject::Files(operations, _) if operations.iter().all(edits_part));
+        let edits_part = |operation: &FileOperation| matches!(operation, FileOperation::Change(change) if change.how == How::Extend);
+        let is_edit =
+            matches!(subject, Subject::Files(operations, _) if operations.iter().all(edits_part));
         let context = self.context;
-        let overruled: Vec<_> = judgement.calls.iter().flat_map(|(_, found)| found.overruled.clone()).collect();
+        let overruled: Vec<_> = judgement
+            .calls
+            .iter()
+            .flat_map(|(_, found)| found.overruled.clone())
+            .collect();
 
         let keeps = judgement.verdict.plan().map_or(&[][..], |plan| &plan.keeps);
         let is_eventful = judgement.verdict.finding().is_some()
             || !keeps.is_empty()
             || !overruled.is_empty()
-            || judgement.calls.iter().any(|(call, found)| is_second_moment(call, found));
+            || judgement
+                .calls
+                .iter()
+                .any(|(call, found)| is_second_moment(call, found));
         let is_noted = is_eventful
             || judgement.reach() == Reach::Unknown
             || judgement.touched(false).next().is_some()
-            || judgement.calls.iter().any(|(call, _)| call.program() == "reprieve");
-        let line = self.line(if is_noted { context.masked(text) } else { String::new() });
-        let refuse = |refusal: Refusal, is_offender: &dyn Fn(&reprieve_core::rules::Assessment) -> bool| {
-            let offenders = judgement.calls.iter().filter(|(_, found)| is_offender(found));
-            Reply::Refuse(refusal, offenders.map(|(call, _)| (*call.statement).clone()).collect())
-        };
+            || judgement
+                .calls
+                .iter()
+                .any(|(call, _)| call.program() == "reprieve");
+        let line = self.line(if is_noted {
+            context.masked(text)
+        } else {
+            String::new()
+        });
+        let refuse =
+            |refusal: Refusal, is_offender: &dyn Fn(&reprieve_core::rules::Assessment) -> bool| {
+                let offenders = judgement
+                    .calls
+                    .iter()
+                    .filter(|(_, found)| is_offender(found));
+                Reply::Refuse(
+                    refusal,
+                    offenders
+                        .map(|(call, _)| (*call.statement).clone())
+                        .collect(),
+                )
+            };
         let mut question = None;
         if let Verdict::Ask(finding, _) | Verdict::Block(finding) = &judgement.verdict {
             if self.is_trial {
-                return refuse(Refusal::plain(crate::report::refusal(finding, None)), &|_| true);
+                return refuse(
+                    Refusal::plain(crate::report::refusal(finding, None)),
+                    &|_| true,
+                );
             }
             let asks = finding.action == Level::Ask && (self.can_ask)();
             let decision = context.explained(judge, &judgement, finding, text, &self.cwd);
@@ -300,7 +414,8 @@ impl<'a> Request<'a> {
         let (mut checkpoints, mut gap) = (Vec::new(), None);
         if is_open && context.config.checkpoint.enabled && !self.is_endless {
             // An agent that was started from a wrapped shell has lines of its own, which are not that line's doing.
-            identity::enclosing_line().inspect(|outer| _ = (self.client != "shell").then(|| end::end(context, outer)));
+            identity::enclosing_line()
+                .inspect(|outer| _ = (self.client != "shell").then(|| end::end(context, outer)));
             let open = OpenLine {
                 line: line.clone(),
                 is_edit,
@@ -314,16 +429,25 @@ impl<'a> Request<'a> {
         if let Some(ticket) = &mut ticket {
             ticket.checkpoints = checkpoints;
             // Under `reprieve run` the wrapper sees the line before the client's own start-up file has named it.
-            let is_unnamed = !self.is_handed_down || std::env::var_os(identity::RUN_VARIABLE).is_some();
-            let looks_by_process = is_unnamed && !ticket.channels.is_empty() && self.client != "shell";
-            ticket.channels.extend(looks_by_process.then(|| owner.as_ref().map(Channel::of_process)).flatten());
+            let is_unnamed =
+                !self.is_handed_down || std::env::var_os(identity::RUN_VARIABLE).is_some();
+            let looks_by_process =
+                is_unnamed && !ticket.channels.is_empty() && self.client != "shell";
+            ticket.channels.extend(
+                looks_by_process
+                    .then(|| owner.as_ref().map(Channel::of_process))
+                    .flatten(),
+            );
         }
         if is_eventful && !self.is_trial {
             let mut recorder = context.recorder(&line);
             if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
                 recorder.cancel();
                 ticket.inspect(|ticket| _ = cover::end(context, ticket));
-                return refuse(context.cannot_keep(&line, &error, text, &self.cwd), &|found| !found.keeps.is_empty());
+                return refuse(
+                    context.cannot_keep(&line, &error, text, &self.cwd),
+                    &|found| !found.keeps.is_empty(),
+                );
             }
             let approval = overruled.first().map(|rule| Finding {
                 rule: rule.clone(),
@@ -331,12 +455,16 @@ impl<'a> Request<'a> {
                 reason: "A person approved it.".into(),
                 alternative: String::new(),
             });
-            let rewrite =
-                if let Verdict::Rewrite(finding, _) = &judgement.verdict { Some(finding.clone()) } else { None };
+            let rewrite = if let Verdict::Rewrite(finding, _) = &judgement.verdict {
+                Some(finding.clone())
+            } else {
+                None
+            };
             // A full disk must not stop the deletion that would free it, so this may not fail the line.
             if self.within.is_none() {
                 approval.iter().chain(&rewrite).for_each(|finding| {
-                    _ = recorder.note_at_home(Record::Decision(context.decision(finding, text, &self.cwd)))
+                    _ = recorder
+                        .note_at_home(Record::Decision(context.decision(finding, text, &self.cwd)))
                 });
             }
             recorder.finish();
@@ -344,7 +472,11 @@ impl<'a> Request<'a> {
         // Without its ticket each call is a line of its own, and is guarded all the same.
         let _ = ticket.map(|ticket| ticket.issue(&context.places));
         let finding = judgement.verdict.finding().cloned();
-        let rewritten = judgement.verdict.plan().and_then(|plan| plan.rewritten.clone()).map(|(text, _)| text);
+        let rewritten = judgement
+            .verdict
+            .plan()
+            .and_then(|plan| plan.rewritten.clone())
+            .map(|(text, _)| text);
         let allowed = Allowed {
             line,
             rewritten,

@@ -6,7 +6,9 @@ use std::path::Path;
 use reprieve_core::places::is_in_project_store;
 use reprieve_core::programs::{self, Effect, Link};
 use reprieve_core::report::text::printable;
-use reprieve_core::rules::{Assessment, Disposal, Expected, Judge, Judgement, Keep, Moment, Spelling, Verdict};
+use reprieve_core::rules::{
+    Assessment, Disposal, Expected, Judge, Judgement, Keep, Moment, Spelling, Verdict,
+};
 use reprieve_core::syntax::splice::quote;
 use reprieve_core::syntax::{Call, Directory, Route, Text};
 use reprieve_core::words::among;
@@ -35,18 +37,33 @@ pub struct GuardedCall {
 
 /// A search of the project also turns up what its store holds, which is left alone. `None` if that was all.
 pub fn without_found_store_files(argv: &[OsString]) -> Option<Vec<OsString>> {
-    let rest: Vec<_> = argv.iter().filter(|arg| !is_in_project_store(arg.as_ref())).cloned().collect();
+    let rest: Vec<_> = argv
+        .iter()
+        .filter(|arg| !is_in_project_store(arg.as_ref()))
+        .cloned()
+        .collect();
     let is_fed = || {
-        let args = argv.iter().map(|arg| Text::literal(arg.as_bytes())).collect();
+        let args = argv
+            .iter()
+            .map(|arg| Text::literal(arg.as_bytes()))
+            .collect();
         let changes_each = |effect: &Effect| matches!(effect, Effect::Delete(_) | Effect::Write(_));
         let parent = Process::with_id(nix::unistd::getppid().as_raw());
-        programs::effects(&Call { args, ..Call::default() }).iter().any(changes_each)
+        programs::effects(&Call {
+            args,
+            ..Call::default()
+        })
+        .iter()
+        .any(changes_each)
             && parent.is_some_and(|parent| among(&parent.name, "find xargs"))
     };
     if rest.len() == argv.len() || !is_fed() {
         return Some(argv.to_vec());
     }
-    rest.iter().skip(1).any(|arg| files::exists(arg.as_ref())).then_some(rest)
+    rest.iter()
+        .skip(1)
+        .any(|arg| files::exists(arg.as_ref()))
+        .then_some(rest)
 }
 
 impl GuardedCall {
@@ -54,7 +71,10 @@ impl GuardedCall {
         let (mut places, cwd) = (links::caller_places(), current_folder());
         call.cwd = Directory::Known(cwd.as_path().into());
         let mut running = Running::current(&places, &cwd, &call, by_shim);
-        let is_listed = running.ticket.as_ref().and_then(|ticket| ticket.lists(&call));
+        let is_listed = running
+            .ticket
+            .as_ref()
+            .and_then(|ticket| ticket.lists(&call));
         if let Some(ticket) = &running.ticket {
             // A client's sandbox may give the command a temp folder of its own.
             places.tmpdir = ticket
@@ -64,9 +84,12 @@ impl GuardedCall {
                 .or(places.tmpdir.filter(|tmpdir| tmpdir.starts_with("/tmp")));
         }
         call.route = Route::Guarded;
-        let variables = ["GIT_DIR", "GIT_WORK_TREE"]
-            .into_iter()
-            .filter_map(|name| Some((name.to_owned(), Text::literal(std::env::var_os(name)?.as_bytes()))));
+        let variables = ["GIT_DIR", "GIT_WORK_TREE"].into_iter().filter_map(|name| {
+            Some((
+                name.to_owned(),
+                Text::literal(std::env::var_os(name)?.as_bytes()),
+            ))
+        });
         call.environment = variables.collect();
         let context = Context::new(places, running.line.project.0.clone());
         running.line.command = if running.line.command.is_empty() {
@@ -75,7 +98,15 @@ impl GuardedCall {
             context.config.keywords.mask(&running.line.command)
         };
         let scripted = by_shim && is_listed.is_none();
-        Self { context, running, call, cwd, scripted, announces_once: scripted, approved: Vec::new() }
+        Self {
+            context,
+            running,
+            call,
+            cwd,
+            scripted,
+            announces_once: scripted,
+            approved: Vec::new(),
+        }
     }
 
     /// Judges the call. A refusal is logged and printed here, and gives `None`.
@@ -86,19 +117,34 @@ impl GuardedCall {
         let (world, text) = (RealWorld::default(), spelled(&self.call));
         let judge_with = |approved: &[String]| {
             let mut judge = self.context.judge(&world, Moment::Running);
-            judge.spelling = links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
+            judge.spelling =
+                links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
             (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
             (judge.permits, judge.approved) = (self.running.permits(), approved.to_vec());
             (assess(&judge, &self.call), judge)
         };
-        let (found, judge) =
-            self.context.with_approvals((&text, &self.cwd), &mut self.approved, judge_with, |(found, _)| {
-                found.refusal().is_some()
-            });
-        let Some(finding) = found.refusal().cloned() else { return Some(found) };
-        let judgement = Judgement { verdict: Verdict::Block(finding.clone()), calls: vec![(self.call.clone(), found)] };
-        let decision = self.context.explained(&judge, &judgement, &finding, &text, &self.cwd);
-        warn_user!("{}", self.context.refusal(&self.running.line, &finding, decision).message);
+        let (found, judge) = self.context.with_approvals(
+            (&text, &self.cwd),
+            &mut self.approved,
+            judge_with,
+            |(found, _)| found.refusal().is_some(),
+        );
+        let Some(finding) = found.refusal().cloned() else {
+            return Some(found);
+        };
+        let judgement = Judgement {
+            verdict: Verdict::Block(finding.clone()),
+            calls: vec![(self.call.clone(), found)],
+        };
+        let decision = self
+            .context
+            .explained(&judge, &judgement, &finding, &text, &self.cwd);
+        warn_user!(
+            "{}",
+            self.context
+                .refusal(&self.running.line, &finding, decision)
+                .message
+        );
         None
     }
 
@@ -110,23 +156,50 @@ impl GuardedCall {
     pub fn dispose_of_temporary(&self, recorder: &mut Recorder, path: &Path) -> (Disposal, bool) {
         /// A person may have saved it while the script ran, so a small file is still copied, out of sight.
         const SMALL: u64 = 256 << 10;
-        let Some(known) = recorder.known() else { return (Disposal::Trash, true) };
+        let Some(known) = recorder.known() else {
+            return (Disposal::Trash, true);
+        };
         let (mut is_new, mut is_anothers, mut bytes) = (true, false, 0);
         for entry in files::walk(path) {
-            let Ok((part, metadata)) = entry else { return (Disposal::Trash, true) };
+            let Ok((part, metadata)) = entry else {
+                return (Disposal::Trash, true);
+            };
             // A file that was moved here from another disk keeps its time.
-            is_new &= known.is_new(&part) && metadata.modified().ok().map(clock::millis) >= self.running.began;
+            is_new &= known.is_new(&part)
+                && metadata.modified().ok().map(clock::millis) >= self.running.began;
             is_anothers |= known.is_anothers(&part) && !metadata.is_dir();
-            bytes += if metadata.is_file() { metadata.len() } else { 0 };
+            bytes += if metadata.is_file() {
+                metadata.len()
+            } else {
+                0
+            };
         }
-        let keep = Keep { fresh: true, ..Keep::new(path.into(), false, Expected::Gone) };
-        let is_safe =
-            is_new && (bytes == 0 || bytes > SMALL || files::is_folder(path) || recorder.keep_all(&[keep]).is_ok());
-        (if is_safe { Disposal::Delete } else { Disposal::Trash }, !is_anothers)
+        let keep = Keep {
+            fresh: true,
+            ..Keep::new(path.into(), false, Expected::Gone)
+        };
+        let is_safe = is_new
+            && (bytes == 0
+                || bytes > SMALL
+                || files::is_folder(path)
+                || recorder.keep_all(&[keep]).is_ok());
+        (
+            if is_safe {
+                Disposal::Delete
+            } else {
+                Disposal::Trash
+            },
+            !is_anothers,
+        )
     }
 
     pub fn cannot_keep(&self, error: &anyhow::Error) -> u8 {
-        warn_user!("{}", self.context.cannot_keep(&self.running.line, error, &spelled(&self.call), &self.cwd).message);
+        warn_user!(
+            "{}",
+            self.context
+                .cannot_keep(&self.running.line, error, &spelled(&self.call), &self.cwd)
+                .message
+        );
         REFUSED
     }
 
@@ -138,7 +211,10 @@ impl GuardedCall {
             .iter()
             .try_for_each(|stake| recorder.snapshot(stake))
             .and_then(|()| recorder.keep_all(&found.keeps));
-        kept.inspect_err(|_| recorder.cancel()).map_err(|error| self.cannot_keep(&error)).ok().map(|()| recorder)
+        kept.inspect_err(|_| recorder.cancel())
+            .map_err(|error| self.cannot_keep(&error))
+            .ok()
+            .map(|()| recorder)
     }
 }
 
@@ -146,9 +222,10 @@ impl GuardedCall {
 pub(super) fn spelled(call: &Call) -> Vec<u8> {
     let words: Vec<_> = match &call.redirection {
         Some(redirection) => vec![b">".to_vec(), quote(&redirection.target.bytes)],
-        None => {
-            [call.program().into()].into_iter().chain(call.arguments().iter().map(|arg| quote(&arg.bytes))).collect()
-        }
+        None => [call.program().into()]
+            .into_iter()
+            .chain(call.arguments().iter().map(|arg| quote(&arg.bytes)))
+            .collect(),
     };
     words.join(&b' ')
 }

@@ -34,29 +34,61 @@ pub(super) fn begin(
     judgement: &Judgement,
     line: OpenLine,
 ) -> (Vec<StoredPath>, Option<String>) {
-    let (project, session) = (RealWorld::default().resolve_existing(&context.project), line.line.session.clone());
+    let (project, session) = (
+        RealWorld::default().resolve_existing(&context.project),
+        line.line.session.clone(),
+    );
     let can_walk = judge.can_walk_project();
     let is_unknown = judgement.reach() == Reach::Unknown;
     let is_whole = can_walk && (is_unknown || judgement.touched(false).count() > MAX_NAMED);
     // Half of a move must not be taken back alone, so then none of the line's paths is followed.
     let is_followed = is_whole || !names_unseen_tree(context, judgement, &line.line);
     let paths = |inside: bool, trashed: bool| -> Vec<StoredPath> {
-        let touched = judgement.touched(trashed).filter(|_| trashed || is_followed);
-        let all: BTreeSet<_> = touched.filter(|path| (can_walk && path.starts_with(&project)) == inside).collect();
-        all.into_iter().take(MAX_NAMED).map(|path| path.as_path().into()).collect()
+        let touched = judgement
+            .touched(trashed)
+            .filter(|_| trashed || is_followed);
+        let all: BTreeSet<_> = touched
+            .filter(|path| (can_walk && path.starts_with(&project)) == inside)
+            .collect();
+        all.into_iter()
+            .take(MAX_NAMED)
+            .map(|path| path.as_path().into())
+            .collect()
     };
     let (named, trashed) = if is_whole {
         ([paths(true, false), paths(true, true)].concat(), Vec::new())
     } else {
         (paths(true, false), paths(true, true))
     };
-    let renames = judgement.calls.iter().flat_map(|(_, found)| &found.renames).take(MAX_NAMED);
+    let renames = judgement
+        .calls
+        .iter()
+        .flat_map(|(_, found)| &found.renames)
+        .take(MAX_NAMED);
     let moves = renames.filter(|(from, to)| !judge.is_disposable(from) && !judge.is_disposable(to));
-    let line =
-        OpenLine { moves: moves.map(|(from, to)| (from.as_path().into(), to.as_path().into())).collect(), ..line };
+    let line = OpenLine {
+        moves: moves
+            .map(|(from, to)| (from.as_path().into(), to.as_path().into()))
+            .collect(),
+        ..line
+    };
     let parts = [
-        (project.as_path(), OpenLine { is_whole, named, trashed, ..line.clone() }),
-        (Path::new("/"), OpenLine { named: paths(false, false), ..line }),
+        (
+            project.as_path(),
+            OpenLine {
+                is_whole,
+                named,
+                trashed,
+                ..line.clone()
+            },
+        ),
+        (
+            Path::new("/"),
+            OpenLine {
+                named: paths(false, false),
+                ..line
+            },
+        ),
     ];
     let (mut roots, mut gap) = (
         Vec::new(),
@@ -72,7 +104,8 @@ pub(super) fn begin(
     let is_needed = |(root, line): &(&Path, OpenLine)| {
         line.is_whole
             || !line.named.is_empty()
-            || !line.trashed.is_empty() && Checkpoint::existing(&context.places, &context.config, root).is_some()
+            || !line.trashed.is_empty()
+                && Checkpoint::existing(&context.places, &context.config, root).is_some()
     };
     for (root, line) in parts.into_iter().filter(is_needed) {
         signals::postpone_alarm(EXTRA_SECONDS);
@@ -88,8 +121,10 @@ pub(super) fn begin(
             Err(error) => (gap, is_logged) = (Some(note_failure(context, &error)), true),
         }
     }
-    let is_news =
-        |_: &String| session.is_some_and(|session| presence::is_first_time(&context.places, &[session.as_bytes()]));
+    let is_news = |_: &String| {
+        session
+            .is_some_and(|session| presence::is_first_time(&context.places, &[session.as_bytes()]))
+    };
     (
         roots,
         gap.filter(is_news)
@@ -103,9 +138,12 @@ pub(super) fn begin(
 fn names_unseen_tree(context: &Context, judgement: &Judgement, line: &Line) -> bool {
     let (world, mut left) = (RealWorld::default(), context.config.limits.walk_entries);
     let known = LazyCell::new(|| Known::of(&context.places, line));
-    let is_unseen = |path: &&PathBuf| files::is_folder(path) && !known.as_ref().is_some_and(|known| known.holds(path));
-    let is_too_much =
-        |path: &&PathBuf| world.each_file(path, left, &mut |_, _| left -= 1).gap == Some(Unknown::OverBudget);
+    let is_unseen = |path: &&PathBuf| {
+        files::is_folder(path) && !known.as_ref().is_some_and(|known| known.holds(path))
+    };
+    let is_too_much = |path: &&PathBuf| {
+        world.each_file(path, left, &mut |_, _| left -= 1).gap == Some(Unknown::OverBudget)
+    };
     let tree = judgement.touched(false).filter(is_unseen).find(is_too_much);
     tree.inspect(|tree| {
         context.note_gap(&format!(
@@ -120,19 +158,33 @@ fn names_unseen_tree(context: &Context, judgement: &Judgement, line: &Line) -> b
 pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<String> {
     let describe = |(path, bytes, gap): &(PathBuf, u64, Gap)| match gap {
         Gap::TooLarge => {
-            format!("{} ({}, past `checkpoint.size` or `retention.size`)", places.show(path), size(*bytes))
+            format!(
+                "{} ({}, past `checkpoint.size` or `retention.size`)",
+                places.show(path),
+                size(*bytes)
+            )
         }
         Gap::Unreadable => format!("{} (cannot be read)", places.show(path)),
         Gap::Late => format!("{} (not copied yet)", places.show(path)),
     };
-    let mut text = cover.gaps.iter().take(most).map(describe).collect::<Vec<_>>().join(", ");
-    text.extend((cover.gaps.len() > most).then(|| format!(" and {} more", cover.gaps.len() - most)));
+    let mut text = cover
+        .gaps
+        .iter()
+        .take(most)
+        .map(describe)
+        .collect::<Vec<_>>()
+        .join(", ");
+    text.extend(
+        (cover.gaps.len() > most).then(|| format!(" and {} more", cover.gaps.len() - most)),
+    );
     (!text.is_empty()).then(|| format!("the checkpoint leaves out {text}"))
 }
 
 /// The line runs all the same, and the log keeps the gap.
 fn note_failure(context: &Context, error: &anyhow::Error) -> String {
-    let reason = format!("no checkpoint could be taken ({error:#}), so what a program destroys by itself may be lost");
+    let reason = format!(
+        "no checkpoint could be taken ({error:#}), so what a program destroys by itself may be lost"
+    );
     context.note_gap(&reason);
     reason
 }
@@ -145,20 +197,30 @@ fn finish_later(context: &Context, cover: &Cover, is_whole: bool) {
 
 /// A project's first checkpoint is the large one, so it is begun with the session.
 pub fn prepare(context: &Context) {
-    if context.config.checkpoint.enabled && context.judge(&RealWorld::default(), Moment::Before).can_walk_project() {
+    if context.config.checkpoint.enabled
+        && context
+            .judge(&RealWorld::default(), Moment::Before)
+            .can_walk_project()
+    {
         start_in_background(context);
     }
 }
 
 fn start_in_background(context: &Context) {
     // If it cannot start, the next line does the work.
-    let _ = detached::start(detached::command(&context.places).arg("finish-checkpoint").current_dir(&context.project));
+    let _ = detached::start(
+        detached::command(&context.places)
+            .arg("finish-checkpoint")
+            .current_dir(&context.project),
+    );
 }
 
 /// The background's part: short steps, between which any line can take its own checkpoint.
 pub fn finish(context: &Context) -> Result<()> {
     let checkpoint = Checkpoint::of(&context.places, &context.config, &context.project)?;
-    let Some(_alone) = checkpoint.claim_background()? else { return Ok(()) };
+    let Some(_alone) = checkpoint.claim_background()? else {
+        return Ok(());
+    };
     for _ in 0..MAX_STEPS {
         if !checkpoint.take(true)?.is_unfinished {
             break;
@@ -171,8 +233,10 @@ pub fn finish(context: &Context) -> Result<()> {
 pub(super) fn end(context: &Context, ticket: &Ticket) -> Option<String> {
     signals::postpone_alarm(EXTRA_SECONDS);
     let mut failure = None;
-    for checkpoint in
-        ticket.checkpoints.iter().filter_map(|root| Checkpoint::existing(&context.places, &context.config, &root.0))
+    for checkpoint in ticket
+        .checkpoints
+        .iter()
+        .filter_map(|root| Checkpoint::existing(&context.places, &context.config, &root.0))
     {
         match checkpoint.end(&ticket.line.id) {
             Ok(cover) => finish_later(context, &cover, !cover.gaps.is_empty()),
@@ -193,17 +257,21 @@ pub(super) fn losses(context: &Context, entry: &Entry) -> Option<String> {
         })
         .collect();
     let show = |item: &&Item| {
-        item.path
-            .0
-            .strip_prefix(&entry.line.project.0)
-            .map_or_else(|_| context.places.show(&item.path.0), |inside| inside.display().to_string())
+        item.path.0.strip_prefix(&entry.line.project.0).map_or_else(
+            |_| context.places.show(&item.path.0),
+            |inside| inside.display().to_string(),
+        )
     };
     let mut names: Vec<_> = lost.iter().rev().map(show).collect();
-    let drops_commits =
-        |saved: &SavedItem| matches!(saved, SavedItem::Git(git, _) if git.origin != Origin::Kept && !git.is_routine);
-    let has_foreseen_git =
-        entry.saved.iter().any(|saved| matches!(saved, SavedItem::Git(git, _) if git.origin == Origin::Kept));
-    names.extend((!has_foreseen_git && entry.saved.iter().any(drops_commits)).then(|| "a branch or a stash".into()));
+    let drops_commits = |saved: &SavedItem| matches!(saved, SavedItem::Git(git, _) if git.origin != Origin::Kept && !git.is_routine);
+    let has_foreseen_git = entry
+        .saved
+        .iter()
+        .any(|saved| matches!(saved, SavedItem::Git(git, _) if git.origin == Origin::Kept));
+    names.extend(
+        (!has_foreseen_git && entry.saved.iter().any(drops_commits))
+            .then(|| "a branch or a stash".into()),
+    );
     let what = if lost.iter().any(|item| item.origin == Origin::Overlapped) {
         "while this command ran, unsaved work was destroyed"
     } else {
@@ -215,12 +283,10 @@ pub(super) fn losses(context: &Context, entry: &Entry) -> Option<String> {
         "no checkpoint covered it, so tell the user".into()
     };
     (!names.is_empty()).then(|| {
-        printable(
-            &context
-                .config
-                .keywords
-                .mask(&format!("reprieve: {what} that this session did not write: {}; {way}", listed(&names, 5))),
-        )
+        printable(&context.config.keywords.mask(&format!(
+            "reprieve: {what} that this session did not write: {}; {way}",
+            listed(&names, 5)
+        )))
     })
 }
 

@@ -15,8 +15,13 @@ use reprieve_store::new_id;
 const OWNER_FILE: &str = "owner.json";
 /// Each link, below the folder. `path/` is for PATH: it has only `bash`, since a wrapped `sh` would slow every script.
 fn links() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let of_programs = programs::all().filter_map(|program| Some((program.link.folder()?, program.name())));
-    of_programs.chain([("shims", "reprieve"), ("bin", "reprieve-sh"), ("path", "bash")])
+    let of_programs =
+        programs::all().filter_map(|program| Some((program.link.folder()?, program.name())));
+    of_programs.chain([
+        ("shims", "reprieve"),
+        ("bin", "reprieve-sh"),
+        ("path", "bash"),
+    ])
 }
 const START_UP_FILES: [(&str, &str); 9] = [
     (".gitignore", "*\n"),
@@ -31,14 +36,25 @@ const START_UP_FILES: [(&str, &str); 9] = [
 ];
 
 fn start_up_text(text: &str, installation: &Path) -> String {
-    text.replace("@INSTALLATION@", &reprieve_core::syntax::splice::quote_str(&installation.to_string_lossy()))
-        .replace("@SHIMMED@", &programs::linked(Link::Shim).collect::<Vec<_>>().join(" "))
+    text.replace(
+        "@INSTALLATION@",
+        &reprieve_core::syntax::splice::quote_str(&installation.to_string_lossy()),
+    )
+    .replace(
+        "@SHIMMED@",
+        &programs::linked(Link::Shim).collect::<Vec<_>>().join(" "),
+    )
 }
 
 /// Changes whenever anything in the folder would.
 fn owner_record(places: &Places) -> io::Result<Vec<u8>> {
     let built = places.executable.metadata()?;
-    Ok(serde_json::to_vec(&(places, &places.executable, built.mtime(), built.len()))?)
+    Ok(serde_json::to_vec(&(
+        places,
+        &places.executable,
+        built.mtime(),
+        built.len(),
+    ))?)
 }
 
 fn fill(installation: &Path, places: &Places) -> io::Result<()> {
@@ -48,7 +64,8 @@ fn fill(installation: &Path, places: &Places) -> io::Result<()> {
             .iter()
             .all(|link| files::exists(&installation.join(link)))
     };
-    if fs::read(installation.join(OWNER_FILE)).is_ok_and(|written| written == record) && is_whole() {
+    if fs::read(installation.join(OWNER_FILE)).is_ok_and(|written| written == record) && is_whole()
+    {
         return Ok(());
     }
     let program = reprieve_host::programs::lasting_name(&places.executable);
@@ -60,7 +77,10 @@ fn fill(installation: &Path, places: &Places) -> io::Result<()> {
     }
     files::private_folder(&installation.join("zsh"))?;
     for (name, text) in START_UP_FILES {
-        files::replace(&installation.join(name), start_up_text(text, installation).as_bytes())?;
+        files::replace(
+            &installation.join(name),
+            start_up_text(text, installation).as_bytes(),
+        )?;
     }
     files::replace(&installation.join(OWNER_FILE), &record)
 }
@@ -73,13 +93,23 @@ pub fn ensure(places: &Places) -> io::Result<PathBuf> {
 
 /// For the wrapper, which must work with a home that cannot be written.
 pub fn ensure_somewhere(places: &Places) -> Option<PathBuf> {
-    let existing = || places.shims().join("rm").exists().then(|| places.installation());
+    let existing = || {
+        places
+            .shims()
+            .join("rm")
+            .exists()
+            .then(|| places.installation())
+    };
     ensure(places).ok().or_else(existing).or_else(|| {
         let spare = std::env::temp_dir().join(format!("reprieve-{}", users::owner()));
         files::private_folder(&spare).ok().filter(|()| {
-            spare.symlink_metadata().is_ok_and(|folder| folder.uid() == users::owner() && folder.mode() & 0o77 == 0)
+            spare
+                .symlink_metadata()
+                .is_ok_and(|folder| folder.uid() == users::owner() && folder.mode() & 0o77 == 0)
         })?;
-        fill(&spare.join("reprieve"), places).ok().map(|()| spare.join("reprieve"))
+        fill(&spare.join("reprieve"), places)
+            .ok()
+            .map(|()| spare.join("reprieve"))
     })
 }
 
@@ -89,18 +119,23 @@ pub fn of_line(installation: &Path, id: &str) -> PathBuf {
 }
 
 pub fn make_for_line(installation: &Path, id: &str) -> io::Result<()> {
-    files::private_folder(&installation.join("lines")).and_then(|()| symlink("..", of_line(installation, id)))
+    files::private_folder(&installation.join("lines"))
+        .and_then(|()| symlink("..", of_line(installation, id)))
 }
 
 /// The folder that this process was started through, if any, and the line that its path names.
 fn arrival() -> Option<(PathBuf, Option<String>)> {
     let path = platform::invoked_path()?;
     let top = path.ancestors().nth(2)?;
-    let (folder, line) = match top.parent().filter(|lines| lines.ends_with("reprieve/lines")) {
+    let (folder, line) = match top
+        .parent()
+        .filter(|lines| lines.ends_with("reprieve/lines"))
+    {
         Some(lines) => (lines.parent()?, top.file_name()?.to_str().map(String::from)),
         None => (top, None),
     };
-    (folder.ends_with("reprieve") && files::exists(&folder.join(OWNER_FILE))).then(|| (folder.into(), line))
+    (folder.ends_with("reprieve") && files::exists(&folder.join(OWNER_FILE)))
+        .then(|| (folder.into(), line))
 }
 
 pub fn arrived_through() -> Option<PathBuf> {
@@ -115,13 +150,22 @@ pub fn line_arrived_through() -> Option<String> {
 pub fn caller_places() -> Places {
     let own = reprieve_host::places::from_environment();
     let recorded = arrived_through().and_then(|folder| {
-        serde_json::from_slice::<(Places, PathBuf, i64, u64)>(&fs::read(folder.join(OWNER_FILE)).ok()?).ok()
+        serde_json::from_slice::<(Places, PathBuf, i64, u64)>(
+            &fs::read(folder.join(OWNER_FILE)).ok()?,
+        )
+        .ok()
     });
     match recorded {
         Some((places, ..)) => {
             // Inside the home, a `$TMPDIR` is believed only on a ticket's word.
-            let tmpdir = own.tmpdir.filter(|tmpdir| !tmpdir.starts_with(&places.home));
-            Places { tmpdir, executable: own.executable, ..places }
+            let tmpdir = own
+                .tmpdir
+                .filter(|tmpdir| !tmpdir.starts_with(&places.home));
+            Places {
+                tmpdir,
+                executable: own.executable,
+                ..places
+            }
         }
         None => own,
     }
@@ -130,5 +174,7 @@ pub fn caller_places() -> Places {
 /// A name for `file` that a command substitution passes on whole, though the file's own ends in a newline.
 pub fn alias(places: &Places, file: &Path) -> io::Result<PathBuf> {
     let link = places.home_store().join("names").join(new_id());
-    files::private_folder(&link.with_file_name("")).and_then(|()| symlink(file, &link)).map(|()| link)
+    files::private_folder(&link.with_file_name(""))
+        .and_then(|()| symlink(file, &link))
+        .map(|()| link)
 }

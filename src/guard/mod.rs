@@ -49,7 +49,11 @@ pub struct Context {
 
 impl Context {
     pub fn new(places: Places, project: PathBuf) -> Self {
-        Self { config: load_config(&places, &project, None), places, project }
+        Self {
+            config: load_config(&places, &project, None),
+            places,
+            project,
+        }
     }
 
     pub fn judge<'a>(&'a self, world: &'a dyn World, moment: Moment) -> Judge<'a> {
@@ -99,8 +103,14 @@ pub fn catching<T>(step: impl FnOnce() -> T) -> Result<T, String> {
     static SILENCE: std::sync::Once = std::sync::Once::new();
     SILENCE.call_once(|| std::panic::set_hook(Box::new(|_| {})));
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(step)).map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        format!("an internal error occurred ({})", text.unwrap_or("no message"))
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        format!(
+            "an internal error occurred ({})",
+            text.unwrap_or("no message")
+        )
     })
 }
 
@@ -113,7 +123,10 @@ pub fn load_config(places: &Places, project: &Path, preset: Option<&str>) -> Con
             None
         }
     };
-    let texts = (read(places.config_file()), read(project.join(PROJECT_CONFIG)));
+    let texts = (
+        read(places.config_file()),
+        read(project.join(PROJECT_CONFIG)),
+    );
     let mut config = configured(texts, &RealWorld::default(), &places.home, project, preset);
     config.problems.splice(..0, problems);
     config
@@ -125,8 +138,13 @@ pub fn project_of(places: &Places, cwd: &Path, start: Option<&Path>) -> PathBuf 
     let project = RealWorld::default().project(cwd);
     let is_under = |root: &Path| project.starts_with(root) && !places.home.starts_with(root);
     let is_under_link = |root: &Path| is_under(&RealWorld::default().resolve_existing(root));
-    let is_scratch =
-        || System::default().temp_roots().any(is_under_link) || places.tmpdir.as_deref().is_some_and(is_under_link);
-    let stays = |start: &&Path| !files::exists(&project.join(".git")) && (is_under(start) || is_scratch());
-    start.filter(stays).map_or(project.clone(), |start| RealWorld::default().project(start))
+    let is_scratch = || {
+        System::default().temp_roots().any(is_under_link)
+            || places.tmpdir.as_deref().is_some_and(is_under_link)
+    };
+    let stays =
+        |start: &&Path| !files::exists(&project.join(".git")) && (is_under(start) || is_scratch());
+    start
+        .filter(stays)
+        .map_or(project.clone(), |start| RealWorld::default().project(start))
 }

@@ -22,7 +22,10 @@ impl Context {
         (self.config.notify.is_some() && decision.by == Decider::NobodyToAsk).then_some(())?;
         let queue = Stores::open(&self.places, &line.cwd.0).waiting(Filter::default());
         let details = json!({ "command": shortened(&decision.command, MAX_TEXT), "rule": decision.rules.first(), "reason": shortened(&decision.reason, MAX_TEXT) });
-        queue.iter().all(|waiting| waiting.decision.digest != decision.digest).then(|| event("waiting", line, details))
+        queue
+            .iter()
+            .all(|waiting| waiting.decision.digest != decision.digest)
+            .then(|| event("waiting", line, details))
     }
 
     pub(super) fn notify_of_losses(&self, entry: &Entry) {
@@ -30,18 +33,31 @@ impl Context {
             SavedItem::File(item) => item.path.0.clone(),
             SavedItem::Git(git, _) => git.git_dir.0.clone(),
         };
-        let name = |saved| shortened(&self.config.keywords.mask(&path(saved).to_string_lossy()), MAX_TEXT);
+        let name = |saved| {
+            shortened(
+                &self.config.keywords.mask(&path(saved).to_string_lossy()),
+                MAX_TEXT,
+            )
+        };
         if self.config.notify.is_some()
             && let count @ 1.. = entry.losses().count()
         {
             let paths: Vec<_> = entry.losses().take(MAX_PATHS).map(name).collect();
-            self.notify(&event("loss", &entry.line, json!({ "count": count, "paths": paths })));
+            self.notify(&event(
+                "loss",
+                &entry.line,
+                json!({ "count": count, "paths": paths }),
+            ));
         }
     }
 
     /// It runs by itself, so a slow or broken command holds nothing up. The log has the event either way.
     pub(super) fn notify(&self, event: &Value) {
-        let Some((code, (reader, mut writer))) = self.config.notify.as_ref().zip(std::io::pipe().ok()) else { return };
+        let Some((code, (reader, mut writer))) =
+            self.config.notify.as_ref().zip(std::io::pipe().ok())
+        else {
+            return;
+        };
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", code])
@@ -49,7 +65,10 @@ impl Context {
             .stdin(reader)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        command.env_remove(LINE_VARIABLE).env_remove(RUN_VARIABLE).env_remove(SESSION_VARIABLE);
+        command
+            .env_remove(LINE_VARIABLE)
+            .env_remove(RUN_VARIABLE)
+            .env_remove(SESSION_VARIABLE);
         let _ = writeln!(writer, "{event}").and_then(|()| detached::start(&mut command));
     }
 }
@@ -59,6 +78,10 @@ pub(super) fn event(kind: &str, line: &Line, details: Value) -> Value {
         "event": kind, "id": line.id, "time": clock::iso(clock::now()), "client": line.client, "session": line.session,
         "project": line.project.0.to_string_lossy(), "cwd": line.cwd.0.to_string_lossy(), "command": shortened(&line.command, MAX_TEXT),
     });
-    details.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
+    details
+        .as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, value)| event[key] = value.clone());
     event
 }

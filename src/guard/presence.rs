@@ -15,7 +15,10 @@ use crate::clients::{self, Client};
 
 /// Where `install` notes that it has changed `file`.
 pub fn receipt_file(places: &Places, file: &Path) -> PathBuf {
-    places.home_store().join("installed").join(digest(&[file.as_os_str().as_encoded_bytes()]))
+    places
+        .home_store()
+        .join("installed")
+        .join(digest(&[file.as_os_str().as_encoded_bytes()]))
 }
 
 fn marker(places: &Places, about: &[&[u8]]) -> PathBuf {
@@ -28,22 +31,32 @@ pub fn has_happened(places: &Places, about: &[&[u8]]) -> bool {
 
 /// Where that cannot be noted, as on a full disk, it is the first time again.
 pub fn is_first_time(places: &Places, about: &[&[u8]]) -> bool {
-    let note =
-        |marker: PathBuf| files::private_folder(&marker.with_file_name("")).and_then(|()| files::create_new(&marker));
+    let note = |marker: PathBuf| {
+        files::private_folder(&marker.with_file_name("")).and_then(|()| files::create_new(&marker))
+    };
     !has_happened(places, about)
-        && !note(marker(places, about)).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)
+        && !note(marker(places, about))
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)
 }
 
 /// A search that is quick enough for the end of each line. `doctor` reads the file properly.
 pub fn holds_hook(client: &Client, file: &Path) -> bool {
-    std::fs::read(file).is_ok_and(|text| client.signs_of_hook().iter().all(|sign| text.contains_str(sign)))
+    std::fs::read(file).is_ok_and(|text| {
+        client
+            .signs_of_hook()
+            .iter()
+            .all(|sign| text.contains_str(sign))
+    })
 }
 
 impl Context {
     /// Each file that `install` put a hook into and that no longer has it, with what to say about it.
     pub fn missing_hooks(&self) -> Vec<(PathBuf, String)> {
         let (places, mut missing) = (&self.places, Vec::<(PathBuf, String)>::new());
-        for client in clients::ALL.into_iter().filter(|client| client.shares_file_with.is_none()) {
+        for client in clients::ALL
+            .into_iter()
+            .filter(|client| client.shares_file_with.is_none())
+        {
             for (project, option) in [(None, ""), (Some(&*self.project), " --project")] {
                 let file = client.hook_path(places, project);
                 if files::exists(&receipt_file(places, &file))
@@ -66,39 +79,63 @@ impl Context {
     fn disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
         let (places, project) = (&self.places, &*self.project);
         let is_installed = move |client: &&Client| {
-            let has_receipt = |project| files::exists(&receipt_file(places, &client.hook_path(places, project)));
+            let has_receipt =
+                |project| files::exists(&receipt_file(places, &client.hook_path(places, project)));
             client.shares_file_with.is_none()
                 && !client.switches.is_empty()
                 && (has_receipt(None) || has_receipt(Some(project)))
         };
-        clients::ALL.into_iter().filter(is_installed).filter_map(move |client| {
-            let (file, setting) = client.turned_off_by(places, project)?;
-            let text =
-                format!("`{setting}` in {} turns the hook off, so {} runs unguarded", places.show(&file), client.title);
-            Some((file, text))
-        })
+        clients::ALL
+            .into_iter()
+            .filter(is_installed)
+            .filter_map(move |client| {
+                let (file, setting) = client.turned_off_by(places, project)?;
+                let text = format!(
+                    "`{setting}` in {} turns the hook off, so {} runs unguarded",
+                    places.show(&file),
+                    client.title
+                );
+                Some((file, text))
+            })
     }
 
     pub fn missing_or_disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
-        self.missing_hooks().into_iter().chain(self.disabled_hooks())
+        self.missing_hooks()
+            .into_iter()
+            .chain(self.disabled_hooks())
     }
 
     /// What a session has not yet been told about hooks that are missing or turned off.
     pub fn news_of_hooks(&self, session: &str) -> Option<String> {
         let is_news = |(file, _): &(PathBuf, String)| {
-            let changed = Stamp::of(file).ok().flatten().map_or(0, |stamp| stamp.modified);
+            let changed = Stamp::of(file)
+                .ok()
+                .flatten()
+                .map_or(0, |stamp| stamp.modified);
             is_first_time(
                 &self.places,
-                &[session.as_bytes(), file.as_os_str().as_encoded_bytes(), &changed.to_le_bytes()],
+                &[
+                    session.as_bytes(),
+                    file.as_os_str().as_encoded_bytes(),
+                    &changed.to_le_bytes(),
+                ],
             )
         };
         let absent = self.missing_or_disabled_hooks();
-        super::end::joined(absent.filter(is_news).map(|(_, text)| Some(self.alarm(&text))))
+        super::end::joined(
+            absent
+                .filter(is_news)
+                .map(|(_, text)| Some(self.alarm(&text))),
+        )
     }
 
     /// Logs a gap that the user should hear of at once, and words it for the agent.
     pub(super) fn alarm(&self, reason: &str) -> String {
-        self.notify(&notify::event("gap", &self.note_gap(reason), json!({ "reason": reason })));
+        self.notify(&notify::event(
+            "gap",
+            &self.note_gap(reason),
+            json!({ "reason": reason }),
+        ));
         printable(&format!("reprieve: {reason}. Tell the user."))
     }
 

@@ -28,7 +28,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn plain(message: String) -> Self {
-        Self { message, question: String::new(), id: None }
+        Self {
+            message,
+            question: String::new(),
+            id: None,
+        }
     }
 }
 
@@ -36,8 +40,16 @@ impl Refusal {
 pub fn failure(client: &str, cause: &str) -> String {
     let cwd = current_folder();
     let project = reprieve_host::world::RealWorld::default().project(&cwd);
-    let context = Context { places: reprieve_host::places::from_environment(), config: Config::default(), project };
-    let finding = Finding::new(&FAILURE, Level::Block, &format!("The guard itself failed: {cause}"));
+    let context = Context {
+        places: reprieve_host::places::from_environment(),
+        config: Config::default(),
+        project,
+    };
+    let finding = Finding::new(
+        &FAILURE,
+        Level::Block,
+        &format!("The guard itself failed: {cause}"),
+    );
     let line = Line {
         id: reprieve_store::new_id(),
         at: clock::now(),
@@ -47,7 +59,9 @@ pub fn failure(client: &str, cause: &str) -> String {
         ..Line::default()
     };
     // At home only: a store is not worth making in whatever folder this is.
-    let _ = context.recorder(&line).note_at_home(Record::Decision(context.decision(&finding, b"", &cwd)));
+    let _ = context
+        .recorder(&line)
+        .note_at_home(Record::Decision(context.decision(&finding, b"", &cwd)));
     report::refusal(&finding, None)
 }
 
@@ -87,11 +101,21 @@ impl Context {
         cwd: &Path,
     ) -> Decision {
         let mut decision = self.decision(finding, command, cwd);
-        for other in judgement.calls.iter().flat_map(|(_, found)| &found.refusals) {
-            decision.rules.extend((!decision.rules.contains(&other.rule)).then(|| other.rule.clone()));
+        for other in judgement
+            .calls
+            .iter()
+            .flat_map(|(_, found)| &found.refusals)
+        {
+            decision
+                .rules
+                .extend((!decision.rules.contains(&other.rule)).then(|| other.rule.clone()));
         }
-        let explanation = Explanation::new(judge, command, judgement, LOGGED_SURVEY).render(Paint(false));
-        decision.explanation = self.config.keywords.mask(&mask::credentials(&shortened(&explanation, 8_000)));
+        let explanation =
+            Explanation::new(judge, command, judgement, LOGGED_SURVEY).render(Paint(false));
+        decision.explanation = self
+            .config
+            .keywords
+            .mask(&mask::credentials(&shortened(&explanation, 8_000)));
         decision
     }
 
@@ -99,15 +123,31 @@ impl Context {
     pub fn refusal(&self, line: &Line, finding: &Finding, decision: Decision) -> Refusal {
         let can_be_approved = decision.by != Decider::GuardFailure;
         let (mut recorder, news) = (self.recorder(line), self.news_of_refusal(line, &decision));
-        let id = recorder.note(Record::Decision(decision)).is_ok().then(|| line.id.clone());
+        let id = recorder
+            .note(Record::Decision(decision))
+            .is_ok()
+            .then(|| line.id.clone());
         recorder.finish();
         news.inspect(|event| self.notify(event));
-        let finding = Finding { reason: self.masked(finding.reason.as_bytes()), ..finding.clone() };
+        let finding = Finding {
+            reason: self.masked(finding.reason.as_bytes()),
+            ..finding.clone()
+        };
         let approvable = id.as_deref().filter(|_| can_be_approved);
-        Refusal { message: report::refusal(&finding, approvable), question: report::question(&finding, approvable), id }
+        Refusal {
+            message: report::refusal(&finding, approvable),
+            question: report::question(&finding, approvable),
+            id,
+        }
     }
 
-    pub fn cannot_keep(&self, line: &Line, error: &anyhow::Error, command: &[u8], cwd: &Path) -> Refusal {
+    pub fn cannot_keep(
+        &self,
+        line: &Line,
+        error: &anyhow::Error,
+        command: &[u8],
+        cwd: &Path,
+    ) -> Refusal {
         let finding = Finding::new(
             &CANNOT_KEEP,
             Level::Block,

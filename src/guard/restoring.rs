@@ -23,21 +23,37 @@ impl Restorer<'_> {
     pub fn apply(&self, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
         // If these fail, the next checkpoint takes the changes for someone else's, and loses nothing.
         let checkpoints: Vec<_> = cover::checkpoints(self.context).collect();
-        checkpoints.iter().for_each(|checkpoint| _ = checkpoint.announce(&plan.paths()));
+        checkpoints
+            .iter()
+            .for_each(|checkpoint| _ = checkpoint.announce(&plan.paths()));
         let id = self.apply_unannounced(plan, command, undoes);
-        checkpoints.iter().for_each(|checkpoint| _ = checkpoint.adopt());
+        checkpoints
+            .iter()
+            .for_each(|checkpoint| _ = checkpoint.adopt());
         id
     }
 
-    fn apply_unannounced(&self, plan: &mut Plan, command: &str, undoes: Option<&str>) -> Option<String> {
-        let (project, cwd, command) =
-            (self.context.project.as_path().into(), self.cwd.into(), self.context.masked(command.as_bytes()));
+    fn apply_unannounced(
+        &self,
+        plan: &mut Plan,
+        command: &str,
+        undoes: Option<&str>,
+    ) -> Option<String> {
+        let (project, cwd, command) = (
+            self.context.project.as_path().into(),
+            self.cwd.into(),
+            self.context.masked(command.as_bytes()),
+        );
         // With its session's name on it, a rewind of that session finds work that an undo has put back.
         let drawn_on: Vec<_> = plan.lines().into_values().cloned().collect();
         let session = drawn_on
             .first()
             .and_then(|line| line.session.clone())
-            .filter(|id| drawn_on.iter().all(|line| line.session.as_ref() == Some(id)));
+            .filter(|id| {
+                drawn_on
+                    .iter()
+                    .all(|line| line.session.as_ref() == Some(id))
+            });
         let line = Line {
             id: new_id(),
             at: platform::file_clock(),
@@ -58,11 +74,18 @@ impl Restorer<'_> {
     fn recount<'l>(&self, lines: impl Iterator<Item = &'l Line>) {
         let (timeline, mut counted) = (Timeline::of(&self.context.places), HashMap::new());
         for (line, session) in lines.filter_map(|line| Some((line, line.session.as_ref()?))) {
-            let summary = counted.entry(session).or_insert_with(|| timeline.session(session).ok());
+            let summary = counted
+                .entry(session)
+                .or_insert_with(|| timeline.session(session).ok());
             if line.client == "reprieve"
-                || summary.as_ref().is_some_and(|summary| summary.losses.contains_key(&line.id))
+                || summary
+                    .as_ref()
+                    .is_some_and(|summary| summary.losses.contains_key(&line.id))
             {
-                let _ = self.stores.read(&line.id).map(|entry| entry.map(|entry| timeline.note(line, Some(&entry))));
+                let _ = self
+                    .stores
+                    .read(&line.id)
+                    .map(|entry| entry.map(|entry| timeline.note(line, Some(&entry))));
             }
         }
     }
@@ -70,18 +93,33 @@ impl Restorer<'_> {
 
 /// Two plans that were applied at once would each take the other's work for a conflict.
 pub fn take_turn(context: &Context) -> Option<File> {
-    files::open_to_change(&context.places.home_store().join("restoring")).ok().filter(|marker| marker.lock().is_ok())
+    files::open_to_change(&context.places.home_store().join("restoring"))
+        .ok()
+        .filter(|marker| marker.lock().is_ok())
 }
 
 /// Puts back what a line that is still running has deleted below `folder`.
 pub fn put_back(context: &Context, line: &Line, folder: &Path) -> Result<()> {
-    let (_turn, command) = (take_turn(context), format!("reprieve restore {}", folder.display()));
+    let (_turn, command) = (
+        take_turn(context),
+        format!("reprieve restore {}", folder.display()),
+    );
     let restore = || -> Result<()> {
-        let (stores, mut plan) = (Stores::open(&context.places, &line.cwd.0), Plan::new(Mode::Undo));
+        let (stores, mut plan) = (
+            Stores::open(&context.places, &line.cwd.0),
+            Plan::new(Mode::Undo),
+        );
         // It has no entry if all that it deleted was its own.
-        let Some(entry) = stores.read(&line.id)? else { return Ok(()) };
+        let Some(entry) = stores.read(&line.id)? else {
+            return Ok(());
+        };
         plan.restore(&entry, folder, None, Restoring::OnlyMissing);
-        Restorer { context, stores: &stores, cwd: &line.cwd.0 }.apply_unannounced(&mut plan, &command, Some(&line.id));
+        Restorer {
+            context,
+            stores: &stores,
+            cwd: &line.cwd.0,
+        }
+        .apply_unannounced(&mut plan, &command, Some(&line.id));
         ensure!(!plan.has_failed(), "some files could not be restored");
         Ok(())
     };

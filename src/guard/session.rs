@@ -36,7 +36,11 @@ pub struct Session {
 
 impl Session {
     pub fn new(client: &str, project: &Path) -> Self {
-        Self { id: new_id(), client: client.into(), project: project.into() }
+        Self {
+            id: new_id(),
+            client: client.into(),
+            project: project.into(),
+        }
     }
 
     /// The session of a wrapper that runs one command: all that the same caller runs in this way.
@@ -81,29 +85,48 @@ impl Channel {
     }
 
     pub fn of_process(process: &Process) -> Self {
-        Self(digest(&[process.key().as_bytes(), process::namespace().as_bytes()]))
+        Self(digest(&[
+            process.key().as_bytes(),
+            process::namespace().as_bytes(),
+        ]))
     }
 
     pub fn folder(&self, places: &Places) -> PathBuf {
-        places.home_store().join("live").join(self.0.replace(['/', '.'], ""))
+        places
+            .home_store()
+            .join("live")
+            .join(self.0.replace(['/', '.'], ""))
     }
 
     /// Oldest first. `None` if no hook has ever used this channel.
     pub fn lines(&self, places: &Places) -> Option<Vec<String>> {
         let listed = files::read_plain(&self.folder(places).join("open")).ok()?;
-        Some(listed.lines().next().unwrap_or_default().to_str_lossy().split_whitespace().map(String::from).collect())
+        Some(
+            listed
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .to_str_lossy()
+                .split_whitespace()
+                .map(String::from)
+                .collect(),
+        )
     }
 
     fn change(&self, places: &Places, change: impl FnOnce(&mut Vec<String>)) -> io::Result<()> {
         const MAX_OPEN: usize = 64;
         let file = self.folder(places).join("open");
-        let list = files::open_to_change(&file)
-            .or_else(|_| files::private_folder(&self.folder(places)).and_then(|()| files::open_to_change(&file)))?;
+        let list = files::open_to_change(&file).or_else(|_| {
+            files::private_folder(&self.folder(places)).and_then(|()| files::open_to_change(&file))
+        })?;
         list.lock()?;
         let mut lines = self.lines(places).unwrap_or_default();
         change(&mut lines);
         // Readers take only the first line, so what is left of a longer list does no harm.
-        list.write_all_at((lines[lines.len().saturating_sub(MAX_OPEN)..].join(" ") + "\n").as_bytes(), 0)
+        list.write_all_at(
+            (lines[lines.len().saturating_sub(MAX_OPEN)..].join(" ") + "\n").as_bytes(),
+            0,
+        )
     }
 
     pub fn open(&self, places: &Places, line: &str) -> io::Result<()> {

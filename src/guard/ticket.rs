@@ -51,24 +51,40 @@ impl Fingerprint {
 
     /// Envelopes requote the command.
     fn unquoted(text: &[u8]) -> impl Iterator<Item = u8> {
-        text.iter().copied().filter(|byte| !matches!(byte, b'\'' | b'"' | b'\\') && !byte.is_ascii_whitespace())
+        text.iter()
+            .copied()
+            .filter(|byte| !matches!(byte, b'\'' | b'"' | b'\\') && !byte.is_ascii_whitespace())
     }
 
     fn of(text: &[u8]) -> Self {
         Self::unquoted(text).fold(Self { length: 0, hash: 0 }, |so_far, byte| Self {
             length: so_far.length + 1,
-            hash: so_far.hash.wrapping_mul(Self::BASE).wrapping_add(byte.into()),
+            hash: so_far
+                .hash
+                .wrapping_mul(Self::BASE)
+                .wrapping_add(byte.into()),
         })
     }
 
     fn is_in(&self, text: &[u8]) -> bool {
         let bytes: Vec<_> = Self::unquoted(text).collect();
-        let Some((first, rest)) = bytes.split_at_checked(self.length).filter(|_| self.length > 0) else { return false };
-        let (mut hash, weight) = (Self::of(first).hash, Self::BASE.wrapping_pow(self.length as u32));
+        let Some((first, rest)) = bytes
+            .split_at_checked(self.length)
+            .filter(|_| self.length > 0)
+        else {
+            return false;
+        };
+        let (mut hash, weight) = (
+            Self::of(first).hash,
+            Self::BASE.wrapping_pow(self.length as u32),
+        );
         hash == self.hash
             || rest.iter().zip(&bytes).any(|(entering, leaving)| {
                 let (entering, leaving) = (u64::from(*entering), u64::from(*leaving));
-                hash = hash.wrapping_mul(Self::BASE).wrapping_add(entering).wrapping_sub(leaving.wrapping_mul(weight));
+                hash = hash
+                    .wrapping_mul(Self::BASE)
+                    .wrapping_add(entering)
+                    .wrapping_sub(leaving.wrapping_mul(weight));
                 hash == self.hash
             })
     }
@@ -83,14 +99,28 @@ fn file(places: &Places, id: &str) -> PathBuf {
 }
 
 fn program_of(call: &Call) -> &str {
-    if call.redirection.is_some() { "keep" } else { call.program() }
+    if call.redirection.is_some() {
+        "keep"
+    } else {
+        call.program()
+    }
 }
 
 impl Ticket {
-    pub fn new<'a>(places: &Places, line: &Line, text: &[u8], calls: impl Iterator<Item = &'a Call>) -> Self {
+    pub fn new<'a>(
+        places: &Places,
+        line: &Line,
+        text: &[u8],
+        calls: impl Iterator<Item = &'a Call>,
+    ) -> Self {
         let listed = |(at, call): (usize, &Call)| {
-            let is_known = at < MAX_CALLS && call.redirection.is_none() && call.args.iter().all(Text::is_proven);
-            (program_of(call).to_owned(), is_known.then(|| arguments_digest(call.arguments())))
+            let is_known = at < MAX_CALLS
+                && call.redirection.is_none()
+                && call.args.iter().all(Text::is_proven);
+            (
+                program_of(call).to_owned(),
+                is_known.then(|| arguments_digest(call.arguments())),
+            )
         };
         let calls: BTreeSet<_> = calls.enumerate().map(listed).collect();
         Self {
@@ -116,17 +146,24 @@ impl Ticket {
             files::private_folder(&file.with_file_name(""))?;
             files::replace(&file, &text)
         })?;
-        self.channels.iter().try_for_each(|channel| channel.open(places, &self.line.id))
+        self.channels
+            .iter()
+            .try_for_each(|channel| channel.open(places, &self.line.id))
     }
 
     /// The last line of the file counts. Appending costs far less than replacing.
     pub fn update(&self, places: &Places) -> io::Result<()> {
-        files::append(&file(places, &self.line.id), &[&b"\n"[..], &serde_json::to_vec(self)?].concat())
+        files::append(
+            &file(places, &self.line.id),
+            &[&b"\n"[..], &serde_json::to_vec(self)?].concat(),
+        )
     }
 
     pub fn with_id(places: &Places, id: &str) -> Option<Self> {
         let text = files::read_plain(&file(places, is_id(id).then_some(id)?)).ok()?;
-        let ticket: Self = text.rsplit_str("\n").find_map(|line| serde_json::from_slice(line).ok())?;
+        let ticket: Self = text
+            .rsplit_str("\n")
+            .find_map(|line| serde_json::from_slice(line).ok())?;
         // This fails after a reboot.
         (ticket.began <= platform::uptime()).then_some(ticket)
     }
@@ -142,7 +179,12 @@ impl Ticket {
     /// `Some(true)` if it lists exactly this call, `Some(false)` if it lists one that may be this.
     pub fn lists(&self, call: &Call) -> Option<bool> {
         let own = std::cell::LazyCell::new(|| arguments_digest(call.arguments()));
-        let listed = self.calls.iter().filter(|(listed, _)| listed == program_of(call));
-        listed.map(|(_, arguments)| arguments.as_ref() == Some(&*own)).max()
+        let listed = self
+            .calls
+            .iter()
+            .filter(|(listed, _)| listed == program_of(call));
+        listed
+            .map(|(_, arguments)| arguments.as_ref() == Some(&*own))
+            .max()
     }
 }

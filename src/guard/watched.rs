@@ -80,30 +80,48 @@ pub enum Outcome {
 
 impl<'a> Watched<'a> {
     pub fn new(context: &'a Context, first_line: Option<OsString>) -> Self {
-        Self { context, first_line, programs: HashMap::new(), lines: HashMap::new(), gaps: HashSet::new() }
+        Self {
+            context,
+            first_line,
+            programs: HashMap::new(),
+            lines: HashMap::new(),
+            gaps: HashSet::new(),
+        }
     }
 
     /// `is_certain` is false where a file is only opened, and so may well stay as it is.
     pub fn changes(&mut self, thread: i32, changes: &[PathChange], is_certain: bool) -> Outcome {
-        let Some(process) = Process::of_thread(thread) else { return Outcome::Allowed };
+        let Some(process) = Process::of_thread(thread) else {
+            return Outcome::Allowed;
+        };
         let key = format!("{} {}", process.key(), process.name);
         if !self.programs.contains_key(&key) {
             let program = self.identify(&process);
             self.programs.insert(key.clone(), program);
         }
-        let Some(program) = self.programs.get_mut(&key) else { return Outcome::Allowed };
-        let Some(line) = self.lines.get_mut(&program.line) else { return Outcome::Allowed };
+        let Some(program) = self.programs.get_mut(&key) else {
+            return Outcome::Allowed;
+        };
+        let Some(line) = self.lines.get_mut(&program.line) else {
+            return Outcome::Allowed;
+        };
         line.process = process.full_key();
         let mut outcomes = changes.iter().map(|change| match change.how {
             How::Remove => line.removal(program, change),
             _ => line.change(program, change, is_certain),
         });
-        outcomes.find(|outcome| matches!(outcome, Outcome::Refused(_))).unwrap_or(Outcome::Allowed)
+        outcomes
+            .find(|outcome| matches!(outcome, Outcome::Refused(_)))
+            .unwrap_or(Outcome::Allowed)
     }
 
     /// Logs, once for each program, that its calls pass unseen.
     pub fn note_gap(&mut self, thread: i32, why: &str) {
-        let Some(process) = Process::of_thread(thread).filter(|process| client_of(process).is_none()) else { return };
+        let Some(process) =
+            Process::of_thread(thread).filter(|process| client_of(process).is_none())
+        else {
+            return;
+        };
         if self.gaps.insert(process.name.clone()) {
             self.context.note_gap(&format!(
                 "the watch cannot follow `{}` ({why}), so what that destroys may be lost",
@@ -114,30 +132,49 @@ impl<'a> Watched<'a> {
 
     fn identify(&mut self, process: &Process) -> Program {
         let (places, listener) = (&self.context.places, std::process::id() as i32);
-        let lineage: Vec<_> = process.clone().and_ancestors().take_while(|ancestor| ancestor.pid != listener).collect();
+        let lineage: Vec<_> = process
+            .clone()
+            .and_ancestors()
+            .take_while(|ancestor| ancestor.pid != listener)
+            .collect();
         // Under `env -i` a process has been handed nothing, and one of its ancestors has.
-        let handed = lineage.iter().filter_map(Process::environment).find(|block| block.contains_str("REPRIEVE_"));
+        let handed = lineage
+            .iter()
+            .filter_map(Process::environment)
+            .find(|block| block.contains_str("REPRIEVE_"));
         let variables = |name: &str| match &handed {
             Some(block) => block.split_str("\0").find_map(|pair| {
-                Some(OsStr::from_bytes(pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).into())
+                Some(
+                    OsStr::from_bytes(pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?)
+                        .into(),
+                )
             }),
             None if name == LINE_VARIABLE => self.first_line.clone(),
             None => std::env::var_os(name),
         };
         let cwd = process.cwd().unwrap_or(self.context.project.clone());
         // A program that sets its title pads it with NULs.
-        let words = process.arguments().into_iter().filter(|word| !word.is_empty());
-        let call = Call { args: words.map(Text::literal).collect(), ..Call::at(&cwd) };
+        let words = process
+            .arguments()
+            .into_iter()
+            .filter(|word| !word.is_empty());
+        let call = Call {
+            args: words.map(Text::literal).collect(),
+            ..Call::at(&cwd)
+        };
         let mut running = Running::of_watched(places, &cwd, &call, &lineage, &variables);
         let text = spelled(&call);
         if running.line.command.is_empty() {
             running.line.command = self.context.masked(&text);
         }
         let (id, client) = (running.line.id.clone(), client_of(process));
-        let is_vetted = running.ticket.is_some() || client.is_some() || is_interactive_shell(process);
+        let is_vetted =
+            running.ticket.is_some() || client.is_some() || is_interactive_shell(process);
         // A program that is a line of its own has made what is younger than itself.
         running.began = running.began.or((!is_vetted).then(|| start_of(process)));
-        self.lines.entry(id.clone()).or_insert_with(|| WatchedLine::new(self.context, running));
+        self.lines
+            .entry(id.clone())
+            .or_insert_with(|| WatchedLine::new(self.context, running));
         Program {
             line: id,
             name: process.name.clone(),
@@ -155,7 +192,8 @@ impl<'a> Watched<'a> {
         self.programs.clear();
         self.lines.retain(|id, line| {
             let is_open = match line.running.ticket {
-                Some(_) => Ticket::with_id(&self.context.places, id).is_some_and(|ticket| ticket.ended.is_none()),
+                Some(_) => Ticket::with_id(&self.context.places, id)
+                    .is_some_and(|ticket| ticket.ended.is_none()),
                 None => Process::is_running(&line.process),
             };
             // While any program is left, it may yet write to a file that it has opened.
@@ -165,7 +203,10 @@ impl<'a> Watched<'a> {
             if all || !is_open {
                 // A line with a ticket is ended by its door. If this fails, undo takes its changes for later work.
                 if line.running.ticket.is_none() {
-                    let _ = line.recorder.line_ended(&Stores::open(&self.context.places, &line.running.line.cwd.0));
+                    let _ = line.recorder.line_ended(&Stores::open(
+                        &self.context.places,
+                        &line.running.line.cwd.0,
+                    ));
                 }
                 line.recorder.finish();
             }
@@ -180,12 +221,24 @@ fn client_of(process: &Process) -> Option<&'static Client> {
     let words = arguments
         .iter()
         .filter(|word| !word.starts_with(b"-"))
-        .take(if process.name.starts_with("node") || process.name == "MainThread" { 2 } else { 1 });
-    let names: Vec<_> = words.flat_map(|word| word.rsplit_str("/").take(1)).chain([process.name.as_bytes()]).collect();
+        .take(
+            if process.name.starts_with("node") || process.name == "MainThread" {
+                2
+            } else {
+                1
+            },
+        );
+    let names: Vec<_> = words
+        .flat_map(|word| word.rsplit_str("/").take(1))
+        .chain([process.name.as_bytes()])
+        .collect();
     let is_named = |name: &[u8], client: &Client| {
-        name.split(|byte| !byte.is_ascii_alphabetic()).any(|word| word == client.program.as_bytes())
+        name.split(|byte| !byte.is_ascii_alphabetic())
+            .any(|word| word == client.program.as_bytes())
     };
-    clients::ALL.into_iter().find(|client| names.iter().any(|name| is_named(name, client)))
+    clients::ALL
+        .into_iter()
+        .find(|client| names.iter().any(|name| is_named(name, client)))
 }
 
 impl Program {
@@ -196,7 +249,9 @@ impl Program {
                 .ok()
                 .filter(|inside| inside.as_os_str().as_bytes().starts_with(b"."));
             let is_named = |name: &OsStr| {
-                name.as_bytes().trim_start_with(|letter| letter == '.').starts_with(client.name.as_bytes())
+                name.as_bytes()
+                    .trim_start_with(|letter| letter == '.')
+                    .starts_with(client.name.as_bytes())
             };
             path.starts_with((client.user_folder)(judge.places))
                 || inside.is_some_and(|inside| inside.iter().take(3).any(is_named))
@@ -206,12 +261,20 @@ impl Program {
 
     /// git replaces many committed files at a time, so it is asked once, before the first.
     fn replaces_committed(&mut self, judge: &Judge, path: &Path) -> bool {
-        let Some(repo) = path.parent().filter(|_| self.name == "git").and_then(|folder| judge.world.repository(folder))
+        let Some(repo) = path
+            .parent()
+            .filter(|_| self.name == "git")
+            .and_then(|folder| judge.world.repository(folder))
         else {
             return false;
         };
-        let unsaved = self.unsaved.entry(repo.root.clone()).or_insert_with(|| judge.unsaved(&repo).ok());
-        unsaved.as_ref().is_some_and(|unsaved| !unsaved.iter().any(|own| path.starts_with(own)))
+        let unsaved = self
+            .unsaved
+            .entry(repo.root.clone())
+            .or_insert_with(|| judge.unsaved(&repo).ok());
+        unsaved
+            .as_ref()
+            .is_some_and(|unsaved| !unsaved.iter().any(|own| path.starts_with(own)))
     }
 }
 
@@ -219,42 +282,84 @@ impl<'a> WatchedLine<'a> {
     fn new(watch: &'a Context, running: Running) -> Self {
         let line = &running.line;
         // If the entry cannot be read, a file is only kept twice.
-        let entry = Stores::open(&watch.places, &line.cwd.0).read(&line.id).ok().flatten().unwrap_or_default();
+        let entry = Stores::open(&watch.places, &line.cwd.0)
+            .read(&line.id)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         let foreseen = entry
             .items()
             .filter(|item| item.act != WATCH && item.is_in_place())
             .map(|item| item.path.0.clone())
             .collect();
-        let (context, mut recorder) =
-            (Context::new(watch.places.clone(), line.project.0.clone()), watch.recorder(line));
+        let (context, mut recorder) = (
+            Context::new(watch.places.clone(), line.project.0.clone()),
+            watch.recorder(line),
+        );
         recorder.act = WATCH.into();
         let (process, safe, renamed, checkpoints, approved, told) = Default::default();
-        Self { running, context, recorder, process, safe, foreseen, renamed, checkpoints, approved, told }
+        Self {
+            running,
+            context,
+            recorder,
+            process,
+            safe,
+            foreseen,
+            renamed,
+            checkpoints,
+            approved,
+            told,
+        }
     }
 
     fn judge(&mut self, program: &mut Program, change: &PathChange) -> Assessment {
-        let Self { running, context, safe, foreseen, checkpoints, approved, .. } = self;
-        let (world, call, line) = (RealWorld::default(), Rc::clone(&program.call), &running.line);
+        let Self {
+            running,
+            context,
+            safe,
+            foreseen,
+            checkpoints,
+            approved,
+            ..
+        } = self;
+        let (world, call, line) = (
+            RealWorld::default(),
+            Rc::clone(&program.call),
+            &running.line,
+        );
         let (call, text) = &*call;
         let mut is_in_checkpoint = |path: &Path| {
             let (read_at, known) = &mut *checkpoints;
             if !known.iter().any(|it| it.holds(path)) && clock::now() > *read_at + CHECKPOINT_AGE {
-                let beyond = Line { project: Path::new("/").into(), ..line.clone() };
+                let beyond = Line {
+                    project: Path::new("/").into(),
+                    ..line.clone()
+                };
                 (*read_at, *known) = (
                     clock::now(),
-                    [line, &beyond].into_iter().filter_map(|line| Known::of(&context.places, line)).collect(),
+                    [line, &beyond]
+                        .into_iter()
+                        .filter_map(|line| Known::of(&context.places, line))
+                        .collect(),
                 );
             }
             context.config.checkpoint.enabled && known.iter().any(|it| it.holds(path))
         };
         let is_held = std::cell::RefCell::new(|judge: &Judge, path: &Path| {
-            let Ok(metadata) = path.symlink_metadata() else { return false };
-            let (file, kind) = ((path.to_path_buf(), files::identity(&metadata)), metadata.file_type());
+            let Ok(metadata) = path.symlink_metadata() else {
+                return false;
+            };
+            let (file, kind) = (
+                (path.to_path_buf(), files::identity(&metadata)),
+                metadata.file_type(),
+            );
             let is_held = kind.is_socket()
                 || kind.is_char_device()
                 || safe.contains(&file)
                 || foreseen.remove(path)
-                || program.is_vetted && !path.iter().any(|name| name == ".git") && is_in_checkpoint(path)
+                || program.is_vetted
+                    && !path.iter().any(|name| name == ".git")
+                    && is_in_checkpoint(path)
                 || program.is_in_own_folder(judge, path)
                 || program.replaces_committed(judge, path);
             safe.extend(is_held.then_some(file));
@@ -262,26 +367,35 @@ impl<'a> WatchedLine<'a> {
         });
         let judge_with = |approved: &[String]| {
             let mut judge = context.judge(&world, Moment::Running);
-            judge.line_began = running.began.map(|began| began.max(clock::now() - LONGEST_OWN));
-            (judge.scripted, judge.permits, judge.approved) = (true, running.permits(), approved.to_vec());
+            judge.line_began = running
+                .began
+                .map(|began| began.max(clock::now() - LONGEST_OWN));
+            (judge.scripted, judge.permits, judge.approved) =
+                (true, running.permits(), approved.to_vec());
             judge.system_call(call, change, &mut |path| is_held.borrow_mut()(&judge, path))
         };
-        let found =
-            context.with_approvals((text, &line.cwd.0), approved, judge_with, |found| found.refusal().is_some());
+        let found = context.with_approvals((text, &line.cwd.0), approved, judge_with, |found| {
+            found.refusal().is_some()
+        });
         approved.dedup();
         found
     }
 
     /// An editor renames a file to a backup, writes a new one, and deletes the backup. That is an overwrite of the file.
     fn follow_renames(&mut self, change: &PathChange, found: &mut Assessment) {
-        let former = change
-            .path
-            .ancestors()
-            .find_map(|above| Some(files::below(self.renamed.get(above)?, change.path.strip_prefix(above).ok()?)));
+        let former = change.path.ancestors().find_map(|above| {
+            Some(files::below(
+                self.renamed.get(above)?,
+                change.path.strip_prefix(above).ok()?,
+            ))
+        });
         if let Some(name) = change.renamed.clone().filter(|_| found.refusal().is_none()) {
-            self.renamed.insert(name, former.unwrap_or(change.path.clone()));
+            self.renamed
+                .insert(name, former.unwrap_or(change.path.clone()));
         } else if former.is_some() && change.how == How::Remove {
-            found.keeps.iter_mut().for_each(|keep| (keep.former, keep.expected) = (former.clone(), Expected::Unknown));
+            found.keeps.iter_mut().for_each(|keep| {
+                (keep.former, keep.expected) = (former.clone(), Expected::Unknown)
+            });
         }
     }
 
@@ -294,17 +408,29 @@ impl<'a> WatchedLine<'a> {
         let outcome = self.change(program, change, true);
         let (Outcome::Refused(message), true) = (&outcome, program.is_stopped) else {
             let swept = program.swept.as_deref().unwrap_or(&change.path);
-            program.swept = swept.ancestors().find(|folder| change.path.starts_with(folder)).map(Path::to_path_buf);
+            program.swept = swept
+                .ancestors()
+                .find(|folder| change.path.starts_with(folder))
+                .map(Path::to_path_buf);
             return outcome;
         };
-        let Some(folder) = program.swept.take() else { return outcome };
+        let Some(folder) = program.swept.take() else {
+            return outcome;
+        };
         self.recorder.finish();
         self.safe.clear();
         let news = match restoring::put_back(&self.context, &self.running.line, &folder) {
             Ok(()) => "What it had deleted so far is back in place.".into(),
-            Err(error) => format!("What it had deleted so far is not all back ({error:#}); see `reprieve log`."),
+            Err(error) => format!(
+                "What it had deleted so far is not all back ({error:#}); see `reprieve log`."
+            ),
         };
-        Outcome::Refused(Some(format!("{}\n{news}", message.as_deref().unwrap_or("reprieve stopped this program."))))
+        Outcome::Refused(Some(format!(
+            "{}\n{news}",
+            message
+                .as_deref()
+                .unwrap_or("reprieve stopped this program.")
+        )))
     }
 
     fn change(&mut self, program: &mut Program, change: &PathChange, is_certain: bool) -> Outcome {
@@ -312,26 +438,43 @@ impl<'a> WatchedLine<'a> {
         self.follow_renames(change, &mut found);
         let (context, line, text) = (&self.context, &self.running.line, &program.call.1);
         if let Some(finding) = found.refusal() {
-            program.is_stopped |= change.how == How::Remove && finding.rule == reprieve_core::rules::PROTECTED.id;
-            let decision = || Decision { is_foreign: true, ..context.decision(finding, text, &line.cwd.0) };
+            program.is_stopped |=
+                change.how == How::Remove && finding.rule == reprieve_core::rules::PROTECTED.id;
+            let decision = || Decision {
+                is_foreign: true,
+                ..context.decision(finding, text, &line.cwd.0)
+            };
             return Outcome::Refused(
-                self.told.insert(finding.rule.clone()).then(|| context.refusal(line, finding, decision()).message),
+                self.told
+                    .insert(finding.rule.clone())
+                    .then(|| context.refusal(line, finding, decision()).message),
             );
         }
-        let file = change.path.symlink_metadata().map(|metadata| (change.path.clone(), files::identity(&metadata)));
-        let Some(file) = file.ok().filter(|_| !found.keeps.is_empty()) else { return Outcome::Allowed };
+        let file = change
+            .path
+            .symlink_metadata()
+            .map(|metadata| (change.path.clone(), files::identity(&metadata)));
+        let Some(file) = file.ok().filter(|_| !found.keeps.is_empty()) else {
+            return Outcome::Allowed;
+        };
         match self.recorder.keep_all(&found.keeps) {
             Ok(()) => {}
             // Another thread of the program has taken it away, and it was kept then.
             Err(_) if !files::exists(&change.path) => {}
             Err(error) if is_certain => {
-                let is_news = self.told.insert(reprieve_core::rules::CANNOT_KEEP.id.into());
-                return Outcome::Refused(is_news.then(|| context.cannot_keep(line, &error, text, &line.cwd.0).message));
+                let is_news = self
+                    .told
+                    .insert(reprieve_core::rules::CANNOT_KEEP.id.into());
+                return Outcome::Refused(
+                    is_news.then(|| context.cannot_keep(line, &error, text, &line.cwd.0).message),
+                );
             }
             // To refuse would stop every program that opens a large database.
             Err(error) => {
                 if self.told.insert(change.path.to_string_lossy().into()) {
-                    context.note_gap(&format!("a program opened a file for writing, and {error:#}"));
+                    context.note_gap(&format!(
+                        "a program opened a file for writing, and {error:#}"
+                    ));
                 }
                 return Outcome::Allowed;
             }

@@ -46,19 +46,35 @@ pub struct InstallOptions {
 }
 
 fn targets() -> clap::builder::PossibleValuesParser {
-    clients::ALL.map(|client| client.name).into_iter().chain(["shell"]).collect::<Vec<_>>().into()
+    clients::ALL
+        .map(|client| client.name)
+        .into_iter()
+        .chain(["shell"])
+        .collect::<Vec<_>>()
+        .into()
 }
 
 impl Selection {
     fn clients(&self, otherwise: impl Fn(&Client) -> bool) -> Vec<&'static Client> {
         let is_chosen = |client: &&Client| {
-            if self.names.is_empty() { otherwise(client) } else { self.names.iter().any(|name| name == client.name) }
+            if self.names.is_empty() {
+                otherwise(client)
+            } else {
+                self.names.iter().any(|name| name == client.name)
+            }
         };
         clients::ALL.into_iter().filter(is_chosen).collect()
     }
 
     fn editor<'a>(&self, places: &'a Places) -> Editor<'a> {
-        Editor { places, mode: if self.dry_run { Mode::Show } else { Mode::Write } }
+        Editor {
+            places,
+            mode: if self.dry_run {
+                Mode::Show
+            } else {
+                Mode::Write
+            },
+        }
     }
 
     fn has_shell(&self) -> bool {
@@ -70,7 +86,13 @@ impl Selection {
 fn for_each(clients: &[&Client], step: impl Fn(&Client) -> Result<()>) -> u8 {
     let failed = clients.iter().filter(|client| {
         step(client)
-            .inspect_err(|error| warn_user!("reprieve: {}: {}", client.title, printable(&format!("{error:#}"))))
+            .inspect_err(|error| {
+                warn_user!(
+                    "reprieve: {}: {}",
+                    client.title,
+                    printable(&format!("{error:#}"))
+                )
+            })
             .is_err()
     });
     u8::from(failed.count() > 0)
@@ -78,8 +100,9 @@ fn for_each(clients: &[&Client], step: impl Fn(&Client) -> Result<()>) -> u8 {
 
 pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
     let (places, selection) = (&context.places, &options.selection);
-    let clients = selection
-        .clients(|client| client.is_present(places) && !(selection.project && client.project_folder.is_empty()));
+    let clients = selection.clients(|client| {
+        client.is_present(places) && !(selection.project && client.project_folder.is_empty())
+    });
     if clients.is_empty() && !selection.has_shell() {
         bail!(
             "no agent client was found; name one of {}, or `shell` for a guarded shell",
@@ -100,7 +123,8 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
     }
     let status = for_each(&clients, |client| install_client(context, client, options));
     if selection.has_shell() {
-        let wrapper = quote_str(&shell::preferred_wrapper(context, &places.installation()).to_string_lossy());
+        let wrapper =
+            quote_str(&shell::preferred_wrapper(context, &places.installation()).to_string_lossy());
         say!(
             "The wrapper, a shell that checks every command, {} in place. For one program, run `reprieve run -- PROGRAM`, or set:",
             if selection.dry_run { "would be" } else { "is" }
@@ -114,7 +138,14 @@ pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
             .filter(|client| !clients.iter().any(|found| found.name == client.name))
             .map(|client| client.title)
             .collect();
-        say!("Not found, and so not covered: {}.", if absent.is_empty() { "none".into() } else { absent.join(", ") });
+        say!(
+            "Not found, and so not covered: {}.",
+            if absent.is_empty() {
+                "none".into()
+            } else {
+                absent.join(", ")
+            }
+        );
     }
     say!(
         "{}",
@@ -136,7 +167,9 @@ fn try_watch(places: &Places) -> Result<()> {
     ensure!(
         tried.status.success(),
         "{}",
-        String::from_utf8_lossy(&tried.stderr).trim().trim_start_matches("reprieve: ")
+        String::from_utf8_lossy(&tried.stderr)
+            .trim()
+            .trim_start_matches("reprieve: ")
     );
     Ok(())
 }
@@ -152,25 +185,35 @@ fn turn_watch_on(places: &Places, selection: &Selection) -> Result<()> {
         })
     };
     selection.editor(places).add(&places.config_file(), set)?;
-    say!("The watch is turned on by `watch = true` in {}.", printable(&places.show(&places.config_file())));
+    say!(
+        "The watch is turned on by `watch = true` in {}.",
+        printable(&places.show(&places.config_file()))
+    );
     Ok(())
 }
 
 fn install_client(context: &Context, client: &Client, options: &InstallOptions) -> Result<()> {
     let (places, selection) = (&context.places, &options.selection);
-    let (editor, file) =
-        (selection.editor(places), client.hook_path(places, selection.project.then_some(&context.project)));
+    let (editor, file) = (
+        selection.editor(places),
+        client.hook_path(places, selection.project.then_some(&context.project)),
+    );
     ensure!(
         !selection.project || !client.project_folder.is_empty(),
         "it takes no hooks from a project; leave out --project"
     );
     // A project's settings are shared, and a path from this machine would mean nothing to anyone else.
     let is_on_path = || {
-        programs::first_on_path("reprieve").and_then(|found| found.canonicalize().ok()).as_ref()
+        programs::first_on_path("reprieve")
+            .and_then(|found| found.canonicalize().ok())
+            .as_ref()
             == Some(&places.executable)
     };
-    let program =
-        if selection.project && is_on_path() { "reprieve".into() } else { programs::lasting_name(&places.executable) };
+    let program = if selection.project && is_on_path() {
+        "reprieve".into()
+    } else {
+        programs::lasting_name(&places.executable)
+    };
     let holder = file
         .strip_prefix(&context.project)
         .ok()
@@ -178,7 +221,9 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         .map_or_else(|| places.show(&file), |inside| inside.display().to_string());
     let is_watched = options.watch || context.config.watch;
     let was_trusted = client.name == "codex" && is_trusted_by_codex(places, &file);
-    let (text, changed) = editor.add(&file, |text| hook_file::with_ours(text, client, places, &program, &holder))?;
+    let (text, changed) = editor.add(&file, |text| {
+        hook_file::with_ours(text, client, places, &program, &holder)
+    })?;
     let verb = match (changed, selection.dry_run) {
         (false, _) => "already set up in",
         (true, true) => "would be set up in",
@@ -191,12 +236,26 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
     );
     if client.name == "codex" {
         let hooks = codex::identities(&file, &hook_file::value(&text)?);
-        let start_up =
-            (!selection.project).then(|| places.installation().join(if is_watched { "watch.sh" } else { "path.sh" }));
+        let start_up = (!selection.project).then(|| {
+            places
+                .installation()
+                .join(if is_watched { "watch.sh" } else { "path.sh" })
+        });
         let (config, _) = editor.add(&codex::config_file(places), |text| {
-            codex::with_ours(text, if options.trust || was_trusted { &hooks } else { &[] }, start_up.as_deref())
+            codex::with_ours(
+                text,
+                if options.trust || was_trusted {
+                    &hooks
+                } else {
+                    &[]
+                },
+                start_up.as_deref(),
+            )
         })?;
-        if !hooks.first().is_some_and(|hook| codex::is_trusted(&config, hook)) {
+        if !hooks
+            .first()
+            .is_some_and(|hook| codex::is_trusted(&config, hook))
+        {
             say!(
                 "  NOT ON YET: Codex silently skips a hook until you trust it. Do that with /hooks in Codex, or run `reprieve install codex --trust`."
             );
@@ -209,9 +268,15 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         );
     }
     if is_watched && !client.brings_watch {
-        say!("  Limit: It cannot turn the watch on by itself. Start it with `reprieve run -- {}`.", client.program);
+        say!(
+            "  Limit: It cannot turn the watch on by itself. Start it with `reprieve run -- {}`.",
+            client.program
+        );
     }
-    client.limits.iter().for_each(|limit| say!("  Limit: {limit}"));
+    client
+        .limits
+        .iter()
+        .for_each(|limit| say!("  Limit: {limit}"));
     Ok(())
 }
 
@@ -219,7 +284,10 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
 fn is_trusted_by_codex(places: &Places, file: &Path) -> bool {
     let trusted = || -> Option<bool> {
         let hooks = codex::identities(file, &hook_file::value(&edit::read(file).ok()??).ok()?);
-        Some(codex::is_trusted(&edit::read(&codex::config_file(places)).ok()??, hooks.first()?))
+        Some(codex::is_trusted(
+            &edit::read(&codex::config_file(places)).ok()??,
+            hooks.first()?,
+        ))
     };
     trusted() == Some(true)
 }

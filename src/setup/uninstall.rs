@@ -15,15 +15,26 @@ use crate::guard::Context;
 use crate::report::say;
 
 pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
-    let (places, project) = (&context.places, selection.project.then_some(&*context.project));
+    let (places, project) = (
+        &context.places,
+        selection.project.then_some(&*context.project),
+    );
     let removes_links = selection.has_shell() || selection.names.is_empty() && !selection.project;
     if removes_links {
         ensure_nobodys_shell(&places.installation())?;
     }
     let mut clients = selection.clients(|_| true);
     clients.retain(|client| project.is_none() || !client.project_folder.is_empty());
-    let check = Editor { places, mode: Mode::Check };
-    ensure!(for_each(&clients, |client| take_out(&check, client, project).map(drop)) == 0, "nothing was removed");
+    let check = Editor {
+        places,
+        mode: Mode::Check,
+    };
+    ensure!(
+        for_each(&clients, |client| take_out(&check, client, project)
+            .map(drop))
+            == 0,
+        "nothing was removed"
+    );
     let status = for_each(&clients, |client| {
         let outcome = match take_out(&selection.editor(places), client, project)? {
             false if selection.names.is_empty() => return Ok(()),
@@ -31,7 +42,11 @@ pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
             true if selection.dry_run => "would be removed from",
             true => "removed from",
         };
-        say!("{}: {outcome} {}.", client.title, printable(&places.show(&client.hook_path(places, project))));
+        say!(
+            "{}: {outcome} {}.",
+            client.title,
+            printable(&places.show(&client.hook_path(places, project)))
+        );
         Ok(())
     });
     if removes_links && !selection.dry_run && status == 0 {
@@ -40,7 +55,11 @@ pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
     }
     say!(
         "{}",
-        if selection.dry_run { "Nothing was changed." } else { "What was kept stays until `reprieve trash empty`." }
+        if selection.dry_run {
+            "Nothing was changed."
+        } else {
+            "What was kept stays until `reprieve trash empty`."
+        }
     );
     Ok(status)
 }
@@ -56,9 +75,11 @@ fn take_out(editor: &Editor, client: &Client, project: Option<&Path>) -> Result<
         })?;
         let config = codex::config_file(places);
         let is_last = project.is_none() || !client.hook_path(places, None).exists();
-        removed = edit::read(&config)?.is_some_and(|text| text.contains("reprieve") || !hooks.is_empty())
-            && editor
-                .remove(&config, is_last, |text| codex::without_ours(text, &hooks, project.is_none()).map(Some))?;
+        removed = edit::read(&config)?
+            .is_some_and(|text| text.contains("reprieve") || !hooks.is_empty())
+            && editor.remove(&config, is_last, |text| {
+                codex::without_ours(text, &hooks, project.is_none()).map(Some)
+            })?;
     }
     Ok(editor.remove(&file, true, |text| hook_file::without_ours(text, client))? || removed)
 }
@@ -67,11 +88,20 @@ fn take_out(editor: &Editor, client: &Client, project: Option<&Path>) -> Result<
 fn ensure_nobodys_shell(installation: &Path) -> Result<()> {
     let world = RealWorld::default();
     let leads_there = |shell: &PathBuf| {
-        let hops = std::iter::successors(Some(shell.clone()), |link| Some(link.parent()?.join(link.read_link().ok()?)));
-        hops.take(40).any(|hop| world.locate(&hop).unwrap_or(hop).starts_with(world.resolve_existing(installation)))
+        let hops = std::iter::successors(Some(shell.clone()), |link| {
+            Some(link.parent()?.join(link.read_link().ok()?))
+        });
+        hops.take(40).any(|hop| {
+            world
+                .locate(&hop)
+                .unwrap_or(hop)
+                .starts_with(world.resolve_existing(installation))
+        })
     };
     if users::login_shell().as_ref().is_some_and(leads_there) {
-        bail!("the wrapper is your login shell, so nothing was removed; run `chsh -s /bin/bash` first");
+        bail!(
+            "the wrapper is your login shell, so nothing was removed; run `chsh -s /bin/bash` first"
+        );
     }
     match users::find(|account| leads_there(&account.shell)).map(|account| account.name) {
         Some(name) => bail!(

@@ -45,7 +45,11 @@ fn what_tar_and_gzip_replace_comes_back() {
 #[test]
 fn what_unzip_replaces_comes_back() {
     if has("zip") && has("unzip") {
-        for line in ["unzip -qo ~/flat -x nothing", "zip -qrm ~/new.zip drafts", "unzip -qoj ~/flat.zip -d drafts"] {
+        for line in [
+            "unzip -qo ~/flat -x nothing",
+            "zip -qrm ~/new.zip drafts",
+            "unzip -qoj ~/flat.zip -d drafts",
+        ] {
             is_undone("zip -qr ~/flat.zip .", line);
         }
     }
@@ -56,7 +60,19 @@ fn unpacking_beside_other_files_keeps_nothing() {
     let sandbox = Sandbox::with_project();
     sandbox.bare(PACK).ok();
     assert_eq!(sandbox.judge("tar xf ~/nested.tar").stdout, "");
-    assert_eq!(sandbox.agent("cp ~/nested.tar new.tar && tar xf new.tar").ok().stderr, "");
-    assert_eq!(sandbox.agent("cat new.tar | tar x --exclude=.env --exclude=drafts").ok().stderr, "");
+    assert_eq!(
+        sandbox
+            .agent("cp ~/nested.tar new.tar && tar xf new.tar")
+            .ok()
+            .stderr,
+        ""
+    );
+    assert_eq!(
+        sandbox
+            .agent("cat new.tar | tar x --exclude=.env --exclude=drafts")
+            .ok()
+            .stderr,
+        ""
+    );
     sandbox.run(&["undo"]).exits(1).says("nothing to undo");
 }

@@ -10,10 +10,19 @@ fn a_failing_program_is_undone_behind_each_door() {
     type Door = fn(&Sandbox, &str);
     let doors: [(&str, Door); 5] = [
         ("hook", |sandbox, line| {
-            _ = sandbox.session("s", ".").run(line).exits(1).says("drafts/idea.md").says("reprieve undo")
+            _ = sandbox
+                .session("s", ".")
+                .run(line)
+                .exits(1)
+                .says("drafts/idea.md")
+                .says("reprieve undo")
         }),
-        ("a hook that never hears of the end", |sandbox, line| _ = sandbox.agent(line).exits(1)),
-        ("-c", |sandbox, line| _ = sandbox.wrapped(line).exits(1).says("reprieve undo")),
+        ("a hook that never hears of the end", |sandbox, line| {
+            _ = sandbox.agent(line).exits(1)
+        }),
+        ("-c", |sandbox, line| {
+            _ = sandbox.wrapped(line).exits(1).says("reprieve undo")
+        }),
         ("pipe", |sandbox, line| {
             _ = finish(
                 sandbox.command(&sandbox.reprieve).arg("shell"),
@@ -48,7 +57,10 @@ fn a_line_that_only_reads_takes_none_and_a_harmless_one_says_nothing() {
     assert_eq!(
         sandbox
             .session("s", ".")
-            .run(&sandbox.program("build", "echo new > dist/app.js; echo more >> drafts/idea.md; echo x > made"))
+            .run(&sandbox.program(
+                "build",
+                "echo new > dist/app.js; echo more >> drafts/idea.md; echo x > made"
+            ))
             .ok()
             .stderr,
         ""
@@ -59,11 +71,23 @@ fn a_line_that_only_reads_takes_none_and_a_harmless_one_says_nothing() {
 #[test]
 fn committed_text_and_lost_branches_outlive_a_collection_by_git() {
     let sandbox = Sandbox::with_project();
-    sandbox.bare("git switch -qc side; git commit -qam side; git switch -q main").ok();
+    sandbox
+        .bare("git switch -qc side; git commit -qam side; git switch -q main")
+        .ok();
     let code = "git branch -qD side; git reflog expire --expire=now --all; git gc -q --prune=now; rm README.md";
-    sandbox.session("s", ".").run(&sandbox.program("tidy", code)).ok().says("a branch or a stash");
+    sandbox
+        .session("s", ".")
+        .run(&sandbox.program("tidy", code))
+        .ok()
+        .says("a branch or a stash");
     sandbox.run(&["undo"]).ok();
-    assert_eq!(sandbox.bare("git show side:src/app.py; cat README.md; git fsck").ok().stdout, "app\nedited\nreadme\n");
+    assert_eq!(
+        sandbox
+            .bare("git show side:src/app.py; cat README.md; git fsck")
+            .ok()
+            .stdout,
+        "app\nedited\nreadme\n"
+    );
 }
 
 #[test]
@@ -71,10 +95,18 @@ fn a_change_while_two_sessions_overlap_is_restored_and_not_rewound() {
     let sandbox = Sandbox::with_project();
     let (one, two) = (sandbox.session("one", "."), sandbox.session("two", "."));
     let (waiting, _) = one.begin(&sandbox.program("slow", "true"));
-    two.run(&sandbox.program("work", "echo theirs > made; rm drafts/idea.md")).ok().says("while this command ran");
+    two.run(&sandbox.program("work", "echo theirs > made; rm drafts/idea.md"))
+        .ok()
+        .says("while this command ran");
     one.fire("PostToolUse", waiting);
-    sandbox.run(&["rewind", "--session", "one"]).ok().says("someone else may have made it");
-    assert_eq!([sandbox.read("made"), sandbox.read("drafts/idea.md")], ["theirs\n", "idea\n"]);
+    sandbox
+        .run(&["rewind", "--session", "one"])
+        .ok()
+        .says("someone else may have made it");
+    assert_eq!(
+        [sandbox.read("made"), sandbox.read("drafts/idea.md")],
+        ["theirs\n", "idea\n"]
+    );
 }
 
 #[test]
@@ -85,8 +117,9 @@ fn a_killed_checkpoint_costs_the_next_line_nothing() {
         .filter(|_| has("strace"))
     {
         let sandbox = Sandbox::with_project();
-        sandbox
-            .bare(&format!("strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve checkpoint; true"));
+        sandbox.bare(&format!(
+            "strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve checkpoint; true"
+        ));
         let before = sandbox.tree();
         sandbox.agent(&sandbox.program("prune", PRUNE));
         sandbox.run(&["undo"]).ok();
@@ -112,12 +145,19 @@ fn on_a_full_disk_the_line_runs_and_the_gap_is_told() {
 fn a_worktree_that_a_program_makes_and_removes_in_the_project_comes_back_with_its_branch() {
     let sandbox = Sandbox::with_project();
     let session = sandbox.session("s", ".");
-    let make =
-        "git worktree add -q -b side inner && cd inner && echo saved > saved && git add . && git commit -qm side";
+    let make = "git worktree add -q -b side inner && cd inner && echo saved > saved && git add . && git commit -qm side";
     assert_eq!(session.run(&sandbox.program("make", make)).ok().stderr, "");
-    session.run(&sandbox.program("drop", "git worktree remove inner && git branch -qD side")).ok();
+    session
+        .run(&sandbox.program("drop", "git worktree remove inner && git branch -qD side"))
+        .ok();
     sandbox.run(&["undo"]).ok();
-    assert_eq!(sandbox.bare("cd inner && git log -1 --format=%s && git status --short").ok().stdout, "side\n");
+    assert_eq!(
+        sandbox
+            .bare("cd inner && git log -1 --format=%s && git status --short")
+            .ok()
+            .stdout,
+        "side\n"
+    );
     assert!(!sandbox.run(&["log", "--all"]).stdout.contains("gap"));
 }
 
@@ -129,9 +169,17 @@ fn what_a_line_has_trashed_is_not_found_again_as_nobodys_change() {
     session.run("/bin/rm -r drafts").ok();
     sandbox.run(&["undo"]).ok();
     let entries = sandbox.run(&["log", "--json"]).json();
-    let items = |entry: &serde_json::Value| (entry["client"].to_string(), entry["items"].as_array().unwrap().len());
+    let items = |entry: &serde_json::Value| {
+        (
+            entry["client"].to_string(),
+            entry["items"].as_array().unwrap().len(),
+        )
+    };
     let found: Vec<_> = entries.as_array().unwrap().iter().map(items).collect();
-    assert_eq!(found, [(r#""reprieve""#.into(), 1), (r#""claude""#.into(), 1)]);
+    assert_eq!(
+        found,
+        [(r#""reprieve""#.into(), 1), (r#""claude""#.into(), 1)]
+    );
 }
 
 #[test]
@@ -176,12 +224,21 @@ fn lines_whose_ends_are_never_reported_do_not_pile_up() {
 fn a_move_of_a_large_tree_that_no_checkpoint_has_is_left_alone_and_logged() {
     let sandbox = Sandbox::with_project();
     sandbox.configure("limits.walk_entries = 20");
-    sandbox.bare("mkdir ~/photos && touch ~/photos/{1..30}").ok();
+    sandbox
+        .bare("mkdir ~/photos && touch ~/photos/{1..30}")
+        .ok();
     let session = sandbox.session("s", ".");
     session.run("mv ~/photos pictures; cp README.md .env").ok();
     session.run("mv ~/notes jottings").ok();
-    sandbox.run(&["log"]).ok().says("~/photos has too many files");
+    sandbox
+        .run(&["log"])
+        .ok()
+        .says("~/photos has too many files");
     sandbox.run(&["rewind", "--session", "s"]).ok();
-    assert!(sandbox.exists("pictures/30") && sandbox.exists("~/notes/todo.txt") && !sandbox.exists("jottings"));
+    assert!(
+        sandbox.exists("pictures/30")
+            && sandbox.exists("~/notes/todo.txt")
+            && !sandbox.exists("jottings")
+    );
     assert_eq!(sandbox.read(".env"), "secret\n");
 }

@@ -2,7 +2,8 @@
 
 use crate::sandbox::Sandbox;
 
-const LOOK: &str = "git status; git branch -v; git worktree list; git diff; git diff --cached; cat README.md";
+const LOOK: &str =
+    "git status; git branch -v; git worktree list; git diff; git diff --cached; cat README.md";
 
 /// `other` has a file of its own, and conflicts with `main` in the README. A person has unsaved work.
 fn diverged() -> Sandbox {
@@ -24,17 +25,43 @@ fn rewound(sandbox: &Sandbox, lines: &[&str]) {
 
 #[test]
 fn the_repository_is_as_the_session_found_it() {
-    let (merge, abort, bad) =
-        ("git merge other", "git merge --abort", "echo bad > README.md; git commit -qm bad README.md");
+    let (merge, abort, bad) = (
+        "git merge other",
+        "git merge --abort",
+        "echo bad > README.md; git commit -qm bad README.md",
+    );
     for lines in [
         &[merge][..],
         &[merge, abort],
-        &[merge, abort, merge, abort, "git cherry-pick other", "git cherry-pick --abort"],
-        &[merge, "git checkout --theirs README.md && git add README.md"],
-        &["git stash", "git rebase other", "git rebase --abort", "git stash pop"],
+        &[
+            merge,
+            abort,
+            merge,
+            abort,
+            "git cherry-pick other",
+            "git cherry-pick --abort",
+        ],
+        &[
+            merge,
+            "git checkout --theirs README.md && git add README.md",
+        ],
+        &[
+            "git stash",
+            "git rebase other",
+            "git rebase --abort",
+            "git stash pop",
+        ],
         &[bad, "git reset --hard HEAD~1"],
-        &["git switch -c try", bad, "git switch main", "git branch -D try"],
-        &["git worktree add ../tree other", "git worktree remove ../tree"],
+        &[
+            "git switch -c try",
+            bad,
+            "git switch main",
+            "git branch -D try",
+        ],
+        &[
+            "git worktree add ../tree other",
+            "git worktree remove ../tree",
+        ],
     ] {
         let sandbox = diverged();
         let before = sandbox.bare(LOOK);
@@ -47,8 +74,19 @@ fn the_repository_is_as_the_session_found_it() {
 fn a_finished_merge_stays_finished_and_an_amended_commit_stays_gone() {
     let sandbox = diverged();
     let resolve = "git checkout --theirs README.md && git add README.md";
-    rewound(&sandbox, &["git merge other", resolve, "git commit --no-edit", "git commit --amend -m merged"]);
-    assert_eq!(sandbox.bare("git ls-files -u; git branch").stdout, "* main\n  other\n");
+    rewound(
+        &sandbox,
+        &[
+            "git merge other",
+            resolve,
+            "git commit --no-edit",
+            "git commit --amend -m merged",
+        ],
+    );
+    assert_eq!(
+        sandbox.bare("git ls-files -u; git branch").stdout,
+        "* main\n  other\n"
+    );
 }
 
 #[test]
@@ -56,11 +94,20 @@ fn a_persons_merge_and_commits_still_come_back() {
     let sandbox = diverged();
     sandbox.bare("git merge other");
     let before = sandbox.bare(LOOK);
-    rewound(&sandbox, &["git checkout --theirs README.md", "git merge --abort"]);
+    rewound(
+        &sandbox,
+        &["git checkout --theirs README.md", "git merge --abort"],
+    );
     assert_eq!(sandbox.bare(LOOK), before);
 
     let sandbox = diverged();
-    rewound(&sandbox, &["git commit -qm own --allow-empty", "git reset --hard HEAD~2"]);
+    rewound(
+        &sandbox,
+        &[
+            "git commit -qm own --allow-empty",
+            "git reset --hard HEAD~2",
+        ],
+    );
     sandbox.bare("git log --format=%s").says("ours");
 }
 

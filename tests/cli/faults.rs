@@ -4,8 +4,17 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::sandbox::{Sandbox, finish, has, with_mounts};
 
-const CHANGING_CALLS: [&str; 9] =
-    ["write", "mkdir", "rename", "renameat2", "linkat", "unlink", "unlinkat", "pwrite64", "utimensat"];
+const CHANGING_CALLS: [&str; 9] = [
+    "write",
+    "mkdir",
+    "rename",
+    "renameat2",
+    "linkat",
+    "unlink",
+    "unlinkat",
+    "pwrite64",
+    "utimensat",
+];
 
 /// Runs `reprieve ARGS` again and again, killed as it enters each call that changes the disk.
 fn killed_at_every_step(prepare: impl Fn(&Sandbox), args: &str, check: impl Fn(&Sandbox, &str)) {
@@ -33,8 +42,12 @@ fn killed_at_every_step(prepare: impl Fn(&Sandbox), args: &str, check: impl Fn(&
 
 fn is_whole_after_undo(sandbox: &Sandbox, context: &str) {
     let undone = sandbox.run(&["undo"]);
-    let contents = sandbox.bare("cat drafts/idea.md drafts/plan.md .env src/app.py ~/notes/todo.txt");
-    assert_eq!(contents.stdout, "idea\nplan\nsecret\napp\nedited\ntodo\n", "{context}: {undone:#?}");
+    let contents =
+        sandbox.bare("cat drafts/idea.md drafts/plan.md .env src/app.py ~/notes/todo.txt");
+    assert_eq!(
+        contents.stdout, "idea\nplan\nsecret\napp\nedited\ntodo\n",
+        "{context}: {undone:#?}"
+    );
 }
 
 #[test]
@@ -44,17 +57,28 @@ fn killed_while_trashing() {
 
 #[test]
 fn killed_while_keeping_gits_state() {
-    let staged =
-        |sandbox: &Sandbox| _ = sandbox.bare("echo staged > README.md; git add README.md; echo more > README.md").ok();
+    let staged = |sandbox: &Sandbox| {
+        _ = sandbox
+            .bare("echo staged > README.md; git add README.md; echo more > README.md")
+            .ok()
+    };
     killed_at_every_step(staged, "exec git reset -q --hard", |sandbox, context| {
         is_whole_after_undo(sandbox, context);
-        assert_eq!(sandbox.bare("git show :README.md").stdout, "staged\n", "{context}");
+        assert_eq!(
+            sandbox.bare("git show :README.md").stdout,
+            "staged\n",
+            "{context}"
+        );
     });
 }
 
 #[test]
 fn killed_while_undoing() {
-    killed_at_every_step(|sandbox| _ = sandbox.agent("rm -r drafts; echo x > .env").ok(), "undo", is_whole_after_undo);
+    killed_at_every_step(
+        |sandbox| _ = sandbox.agent("rm -r drafts; echo x > .env").ok(),
+        "undo",
+        is_whole_after_undo,
+    );
 }
 
 #[test]
@@ -66,7 +90,9 @@ fn killed_while_expiring() {
     killed_at_every_step(prepare, "trash expire", |sandbox, context| {
         is_whole_after_undo(sandbox, context);
         assert_eq!(
-            sandbox.bare("reprieve trash expire >/dev/null; ls ~/.local/share/Trash/files").stdout,
+            sandbox
+                .bare("reprieve trash expire >/dev/null; ls ~/.local/share/Trash/files")
+                .stdout,
             "",
             "{context}"
         );
@@ -98,7 +124,10 @@ fn on_a_full_disk_only_copies_stay_and_build_output_can_go() {
         reprieve shell -c 'd=$(echo dist); rm -r $d'; test ! -e dist; reprieve undo >/dev/null; cat one";
     if let Some(ran) = with_mounts(&sandbox, &["~/full"], line) {
         assert_eq!(
-            ran.ok().says("trashing freed no space; deleting ~/p/dist").says("No space left").stdout,
+            ran.ok()
+                .says("trashing freed no space; deleting ~/p/dist")
+                .says("No space left")
+                .stdout,
             "status 126\nstatus 126\ntwo\none\n"
         );
     }
@@ -107,9 +136,15 @@ fn on_a_full_disk_only_copies_stay_and_build_output_can_go() {
 #[test]
 fn a_projects_store_stands_on_its_own_wherever_the_project_goes() {
     let sandbox = Sandbox::with_project();
-    sandbox.bare("chmod 555 ~ && reprieve rm -r drafts && chmod 755 ~ && cp -a ~/project ~/moved").ok();
-    sandbox.bare("cd ~/moved && reprieve log").says("~/moved/drafts");
-    sandbox.bare("cd ~/moved && reprieve undo && test ! -e ~/project/drafts").ok();
+    sandbox
+        .bare("chmod 555 ~ && reprieve rm -r drafts && chmod 755 ~ && cp -a ~/project ~/moved")
+        .ok();
+    sandbox
+        .bare("cd ~/moved && reprieve log")
+        .says("~/moved/drafts");
+    sandbox
+        .bare("cd ~/moved && reprieve undo && test ! -e ~/project/drafts")
+        .ok();
     assert_eq!(sandbox.read("~/moved/drafts/idea.md"), "idea\n");
 }
 
@@ -120,16 +155,34 @@ fn a_planted_store_cannot_reach_outside_its_project() {
         serde_json::json!({ "record": "item", "key": path, "act": "a", "at": u64::MAX / 2, "path": path, "kept": kept, "trashed": false, "left": "unknown" }).to_string()
     };
     let outside = sandbox.path("~/planted");
-    let paths = [outside.to_str().unwrap(), "../planted", "up/planted", ".git/hooks/post-commit", ".env"];
-    let records =
-        paths.map(|path| item(path, ".reprieve/evil")).into_iter().chain([item("stolen", "../notes/todo.txt")]);
-    sandbox.write(".reprieve/journal/aaaaaaaa.jsonl", records.collect::<Vec<_>>().join("\n"));
+    let paths = [
+        outside.to_str().unwrap(),
+        "../planted",
+        "up/planted",
+        ".git/hooks/post-commit",
+        ".env",
+    ];
+    let records = paths
+        .map(|path| item(path, ".reprieve/evil"))
+        .into_iter()
+        .chain([item("stolen", "../notes/todo.txt")]);
+    sandbox.write(
+        ".reprieve/journal/aaaaaaaa.jsonl",
+        records.collect::<Vec<_>>().join("\n"),
+    );
     sandbox.write(".reprieve/evil", "evil");
     sandbox.bare("ln -s .. up").ok();
-    sandbox.run(&["undo", "aaaaaaaa"]).says("ignoring 5 records");
+    sandbox
+        .run(&["undo", "aaaaaaaa"])
+        .says("ignoring 5 records");
     sandbox.run(&["trash", "empty"]).ok();
-    assert!(!outside.exists() && !sandbox.exists("stolen") && !sandbox.exists(".git/hooks/post-commit"));
-    assert_eq!([sandbox.read(".env"), sandbox.read("~/notes/todo.txt")], ["secret\n", "todo\n"]);
+    assert!(
+        !outside.exists() && !sandbox.exists("stolen") && !sandbox.exists(".git/hooks/post-commit")
+    );
+    assert_eq!(
+        [sandbox.read(".env"), sandbox.read("~/notes/todo.txt")],
+        ["secret\n", "todo\n"]
+    );
 }
 
 #[test]
@@ -147,9 +200,12 @@ fn a_torn_journal_loses_only_the_torn_record() {
 #[test]
 fn no_damage_to_a_journal_makes_a_reader_crash() {
     let sandbox = Sandbox::with_project();
-    let id = sandbox.agent("echo x > .env; rm -r drafts; git reset --hard").ok().id_after("undo");
-    for file in
-        [format!("journal/{id}.jsonl"), "index".into()].map(|name| sandbox.path("~/.local/state/reprieve").join(name))
+    let id = sandbox
+        .agent("echo x > .env; rm -r drafts; git reset --hard")
+        .ok()
+        .id_after("undo");
+    for file in [format!("journal/{id}.jsonl"), "index".into()]
+        .map(|name| sandbox.path("~/.local/state/reprieve").join(name))
     {
         let sound = std::fs::read(&file).unwrap();
         for seed in 0..30 {
@@ -158,12 +214,22 @@ fn no_damage_to_a_journal_makes_a_reader_crash() {
                 let at = random.usize(..damaged.len() - 3);
                 damaged.splice(
                     at..at + random.usize(..3),
-                    random.choice(["", "\n", "99999999", "é", "\"", "-", "\0"]).unwrap().bytes(),
+                    random
+                        .choice(["", "\n", "99999999", "é", "\"", "-", "\0"])
+                        .unwrap()
+                        .bytes(),
                 );
             }
             std::fs::write(&file, damaged).unwrap();
-            for args in [&["log", "--all"][..], &["show", &id], &["undo", "--dry-run"]] {
-                assert!([0, 1].contains(&sandbox.run(args).status), "seed {seed}: {args:?}");
+            for args in [
+                &["log", "--all"][..],
+                &["show", &id],
+                &["undo", "--dry-run"],
+            ] {
+                assert!(
+                    [0, 1].contains(&sandbox.run(args).status),
+                    "seed {seed}: {args:?}"
+                );
             }
         }
         std::fs::write(&file, sound).unwrap();
@@ -177,11 +243,23 @@ fn under_sudo_the_invoking_user_can_undo() {
     }
     let sandbox = Sandbox::with_project();
     let reply = sandbox.judge("sudo rm -r drafts").json();
-    let rewritten = reply["hookSpecificOutput"]["updatedInput"]["command"].as_str().unwrap();
+    let rewritten = reply["hookSpecificOutput"]["updatedInput"]["command"]
+        .as_str()
+        .unwrap();
     let owner = sandbox.home.metadata().unwrap().uid().to_string();
     let mut as_root = std::process::Command::new("sh");
-    as_root.env_clear().env("HOME", sandbox.root.join("tmp")).env("SUDO_UID", &owner).env("SUDO_GID", &owner);
-    finish(as_root.args(["-c", rewritten.strip_prefix("sudo ").unwrap()]).current_dir(&sandbox.project), b"").ok();
+    as_root
+        .env_clear()
+        .env("HOME", sandbox.root.join("tmp"))
+        .env("SUDO_UID", &owner)
+        .env("SUDO_GID", &owner);
+    finish(
+        as_root
+            .args(["-c", rewritten.strip_prefix("sudo ").unwrap()])
+            .current_dir(&sandbox.project),
+        b"",
+    )
+    .ok();
     is_whole_after_undo(&sandbox, "after sudo");
 }
 
@@ -189,11 +267,17 @@ fn under_sudo_the_invoking_user_can_undo() {
 fn sixteen_agents_at_once() {
     let sandbox = Sandbox::with_project();
     (0..16).for_each(|agent| {
-        (0..4).for_each(|file| sandbox.write(format!("{agent}/{file}/same"), format!("{agent} {file}")))
+        (0..4).for_each(|file| {
+            sandbox.write(format!("{agent}/{file}/same"), format!("{agent} {file}"))
+        })
     });
     let before = sandbox.tree();
-    let work =
-        |agent: usize| sandbox.agent(&format!("for f in $(ls {agent}/*/same); do rm $f; done")).ok().id_after("undo");
+    let work = |agent: usize| {
+        sandbox
+            .agent(&format!("for f in $(ls {agent}/*/same); do rm $f; done"))
+            .ok()
+            .id_after("undo")
+    };
     let ids: Vec<_> = std::thread::scope(|scope| {
         (0..16)
             .map(|agent| scope.spawn(move || work(agent)))
@@ -203,7 +287,10 @@ fn sixteen_agents_at_once() {
             .collect()
     });
     for (agent, id) in ids.iter().enumerate() {
-        assert!(!sandbox.exists(&format!("{agent}/0/same")), "another agent's undo brought this back");
+        assert!(
+            !sandbox.exists(&format!("{agent}/0/same")),
+            "another agent's undo brought this back"
+        );
         sandbox.run(&["undo", id]).ok();
         assert!((0..4).all(|file| sandbox.exists(&format!("{agent}/{file}/same"))));
     }
@@ -223,13 +310,23 @@ fn a_target_swapped_for_a_link_after_the_check_is_not_deleted() {
 #[test]
 fn hard_links_holes_fifos_and_a_closed_stdout() {
     let sandbox = Sandbox::with_project();
-    sandbox.bare("ln .env twin; truncate -s 30M sparse; echo end >> sparse; mkfifo fifo").ok();
+    sandbox
+        .bare("ln .env twin; truncate -s 30M sparse; echo end >> sparse; mkfifo fifo")
+        .ok();
     assert_eq!(sandbox.verdict("echo x > fifo"), "allow");
-    sandbox.agent("echo x > .env; : > sparse; rm -rv drafts fifo >&-").ok();
+    sandbox
+        .agent("echo x > .env; : > sparse; rm -rv drafts fifo >&-")
+        .ok();
     sandbox.bare("reprieve log | true; reprieve undo >&-").ok();
     let sparse = sandbox.path("sparse").metadata().unwrap();
     assert!(
-        sparse.len() == (30 << 20) + 4 && sparse.blocks() < 2_000 && sandbox.exists("fifo") && sandbox.exists("drafts")
+        sparse.len() == (30 << 20) + 4
+            && sparse.blocks() < 2_000
+            && sandbox.exists("fifo")
+            && sandbox.exists("drafts")
     );
-    assert_eq!([sandbox.read("twin"), sandbox.read(".env")], ["secret\n", "secret\n"]);
+    assert_eq!(
+        [sandbox.read("twin"), sandbox.read(".env")],
+        ["secret\n", "secret\n"]
+    );
 }

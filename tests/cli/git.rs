@@ -11,7 +11,9 @@ const PRUNE: &str = "git reflog expire --expire=now HEAD $(git for-each-ref --fo
 fn state(sandbox: &Sandbox) -> (String, Tree) {
     let mut tree = sandbox.tree();
     // Git does not track empty folders, and takes them away as it checks files out.
-    tree.retain(|path, _| !path.iter().any(|name| name == "dist") && !sandbox.home.join(path).is_dir());
+    tree.retain(|path, _| {
+        !path.iter().any(|name| name == "dist") && !sandbox.home.join(path).is_dir()
+    });
     (sandbox.bare(STATE).stdout, tree)
 }
 
@@ -26,7 +28,11 @@ fn round_trip(sandbox: &Sandbox, line: &str, context: &str) -> bool {
     sandbox.bare(PRUNE);
     let undone = sandbox.run(&["undo"]);
     let after = state(sandbox);
-    assert_eq!((undone.status, &after.0), (0, &before.0), "{context}: {line}\n{ran:?}\n{undone:#?}");
+    assert_eq!(
+        (undone.status, &after.0),
+        (0, &before.0),
+        "{context}: {line}\n{ran:?}\n{undone:#?}"
+    );
     assert_eq!(after.1, before.1, "{context}: {line}\n{undone:#?}");
     let checked = sandbox.bare("git fsck --no-dangling --no-reflogs");
     assert_eq!(checked.status, 0, "{context}: {line}\n{checked:?}");
@@ -82,7 +88,9 @@ fn random_states_survive_a_random_discard_and_one_undo() {
         for step in 0..random.usize(2..9) {
             script += &format!(
                 "N={step} F={}; {}\n",
-                random.choice(["README.md", "src/app.py", "new", "drafts/idea.md"]).unwrap(),
+                random
+                    .choice(["README.md", "src/app.py", "new", "drafts/idea.md"])
+                    .unwrap(),
                 random.choice(STEPS).unwrap()
             );
         }
@@ -94,7 +102,10 @@ fn random_states_survive_a_random_discard_and_one_undo() {
         let line = format!("git {}", DISCARDS[seed as usize % DISCARDS.len()]);
         let was_kept = round_trip(&sandbox, &line, &format!("seed {seed}\n{script}"));
         let after = sandbox.bare(unsaved).stdout;
-        assert!(before.lines().all(|id| after.contains(id)), "seed {seed}: {line} lost something\n{script}");
+        assert!(
+            before.lines().all(|id| after.contains(id)),
+            "seed {seed}: {line} lost something\n{script}"
+        );
         kept += usize::from(was_kept);
     }
     assert!(kept > 20, "only {kept} rounds had something to lose");
@@ -102,49 +113,97 @@ fn random_states_survive_a_random_discard_and_one_undo() {
 
 #[test]
 fn special_states() {
-    const CONFLICT: &str = "git commit -qam a; git switch -qc b HEAD~1; echo b >> src/app.py; git commit -qam b";
+    const CONFLICT: &str =
+        "git commit -qam a; git switch -qc b HEAD~1; echo b >> src/app.py; git commit -qam b";
     const SUBMODULE: &str = "git init -q ~/lib; git -C ~/lib commit -q --allow-empty -m 0; echo 1 > ~/lib/f; git -C ~/lib add f; git -C ~/lib commit -qm 1
         git -c protocol.file.allow=always submodule -q add ~/lib lib; git commit -qm lib; echo edit >> lib/f";
-    const WORKTREE: &str =
-        "git worktree add -q ../side; cd ../side; echo s > staged; git add staged; echo w > wip; echo e > .env";
+    const WORKTREE: &str = "git worktree add -q ../side; cd ../side; echo s > staged; git add staged; echo w > wip; echo e > .env";
     const TRACKS_ENV: &str = "git stash -q; git switch -qc e; echo theirs > .env; git add -f .env; git commit -qm e; git switch -q main; echo mine > .env";
     for (set_up, line) in [
         ("git update-ref -d HEAD; git add drafts", "git reset --hard"),
-        ("git switch -q --detach; git commit -qam detached", "git switch main"),
-        (&*format!("{CONFLICT}; git merge main; echo resolved > src/app.py"), "git merge --abort"),
-        (&format!("{CONFLICT}; git merge main; echo resolved > src/app.py; git add -u"), "git reset --hard"),
-        (&format!("{CONFLICT}; git cherry-pick main; echo resolved > src/app.py"), "git cherry-pick --abort"),
-        (&format!("{CONFLICT}; git rebase main; echo resolved > src/app.py; git add -u"), "git rebase --abort"),
+        (
+            "git switch -q --detach; git commit -qam detached",
+            "git switch main",
+        ),
+        (
+            &*format!("{CONFLICT}; git merge main; echo resolved > src/app.py"),
+            "git merge --abort",
+        ),
+        (
+            &format!("{CONFLICT}; git merge main; echo resolved > src/app.py; git add -u"),
+            "git reset --hard",
+        ),
+        (
+            &format!("{CONFLICT}; git cherry-pick main; echo resolved > src/app.py"),
+            "git cherry-pick --abort",
+        ),
+        (
+            &format!("{CONFLICT}; git rebase main; echo resolved > src/app.py; git add -u"),
+            "git rebase --abort",
+        ),
         (WORKTREE, "git worktree remove --force ../side"),
-        (WORKTREE, "git worktree remove -f side && git branch -D side"),
+        (
+            WORKTREE,
+            "git worktree remove -f side && git branch -D side",
+        ),
         (WORKTREE, "git -C ../side reset --hard"),
         (WORKTREE, "rm -rf ../side && git worktree prune"),
         (SUBMODULE, "git submodule update -f"),
         (SUBMODULE, "git reset --hard --recurse-submodules"),
         (SUBMODULE, "git submodule foreach git checkout ."),
-        ("git update-index --assume-unchanged src/app.py", "git checkout -- src"),
+        (
+            "git update-index --assume-unchanged src/app.py",
+            "git checkout -- src",
+        ),
         (TRACKS_ENV, "git checkout e"),
         (TRACKS_ENV, "echo hi >> .git/description && git switch e"),
         (TRACKS_ENV, "git merge e"),
-        ("git switch -qc b; git commit -qam b; git branch -u main; git switch -q main", "git branch -D b"),
-        ("git switch -qc b; git commit -qam b; git switch -q main", "git fetch . +main:b"),
+        (
+            "git switch -qc b; git commit -qam b; git branch -u main; git switch -q main",
+            "git branch -D b",
+        ),
+        (
+            "git switch -qc b; git commit -qam b; git switch -q main",
+            "git fetch . +main:b",
+        ),
         ("git stash -q", "git update-ref -d refs/stash"),
         ("true", "git diff | git apply -R"),
-        ("git add src; git write-tree; echo more >> src/app.py", "git reset"),
+        (
+            "git add src; git write-tree; echo more >> src/app.py",
+            "git reset",
+        ),
         ("git add src drafts; echo more >> src/app.py", "git reset"),
-        (&format!("{SUBMODULE}; git config submodule.recurse true"), "git checkout ."),
+        (
+            &format!("{SUBMODULE}; git config submodule.recurse true"),
+            "git checkout .",
+        ),
         ("mv src ~; echo mine > src", "git reset --hard"),
         ("mv src ~; ln -s ~/src src", "git checkout ."),
-        ("git stash -q", "git reflog delete --updateref --rewrite stash@{0}"),
+        (
+            "git stash -q",
+            "git reflog delete --updateref --rewrite stash@{0}",
+        ),
         ("true", "git diff | patch -sRp1"),
         // The pause outlasts a tick of the clock that stamps files.
-        ("git stash -q; git stash apply -q", "sleep 0.05; git stash -qu && git stash drop -q"),
-        ("git add -u; echo more >> src/app.py", "sleep 0.05; git stash -q && git stash clear"),
-        ("git config alias.wipe '!cd src && git checkout -- . && rm -r ../drafts'", "git wipe"),
+        (
+            "git stash -q; git stash apply -q",
+            "sleep 0.05; git stash -qu && git stash drop -q",
+        ),
+        (
+            "git add -u; echo more >> src/app.py",
+            "sleep 0.05; git stash -q && git stash clear",
+        ),
+        (
+            "git config alias.wipe '!cd src && git checkout -- . && rm -r ../drafts'",
+            "git wipe",
+        ),
     ] {
         let sandbox = Sandbox::with_project();
         sandbox.bare(set_up);
-        assert!(round_trip(&sandbox, line, set_up), "nothing was kept: {line}");
+        assert!(
+            round_trip(&sandbox, line, set_up),
+            "nothing was kept: {line}"
+        );
     }
 }
 
@@ -154,30 +213,53 @@ fn a_merge_with_no_resolved_work_has_nothing_to_lose() {
     sandbox.bare("git commit -qam a; git switch -qc b HEAD~1; echo b >> src/app.py; git commit -qam b; git merge main");
     assert_eq!(
         sandbox.verdict("git merge --abort"),
-        if sandbox.exists(".git/AUTO_MERGE") { "allow" } else { "rewrite" }
+        if sandbox.exists(".git/AUTO_MERGE") {
+            "allow"
+        } else {
+            "rewrite"
+        }
     );
 }
 
 #[test]
 fn a_branch_that_has_moved_on_is_not_moved_back() {
     let sandbox = Sandbox::with_project();
-    let lost = sandbox.bare("git commit -qam lost && git rev-parse HEAD").stdout;
+    let lost = sandbox
+        .bare("git commit -qam lost && git rev-parse HEAD")
+        .stdout;
     sandbox.agent("git reset --hard HEAD~1").ok();
-    let later = sandbox.bare("echo later > README.md && git commit -qam later && git rev-parse HEAD").stdout;
+    let later = sandbox
+        .bare("echo later > README.md && git commit -qam later && git rev-parse HEAD")
+        .stdout;
     sandbox.run(&["undo"]).ok().says("moved on");
-    assert_eq!(sandbox.bare("git for-each-ref --format='%(objectname)'; git diff HEAD").stdout, later + &lost);
+    assert_eq!(
+        sandbox
+            .bare("git for-each-ref --format='%(objectname)'; git diff HEAD")
+            .stdout,
+        later + &lost
+    );
 }
 
 #[test]
 fn keeping_adds_nothing_to_the_repository_and_looking_runs_nothing() {
     let sandbox = Sandbox::with_project();
     let traps = "git config filter.x.clean 'touch ~/ran; cat'; git config core.fsmonitor 'touch ~/ran'; echo '* filter=x' > .git/info/attributes; touch README.md";
-    let contents = || sandbox.bare("git for-each-ref; find .git/objects -type f | sort").stdout;
+    let contents = || {
+        sandbox
+            .bare("git for-each-ref; find .git/objects -type f | sort")
+            .stdout
+    };
     let before = contents();
     sandbox.agent("git clean -fdx").ok().says("reprieve undo");
     assert_eq!(contents(), before);
     sandbox.bare(traps).ok();
-    assert_eq!([sandbox.verdict("rm README.md"), sandbox.verdict("git reset --hard")], ["rewrite", "rewrite"]);
+    assert_eq!(
+        [
+            sandbox.verdict("rm README.md"),
+            sandbox.verdict("git reset --hard")
+        ],
+        ["rewrite", "rewrite"]
+    );
     assert!(!sandbox.exists("~/ran"));
 }
 
@@ -187,9 +269,14 @@ fn with_a_read_only_home_and_git_folder_the_projects_store_is_used_and_spared() 
     let before = state(&sandbox);
     sandbox.bare("chmod 555 ~; chmod -R a-w .git").ok();
     let id = sandbox.agent("git clean -fdx").ok().id_after("undo");
-    assert_eq!(sandbox.bare("git status --porcelain").stdout, " M src/app.py\n");
+    assert_eq!(
+        sandbox.bare("git status --porcelain").stdout,
+        " M src/app.py\n"
+    );
     sandbox.bare("chmod -R u+w .git").ok();
-    sandbox.agent("git clean -ffdX; git stash -qa; git stash pop -q").ok();
+    sandbox
+        .agent("git clean -ffdX; git stash -qa; git stash pop -q")
+        .ok();
     sandbox.run(&["undo", &id]).ok();
     sandbox.bare("chmod 755 ~").ok();
     assert_eq!(state(&sandbox), before);
@@ -199,8 +286,16 @@ fn with_a_read_only_home_and_git_folder_the_projects_store_is_used_and_spared() 
 fn what_git_deletes_to_make_way_is_kept() {
     for (set_up, line, path) in [
         ("mv src ~; echo mine > src", "git stash -q", "src"),
-        ("mv README.md ~; mkdir README.md; echo mine > README.md/x", "git stash -q", "README.md/x"),
-        ("git stash -q; echo mine > src/.env", "git sparse-checkout set docs", "src/.env"),
+        (
+            "mv README.md ~; mkdir README.md; echo mine > README.md/x",
+            "git stash -q",
+            "README.md/x",
+        ),
+        (
+            "git stash -q; echo mine > src/.env",
+            "git sparse-checkout set docs",
+            "src/.env",
+        ),
     ] {
         let sandbox = Sandbox::with_project();
         sandbox.bare(set_up).ok();
@@ -217,16 +312,30 @@ fn a_file_behind_a_clean_filter_is_not_proven_committed() {
     let set_up = "git config filter.strip.clean 'grep -v OUTPUT'; echo '*.nb filter=strip' > .gitattributes
         printf 'a\\nOUTPUT\\n' > x.nb; touch -d yesterday x.nb; git add x.nb .gitattributes; git commit -qm x";
     sandbox.bare(set_up).ok();
-    assert_eq!([sandbox.verdict("rm x.nb"), sandbox.verdict("rm README.md")], ["rewrite", "allow"]);
+    assert_eq!(
+        [sandbox.verdict("rm x.nb"), sandbox.verdict("rm README.md")],
+        ["rewrite", "allow"]
+    );
 }
 
 #[test]
 fn a_home_that_is_a_repository_keeps_its_stores() {
     let sandbox = Sandbox::with_project();
     let id = sandbox.agent("rm .env").ok().id_after("undo");
-    sandbox.bare("cd; git init -q .; git add .gitconfig; git commit -qm dotfiles").ok();
-    assert!(!sandbox.bare("cd; git add -An .local").stdout.contains(".local/state"));
-    for line in ["git -C ~ clean -fd", "git -C ~ clean -fdx .local", "git -C ~ clean -fdX"] {
+    sandbox
+        .bare("cd; git init -q .; git add .gitconfig; git commit -qm dotfiles")
+        .ok();
+    assert!(
+        !sandbox
+            .bare("cd; git add -An .local")
+            .stdout
+            .contains(".local/state")
+    );
+    for line in [
+        "git -C ~ clean -fd",
+        "git -C ~ clean -fdx .local",
+        "git -C ~ clean -fdX",
+    ] {
         assert_eq!(sandbox.verdict(line), "block", "{line}");
     }
     sandbox.agent("git -C ~ stash -qa -- .local notes").ok();
@@ -238,8 +347,12 @@ fn a_home_that_is_a_repository_keeps_its_stores() {
 fn a_branch_that_another_worktree_has_checked_out_is_not_moved_back() {
     let sandbox = Sandbox::with_project();
     sandbox.bare("git commit -qam lost; git branch other").ok();
-    sandbox.agent("git branch -qD other; git reset -q --hard HEAD~1").ok();
-    sandbox.bare("git switch -qc third; git worktree add -q ~/side main").ok();
+    sandbox
+        .agent("git branch -qD other; git reset -q --hard HEAD~1")
+        .ok();
+    sandbox
+        .bare("git switch -qc third; git worktree add -q ~/side main")
+        .ok();
     sandbox.run(&["undo"]).ok().says("main-restored");
     assert_eq!(sandbox.bare("git -C ~/side status --porcelain").stdout, "");
 }
@@ -247,9 +360,15 @@ fn a_branch_that_another_worktree_has_checked_out_is_not_moved_back() {
 #[test]
 fn an_undo_of_refs_and_stashes_can_be_taken_back_and_done_again() {
     for (set_up, line) in [
-        ("git switch -qc b; git commit -qam b; git switch -q main", "git branch -D b"),
+        (
+            "git switch -qc b; git commit -qam b; git switch -q main",
+            "git branch -D b",
+        ),
         ("git stash -q", "git stash drop"),
-        ("git stash -q; echo 2 >> README.md; git stash -q", "git stash drop 1"),
+        (
+            "git stash -q; echo 2 >> README.md; git stash -q",
+            "git stash drop 1",
+        ),
     ] {
         let sandbox = Sandbox::with_project();
         sandbox.bare(set_up).ok();

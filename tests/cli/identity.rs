@@ -12,9 +12,18 @@ use crate::sandbox::{Sandbox, finish};
 fn filed_under(sandbox: &Sandbox, name: &str) -> (Value, Value) {
     let log = sandbox.run(&["log", "--json", "-n", "0"]).ok().json();
     let holds = |entry: &&Value| {
-        entry["items"].as_array().unwrap().iter().any(|item| item["path"].as_str().unwrap().ends_with(name))
+        entry["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|item| item["path"].as_str().unwrap().ends_with(name))
     };
-    let entry = log.as_array().unwrap().iter().find(holds).unwrap_or_else(|| panic!("{name} is not in {log:#}"));
+    let entry = log
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(holds)
+        .unwrap_or_else(|| panic!("{name} is not in {log:#}"));
     (entry["session"].clone(), entry["command"].clone())
 }
 
@@ -27,7 +36,10 @@ fn sessions_at_work_at_once_keep_their_own_deletions() {
             let sandbox = &sandbox;
             scope.spawn(move || {
                 sandbox.write(format!("~/p{at}/note-{at}"), "mine");
-                sandbox.session(&format!("s{at}"), &format!("~/p{at}")).run(&format!("sh ~/tidy.sh {at}")).ok();
+                sandbox
+                    .session(&format!("s{at}"), &format!("~/p{at}"))
+                    .run(&format!("sh ~/tidy.sh {at}"))
+                    .ok();
             });
         }
     });
@@ -44,7 +56,8 @@ fn two_open_lines_of_one_session_are_told_apart() {
     let sandbox = Sandbox::with_project();
     sandbox.write("~/a.sh", "rm ~/notes/todo.txt\n");
     let session = sandbox.session("one", "");
-    let ((_, mut first), (_, _never_run)) = (session.begin("sh ~/a.sh; true"), session.begin("make"));
+    let ((_, mut first), (_, _never_run)) =
+        (session.begin("sh ~/a.sh; true"), session.begin("make"));
     finish(&mut first, b"").ok();
     assert_eq!(filed_under(&sandbox, "todo.txt").1, "sh ~/a.sh; true");
 }
@@ -57,13 +70,26 @@ fn a_line_is_not_taken_for_one_that_it_contains_or_that_the_clients_own_command_
         sandbox.write("~/a.sh", "rm ~/notes/todo.txt\n");
         let session = sandbox.session("one", "");
         let mut client = sandbox.command("bash");
-        client.args(["-c", "echo; read -r; bash ~/line.sh; : make every test pass"]);
-        let mut client = client.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        client.args([
+            "-c",
+            "echo; read -r; bash ~/line.sh; : make every test pass",
+        ]);
+        let mut client = client
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         client.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         // Start times come in hundredths of a second.
         std::thread::sleep(Duration::from_millis(30));
         let _open = (session.begin(line), session.begin(other));
-        sandbox.write("~/line.sh", format!("setsid -w bash -c '. {}; {line}'", session.env_file.display()));
+        sandbox.write(
+            "~/line.sh",
+            format!(
+                "setsid -w bash -c '. {}; {line}'",
+                session.env_file.display()
+            ),
+        );
         drop(client.stdin.take());
         assert!(client.wait().unwrap().success());
         assert_eq!(filed_under(&sandbox, "todo.txt").1, line, "beside {other}");
@@ -73,7 +99,10 @@ fn a_line_is_not_taken_for_one_that_it_contains_or_that_the_clients_own_command_
 #[test]
 fn a_rewritten_call_carries_its_line_through_an_empty_environment() {
     let sandbox = Sandbox::with_project();
-    sandbox.session("one", "").run("env -i /bin/rm -r drafts").ok();
+    sandbox
+        .session("one", "")
+        .run("env -i /bin/rm -r drafts")
+        .ok();
     assert_eq!(filed_under(&sandbox, "drafts").0, "one");
 }
 
@@ -81,7 +110,9 @@ fn a_rewritten_call_carries_its_line_through_an_empty_environment() {
 fn a_call_that_cannot_prove_its_line_borrows_nothing() {
     let sandbox = Sandbox::with_project();
     let _waiting = sandbox.session("one", "").begin("rm -r drafts");
-    sandbox.bare("~/.local/share/reprieve/shims/rm -r drafts").ok();
+    sandbox
+        .bare("~/.local/share/reprieve/shims/rm -r drafts")
+        .ok();
     assert_eq!(filed_under(&sandbox, "drafts").0, Value::Null);
 }
 
@@ -99,13 +130,22 @@ fn a_bare_undo_in_a_session_takes_only_its_own_lines() {
 #[test]
 fn a_name_that_the_shell_has_a_function_for_is_rewritten() {
     let sandbox = Sandbox::with_project();
-    sandbox.write("~/.bashrc", "unlink() { /usr/bin/unlink \"$@\"; }\nalias rm='rm -v'\n");
+    sandbox.write(
+        "~/.bashrc",
+        "unlink() { /usr/bin/unlink \"$@\"; }\nalias rm='rm -v'\n",
+    );
     let session = sandbox.session("one", "");
     let is_rewritten = |line: &str| {
-        session.fire("PreToolUse", json!({ "tool_name": "Bash", "tool_input": { "command": line } }))["updatedInput"]
+        session.fire(
+            "PreToolUse",
+            json!({ "tool_name": "Bash", "tool_input": { "command": line } }),
+        )["updatedInput"]
             .is_object()
     };
-    assert_eq!(["rm .env", "unlink .env", "find . -name .env -delete"].map(is_rewritten), [false, true, true]);
+    assert_eq!(
+        ["rm .env", "unlink .env", "find . -name .env -delete"].map(is_rewritten),
+        [false, true, true]
+    );
     let piped = b"find() { /usr/bin/find \"$@\"; }\nfind . -name .env -delete\n";
     finish(sandbox.command(&sandbox.reprieve).arg("shell"), piped).ok();
     sandbox.run(&["undo"]).ok();
@@ -115,9 +155,13 @@ fn a_name_that_the_shell_has_a_function_for_is_rewritten() {
 #[test]
 fn a_stray_key_does_not_outrank_the_installed_name() {
     let sandbox = Sandbox::with_project();
-    let call = json!({ "tool_name": "Bash", "tool_input": { "command": "/bin/rm .env" }, "turn_id": "1" });
+    let call =
+        json!({ "tool_name": "Bash", "tool_input": { "command": "/bin/rm .env" }, "turn_id": "1" });
     let reply = sandbox.session("one", "").fire("PreToolUse", call);
-    assert!(reply["updatedInput"].is_object() && reply["permissionDecision"].is_null(), "{reply}");
+    assert!(
+        reply["updatedInput"].is_object() && reply["permissionDecision"].is_null(),
+        "{reply}"
+    );
 }
 
 #[test]
@@ -134,7 +178,10 @@ fn a_failed_or_background_call_ends_when_it_really_does() {
     session.fire("PostToolUse", call.clone());
     session.fire("Stop", json!({}));
     finish(&mut shell, b"").ok();
-    let notice = format!("<task-notification><tool-use-id>{}</tool-use-id>", call["tool_use_id"].as_str().unwrap());
+    let notice = format!(
+        "<task-notification><tool-use-id>{}</tool-use-id>",
+        call["tool_use_id"].as_str().unwrap()
+    );
     session.fire("UserPromptSubmit", json!({ "prompt": notice }));
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read("drafts/plan.md"), "plan\n");
@@ -144,8 +191,13 @@ fn a_failed_or_background_call_ends_when_it_really_does() {
 fn under_run_the_wrapper_joins_the_line_that_the_hook_has_opened() {
     let sandbox = Sandbox::with_project();
     let line = sandbox.program("script", "rm drafts/idea.md; echo > made");
-    let call = json!({ "tool_name": "Bash", "tool_input": { "command": line }, "tool_use_id": "t" });
-    for (event, mut body) in [("SessionStart", json!({})), ("PreToolUse", call.clone()), ("PostToolUse", call)] {
+    let call =
+        json!({ "tool_name": "Bash", "tool_input": { "command": line }, "tool_use_id": "t" });
+    for (event, mut body) in [
+        ("SessionStart", json!({})),
+        ("PreToolUse", call.clone()),
+        ("PostToolUse", call),
+    ] {
         (body["hook_event_name"], body["session_id"], body["cwd"]) =
             (event.into(), "one".into(), json!(sandbox.project));
         sandbox.write(format!("~/{event}"), body.to_string());
@@ -158,7 +210,9 @@ fn under_run_the_wrapper_joins_the_line_that_the_hook_has_opened() {
         hook("PreToolUse"),
         hook("PostToolUse")
     );
-    sandbox.bare(&format!("CLAUDE_ENV_FILE=~/env reprieve run -- {client}")).ok();
+    sandbox
+        .bare(&format!("CLAUDE_ENV_FILE=~/env reprieve run -- {client}"))
+        .ok();
     sandbox.run(&["rewind", "--session", "one"]).ok();
     assert!(sandbox.exists("drafts/idea.md") && !sandbox.exists("made"));
 }

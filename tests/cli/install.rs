@@ -2,8 +2,10 @@
 
 use crate::sandbox::Sandbox;
 
-const CLIENTS: [&str; 11] =
-    ["claude", "codex", "gemini", "copilot", "vscode", "cursor", "opencode", "pi", "cline", "qwen", "droid"];
+const CLIENTS: [&str; 11] = [
+    "claude", "codex", "gemini", "copilot", "vscode", "cursor", "opencode", "pi", "cline", "qwen",
+    "droid",
+];
 const SETTINGS: &str = "~/.claude/settings.json";
 const THEIRS: &str = "{\n\t// mine\n\t\"z\": 1,\n\t\"hooks\": {\"PreToolUse\": [{\"matcher\": \"Bash\", \"hooks\": [{\"type\": \"command\", \"command\": \"lint\"}]},]},\n\t\"a\": \"é\" /* end */\n}\n";
 
@@ -25,14 +27,23 @@ fn settings_as_people_save_them_survive_install_and_uninstall() {
             .bare("mkdir ~/.claude; ln -s ../dotfiles/claude.json ~/.claude/settings.json; chmod 640 ~/dotfiles/*")
             .ok();
         let before = sandbox.tree();
-        sandbox.run(&["install", "claude", "--dry-run"]).ok().says("hook --agent claude");
+        sandbox
+            .run(&["install", "claude", "--dry-run"])
+            .ok()
+            .says("hook --agent claude");
         assert!(sandbox.tree() == before && !sandbox.exists("~/.local"));
         sandbox.run(&["install", "claude"]).ok().says("Covered");
         let installed = sandbox.read(SETTINGS);
-        assert!(!saved.contains('\r') || installed.matches('\n').count() == installed.matches("\r\n").count());
+        assert!(
+            !saved.contains('\r')
+                || installed.matches('\n').count() == installed.matches("\r\n").count()
+        );
         sandbox.run(&["install", "claude"]).ok().says("already");
         assert_eq!(sandbox.read(SETTINGS), installed);
-        sandbox.run(&["doctor"]).ok().says("Claude Code: the hook in ~/.claude/settings.json refused");
+        sandbox
+            .run(&["doctor"])
+            .ok()
+            .says("Claude Code: the hook in ~/.claude/settings.json refused");
         sandbox.run(&["uninstall"]).ok();
         assert_eq!(sandbox.tree(), before, "{saved:?}");
     }
@@ -43,17 +54,30 @@ fn uninstall_leaves_what_was_added_since() {
     let sandbox = Sandbox::new();
     sandbox.write(SETTINGS, THEIRS);
     sandbox.run(&["install", "claude"]).ok();
-    sandbox.write(SETTINGS, sandbox.read(SETTINGS).replace("\"z\": 1", "\"z\": 2"));
+    sandbox.write(
+        SETTINGS,
+        sandbox.read(SETTINGS).replace("\"z\": 1", "\"z\": 2"),
+    );
     sandbox.run(&["uninstall", "claude"]).ok();
-    let squeezed = |text: &str| text.split_whitespace().collect::<String>().replace(",]", "]").replace(",}", "}");
-    assert_eq!(squeezed(&sandbox.read(SETTINGS)), squeezed(&THEIRS.replace("\"z\": 1", "\"z\": 2")));
+    let squeezed = |text: &str| {
+        text.split_whitespace()
+            .collect::<String>()
+            .replace(",]", "]")
+            .replace(",}", "}")
+    };
+    assert_eq!(
+        squeezed(&sandbox.read(SETTINGS)),
+        squeezed(&THEIRS.replace("\"z\": 1", "\"z\": 2"))
+    );
 }
 
 #[test]
 fn a_file_that_cannot_be_parsed_is_left_alone() {
-    for (saved, cause) in
-        [("{\n\"a\": }", "line 2"), ("[]", "not a JSON object"), ("{\"hooks\": 1}", "`hooks` is not an object")]
-    {
+    for (saved, cause) in [
+        ("{\n\"a\": }", "line 2"),
+        ("[]", "not a JSON object"),
+        ("{\"hooks\": 1}", "`hooks` is not an object"),
+    ] {
         let sandbox = Sandbox::new();
         sandbox.write(SETTINGS, saved);
         sandbox
@@ -73,12 +97,28 @@ fn every_client_in_both_scopes() {
         sandbox.bare("mkdir ~/.vscode").ok();
         let before = sandbox.tree();
         sandbox.run(&["doctor"]).exits(1).says("reprieve install");
-        sandbox.run(&[&["install", "--trust"], scope, &CLIENTS].concat()).ok();
-        assert_eq!(sandbox.run(&["doctor"]).ok().stdout.matches("refused a sample disaster").count(), CLIENTS.len());
+        sandbox
+            .run(&[&["install", "--trust"], scope, &CLIENTS].concat())
+            .ok();
+        assert_eq!(
+            sandbox
+                .run(&["doctor"])
+                .ok()
+                .stdout
+                .matches("refused a sample disaster")
+                .count(),
+            CLIENTS.len()
+        );
         assert_eq!(sandbox.run(&["log", "--json"]).stdout.trim(), "[]");
-        let is_written = |path: &std::path::PathBuf| !before.contains_key(path) && sandbox.home.join(path).is_file();
+        let is_written = |path: &std::path::PathBuf| {
+            !before.contains_key(path) && sandbox.home.join(path).is_file()
+        };
         for file in sandbox.tree().into_keys().filter(is_written) {
-            assert_ne!(sandbox.verdict(&format!("echo > ~/{}", file.display())), "allow", "{file:?} is not guarded");
+            assert_ne!(
+                sandbox.verdict(&format!("echo > ~/{}", file.display())),
+                "allow",
+                "{file:?} is not guarded"
+            );
         }
         sandbox.run(&[&["uninstall"], scope].concat()).ok();
         assert_eq!(sandbox.tree(), before, "{scope:?}");
@@ -90,36 +130,68 @@ fn codex_is_trusted_only_on_request() {
     let sandbox = Sandbox::new();
     sandbox.write("~/.codex/config.toml", "# mine\r\nmodel = 'x'\r\n");
     sandbox.run(&["install"]).ok().says("NOT ON YET");
-    sandbox.run(&["doctor"]).exits(1).says("not trusted").says("--trust");
+    sandbox
+        .run(&["doctor"])
+        .exits(1)
+        .says("not trusted")
+        .says("--trust");
     sandbox.run(&["install", "codex", "--trust"]).ok();
     sandbox.run(&["doctor"]).ok();
-    sandbox.write("~/.codex/config.toml", sandbox.read("~/.codex/config.toml").replace("'x'", "'y'"));
+    sandbox.write(
+        "~/.codex/config.toml",
+        sandbox.read("~/.codex/config.toml").replace("'x'", "'y'"),
+    );
     sandbox.run(&["uninstall"]).ok();
-    assert_eq!(sandbox.read("~/.codex/config.toml"), "# mine\r\nmodel = 'y'\r\n");
+    assert_eq!(
+        sandbox.read("~/.codex/config.toml"),
+        "# mine\r\nmodel = 'y'\r\n"
+    );
 }
 
 #[test]
 fn doctor_notices_calls_failures_and_a_hook_that_is_gone() {
     let sandbox = Sandbox::new();
     sandbox.run(&["install", "claude"]).ok();
-    sandbox.run(&["doctor"]).ok().says("has not called the hook yet");
+    sandbox
+        .run(&["doctor"])
+        .ok()
+        .says("has not called the hook yet");
     sandbox.judge("ls");
-    sandbox.run(&["doctor"]).ok().says("last called the hook at");
+    sandbox
+        .run(&["doctor"])
+        .ok()
+        .says("last called the hook at");
     sandbox.run(&["hook"]).exits(2);
-    sandbox.run(&["doctor"]).exits(1).says("The guard failed 1 time");
-    sandbox.write(SETTINGS, r#"{"hooks": {"PreToolUse": [{"hooks": [{"command": "/gone/reprieve hook"}]}]}}"#);
-    sandbox.run(&["doctor"]).exits(1).says("does not work").says("Fix: Run `reprieve install claude`");
+    sandbox
+        .run(&["doctor"])
+        .exits(1)
+        .says("The guard failed 1 time");
+    sandbox.write(
+        SETTINGS,
+        r#"{"hooks": {"PreToolUse": [{"hooks": [{"command": "/gone/reprieve hook"}]}]}}"#,
+    );
+    sandbox
+        .run(&["doctor"])
+        .exits(1)
+        .says("does not work")
+        .says("Fix: Run `reprieve install claude`");
 }
 
 #[test]
 fn a_users_hook_that_also_calls_ours_is_theirs() {
-    for command in ["tee -a ~/audit.log | reprieve hook", "~/bin/my-reprieve hook", "lint && reprieve hook"] {
+    for command in [
+        "tee -a ~/audit.log | reprieve hook",
+        "~/bin/my-reprieve hook",
+        "lint && reprieve hook",
+    ] {
         let (sandbox, theirs) = (Sandbox::new(), THEIRS.replace("lint", command));
         sandbox.write(SETTINGS, &theirs);
         sandbox.run(&["install", "claude"]).ok();
         assert!(sandbox.read(SETTINGS).contains(command));
         sandbox.run(&["uninstall", "claude"]).ok();
-        assert!(sandbox.read(SETTINGS).contains(command) && !sandbox.read(SETTINGS).contains("--agent"));
+        assert!(
+            sandbox.read(SETTINGS).contains(command) && !sandbox.read(SETTINGS).contains("--agent")
+        );
     }
 }
 
@@ -128,7 +200,10 @@ fn doctor_notices_a_hook_that_is_never_called() {
     let sandbox = Sandbox::new();
     sandbox.run(&["install", "claude"]).ok();
     sandbox.write(".claude/settings.local.json", "{\"disableAllHooks\": true}");
-    sandbox.run(&["doctor"]).exits(1).says("settings.local.json turns all hooks off");
+    sandbox
+        .run(&["doctor"])
+        .exits(1)
+        .says("settings.local.json turns all hooks off");
     sandbox.write(".claude/settings.local.json", "{}");
     sandbox.write(SETTINGS, sandbox.read(SETTINGS).replace(".*", "Read"));
     sandbox.run(&["doctor"]).exits(1).says("no shell command");
@@ -138,10 +213,38 @@ fn doctor_notices_a_hook_that_is_never_called() {
 fn doctor_reads_what_was_done_to_our_entry() {
     for (client, file, from, to, status, said) in [
         ("claude", SETTINGS, ".*", "mcp__.*", 1, "no shell command"),
-        ("claude", SETTINGS, "\"timeout\"", "\"async\": true, \"timeout\"", 1, "has `async`"),
-        ("claude", SETTINGS, "PreToolUse", "Notification", 1, "the hook is gone"),
-        ("claude", SETTINGS, "SessionStart", "Notification", 0, "when a session begins"),
-        ("opencode", "~/.config/opencode/plugins/reprieve.js", "throw new Error", "console.log", 0, "is edited"),
+        (
+            "claude",
+            SETTINGS,
+            "\"timeout\"",
+            "\"async\": true, \"timeout\"",
+            1,
+            "has `async`",
+        ),
+        (
+            "claude",
+            SETTINGS,
+            "PreToolUse",
+            "Notification",
+            1,
+            "the hook is gone",
+        ),
+        (
+            "claude",
+            SETTINGS,
+            "SessionStart",
+            "Notification",
+            0,
+            "when a session begins",
+        ),
+        (
+            "opencode",
+            "~/.config/opencode/plugins/reprieve.js",
+            "throw new Error",
+            "console.log",
+            0,
+            "is edited",
+        ),
     ] {
         let sandbox = Sandbox::new();
         sandbox.run(&["install", client]).ok();
@@ -154,30 +257,47 @@ fn doctor_reads_what_was_done_to_our_entry() {
 #[test]
 fn kimis_tables_join_the_users_own() {
     let file = "~/.kimi-code/config.toml";
-    let theirs =
-        "# mine\r\nmodel = 'x'\r\n\r\n[[hooks]]\r\nevent = 'Stop'\r\ncommand = 'lint'\r\n\r\n[other]\r\na = 1\r\n";
-    for saved in ["", "\u{feff}hooks = []\n", "hooks = [{ event = 'Stop', command = 'lint' }]\n", theirs] {
+    let theirs = "# mine\r\nmodel = 'x'\r\n\r\n[[hooks]]\r\nevent = 'Stop'\r\ncommand = 'lint'\r\n\r\n[other]\r\na = 1\r\n";
+    for saved in [
+        "",
+        "\u{feff}hooks = []\n",
+        "hooks = [{ event = 'Stop', command = 'lint' }]\n",
+        theirs,
+    ] {
         let sandbox = Sandbox::new();
         sandbox.write(file, saved);
         sandbox.run(&["install", "kimi"]).ok();
         sandbox.run(&["install", "kimi"]).ok().says("already");
-        sandbox.run(&["doctor"]).ok().says("Kimi Code: the hook in ~/.kimi-code/config.toml refused");
+        sandbox
+            .run(&["doctor"])
+            .ok()
+            .says("Kimi Code: the hook in ~/.kimi-code/config.toml refused");
         assert_eq!(sandbox.read(file).contains("lint"), saved.contains("lint"));
         sandbox.write(file, sandbox.read(file).replace("'x'", "'y'"));
         sandbox.run(&["uninstall"]).ok();
         assert_eq!(sandbox.read(file), saved.replace("'x'", "'y'"));
     }
-    Sandbox::new().run(&["install", "kimi", "--project"]).exits(1).says("takes no hooks from a project");
+    Sandbox::new()
+        .run(&["install", "kimi", "--project"])
+        .exits(1)
+        .says("takes no hooks from a project");
 }
 
 #[test]
 fn uninstall_changes_nothing_unless_it_can_change_everything() {
-    for damage in ["echo '{ reprieve' > ~/.gemini/settings.json", "chmod 500 ~/.gemini"] {
+    for damage in [
+        "echo '{ reprieve' > ~/.gemini/settings.json",
+        "chmod 500 ~/.gemini",
+    ] {
         let sandbox = Sandbox::new();
         sandbox.run(&["install", "claude", "gemini"]).ok();
         sandbox.bare(damage).ok();
         let before = sandbox.tree();
-        sandbox.run(&["uninstall"]).exits(1).says("~/.gemini/settings.json").says("nothing was removed");
+        sandbox
+            .run(&["uninstall"])
+            .exits(1)
+            .says("~/.gemini/settings.json")
+            .says("nothing was removed");
         assert!(sandbox.tree() == before && sandbox.exists("~/.local/share/reprieve/bin/bash"));
     }
 }
@@ -186,8 +306,13 @@ fn uninstall_changes_nothing_unless_it_can_change_everything() {
 fn uninstall_leaves_no_account_without_a_shell() {
     let sandbox = Sandbox::new();
     sandbox.run(&["install", "claude"]).ok();
-    sandbox
-        .write("~/passwd", format!("bot:x:4242:4242::/:{}/.local/share/reprieve/bin/bash\n", sandbox.home.display()));
+    sandbox.write(
+        "~/passwd",
+        format!(
+            "bot:x:4242:4242::/:{}/.local/share/reprieve/bin/bash\n",
+            sandbox.home.display()
+        ),
+    );
     if crate::sandbox::has("bwrap") {
         sandbox
             .bare("bwrap --dev-bind / / --ro-bind ~/passwd /etc/passwd reprieve uninstall")
@@ -201,11 +326,31 @@ fn uninstall_leaves_no_account_without_a_shell() {
 fn doctor_follows_each_clients_own_switches() {
     for (client, file, text) in [
         ("codex", "~/.codex/config.toml", "[features]\nhooks = false"),
-        ("gemini", ".gemini/settings.json", r#"{"hooksConfig": {"disabled": ["reprieve hook"]}}"#),
-        ("copilot", "~/.copilot/settings.json", r#"{"disableAllHooks": true}"#),
-        ("qwen", ".qwen/settings.json", r#"{"disableAllHooks": true}"#),
-        ("droid", "~/.factory/settings.json", r#"{"hooksDisabled": true}"#),
-        ("cline", "~/.cline/data/settings/global-settings.json", r#"{"disabledPlugins": ["/x/reprieve.js"]}"#),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            r#"{"hooksConfig": {"disabled": ["reprieve hook"]}}"#,
+        ),
+        (
+            "copilot",
+            "~/.copilot/settings.json",
+            r#"{"disableAllHooks": true}"#,
+        ),
+        (
+            "qwen",
+            ".qwen/settings.json",
+            r#"{"disableAllHooks": true}"#,
+        ),
+        (
+            "droid",
+            "~/.factory/settings.json",
+            r#"{"hooksDisabled": true}"#,
+        ),
+        (
+            "cline",
+            "~/.cline/data/settings/global-settings.json",
+            r#"{"disabledPlugins": ["/x/reprieve.js"]}"#,
+        ),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write(file, text);
@@ -213,10 +358,16 @@ fn doctor_follows_each_clients_own_switches() {
         let said = sandbox
             .run(&["doctor"])
             .exits(1)
-            .says(&format!("{} turns all hooks off", file.trim_start_matches('~')))
+            .says(&format!(
+                "{} turns all hooks off",
+                file.trim_start_matches('~')
+            ))
             .stdout;
         assert!(
-            said.lines().rev().take_while(|row| !row.starts_with("Client ")).all(|row| !row.contains(" on ")),
+            said.lines()
+                .rev()
+                .take_while(|row| !row.starts_with("Client "))
+                .all(|row| !row.contains(" on ")),
             "{said}"
         );
     }
@@ -225,22 +376,45 @@ fn doctor_follows_each_clients_own_switches() {
 #[test]
 fn doctor_knows_of_plugins_old_gits_and_sessions_that_never_called() {
     let sandbox = Sandbox::new();
-    sandbox.write("~/plugin/hooks/hooks.json", include_str!("../../shims/claude-plugin/hooks/hooks.json"));
-    let installed =
-        serde_json::json!({ "plugins": { "reprieve@reprieve": [{ "installPath": sandbox.path("~/plugin") }] } });
-    sandbox.write("~/.claude/plugins/installed_plugins.json", installed.to_string());
+    sandbox.write(
+        "~/plugin/hooks/hooks.json",
+        include_str!("../../shims/claude-plugin/hooks/hooks.json"),
+    );
+    let installed = serde_json::json!({ "plugins": { "reprieve@reprieve": [{ "installPath": sandbox.path("~/plugin") }] } });
+    sandbox.write(
+        "~/.claude/plugins/installed_plugins.json",
+        installed.to_string(),
+    );
     sandbox.run(&["doctor"]).exits(1).says("has no hook");
-    sandbox.write(SETTINGS, r#"{"enabledPlugins": {"reprieve@reprieve": true}}"#);
-    let said = sandbox.run(&["doctor"]).ok().says("~/plugin/hooks/hooks.json refused").stdout;
-    assert!(!said.contains("recorded late") && !said.contains("ever moved"), "{said}");
+    sandbox.write(
+        SETTINGS,
+        r#"{"enabledPlugins": {"reprieve@reprieve": true}}"#,
+    );
+    let said = sandbox
+        .run(&["doctor"])
+        .ok()
+        .says("~/plugin/hooks/hooks.json refused")
+        .stdout;
+    assert!(
+        !said.contains("recorded late") && !said.contains("ever moved"),
+        "{said}"
+    );
 
     sandbox.write("~/old/git", "#!/bin/sh\necho git version 2.30.2\n");
-    sandbox.bare("chmod +x ~/old/git; PATH=~/old:$PATH reprieve doctor").exits(1).says("Install git 2.31");
+    sandbox
+        .bare("chmod +x ~/old/git; PATH=~/old:$PATH reprieve doctor")
+        .exits(1)
+        .says("Install git 2.31");
 
     sandbox.run(&["install", "claude"]).ok();
-    sandbox.bare("touch -d yesterday ~/.claude/settings.json").ok();
+    sandbox
+        .bare("touch -d yesterday ~/.claude/settings.json")
+        .ok();
     sandbox.write("~/.claude/projects/shop/1.jsonl", "");
-    sandbox.run(&["doctor"]).exits(1).says("did not call the hook");
+    sandbox
+        .run(&["doctor"])
+        .exits(1)
+        .says("did not call the hook");
     sandbox.judge("ls");
     sandbox.run(&["doctor"]).ok().says("The guard is on.");
 }
@@ -262,7 +436,10 @@ fn the_first_releases_entries_work_and_are_renewed_in_place() {
         .says("`lint`");
     sandbox.run(&["install", "claude"]).ok();
     let settings: serde_json::Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
-    assert_eq!(settings["hooks"]["PreToolUse"].as_array().unwrap()[1..], [group("lint")]);
+    assert_eq!(
+        settings["hooks"]["PreToolUse"].as_array().unwrap()[1..],
+        [group("lint")]
+    );
 
     let mut event = sandbox.event("Shell", serde_json::json!({ "command": "ls" }));
     (event["cursor_version"], event["hook_event_name"]) = ("1".into(), "preToolUse".into());
@@ -273,5 +450,8 @@ fn the_first_releases_entries_work_and_are_renewed_in_place() {
     );
     assert_eq!(sandbox.hook(&event).json()["permission"], "allow");
     sandbox.run(&["install", "cursor"]).ok();
-    assert!(!sandbox.read("~/.cursor/hooks.json").contains("failClosed") && sandbox.hook(&event).stdout.is_empty());
+    assert!(
+        !sandbox.read("~/.cursor/hooks.json").contains("failClosed")
+            && sandbox.hook(&event).stdout.is_empty()
+    );
 }

@@ -59,8 +59,11 @@ fn changes(random: &mut Rng, count: usize) -> String {
 
 #[track_caller]
 fn assert_holds(now: &Tree, wanted: &Tree, context: &str) {
-    let differing: Vec<_> =
-        wanted.iter().filter(|(path, entry)| now.get(*path) != Some(entry)).map(|(path, _)| path).collect();
+    let differing: Vec<_> = wanted
+        .iter()
+        .filter(|(path, entry)| now.get(*path) != Some(entry))
+        .map(|(path, _)| path)
+        .collect();
     assert!(differing.is_empty(), "{differing:?} differ: {context}");
 }
 
@@ -68,24 +71,50 @@ fn assert_holds(now: &Tree, wanted: &Tree, context: &str) {
 fn undo_gives_back_every_byte_and_rewind_the_very_tree() {
     for seed in seeds(40) {
         let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(seed));
-        let commit = if seed % 3 == 0 { "" } else { "git init -q; git add .; git commit -qm start" };
-        let set_up = format!("{}\n{commit}\n{}", changes(&mut random, 25), changes(&mut random, 8));
+        let commit = if seed % 3 == 0 {
+            ""
+        } else {
+            "git init -q; git add .; git commit -qm start"
+        };
+        let set_up = format!(
+            "{}\n{commit}\n{}",
+            changes(&mut random, 25),
+            changes(&mut random, 8)
+        );
         sandbox.bare(&set_up);
         let (before, code) = (tree(&sandbox.project), changes(&mut random, 10));
-        sandbox.session("s", ".").run(&sandbox.program("p", &code)).ok();
-        let (after, Some(id)) =
-            (tree(&sandbox.project), sandbox.run(&["log", "--json"]).json()[0]["id"].as_str().map(String::from))
-        else {
+        sandbox
+            .session("s", ".")
+            .run(&sandbox.program("p", &code))
+            .ok();
+        let (after, Some(id)) = (
+            tree(&sandbox.project),
+            sandbox.run(&["log", "--json"]).json()[0]["id"]
+                .as_str()
+                .map(String::from),
+        ) else {
             continue;
         };
-        let ran = sandbox.run(&if seed % 2 == 0 { ["undo", "--", &id] } else { ["rewind", "--to", &id] });
+        let ran = sandbox.run(&if seed % 2 == 0 {
+            ["undo", "--", &id]
+        } else {
+            ["rewind", "--to", &id]
+        });
         let context = format!("seed {seed}\n{code}\n{}{}", ran.stdout, ran.stderr);
         assert_holds(&tree(&sandbox.project), &before, &context);
         if seed % 2 == 1 && after != before {
             assert_holds(&before, &tree(&sandbox.project), &context);
             let back = sandbox.run(&["undo", &ran.id_after("undo")]);
-            assert_holds(&tree(&sandbox.project), &after, &format!("{context}{back:?}"));
-            assert_holds(&after, &tree(&sandbox.project), &format!("{context}{back:?}"));
+            assert_holds(
+                &tree(&sandbox.project),
+                &after,
+                &format!("{context}{back:?}"),
+            );
+            assert_holds(
+                &after,
+                &tree(&sandbox.project),
+                &format!("{context}{back:?}"),
+            );
         }
     }
 }
@@ -104,11 +133,17 @@ fn a_rewind_loses_nothing_that_others_wrote_and_can_be_undone() {
     ];
     let words = |tree: &Tree| -> Vec<String> {
         tree.values()
-            .flat_map(|(_, bytes)| String::from_utf8_lossy(bytes).lines().map(String::from).collect::<Vec<_>>())
+            .flat_map(|(_, bytes)| {
+                String::from_utf8_lossy(bytes)
+                    .lines()
+                    .map(String::from)
+                    .collect::<Vec<_>>()
+            })
             .collect()
     };
     for seed in seeds(14) {
-        let (sandbox, mut random, mut story) = (Sandbox::new(), Rng::with_seed(seed), String::new());
+        let (sandbox, mut random, mut story) =
+            (Sandbox::new(), Rng::with_seed(seed), String::new());
         sandbox.bare("git init -q; mkdir lib; for f in one two lib/three; do seq -f \"$f %g\" 20 > $f; done; git add one lib; git commit -qm start").ok();
         let sessions = [sandbox.session("bad", "."), sandbox.session("good", ".")];
         for at in 0..14 {
@@ -128,20 +163,32 @@ fn a_rewind_loses_nothing_that_others_wrote_and_can_be_undone() {
         }
         let before = tree(&sandbox.project);
         let rewound = sandbox.run(&["rewind", "--session", "bad"]);
-        let (after, context) =
-            (tree(&sandbox.project), format!("seed {seed}\n{story}{}{}", rewound.stdout, rewound.stderr));
+        let (after, context) = (
+            tree(&sandbox.project),
+            format!("seed {seed}\n{story}{}{}", rewound.stdout, rewound.stderr),
+        );
         let lost: Vec<_> = words(&before)
             .into_iter()
             .filter(|word| !word.starts_with("bad") && !words(&after).contains(word))
             .collect();
         assert!(
-            rewound.status == 0 && lost.is_empty() && !words(&after).iter().any(|word| word.starts_with("<<<<")),
+            rewound.status == 0
+                && lost.is_empty()
+                && !words(&after).iter().any(|word| word.starts_with("<<<<")),
             "{lost:?} are lost: {context}"
         );
         if after != before {
             let back = sandbox.run(&["undo", &rewound.id_after("undo")]);
-            assert_holds(&tree(&sandbox.project), &before, &format!("{context}{back:?}"));
-            assert_holds(&before, &tree(&sandbox.project), &format!("{context}{back:?}"));
+            assert_holds(
+                &tree(&sandbox.project),
+                &before,
+                &format!("{context}{back:?}"),
+            );
+            assert_holds(
+                &before,
+                &tree(&sandbox.project),
+                &format!("{context}{back:?}"),
+            );
         }
     }
 }

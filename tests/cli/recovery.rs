@@ -51,7 +51,11 @@ fn an_only_copy_that_the_line_moves_is_still_kept() {
 
 #[test]
 fn later_work_stays_and_the_old_version_goes_alongside() {
-    for line in ["rm -r drafts", "echo x > drafts/idea.md", "sed -i s/i/I/ drafts/idea.md"] {
+    for line in [
+        "rm -r drafts",
+        "echo x > drafts/idea.md",
+        "sed -i s/i/I/ drafts/idea.md",
+    ] {
         let sandbox = Sandbox::with_project();
         sandbox.agent(line).ok();
         let mut finished = sandbox.event("Bash", json!({ "command": line }));
@@ -60,7 +64,9 @@ fn later_work_stays_and_the_old_version_goes_alongside() {
         sandbox.write("drafts/idea.md", "later work\n");
         sandbox.run(&["undo"]).ok().says("conflict");
         assert_eq!(
-            sandbox.bare("cat drafts/idea.md drafts/idea.restored-*.md drafts/plan.md").stdout,
+            sandbox
+                .bare("cat drafts/idea.md drafts/idea.restored-*.md drafts/plan.md")
+                .stdout,
             "later work\nidea\nplan\n",
             "{line}"
         );
@@ -73,7 +79,11 @@ fn a_dry_run_changes_nothing_and_an_undo_can_be_undone() {
     let before = sandbox.tree();
     sandbox.agent("rm -r drafts; echo x > .env").ok();
     let after = sandbox.tree();
-    sandbox.run(&["undo", "--dry-run"]).ok().says("Would undo").says("drafts");
+    sandbox
+        .run(&["undo", "--dry-run"])
+        .ok()
+        .says("Would undo")
+        .says("drafts");
     assert_eq!(sandbox.tree(), after);
     let undo = sandbox.run(&["undo"]).ok().id_after("undo");
     assert_eq!(sandbox.tree(), before);
@@ -88,7 +98,12 @@ fn a_command_that_changed_nothing_does_not_take_the_undo() {
     let sandbox = Sandbox::with_project();
     sandbox.agent("rm -r drafts").ok();
     sandbox.agent("false && echo x > .env");
-    assert!(!sandbox.agent("git reset --hard nope").stderr.contains("reprieve"));
+    assert!(
+        !sandbox
+            .agent("git reset --hard nope")
+            .stderr
+            .contains("reprieve")
+    );
     sandbox.run(&["undo"]).ok();
     assert!(sandbox.exists("drafts"));
 }
@@ -99,22 +114,48 @@ fn restore_gets_one_file_of_any_version() {
     let first = sandbox.agent("rm -r drafts").ok().id_after("undo");
     sandbox.write("drafts/idea.md", "second\n");
     sandbox.agent("rm -r drafts").ok();
-    sandbox.run(&["log", "drafts/idea.md"]).ok().says(&first).says("in the trash");
+    sandbox
+        .run(&["log", "drafts/idea.md"])
+        .ok()
+        .says(&first)
+        .says("in the trash");
     sandbox.run(&["restore", "drafts/idea.md"]).ok();
-    sandbox.run(&["restore", "drafts/idea.md", "--from", &first, "--to", "old/here"]).ok();
-    assert_eq!([sandbox.read("drafts/idea.md"), sandbox.read("old/here/idea.md")], ["second\n", "idea\n"]);
+    sandbox
+        .run(&[
+            "restore",
+            "drafts/idea.md",
+            "--from",
+            &first,
+            "--to",
+            "old/here",
+        ])
+        .ok();
+    assert_eq!(
+        [
+            sandbox.read("drafts/idea.md"),
+            sandbox.read("old/here/idea.md")
+        ],
+        ["second\n", "idea\n"]
+    );
     assert!(!sandbox.exists("drafts/plan.md"));
-    sandbox.run(&["restore", "never"]).exits(1).says("nothing was kept");
+    sandbox
+        .run(&["restore", "never"])
+        .exits(1)
+        .says("nothing was kept");
 }
 
 #[test]
 fn each_project_has_its_own_latest() {
     let sandbox = Sandbox::new();
-    sandbox.bare("mkdir ~/a ~/b && echo 1 > ~/a/f && echo 2 > ~/b/f").ok();
+    sandbox
+        .bare("mkdir ~/a ~/b && echo 1 > ~/a/f && echo 2 > ~/b/f")
+        .ok();
     sandbox.bare("cd ~/a && reprieve rm f").ok();
     sandbox.bare("cd ~/b && reprieve rm f").ok();
     sandbox.run(&["undo"]).exits(1).says("~/a").says("~/b");
-    sandbox.bare("cd ~/a && reprieve undo && test ! -e ~/b/f").ok();
+    sandbox
+        .bare("cd ~/a && reprieve undo && test ! -e ~/b/f")
+        .ok();
     sandbox.run(&["undo"]).ok();
     assert!(sandbox.exists("~/a/f") && sandbox.exists("~/b/f"));
 }
@@ -124,42 +165,77 @@ fn other_programs_see_our_trash_and_may_empty_it() {
     let sandbox = Sandbox::with_project();
     sandbox.write("a 100% é", "x");
     sandbox.agent("rm -r drafts a*").ok();
-    sandbox.run(&["trash", "list"]).ok().says("~/project/drafts").says("2 files");
+    sandbox
+        .run(&["trash", "list"])
+        .ok()
+        .says("~/project/drafts")
+        .says("2 files");
     if has("trash-list") {
-        sandbox.bare("trash-list").says("project/a 100% é").says("project/drafts");
+        sandbox
+            .bare("trash-list")
+            .says("project/a 100% é")
+            .says("project/drafts");
     }
     sandbox
         .bare("mv ~/.local/state ~/state && reprieve trash list && mv ~/state ~/.local/state")
         .says("no longer in the log")
         .says("a 100% é");
     sandbox.bare("cd ~/.local/share/Trash && rm -r files/* info/* && echo theirs > files/drafts && echo '[Trash Info]' > info/drafts.trashinfo").ok();
-    sandbox.run(&["undo"]).exits(1).says("no longer in the trash");
+    sandbox
+        .run(&["undo"])
+        .exits(1)
+        .says("no longer in the trash");
     sandbox.run(&["trash", "empty"]).ok();
-    assert_eq!(sandbox.read("~/.local/share/Trash/files/drafts"), "theirs\n");
+    assert_eq!(
+        sandbox.read("~/.local/share/Trash/files/drafts"),
+        "theirs\n"
+    );
 }
 
 #[test]
 fn the_log_answers_the_mornings_question() {
     let sandbox = Sandbox::with_project();
     sandbox.agent("echo unlogged; echo x > src/app.py").ok();
-    let overwrite = sandbox.run(&["log", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
-    sandbox.run(&["show", &overwrite]).ok().says("-edited").says("+x");
+    let overwrite = sandbox.run(&["log", "--json"]).json()[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    sandbox
+        .run(&["show", &overwrite])
+        .ok()
+        .says("-edited")
+        .says("+x");
     sandbox.agent("rm -r drafts").ok();
     sandbox.agent("echo allowed-and-unlogged").ok();
     let asked = sandbox
         .judge("PGPASSWORD=hunter2 psql -c \"drop table t; alter user a password 'hunter3'\" # \x1b[2J")
         .id_after("allow");
     crate::sandbox::finish(sandbox.command("reprieve").arg("hook"), b"{").exits(2);
-    let log = sandbox.run(&["log"]).ok().says("~/project/drafts  2 files, 10 B").says(&asked).says("is not JSON");
+    let log = sandbox
+        .run(&["log"])
+        .ok()
+        .says("~/project/drafts  2 files, 10 B")
+        .says(&asked)
+        .says("is not JSON");
     assert!(!log.stdout.contains('\x1b') && !log.stdout.contains("src/app.py"));
     sandbox
         .run(&["log", "--all"])
         .says("rewrite (delete.only-copy), by a rule")
         .says("nobody to ask")
         .says("by a failure of the guard");
-    sandbox.run(&["show", &asked]).says("ASK  rule database.destroy");
+    sandbox
+        .run(&["show", &asked])
+        .says("ASK  rule database.destroy");
     sandbox.bare("! grep -rE 'hunter|allowed-and' ~/.local/state && ! find ~/.local/state/reprieve ! -type l ! -path '*/copies/*/*' -perm /077 | grep .").ok();
-    let count = |args: &[&str]| sandbox.run(&[&["log", "--json"], args].concat()).ok().json().as_array().unwrap().len();
+    let count = |args: &[&str]| {
+        sandbox
+            .run(&[&["log", "--json"], args].concat())
+            .ok()
+            .json()
+            .as_array()
+            .unwrap()
+            .len()
+    };
     assert_eq!(
         [
             count(&[]),
@@ -182,14 +258,28 @@ fn age(sandbox: &Sandbox, id: &str, hours: u64) {
         }
         format!("\n{record}")
     };
-    sandbox.write(&journal, sandbox.read(&journal).lines().skip(1).map(older).collect::<String>());
+    sandbox.write(
+        &journal,
+        sandbox
+            .read(&journal)
+            .lines()
+            .skip(1)
+            .map(older)
+            .collect::<String>(),
+    );
 }
 
 #[test]
 fn retention_takes_the_old_then_the_largest_and_never_the_young_or_pinned() {
     let sandbox = Sandbox::new();
     sandbox.configure("retention.size = '100 KiB'");
-    let files = [("ancient", 1, 400), ("pinned", 30, 400), ("large", 50, 80), ("small", 5, 90), ("young", 60, 70)];
+    let files = [
+        ("ancient", 1, 400),
+        ("pinned", 30, 400),
+        ("large", 50, 80),
+        ("small", 5, 90),
+        ("young", 60, 70),
+    ];
     for (name, size, hours) in files {
         sandbox.write(name, vec![b'x'; size << 10]);
         let id = sandbox.run(&["rm", name]).ok().id_after("undo");
@@ -199,21 +289,39 @@ fn retention_takes_the_old_then_the_largest_and_never_the_young_or_pinned() {
         }
     }
     sandbox.run(&["trash", "expire"]).ok();
-    assert_eq!(sandbox.bare("ls ~/.local/share/Trash/files").stdout, "pinned\nsmall\nyoung\n");
-    sandbox.run(&["log"]).says("Expired what 2 commands had kept");
-    sandbox.run(&["restore", "large"]).exits(1).says("retention.size");
+    assert_eq!(
+        sandbox.bare("ls ~/.local/share/Trash/files").stdout,
+        "pinned\nsmall\nyoung\n"
+    );
+    sandbox
+        .run(&["log"])
+        .says("Expired what 2 commands had kept");
+    sandbox
+        .run(&["restore", "large"])
+        .exits(1)
+        .says("retention.size");
 
     sandbox.write("big", vec![b'x'; 40 << 10]);
-    sandbox.judge("echo x > big").says("deny").says("past its limit");
+    sandbox
+        .judge("echo x > big")
+        .says("deny")
+        .says("past its limit");
     sandbox.agent("rm big").ok().says("over its limit");
     sandbox.run(&["trash", "empty"]).ok();
-    assert_eq!(sandbox.bare("ls ~/.local/share/Trash/files").stdout, "pinned\n");
+    assert_eq!(
+        sandbox.bare("ls ~/.local/share/Trash/files").stdout,
+        "pinned\n"
+    );
 }
 
 #[test]
 fn a_sweep_starts_by_itself() {
     let sandbox = Sandbox::with_project();
-    age(&sandbox, &sandbox.run(&["rm", ".env"]).ok().id_after("undo"), 400);
+    age(
+        &sandbox,
+        &sandbox.run(&["rm", ".env"]).ok().id_after("undo"),
+        400,
+    );
     let line = "touch -d '1 hour ago' ~/.local/state/reprieve/swept && reprieve rm -r drafts
         timeout 30 sh -c 'until reprieve log | grep -q Expired; do :; done' && ls -A ~/.local/share/Trash/files";
     assert_eq!(sandbox.bare(line).ok().stdout, "drafts\n");
@@ -223,17 +331,26 @@ fn a_sweep_starts_by_itself() {
 fn a_store_in_format_1_opens_and_a_newer_one_is_left_alone() {
     let sandbox = Sandbox::new();
     sandbox.write(".reprieve/format", "1\n");
-    sandbox.write(".reprieve/journal/aaaaaaaa.jsonl", include_str!("../../fixtures/journal-format-1.jsonl"));
+    sandbox.write(
+        ".reprieve/journal/aaaaaaaa.jsonl",
+        include_str!("../../fixtures/journal-format-1.jsonl"),
+    );
     sandbox.write(".reprieve/copies/aaaaaaaa/bbbbbbbb", "old\n");
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read("notes/a.txt"), "old\n");
     sandbox.write(".reprieve/format", "3\n");
-    sandbox.run(&["show", "aaaaaaaa"]).exits(1).says("newer reprieve");
+    sandbox
+        .run(&["show", "aaaaaaaa"])
+        .exits(1)
+        .says("newer reprieve");
 }
 
 #[test]
 fn a_replacement_of_the_same_size_and_time_is_still_a_loss() {
-    for line in ["mv drafts/idea.md t; mv drafts/plan.md t", "cp -p drafts/plan.md $(echo drafts)/idea.md"] {
+    for line in [
+        "mv drafts/idea.md t; mv drafts/plan.md t",
+        "cp -p drafts/plan.md $(echo drafts)/idea.md",
+    ] {
         let sandbox = Sandbox::with_project();
         sandbox.bare("touch -r drafts/idea.md drafts/plan.md").ok();
         sandbox.agent(line).ok();
@@ -248,14 +365,19 @@ fn an_unreadable_file_comes_back() {
     sandbox.bare("chmod 000 drafts/idea.md").ok();
     sandbox.agent("git clean -qfd").ok();
     sandbox.run(&["undo"]).ok();
-    assert_eq!(sandbox.bare("chmod 600 drafts/*; cat drafts/*").stdout, "idea\nplan\n");
+    assert_eq!(
+        sandbox.bare("chmod 600 drafts/*; cat drafts/*").stdout,
+        "idea\nplan\n"
+    );
 }
 
 #[test]
 fn deleting_the_current_folder_does_not_lead_into_the_trash() {
     let sandbox = Sandbox::with_project();
     let before = sandbox.tree();
-    let ran = sandbox.agent("cd drafts && rm -r \"$PWD\" && cd .. && pwd -P").ok();
+    let ran = sandbox
+        .agent("cd drafts && rm -r \"$PWD\" && cd .. && pwd -P")
+        .ok();
     assert_eq!(ran.stdout.trim_end(), sandbox.project.to_str().unwrap());
     assert!(!sandbox.exists("drafts"));
     sandbox.run(&["undo"]).ok();
@@ -284,9 +406,15 @@ fn searches_step_around_the_projects_store() {
     ] {
         sandbox.write("page.md", "text");
         sandbox.agent(line).ok();
-        assert!(!sandbox.exists("page.md") || sandbox.read("page.md").is_empty(), "{line}");
+        assert!(
+            !sandbox.exists("page.md") || sandbox.read("page.md").is_empty(),
+            "{line}"
+        );
     }
-    assert_eq!(sandbox.verdict("find .reprieve -name '*.md' -delete"), "block");
+    assert_eq!(
+        sandbox.verdict("find .reprieve -name '*.md' -delete"),
+        "block"
+    );
     sandbox.run(&["undo", &id]).ok();
     assert_eq!(sandbox.read("drafts/plan.md"), "plan\n");
 }
@@ -298,15 +426,24 @@ fn routine_clean_ups_pass_in_silence() {
         "find .git/objects -type d -empty -delete",
     ] {
         let sandbox = Sandbox::with_project();
-        assert!(!sandbox.agent(line).ok().stderr.contains("blocked"), "{line}");
-        assert!(!sandbox.wrapped(line).ok().stderr.contains("blocked"), "{line}");
+        assert!(
+            !sandbox.agent(line).ok().stderr.contains("blocked"),
+            "{line}"
+        );
+        assert!(
+            !sandbox.wrapped(line).ok().stderr.contains("blocked"),
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn an_overwrite_through_another_name_is_kept() {
     for (set_up, line) in [
-        ("ln -s drafts shared", "ln -sfn . shared && cp README.md shared/.env"),
+        (
+            "ln -s drafts shared",
+            "ln -sfn . shared && cp README.md shared/.env",
+        ),
         ("ln .env dist/.env", "cp README.md dist/.env"),
     ] {
         let sandbox = Sandbox::with_project();

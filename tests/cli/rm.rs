@@ -60,42 +60,82 @@ fn it_does_what_gnu_rm_does() {
     if !sandbox.bare("rm --version").stdout.contains("GNU") {
         return eprintln!("skipped: rm is not GNU rm");
     }
-    for seed in 0..150 * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap()) {
+    for seed in 0..150 * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+    {
         let mut random = Rng::with_seed(seed);
         let options: Vec<_> = OPTIONS.split_whitespace().collect();
-        let mut args: Vec<OsString> = (0..random.usize(..4)).map(|_| random.choice(&options).unwrap().into()).collect();
-        args.extend((0..random.usize(..6)).map(|_| OsString::from_vec(random.choice(OPERANDS).unwrap().to_vec())));
+        let mut args: Vec<OsString> = (0..random.usize(..4))
+            .map(|_| random.choice(&options).unwrap().into())
+            .collect();
+        args.extend(
+            (0..random.usize(..6))
+                .map(|_| OsString::from_vec(random.choice(OPERANDS).unwrap().to_vec())),
+        );
         random.shuffle(&mut args);
         // GNU rm words its complaint differently for a link whose folder it has just deleted.
-        if args.iter().any(|arg| ["d", "d/", "d//"].iter().any(|folder| arg == folder)) {
+        if args
+            .iter()
+            .any(|arg| ["d", "d/", "d//"].iter().any(|folder| arg == folder))
+        {
             args.retain(|arg| arg != "link/");
         }
-        let answers: String = (0..30).map(|_| if random.u8(..4) == 0 { "n\n" } else { "y\n" }).collect();
+        let answers: String = (0..30)
+            .map(|_| if random.u8(..4) == 0 { "n\n" } else { "y\n" })
+            .collect();
         // In the home it trashes, and in `$TMPDIR` it deletes.
-        let parent = if seed % 3 == 0 { sandbox.root.join("tmp") } else { sandbox.home.join("trees") };
-        let [(ours, our_tree, before), (real, real_tree, _)] =
-            [(true, "reprieve"), (false, "rm")].map(|(is_ours, program)| {
+        let parent = if seed % 3 == 0 {
+            sandbox.root.join("tmp")
+        } else {
+            sandbox.home.join("trees")
+        };
+        let [(ours, our_tree, before), (real, real_tree, _)] = [(true, "reprieve"), (false, "rm")]
+            .map(|(is_ours, program)| {
                 let folder = parent.join(format!("{seed}-{program}"));
-                finish(sandbox.command("bash").args(["-c", TREE, "-"]).arg(&folder), b"").ok();
+                finish(
+                    sandbox.command("bash").args(["-c", TREE, "-"]).arg(&folder),
+                    b"",
+                )
+                .ok();
                 let before = tree(&folder);
                 let mut command = sandbox.command("env");
                 // The line began in the project, as the wrapper would have told it.
-                command
-                    .current_dir(&folder)
-                    .env("REPRIEVE_LINE", format!("{seed:08} {} -1 {}", u64::MAX, sandbox.project.display()));
-                let ran = finish(command.arg(program).args(is_ours.then_some("rm")).args(&args), answers.as_bytes());
+                command.current_dir(&folder).env(
+                    "REPRIEVE_LINE",
+                    format!("{seed:08} {} -1 {}", u64::MAX, sandbox.project.display()),
+                );
+                let ran = finish(
+                    command
+                        .arg(program)
+                        .args(is_ours.then_some("rm"))
+                        .args(&args),
+                    answers.as_bytes(),
+                );
                 (ran, tree(&folder), before)
             });
-        let (complaints, note) = ours.stderr.split_once("reprieve: moved ").unwrap_or((&ours.stderr, ""));
+        let (complaints, note) = ours
+            .stderr
+            .split_once("reprieve: moved ")
+            .unwrap_or((&ours.stderr, ""));
         let context = format!("seed {seed}: rm {args:?}");
-        assert_eq!((ours.status, &ours.stdout, complaints), (real.status, &real.stdout, &*real.stderr), "{context}");
+        assert_eq!(
+            (ours.status, &ours.stdout, complaints),
+            (real.status, &real.stdout, &*real.stderr),
+            "{context}"
+        );
         assert_eq!(our_tree, real_tree, "{context}");
         // With `-d`, a folder that only the earlier operands empty is not judged, and so is trashed even in scratch.
         let empties_folder = args.contains(&"d/e/f".into()) && args.contains(&"d/e".into());
-        assert!(empties_folder || note.is_empty() == (seed % 3 == 0 || our_tree == before), "{context}");
+        assert!(
+            empties_folder || note.is_empty() == (seed % 3 == 0 || our_tree == before),
+            "{context}"
+        );
         if !note.is_empty() && seed % 3 != 0 {
             sandbox.run(&["undo", &ours.id_after("undo")]).ok();
-            assert_eq!(tree(&parent.join(format!("{seed}-reprieve"))), before, "{context}");
+            assert_eq!(
+                tree(&parent.join(format!("{seed}-reprieve"))),
+                before,
+                "{context}"
+            );
         }
     }
 }
@@ -125,7 +165,12 @@ fn unlink_and_find_do_what_the_real_ones_do() {
             "{line}: {ours:?}"
         );
         guarded.run(&["undo"]);
-        assert!(before.iter().all(|(path, entry)| guarded.tree().get(path) == Some(entry)), "{line}");
+        assert!(
+            before
+                .iter()
+                .all(|(path, entry)| guarded.tree().get(path) == Some(entry)),
+            "{line}"
+        );
     }
 }
 
@@ -133,14 +178,19 @@ fn unlink_and_find_do_what_the_real_ones_do() {
 fn every_operand_is_checked_before_one_is_touched() {
     let sandbox = Sandbox::with_project();
     let before = sandbox.tree();
-    sandbox.run(&["rm", "-rf", "dist", "drafts", ".git"]).exits(126).says("delete.protected");
+    sandbox
+        .run(&["rm", "-rf", "dist", "drafts", ".git"])
+        .exits(126)
+        .says("delete.protected");
     assert_eq!(sandbox.tree(), before);
 }
 
 #[test]
 fn build_output_and_scratch_are_really_deleted() {
     let sandbox = Sandbox::with_project();
-    let ran = sandbox.bare("mkdir $TMPDIR/job && reprieve rm -r dist $TMPDIR/job").ok();
+    let ran = sandbox
+        .bare("mkdir $TMPDIR/job && reprieve rm -r dist $TMPDIR/job")
+        .ok();
     assert_eq!(ran.stderr, "");
     assert!(!sandbox.exists("dist") && !sandbox.exists("~/.local/share/Trash"));
 }
@@ -150,6 +200,9 @@ fn with_no_usable_store_it_refuses_and_touches_nothing() {
     let sandbox = Sandbox::with_project();
     sandbox.bare("touch ~/.local .reprieve").ok();
     let before = sandbox.tree();
-    sandbox.run(&["rm", "-r", "dist", "drafts"]).exits(126).says("guard.cannot-keep");
+    sandbox
+        .run(&["rm", "-r", "dist", "drafts"])
+        .exits(126)
+        .says("guard.cannot-keep");
     assert_eq!(sandbox.tree(), before);
 }

@@ -3,7 +3,10 @@
 use crate::sandbox::{Sandbox, has};
 
 fn rule(sandbox: &Sandbox, line: &str) -> String {
-    sandbox.run(&["explain", "--json", "--", line]).ok().json()["rule"].as_str().unwrap_or("-").into()
+    sandbox.run(&["explain", "--json", "--", line]).ok().json()["rule"]
+        .as_str()
+        .unwrap_or("-")
+        .into()
 }
 
 #[test]
@@ -11,7 +14,10 @@ fn a_script_or_a_target_is_judged_as_what_it_runs() {
     let sandbox = Sandbox::with_project();
     let scripts = r#""db:reset": "prisma migrate reset", "fresh": "npm run db:reset && echo done", "loop": "npm run loop",
         "prebuild": "rm -rf dist", "build": "tsc", "presail": "terraform destroy", "sail": "true", "db": "alembic""#;
-    sandbox.write("package.json", format!("\u{feff}{{\"scripts\": {{{scripts}}}}}"));
+    sandbox.write(
+        "package.json",
+        format!("\u{feff}{{\"scripts\": {{{scripts}}}}}"),
+    );
     sandbox.write(
         "Makefile",
         "DB := shop\nall: build\nbuild:\n\tcc main.c\nreset: stop\n\t@dropdb $(DB)\nstop:\n\t-docker compose down\n\
@@ -48,7 +54,9 @@ fn a_script_or_a_target_is_judged_as_what_it_runs() {
     ] {
         assert_eq!(rule(&sandbox, line), wanted, "{line}");
     }
-    sandbox.run(&["explain", "make reset"]).says("`dropdb shop`");
+    sandbox
+        .run(&["explain", "make reset"])
+        .says("`dropdb shop`");
 }
 
 #[test]
@@ -66,7 +74,10 @@ fn what_a_target_deletes_outside_the_project_comes_back() {
 #[test]
 fn deletions_in_fish_and_through_busybox_come_back() {
     for (program, line) in [
-        ("fish", "fish -c 'for name in ~/notes/*; true; and rm $name; end'"),
+        (
+            "fish",
+            "fish -c 'for name in ~/notes/*; true; and rm $name; end'",
+        ),
         ("busybox", "busybox rm \"$(echo ~/notes/todo.txt)\""),
     ] {
         if has(program) {
@@ -82,8 +93,11 @@ fn deletions_in_fish_and_through_busybox_come_back() {
 #[test]
 fn under_posixly_correct_an_option_after_an_operand_is_a_name() {
     let sandbox = Sandbox::with_project();
-    let [real, ours] = ["/bin/rm", "reprieve rm"]
-        .map(|rm| sandbox.bare(&format!("POSIXLY_CORRECT=1 {rm} drafts -r 2>&1 | cut -d: -f2-")));
+    let [real, ours] = ["/bin/rm", "reprieve rm"].map(|rm| {
+        sandbox.bare(&format!(
+            "POSIXLY_CORRECT=1 {rm} drafts -r 2>&1 | cut -d: -f2-"
+        ))
+    });
     assert_eq!(ours, real);
     assert!(sandbox.exists("drafts/idea.md"));
 }

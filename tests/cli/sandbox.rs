@@ -38,8 +38,13 @@ pub fn is_root() -> bool {
 }
 
 pub fn has(program: &str) -> bool {
-    let found = ["/usr/local/bin", "/usr/bin", "/bin"].iter().any(|folder| Path::new(folder).join(program).exists());
-    assert!(found || std::env::var_os("CI").is_none(), "CI must install {program}");
+    let found = ["/usr/local/bin", "/usr/bin", "/bin"]
+        .iter()
+        .any(|folder| Path::new(folder).join(program).exists());
+    assert!(
+        found || std::env::var_os("CI").is_none(),
+        "CI must install {program}"
+    );
     if !found {
         eprintln!("skipped: {program} is not installed");
     }
@@ -47,13 +52,22 @@ pub fn has(program: &str) -> bool {
 }
 
 pub fn finish(command: &mut Command, stdin: &[u8]) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.to_vec());
     let writer = std::thread::spawn(move || pipe.write_all(&stdin));
     let output = child.wait_with_output().unwrap();
     let _ = writer.join();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Ran {
+        status: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 impl Ran {
@@ -65,7 +79,10 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "{text:?} is not in {self:#?}");
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "{text:?} is not in {self:#?}"
+        );
         self
     }
 
@@ -77,20 +94,30 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        if self.stdout.is_empty() { Value::Null } else { serde_json::from_str(&self.stdout).expect("stdout is JSON") }
+        if self.stdout.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_str(&self.stdout).expect("stdout is JSON")
+        }
     }
 
     /// The id that a note or a refusal names after `word`.
     #[track_caller]
     pub fn id_after(&self, word: &str) -> String {
         let all = format!("{}{}", self.stdout, self.stderr);
-        all.split_once(&format!("reprieve {word} ")).unwrap_or_else(|| panic!("no id in {self:#?}")).1[..8].to_owned()
+        all.split_once(&format!("reprieve {word} "))
+            .unwrap_or_else(|| panic!("no id in {self:#?}"))
+            .1[..8]
+            .to_owned()
     }
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("reprieve-test-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("reprieve-test-")
+            .tempdir()
+            .unwrap();
         let root = folder.path().canonicalize().unwrap();
         let (home, reprieve) = (root.join("home"), root.join("bin/reprieve"));
         for part in ["bin", "tmp", "home/project"] {
@@ -100,10 +127,21 @@ impl Sandbox {
         let built = env!("CARGO_BIN_EXE_reprieve");
         assert!(
             fs::hard_link(built, &reprieve).is_ok()
-                || Command::new("cp").arg(built).arg(&reprieve).status().unwrap().success()
+                || Command::new("cp")
+                    .arg(built)
+                    .arg(&reprieve)
+                    .status()
+                    .unwrap()
+                    .success()
         );
         fs::write(home.join(".gitconfig"), "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[advice]\ndetachedHead = false\n").unwrap();
-        let sandbox = Self { _folder: folder, project: home.join("project"), root, home, reprieve };
+        let sandbox = Self {
+            _folder: folder,
+            project: home.join("project"),
+            root,
+            home,
+            reprieve,
+        };
         for part in ["", "tmp", "home", "home/project", "home/.gitconfig"] {
             sandbox.own(&sandbox.root.join(part));
         }
@@ -143,7 +181,10 @@ impl Sandbox {
     /// A program that the guard cannot read, and whose commands meet no shim. Gives the line that runs it.
     pub fn program(&self, name: &str, code: &str) -> String {
         let path = self.root.join("tmp").join(name);
-        self.write(&path, format!("PATH=/usr/local/bin:/usr/bin:/bin\n{code}\n"));
+        self.write(
+            &path,
+            format!("PATH=/usr/local/bin:/usr/bin:/bin\n{code}\n"),
+        );
         format!("/bin/sh {}", path.display())
     }
 
@@ -155,7 +196,9 @@ impl Sandbox {
     }
 
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        path.as_ref().strip_prefix("~").map_or_else(|_| self.project.join(&path), |rest| self.home.join(rest))
+        path.as_ref()
+            .strip_prefix("~")
+            .map_or_else(|_| self.project.join(&path), |rest| self.home.join(rest))
     }
 
     #[track_caller]
@@ -175,10 +218,16 @@ impl Sandbox {
             .env("HOME", &self.home)
             .env("TMPDIR", self.root.join("tmp"))
             .env("LANG", "C.UTF-8");
-        command.env("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.root.display()));
-        for (name, folder) in
-            [("CONFIG", ".config"), ("DATA", ".local/share"), ("STATE", ".local/state"), ("CACHE", ".cache")]
-        {
+        command.env(
+            "PATH",
+            format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.root.display()),
+        );
+        for (name, folder) in [
+            ("CONFIG", ".config"),
+            ("DATA", ".local/share"),
+            ("STATE", ".local/state"),
+            ("CACHE", ".cache"),
+        ] {
             command.env(format!("XDG_{name}_HOME"), self.home.join(folder));
         }
         if is_root() {
@@ -190,7 +239,15 @@ impl Sandbox {
     /// What to put before a command that [`Self::command`] does not start.
     pub fn as_its_user(&self) -> &[&str] {
         if is_root() {
-            &["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "-u", "SHELL"]
+            &[
+                "setpriv",
+                "--reuid=65534",
+                "--regid=65534",
+                "--clear-groups",
+                "env",
+                "-u",
+                "SHELL",
+            ]
         } else {
             &["env", "-u", "SHELL"]
         }
@@ -225,24 +282,38 @@ impl Sandbox {
     }
 
     pub fn hook(&self, event: &Value) -> Ran {
-        finish(self.command(&self.reprieve).arg("hook"), event.to_string().as_bytes())
+        finish(
+            self.command(&self.reprieve).arg("hook"),
+            event.to_string().as_bytes(),
+        )
     }
 
     /// Only asks the hook, and runs nothing.
     pub fn judge(&self, line: &str) -> Ran {
-        self.hook(&self.event("Bash", json!({ "command": line }))).ok()
+        self.hook(&self.event("Bash", json!({ "command": line })))
+            .ok()
     }
 
     /// Asks the hook as Claude Code would, and runs what it lets through.
     #[track_caller]
     pub fn agent(&self, line: &str) -> Ran {
         let reply = self.judge(line).json();
-        assert!(reply["hookSpecificOutput"]["permissionDecision"].is_null(), "{line:?} was refused: {reply}");
-        self.bare(reply["hookSpecificOutput"]["updatedInput"]["command"].as_str().unwrap_or(line))
+        assert!(
+            reply["hookSpecificOutput"]["permissionDecision"].is_null(),
+            "{line:?} was refused: {reply}"
+        );
+        self.bare(
+            reply["hookSpecificOutput"]["updatedInput"]["command"]
+                .as_str()
+                .unwrap_or(line),
+        )
     }
 
     pub fn verdict(&self, line: &str) -> String {
-        self.run(&["explain", "--json", "--", line]).ok().json()["verdict"].as_str().unwrap().to_owned()
+        self.run(&["explain", "--json", "--", line]).ok().json()["verdict"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Every name, mode and content that a person sees in the home.
@@ -253,18 +324,32 @@ impl Sandbox {
 
 pub fn tree(root: &Path) -> Tree {
     let is_seen = |entry: &walkdir::DirEntry| {
-        ![".git", ".local", ".reprieve"].iter().any(|hidden| entry.file_name() == *hidden) || entry.depth() == 0
+        ![".git", ".local", ".reprieve"]
+            .iter()
+            .any(|hidden| entry.file_name() == *hidden)
+            || entry.depth() == 0
     };
-    let entries = walkdir::WalkDir::new(root).into_iter().filter_entry(is_seen).flatten();
+    let entries = walkdir::WalkDir::new(root)
+        .into_iter()
+        .filter_entry(is_seen)
+        .flatten();
     let describe = |path: PathBuf| {
         let metadata = path.symlink_metadata().ok()?;
         let content = match metadata.is_file() {
             true => fs::read(&path).unwrap_or("unreadable".into()),
-            false => fs::read_link(&path).unwrap_or("no link".into()).into_os_string().into_encoded_bytes(),
+            false => fs::read_link(&path)
+                .unwrap_or("no link".into())
+                .into_os_string()
+                .into_encoded_bytes(),
         };
-        Some((path.strip_prefix(root).unwrap().to_path_buf(), (metadata.mode(), content)))
+        Some((
+            path.strip_prefix(root).unwrap().to_path_buf(),
+            (metadata.mode(), content),
+        ))
     };
-    entries.filter_map(|entry| describe(entry.into_path())).collect()
+    entries
+        .filter_map(|entry| describe(entry.into_path()))
+        .collect()
 }
 
 impl Drop for Sandbox {
@@ -285,9 +370,13 @@ impl Drop for Sandbox {
 /// Runs a line with small filesystems of their own mounted at these paths.
 pub fn with_mounts(sandbox: &Sandbox, mounts: &[&str], line: &str) -> Option<crate::sandbox::Ran> {
     let mut bwrap = sandbox.command("bwrap");
-    bwrap.args(["--ro-bind", "/", "/", "--dev", "/dev", "--bind"]).args([&sandbox.root, &sandbox.root]);
+    bwrap
+        .args(["--ro-bind", "/", "/", "--dev", "/dev", "--bind"])
+        .args([&sandbox.root, &sandbox.root]);
     for mount in mounts {
-        bwrap.args(["--size", "2097152", "--tmpfs"]).arg(sandbox.path(mount));
+        bwrap
+            .args(["--size", "2097152", "--tmpfs"])
+            .arg(sandbox.path(mount));
     }
     has("bwrap").then(|| finish(bwrap.args(["bash", "-ec", line]), b""))
 }

@@ -19,7 +19,9 @@ impl Session<'_> {
     #[track_caller]
     pub fn fire(&self, event: &str, mut body: Value) -> Value {
         let common = json!({ "session_id": self.id, "prompt_id": "p", "cwd": self.cwd, "permission_mode": "bypassPermissions", "hook_event_name": event });
-        body.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
+        body.as_object_mut()
+            .unwrap()
+            .extend(common.as_object().unwrap().clone());
         let mut hook = self.sandbox.command(&self.sandbox.reprieve);
         hook.args(["hook", "--agent", "claude"])
             .env("CLAUDE_ENV_FILE", &self.env_file)
@@ -32,10 +34,20 @@ impl Session<'_> {
     pub fn begin(&self, line: &str) -> (Value, Command) {
         let mut call = json!({ "tool_name": "Bash", "tool_input": { "command": line }, "tool_use_id": format!("toolu_{}", fastrand::u64(..)) });
         let reply = self.fire("PreToolUse", call.clone());
-        assert!(reply["permissionDecision"].is_null(), "{line:?} was refused: {reply}");
+        assert!(
+            reply["permissionDecision"].is_null(),
+            "{line:?} was refused: {reply}"
+        );
         let mut shell = self.sandbox.command("setsid");
         let text = reply["updatedInput"]["command"].as_str().unwrap_or(line);
-        shell.args(["-w", "bash", "-c", &format!(". {}\n{text}", self.env_file.display())]).current_dir(&self.cwd);
+        shell
+            .args([
+                "-w",
+                "bash",
+                "-c",
+                &format!(". {}\n{text}", self.env_file.display()),
+            ])
+            .current_dir(&self.cwd);
         call["tool_input"]["command"] = text.into();
         (call, shell)
     }
@@ -45,7 +57,10 @@ impl Session<'_> {
     pub fn edit(&self, path: &str, old: &str, new: &str) {
         let call = json!({ "tool_name": "Edit", "tool_input": { "file_path": self.cwd.join(path), "old_string": old, "new_string": new }, "tool_use_id": format!("toolu_{}", fastrand::u64(..)) });
         assert!(self.fire("PreToolUse", call.clone())["permissionDecision"].is_null());
-        self.sandbox.write(self.cwd.join(path), self.sandbox.read(path).replacen(old, new, 1));
+        self.sandbox.write(
+            self.cwd.join(path),
+            self.sandbox.read(path).replacen(old, new, 1),
+        );
         self.fire("PostToolUse", call);
     }
 
@@ -58,7 +73,14 @@ impl Session<'_> {
     pub fn run(&self, line: &str) -> Ran {
         let (call, mut shell) = self.begin(line);
         let mut ran = finish(&mut shell, b"");
-        let told = self.fire(if ran.status == 0 { "PostToolUse" } else { "PostToolUseFailure" }, call);
+        let told = self.fire(
+            if ran.status == 0 {
+                "PostToolUse"
+            } else {
+                "PostToolUseFailure"
+            },
+            call,
+        );
         ran.stderr += told["additionalContext"].as_str().unwrap_or("");
         ran
     }

@@ -8,7 +8,10 @@ use crate::sandbox::Sandbox;
 fn a_store_that_the_first_release_wrote_opens_whole() {
     for is_written_to in [false, true] {
         let sandbox = Sandbox::new();
-        sandbox.write("~/old.tar", include_bytes!("../../fixtures/store-format-1.tar"));
+        sandbox.write(
+            "~/old.tar",
+            include_bytes!("../../fixtures/store-format-1.tar"),
+        );
         // It was made in another home. Its index names projects by a hash of their paths.
         sandbox.bare("cd; tar xf old.tar; cd .local; sed -i \"s|/home/fixture|$HOME|g\" state/reprieve/journal/* share/Trash/info/*").ok();
         sandbox.configure("retention.days = 100000");
@@ -17,13 +20,24 @@ fn a_store_that_the_first_release_wrote_opens_whole() {
             sandbox.run(&["trash", "expire"]).ok();
             assert_eq!(sandbox.read("~/.local/state/reprieve/format"), "2\n");
         }
-        sandbox.run(&["log", "-n", "0"]).says("~/project/drafts").says("spike");
+        sandbox
+            .run(&["log", "-n", "0"])
+            .says("~/project/drafts")
+            .says("spike");
         let entries = sandbox.run(&["log", "--json"]).json();
-        for entry in entries.as_array().unwrap().iter().filter(|entry| entry["client"] == "shell") {
+        for entry in entries
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["client"] == "shell")
+        {
             sandbox.run(&["undo", entry["id"].as_str().unwrap()]).ok();
         }
         let state = sandbox.bare("cat drafts/idea.md .env app.py; stat -c %a .env; git show :config.py spike:spike.txt stash:app.py; git fsck --no-dangling").ok();
-        assert_eq!(state.stdout, "idea\nsecret\napp\nedited\n600\nstaged\nspike\napp\nstashed\n");
+        assert_eq!(
+            state.stdout,
+            "idea\nsecret\napp\nedited\n600\nstaged\nspike\napp\nstashed\n"
+        );
     }
 }
 
@@ -31,9 +45,14 @@ fn a_store_that_the_first_release_wrote_opens_whole() {
 fn a_damaged_copy_is_never_restored() {
     let sandbox = Sandbox::with_project();
     sandbox.session("s", ".").run("echo new > .env").ok();
-    sandbox.bare("sed -i s/secret/sacret/ ~/.local/state/reprieve/content/*").ok();
+    sandbox
+        .bare("sed -i s/secret/sacret/ ~/.local/state/reprieve/content/*")
+        .ok();
     sandbox.run(&["undo"]).exits(1).says("damaged");
-    assert_eq!(sandbox.bare("cat .env; ls -A | grep reprieve").stdout, "new\n");
+    assert_eq!(
+        sandbox.bare("cat .env; ls -A | grep reprieve").stdout,
+        "new\n"
+    );
 }
 
 #[test]
@@ -47,15 +66,24 @@ fn collections_that_are_killed_beside_sixteen_writers_lose_nothing() {
             // The agents share content, and a collection may just have found it unused.
             let text = format!("round {round}\n").repeat(20_000);
             sandbox.write(format!("{folder}/file"), &text);
-            let id = session.run(&sandbox.program(&format!("p{agent}"), "rm file")).id_after("undo");
-            sandbox.bare(&format!("cd {folder}; reprieve undo {id}")).ok();
+            let id = session
+                .run(&sandbox.program(&format!("p{agent}"), "rm file"))
+                .id_after("undo");
+            sandbox
+                .bare(&format!("cd {folder}; reprieve undo {id}"))
+                .ok();
             assert!(sandbox.read(&format!("{folder}/file")) == text);
         }
     };
     std::thread::scope(|scope| {
-        let writers: Vec<_> = (0..16).map(|agent| scope.spawn(move || write(agent))).collect();
+        let writers: Vec<_> = (0..16)
+            .map(|agent| scope.spawn(move || write(agent)))
+            .collect();
         scope.spawn(|| {
-            for pause in (0..).map(|round| round * 7 % 90).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            for pause in (0..)
+                .map(|round| round * 7 % 90)
+                .take_while(|_| !is_over.load(Ordering::Relaxed))
+            {
                 let mut sweep = sandbox
                     .command(&sandbox.reprieve)
                     .args(["trash", "expire"])
@@ -66,10 +94,16 @@ fn collections_that_are_killed_beside_sixteen_writers_lose_nothing() {
                 let _ = (sweep.kill(), sweep.wait());
             }
         });
-        let results: Vec<_> = writers.into_iter().map(|writer| writer.join().is_ok()).collect();
+        let results: Vec<_> = writers
+            .into_iter()
+            .map(|writer| writer.join().is_ok())
+            .collect();
         is_over.store(true, Ordering::Relaxed);
         assert_eq!(results, [true; 16]);
     });
     sandbox.bare("for p in ~/p[0-9]*; do rm -r $p; done; rm -r ~/.local/state/reprieve/checkpoints; reprieve trash empty -y; sleep 0.02; reprieve trash expire").ok();
-    assert_eq!(sandbox.bare("ls ~/.local/state/reprieve/content").stdout, "");
+    assert_eq!(
+        sandbox.bare("ls ~/.local/state/reprieve/content").stdout,
+        ""
+    );
 }

@@ -33,20 +33,42 @@ impl Terminal {
     }
 
     pub fn of_width(sandbox: &Sandbox, argv: &[&str], term: &str, cols: u16) -> Self {
-        let pair = native_pty_system().openpty(PtySize { rows: 24, cols, ..PtySize::default() }).unwrap();
+        let pair = native_pty_system()
+            .openpty(PtySize {
+                rows: 24,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         let name = pair.master.tty_name().unwrap();
         sandbox.own(&name);
-        let mut command = CommandBuilder::from_argv(sandbox.as_its_user().iter().chain(argv).map(Into::into).collect());
+        let mut command = CommandBuilder::from_argv(
+            sandbox
+                .as_its_user()
+                .iter()
+                .chain(argv)
+                .map(Into::into)
+                .collect(),
+        );
         command.env_clear();
         command.cwd(&sandbox.project);
-        sandbox.command("env").get_envs().for_each(|(name, value)| command.env(name, value.unwrap()));
+        sandbox
+            .command("env")
+            .get_envs()
+            .for_each(|(name, value)| command.env(name, value.unwrap()));
         [("TERM", term), ("PS1", PROMPT), ("MALLOC_PERTURB_", "165")]
             .iter()
             .for_each(|(name, value)| command.env(name, value));
         let child: Box<dyn portable_pty::Child> = pair.slave.spawn_command(command).unwrap();
         // SAFETY: the pair is still open. Its own writer would type an end of file when it is dropped.
-        let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) }.try_clone_to_owned().unwrap();
-        let slave = File::options().read(true).custom_flags(nix::libc::O_NOCTTY).open(name).unwrap();
+        let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) }
+            .try_clone_to_owned()
+            .unwrap();
+        let slave = File::options()
+            .read(true)
+            .custom_flags(nix::libc::O_NOCTTY)
+            .open(name)
+            .unwrap();
         Self {
             master: Some(master.into()),
             slave,
@@ -58,7 +80,10 @@ impl Terminal {
     }
 
     fn shell(sandbox: &Sandbox, shell: &str, term: &str) -> Self {
-        for file in ["~/.bashrc", "~/.zshrc"].into_iter().filter(|file| !sandbox.exists(file)) {
+        for file in ["~/.bashrc", "~/.zshrc"]
+            .into_iter()
+            .filter(|file| !sandbox.exists(file))
+        {
             sandbox.write(file, format!("PS1='{PROMPT}'\n"));
         }
         sandbox.write("~/.zshenv", "unsetopt global_rcs\n");
@@ -68,7 +93,11 @@ impl Terminal {
     }
 
     pub fn send(&mut self, text: &str) -> &mut Self {
-        self.master.as_ref().unwrap().write_all(text.as_bytes()).unwrap();
+        self.master
+            .as_ref()
+            .unwrap()
+            .write_all(text.as_bytes())
+            .unwrap();
         self
     }
 
@@ -76,12 +105,23 @@ impl Terminal {
     fn read_until(&mut self, what: &str, is_there: impl Fn(&Self) -> bool) {
         let deadline = Instant::now() + Duration::from_secs(30);
         while !is_there(self) {
-            assert!(Instant::now() < deadline, "waited for {what:?}, and saw:\n{}", self.screen.screen().contents());
+            assert!(
+                Instant::now() < deadline,
+                "waited for {what:?}, and saw:\n{}",
+                self.screen.screen().contents()
+            );
             let mut master = self.master.as_ref().unwrap();
-            if poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap() > 0 {
+            if poll(
+                &mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)],
+                200_u8,
+            )
+            .unwrap()
+                > 0
+            {
                 let mut buffer = [0; 1 << 16];
                 let count = master.read(&mut buffer).unwrap();
-                self.seen.push_str(&String::from_utf8_lossy(&buffer[..count]));
+                self.seen
+                    .push_str(&String::from_utf8_lossy(&buffer[..count]));
                 self.screen.process(&buffer[..count]);
             }
         }
@@ -97,7 +137,9 @@ impl Terminal {
     /// Waits until a full-screen program has drawn this.
     #[track_caller]
     pub fn shows(&mut self, text: &str) -> &mut Self {
-        self.read_until(text, |terminal| terminal.screen.screen().contents().contains(text));
+        self.read_until(text, |terminal| {
+            terminal.screen.screen().contents().contains(text)
+        });
         self
     }
 
@@ -107,18 +149,27 @@ impl Terminal {
     }
 
     pub fn echoes(&self) -> bool {
-        tcgetattr(&self.slave).unwrap().local_flags.contains(nix::sys::termios::LocalFlags::ECHO)
+        tcgetattr(&self.slave)
+            .unwrap()
+            .local_flags
+            .contains(nix::sys::termios::LocalFlags::ECHO)
     }
 
     /// Types something, then asks for `$?` and waits for the prompt after the answer.
     #[track_caller]
     fn enter(&mut self, typed: &str, status: u8) -> &mut Self {
-        self.send(typed).send("echo \"<$?>\"\r").expect(&format!("<{status}>")).expect(PROMPT)
+        self.send(typed)
+            .send("echo \"<$?>\"\r")
+            .expect(&format!("<{status}>"))
+            .expect(PROMPT)
     }
 
     #[track_caller]
     fn refused(&mut self, typed: &str) -> &mut Self {
-        self.send(typed).expect("reprieve blocked this command").expect(PROMPT).enter("", 126)
+        self.send(typed)
+            .expect("reprieve blocked this command")
+            .expect(PROMPT)
+            .enter("", 126)
     }
 
     pub fn wait(&mut self) -> ExitStatus {
@@ -137,7 +188,10 @@ fn each_shell(shells: &[&str], scenario: impl Fn(&Sandbox, &mut Terminal)) {
         eprintln!("in {shell}");
         let sandbox = Sandbox::with_project();
         scenario(&sandbox, &mut Terminal::shell(&sandbox, shell, "xterm"));
-        assert!(sandbox.exists(".git/HEAD"), "{shell} let the deletion through");
+        assert!(
+            sandbox.exists(".git/HEAD"),
+            "{shell} let the deletion through"
+        );
     }
 }
 
@@ -154,7 +208,10 @@ fn undone(sandbox: &Sandbox, path: &str) {
 #[test]
 fn split_writes_several_lines_and_type_ahead() {
     each_shell(ALL, |sandbox, terminal| {
-        terminal.send("/bin/rm -r").expect("-r").enter("f drafts\r", 0);
+        terminal
+            .send("/bin/rm -r")
+            .expect("-r")
+            .enter("f drafts\r", 0);
         undone(sandbox, "drafts/idea.md");
         terminal.enter("cd ~/notes\r/bin/rm todo.txt\rcd ~/project\r", 0);
         undone(sandbox, "~/notes/todo.txt");
@@ -171,7 +228,9 @@ fn a_block_is_a_failure_like_any_other() {
             .expect("MARK126")
             .expect(PROMPT);
         assert!(!sandbox.exists("ran"));
-        terminal.enter("false\r", 1).enter("echo new > .env; /bin/rm -r drafts\r", 0);
+        terminal
+            .enter("false\r", 1)
+            .enter("echo new > .env; /bin/rm -r drafts\r", 0);
         undone(sandbox, "drafts/plan.md");
         assert_eq!(sandbox.read(".env"), "secret\n");
     });
@@ -180,9 +239,19 @@ fn a_block_is_a_failure_like_any_other() {
 #[test]
 fn live_variables_and_aliases() {
     each_shell(HOOKED, |sandbox, terminal| {
-        terminal.enter("target=.git\r", 0).send("/bin/rm -rf $target\r").expect("reprieve blocked").expect(PROMPT);
-        terminal.enter("alias zap='/bin/rm -rf'\r", 0).refused("zap .git\r");
-        terminal.enter("alias rm='rm -v'\r", 0).send("rm .env\r").expect("removed '.env'").expect(PROMPT);
+        terminal
+            .enter("target=.git\r", 0)
+            .send("/bin/rm -rf $target\r")
+            .expect("reprieve blocked")
+            .expect(PROMPT);
+        terminal
+            .enter("alias zap='/bin/rm -rf'\r", 0)
+            .refused("zap .git\r");
+        terminal
+            .enter("alias rm='rm -v'\r", 0)
+            .send("rm .env\r")
+            .expect("removed '.env'")
+            .expect(PROMPT);
         undone(sandbox, ".env");
     });
 }
@@ -196,15 +265,29 @@ fn live_options() {
         assert_eq!(sandbox.read(".env"), "secret\n", "{line}");
     };
     each_shell(HOOKED, |sandbox, terminal| {
-        overwrites(sandbox, terminal, "CDPATH=~; cd drafts\r", "cd project && echo x > .env\r");
+        overwrites(
+            sandbox,
+            terminal,
+            "CDPATH=~; cd drafts\r",
+            "cd project && echo x > .env\r",
+        );
     });
     each_shell(&["zsh"], |sandbox, terminal| {
         overwrites(sandbox, terminal, "true\r", "echo done # result -> .env\r");
         overwrites(sandbox, terminal, "alias -g O='> .env'\r", "echo x O\r");
-        overwrites(sandbox, terminal, "setopt autocd; cd drafts\r", "..; echo x > .env\r");
-        terminal.enter("setopt globdots\r", 0).enter("/bin/rm *env # and more 2>&-; true\r", 0);
+        overwrites(
+            sandbox,
+            terminal,
+            "setopt autocd; cd drafts\r",
+            "..; echo x > .env\r",
+        );
+        terminal
+            .enter("setopt globdots\r", 0)
+            .enter("/bin/rm *env # and more 2>&-; true\r", 0);
         undone(sandbox, ".env");
-        terminal.enter("setopt interactivecomments\r", 0).enter("true # it's /bin/rm -rf .git\r", 0);
+        terminal
+            .enter("setopt interactivecomments\r", 0)
+            .enter("true # it's /bin/rm -rf .git\r", 0);
     });
 }
 
@@ -218,7 +301,9 @@ fn simple_editing_and_paste() {
     });
     each_shell(HOOKED, |sandbox, terminal| {
         terminal.refused("\x1b[200~true\n/bin/rm -rf .git\x1b[201~\r");
-        terminal.send("\x1b[200~/bin/rm -r drafts\nif true; then\x1b[201~\r").enter("true; fi\r", 0);
+        terminal
+            .send("\x1b[200~/bin/rm -r drafts\nif true; then\x1b[201~\r")
+            .enter("true; fi\r", 0);
         undone(sandbox, "drafts");
     });
 }
@@ -230,12 +315,25 @@ fn arrows_tab_history_and_vi_mode() {
             .refused("bin/rm -rf .git\x01/\r")
             .refused("/bin/rm -rf .gt\x1b[Di\r")
             .refused("/bin/rm -rf ~/proj\t\r");
-        terminal.send(": /bin/rm -rf .git\r").expect(PROMPT).refused("\x1b[A\x01\x04\x04\r");
-        terminal.send("echo .git\r").expect(PROMPT).refused("/bin/rm -rf !$\r");
-        terminal.send("true /bin/rm -rf .git\r").expect(PROMPT).refused("\x12true /\x01\x1bd\r");
-        terminal.enter("set -o vi\r", 0).refused("x/bin/rm -rf .git\x1b0x\r");
+        terminal
+            .send(": /bin/rm -rf .git\r")
+            .expect(PROMPT)
+            .refused("\x1b[A\x01\x04\x04\r");
+        terminal
+            .send("echo .git\r")
+            .expect(PROMPT)
+            .refused("/bin/rm -rf !$\r");
+        terminal
+            .send("true /bin/rm -rf .git\r")
+            .expect(PROMPT)
+            .refused("\x12true /\x01\x1bd\r");
+        terminal
+            .enter("set -o vi\r", 0)
+            .refused("x/bin/rm -rf .git\x1b0x\r");
     });
-    each_shell(&["bash"], |_, terminal| _ = terminal.refused("/bin/rm -rf .git\x0f"));
+    each_shell(&["bash"], |_, terminal| {
+        _ = terminal.refused("/bin/rm -rf .git\x0f")
+    });
 }
 
 #[test]
@@ -247,7 +345,9 @@ fn constructs_over_several_lines() {
             .expect(PROMPT);
         undone(sandbox, "drafts/idea.md");
         assert!(sandbox.exists("drafts/plan.md"));
-        terminal.refused("/bin/rm -rf \\\r.git\r").refused("echo 'open\rquote'; /bin/rm -rf .git\r");
+        terminal
+            .refused("/bin/rm -rf \\\r.git\r")
+            .refused("echo 'open\rquote'; /bin/rm -rf .git\r");
         terminal.enter("cat > body <<'E'\r/bin/rm -rf .git !!\rE\r", 0);
         assert_eq!(sandbox.read("body"), "/bin/rm -rf .git !!\n");
     });
@@ -267,8 +367,14 @@ fn input_for_a_program_passes_untouched_and_unlogged() {
             .expect("go3")
             .send("rm -rf .git hunter2\r")
             .expect("[rm -rf .git hunter2]");
-        let password = "sh -c 'stty -echo; echo pass$((1+3)); head -n1 </dev/tty >password; stty echo'\r";
-        terminal.expect(PROMPT).send(password).expect("pass4").send("rm -rf .git hunter2\r").expect(PROMPT);
+        let password =
+            "sh -c 'stty -echo; echo pass$((1+3)); head -n1 </dev/tty >password; stty echo'\r";
+        terminal
+            .expect(PROMPT)
+            .send(password)
+            .expect("pass4")
+            .send("rm -rf .git hunter2\r")
+            .expect(PROMPT);
         assert_eq!(sandbox.read("password"), "rm -rf .git hunter2\n");
         if has("python3") {
             terminal
@@ -281,7 +387,11 @@ fn input_for_a_program_passes_untouched_and_unlogged() {
                 .expect(PROMPT);
         }
         if has("less") {
-            terminal.send("less typed\r").expect("(END)").send("/rm -rf .git\rq").expect(PROMPT);
+            terminal
+                .send("less typed\r")
+                .expect("(END)")
+                .send("/rm -rf .git\rq")
+                .expect(PROMPT);
         }
         if has("vim") {
             terminal
@@ -292,7 +402,9 @@ fn input_for_a_program_passes_untouched_and_unlogged() {
             assert_eq!(sandbox.read("typed"), "rm -rf .git\nx\n");
         }
         terminal.refused("/bin/rm -rf .git\r");
-        sandbox.bare("! grep -r --exclude-dir=content hunter2 ~/.local").ok();
+        sandbox
+            .bare("! grep -r --exclude-dir=content hunter2 ~/.local")
+            .ok();
     });
 }
 
@@ -311,7 +423,11 @@ fn nested_shells() {
     each_shell(&["bash"], |_, terminal| {
         for shell in nested.iter().filter(|shell| **shell != "zsh" || has("zsh")) {
             eprintln!("  nested: {shell}");
-            terminal.enter("export PS1\r", 0).send(&format!("{shell}\r")).expect(PROMPT).refused("/bin/rm -rf .git\r");
+            terminal
+                .enter("export PS1\r", 0)
+                .send(&format!("{shell}\r"))
+                .expect(PROMPT)
+                .refused("/bin/rm -rf .git\r");
             if !shell.starts_with("exec") {
                 terminal.send("exit\r").expect(PROMPT);
             }
@@ -324,31 +440,52 @@ fn nested_shells() {
 fn a_relay_gets_blocks_and_no_rewrites() {
     each_shell(&["bash"], |sandbox, terminal| {
         // A stand-in for ssh: a shell on a terminal that we cannot see into.
-        std::fs::write(sandbox.root.join("bin/ssh"), "#!/bin/sh\nPS1='FAR> ' script -qc /bin/sh /dev/null\n").unwrap();
-        std::fs::set_permissions(sandbox.root.join("bin/ssh"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        std::fs::write(
+            sandbox.root.join("bin/ssh"),
+            "#!/bin/sh\nPS1='FAR> ' script -qc /bin/sh /dev/null\n",
+        )
+        .unwrap();
+        std::fs::set_permissions(
+            sandbox.root.join("bin/ssh"),
+            std::fs::Permissions::from_mode(0o755),
+        )
+        .unwrap();
         terminal
             .send("ssh host\r")
             .expect("FAR> ")
             .send("/bin/rm -rf .git; echo \"<$?>\"\r")
             .expect("rule remote.delete")
             .expect("<126>");
-        terminal.expect("FAR> ").send("/bin/rm README.md; echo \"<$?>\"\r").expect("<0>");
+        terminal
+            .expect("FAR> ")
+            .send("/bin/rm README.md; echo \"<$?>\"\r")
+            .expect("<0>");
         assert!(!sandbox.exists("README.md") && !sandbox.exists("~/.local/share/Trash"));
     });
 }
 
 #[test]
 fn sql_typed_into_a_client() {
-    each_shell(if has("sqlite3") { ALL } else { &[] }, |sandbox, terminal| {
-        sandbox.bare("sqlite3 app.db 'create table users(a); insert into users values (41), (1)'").ok();
-        terminal.send("sqlite3 app.db\rDROP TABLE users;\r").expect("rule database.destroy").expect("sqlite> ");
-        terminal.send("DROP TABLE\rusers;\r").expect("rule database.destroy");
-        terminal
-            .send("DELETE FROM users\rWHERE a = 1;\rselect sum(a) * 100 from users;\r")
-            .expect("4100")
-            .send(".quit\r")
-            .expect(PROMPT);
-    });
+    each_shell(
+        if has("sqlite3") { ALL } else { &[] },
+        |sandbox, terminal| {
+            sandbox
+                .bare("sqlite3 app.db 'create table users(a); insert into users values (41), (1)'")
+                .ok();
+            terminal
+                .send("sqlite3 app.db\rDROP TABLE users;\r")
+                .expect("rule database.destroy")
+                .expect("sqlite> ");
+            terminal
+                .send("DROP TABLE\rusers;\r")
+                .expect("rule database.destroy");
+            terminal
+                .send("DELETE FROM users\rWHERE a = 1;\rselect sum(a) * 100 from users;\r")
+                .expect("4100")
+                .send(".quit\r")
+                .expect(PROMPT);
+        },
+    );
 }
 
 #[test]
@@ -370,8 +507,18 @@ fn the_prompt_appears_once_and_no_mark_shows() {
     for term in ["xterm", "dumb"] {
         let sandbox = Sandbox::new();
         let mut terminal = Terminal::shell(&sandbox, "bash", term);
-        terminal.send("echo $((6*7)) last").expect("last").send("\r").expect("42").expect(PROMPT);
-        assert_eq!(terminal.seen.matches(PROMPT).count(), 2, "{:?}", terminal.seen);
+        terminal
+            .send("echo $((6*7)) last")
+            .expect("last")
+            .send("\r")
+            .expect("42")
+            .expect(PROMPT);
+        assert_eq!(
+            terminal.seen.matches(PROMPT).count(),
+            2,
+            "{:?}",
+            terminal.seen
+        );
         assert!(!terminal.seen.contains("7717"));
         terminal.send("echo \"[$_]\"\r").expect("[last]");
     }
@@ -393,7 +540,12 @@ fn typed_through_tmux() {
 fn signals_job_control_and_resizing() {
     each_shell(ALL, |_, terminal| {
         let sleeper = "sh -c 'echo up$((1+1)); exec sleep 100'\r";
-        terminal.send(sleeper).expect("up2").send("\x03").expect(PROMPT).enter("", 130);
+        terminal
+            .send(sleeper)
+            .expect("up2")
+            .send("\x03")
+            .expect(PROMPT)
+            .enter("", 130);
         terminal
             .send("sh -c 'echo up$((1+1)); exec cat'\r")
             .expect("up2")
@@ -404,7 +556,12 @@ fn signals_job_control_and_resizing() {
             .send("\x04")
             .expect(PROMPT)
             .enter("", 0);
-        terminal.send(sleeper).expect("up2").send("/bin/rm -rf .git\r").send("\x03").expect(PROMPT);
+        terminal
+            .send(sleeper)
+            .expect("up2")
+            .send("/bin/rm -rf .git\r")
+            .send("\x03")
+            .expect(PROMPT);
         let tty = nix::unistd::ttyname(&terminal.slave).unwrap();
         assert!(
             std::process::Command::new("stty")
@@ -421,7 +578,9 @@ fn signals_job_control_and_resizing() {
 
 #[test]
 fn it_ends_as_the_shell_does_and_restores_the_terminal() {
-    let untouched = tcgetattr(nix::pty::openpty(None, None).unwrap().slave).unwrap().local_flags;
+    let untouched = tcgetattr(nix::pty::openpty(None, None).unwrap().slave)
+        .unwrap()
+        .local_flags;
     each_shell(ALL, |_, terminal| {
         assert_eq!(terminal.send("exit 7\r").wait().code(), Some(7));
         assert_eq!(tcgetattr(&terminal.slave).unwrap().local_flags, untouched);
@@ -431,9 +590,17 @@ fn it_ends_as_the_shell_does_and_restores_the_terminal() {
         assert_eq!(tcgetattr(&terminal.slave).unwrap().local_flags, untouched);
     });
     each_shell(ALL, |sandbox, terminal| {
-        terminal.send("echo $$ > pid\r").expect(PROMPT).enter("", 0).master = None;
+        terminal
+            .send("echo $$ > pid\r")
+            .expect(PROMPT)
+            .enter("", 0)
+            .master = None;
         terminal.wait();
-        assert!(!std::path::Path::new("/proc").join(sandbox.read("pid").trim()).exists());
+        assert!(
+            !std::path::Path::new("/proc")
+                .join(sandbox.read("pid").trim())
+                .exists()
+        );
     });
 }
 
@@ -451,9 +618,17 @@ fn start_up_files_that_get_in_the_way() {
         .expect("was 1")
         .expect(PROMPT)
         .refused("bin/rm -rf .git\x01/\r");
-    terminal.send("command -v rm\r").expect("reprieve/shims/rm").expect(PROMPT);
-    terminal.send("bin/rm -rf .git\x01/\x07").expect("reprieve blocked").expect(PROMPT);
-    terminal.enter("PROMPT_COMMAND=\r", 0).refused("bin/rm -rf .git\x01/\r");
+    terminal
+        .send("command -v rm\r")
+        .expect("reprieve/shims/rm")
+        .expect(PROMPT);
+    terminal
+        .send("bin/rm -rf .git\x01/\x07")
+        .expect("reprieve blocked")
+        .expect(PROMPT);
+    terminal
+        .enter("PROMPT_COMMAND=\r", 0)
+        .refused("bin/rm -rf .git\x01/\r");
     assert!(sandbox.exists(".git/HEAD"));
 }
 
@@ -469,16 +644,25 @@ fn a_function_is_not_looked_into_but_its_plain_calls_meet_the_shims() {
 #[test]
 fn a_login_survives_a_broken_configuration_and_a_locked_home() {
     let sandbox = Sandbox::with_project();
-    sandbox.write("~/.config/reprieve/config.toml", "shell = '/no/such/shell'\npreset = [oops");
+    sandbox.write(
+        "~/.config/reprieve/config.toml",
+        "shell = '/no/such/shell'\npreset = [oops",
+    );
     sandbox.write("~/.bash_profile", "PS1='READY> '");
     sandbox.bare("chmod 555 ~").ok();
-    let mut terminal = Terminal::open(&sandbox, &["bash", "-c", "exec -a -reprieve-sh reprieve"], "xterm");
+    let mut terminal = Terminal::open(
+        &sandbox,
+        &["bash", "-c", "exec -a -reprieve-sh reprieve"],
+        "xterm",
+    );
     terminal
         .expect("config.toml:2")
         .expect(PROMPT)
         .send("shopt -q login_shell && echo \"is $0\"\r")
         .expect("is -bash")
         .expect(PROMPT);
-    terminal.refused("/bin/rm -rf .git\r").enter("rm -r drafts\r", 0);
+    terminal
+        .refused("/bin/rm -rf .git\r")
+        .enter("rm -r drafts\r", 0);
     undone(&sandbox, "drafts");
 }

@@ -12,28 +12,51 @@ fn sessions_are_titled_by_their_prompts_and_fold_their_subagents() {
     session.prompt("Tidy up\nwith API_TOKEN=hunter2hunter2 \x1b[2J");
     session.run("rm -r drafts").ok();
     let child = sandbox.session("child", ".");
-    child.fire("SessionStart", json!({ "parent_session_id": "parent-session" }));
+    child.fire(
+        "SessionStart",
+        json!({ "parent_session_id": "parent-session" }),
+    );
     child.prompt("orders");
     child.edit("README.md", "readme", "title");
     session.prompt("And again");
     let listed = sandbox.run(&["sessions", "--json"]).json();
     assert_eq!(
-        (listed.as_array().unwrap().len(), &listed[0]["files_changed"], &listed[0]["losses"]),
+        (
+            listed.as_array().unwrap().len(),
+            &listed[0]["files_changed"],
+            &listed[0]["losses"]
+        ),
         (1, &json!(2), &json!(1))
     );
-    let turns = sandbox.run(&["sessions", "par"]).says("Tidy up with").says("(subagent)").says("And again").stdout;
-    assert!(!turns.contains("hunter2") && !turns.contains('\x1b') && !turns.contains("orders"), "{turns}");
+    let turns = sandbox
+        .run(&["sessions", "par"])
+        .says("Tidy up with")
+        .says("(subagent)")
+        .says("And again")
+        .stdout;
+    assert!(
+        !turns.contains("hunter2") && !turns.contains('\x1b') && !turns.contains("orders"),
+        "{turns}"
+    );
     sandbox.run(&["rewind", "--session", "parent"]).ok();
     assert_eq!(
-        (sandbox.read("README.md"), sandbox.run(&["sessions", "--json"]).json()[0]["losses"].clone()),
+        (
+            sandbox.read("README.md"),
+            sandbox.run(&["sessions", "--json"]).json()[0]["losses"].clone()
+        ),
         ("readme\n".into(), json!(0))
     );
 
     sandbox.configure("sessions.titles = false");
     sandbox.session("quiet", ".").prompt("private words");
-    sandbox.bare("reprieve sessions | grep quiet && ! grep -r 'private words' ~/.local").ok();
+    sandbox
+        .bare("reprieve sessions | grep quiet && ! grep -r 'private words' ~/.local")
+        .ok();
     sandbox.wrapped("rm .env").ok();
-    assert_eq!(sandbox.run(&["sessions", "--json"]).json()[0]["client"], "shell");
+    assert_eq!(
+        sandbox.run(&["sessions", "--json"]).json()[0]["client"],
+        "shell"
+    );
 }
 
 #[test]
@@ -50,7 +73,9 @@ fn git_applies_a_diff_of_any_kind_of_file_in_both_directions() {
     let code = "head -c 99 /dev/urandom >> blob; ln -sf b link; printf d >> crlf; rm empty type; ln -s t type; chmod +x src/app.py; echo q > \"$(printf 'q\"\\t\\377')\"; touch none";
     session.run(&sandbox.program("p", code)).ok();
     let after = tree(&sandbox.project);
-    sandbox.bare("reprieve diff --session s > ~/patch && git apply -R ~/patch").ok();
+    sandbox
+        .bare("reprieve diff --session s > ~/patch && git apply -R ~/patch")
+        .ok();
     assert_eq!(tree(&sandbox.project), before);
     sandbox.bare("git apply ~/patch").ok();
     assert_eq!(tree(&sandbox.project), after);
@@ -68,28 +93,54 @@ fn a_sessions_diff_leaves_out_others_edits_and_is_safe_on_a_terminal() {
     session.edit("list", "3\n", "\x1b]0;three\x07\n");
     sandbox.bare("sed -i s/^20$/mine/ list").ok();
     session.edit("list", "38\n", "late\n");
-    assert!(!sandbox.run(&["diff", "--session", "s"]).says("+late").stdout.contains("mine"));
-    Terminal::open(&sandbox, &["env", "PAGER=sed s/late/paged/", "reprieve", "diff"], "xterm")
-        .expect("\x1b[32m+\\x1b]0;three")
-        .expect("+paged");
+    assert!(
+        !sandbox
+            .run(&["diff", "--session", "s"])
+            .says("+late")
+            .stdout
+            .contains("mine")
+    );
+    Terminal::open(
+        &sandbox,
+        &["env", "PAGER=sed s/late/paged/", "reprieve", "diff"],
+        "xterm",
+    )
+    .expect("\x1b[32m+\\x1b]0;three")
+    .expect("+paged");
 }
 
 #[test]
 fn a_rewind_confirms_keeps_commits_and_can_be_repeated() {
     let sandbox = Sandbox::with_project();
     let (before, session) = (tree(&sandbox.project), sandbox.session("s", "."));
-    session.run("echo new > made; git add made; git commit -qm 'Make it'").ok();
+    session
+        .run("echo new > made; git add made; git commit -qm 'Make it'")
+        .ok();
     session.run("rm -r drafts").ok();
     let after = tree(&sandbox.project);
     let ask = || Terminal::open(&sandbox, &["reprieve", "rewind", "--session", "s"], "xterm");
-    assert_eq!(ask().expect("Make it").expect("[y/N]").send("n\r").wait().code(), Some(1));
+    assert_eq!(
+        ask()
+            .expect("Make it")
+            .expect("[y/N]")
+            .send("n\r")
+            .wait()
+            .code(),
+        Some(1)
+    );
     assert_eq!(tree(&sandbox.project), after);
     assert!(ask().expect("[y/N]").send("y\r").wait().success());
     assert_eq!(tree(&sandbox.project), before);
     sandbox.bare("git log --oneline").says("Make it");
-    sandbox.run(&["rewind", "--session", "s"]).ok().says("nothing to change");
+    sandbox
+        .run(&["rewind", "--session", "s"])
+        .ok()
+        .says("nothing to change");
 
-    let id = sandbox.run(&["sessions", "s", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
+    let id = sandbox.run(&["sessions", "s", "--json"]).json()[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     sandbox.run(&["undo", &id]).ok();
     assert_eq!(tree(&sandbox.project), after);
     sandbox.run(&["rewind", "--session", "s"]).ok();
@@ -103,10 +154,15 @@ fn an_agent_rewinds_only_its_own_session() {
     sandbox.run(&["checkpoint", "start"]).ok();
     one.run("echo 1 > first").ok();
     two.run("echo 2 > second").ok();
-    two.run("reprieve rewind --session one").exits(1).says("only its own");
+    two.run("reprieve rewind --session one")
+        .exits(1)
+        .says("only its own");
     two.run("reprieve rewind --to start").ok();
     assert!(sandbox.exists("first") && !sandbox.exists("second"));
-    sandbox.run(&["rewind", "--to", "nonsense"]).exits(1).says("no checkpoint");
+    sandbox
+        .run(&["rewind", "--to", "nonsense"])
+        .exits(1)
+        .says("no checkpoint");
     sandbox.run(&["rewind", "--to", "1h"]).ok();
     assert!(!sandbox.exists("first"));
 }
@@ -119,7 +175,10 @@ fn edits_that_touch_leave_one_old_version_alongside() {
     session.edit("key", "secret", "one");
     session.edit("key", "one", "two");
     sandbox.write("key", "mine\n");
-    sandbox.run(&["rewind", "--session", "s"]).ok().says("conflict");
+    sandbox
+        .run(&["rewind", "--session", "s"])
+        .ok()
+        .says("conflict");
     assert_eq!(sandbox.bare("cat key key.*").stdout, "mine\nsecret\n");
 }
 
@@ -129,7 +188,9 @@ fn a_path_is_restored_as_it_was_at_a_time() {
     sandbox.write("key", "secret\n");
     let session = sandbox.session("s", ".");
     session.edit("key", "secret", "one");
-    let then = sandbox.bare("sleep 0.02; date -u +%FT%T.%NZ; sleep 0.02").stdout;
+    let then = sandbox
+        .bare("sleep 0.02; date -u +%FT%T.%NZ; sleep 0.02")
+        .stdout;
     session.edit("key", "one", "two");
     session.run("rm key").ok();
     for _ in 0..2 {
@@ -144,7 +205,9 @@ fn a_rewind_that_is_killed_or_out_of_room_is_finished_by_the_next() {
         let sandbox = Sandbox::with_project();
         sandbox.write("key", "secret\n");
         let (before, session) = (tree(&sandbox.project), sandbox.session("s", "."));
-        session.run(&sandbox.program("p", "rm -r drafts; echo x > key; echo y > made")).ok();
+        session
+            .run(&sandbox.program("p", "rm -r drafts; echo x > key; echo y > made"))
+            .ok();
         session.edit("key", "x", "z");
         (before, sandbox)
     };
@@ -155,7 +218,11 @@ fn a_rewind_that_is_killed_or_out_of_room_is_finished_by_the_next() {
     {
         let (before, sandbox) = prepare();
         let ran = sandbox.bare(&format!("strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve rewind --session s; reprieve rewind --session s")).ok();
-        assert!(tree(&sandbox.project) == before, "killed at {call} number {nth}: {}", ran.stdout);
+        assert!(
+            tree(&sandbox.project) == before,
+            "killed at {call} number {nth}: {}",
+            ran.stdout
+        );
     }
     let (before, sandbox) = prepare();
     let line = "cp -a ~/state/. ~/.local/state; cat /dev/zero > ~/.local/state/fill || true; reprieve rewind --session s || true; rm ~/.local/state/fill; reprieve rewind --session s";
@@ -168,13 +235,24 @@ fn a_rewind_that_is_killed_or_out_of_room_is_finished_by_the_next() {
 #[test]
 fn the_shell_completes_ids() {
     let sandbox = Sandbox::with_project();
-    let id = sandbox.session("night", ".").run("rm -r drafts").id_after("undo");
+    let id = sandbox
+        .session("night", ".")
+        .run("rm -r drafts")
+        .id_after("undo");
     let complete = |words: &str| {
         let call = "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _reprieve_with_ids reprieve \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"; echo ${COMPREPLY[*]}";
-        sandbox.bare(&format!(". <(reprieve completions bash); COMP_WORDS=(reprieve {words}); {call}")).stdout
+        sandbox
+            .bare(&format!(
+                ". <(reprieve completions bash); COMP_WORDS=(reprieve {words}); {call}"
+            ))
+            .stdout
     };
     assert_eq!(
-        [complete(&format!("undo {}", &id[..2])), complete("rewind --session n"), complete("rewi")],
+        [
+            complete(&format!("undo {}", &id[..2])),
+            complete("rewind --session n"),
+            complete("rewi")
+        ],
         [id + "\n", "night\n".into(), "rewind\n".into()]
     );
 }
@@ -206,8 +284,16 @@ fn restore_passes_over_the_stump_of_a_file() {
 fn a_loss_that_was_mended_by_hand_is_not_counted() {
     let sandbox = Sandbox::with_project();
     let session = sandbox.session("s", ".");
-    session.run(&sandbox.program("away", "mv drafts/idea.md $TMPDIR")).ok();
+    session
+        .run(&sandbox.program("away", "mv drafts/idea.md $TMPDIR"))
+        .ok();
     sandbox.run(&["sessions"]).says("1 LOST");
     session.run("mv $TMPDIR/idea.md drafts").ok();
-    assert!(!sandbox.run(&["log"]).says("Nothing is missing").stdout.contains("LOST"));
+    assert!(
+        !sandbox
+            .run(&["log"])
+            .says("Nothing is missing")
+            .stdout
+            .contains("LOST")
+    );
 }

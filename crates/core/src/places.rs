@@ -18,13 +18,21 @@ pub enum System {
 /// The one that this program runs on.
 impl Default for System {
     fn default() -> Self {
-        if cfg!(target_os = "macos") { Self::MacOs } else { Self::Linux }
+        if cfg!(target_os = "macos") {
+            Self::MacOs
+        } else {
+            Self::Linux
+        }
     }
 }
 
 impl System {
     pub fn temp_roots(self) -> impl Iterator<Item = &'static Path> {
-        let own = if self == Self::MacOs { "/var/folders" } else { "/dev/shm" };
+        let own = if self == Self::MacOs {
+            "/var/folders"
+        } else {
+            "/dev/shm"
+        };
         ["/tmp", "/var/tmp", own].into_iter().map(Path::new)
     }
 }
@@ -85,9 +93,12 @@ impl Places {
     /// For people: the home as `~`.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.home) {
-            Ok(rest) if self.home.parent().is_some() => {
-                Path::new("~").components().chain(rest.components()).collect::<PathBuf>().display().to_string()
-            }
+            Ok(rest) if self.home.parent().is_some() => Path::new("~")
+                .components()
+                .chain(rest.components())
+                .collect::<PathBuf>()
+                .display()
+                .to_string(),
             _ => path.display().to_string(),
         }
     }

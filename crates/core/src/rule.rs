@@ -10,8 +10,12 @@ pub enum Level {
 }
 
 impl Level {
-    pub const NAMES: [(&str, Self); 4] =
-        [("allow", Self::Allow), ("keep", Self::Keep), ("ask", Self::Ask), ("block", Self::Block)];
+    pub const NAMES: [(&str, Self); 4] = [
+        ("allow", Self::Allow),
+        ("keep", Self::Keep),
+        ("ask", Self::Ask),
+        ("block", Self::Block),
+    ];
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0

@@ -8,7 +8,11 @@ use std::time::Instant;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// Reads whichever of the command's streams are piped. Past the deadline it is killed.
-pub fn output(mut command: Command, input: Option<Vec<u8>>, deadline: Option<Instant>) -> io::Result<Output> {
+pub fn output(
+    mut command: Command,
+    input: Option<Vec<u8>>,
+    deadline: Option<Instant>,
+) -> io::Result<Output> {
     if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
         return Err(io::ErrorKind::TimedOut.into());
     }
@@ -21,26 +25,40 @@ pub fn output(mut command: Command, input: Option<Vec<u8>>, deadline: Option<Ins
         child.kill()?;
     }
     let status = child.wait()?;
-    drained.map(|[stdout, stderr]| Output { status, stdout, stderr })
+    drained.map(|[stdout, stderr]| Output {
+        status,
+        stdout,
+        stderr,
+    })
 }
 
 fn drain(child: &mut Child, deadline: Option<Instant>) -> io::Result<[Vec<u8>; 2]> {
     let as_file = |fd: std::os::fd::OwnedFd| std::fs::File::from(fd);
-    let mut pipes =
-        [child.stdout.take().map(|pipe| as_file(pipe.into())), child.stderr.take().map(|pipe| as_file(pipe.into()))];
+    let mut pipes = [
+        child.stdout.take().map(|pipe| as_file(pipe.into())),
+        child.stderr.take().map(|pipe| as_file(pipe.into())),
+    ];
     let (mut outputs, mut buffer) = ([Vec::new(), Vec::new()], [0; 1 << 16]);
     while pipes.iter().any(Option::is_some) {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
-        let mut watched: Vec<_> =
-            pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+        let timeout = left.map_or(PollTimeout::NONE, |left| {
+            left.try_into().unwrap_or(PollTimeout::MAX)
+        });
+        let mut watched: Vec<_> = pipes
+            .iter()
+            .flatten()
+            .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN))
+            .collect();
         match poll(&mut watched, timeout) {
             Err(nix::Error::EINTR) => continue,
             Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
             result => result?,
         };
         let ready: Vec<_> = watched.iter().map(|fd| fd.any().unwrap_or(true)).collect();
-        let open = pipes.iter_mut().zip(&mut outputs).filter(|(pipe, _)| pipe.is_some());
+        let open = pipes
+            .iter_mut()
+            .zip(&mut outputs)
+            .filter(|(pipe, _)| pipe.is_some());
         for ((pipe, output), _) in open.zip(ready).filter(|(_, ready)| *ready) {
             match pipe.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer))? {
                 0 => *pipe = None,

@@ -8,7 +8,8 @@ pub const HOUR: u64 = 60 * MINUTE;
 pub const DAY: u64 = 24 * HOUR;
 
 pub fn millis(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
 
 pub fn now() -> u64 {
@@ -17,11 +18,20 @@ pub fn now() -> u64 {
 
 /// `time` in the local zone, by a `strftime` format.
 pub fn local(time: u64, format: &str) -> String {
-    let timestamp =
-        i64::try_from(time).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok()).unwrap_or_default();
-    timestamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+    let timestamp = i64::try_from(time)
+        .ok()
+        .and_then(|time| jiff::Timestamp::from_millisecond(time).ok())
+        .unwrap_or_default();
+    timestamp
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime(format)
+        .to_string()
 }
 
 pub fn iso(time: u64) -> Option<String> {
-    Some(jiff::Timestamp::from_millisecond(i64::try_from(time).ok()?).ok()?.to_string())
+    Some(
+        jiff::Timestamp::from_millisecond(i64::try_from(time).ok()?)
+            .ok()?
+            .to_string(),
+    )
 }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{
+    DirBuilderExt, FileExt, FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink,
+};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
@@ -27,27 +29,46 @@ pub enum Method {
 }
 
 /// Copies a tree with its modes, times, links, holes and special files. `to` appears whole or not at all.
-pub fn copy_tree(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
+pub fn copy_tree(
+    from: &Path,
+    to: &Path,
+    method: Method,
+    progress: &mut dyn FnMut(u64),
+) -> io::Result<()> {
     let partial = crate::staged::waiting_room(to);
     remove(&partial)?;
-    let copied = copy_entries(from, &partial, method, progress).and_then(|()| rename_new(&partial, to));
+    let copied =
+        copy_entries(from, &partial, method, progress).and_then(|()| rename_new(&partial, to));
     copied.inspect_err(|_| _ = remove(&partial))
 }
 
-fn copy_entries(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
+fn copy_entries(
+    from: &Path,
+    to: &Path,
+    method: Method,
+    progress: &mut dyn FnMut(u64),
+) -> io::Result<()> {
     let (mut folders, mut linked) = (Vec::new(), HashMap::<FileId, PathBuf>::new());
     for entry in walk(from) {
         let (source, metadata) = entry?;
-        let copy: PathBuf =
-            to.components().chain(source.strip_prefix(from).map_err(io::Error::other)?.components()).collect();
+        let copy: PathBuf = to
+            .components()
+            .chain(
+                source
+                    .strip_prefix(from)
+                    .map_err(io::Error::other)?
+                    .components(),
+            )
+            .collect();
         let kind = metadata.file_type();
         if kind.is_dir() {
             DirBuilder::new().mode(0o700).create(&copy)?;
             folders.push((copy, metadata));
             continue;
         }
-        let twin =
-            linked.get(&identity(&metadata)).or((method == Method::Link && metadata.nlink() == 1).then_some(&source));
+        let twin = linked
+            .get(&identity(&metadata))
+            .or((method == Method::Link && metadata.nlink() == 1).then_some(&source));
         if twin.is_some_and(|twin| fs::hard_link(twin, &copy).is_ok()) {
             continue;
         }
@@ -70,7 +91,10 @@ fn copy_entries(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut
             linked.insert(identity(&metadata), copy);
         }
     }
-    folders.iter().rev().try_for_each(|(copy, metadata)| copy_attributes(metadata, copy))
+    folders
+        .iter()
+        .rev()
+        .try_for_each(|(copy, metadata)| copy_attributes(metadata, copy))
 }
 
 pub fn copy_attributes(metadata: &Metadata, to: &Path) -> io::Result<()> {
@@ -83,19 +107,31 @@ pub fn copy_attributes(metadata: &Metadata, to: &Path) -> io::Result<()> {
         TimeSpec::new(metadata.atime(), metadata.atime_nsec()),
         TimeSpec::new(metadata.mtime(), metadata.mtime_nsec()),
     ];
-    Ok(utimensat(AT_FDCWD, to, &times[0], &times[1], UtimensatFlags::NoFollowSymlink)?)
+    Ok(utimensat(
+        AT_FDCWD,
+        to,
+        &times[0],
+        &times[1],
+        UtimensatFlags::NoFollowSymlink,
+    )?)
 }
 
-fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
+fn copy_file(
+    from: &Path,
+    to: &Path,
+    method: Method,
+    progress: &mut dyn FnMut(u64),
+) -> io::Result<()> {
     let source = open_plain(from)?;
     let (copy, is_clone) = platform::create_clone(&source, to)?;
     if !is_clone {
         let length = source.metadata()?.len();
         let (mut buffer, mut at) = (vec![0; CHUNK.min(length as usize + 1)], 0);
         // Holes are skipped. A filesystem that cannot find them reports all of the file as data.
-        while let Some(start) = lseek(&source, at as i64, Whence::SeekData)
-            .map_or_else(|error| (error != nix::Error::ENXIO).then_some(at), |start| Some(start as u64))
-        {
+        while let Some(start) = lseek(&source, at as i64, Whence::SeekData).map_or_else(
+            |error| (error != nix::Error::ENXIO).then_some(at),
+            |start| Some(start as u64),
+        ) {
             let count = source.read_at(&mut buffer, start)?;
             if count == 0 {
                 break;
@@ -107,7 +143,10 @@ fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u6
         copy.set_len(length.max(at))?;
     }
     if method == Method::Verify && !copy.sync_all().map(|()| same_content(from, to))? {
-        return Err(io::Error::other(format!("the copy of {} differs from it", from.display())));
+        return Err(io::Error::other(format!(
+            "the copy of {} differs from it",
+            from.display()
+        )));
     }
     Ok(())
 }
@@ -116,8 +155,15 @@ fn copy_file(from: &Path, to: &Path, method: Method, progress: &mut dyn FnMut(u6
 pub fn is_copied_in(original: &Path, copy: &Path) -> bool {
     walk(original).all(|entry| {
         entry.is_ok_and(|(path, metadata)| {
-            let twin = |inside: &Path| copy.components().chain(inside.components()).collect::<PathBuf>();
-            metadata.is_dir() || path.strip_prefix(original).is_ok_and(|inside| same_content(&path, &twin(inside)))
+            let twin = |inside: &Path| {
+                copy.components()
+                    .chain(inside.components())
+                    .collect::<PathBuf>()
+            };
+            metadata.is_dir()
+                || path
+                    .strip_prefix(original)
+                    .is_ok_and(|inside| same_content(&path, &twin(inside)))
         })
     })
 }
@@ -135,7 +181,10 @@ pub fn same_content(a: &Path, b: &Path) -> bool {
         if !first.is_file() {
             return Ok(!first.is_dir() && fs::read_link(a).ok() == fs::read_link(b).ok());
         }
-        let (mut files, size) = ([open_plain(a)?, open_plain(b)?], CHUNK.min(first.len() as usize + 1));
+        let (mut files, size) = (
+            [open_plain(a)?, open_plain(b)?],
+            CHUNK.min(first.len() as usize + 1),
+        );
         let mut buffers = [vec![0; size], vec![0; size]];
         loop {
             let count = files[0].read(&mut buffers[0])?;

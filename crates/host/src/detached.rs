@@ -10,7 +10,13 @@ use crate::process::Process;
 
 /// This program, with the user's own places: the caller may be a script that has set these to something else.
 pub fn command(places: &Places) -> Command {
-    let Places { home, config_home, data_home, state_home, .. } = places;
+    let Places {
+        home,
+        config_home,
+        data_home,
+        state_home,
+        ..
+    } = places;
     let mut command = Command::new(&places.executable);
     command.envs([
         ("HOME", home),
@@ -18,7 +24,10 @@ pub fn command(places: &Places) -> Command {
         ("XDG_DATA_HOME", data_home),
         ("XDG_STATE_HOME", state_home),
     ]);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command
 }
 
@@ -42,7 +51,16 @@ pub fn wait_for_exit(pid: i32) {
         // SAFETY: the call takes two integers, and `poll` reads one `pollfd`.
         let has_exited = unsafe {
             let fd = nix::libc::syscall(nix::libc::SYS_pidfd_open, pid, 0) as i32;
-            fd >= 0 && nix::libc::poll(&mut nix::libc::pollfd { fd, events: nix::libc::POLLIN, revents: 0 }, 1, -1) == 1
+            fd >= 0
+                && nix::libc::poll(
+                    &mut nix::libc::pollfd {
+                        fd,
+                        events: nix::libc::POLLIN,
+                        revents: 0,
+                    },
+                    1,
+                    -1,
+                ) == 1
         };
         if has_exited {
             return;

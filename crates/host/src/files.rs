@@ -26,7 +26,8 @@ pub fn exists(path: &Path) -> bool {
 }
 
 pub fn is_folder(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+    path.symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// False if a rename from the one to the other is bound to fail.
@@ -38,12 +39,15 @@ pub fn share_a_device(from: &Path, to: &Path) -> bool {
 /// An error's text as C programs print it.
 pub fn describe(error: &io::Error) -> String {
     let text = error.to_string();
-    text.rsplit_once(" (os error").map_or(text.clone(), |(text, _)| text.to_owned())
+    text.rsplit_once(" (os error")
+        .map_or(text.clone(), |(text, _)| text.to_owned())
 }
 
 /// Under `sudo`, gives something that we made to the user who will want to undo.
 fn hand_over(path: &Path) -> io::Result<()> {
-    users::invoker().map_or(Ok(()), |(uid, gid)| lchown(path, Some(uid.as_raw()), Some(gid.as_raw())))
+    users::invoker().map_or(Ok(()), |(uid, gid)| {
+        lchown(path, Some(uid.as_raw()), Some(gid.as_raw()))
+    })
 }
 
 /// Makes a folder and its missing parents, for their owner alone. A symlink in its place is refused.
@@ -52,7 +56,8 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
         Ok(()) => hand_over(path),
         Err(_) if is_folder(path) => Ok(()),
         Err(error)
-            if error.kind() == io::ErrorKind::NotFound && path.parent().is_some_and(|parent| !exists(parent)) =>
+            if error.kind() == io::ErrorKind::NotFound
+                && path.parent().is_some_and(|parent| !exists(parent)) =>
         {
             private_folder(path.parent().unwrap_or(path))?;
             private_folder(path)
@@ -62,7 +67,10 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
 }
 
 fn private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    let file = options.mode(0o600).custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits()).open(path)?;
+    let file = options
+        .mode(0o600)
+        .custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits())
+        .open(path)?;
     hand_over(path)?;
     Ok(file)
 }
@@ -84,19 +92,36 @@ pub fn read_plain(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub fn open_plain(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().read(true).custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits()).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits())
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("not a regular file"))
+    }
 }
 
 /// A name beside `path` for something that will be renamed over it.
 pub fn temporary_beside(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".reprieve-{}-{:08x}", std::process::id(), fastrand::u32(..)))
+    path.with_file_name(format!(
+        ".reprieve-{}-{:08x}",
+        std::process::id(),
+        fastrand::u32(..)
+    ))
 }
 
 /// Replaces a file whole or not at all, keeping its mode and writing through a symlink.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let target = fs::read_link(path).map(|target| path.with_file_name("").join(target));
-    replace(&path.canonicalize().or(target).unwrap_or_else(|_| path.to_path_buf()), content)
+    replace(
+        &path
+            .canonicalize()
+            .or(target)
+            .unwrap_or_else(|_| path.to_path_buf()),
+        content,
+    )
 }
 
 /// Replaces whatever has this name, whole or not at all.
@@ -126,7 +151,10 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
 pub fn free_space(path: &Path) -> Option<(u64, u64)> {
     let space = nix::sys::statvfs::statvfs(path).ok()?;
     let bytes = |blocks: u128| (blocks * u128::from(space.fragment_size())) as u64;
-    Some((bytes(space.blocks_available().into()), bytes(space.blocks().into())))
+    Some((
+        bytes(space.blocks_available().into()),
+        bytes(space.blocks().into()),
+    ))
 }
 
 /// Every entry at or below `root`, parents first. A symlink is never followed, not even at the root.
@@ -143,12 +171,17 @@ pub fn measure(root: &Path) -> (u64, u64) {
     walk(root)
         .flatten()
         .filter(|(_, metadata)| !metadata.is_dir())
-        .fold((0, 0), |(files, bytes), (_, metadata)| (files + 1, bytes + metadata.len()))
+        .fold((0, 0), |(files, bytes), (_, metadata)| {
+            (files + 1, bytes + metadata.len())
+        })
 }
 
 /// The space that a tree takes, which for a sparse file is less than its length.
 pub fn disk_usage(root: &Path) -> u64 {
-    walk(root).flatten().map(|(_, metadata)| metadata.len().min(metadata.blocks() * 512)).sum()
+    walk(root)
+        .flatten()
+        .map(|(_, metadata)| metadata.len().min(metadata.blocks() * 512))
+        .sum()
 }
 
 /// Deletes a tree through open folders, so that a link swapped in midway is not followed.
@@ -162,14 +195,29 @@ pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()>
         return Ok(());
     }
     if unlock {
-        let _ = nix::sys::stat::fchmodat(&folder, name, Mode::S_IRWXU, nix::sys::stat::FchmodatFlags::FollowSymlink);
+        let _ = nix::sys::stat::fchmodat(
+            &folder,
+            name,
+            Mode::S_IRWXU,
+            nix::sys::stat::FchmodatFlags::FollowSymlink,
+        );
     }
-    let mut inner =
-        nix::dir::Dir::openat(&folder, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
+    let mut inner = nix::dir::Dir::openat(
+        &folder,
+        name,
+        OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )?;
     // In batches, each from the start: a folder may be huge, and need not list the rest once entries are gone.
     loop {
-        let all = inner.iter().flatten().map(|entry| entry.file_name().to_bytes().to_vec());
-        let names: Vec<_> = all.filter(|name| name != b"." && name != b"..").take(BATCH).collect();
+        let all = inner
+            .iter()
+            .flatten()
+            .map(|entry| entry.file_name().to_bytes().to_vec());
+        let names: Vec<_> = all
+            .filter(|name| name != b"." && name != b"..")
+            .take(BATCH)
+            .collect();
         let mut has_removed = false;
         for child in &names {
             match remove_at(inner.as_fd(), Path::new(OsStr::from_bytes(child)), unlock) {
@@ -195,7 +243,12 @@ pub fn remove(path: &Path) -> io::Result<()> {
 /// A file's text, as editors on any system save it. `None` if there is no file.
 pub fn read_text(file: &Path) -> io::Result<Option<String>> {
     match file.metadata() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             return Ok(None);
         }
         Ok(metadata) if !metadata.is_file() || metadata.len() > 1 << 20 => {
@@ -206,26 +259,56 @@ pub fn read_text(file: &Path) -> io::Result<Option<String>> {
     let mut bytes = Vec::new();
     std::fs::File::open(file)?.read_to_end(&mut bytes)?;
     let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+        String::from_utf16(
+            &bytes
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
+        .ok()
     };
     let text = match bytes[..] {
         [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
         [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
         _ => String::from_utf8(bytes).ok(),
     };
-    text.map(Some).ok_or_else(|| io::Error::other("not UTF-8 text; save it as UTF-8"))
+    text.map(Some)
+        .ok_or_else(|| io::Error::other("not UTF-8 text; save it as UTF-8"))
 }
 
 /// Sets an existing file's time to now.
 pub fn renew(path: &Path) -> io::Result<()> {
-    Ok(utimensat(AT_FDCWD, path, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW, UtimensatFlags::NoFollowSymlink)?)
+    Ok(utimensat(
+        AT_FDCWD,
+        path,
+        &TimeSpec::UTIME_NOW,
+        &TimeSpec::UTIME_NOW,
+        UtimensatFlags::NoFollowSymlink,
+    )?)
 }
 
 /// Sets the mode and the time of the last change, in nanoseconds. A symlink has no mode of its own.
 pub fn set_attributes(path: &Path, mode: Option<u32>, modified: i64) -> io::Result<()> {
-    mode.map_or(Ok(()), |mode| fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode & 0o7777)))?;
-    let time = TimeSpec::new(modified.div_euclid(crate::stamp::NANOS), modified.rem_euclid(crate::stamp::NANOS));
-    Ok(utimensat(AT_FDCWD, path, &TimeSpec::UTIME_OMIT, &time, UtimensatFlags::NoFollowSymlink)?)
+    mode.map_or(Ok(()), |mode| {
+        fs::set_permissions(
+            path,
+            std::os::unix::fs::PermissionsExt::from_mode(mode & 0o7777),
+        )
+    })?;
+    let time = TimeSpec::new(
+        modified.div_euclid(crate::stamp::NANOS),
+        modified.rem_euclid(crate::stamp::NANOS),
+    );
+    Ok(utimensat(
+        AT_FDCWD,
+        path,
+        &TimeSpec::UTIME_OMIT,
+        &time,
+        UtimensatFlags::NoFollowSymlink,
+    )?)
 }
 
 /// A private file to read and to write anywhere in, made if it is missing.
@@ -236,7 +319,14 @@ pub fn open_to_change(path: &Path) -> io::Result<File> {
 /// A file's bytes. `None` if there is no file.
 pub fn read_if_there(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match read_plain(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(None)
+        }
         read => read.map(Some),
     }
 }
@@ -244,18 +334,35 @@ pub fn read_if_there(path: &Path) -> io::Result<Option<Vec<u8>>> {
 /// The names in a folder. No folder, no names.
 pub fn names_in(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
     match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(Vec::new()),
-        entries => entries?.map(|entry| entry.map(|entry| entry.file_name())).collect(),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(Vec::new())
+        }
+        entries => entries?
+            .map(|entry| entry.map(|entry| entry.file_name()))
+            .collect(),
     }
 }
 
 /// `folder` and then `inside`, with no slash at the end if `inside` is empty.
 pub fn below(folder: &Path, inside: &Path) -> PathBuf {
-    if inside.as_os_str().is_empty() { folder.into() } else { folder.join(inside) }
+    if inside.as_os_str().is_empty() {
+        folder.into()
+    } else {
+        folder.join(inside)
+    }
 }
 
 /// Whether it is a name that reprieve gives a file until that is complete.
 pub fn is_temporary_name(name: &[u8]) -> bool {
-    name.strip_prefix(b".reprieve-")
-        .is_some_and(|rest| rest.len() > 8 && rest.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-'))
+    name.strip_prefix(b".reprieve-").is_some_and(|rest| {
+        rest.len() > 8
+            && rest
+                .iter()
+                .all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
+    })
 }

@@ -10,7 +10,12 @@ use std::time::Instant;
 use super::child;
 
 /// Variables that choose the user's configuration files, which we want read as the user's git reads them.
-const INHERITED: [&str; 4] = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
+const INHERITED: [&str; 4] = [
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+    "GIT_EXEC_PATH",
+];
 
 pub struct Git {
     command: Command,
@@ -28,7 +33,10 @@ impl Git {
             command.env_remove(name);
         }
         // A partial clone would otherwise go to the network for a missing object.
-        command.env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C").args(["-C", "/"]);
+        command
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .env("LC_ALL", "C")
+            .args(["-C", "/"]);
         command.args([
             "--no-optional-locks",
             "--no-pager",
@@ -37,13 +45,24 @@ impl Git {
             "-c",
             "core.hooksPath=/dev/null",
         ]);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, input: None, deadline: None }
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Self {
+            command,
+            input: None,
+            deadline: None,
+        }
     }
 
     pub fn new(root: &Path, git_dir: &Path) -> Self {
         let git = Self::outside().in_folder(root).variable("GIT_DIR", git_dir);
-        if root == git_dir { git } else { git.variable("GIT_WORK_TREE", root) }
+        if root == git_dir {
+            git
+        } else {
+            git.variable("GIT_WORK_TREE", root)
+        }
     }
 
     /// Comes before the command. With `current_dir`, a static build would start git by a full `fork`.
@@ -58,9 +77,13 @@ impl Git {
 
     /// Gives these configuration keys an empty value. `-c` could not name a key that holds `=`.
     pub fn unsetting(self, keys: &[String]) -> Self {
-        keys.iter().enumerate().fold(self.variable("GIT_CONFIG_COUNT", keys.len().to_string()), |git, (at, key)| {
-            git.variable(&format!("GIT_CONFIG_KEY_{at}"), key).variable(&format!("GIT_CONFIG_VALUE_{at}"), "")
-        })
+        keys.iter().enumerate().fold(
+            self.variable("GIT_CONFIG_COUNT", keys.len().to_string()),
+            |git, (at, key)| {
+                git.variable(&format!("GIT_CONFIG_KEY_{at}"), key)
+                    .variable(&format!("GIT_CONFIG_VALUE_{at}"), "")
+            },
+        )
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -70,7 +93,10 @@ impl Git {
 
     pub fn input(mut self, input: Vec<u8>) -> Self {
         self.command.stdin(Stdio::piped());
-        Self { input: Some(input), ..self }
+        Self {
+            input: Some(input),
+            ..self
+        }
     }
 
     pub fn reading(mut self, file: std::fs::File) -> Self {
@@ -89,7 +115,11 @@ impl Git {
 
     pub fn output(self) -> io::Result<Vec<u8>> {
         let output = self.finish()?;
-        if output.status.success() { Ok(output.stdout) } else { Err(failure(&output.stderr)) }
+        if output.status.success() {
+            Ok(output.stdout)
+        } else {
+            Err(failure(&output.stderr))
+        }
     }
 
     /// For commands where status 1 means "no".
@@ -108,5 +138,8 @@ impl Git {
 }
 
 fn failure(stderr: &[u8]) -> io::Error {
-    io::Error::other(format!("git failed: {}", String::from_utf8_lossy(stderr).trim()))
+    io::Error::other(format!(
+        "git failed: {}",
+        String::from_utf8_lossy(stderr).trim()
+    ))
 }

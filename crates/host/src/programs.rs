@@ -10,39 +10,58 @@ use std::process::ExitStatus;
 const USUAL_PATH: [&str; 4] = ["/usr/local/bin", "/usr/bin", "/bin", "/opt/homebrew/bin"];
 
 pub fn search_path() -> Vec<PathBuf> {
-    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+    std::env::var_os("PATH")
+        .map(|path| std::env::split_paths(&path).collect())
+        .unwrap_or_default()
 }
 
 fn is_executable(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+    fs::metadata(path)
+        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
 /// Whether running `path` would start reprieve again, by a link or as a copy.
 pub fn is_ours(path: &Path) -> bool {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|metadata| super::files::identity(&metadata));
+    let identity = |path: &Path| {
+        fs::metadata(path)
+            .ok()
+            .map(|metadata| super::files::identity(&metadata))
+    };
     fs::read_link(path).is_ok_and(|target| target.ends_with("reprieve"))
         || super::platform::executable().is_some_and(|own| identity(&own) == identity(path))
 }
 
 pub fn is_setuid(name: &str) -> bool {
-    let mode = first_on_path(name).and_then(|program| fs::metadata(program).ok()).map(|it| it.permissions().mode());
+    let mode = first_on_path(name)
+        .and_then(|program| fs::metadata(program).ok())
+        .map(|it| it.permissions().mode());
     mode.is_some_and(|mode| mode & 0o4000 != 0)
 }
 
 /// What a shell would run for `name`.
 pub fn first_on_path(name: &str) -> Option<PathBuf> {
-    search_path().into_iter().map(|folder| folder.join(name)).find(|path| is_executable(path))
+    search_path()
+        .into_iter()
+        .map(|folder| folder.join(name))
+        .find(|path| is_executable(path))
 }
 
 /// The real program. Folders ahead of our shim come last: what is there may be a client's script that runs the shim.
 pub fn real(name: &OsStr) -> Option<PathBuf> {
     if Path::new(name).components().count() > 1 {
         let named = Path::new(name);
-        return if is_ours(named) { real(named.file_name()?) } else { Some(named.to_path_buf()) };
+        return if is_ours(named) {
+            real(named.file_name()?)
+        } else {
+            Some(named.to_path_buf())
+        };
     }
     let folders = search_path();
     let (ahead, behind) = folders.split_at(
-        folders.iter().position(|folder| folder.ends_with("reprieve/shims") && folder.join(name).exists()).unwrap_or(0),
+        folders
+            .iter()
+            .position(|folder| folder.ends_with("reprieve/shims") && folder.join(name).exists())
+            .unwrap_or(0),
     );
     let usual = USUAL_PATH.map(PathBuf::from);
     behind
@@ -56,8 +75,14 @@ pub fn real(name: &OsStr) -> Option<PathBuf> {
 /// PATH with `folders` first.
 pub fn path_with(folders: &[PathBuf]) -> OsString {
     let rest = search_path();
-    let rest = if rest.is_empty() { USUAL_PATH.map(PathBuf::from).to_vec() } else { rest };
-    let all = folders.iter().chain(rest.iter().filter(|folder| !folders.contains(folder)));
+    let rest = if rest.is_empty() {
+        USUAL_PATH.map(PathBuf::from).to_vec()
+    } else {
+        rest
+    };
+    let all = folders
+        .iter()
+        .chain(rest.iter().filter(|folder| !folders.contains(folder)));
     std::env::join_paths(all).unwrap_or_else(|_| std::env::var_os("PATH").unwrap_or_default())
 }
 
@@ -66,15 +91,24 @@ pub fn relay_status(status: ExitStatus) -> u8 {
     if let Some(signal) = status.signal() {
         super::signals::die_by(signal);
     }
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
+    status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
 }
 
 /// A name for this program that outlives an upgrade. A package manager keeps each version in a folder of its own, behind a link.
 pub fn lasting_name(executable: &Path) -> PathBuf {
-    let names = search_path().into_iter().map(|folder| folder.join("reprieve")).chain(super::platform::invoked_path());
+    let names = search_path()
+        .into_iter()
+        .map(|folder| folder.join("reprieve"))
+        .chain(super::platform::invoked_path());
     let is_own_link = |name: &PathBuf| {
-        name.ancestors().any(|folder| folder.ends_with("reprieve") && folder.join("owner.json").exists())
+        name.ancestors()
+            .any(|folder| folder.ends_with("reprieve") && folder.join("owner.json").exists())
     };
-    let mut outside = names.filter(|name| name.has_root() && name.ends_with("reprieve") && !is_own_link(name));
-    outside.find(|name| name.canonicalize().is_ok_and(|real| real == executable)).unwrap_or(executable.into())
+    let mut outside =
+        names.filter(|name| name.has_root() && name.ends_with("reprieve") && !is_own_link(name));
+    outside
+        .find(|name| name.canonicalize().is_ok_and(|real| real == executable))
+        .unwrap_or(executable.into())
 }

@@ -27,15 +27,24 @@ impl Staged {
             Ok(file) => (file, false),
             Err(_) => (files::create_new(&waiting_room(target))?, true),
         };
-        Ok(Self { file, target: target.into(), is_named })
+        Ok(Self {
+            file,
+            target: target.into(),
+            is_named,
+        })
     }
 
     /// Takes the target's name, from whatever has it.
     pub fn commit(mut self) -> io::Result<()> {
         use nix::fcntl::{AT_FDCWD, AtFlags};
         if !self.is_named {
-            let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.file));
-            let link = |name: &Path| nix::unistd::linkat(AT_FDCWD, &*own, AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW);
+            let own = format!(
+                "/proc/self/fd/{}",
+                std::os::fd::AsRawFd::as_raw_fd(&self.file)
+            );
+            let link = |name: &Path| {
+                nix::unistd::linkat(AT_FDCWD, &*own, AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW)
+            };
             if link(&self.target).is_ok() {
                 return Ok(());
             }
@@ -48,6 +57,8 @@ impl Staged {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        let _ = self.is_named.then(|| fs::remove_file(waiting_room(&self.target)));
+        let _ = self
+            .is_named
+            .then(|| fs::remove_file(waiting_room(&self.target)));
     }
 }

@@ -28,7 +28,10 @@ impl Stamp {
         Self::within(AT_FDCWD, path)
     }
 
-    #[allow(clippy::unnecessary_cast, reason = "the types differ between platforms")]
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the types differ between platforms"
+    )]
     pub fn within(folder: impl AsFd, name: &Path) -> io::Result<Option<Self>> {
         let stat = match fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
             Err(nix::Error::ENOENT | nix::Error::ENOTDIR) => return Ok(None),
@@ -58,7 +61,11 @@ pub fn open_folder(path: &Path) -> io::Result<OwnedFd> {
     let purpose = OFlag::O_PATH;
     #[cfg(not(target_os = "linux"))]
     let purpose = OFlag::O_RDONLY;
-    Ok(nix::fcntl::open(path, purpose | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?)
+    Ok(nix::fcntl::open(
+        path,
+        purpose | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )?)
 }
 
 pub use memmap2::Mmap as Mapped;

@@ -13,20 +13,41 @@ use nix::pty::Winsize;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
 pub fn window_size(terminal: impl AsFd) -> Option<Winsize> {
-    let mut size = Winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    let mut size = Winsize {
+        ws_row: 0,
+        ws_col: 0,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     // SAFETY: the request fills in exactly one `winsize`.
-    (unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) } == 0).then_some(size)
+    (unsafe {
+        libc::ioctl(
+            terminal.as_fd().as_raw_fd(),
+            libc::TIOCGWINSZ,
+            &raw mut size,
+        )
+    } == 0)
+        .then_some(size)
 }
 
 pub fn resize(terminal: impl AsFd, size: &Winsize) {
     // SAFETY: the request reads exactly one `winsize`.
-    unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSWINSZ, std::ptr::from_ref(size)) };
+    unsafe {
+        libc::ioctl(
+            terminal.as_fd().as_raw_fd(),
+            libc::TIOCSWINSZ,
+            std::ptr::from_ref(size),
+        )
+    };
 }
 
 /// How many typed bytes nobody has read yet.
 pub fn unread_input(terminal: impl AsFd) -> usize {
     // The kernel hands input over in the background. A poll waits for that, and the count does not.
-    let _ = poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO);
+    let _ = poll(
+        &mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)],
+        PollTimeout::ZERO,
+    );
     let mut count: libc::c_int = 0;
     // SAFETY: the request fills in exactly one `int`.
     unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::FIONREAD, &raw mut count) };

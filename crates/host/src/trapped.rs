@@ -30,7 +30,14 @@ impl Target {
     /// False if nothing is there, or if the program has other mounts and means another file.
     pub fn is_as_we_see_it(&self) -> bool {
         let (route, follows) = &self.route;
-        match (if *follows { route.metadata() } else { route.symlink_metadata() }, self.path.symlink_metadata()) {
+        match (
+            if *follows {
+                route.metadata()
+            } else {
+                route.symlink_metadata()
+            },
+            self.path.symlink_metadata(),
+        ) {
             (Ok(theirs), Ok(ours)) => files::identity(&theirs) == files::identity(&ours),
             _ => false,
         }

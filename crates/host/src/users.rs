@@ -14,12 +14,18 @@ pub struct Account {
 pub fn find(wanted: impl Fn(&Account) -> bool) -> Option<Account> {
     let passwd = std::fs::read("/etc/passwd").ok()?;
     let passwd = String::from_utf8_lossy(&passwd);
-    let mut accounts = passwd.lines().filter_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
-        [name, _, uid, _, _, home, shell] => {
-            Some(Account { name: name.into(), uid: uid.parse().ok()?, home: home.into(), shell: shell.into() })
-        }
-        _ => None,
-    });
+    let mut accounts =
+        passwd
+            .lines()
+            .filter_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
+                [name, _, uid, _, _, home, shell] => Some(Account {
+                    name: name.into(),
+                    uid: uid.parse().ok()?,
+                    home: home.into(),
+                    shell: shell.into(),
+                }),
+                _ => None,
+            });
     accounts.find(wanted)
 }
 
@@ -37,8 +43,20 @@ pub fn owner() -> u32 {
 
 /// The owner's login shell. An account from a directory service is not in `/etc/passwd`, so `getent` is asked too.
 pub fn login_shell() -> Option<PathBuf> {
-    find(|account| account.uid == owner()).map(|account| account.shell).or_else(|| {
-        let entry = std::process::Command::new("getent").args(["passwd", &owner().to_string()]).output().ok()?.stdout;
-        Some(String::from_utf8_lossy(&entry).trim_end().rsplit_once(':')?.1.into())
-    })
+    find(|account| account.uid == owner())
+        .map(|account| account.shell)
+        .or_else(|| {
+            let entry = std::process::Command::new("getent")
+                .args(["passwd", &owner().to_string()])
+                .output()
+                .ok()?
+                .stdout;
+            Some(
+                String::from_utf8_lossy(&entry)
+                    .trim_end()
+                    .rsplit_once(':')?
+                    .1
+                    .into(),
+            )
+        })
 }

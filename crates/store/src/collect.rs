@@ -25,7 +25,12 @@ pub(crate) struct Collection {
 impl Collection {
     /// Must come before the journal is read: a version passes from a checkpoint into the journal, and never back.
     pub fn begin(store: &Store) -> io::Result<Self> {
-        let mut collection = Self { content: store.content(), began: 0, objects: HashMap::new(), used: 0 };
+        let mut collection = Self {
+            content: store.content(),
+            began: 0,
+            objects: HashMap::new(),
+            used: 0,
+        };
         let folder = &collection.content.folder;
         if files::is_folder(folder) {
             let lock = File::open(folder)?;
@@ -33,7 +38,9 @@ impl Collection {
             files::renew(folder)?;
             collection.began = Stamp::of(folder)?.map_or(0, |stamp| stamp.modified);
         }
-        checkpoint::versions_held(store)?.iter().try_for_each(|version| collection.refer(version))?;
+        checkpoint::versions_held(store)?
+            .iter()
+            .try_for_each(|version| collection.refer(version))?;
         Ok(collection)
     }
 
@@ -42,7 +49,9 @@ impl Collection {
     }
 
     fn parts(&self, version: &Version) -> io::Result<Vec<Hash>> {
-        version.content.map_or(Ok(Vec::new()), |hash| self.content.parts(hash, version.size))
+        version.content.map_or(Ok(Vec::new()), |hash| {
+            self.content.parts(hash, version.size)
+        })
     }
 
     pub fn refer(&mut self, version: &Version) -> io::Result<()> {
@@ -50,7 +59,8 @@ impl Collection {
             if let Some((references, _)) = self.objects.get_mut(&hash) {
                 *references += 1;
             } else {
-                let bytes = room(Stamp::of(&self.content.path(hash))?.map_or(0, |object| object.size));
+                let bytes =
+                    room(Stamp::of(&self.content.path(hash))?.map_or(0, |object| object.size));
                 self.objects.insert(hash, (1, bytes));
                 self.used += bytes;
             }
@@ -70,9 +80,14 @@ impl Collection {
 
     pub fn finish(self) -> io::Result<()> {
         let is_unused = |name: &OsString| {
-            Hash::named(name).and_then(|hash| self.objects.get(&hash)).is_none_or(|(references, _)| *references == 0)
+            Hash::named(name)
+                .and_then(|hash| self.objects.get(&hash))
+                .is_none_or(|(references, _)| *references == 0)
         };
-        let unused: Vec<_> = files::names_in(&self.content.folder)?.into_iter().filter(is_unused).collect();
+        let unused: Vec<_> = files::names_in(&self.content.folder)?
+            .into_iter()
+            .filter(is_unused)
+            .collect();
         for batch in unused.chunks(256) {
             let lock = File::open(&self.content.folder)?;
             lock.lock()?;

@@ -28,12 +28,18 @@ pub struct Hash(#[serde(with = "hex")] pub [u8; 16]);
 impl Hash {
     fn of(kind: u8, bytes: &[u8]) -> Self {
         let mut hash = [0; 16];
-        blake3::Hasher::new().update(&[kind]).update(bytes).finalize_xof().fill(&mut hash);
+        blake3::Hasher::new()
+            .update(&[kind])
+            .update(bytes)
+            .finalize_xof()
+            .fill(&mut hash);
         Self(hash)
     }
 
     pub(crate) fn named(name: &OsStr) -> Option<Self> {
-        hex::FromHex::from_hex(name.as_encoded_bytes()).ok().map(Self)
+        hex::FromHex::from_hex(name.as_encoded_bytes())
+            .ok()
+            .map(Self)
     }
 
     /// What [`Writer::put`] would call these bytes.
@@ -43,10 +49,16 @@ impl Hash {
 }
 
 /// Hands over each object that the bytes make, with its kind. The one that stands for all of them comes last.
-fn split(mut source: impl Read, mut take: impl FnMut(Hash, u8, &[u8]) -> io::Result<()>) -> io::Result<Hash> {
+fn split(
+    mut source: impl Read,
+    mut take: impl FnMut(Hash, u8, &[u8]) -> io::Result<()>,
+) -> io::Result<Hash> {
     let (least, usual, most) = CHUNK_SIZES;
     let mut start = Vec::with_capacity(4096);
-    source.by_ref().take(usual as u64 + 1).read_to_end(&mut start)?;
+    source
+        .by_ref()
+        .take(usual as u64 + 1)
+        .read_to_end(&mut start)?;
     let mut object = |kind, bytes: &[u8]| {
         let hash = Hash::of(kind, bytes);
         take(hash, kind, bytes).map(|()| hash)
@@ -55,9 +67,17 @@ fn split(mut source: impl Read, mut take: impl FnMut(Hash, u8, &[u8]) -> io::Res
         return object(RAW, &start);
     }
     let mut list = Vec::new();
-    for chunk in fastcdc::v2020::StreamCDC::new(start.as_slice().chain(source), least, usual, most) {
+    for chunk in fastcdc::v2020::StreamCDC::new(start.as_slice().chain(source), least, usual, most)
+    {
         let bytes = chunk?.data;
-        list.extend(if bytes.iter().all(|byte| *byte == 0) { ZEROS } else { object(RAW, &bytes)? }.0);
+        list.extend(
+            if bytes.iter().all(|byte| *byte == 0) {
+                ZEROS
+            } else {
+                object(RAW, &bytes)?
+            }
+            .0,
+        );
         list.extend((bytes.len() as u32).to_le_bytes());
     }
     object(LIST, &list)
@@ -65,7 +85,10 @@ fn split(mut source: impl Read, mut take: impl FnMut(Hash, u8, &[u8]) -> io::Res
 
 fn listed(list: &[u8]) -> impl Iterator<Item = (Hash, usize)> {
     let chunk = |listing: &[u8; LISTING]| {
-        Some((Hash(*listing.first_chunk()?), u32::from_le_bytes(*listing.last_chunk()?) as usize))
+        Some((
+            Hash(*listing.first_chunk()?),
+            u32::from_le_bytes(*listing.last_chunk()?) as usize,
+        ))
     };
     list.as_chunks().0.iter().filter_map(chunk)
 }
@@ -93,10 +116,15 @@ impl Content {
     }
 
     pub fn writer(&self) -> io::Result<Writer> {
-        let lock = File::open(&self.folder)
-            .or_else(|_| files::private_folder(&self.folder).and_then(|()| File::open(&self.folder)))?;
+        let lock = File::open(&self.folder).or_else(|_| {
+            files::private_folder(&self.folder).and_then(|()| File::open(&self.folder))
+        })?;
         lock.lock_shared()?;
-        Ok(Writer { content: self.clone(), added: 0, _shared: lock })
+        Ok(Writer {
+            content: self.clone(),
+            added: 0,
+            _shared: lock,
+        })
     }
 
     /// An object's kind and bytes, once they are seen to match its name.
@@ -104,8 +132,12 @@ impl Content {
         let stored = files::read_plain(&self.path(hash))?;
         let unpacked = match stored.split_first() {
             Some((&COMPRESSED, packed)) => {
-                let mut chunk =
-                    vec![0; lz4_flex::block::uncompressed_size(packed).map_or(0, |(size, _)| size).min(CHUNK_SIZES.2)];
+                let mut chunk = vec![
+                    0;
+                    lz4_flex::block::uncompressed_size(packed)
+                        .map_or(0, |(size, _)| size)
+                        .min(CHUNK_SIZES.2)
+                ];
                 packed
                     .get(4..)
                     .and_then(|block| lz4_flex::decompress_into(block, &mut chunk).ok())
@@ -119,11 +151,17 @@ impl Content {
                 format!("the kept copy is damaged ({})", self.path(hash).display()),
             )
         };
-        unpacked.filter(|(kind, bytes)| Hash::of(*kind, bytes) == hash).ok_or_else(damaged)
+        unpacked
+            .filter(|(kind, bytes)| Hash::of(*kind, bytes) == hash)
+            .ok_or_else(damaged)
     }
 
     /// Hands over each verified chunk with its offset, and leaves out the holes. Gives the whole length.
-    pub fn read_chunks(&self, hash: Hash, mut take: impl FnMut(&[u8], u64) -> io::Result<()>) -> io::Result<u64> {
+    pub fn read_chunks(
+        &self,
+        hash: Hash,
+        mut take: impl FnMut(&[u8], u64) -> io::Result<()>,
+    ) -> io::Result<u64> {
         let (kind, bytes) = self.object(hash)?;
         if kind != LIST {
             return take(&bytes, 0).map(|()| bytes.len() as u64);
@@ -160,18 +198,24 @@ impl Content {
 
     /// The objects that a file of this size is made of.
     pub(crate) fn parts(&self, hash: Hash, size: u64) -> io::Result<Vec<Hash>> {
-        let list = match (size > CHUNK_SIZES.1 as u64).then(|| files::read_plain(&self.path(hash))) {
+        let list = match (size > CHUNK_SIZES.1 as u64).then(|| files::read_plain(&self.path(hash)))
+        {
             Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             Some(Ok(object)) if object.first() == Some(&LIST) => object[1..].to_vec(),
             _ => Vec::new(),
         };
-        Ok(listed(&list).map(|(chunk, _)| chunk).chain([hash]).collect())
+        Ok(listed(&list)
+            .map(|(chunk, _)| chunk)
+            .chain([hash])
+            .collect())
     }
 }
 
 impl Writer {
     pub fn put(&mut self, source: impl Read) -> io::Result<Hash> {
-        split(source, |hash, kind, bytes| self.put_object(hash, kind, bytes))
+        split(source, |hash, kind, bytes| {
+            self.put_object(hash, kind, bytes)
+        })
     }
 
     fn put_object(&mut self, hash: Hash, kind: u8, bytes: &[u8]) -> io::Result<()> {
@@ -180,9 +224,13 @@ impl Writer {
         if Stamp::of(&path)?.is_some_and(|object| object.size > 0) {
             return files::renew(&path);
         }
-        let packed =
-            (kind == RAW).then(|| lz4_flex::compress_prepend_size(bytes)).filter(|packed| packed.len() < bytes.len());
-        let object = packed.map_or_else(|| [&[kind], bytes].concat(), |packed| [&[COMPRESSED], &packed[..]].concat());
+        let packed = (kind == RAW)
+            .then(|| lz4_flex::compress_prepend_size(bytes))
+            .filter(|packed| packed.len() < bytes.len());
+        let object = packed.map_or_else(
+            || [&[kind], bytes].concat(),
+            |packed| [&[COMPRESSED], &packed[..]].concat(),
+        );
         self.added += room(object.len() as u64);
         files::replace(&path, &object)
     }

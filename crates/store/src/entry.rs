@@ -95,30 +95,44 @@ impl Item {
     /// Whether what was there can still be had.
     pub fn is_available(&self) -> bool {
         self.location().is_some()
-            || self
-                .saved
-                .is_some_and(|saved| saved.is_kept() && saved.content.is_none_or(|hash| self.content.has(hash)))
+            || self.saved.is_some_and(|saved| {
+                saved.is_kept() && saved.content.is_none_or(|hash| self.content.has(hash))
+            })
     }
 
     pub fn is_in_place(&self) -> bool {
         self.saved.map_or_else(
-            || self.location().is_some_and(|kept| same_content(kept, &self.path.0)),
+            || {
+                self.location()
+                    .is_some_and(|kept| same_content(kept, &self.path.0))
+            },
             |saved| saved.is_at(&self.path.0),
         )
     }
 
     /// Whether all of a kept folder is there again, as after its files were restored one by one.
     fn is_tree_in_place(&self) -> bool {
-        let Some(root) = self.location().filter(|kept| files::is_folder(kept)) else { return false };
+        let Some(root) = self.location().filter(|kept| files::is_folder(kept)) else {
+            return false;
+        };
         let is_back = |(kept, metadata): (PathBuf, Metadata)| {
             let place = files::below(&self.path.0, kept.strip_prefix(root).unwrap_or(&kept));
-            if metadata.is_dir() { files::is_folder(&place) } else { same_content(&kept, &place) }
+            if metadata.is_dir() {
+                files::is_folder(&place)
+            } else {
+                same_content(&kept, &place)
+            }
         };
         files::walk(root).all(|entry| entry.is_ok_and(is_back))
     }
 
     pub fn harm(&self) -> Harm {
-        self.harm.unwrap_or(if self.trashed || self.left == Observed::Nothing { Harm::Gone } else { Harm::Edited })
+        self.harm
+            .unwrap_or(if self.trashed || self.left == Observed::Nothing {
+                Harm::Gone
+            } else {
+                Harm::Edited
+            })
     }
 
     pub fn kind(&self, line: &Line) -> Kind {
@@ -127,7 +141,8 @@ impl Item {
             () if !self.existed() && is_foreseen => Kind::Passage,
             () if self.fresh => Kind::ScriptsOwn,
             () if line.client == NOBODY
-                || !is_foreseen && (self.worth == Worth::Committed || self.harm() == Harm::None) =>
+                || !is_foreseen
+                    && (self.worth == Worth::Committed || self.harm() == Harm::None) =>
             {
                 Kind::Change
             }
@@ -139,31 +154,55 @@ impl Item {
 
     /// Whether it is `path`, holds it, or lies inside it.
     pub fn concerns(&self, path: &Path) -> bool {
-        self.existed() && (self.kept.is_some() && path.starts_with(&self.path.0) || self.path.0.starts_with(path))
+        self.existed()
+            && (self.kept.is_some() && path.starts_with(&self.path.0)
+                || self.path.0.starts_with(path))
     }
 
     /// Where `path` is inside the tree that was kept. No link inside the item is followed.
     pub fn version_of(&self, path: &Path) -> Option<PathBuf> {
         let root = self.location()?;
-        let kept = files::below(root, path.strip_prefix(&self.path.0).unwrap_or(Path::new("")));
-        let is_direct = kept.ancestors().skip(1).take_while(|above| above.starts_with(root)).all(files::is_folder);
+        let kept = files::below(
+            root,
+            path.strip_prefix(&self.path.0).unwrap_or(Path::new("")),
+        );
+        let is_direct = kept
+            .ancestors()
+            .skip(1)
+            .take_while(|above| above.starts_with(root))
+            .all(files::is_folder);
         (is_direct && files::exists(&kept)).then_some(kept)
     }
 
     /// Whether it can give back something of `path`.
     pub fn holds(&self, path: &Path) -> bool {
-        self.concerns(path) && if self.kept.is_some() { self.version_of(path).is_some() } else { self.is_available() }
+        self.concerns(path)
+            && if self.kept.is_some() {
+                self.version_of(path).is_some()
+            } else {
+                self.is_available()
+            }
     }
 
     /// The versions whose content it refers to.
     pub(crate) fn versions(&self) -> impl Iterator<Item = Version> {
-        self.saved.into_iter().chain(if let Observed::Version(left) = self.left { Some(left) } else { None })
+        self.saved
+            .into_iter()
+            .chain(if let Observed::Version(left) = self.left {
+                Some(left)
+            } else {
+                None
+            })
     }
 }
 
 impl GitItem {
     pub(crate) fn kind(&self) -> Kind {
-        if self.is_routine { Kind::Change } else { Kind::Loss }
+        if self.is_routine {
+            Kind::Change
+        } else {
+            Kind::Loss
+        }
     }
 }
 
@@ -179,9 +218,12 @@ impl Decision {
 
 /// Whether `path` is inside `folder`, by no link and no `..`.
 fn is_confined(path: &Path, folder: &Path) -> bool {
-    let Ok(inside) = path.strip_prefix(folder) else { return false };
-    let is_plain =
-        inside.components().all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
+    let Ok(inside) = path.strip_prefix(folder) else {
+        return false;
+    };
+    let is_plain = inside
+        .components()
+        .all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
     is_plain
         && path
             .ancestors()
@@ -193,7 +235,10 @@ fn is_confined(path: &Path, folder: &Path) -> bool {
 impl Store {
     fn records(&self, id: &str) -> io::Result<Vec<Record>> {
         let text = files::read_if_there(&self.journal(id))?.unwrap_or_default();
-        let mut records: Vec<Record> = text.lines().filter_map(|line| serde_json::from_slice(line).ok()).collect();
+        let mut records: Vec<Record> = text
+            .lines()
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect();
         if let Some(base) = &self.base {
             records
                 .iter_mut()
@@ -211,7 +256,11 @@ impl Store {
     /// Each write starts on a new line, so that one torn by a crash spoils nothing after it.
     pub(crate) fn encode(&self, mut record: Record) -> io::Result<Vec<u8>> {
         for path in record.paths() {
-            if let Some(inside) = self.base.as_ref().and_then(|base| path.0.strip_prefix(base).ok()) {
+            if let Some(inside) = self
+                .base
+                .as_ref()
+                .and_then(|base| path.0.strip_prefix(base).ok())
+            {
                 path.0 = inside.to_path_buf();
             }
         }
@@ -221,13 +270,14 @@ impl Store {
     /// What an untrusted store may ask for: files from itself, put into its project.
     fn permits(&self, record: &Record) -> bool {
         let base = self.base.as_deref().unwrap_or(Path::new("/"));
-        let stays_inside =
-            |left: &Observed| !matches!(left, Observed::Moved { from, .. } if !is_confined(&from.0, base));
+        let stays_inside = |left: &Observed| !matches!(left, Observed::Moved { from, .. } if !is_confined(&from.0, base));
         match record {
             Record::Item(item) => {
                 item.path.0 != base
                     && is_confined(&item.path.0, base)
-                    && item.kept.as_ref().map_or(item.saved.is_some(), |kept| is_confined(&kept.0, &self.root))
+                    && item.kept.as_ref().map_or(item.saved.is_some(), |kept| {
+                        is_confined(&kept.0, &self.root)
+                    })
                     && stays_inside(&item.left)
             }
             Record::Left { left, .. } => stays_inside(left),
@@ -248,7 +298,9 @@ impl Entry {
                 entry.distrusted += before - own.len();
                 // With nothing said to be the command's own, undo replaces no file.
                 own.iter_mut().for_each(|record| match record {
-                    Record::Item(Item { left, .. }) | Record::Left { left, .. } => *left = Observed::Nothing,
+                    Record::Item(Item { left, .. }) | Record::Left { left, .. } => {
+                        *left = Observed::Nothing
+                    }
                     _ => {}
                 });
             }
@@ -266,7 +318,11 @@ impl Entry {
                 Record::Line(_) => {}
                 Record::Item(item) => entry.saved.push(SavedItem::File(item)),
                 Record::Git(git) => entry.saved.push(SavedItem::Git(git.into(), None)),
-                Record::Left { key, left: found, harm } => _ = left.insert(key, (found, harm)),
+                Record::Left {
+                    key,
+                    left: found,
+                    harm,
+                } => _ = left.insert(key, (found, harm)),
                 Record::Denied { .. } => entry.denied = true,
                 Record::GitLeft { key, after: found } => _ = after.insert(key, found),
                 Record::Cancelled { key } => _ = cancelled.insert(key),
@@ -283,11 +339,15 @@ impl Entry {
         }
         entry.saved.retain(|saved| !cancelled.contains(saved.key()));
         // A checkpoint has the versions from before the whole line.
-        entry.saved.sort_by_key(|saved| (saved.origin() == Origin::Kept).then(|| saved.at()));
+        entry
+            .saved
+            .sort_by_key(|saved| (saved.origin() == Origin::Kept).then(|| saved.at()));
         for saved in &mut entry.saved {
             match saved {
                 SavedItem::File(item) => {
-                    (item.left, item.harm) = left.remove(&item.key).unwrap_or((item.left.clone(), item.harm))
+                    (item.left, item.harm) = left
+                        .remove(&item.key)
+                        .unwrap_or((item.left.clone(), item.harm))
                 }
                 SavedItem::Git(git, state) => *state = after.remove(&git.key),
             }
@@ -295,22 +355,50 @@ impl Entry {
         // A line that is still running may go on to destroy more after an undo.
         entry.undone = undone_at.is_some_and(|at| entry.saved.iter().all(|saved| saved.at() <= at));
         entry.line.id = id.into();
-        entry.line.at = if entry.line.at == 0 { entry.latest() } else { entry.line.at };
+        entry.line.at = if entry.line.at == 0 {
+            entry.latest()
+        } else {
+            entry.line.at
+        };
         Ok(Some(entry))
     }
 
     /// Our latest item in the system's trash that concerns `path`, for when the journal has lost it.
     pub fn from_trash(path: &Path) -> Option<Self> {
-        let items = platform::system_trash().ok()?.into_iter().filter_map(|(info, original, at)| {
-            let kept = info.ancestors().nth(2)?.join("files").join(info.file_stem()?);
-            let (key, kept) = (trash::owner_of(&info)?, Some(kept.as_path().into()));
-            Some(Item { key, at, kept, trashed: true, ..Item::new(&original, "", Observed::Nothing) })
-        });
-        let item =
-            items.filter(|item| item.concerns(path) && item.version_of(path).is_some()).max_by_key(|item| item.at)?;
+        let items =
+            platform::system_trash()
+                .ok()?
+                .into_iter()
+                .filter_map(|(info, original, at)| {
+                    let kept = info
+                        .ancestors()
+                        .nth(2)?
+                        .join("files")
+                        .join(info.file_stem()?);
+                    let (key, kept) = (trash::owner_of(&info)?, Some(kept.as_path().into()));
+                    Some(Item {
+                        key,
+                        at,
+                        kept,
+                        trashed: true,
+                        ..Item::new(&original, "", Observed::Nothing)
+                    })
+                });
+        let item = items
+            .filter(|item| item.concerns(path) && item.version_of(path).is_some())
+            .max_by_key(|item| item.at)?;
         let command = "(in the trash, and no longer in the log)".into();
-        let line = Line { id: super::new_id(), at: item.at, command, ..Line::default() };
-        Some(Self { line, saved: vec![SavedItem::File(item)], ..Self::default() })
+        let line = Line {
+            id: super::new_id(),
+            at: item.at,
+            command,
+            ..Line::default()
+        };
+        Some(Self {
+            line,
+            saved: vec![SavedItem::File(item)],
+            ..Self::default()
+        })
     }
 
     pub fn latest(&self) -> u64 {
@@ -326,11 +414,19 @@ impl Entry {
     }
 
     pub fn pending(&self) -> impl DoubleEndedIterator<Item = &SavedItem> {
-        self.saved.iter().filter(|saved| !self.restored.contains(saved.key()))
+        self.saved
+            .iter()
+            .filter(|saved| !self.restored.contains(saved.key()))
     }
 
     pub fn items(&self) -> impl DoubleEndedIterator<Item = &Item> {
-        self.saved.iter().filter_map(|saved| if let SavedItem::File(item) = saved { Some(item) } else { None })
+        self.saved.iter().filter_map(|saved| {
+            if let SavedItem::File(item) = saved {
+                Some(item)
+            } else {
+                None
+            }
+        })
     }
 
     /// What `reprieve undo` with no id would consider.
@@ -338,7 +434,9 @@ impl Entry {
         !self.undone
             && self.expired.is_none()
             && self.line.undoes.is_none()
-            && self.pending().any(|saved| saved.kind(&self.line) != Kind::Change && saved.differs())
+            && self
+                .pending()
+                .any(|saved| saved.kind(&self.line) != Kind::Change && saved.differs())
     }
 
     /// The space that its trashed and linked things take, and whether that had to be measured now.
@@ -346,10 +444,19 @@ impl Entry {
         match self.measured {
             _ if self.expired.is_some() || !self.keeps() => (0, false),
             // A trash can be emptied behind our back, so a figure holds only while every item is still there.
-            Some((items, bytes)) if items == self.saved.iter().filter_map(SavedItem::location).count() => {
+            Some((items, bytes))
+                if items == self.saved.iter().filter_map(SavedItem::location).count() =>
+            {
                 (bytes, false)
             }
-            _ => (self.saved.iter().filter_map(SavedItem::location).map(files::disk_usage).sum(), true),
+            _ => (
+                self.saved
+                    .iter()
+                    .filter_map(SavedItem::location)
+                    .map(files::disk_usage)
+                    .sum(),
+                true,
+            ),
         }
     }
 }

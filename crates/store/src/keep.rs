@@ -15,7 +15,8 @@ use crate::progress::{self, Progress};
 use crate::record::stamp;
 use crate::timeline::Timeline;
 use crate::{
-    Harm, Item, Observed, Origin, Record, Recorder, Store, Stores, Version, digest, new_id, retention, version,
+    Harm, Item, Observed, Origin, Record, Recorder, Store, Stores, Version, digest, new_id,
+    retention, version,
 };
 
 /// Beyond this, something that can be hard-linked is, and what a command left is no longer stored.
@@ -28,7 +29,12 @@ impl Recorder<'_> {
         let mut positions: HashMap<&Path, usize> = HashMap::new();
         for keep in keeps {
             match positions.get(&*keep.path) {
-                Some(&at) => merged[at] = Keep { linkable: keep.linkable && merged[at].linkable, ..keep.clone() },
+                Some(&at) => {
+                    merged[at] = Keep {
+                        linkable: keep.linkable && merged[at].linkable,
+                        ..keep.clone()
+                    }
+                }
                 None => {
                     positions.insert(&keep.path, merged.len());
                     merged.push(keep.clone());
@@ -36,7 +42,9 @@ impl Recorder<'_> {
             }
         }
         for keep in merged.iter().filter(|keep| files::exists(&keep.path)) {
-            self.keep(keep).with_context(|| format!("no copy of {} can be kept", self.places.show(&keep.path)))?;
+            self.keep(keep).with_context(|| {
+                format!("no copy of {} can be kept", self.places.show(&keep.path))
+            })?;
         }
         self.release();
         Ok(())
@@ -52,10 +60,24 @@ impl Recorder<'_> {
 
     /// The same for a folder that is filled entry by entry. An undo takes it away only once it is empty.
     pub(crate) fn made_folder(&mut self, path: &Path) -> io::Result<()> {
-        self.changed_folder(path, None, Version { mode: 0o040_755, size: 0, modified: 0, content: None })
+        self.changed_folder(
+            path,
+            None,
+            Version {
+                mode: 0o040_755,
+                size: 0,
+                modified: 0,
+                content: None,
+            },
+        )
     }
 
-    pub(crate) fn changed_folder(&mut self, path: &Path, saved: Option<Version>, left: Version) -> io::Result<()> {
+    pub(crate) fn changed_folder(
+        &mut self,
+        path: &Path,
+        saved: Option<Version>,
+        left: Version,
+    ) -> io::Result<()> {
         self.note(Record::Item(Item {
             saved,
             origin: Origin::Seen,
@@ -68,12 +90,19 @@ impl Recorder<'_> {
     pub fn forget_untouched(&mut self) {
         // Equal stamps are no proof: two files written in one tick may have the same time and size.
         let is_untouched = |item: &Item| match &item.kept {
-            Some(kept) => stamp(&item.path.0) == stamp(&kept.0) && is_copied_in(&kept.0, &item.path.0),
-            None => item.saved.map_or(!files::exists(&item.path.0), |saved| saved.is_at(&item.path.0)),
+            Some(kept) => {
+                stamp(&item.path.0) == stamp(&kept.0) && is_copied_in(&kept.0, &item.path.0)
+            }
+            None => item.saved.map_or(!files::exists(&item.path.0), |saved| {
+                saved.is_at(&item.path.0)
+            }),
         };
-        let (untouched, touched) =
-            std::mem::take(&mut self.items).into_iter().partition(|(_, item)| is_untouched(item));
-        let snapshots = if Vec::is_empty(&touched) && self.snapshots.iter().all(|(_, git)| git.is_untouched()) {
+        let (untouched, touched) = std::mem::take(&mut self.items)
+            .into_iter()
+            .partition(|(_, item)| is_untouched(item));
+        let snapshots = if Vec::is_empty(&touched)
+            && self.snapshots.iter().all(|(_, git)| git.is_untouched())
+        {
             Vec::new()
         } else {
             std::mem::take(&mut self.snapshots)
@@ -90,8 +119,11 @@ impl Recorder<'_> {
     /// Sees to it that `bytes` more fit within `retention.size`. A small copy always does: the next sweep makes up for it.
     pub(crate) fn make_room(&mut self, bytes: u64) -> Result<()> {
         let limit = self.retention.bytes;
-        let stores = (bytes > limit / 1024).then(|| Stores::open(self.places, &self.line.project.0));
-        let Some(stores) = stores.filter(|stores| retention::usage(stores) + bytes > limit) else { return Ok(()) };
+        let stores =
+            (bytes > limit / 1024).then(|| Stores::open(self.places, &self.line.project.0));
+        let Some(stores) = stores.filter(|stores| retention::usage(stores) + bytes > limit) else {
+            return Ok(());
+        };
         self.release();
         let used = retention::sweep(self.places, &stores, self.retention, bytes)?.remaining;
         ensure!(
@@ -110,15 +142,22 @@ impl Recorder<'_> {
             Expected::MovedAway => bytes > LARGE,
             _ => {
                 keep.linkable
-                    && (metadata.is_dir() || bytes > LARGE || version::open(&keep.path, metadata.mode()).is_err())
+                    && (metadata.is_dir()
+                        || bytes > LARGE
+                        || version::open(&keep.path, metadata.mode()).is_err())
             }
         };
         // Reading the holes of a disk image would take minutes.
         let is_hollow = metadata.len() > 4 * LARGE.max(bytes);
         let mut failure = anyhow!("there is no store");
         // A copy that fails for lack of room leaves that disk full until the next sweep, so such a store is tried last.
-        let lacks_room =
-            |store: &Store| store.root.ancestors().find_map(files::free_space).is_some_and(|(free, _)| free < bytes);
+        let lacks_room = |store: &Store| {
+            store
+                .root
+                .ancestors()
+                .find_map(files::free_space)
+                .is_some_and(|(free, _)| free < bytes)
+        };
         let mut stores = self.stores_for(&keep.path);
         stores.sort_by_key(|(store, near)| !(links && *near) && lacks_room(store));
         for (store, near) in stores {
@@ -128,7 +167,11 @@ impl Recorder<'_> {
             let item = Item {
                 fresh: keep.fresh,
                 worth: self.worth_of(&keep.path),
-                ..Item::new(keep.former.as_ref().unwrap_or(&keep.path), &self.act, predict(keep))
+                ..Item::new(
+                    keep.former.as_ref().unwrap_or(&keep.path),
+                    &self.act,
+                    predict(keep),
+                )
             };
             let kept = match () {
                 () if links && near => self.keep_whole(&store, &keep.path, item, Method::Link),
@@ -138,33 +181,56 @@ impl Recorder<'_> {
             match kept {
                 Ok(()) => return Ok(()),
                 // Another store would not help with a file that cannot be read.
-                Err(error) if files::walk(&keep.path).any(|entry| entry.is_err()) => return Err(error.into()),
+                Err(error) if files::walk(&keep.path).any(|entry| entry.is_err()) => {
+                    return Err(error.into());
+                }
                 Err(error) => failure = anyhow!(error).context(self.places.show(&store.root)),
             }
         }
         Err(failure)
     }
 
-    fn keep_whole(&mut self, store: &Store, source: &Path, mut item: Item, method: Method) -> io::Result<()> {
+    fn keep_whole(
+        &mut self,
+        store: &Store,
+        source: &Path,
+        mut item: Item,
+        method: Method,
+    ) -> io::Result<()> {
         let kept = self.folder(store)?.join(&item.key);
         item.kept = Some(kept.as_path().into());
         self.write(store, Record::Item(item.clone()))?;
-        progress::copy("keeping", source, &kept, method)
-            .inspect_err(|_| _ = self.write(store, Record::Cancelled { key: item.key.clone() }))?;
+        progress::copy("keeping", source, &kept, method).inspect_err(|_| {
+            _ = self.write(
+                store,
+                Record::Cancelled {
+                    key: item.key.clone(),
+                },
+            )
+        })?;
         self.items.push((store.clone(), item));
         Ok(())
     }
 
     /// One item for each entry of a tree. Folders come last, so that an undo makes them first.
     fn keep_versions(&mut self, store: &Store, source: &Path, item: Item) -> io::Result<()> {
-        let (paths, progress) =
-            (files::walk(source).collect::<io::Result<Vec<_>>>()?, Progress::of_bytes("keeping", source));
+        let (paths, progress) = (
+            files::walk(source).collect::<io::Result<Vec<_>>>()?,
+            Progress::of_bytes("keeping", source),
+        );
         for (path, metadata) in paths.iter().rev() {
             let writer = self.writer(store)?;
-            let Some(saved) = Version::at(path, |source| writer.put(source))? else { continue };
+            let Some(saved) = Version::at(path, |source| writer.put(source))? else {
+                continue;
+            };
             let item = Item {
                 key: new_id(),
-                path: files::below(&item.path.0, path.strip_prefix(source).map_err(io::Error::other)?).as_path().into(),
+                path: files::below(
+                    &item.path.0,
+                    path.strip_prefix(source).map_err(io::Error::other)?,
+                )
+                .as_path()
+                .into(),
                 saved: Some(saved),
                 content: store.content(),
                 ..item.clone()
@@ -182,19 +248,38 @@ impl Recorder<'_> {
         let left = match Stamp::of(&path)? {
             None => None,
             Some(now)
-                if version::is_folder(now.mode) && item.saved.is_none_or(|saved| !saved.is_folder())
+                if version::is_folder(now.mode)
+                    && item.saved.is_none_or(|saved| !saved.is_folder())
                     || now.size > LARGE =>
             {
                 item.left = stamp(&path).map_or(Observed::Unknown, Observed::Stamp);
-                return self.write(store, Record::Left { key: item.key.clone(), left: item.left.clone(), harm: None });
+                return self.write(
+                    store,
+                    Record::Left {
+                        key: item.key.clone(),
+                        left: item.left.clone(),
+                        harm: None,
+                    },
+                );
             }
-            Some(_) => self.writer(store).and_then(|writer| Version::at(&path, |source| writer.put(source)))?,
+            Some(_) => self
+                .writer(store)
+                .and_then(|writer| Version::at(&path, |source| writer.put(source)))?,
         };
-        item.harm = item.saved.map(|saved| Harm::of(&saved, left.as_ref(), &store.content()));
+        item.harm = item
+            .saved
+            .map(|saved| Harm::of(&saved, left.as_ref(), &store.content()));
         if !matches!(item.left, Observed::Moved { .. }) {
             item.left = left.into();
         }
-        self.write(store, Record::Left { key: item.key.clone(), left: item.left.clone(), harm: item.harm })?;
+        self.write(
+            store,
+            Record::Left {
+                key: item.key.clone(),
+                left: item.left.clone(),
+                harm: item.harm,
+            },
+        )?;
         if item.kind(&self.line) != was {
             store.index(&self.line, item.kind(&self.line))?;
         }
@@ -211,16 +296,36 @@ impl Recorder<'_> {
 
     /// The same after a whole line, for all that its calls kept.
     pub fn line_ended(&mut self, stores: &Stores) -> io::Result<()> {
-        let Some(entry) = stores.read(&self.line.id)? else { return Ok(()) };
+        let Some(entry) = stores.read(&self.line.id)? else {
+            return Ok(());
+        };
         let is_open = |item: &&Item| {
             let is_still_gone = item.left == Observed::Nothing && !files::exists(&item.path.0);
-            item.origin == Origin::Kept && item.existed() && !is_still_gone && !entry.restored.contains(&item.key)
+            item.origin == Origin::Kept
+                && item.existed()
+                && !is_still_gone
+                && !entry.restored.contains(&item.key)
         };
-        let store_of = |item: &Item| stores.all.iter().find(|store| store.content() == item.content).cloned();
-        let open: Vec<_> =
-            entry.items().filter(is_open).filter_map(|item| Some((store_of(item)?, item.clone()))).collect();
-        let observed = open.iter().try_for_each(|(store, item)| self.observe(store, item.clone()));
-        let entry = if open.is_empty() { Some(entry) } else { stores.read(&self.line.id)? };
+        let store_of = |item: &Item| {
+            stores
+                .all
+                .iter()
+                .find(|store| store.content() == item.content)
+                .cloned()
+        };
+        let open: Vec<_> = entry
+            .items()
+            .filter(is_open)
+            .filter_map(|item| Some((store_of(item)?, item.clone())))
+            .collect();
+        let observed = open
+            .iter()
+            .try_for_each(|(store, item)| self.observe(store, item.clone()));
+        let entry = if open.is_empty() {
+            Some(entry)
+        } else {
+            stores.read(&self.line.id)?
+        };
         observed.and(Timeline::of(self.places).note(&self.line, entry.as_ref()))
     }
 }
@@ -229,18 +334,29 @@ impl Recorder<'_> {
 const MAX_DIGESTED: u64 = 4 << 20;
 
 pub(crate) fn content_digest(path: &Path) -> Option<String> {
-    let is_small = path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_DIGESTED);
-    is_small.then(|| fs::read(path).ok()).flatten().map(|content| digest(&[&content]))
+    let is_small = path
+        .metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_DIGESTED);
+    is_small
+        .then(|| fs::read(path).ok())
+        .flatten()
+        .map(|content| digest(&[&content]))
 }
 
 fn predict(keep: &Keep) -> Observed {
-    let content = |digest: String| Observed::Content { digest, is_last: keep.is_last };
+    let content = |digest: String| Observed::Content {
+        digest,
+        is_last: keep.is_last,
+    };
     match &keep.expected {
         Expected::Gone | Expected::MovedAway => Observed::Nothing,
         Expected::Content(bytes) if bytes.len() as u64 <= MAX_DIGESTED => content(digest(&[bytes])),
         Expected::CopyOf(origin) => content_digest(origin).map_or(Observed::Unknown, content),
         Expected::MovedFrom(origin) => {
-            stamp(origin).map_or(Observed::Unknown, |stamp| Observed::Moved { from: origin.as_path().into(), stamp })
+            stamp(origin).map_or(Observed::Unknown, |stamp| Observed::Moved {
+                from: origin.as_path().into(),
+                stamp,
+            })
         }
         _ => Observed::Unknown,
     }

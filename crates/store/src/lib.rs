@@ -33,7 +33,9 @@ mod version;
 pub use self::content::{Content, Hash};
 pub use self::entry::{Entry, SavedItem};
 pub use self::index::Kind;
-pub use self::record::{Decider, Decision, GitItem, Item, Line, Observed, Origin, Outcome, Record, StoredPath};
+pub use self::record::{
+    Decider, Decision, GitItem, Item, Line, Observed, Origin, Outcome, Record, StoredPath,
+};
 pub use self::recorder::Recorder;
 pub use self::stores::{Filter, Stores, Waiting};
 pub use self::version::{Harm, MAX_TEXT, Version, Worth, is_text};
@@ -47,12 +49,21 @@ const ID_ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const ID_LENGTH: usize = 8;
 
 pub fn digest(parts: &[&[u8]]) -> String {
-    let hasher = parts.iter().fold(Sha256::new(), |hasher, part| hasher.chain_update(part).chain_update([0]));
-    hasher.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    let hasher = parts.iter().fold(Sha256::new(), |hasher, part| {
+        hasher.chain_update(part).chain_update([0])
+    });
+    hasher
+        .finalize()
+        .iter()
+        .take(16)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub fn id_from(bits: u64) -> String {
-    (0..ID_LENGTH).map(|at| char::from(ID_ALPHABET[(bits >> (5 * at) & 31) as usize])).collect()
+    (0..ID_LENGTH)
+        .map(|at| char::from(ID_ALPHABET[(bits >> (5 * at) & 31) as usize]))
+        .collect()
 }
 
 /// `fastrand` seeds itself from the clock and the thread, which two processes may share.
@@ -78,15 +89,23 @@ pub struct Store {
 
 impl Store {
     pub fn home(places: &Places) -> Self {
-        Self { root: places.home_store(), base: None }
+        Self {
+            root: places.home_store(),
+            base: None,
+        }
     }
 
     pub fn in_project(project: &Path) -> Self {
-        Self { root: project.join(PROJECT_STORE), base: Some(project.to_path_buf()) }
+        Self {
+            root: project.join(PROJECT_STORE),
+            base: Some(project.to_path_buf()),
+        }
     }
 
     pub fn content(&self) -> Content {
-        Content { folder: self.root.join("content") }
+        Content {
+            folder: self.root.join("content"),
+        }
     }
 
     fn journal(&self, id: &str) -> PathBuf {
@@ -114,36 +133,55 @@ impl Store {
         }
         match self.format() {
             Some(format) if format > FORMAT => {
-                return Err(io::Error::other(format!("{} was written by a newer reprieve", self.root.display())));
+                return Err(io::Error::other(format!(
+                    "{} was written by a newer reprieve",
+                    self.root.display()
+                )));
             }
             Some(FORMAT) => {}
             // Format 2 only adds to format 1.
             Some(_) => files::append(&self.root.join(timeline::DUE), b"")
                 .and_then(|()| self.rebuild_index())
-                .and_then(|()| files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes()))?,
+                .and_then(|()| {
+                    files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes())
+                })?,
             None => {
                 files::replace(&self.root.join("format"), format!("{FORMAT}\n").as_bytes())?;
                 files::append(&self.root.join("swept"), b"")?;
             }
         }
         files::private_folder(&self.root.join("journal"))?;
-        Ok(reprieve_host::platform::may_write(&self.root.join("journal"))?)
+        Ok(reprieve_host::platform::may_write(
+            &self.root.join("journal"),
+        )?)
     }
 
     fn format(&self) -> Option<u32> {
-        files::read_plain(&self.root.join("format")).ok()?.lines().next()?.to_str().ok()?.parse().ok()
+        files::read_plain(&self.root.join("format"))
+            .ok()?
+            .lines()
+            .next()?
+            .to_str()
+            .ok()?
+            .parse()
+            .ok()
     }
 
     fn seal(&self) -> io::Result<String> {
         let folder = self.root.symlink_metadata()?;
-        Ok(format!("{} {}\n", folder.ino(), folder.created().map_or(0, reprieve_host::clock::millis)))
+        Ok(format!(
+            "{} {}\n",
+            folder.ino(),
+            folder.created().map_or(0, reprieve_host::clock::millis)
+        ))
     }
 
     /// Whether we made this store where it is. One that came with a clone or an archive may say anything.
     fn is_trusted(&self) -> bool {
         self.base.is_none()
             || self.seal().is_ok_and(|seal| {
-                files::read_plain(&self.root.join("seal")).is_ok_and(|written| written == seal.as_bytes())
+                files::read_plain(&self.root.join("seal"))
+                    .is_ok_and(|written| written == seal.as_bytes())
             })
     }
 }

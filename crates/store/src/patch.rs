@@ -33,14 +33,24 @@ pub struct Patch {
 fn unfolded(path: &Path, thing: Thing) -> io::Result<Vec<(PathBuf, Thing)>> {
     match thing {
         Thing::OnDisk(kept, _) if files::is_folder(&kept) => {
-            let inside =
-                files::walk(&kept).filter(|entry| !entry.as_ref().is_ok_and(|(_, metadata)| metadata.is_dir()));
+            let inside = files::walk(&kept)
+                .filter(|entry| !entry.as_ref().is_ok_and(|(_, metadata)| metadata.is_dir()));
             let placed = |file: PathBuf| {
-                (files::below(path, file.strip_prefix(&kept).unwrap_or(&file)), Thing::OnDisk(file, false))
+                (
+                    files::below(path, file.strip_prefix(&kept).unwrap_or(&file)),
+                    Thing::OnDisk(file, false),
+                )
             };
             inside.map(|entry| Ok(placed(entry?.0))).collect()
         }
-        thing => Ok(vec![(path.into(), if thing.is_folder() { Thing::Absent } else { thing })]),
+        thing => Ok(vec![(
+            path.into(),
+            if thing.is_folder() {
+                Thing::Absent
+            } else {
+                thing
+            },
+        )]),
     }
 }
 
@@ -49,16 +59,30 @@ fn of_entry(entry: &Entry) -> io::Result<BTreeMap<PathBuf, FileChange>> {
     let mut changes = BTreeMap::new();
     for item in entry.items().filter(|item| !item.fresh) {
         let (path, left) = (&item.path.0, |path: &Path| match Thing::after(item) {
-            Some(after) => Ok(if after.is_folder() || path != item.path.0 { Thing::Absent } else { after }),
+            Some(after) => Ok(if after.is_folder() || path != item.path.0 {
+                Thing::Absent
+            } else {
+                after
+            }),
             None => Thing::at(path).map(|now| if now.is_folder() { Thing::Absent } else { now }),
         });
         let olds = match Thing::before(item).or_else(|| restored(entry, item)) {
-            Some(before) => unfolded(path, before)?.into_iter().map(|(path, thing)| (path, Some(thing))).collect(),
+            Some(before) => unfolded(path, before)?
+                .into_iter()
+                .map(|(path, thing)| (path, Some(thing)))
+                .collect(),
             None => vec![(path.clone(), None)],
         };
         for (path, before) in olds {
             let after = left(&path)?;
-            changes.entry(path.clone()).or_insert(FileChange { path, before, after: Thing::Absent }).after = after;
+            changes
+                .entry(path.clone())
+                .or_insert(FileChange {
+                    path,
+                    before,
+                    after: Thing::Absent,
+                })
+                .after = after;
         }
     }
     Ok(changes)
@@ -66,7 +90,8 @@ fn of_entry(entry: &Entry) -> io::Result<BTreeMap<PathBuf, FileChange>> {
 
 /// What came back from the trash is in its place again.
 fn restored(entry: &Entry, item: &Item) -> Option<Thing> {
-    (item.left == Observed::Nothing && entry.restored.contains(&item.key)).then(|| Thing::at(&item.path.0).ok())?
+    (item.left == Observed::Nothing && entry.restored.contains(&item.key))
+        .then(|| Thing::at(&item.path.0).ok())?
 }
 
 /// The net change of these entries, given newest first. Others' edits between them are left out where they do not touch.
@@ -76,15 +101,22 @@ pub fn changes<'e>(
 ) -> io::Result<Vec<FileChange>> {
     let mut all: BTreeMap<PathBuf, FileChange> = BTreeMap::new();
     for entry in entries.rev() {
-        for (path, mut next) in
-            of_entry(entry)?.into_iter().filter(|(path, _)| is_wanted(path) && !path.iter().any(|name| name == ".git"))
+        for (path, mut next) in of_entry(entry)?
+            .into_iter()
+            .filter(|(path, _)| is_wanted(path) && !path.iter().any(|name| name == ".git"))
         {
             if let Some(earlier) = all.remove(&path) {
                 let rebased = |found: &Thing| {
-                    let merged =
-                        diffy::merge_bytes(&earlier.after.text()?, &found.text()?, &earlier.before.as_ref()?.text()?)
-                            .ok()?;
-                    Some(Thing::Merged(merged, earlier.before.as_ref()?.outline().ok()??.mode))
+                    let merged = diffy::merge_bytes(
+                        &earlier.after.text()?,
+                        &found.text()?,
+                        &earlier.before.as_ref()?.text()?,
+                    )
+                    .ok()?;
+                    Some(Thing::Merged(
+                        merged,
+                        earlier.before.as_ref()?.outline().ok()??.mode,
+                    ))
                 };
                 next.before = next
                     .before
@@ -98,16 +130,20 @@ pub fn changes<'e>(
     }
     let mode = |thing: &Thing| thing.outline().ok().flatten().map(|version| version.mode);
     let is_unchanged = |change: &FileChange| {
-        change
-            .before
-            .as_ref()
-            .is_some_and(|before| before.holds_same(&change.after) && mode(before) == mode(&change.after))
+        change.before.as_ref().is_some_and(|before| {
+            before.holds_same(&change.after) && mode(before) == mode(&change.after)
+        })
     };
-    Ok(all.into_values().filter(|change| !is_unchanged(change)).collect())
+    Ok(all
+        .into_values()
+        .filter(|change| !is_unchanged(change))
+        .collect())
 }
 
 fn side(thing: &Thing) -> io::Result<Side> {
-    let Some(version) = thing.outline()? else { return Ok(None) };
+    let Some(version) = thing.outline()? else {
+        return Ok(None);
+    };
     let bytes = thing
         .bytes(MAX_PATCHED)?
         .ok_or_else(|| io::Error::other("it is too large, was not kept, or is no regular file"))?;
@@ -131,8 +167,14 @@ impl FileChange {
     }
 
     pub fn patch(&self) -> io::Result<Patch> {
-        let before = self.before.as_ref().ok_or_else(|| io::Error::other("its old version is not kept"))?;
-        Ok(Patch { before: side(before)?, after: side(&self.after)? })
+        let before = self
+            .before
+            .as_ref()
+            .ok_or_else(|| io::Error::other("its old version is not kept"))?;
+        Ok(Patch {
+            before: side(before)?,
+            after: side(&self.after)?,
+        })
     }
 }
 
@@ -174,10 +216,13 @@ impl Patch {
     /// How many lines were added and removed, if it is text.
     pub fn counts(&self) -> Option<(usize, usize)> {
         let lines = self.lines()?;
-        let changed = lines.ops().iter().filter(|op| op.tag() != similar::DiffTag::Equal);
-        Some(
-            changed.fold((0, 0), |(added, removed), op| (added + op.new_range().len(), removed + op.old_range().len())),
-        )
+        let changed = lines
+            .ops()
+            .iter()
+            .filter(|op| op.tag() != similar::DiffTag::Equal);
+        Some(changed.fold((0, 0), |(added, removed), op| {
+            (added + op.new_range().len(), removed + op.old_range().len())
+        }))
     }
 
     /// Binary content is written out only `for_git`.
@@ -186,13 +231,23 @@ impl Patch {
         let [old, new] = ["a/", "b/"].map(|prefix| quoted(prefix, name));
         let heading = match modes {
             [Some(before), Some(after)] if before >> 12 != after >> 12 => {
-                Self { before: self.before.clone(), after: None }.write(out, name, for_git)?;
-                return Self { before: None, after: self.after.clone() }.write(out, name, for_git);
+                Self {
+                    before: self.before.clone(),
+                    after: None,
+                }
+                .write(out, name, for_git)?;
+                return Self {
+                    before: None,
+                    after: self.after.clone(),
+                }
+                .write(out, name, for_git);
             }
             _ if self.before == self.after => return Ok(()),
             [None, Some(mode)] => format!("new file mode {mode:o}\n"),
             [Some(mode), None] => format!("deleted file mode {mode:o}\n"),
-            [Some(before), Some(after)] if before != after => format!("old mode {before:o}\nnew mode {after:o}\n"),
+            [Some(before), Some(after)] if before != after => {
+                format!("old mode {before:o}\nnew mode {after:o}\n")
+            }
             _ => String::new(),
         };
         write!(out, "diff --git {old} {new}\n{heading}")?;
@@ -200,18 +255,38 @@ impl Patch {
             return Ok(());
         }
         let Some(lines) = self.lines() else {
-            return if for_git { self.write_binary(out) } else { writeln!(out, "Binary files differ") };
+            return if for_git {
+                self.write_binary(out)
+            } else {
+                writeln!(out, "Binary files differ")
+            };
         };
         let label = |mode: Option<u32>, name: String| {
-            mode.map_or("/dev/null".into(), |_| if name.contains(' ') { name + "\t" } else { name })
+            mode.map_or("/dev/null".into(), |_| {
+                if name.contains(' ') {
+                    name + "\t"
+                } else {
+                    name
+                }
+            })
         };
-        write!(out, "--- {}\n+++ {}\n", label(modes[0], old), label(modes[1], new))?;
+        write!(
+            out,
+            "--- {}\n+++ {}\n",
+            label(modes[0], old),
+            label(modes[1], new)
+        )?;
         for hunk in lines.unified_diff().iter_hunks() {
             writeln!(out, "{}", hunk.header())?;
             for change in hunk.iter_changes() {
-                let ending: &[u8] =
-                    if change.value().ends_with(b"\n") { b"" } else { b"\n\\ No newline at end of file\n" };
-                out.write_all(&[change.tag().to_string().as_bytes(), change.value(), ending].concat())?;
+                let ending: &[u8] = if change.value().ends_with(b"\n") {
+                    b""
+                } else {
+                    b"\n\\ No newline at end of file\n"
+                };
+                out.write_all(
+                    &[change.tag().to_string().as_bytes(), change.value(), ending].concat(),
+                )?;
             }
         }
         Ok(())
@@ -220,10 +295,17 @@ impl Patch {
     fn write_binary(&self, out: &mut impl Write) -> io::Result<()> {
         let id = |side: &Side| {
             side.as_ref()
-                .map_or(Ok(vec![0; 20]), |(_, bytes)| blob_id(&bytes[..], bytes.len() as u64, 20))
+                .map_or(Ok(vec![0; 20]), |(_, bytes)| {
+                    blob_id(&bytes[..], bytes.len() as u64, 20)
+                })
                 .map(hex::encode)
         };
-        writeln!(out, "index {}..{}\nGIT binary patch", id(&self.before)?, id(&self.after)?)?;
+        writeln!(
+            out,
+            "index {}..{}\nGIT binary patch",
+            id(&self.before)?,
+            id(&self.after)?
+        )?;
         for content in [bytes(&self.after), bytes(&self.before)] {
             writeln!(out, "literal {}", content.len())?;
             for chunk in miniz_oxide::deflate::compress_to_vec_zlib(content, 1).chunks(52) {
@@ -232,7 +314,11 @@ impl Patch {
                 writeln!(
                     out,
                     "{}{}",
-                    char::from(if length <= 26 { b'A' + length - 1 } else { b'a' + length - 27 }),
+                    char::from(if length <= 26 {
+                        b'A' + length - 1
+                    } else {
+                        b'a' + length - 27
+                    }),
                     base85::encode(&padded)
                 )?;
             }

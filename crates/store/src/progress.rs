@@ -15,18 +15,27 @@ impl Progress {
     fn new(template: &str, what: String, total: u64) -> Self {
         let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
             .with_finish(ProgressFinish::AndClear);
-        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+        bar.set_style(
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
+        );
         Self(bar.with_message(what))
     }
 
     pub fn of_steps(what: &str, total: usize) -> Self {
-        Self::new("reprieve: {msg} {bar:30} {pos} of {len}", what.into(), total as u64)
+        Self::new(
+            "reprieve: {msg} {bar:30} {pos} of {len}",
+            what.into(),
+            total as u64,
+        )
     }
 
     pub fn of_bytes(verb: &str, path: &Path) -> Self {
         Self::new(
             "reprieve: {msg}: {bytes}",
-            format!("{verb} {}", printable(&path.file_name().unwrap_or_default().to_string_lossy())),
+            format!(
+                "{verb} {}",
+                printable(&path.file_name().unwrap_or_default().to_string_lossy())
+            ),
             0,
         )
     }

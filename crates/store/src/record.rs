@@ -34,9 +34,10 @@ impl From<Spelled> for StoredPath {
 
 impl From<StoredPath> for Spelled {
     fn from(path: StoredPath) -> Self {
-        path.0
-            .to_str()
-            .map_or_else(|| Self::Bytes(path.0.as_os_str().as_bytes().into()), |text| Self::Text(text.into()))
+        path.0.to_str().map_or_else(
+            || Self::Bytes(path.0.as_os_str().as_bytes().into()),
+            |text| Self::Text(text.into()),
+        )
     }
 }
 
@@ -248,17 +249,27 @@ pub enum Decider {
 impl Record {
     pub fn paths(&mut self) -> Vec<&mut StoredPath> {
         fn moved(left: &mut Observed) -> Option<&mut StoredPath> {
-            if let Observed::Moved { from, .. } = left { Some(from) } else { None }
+            if let Observed::Moved { from, .. } = left {
+                Some(from)
+            } else {
+                None
+            }
         }
         match self {
             Self::Line(line) => vec![&mut line.project, &mut line.cwd],
-            Self::Item(item) => {
-                [Some(&mut item.path), item.kept.as_mut(), moved(&mut item.left)].into_iter().flatten().collect()
-            }
+            Self::Item(item) => [
+                Some(&mut item.path),
+                item.kept.as_mut(),
+                moved(&mut item.left),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
             Self::Left { left, .. } => moved(left).into_iter().collect(),
-            Self::Git(git) => {
-                [&mut git.root, &mut git.git_dir, &mut git.folder].into_iter().chain(&mut git.staged).collect()
-            }
+            Self::Git(git) => [&mut git.root, &mut git.git_dir, &mut git.folder]
+                .into_iter()
+                .chain(&mut git.staged)
+                .collect(),
             Self::Decision(decision) => vec![&mut decision.cwd],
             _ => Vec::new(),
         }
@@ -267,15 +278,19 @@ impl Record {
 
 /// A summary of a file or a tree that any write changes, and that a rename does not.
 pub fn stamp(path: &Path) -> Option<String> {
-    let entries = files::walk(path).flatten().map(|(_, metadata)| match metadata.is_dir() {
-        true => 0,
-        false => {
-            (metadata.mtime() as u64).wrapping_mul(1_000_000_007)
-                ^ metadata.mtime_nsec() as u64
-                ^ metadata.len().rotate_left(32)
-        }
+    let entries = files::walk(path)
+        .flatten()
+        .map(|(_, metadata)| match metadata.is_dir() {
+            true => 0,
+            false => {
+                (metadata.mtime() as u64).wrapping_mul(1_000_000_007)
+                    ^ metadata.mtime_nsec() as u64
+                    ^ metadata.len().rotate_left(32)
+            }
+        });
+    let (count, sum) = entries.fold((0_u64, 0_u64), |(count, sum), mark| {
+        (count + 1, sum.wrapping_add(mark))
     });
-    let (count, sum) = entries.fold((0_u64, 0_u64), |(count, sum), mark| (count + 1, sum.wrapping_add(mark)));
     (count > 0).then(|| format!("{count}:{sum:x}"))
 }
 

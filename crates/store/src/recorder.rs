@@ -72,24 +72,42 @@ impl<'a> Recorder<'a> {
     pub(crate) fn project_store(&self, mount: Option<&Path>) -> Option<Store> {
         let project = &self.line.project.0;
         // A sandbox may open only a folder below the project's root.
-        let base = mount.filter(|mount| mount.starts_with(project)).unwrap_or(project);
+        let base = mount
+            .filter(|mount| mount.starts_with(project))
+            .unwrap_or(project);
         (base.parent().is_some() && base.is_dir()).then(|| Store::in_project(base))
     }
 
     pub(crate) fn open(&mut self, store: &Store) -> io::Result<&mut Journal> {
-        if let Some(at) = self.journals.iter().position(|journal| journal.store == *store) {
+        if let Some(at) = self
+            .journals
+            .iter()
+            .position(|journal| journal.store == *store)
+        {
             return Ok(&mut self.journals[at]);
         }
         store.create()?;
         let path = store.journal(&self.line.id);
-        let header = if files::exists(&path) { Vec::new() } else { store.encode(Record::Line(self.line.clone()))? };
+        let header = if files::exists(&path) {
+            Vec::new()
+        } else {
+            store.encode(Record::Line(self.line.clone()))?
+        };
         files::append(&path, &header)?;
         // If this fails, as it does inside a sandbox, the line is listed when it ends.
         let _ = (!header.is_empty()).then(|| Timeline::of(self.places).note(&self.line, None));
-        Stores::register(self.places, store.base.as_ref().unwrap_or(&self.line.project.0));
+        Stores::register(
+            self.places,
+            store.base.as_ref().unwrap_or(&self.line.project.0),
+        );
         let file = File::options().append(true).open(&path)?;
         let at = self.journals.len();
-        self.journals.push(Journal { store: store.clone(), file, indexed_as: Vec::new(), writer: None });
+        self.journals.push(Journal {
+            store: store.clone(),
+            file,
+            indexed_as: Vec::new(),
+            writer: None,
+        });
         Ok(&mut self.journals[at])
     }
 
@@ -121,27 +139,39 @@ impl<'a> Recorder<'a> {
     /// Accounts for the content that was added, and lets collections start again. Its records must be written by now.
     pub fn release(&mut self) {
         for journal in &mut self.journals {
-            retention::account(&journal.store, journal.writer.take().map_or(0, |writer| writer.added));
+            retention::account(
+                &journal.store,
+                journal.writer.take().map_or(0, |writer| writer.added),
+            );
         }
     }
 
     pub fn known(&self) -> Option<&Known> {
-        self.known.get_or_init(|| Known::of(self.places, &self.line)).as_ref()
+        self.known
+            .get_or_init(|| Known::of(self.places, &self.line))
+            .as_ref()
     }
 
     pub(crate) fn worth_of(&self, path: &Path) -> Worth {
-        self.known().map_or(Worth::Person, |known| known.worth_of(path))
+        self.known()
+            .map_or(Worth::Person, |known| known.worth_of(path))
     }
 
     /// The store that the latest record went to.
     pub(crate) fn latest_store(&self) -> Store {
-        self.journals.last().map_or_else(|| Store::home(self.places), |journal| journal.store.clone())
+        self.journals
+            .last()
+            .map_or_else(|| Store::home(self.places), |journal| journal.store.clone())
     }
 
     /// Writes to the home store, or failing that to the project's.
     pub fn note(&mut self, record: Record) -> io::Result<()> {
         let at_home = self.note_at_home(record.clone());
-        at_home.or_else(|error| self.project_store(None).ok_or(error).and_then(|store| self.write(&store, record)))
+        at_home.or_else(|error| {
+            self.project_store(None)
+                .ok_or(error)
+                .and_then(|store| self.write(&store, record))
+        })
     }
 
     pub fn note_at_home(&mut self, record: Record) -> io::Result<()> {
@@ -150,9 +180,12 @@ impl<'a> Recorder<'a> {
 
     /// Takes back all that this process kept, when the command is not going to run after all.
     pub fn cancel(&mut self) {
-        let items = std::mem::take(&mut self.items).into_iter().map(|(store, item)| (store, item.key, item.kept));
-        let snapshots =
-            std::mem::take(&mut self.snapshots).into_iter().map(|(store, git)| (store, git.key, Some(git.folder)));
+        let items = std::mem::take(&mut self.items)
+            .into_iter()
+            .map(|(store, item)| (store, item.key, item.kept));
+        let snapshots = std::mem::take(&mut self.snapshots)
+            .into_iter()
+            .map(|(store, git)| (store, git.key, Some(git.folder)));
         for (store, key, kept) in items.chain(snapshots) {
             kept.into_iter().for_each(|kept| _ = files::remove(&kept.0));
             let _ = self.write(&store, Record::Cancelled { key });
@@ -161,9 +194,13 @@ impl<'a> Recorder<'a> {
 
     /// True for one process of a line.
     pub fn is_first_to_announce(&self) -> bool {
-        let folder = self.journals.first().map(|journal| journal.store.root.join("copies").join(&self.line.id));
+        let folder = self
+            .journals
+            .first()
+            .map(|journal| journal.store.root.join("copies").join(&self.line.id));
         folder.is_none_or(|folder| {
-            files::private_folder(&folder).is_err() || files::create_new(&folder.join("announced")).is_ok()
+            files::private_folder(&folder).is_err()
+                || files::create_new(&folder.join("announced")).is_ok()
         })
     }
 
@@ -175,9 +212,16 @@ impl<'a> Recorder<'a> {
     /// The stores to try for something at `path`: those on its mount first.
     pub(crate) fn stores_for(&self, path: &Path) -> Vec<(Store, bool)> {
         let mount = platform::mount_point(path);
-        let stores = [Some(Store::home(self.places)), self.project_store(Some(&mount))].into_iter().flatten();
-        let mut stores: Vec<_> =
-            stores.map(|store| (is_on(&store.root, &mount), store)).map(|(near, store)| (store, near)).collect();
+        let stores = [
+            Some(Store::home(self.places)),
+            self.project_store(Some(&mount)),
+        ]
+        .into_iter()
+        .flatten();
+        let mut stores: Vec<_> = stores
+            .map(|store| (is_on(&store.root, &mount), store))
+            .map(|(near, store)| (store, near))
+            .collect();
         stores.sort_by_key(|(_, near)| !near);
         stores
     }
@@ -186,14 +230,19 @@ impl<'a> Recorder<'a> {
     pub(crate) fn folder(&mut self, store: &Store) -> io::Result<PathBuf> {
         self.open(store)?;
         let folder = store.root.join("copies").join(&self.line.id);
-        files::private_folder(&store.root.join("copies")).and_then(|()| files::private_folder(&folder)).map(|()| folder)
+        files::private_folder(&store.root.join("copies"))
+            .and_then(|()| files::private_folder(&folder))
+            .map(|()| folder)
     }
 
     /// Accounts for the space taken, and starts a sweep in the background if one is due.
     pub fn finish(&mut self) {
         self.release();
         for journal in &self.journals {
-            let own = self.items.iter().filter(|(store, _)| *store == journal.store);
+            let own = self
+                .items
+                .iter()
+                .filter(|(store, _)| *store == journal.store);
             // Folders are measured by the sweep: walking one here would cost more than trashing it did.
             let bytes = own
                 .filter_map(|(_, item)| item.kept.as_ref()?.0.symlink_metadata().ok())

@@ -17,7 +17,10 @@ use crate::collect::Collection;
 use crate::progress::Progress;
 use crate::record::{Decider, Decision, Line, Record};
 use crate::timeline::Timeline;
-use crate::{Entry, Harm, Kind, NOBODY, Recorder, SavedItem, Store, Stores, Version, Worth, checkpoint, new_id, trash};
+use crate::{
+    Entry, Harm, Kind, NOBODY, Recorder, SavedItem, Store, Stores, Version, Worth, checkpoint,
+    new_id, trash,
+};
 
 /// Nothing expires before its owner has had a weekend to notice.
 pub const GRACE: u64 = 72 * clock::HOUR;
@@ -28,12 +31,20 @@ const MAX_EMPTY_ENTRIES: usize = 10_000;
 
 /// The last sweep's measure, plus the files kept since.
 pub fn usage(stores: &Stores) -> u64 {
-    stores.all.iter().map(own_usage).fold(0, u64::saturating_add)
+    stores
+        .all
+        .iter()
+        .map(own_usage)
+        .fold(0, u64::saturating_add)
 }
 
 pub(crate) fn own_usage(store: &Store) -> u64 {
-    let Ok(text) = files::read_plain(&store.root.join("usage")) else { return 0 };
-    text.lines().filter_map(|line| line.to_str().ok()?.parse().ok()).fold(0, u64::saturating_add)
+    let Ok(text) = files::read_plain(&store.root.join("usage")) else {
+        return 0;
+    };
+    text.lines()
+        .filter_map(|line| line.to_str().ok()?.parse().ok())
+        .fold(0, u64::saturating_add)
 }
 
 /// The figure is only a trigger: a sweep measures again.
@@ -50,10 +61,16 @@ pub fn is_nearly_full(path: &Path) -> bool {
 
 pub(crate) fn sweep_if_due(places: &Places, store: &Store, retention: &Retention) {
     let marker = store.root.join("swept");
-    let age = clock::now()
-        .saturating_sub(marker.metadata().and_then(|metadata| metadata.modified()).map_or(0, clock::millis));
+    let age = clock::now().saturating_sub(
+        marker
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .map_or(0, clock::millis),
+    );
     let is_due = age > SWEEP_INTERVAL
-        || age > 5 * clock::SECOND && own_usage(store) > retention.bytes && !files::exists(&store.root.join("full"));
+        || age > 5 * clock::SECOND
+            && own_usage(store) > retention.bytes
+            && !files::exists(&store.root.join("full"));
     if is_due && files::replace(&marker, b"").is_ok() {
         // If it cannot start, the next one will.
         let _ = detached::start(
@@ -94,7 +111,15 @@ fn rank(entry: &Entry) -> Rank {
 
 /// Deletes what an entry holds. The record comes first, so that no undo starts on a half-deleted item.
 pub fn expire(entry: &Entry, stores: &Stores, why: &str) -> io::Result<()> {
-    let mark = || stores.amend(&entry.line.id, &Record::Expired { at: clock::now(), why: why.into() });
+    let mark = || {
+        stores.amend(
+            &entry.line.id,
+            &Record::Expired {
+                at: clock::now(),
+                why: why.into(),
+            },
+        )
+    };
     let _alone = stores.lock(&entry.line.id);
     // On a full disk the room for the record has to be made first.
     let is_marked = entry.expired.is_some() || mark().is_ok();
@@ -106,7 +131,10 @@ pub fn expire(entry: &Entry, stores: &Stores, why: &str) -> io::Result<()> {
             }
         }
     }
-    for store in stores.holding(&entry.line.id).filter(|store| files::is_folder(&store.root.join("copies"))) {
+    for store in stores
+        .holding(&entry.line.id)
+        .filter(|store| files::is_folder(&store.root.join("copies")))
+    {
         files::remove(&store.root.join("copies").join(&entry.line.id))?;
     }
     if is_marked { Ok(()) } else { mark() }
@@ -120,36 +148,77 @@ pub struct Swept {
 }
 
 /// Applies the limits, and leaves room for `wanted` more bytes if it can.
-pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u64) -> io::Result<Swept> {
-    let lock = stores.all.iter().find_map(|store| File::open(&store.root).ok());
+pub fn sweep(
+    places: &Places,
+    stores: &Stores,
+    retention: &Retention,
+    wanted: u64,
+) -> io::Result<Swept> {
+    let lock = stores
+        .all
+        .iter()
+        .find_map(|store| File::open(&store.root).ok());
     lock.as_ref().map(File::lock).transpose()?;
     let (now, lifetime) = (clock::now(), retention.days.saturating_mul(clock::DAY));
-    stores.all.iter().try_for_each(|store| checkpoint::drop_unused(store, now.saturating_sub(lifetime.max(GRACE))))?;
-    let mut collections = stores.all.iter().map(Collection::begin).collect::<io::Result<Vec<_>>>()?;
-    let mut entries: Vec<_> = stores.every_entry()?.into_iter().map(|entry| (measure(&entry, stores), entry)).collect();
-    let count =
-        |collections: &mut [Collection], entry: &Entry, step: fn(&mut Collection, &Version) -> io::Result<()>| {
-            entry.items().try_for_each(|item| {
-                collections
-                    .iter_mut()
-                    .filter(|collection| collection.is_of(item))
-                    .try_for_each(|collection| item.versions().try_for_each(|version| step(collection, &version)))
-            })
-        };
+    stores.all.iter().try_for_each(|store| {
+        checkpoint::drop_unused(store, now.saturating_sub(lifetime.max(GRACE)))
+    })?;
+    let mut collections = stores
+        .all
+        .iter()
+        .map(Collection::begin)
+        .collect::<io::Result<Vec<_>>>()?;
+    let mut entries: Vec<_> = stores
+        .every_entry()?
+        .into_iter()
+        .map(|entry| (measure(&entry, stores), entry))
+        .collect();
+    let count = |collections: &mut [Collection],
+                 entry: &Entry,
+                 step: fn(&mut Collection, &Version) -> io::Result<()>| {
+        entry.items().try_for_each(|item| {
+            collections
+                .iter_mut()
+                .filter(|collection| collection.is_of(item))
+                .try_for_each(|collection| {
+                    item.versions()
+                        .try_for_each(|version| step(collection, &version))
+                })
+        })
+    };
     entries
         .iter()
         .filter(|(_, entry)| entry.expired.is_none())
         .try_for_each(|(_, entry)| count(&mut collections, entry, Collection::refer))?;
     let mut whole: u64 = entries.iter().map(|(bytes, _)| bytes).sum();
     let used = |collections: &[Collection], whole: u64| {
-        collections.iter().map(|collection| collection.used).sum::<u64>() + whole
+        collections
+            .iter()
+            .map(|collection| collection.used)
+            .sum::<u64>()
+            + whole
     };
-    let (before, limit, mut expired) = (used(&collections, whole), retention.bytes.saturating_sub(wanted), 0);
+    let (before, limit, mut expired) = (
+        used(&collections, whole),
+        retention.bytes.saturating_sub(wanted),
+        0,
+    );
     // Once over the limit it frees a tenth more of what is worth little, so that the next line need not sweep again.
-    let roomy = if before > limit { limit - limit / 10 } else { limit };
+    let roomy = if before > limit {
+        limit - limit / 10
+    } else {
+        limit
+    };
     let is_disk_full = stores.all.iter().any(|store| is_nearly_full(&store.root));
     let age = |entry: &Entry| now.saturating_sub(entry.latest());
-    entries.sort_by_cached_key(|(bytes, entry)| (age(entry) <= lifetime, rank(entry), Reverse(*bytes), entry.latest()));
+    entries.sort_by_cached_key(|(bytes, entry)| {
+        (
+            age(entry) <= lifetime,
+            rank(entry),
+            Reverse(*bytes),
+            entry.latest(),
+        )
+    });
     let progress = Progress::of_steps("sweeping", entries.len());
     for (bytes, entry) in entries.iter_mut().filter(|(_, entry)| entry.keeps()) {
         progress.advance(1);
@@ -174,7 +243,11 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u6
         }
     }
     let remaining = used(&collections, whole);
-    let swept = Swept { expired, freed: before - remaining, remaining };
+    let swept = Swept {
+        expired,
+        freed: before - remaining,
+        remaining,
+    };
     let forgotten = forget_empty(
         stores,
         entries.iter().map(|(_, entry)| entry),
@@ -189,9 +262,15 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u6
         })
         .map(|(_, entry)| &*entry.line.id)
         .collect();
-    for (store, collection) in stores.all.iter().zip(collections).filter(|(store, _)| store.root.is_dir()) {
-        let own =
-            entries.iter().filter(|(bytes, entry)| *bytes > 0 && stores.holding(&entry.line.id).next() == Some(store));
+    for (store, collection) in stores
+        .all
+        .iter()
+        .zip(collections)
+        .filter(|(store, _)| store.root.is_dir())
+    {
+        let own = entries.iter().filter(|(bytes, entry)| {
+            *bytes > 0 && stores.holding(&entry.line.id).next() == Some(store)
+        });
         let bytes = own.map(|(bytes, _)| bytes).sum::<u64>() + collection.used;
         collection.finish()?;
         // These three only save work, and a full disk may refuse them.
@@ -208,30 +287,47 @@ pub fn sweep(places: &Places, stores: &Stores, retention: &Retention, wanted: u6
         .iter()
         .filter(|(_, entry)| entry.keeps() && entry.expired.is_none())
         .filter_map(|(_, entry)| entry.line.session.clone());
-    Timeline::of(places).forget(now.saturating_sub(lifetime.saturating_add(LOG_AFTERLIFE)), &held.collect())?;
+    Timeline::of(places).forget(
+        now.saturating_sub(lifetime.saturating_add(LOG_AFTERLIFE)),
+        &held.collect(),
+    )?;
     leave_notice(places, retention, stores, &swept);
     Ok(swept)
 }
 
 /// Drops the entries that hold nothing, if they are from before `since` or too many.
-fn forget_empty<'e>(stores: &Stores, entries: impl Iterator<Item = &'e Entry>, since: u64) -> usize {
-    let mut empty: Vec<_> = entries.filter(|entry| !entry.keeps() || entry.expired.is_some()).collect();
+fn forget_empty<'e>(
+    stores: &Stores,
+    entries: impl Iterator<Item = &'e Entry>,
+    since: u64,
+) -> usize {
+    let mut empty: Vec<_> = entries
+        .filter(|entry| !entry.keeps() || entry.expired.is_some())
+        .collect();
     empty.sort_by_key(|entry| Reverse(entry.latest()));
-    let forgotten =
-        empty.iter().enumerate().filter(|(rank, entry)| *rank >= MAX_EMPTY_ENTRIES || entry.latest() < since);
-    forgotten.filter(|(_, entry)| stores.forget(&entry.line.id)).count()
+    let forgotten = empty
+        .iter()
+        .enumerate()
+        .filter(|(rank, entry)| *rank >= MAX_EMPTY_ENTRIES || entry.latest() < since);
+    forgotten
+        .filter(|(_, entry)| stores.forget(&entry.line.id))
+        .count()
 }
 
 /// What lines and sessions left for each other, and approvals that were never used.
 fn remove_old_notes(places: &Places, now: u64) {
-    let lasting =
-        ["open", "sessions", "approvals", "live", "told"].map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
+    let lasting = ["open", "sessions", "approvals", "live", "told"]
+        .map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
     let brief = ["tickets", "names"].map(|name| (places.home_store().join(name), GRACE));
-    for (folder, lifetime) in
-        lasting.into_iter().chain(brief).chain([(places.installation().join("lines"), LOG_AFTERLIFE)])
+    for (folder, lifetime) in lasting
+        .into_iter()
+        .chain(brief)
+        .chain([(places.installation().join("lines"), LOG_AFTERLIFE)])
     {
         let is_old = |note: &std::fs::DirEntry| {
-            note.metadata().and_then(|it| it.modified()).is_ok_and(|at| clock::millis(at) + lifetime < now)
+            note.metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|at| clock::millis(at) + lifetime < now)
         };
         folder
             .read_dir()
@@ -248,7 +344,10 @@ fn measure(entry: &Entry, stores: &Stores) -> u64 {
     if is_new {
         let _ = stores.amend(
             &entry.line.id,
-            &Record::Measured { items: entry.saved.iter().filter_map(SavedItem::location).count(), bytes },
+            &Record::Measured {
+                items: entry.saved.iter().filter_map(SavedItem::location).count(),
+                bytes,
+            },
         );
     }
     bytes
@@ -258,7 +357,11 @@ fn leave_notice(places: &Places, retention: &Retention, stores: &Stores, swept: 
     if swept.expired == 0 {
         return;
     }
-    let project = stores.all.iter().find_map(|store| store.base.as_deref()).unwrap_or("/".as_ref());
+    let project = stores
+        .all
+        .iter()
+        .find_map(|store| store.base.as_deref())
+        .unwrap_or("/".as_ref());
     let line = Line {
         id: new_id(),
         at: clock::now(),
@@ -267,8 +370,11 @@ fn leave_notice(places: &Places, retention: &Retention, stores: &Stores, swept: 
         client: "reprieve".into(),
         ..Line::default()
     };
-    let reason =
-        format!("Expired what {} had kept, which freed {}.", plural(swept.expired, "command"), size(swept.freed));
+    let reason = format!(
+        "Expired what {} had kept, which freed {}.",
+        plural(swept.expired, "command"),
+        size(swept.freed)
+    );
     let notice = Decision::notice(&line, &reason, Decider::Rule);
     let _ = Recorder::new(places, retention, line).note(Record::Decision(notice));
 }

@@ -59,26 +59,42 @@ impl Stores {
         moves::notice(places, project);
         let folder = places.home_store().join("projects");
         let link = folder.join(project_tag(project));
-        let _ = (!files::exists(&link))
-            .then(|| files::private_folder(&folder).and_then(|()| std::os::unix::fs::symlink(project, link)));
+        let _ = (!files::exists(&link)).then(|| {
+            files::private_folder(&folder).and_then(|()| std::os::unix::fs::symlink(project, link))
+        });
     }
 
     pub fn entry(&self, id: &str) -> anyhow::Result<Entry> {
         if let Some(store) = self.all.iter().find(|store| store.format() > Some(FORMAT)) {
-            anyhow::bail!("{} was written by a newer reprieve; upgrade to read it", store.root.display());
+            anyhow::bail!(
+                "{} was written by a newer reprieve; upgrade to read it",
+                store.root.display()
+            );
         }
         self.read(&self.full_id(id)?)?
             .ok_or_else(|| anyhow::anyhow!("there is no entry `{id}`; `reprieve log` lists them"))
     }
 
     pub fn read(&self, id: &str) -> io::Result<Option<Entry>> {
-        if is_id(id) { Entry::read(&self.all, &self.moves, id) } else { Ok(None) }
+        if is_id(id) {
+            Entry::read(&self.all, &self.moves, id)
+        } else {
+            Ok(None)
+        }
     }
 
     pub fn every_entry(&self) -> io::Result<Vec<Entry>> {
-        let ids: BTreeSet<_> =
-            self.all.iter().map(Store::ids).collect::<io::Result<Vec<_>>>()?.into_iter().flatten().collect();
-        ids.iter().filter_map(|id| self.read(id).transpose()).collect()
+        let ids: BTreeSet<_> = self
+            .all
+            .iter()
+            .map(Store::ids)
+            .collect::<io::Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect();
+        ids.iter()
+            .filter_map(|id| self.read(id).transpose())
+            .collect()
     }
 
     /// Entries by their latest activity, newest first.
@@ -92,13 +108,17 @@ impl Stores {
 
     /// Adds a record to an entry, in each store that has part of it.
     pub fn amend(&self, id: &str, record: &Record) -> io::Result<()> {
-        let results: Vec<_> =
-            self.holding(id).map(|store| files::append(&store.journal(id), &store.encode(record.clone())?)).collect();
+        let results: Vec<_> = self
+            .holding(id)
+            .map(|store| files::append(&store.journal(id), &store.encode(record.clone())?))
+            .collect();
         results.into_iter().reduce(Result::or).unwrap_or(Ok(()))
     }
 
     pub(crate) fn holding<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Store> {
-        self.all.iter().filter(move |store| is_id(id) && files::exists(&store.journal(id)))
+        self.all
+            .iter()
+            .filter(move |store| is_id(id) && files::exists(&store.journal(id)))
     }
 
     /// Waits for whoever else is restoring or expiring this entry.
@@ -110,26 +130,39 @@ impl Stores {
 
     /// Drops an entry from the journal.
     pub fn forget(&self, id: &str) -> bool {
-        self.holding(id).filter(|store| fs::remove_file(store.journal(id)).is_ok()).count() > 0
+        self.holding(id)
+            .filter(|store| fs::remove_file(store.journal(id)).is_ok())
+            .count()
+            > 0
     }
 
     fn listed<'a>(&'a self, filter: Filter<'a>) -> impl Iterator<Item = String> + 'a {
         let tags = filter.project.map(|project| {
-            moves::places_of(&self.moves, project).iter().map(|place| project_tag(place)).collect::<Vec<_>>()
+            moves::places_of(&self.moves, project)
+                .iter()
+                .map(|place| project_tag(place))
+                .collect::<Vec<_>>()
         });
-        let mut streams: Vec<_> =
-            self.all.iter().map(|store| (store, store.indexed(filter.kinds).peekable())).collect();
+        let mut streams: Vec<_> = self
+            .all
+            .iter()
+            .map(|store| (store, store.indexed(filter.kinds).peekable()))
+            .collect();
         let merged = std::iter::from_fn(move || {
-            let newest =
-                streams.iter_mut().enumerate().filter_map(|(at, (_, stream))| Some((stream.peek()?.at, at))).max()?.1;
+            let newest = streams
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(at, (_, stream))| Some((stream.peek()?.at, at)))
+                .max()?
+                .1;
             Some((streams[newest].0, streams[newest].1.next()?))
         });
         let mut seen = HashSet::new();
         let is_wanted = move |(store, indexed): &(&Store, Indexed)| {
             // A project's own store is that project's wherever it has been moved to.
-            let in_project = tags
-                .as_ref()
-                .is_none_or(|tags| tags.contains(&indexed.project) || store.base.as_deref() == filter.project);
+            let in_project = tags.as_ref().is_none_or(|tags| {
+                tags.contains(&indexed.project) || store.base.as_deref() == filter.project
+            });
             in_project && filter.kinds.contains(&indexed.kind) && seen.insert(indexed.id.clone())
         };
         merged
@@ -152,13 +185,35 @@ impl Stores {
         const MIXED: usize = 50;
         let (mut queue, mut seen) = (Vec::<Waiting>::new(), HashSet::new());
         let entries = self
-            .recent(Filter { kinds: &[Kind::Waiting], ..filter })
-            .chain(self.recent(Filter { kinds: &[Kind::Refusal], ..filter }).take(MIXED));
-        for entry in entries.filter(|entry| !entry.approved && !entry.denied && seen.insert(entry.line.id.clone())) {
-            for decision in entry.decisions.into_iter().rev().filter(|decision| decision.by == Decider::NobodyToAsk) {
-                match queue.iter_mut().find(|waiting| waiting.decision.digest == decision.digest) {
+            .recent(Filter {
+                kinds: &[Kind::Waiting],
+                ..filter
+            })
+            .chain(
+                self.recent(Filter {
+                    kinds: &[Kind::Refusal],
+                    ..filter
+                })
+                .take(MIXED),
+            );
+        for entry in entries
+            .filter(|entry| !entry.approved && !entry.denied && seen.insert(entry.line.id.clone()))
+        {
+            for decision in entry
+                .decisions
+                .into_iter()
+                .rev()
+                .filter(|decision| decision.by == Decider::NobodyToAsk)
+            {
+                match queue
+                    .iter_mut()
+                    .find(|waiting| waiting.decision.digest == decision.digest)
+                {
                     Some(waiting) => waiting.lines.push(entry.line.clone()),
-                    None => queue.push(Waiting { decision, lines: vec![entry.line.clone()] }),
+                    None => queue.push(Waiting {
+                        decision,
+                        lines: vec![entry.line.clone()],
+                    }),
                 }
             }
         }
@@ -170,8 +225,16 @@ impl Stores {
         if is_id(start) || start.is_empty() {
             return Ok(start.into());
         }
-        let ids = self.all.iter().map(Store::ids).collect::<io::Result<Vec<_>>>()?;
-        let mut found: BTreeSet<_> = ids.into_iter().flatten().filter(|id| id.starts_with(start)).collect();
+        let ids = self
+            .all
+            .iter()
+            .map(Store::ids)
+            .collect::<io::Result<Vec<_>>>()?;
+        let mut found: BTreeSet<_> = ids
+            .into_iter()
+            .flatten()
+            .filter(|id| id.starts_with(start))
+            .collect();
         anyhow::ensure!(
             found.len() < 2,
             "`{start}` is the start of several ids: {}",

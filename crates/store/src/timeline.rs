@@ -40,8 +40,16 @@ pub struct Summary {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    Turn { at: u64, title: Option<String> },
-    Line { at: u64, id: String, command: String, by_subagent: bool },
+    Turn {
+        at: u64,
+        title: Option<String>,
+    },
+    Line {
+        at: u64,
+        id: String,
+        command: String,
+        by_subagent: bool,
+    },
 }
 
 /// A moment that `reprieve checkpoint` has named.
@@ -85,7 +93,11 @@ fn count_new<'a>(file: &Path, names: impl Iterator<Item = &'a [u8]>) -> io::Resu
         Some(_) => {}
         None => known.iter().for_each(|hash| _ = new.remove(hash)),
     }
-    file.write_all_at(&new.iter().flatten().copied().collect::<Vec<_>>(), size_of_val(known) as u64).map(|()| new.len())
+    file.write_all_at(
+        &new.iter().flatten().copied().collect::<Vec<_>>(),
+        size_of_val(known) as u64,
+    )
+    .map(|()| new.len())
 }
 
 impl Entry {
@@ -93,15 +105,22 @@ impl Entry {
     pub fn losses(&self) -> impl Iterator<Item = &SavedItem> {
         let is_loss = |saved: &&SavedItem| match saved {
             SavedItem::File(item) => item.kind(&self.line) == Kind::Loss,
-            SavedItem::Git(git, _) => !git.is_routine && (!git.staged.is_empty() || !git.tips.is_empty()),
+            SavedItem::Git(git, _) => {
+                !git.is_routine && (!git.staged.is_empty() || !git.tips.is_empty())
+            }
         };
-        self.pending().filter(is_loss).filter(|_| self.line.undoes.is_none())
+        self.pending()
+            .filter(is_loss)
+            .filter(|_| self.line.undoes.is_none())
     }
 }
 
 impl Timeline {
     pub fn of(places: &Places) -> Self {
-        Self { store: Store::home(places), folder: places.home_store().join("timeline") }
+        Self {
+            store: Store::home(places),
+            folder: places.home_store().join("timeline"),
+        }
     }
 
     fn file(&self, key: &str, part: &str) -> PathBuf {
@@ -109,12 +128,20 @@ impl Timeline {
     }
 
     fn summary_at(&self, key: &str) -> Option<Summary> {
-        serde_json::from_slice(files::read_plain(&self.file(key, "json")).ok()?.lines().next()?).ok()
+        serde_json::from_slice(
+            files::read_plain(&self.file(key, "json"))
+                .ok()?
+                .lines()
+                .next()?,
+        )
+        .ok()
     }
 
     /// The session that this one's lines are listed under.
     pub fn root(&self, session: &str) -> String {
-        self.summary_at(&key(session)).and_then(|summary| summary.parent).unwrap_or_else(|| session.into())
+        self.summary_at(&key(session))
+            .and_then(|summary| summary.parent)
+            .unwrap_or_else(|| session.into())
     }
 
     /// Changes the summary of a line's session, or of that session's parent, with nobody else at it.
@@ -127,7 +154,10 @@ impl Timeline {
         let (key, mut text) = (key(session), Vec::new());
         let open = || files::open_to_change(&self.file(&key, "json"));
         let mut file = open().or_else(|_| {
-            self.store.create().and_then(|()| files::private_folder(&self.folder)).and_then(|()| open())
+            self.store
+                .create()
+                .and_then(|()| files::private_folder(&self.folder))
+                .and_then(|()| open())
         })?;
         file.lock()?;
         file.read_to_end(&mut text)?;
@@ -138,7 +168,11 @@ impl Timeline {
             began: line.at,
             ..Summary::default()
         };
-        let mut summary = text.lines().next().and_then(|text| serde_json::from_slice(text).ok()).unwrap_or_else(new);
+        let mut summary = text
+            .lines()
+            .next()
+            .and_then(|text| serde_json::from_slice(text).ok())
+            .unwrap_or_else(new);
         if let Some(parent) = &summary.parent {
             return self.change(line, parent, change);
         }
@@ -154,12 +188,19 @@ impl Timeline {
 
     /// `line` says whose turn begins, where and when.
     pub fn begin_turn(&self, line: &Line, title: Option<String>) -> io::Result<()> {
-        let Some(session) = line.session.as_ref().filter(|session| self.root(session) == **session) else {
+        let Some(session) = line
+            .session
+            .as_ref()
+            .filter(|session| self.root(session) == **session)
+        else {
             return Ok(());
         };
         self.change(line, session, |summary, key| {
             summary.title = summary.title.take().or(title.clone());
-            files::append(&self.file(key, "events"), &on_a_new_line(&Event::Turn { at: line.at, title })?)
+            files::append(
+                &self.file(key, "events"),
+                &on_a_new_line(&Event::Turn { at: line.at, title })?,
+            )
         })
     }
 
@@ -167,20 +208,30 @@ impl Timeline {
     pub fn adopt(&self, line: &Line, parent: &str) -> io::Result<()> {
         let is_new = |session: &&String| {
             *session != parent
-                && self.summary_at(&key(session)).is_none_or(|own| own.parent.is_none() && own.lines == 0)
+                && self
+                    .summary_at(&key(session))
+                    .is_none_or(|own| own.parent.is_none() && own.lines == 0)
         };
-        let Some((session, parent)) = line.session.as_ref().filter(is_new).zip(self.summary_at(&key(parent))) else {
+        let Some((session, parent)) = line
+            .session
+            .as_ref()
+            .filter(is_new)
+            .zip(self.summary_at(&key(parent)))
+        else {
             return Ok(());
         };
         self.change(line, session, |summary, _| {
-            summary.parent = Some(parent.parent.unwrap_or(parent.id)).filter(|root| root != session);
+            summary.parent =
+                Some(parent.parent.unwrap_or(parent.id)).filter(|root| root != session);
             Ok(())
         })
     }
 
     /// Lists a line, and counts what its entry holds. It can be repeated.
     pub fn note(&self, line: &Line, entry: Option<&Entry>) -> io::Result<()> {
-        let Some(session) = &line.session else { return Ok(()) };
+        let Some(session) = &line.session else {
+            return Ok(());
+        };
         self.change(line, session, |summary, key| {
             if count_new(&self.file(key, "seen"), [line.id.as_bytes()].into_iter())? > 0 {
                 let event = Event::Line {
@@ -192,13 +243,18 @@ impl Timeline {
                 files::append(&self.file(key, "events"), &on_a_new_line(&event)?)?;
                 summary.lines += 1;
             }
-            let Some(entry) = entry.filter(|_| line.undoes.is_none()) else { return Ok(()) };
+            let Some(entry) = entry.filter(|_| line.undoes.is_none()) else {
+                return Ok(());
+            };
             let changed = entry.items().filter(|item| {
-                let is_folder = item.versions().next().is_some() && item.versions().all(|version| version.is_folder());
+                let is_folder = item.versions().next().is_some()
+                    && item.versions().all(|version| version.is_folder());
                 !item.fresh && !is_folder
             });
-            summary.files +=
-                count_new(&self.file(key, "seen"), changed.map(|item| item.path.0.as_os_str().as_encoded_bytes()))?;
+            summary.files += count_new(
+                &self.file(key, "seen"),
+                changed.map(|item| item.path.0.as_os_str().as_encoded_bytes()),
+            )?;
             match entry.losses().count() {
                 0 => summary.losses.remove(&line.id),
                 count => summary.losses.insert(line.id.clone(), count),
@@ -213,7 +269,9 @@ impl Timeline {
         if files::exists(&marker) || self.store.format() == Some(1) {
             let mut entries = stores.every_entry()?;
             entries.sort_by_key(|entry| entry.line.at);
-            entries.iter().try_for_each(|entry| self.note(&entry.line, Some(entry)))?;
+            entries
+                .iter()
+                .try_for_each(|entry| self.note(&entry.line, Some(entry)))?;
             files::remove(&marker)?;
         }
         Ok(())
@@ -222,7 +280,8 @@ impl Timeline {
     /// Roughly newest first: within a minute, in the order in which they were listed.
     pub fn sessions(&self) -> io::Result<impl Iterator<Item = Summary>> {
         let mut seen = HashSet::new();
-        let keys = backwards(&self.folder.join("latest"))?.filter(move |key| seen.insert(key.clone()));
+        let keys =
+            backwards(&self.folder.join("latest"))?.filter(move |key| seen.insert(key.clone()));
         Ok(keys
             .filter_map(|key| self.summary_at(&key.to_str_lossy().replace('/', "")))
             .filter(|summary| summary.parent.is_none()))
@@ -233,25 +292,39 @@ impl Timeline {
         if let Some(summary) = self.summary_at(&key(&self.root(given))) {
             return Ok(summary);
         }
-        let mut found: Vec<_> =
-            self.sessions()?.filter(|summary| !given.is_empty() && summary.id.starts_with(given)).collect();
+        let mut found: Vec<_> = self
+            .sessions()?
+            .filter(|summary| !given.is_empty() && summary.id.starts_with(given))
+            .collect();
         anyhow::ensure!(
             found.len() < 2,
             "`{given}` is the start of {} sessions' ids; `reprieve sessions` lists them",
             found.len()
         );
-        found.pop().ok_or_else(|| anyhow::anyhow!("there is no session `{given}`; `reprieve sessions` lists them"))
+        found.pop().ok_or_else(|| {
+            anyhow::anyhow!("there is no session `{given}`; `reprieve sessions` lists them")
+        })
     }
 
     /// Newest first.
     pub fn events(&self, session: &str) -> io::Result<impl Iterator<Item = Event> + use<>> {
-        Ok(backwards(&self.file(&key(session), "events"))?.filter_map(|line| serde_json::from_slice(&line).ok()))
+        Ok(backwards(&self.file(&key(session), "events"))?
+            .filter_map(|line| serde_json::from_slice(&line).ok()))
     }
 
     /// The entries of a session and its subagents, newest first.
     pub fn entries(&self, stores: &Stores, session: &str) -> io::Result<Vec<Entry>> {
-        let read = |event| if let Event::Line { id, .. } = event { stores.read(&id).transpose() } else { None };
-        let mut entries = self.events(session)?.filter_map(read).collect::<io::Result<Vec<_>>>()?;
+        let read = |event| {
+            if let Event::Line { id, .. } = event {
+                stores.read(&id).transpose()
+            } else {
+                None
+            }
+        };
+        let mut entries = self
+            .events(session)?
+            .filter_map(read)
+            .collect::<io::Result<Vec<_>>>()?;
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.line.at));
         Ok(entries)
     }
@@ -262,19 +335,30 @@ impl Timeline {
     }
 
     /// A project's marks, newest first.
-    pub fn marks(&self, stores: &Stores, project: &Path) -> io::Result<impl Iterator<Item = Mark> + use<>> {
+    pub fn marks(
+        &self,
+        stores: &Stores,
+        project: &Path,
+    ) -> io::Result<impl Iterator<Item = Mark> + use<>> {
         let places = crate::moves::places_of(&stores.moves, project);
-        let all =
-            backwards(&self.store.root.join("marks"))?.filter_map(|line| serde_json::from_slice::<Mark>(&line).ok());
+        let all = backwards(&self.store.root.join("marks"))?
+            .filter_map(|line| serde_json::from_slice::<Mark>(&line).ok());
         Ok(all.filter(move |mark| places.contains(&mark.project.0)))
     }
 
     /// Drops the sessions that have done nothing since then, unless one of their entries is still held.
     pub(crate) fn forget(&self, since: u64, held: &HashSet<String>) -> io::Result<()> {
         for name in files::names_in(&self.folder)? {
-            let Some(key) = name.to_str().and_then(|name| name.strip_suffix(".json")) else { continue };
-            if self.summary_at(key).is_some_and(|summary| summary.latest < since && !held.contains(&summary.id)) {
-                ["events", "seen", "json"].iter().try_for_each(|part| files::remove(&self.file(key, part)))?;
+            let Some(key) = name.to_str().and_then(|name| name.strip_suffix(".json")) else {
+                continue;
+            };
+            if self
+                .summary_at(key)
+                .is_some_and(|summary| summary.latest < since && !held.contains(&summary.id))
+            {
+                ["events", "seen", "json"]
+                    .iter()
+                    .try_for_each(|part| files::remove(&self.file(key, part)))?;
             }
         }
         Ok(())

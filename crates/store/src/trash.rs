@@ -23,7 +23,10 @@ pub struct Trash {
 
 impl Trash {
     pub fn of_mount(top: &Path) -> Self {
-        Self { root: top.join(format!(".Trash-{}", users::owner())), top: Some(top.to_path_buf()) }
+        Self {
+            root: top.join(format!(".Trash-{}", users::owner())),
+            top: Some(top.to_path_buf()),
+        }
     }
 
     pub fn create(&self) -> io::Result<()> {
@@ -31,11 +34,17 @@ impl Trash {
             files::private_folder(&self.root)?;
         }
         if self.top.is_some() && self.root.symlink_metadata()?.uid() != users::owner() {
-            return Err(io::Error::other(format!("{} belongs to someone else", self.root.display())));
+            return Err(io::Error::other(format!(
+                "{} belongs to someone else",
+                self.root.display()
+            )));
         }
         // The mount, or the home, may be inside a repository.
         if !files::exists(&self.root.join(".gitignore"))
-            && self.root.ancestors().any(|above| files::exists(&above.join(".git")))
+            && self
+                .root
+                .ancestors()
+                .any(|above| files::exists(&above.join(".git")))
         {
             files::append(&self.root.join(".gitignore"), b"*\n")?;
         }
@@ -47,7 +56,13 @@ impl Trash {
     }
 
     /// Claims a name by writing its `.trashinfo`, and returns where the item is to go.
-    pub fn reserve(&self, path: &Path, key: &str, date: &str, plain_name: bool) -> io::Result<PathBuf> {
+    pub fn reserve(
+        &self,
+        path: &Path,
+        key: &str,
+        date: &str,
+        plain_name: bool,
+    ) -> io::Result<PathBuf> {
         let name = path.file_name().unwrap_or_default().as_bytes();
         let cut = name
             .char_indices()
@@ -57,41 +72,65 @@ impl Trash {
             .filter(|_| name.len() > MAX_NAME);
         let short = &name[..cut.unwrap_or(name.len())];
         let place = |name: Vec<u8>| self.root.join("files").join(OsString::from_vec(name));
-        let plain = plain_name.then(|| place(short.to_vec())).filter(|kept| !files::exists(kept));
-        let (kept, mut info) =
-            match plain.and_then(|kept| files::create_new(&info_file(&kept)).ok().map(|info| (kept, info))) {
-                Some(reserved) => reserved,
-                None => {
-                    let kept = place([short, b".", key.as_bytes()].concat());
-                    files::create_new(&info_file(&kept)).map(|info| (kept, info))?
-                }
-            };
-        let original = self.top.as_ref().and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path);
-        let text = format!("[Trash Info]\nPath={}\nDeletionDate={date}\n{OWNER_KEY}{key}\n", percent_encoded(original));
-        info.write_all(text.as_bytes()).inspect_err(|_| release(&kept))?;
+        let plain = plain_name
+            .then(|| place(short.to_vec()))
+            .filter(|kept| !files::exists(kept));
+        let (kept, mut info) = match plain.and_then(|kept| {
+            files::create_new(&info_file(&kept))
+                .ok()
+                .map(|info| (kept, info))
+        }) {
+            Some(reserved) => reserved,
+            None => {
+                let kept = place([short, b".", key.as_bytes()].concat());
+                files::create_new(&info_file(&kept)).map(|info| (kept, info))?
+            }
+        };
+        let original = self
+            .top
+            .as_ref()
+            .and_then(|top| path.strip_prefix(top).ok())
+            .unwrap_or(path);
+        let text = format!(
+            "[Trash Info]\nPath={}\nDeletionDate={date}\n{OWNER_KEY}{key}\n",
+            percent_encoded(original)
+        );
+        info.write_all(text.as_bytes())
+            .inspect_err(|_| release(&kept))?;
         Ok(kept)
     }
 }
 
 fn percent_encoded(path: &Path) -> String {
-    path.as_os_str().as_bytes().iter().fold(String::new(), |mut text, &byte| {
-        match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-            true => text.push(byte.into()),
-            false => text.push_str(&format!("%{byte:02X}")),
-        }
-        text
-    })
+    path.as_os_str()
+        .as_bytes()
+        .iter()
+        .fold(String::new(), |mut text, &byte| {
+            match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+                true => text.push(byte.into()),
+                false => text.push_str(&format!("%{byte:02X}")),
+            }
+            text
+        })
 }
 
 fn info_file(kept: &Path) -> PathBuf {
     let mut name = kept.file_name().unwrap_or_default().to_owned();
     name.push(".trashinfo");
-    kept.ancestors().nth(2).unwrap_or(kept).join("info").join(name)
+    kept.ancestors()
+        .nth(2)
+        .unwrap_or(kept)
+        .join("info")
+        .join(name)
 }
 
 /// The key of the journal item that a `.trashinfo` file belongs to.
 pub fn owner_of(info: &Path) -> Option<String> {
-    files::read_plain(info).ok()?.to_str_lossy().lines().find_map(|line| line.strip_prefix(OWNER_KEY).map(String::from))
+    files::read_plain(info)
+        .ok()?
+        .to_str_lossy()
+        .lines()
+        .find_map(|line| line.strip_prefix(OWNER_KEY).map(String::from))
 }
 
 pub fn is_ours(kept: &Path, key: &str) -> bool {

@@ -15,17 +15,26 @@ use crate::{Harm, Item, Observed, Record, Recorder, Store, io, progress, retenti
 impl Recorder<'_> {
     fn bins_for(&self, mount: &Path) -> Vec<Bin> {
         let (home, project) = (Store::home(self.places), self.project_store(Some(mount)));
-        let home_trash = Trash { root: self.places.home_trash(), top: None };
+        let home_trash = Trash {
+            root: self.places.home_trash(),
+            top: None,
+        };
         let at_home = is_on(&home_trash.root, mount);
         let mut bins = vec![(home_trash, home.clone(), at_home)];
         if !at_home && !mount.starts_with(&self.line.project.0) {
             bins.extend(
-                [Some(home), project.clone()].into_iter().flatten().map(|store| (Trash::of_mount(mount), store, true)),
+                [Some(home), project.clone()]
+                    .into_iter()
+                    .flatten()
+                    .map(|store| (Trash::of_mount(mount), store, true)),
             );
         }
         bins.extend(project.map(|store| {
             (
-                Trash { root: store.root.join("Trash"), top: store.base.clone() },
+                Trash {
+                    root: store.root.join("Trash"),
+                    top: store.base.clone(),
+                },
                 store.clone(),
                 is_on(&store.root, mount),
             )
@@ -48,7 +57,11 @@ impl Recorder<'_> {
                     self.bins.entry(mount).or_default().push(bin.clone());
                     return Ok(bin);
                 }
-                Err(error) => failures.push(format!("{}: {}", self.places.show(&trash.root), files::describe(&error))),
+                Err(error) => failures.push(format!(
+                    "{}: {}",
+                    self.places.show(&trash.root),
+                    files::describe(&error)
+                )),
             }
         }
         Err(anyhow!("no trash can be written ({})", failures.join("; ")))
@@ -67,15 +80,26 @@ impl Recorder<'_> {
     /// On a nearly full disk a rename frees nothing, so the home's trash is better if it is on another that has room.
     fn roomier_bin(&mut self, path: &Path, (trash, ..): &Bin) -> Option<Bin> {
         const WORTH_MOVING: u64 = 1 << 20;
-        let (home, store) = (Trash { root: self.places.home_trash(), top: None }, Store::home(self.places));
+        let (home, store) = (
+            Trash {
+                root: self.places.home_trash(),
+                top: None,
+            },
+            Store::home(self.places),
+        );
         (*trash != home && retention::is_nearly_full(&trash.root)).then_some(())?;
-        self.open(&store).map(drop).and_then(|()| home.create()).ok()?;
+        self.open(&store)
+            .map(drop)
+            .and_then(|()| home.create())
+            .ok()?;
         let (bytes, (free, _)) = (files::disk_usage(path), files::free_space(&home.root)?);
         (bytes >= WORTH_MOVING && bytes < free / 2).then_some((home, store, false))
     }
 
     fn trash_into(&mut self, (trash, store, near): Bin, path: &Path, fresh: bool) -> Result<()> {
-        let is_empty = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0);
+        let is_empty = path
+            .symlink_metadata()
+            .is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0);
         let mut item = Item {
             trashed: true,
             fresh,
@@ -83,11 +107,16 @@ impl Recorder<'_> {
             worth: self.worth_of(path),
             ..Item::new(path, &self.act, Observed::Nothing)
         };
-        let date = self.date.get_or_insert_with(|| clock::local(item.at, "%Y-%m-%dT%H:%M:%S"));
-        let is_first_of_name = self.names.insert(path.file_name().unwrap_or_default().into());
+        let date = self
+            .date
+            .get_or_insert_with(|| clock::local(item.at, "%Y-%m-%dT%H:%M:%S"));
+        let is_first_of_name = self
+            .names
+            .insert(path.file_name().unwrap_or_default().into());
         let kept = trash.reserve(path, &item.key, date, is_first_of_name)?;
         item.kept = Some(kept.as_path().into());
-        self.write(&store, Record::Item(item.clone())).inspect_err(|_| trash::release(&kept))?;
+        self.write(&store, Record::Item(item.clone()))
+            .inspect_err(|_| trash::release(&kept))?;
         // A shell whose folder was renamed would go on working inside the trash.
         let moved = match if near && !self.cwd.starts_with(path) {
             rename(path, &kept)
@@ -102,26 +131,42 @@ impl Recorder<'_> {
         };
         if moved.is_err() {
             trash::release(&kept);
-            let _ = self.write(&store, Record::Cancelled { key: item.key.clone() });
+            let _ = self.write(
+                &store,
+                Record::Cancelled {
+                    key: item.key.clone(),
+                },
+            );
         } else {
             self.items.push((store, item));
         }
-        if moved? { Ok(()) } else { Ok(files::remove_at(AT_FDCWD, path, false)?) }
+        if moved? {
+            Ok(())
+        } else {
+            Ok(files::remove_at(AT_FDCWD, path, false)?)
+        }
     }
 }
 
 /// Moving a folder rewrites its `..`, which needs a permission that deleting it does not.
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     files::rename_new(from, to).or_else(|error| {
-        let mode =
-            from.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|metadata| metadata.permissions().mode());
-        let Some(mode) = mode.filter(|mode| error.kind() == io::ErrorKind::PermissionDenied && mode & 0o200 == 0)
+        let mode = from
+            .symlink_metadata()
+            .ok()
+            .filter(fs::Metadata::is_dir)
+            .map(|metadata| metadata.permissions().mode());
+        let Some(mode) = mode
+            .filter(|mode| error.kind() == io::ErrorKind::PermissionDenied && mode & 0o200 == 0)
         else {
             return Err(error);
         };
         fs::set_permissions(from, fs::Permissions::from_mode(mode | 0o200)).map_err(|_| error)?;
         let renamed = files::rename_new(from, to);
-        fs::set_permissions(if renamed.is_ok() { to } else { from }, fs::Permissions::from_mode(mode))?;
+        fs::set_permissions(
+            if renamed.is_ok() { to } else { from },
+            fs::Permissions::from_mode(mode),
+        )?;
         renamed
     })
 }

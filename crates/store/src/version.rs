@@ -62,7 +62,9 @@ pub(crate) fn has_content(mode: u32) -> bool {
 /// A file's bytes, or a link's target.
 pub(crate) fn open(path: &Path, mode: u32) -> io::Result<Box<dyn Read>> {
     Ok(match mode & 0o170_000 {
-        0o120_000 => Box::new(io::Cursor::new(path.read_link()?.into_os_string().into_encoded_bytes())),
+        0o120_000 => Box::new(io::Cursor::new(
+            path.read_link()?.into_os_string().into_encoded_bytes(),
+        )),
         _ => Box::new(files::open_plain(path)?),
     })
 }
@@ -71,16 +73,27 @@ impl Version {
     pub(crate) fn new(stamp: &Stamp, content: Option<Hash>) -> Self {
         Self {
             mode: stamp.mode,
-            size: if has_content(stamp.mode) { stamp.size } else { 0 },
+            size: if has_content(stamp.mode) {
+                stamp.size
+            } else {
+                0
+            },
             modified: stamp.modified,
             content,
         }
     }
 
     /// What is at `path` now, with its content put through `digest`.
-    pub fn at(path: &Path, digest: impl FnOnce(Box<dyn Read>) -> io::Result<Hash>) -> io::Result<Option<Self>> {
-        let Some(stamp) = Stamp::of(path)? else { return Ok(None) };
-        let content = has_content(stamp.mode).then(|| digest(open(path, stamp.mode)?)).transpose()?;
+    pub fn at(
+        path: &Path,
+        digest: impl FnOnce(Box<dyn Read>) -> io::Result<Hash>,
+    ) -> io::Result<Option<Self>> {
+        let Some(stamp) = Stamp::of(path)? else {
+            return Ok(None);
+        };
+        let content = has_content(stamp.mode)
+            .then(|| digest(open(path, stamp.mode)?))
+            .transpose()?;
         Ok(Some(Self::new(&stamp, content)))
     }
 
@@ -111,8 +124,10 @@ impl Version {
 
     /// Whether `path` holds the same. What cannot be read does not.
     pub fn is_at(&self, path: &Path) -> bool {
-        Stamp::of(path).is_ok_and(|now| now.is_some_and(|now| self.resembles(&Self::new(&now, None))))
-            && Self::at(path, Hash::of_stream).is_ok_and(|now| now.is_some_and(|now| self.holds_same(&now)))
+        Stamp::of(path)
+            .is_ok_and(|now| now.is_some_and(|now| self.resembles(&Self::new(&now, None))))
+            && Self::at(path, Hash::of_stream)
+                .is_ok_and(|now| now.is_some_and(|now| self.holds_same(&now)))
     }
 }
 
@@ -130,13 +145,23 @@ impl Harm {
         };
         let is_small = before.size.max(after.size) <= MAX_TEXT;
         let read = |version: &Version| {
-            version.content.and_then(|hash| if is_small { content.read(hash) } else { content.start_of(hash) }.ok())
+            version.content.and_then(|hash| {
+                if is_small {
+                    content.read(hash)
+                } else {
+                    content.start_of(hash)
+                }
+                .ok()
+            })
         };
         match (read(before), read(after)) {
             _ if after.size < before.size / 4 || after.size == 0 => Self::Gutted,
-            (Some(old), Some(new)) if after.size > before.size && new.starts_with(&old) => Self::None,
+            (Some(old), Some(new)) if after.size > before.size && new.starts_with(&old) => {
+                Self::None
+            }
             (Some(old), Some(new))
-                if has_lost_rows(&old, &new) || is_small && is_text(&old) && has_lost_most_words(&old, &new) =>
+                if has_lost_rows(&old, &new)
+                    || is_small && is_text(&old) && has_lost_most_words(&old, &new) =>
             {
                 Self::Gutted
             }
@@ -148,7 +173,9 @@ impl Harm {
 /// A formatter moves words about, and a template or a truncation does away with them.
 fn has_lost_most_words(old: &[u8], new: &[u8]) -> bool {
     fn words(text: &[u8]) -> HashSet<&[u8]> {
-        text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect()
+        text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect()
     }
     let old = words(old);
     old.intersection(&words(new)).count() * 3 < old.len()
@@ -164,6 +191,10 @@ const DATABASE_LOGS: [&str; 2] = ["-wal", "-journal"];
 /// The database that `path` would be a log of, or else `path`, and then the logs that would belong to it.
 pub(crate) fn database_files(path: &Path) -> [PathBuf; 3] {
     let name = path.as_os_str().as_bytes();
-    let main = DATABASE_LOGS.iter().find_map(|log| name.strip_suffix(log.as_bytes())).unwrap_or(name);
-    ["", DATABASE_LOGS[0], DATABASE_LOGS[1]].map(|suffix| OsStr::from_bytes(&[main, suffix.as_bytes()].concat()).into())
+    let main = DATABASE_LOGS
+        .iter()
+        .find_map(|log| name.strip_suffix(log.as_bytes()))
+        .unwrap_or(name);
+    ["", DATABASE_LOGS[0], DATABASE_LOGS[1]]
+        .map(|suffix| OsStr::from_bytes(&[main, suffix.as_bytes()].concat()).into())
 }

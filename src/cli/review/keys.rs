@@ -42,7 +42,14 @@ fn words(words: &[&str]) -> Vec<OsString> {
 }
 
 fn tell(model: &mut Model, text: &str) {
-    (model.message, model.scroll) = (Some(text.lines().map(|line| (Tone::Plain, printable(line))).collect()), 0);
+    (model.message, model.scroll) = (
+        Some(
+            text.lines()
+                .map(|line| (Tone::Plain, printable(line)))
+                .collect(),
+        ),
+        0,
+    );
 }
 
 /// Runs one of our commands, and shows what it printed.
@@ -58,7 +65,10 @@ fn run(model: &mut Model, arguments: &[OsString]) -> Result<bool> {
         .stdin(Stdio::null())
         .output()?;
     model.refresh()?;
-    tell(model, &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+    tell(
+        model,
+        &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()),
+    );
     Ok(output.status.success())
 }
 
@@ -72,7 +82,10 @@ fn preview(model: &mut Model, question: &str, arguments: Vec<OsString>) -> Resul
 fn find(model: &mut Model, skip: usize) -> Result<()> {
     model.refresh()?;
     let (rows, sought) = (view::rows(model, model.focus), model.search.to_lowercase());
-    let mut order = (0..rows.len()).cycle().skip(model.at(model.focus) + skip).take(rows.len());
+    let mut order = (0..rows.len())
+        .cycle()
+        .skip(model.at(model.focus) + skip)
+        .take(rows.len());
     let found = order.find(|at| rows[*at].to_string().to_lowercase().contains(&sought));
     model.select(found.with_context(|| format!("Nothing in this pane has \"{}\"", model.search))?)
 }
@@ -80,7 +93,9 @@ fn find(model: &mut Model, skip: usize) -> Result<()> {
 pub fn press(model: &mut Model, key: KeyEvent) -> Result<Next> {
     model.notice.clear();
     match (std::mem::replace(&mut model.mode, Mode::Browsing), key.code) {
-        (_, KeyCode::Char('c')) if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(Next::Quit),
+        (_, KeyCode::Char('c')) if key.modifiers.contains(KeyModifiers::CONTROL) => {
+            return Ok(Next::Quit);
+        }
         (_, KeyCode::Char('z')) if key.modifiers.contains(KeyModifiers::CONTROL) => {
             return Ok(Next::Signal(Signal::SIGTSTP));
         }
@@ -109,9 +124,16 @@ pub fn press(model: &mut Model, key: KeyEvent) -> Result<Next> {
 fn browse(model: &mut Model, code: KeyCode) -> Result<Next> {
     model.message = None;
     let (at, pane) = (model.at(model.focus), model.focus as usize);
-    let line = model.entry.as_ref().map(|entry| entry.line.id.clone()).context("Select a line first.");
-    let first =
-        model.selected_lines().last().map(|id| (*id).to_owned()).context("Select a line, or a turn that has some.");
+    let line = model
+        .entry
+        .as_ref()
+        .map(|entry| entry.line.id.clone())
+        .context("Select a line first.");
+    let first = model
+        .selected_lines()
+        .last()
+        .map(|id| (*id).to_owned())
+        .context("Select a line, or a turn that has some.");
     match code {
         KeyCode::Char('q') => return Ok(Next::Quit),
         KeyCode::Esc => model.search.clear(),
@@ -122,22 +144,46 @@ fn browse(model: &mut Model, code: KeyCode) -> Result<Next> {
         KeyCode::PageUp => model.select(at.saturating_sub(PAGE))?,
         KeyCode::Home | KeyCode::Char('g') => model.select(0)?,
         KeyCode::End | KeyCode::Char('G') => model.select(usize::MAX)?,
-        KeyCode::Tab | KeyCode::Right | KeyCode::Enter | KeyCode::Char('l') => model.focus = PANES[(pane + 1) % 4],
-        KeyCode::BackTab | KeyCode::Left | KeyCode::Char('h') => model.focus = PANES[(pane + 3) % 4],
+        KeyCode::Tab | KeyCode::Right | KeyCode::Enter | KeyCode::Char('l') => {
+            model.focus = PANES[(pane + 1) % 4]
+        }
+        KeyCode::BackTab | KeyCode::Left | KeyCode::Char('h') => {
+            model.focus = PANES[(pane + 3) % 4]
+        }
         KeyCode::Char(digit @ '1'..='4') => model.focus = PANES[digit as usize - '1' as usize],
         KeyCode::Char('/') => (model.mode, model.search) = (Mode::Searching, String::new()),
         KeyCode::Char('n') => find(model, 1)?,
         KeyCode::Char('r') => {
             let path = model.file().context("Select a file first.")?.path.clone();
-            let question = format!("Restore {} as it was before this line?", view::name(model, &path));
-            model.mode =
-                Mode::Confirming(question, [words(&["restore", "--from", &line?, "--"]), vec![path.into()]].concat());
+            let question = format!(
+                "Restore {} as it was before this line?",
+                view::name(model, &path)
+            );
+            model.mode = Mode::Confirming(
+                question,
+                [
+                    words(&["restore", "--from", &line?, "--"]),
+                    vec![path.into()],
+                ]
+                .concat(),
+            );
         }
         KeyCode::Char('u') => preview(model, "Undo this line?", words(&["undo", &line?]))?,
         KeyCode::Char('w') => {
-            let session = format!("--session={}", model.session().context("There is no session.")?.id);
-            let to = if model.focus == Pane::Sessions { Vec::new() } else { words(&["--to", &first?]) };
-            preview(model, "Rewind?", [words(&["rewind", &session]), to].concat())?;
+            let session = format!(
+                "--session={}",
+                model.session().context("There is no session.")?.id
+            );
+            let to = if model.focus == Pane::Sessions {
+                Vec::new()
+            } else {
+                words(&["--to", &first?])
+            };
+            preview(
+                model,
+                "Rewind?",
+                [words(&["rewind", &session]), to].concat(),
+            )?;
         }
         KeyCode::Char('p') if model.entry.as_ref().is_some_and(|entry| entry.pinned) => {
             _ = run(model, &words(&["pin", "--remove", &line?]))?

@@ -36,8 +36,13 @@ pub fn run(here: &Here) -> Result<u8> {
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "`review` needs a terminal; `reprieve log`, `sessions` and `diff` print the same"
     );
-    let mut signals =
-        Signals::catch(&[Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP])?;
+    let mut signals = Signals::catch(&[
+        Signal::SIGTERM,
+        Signal::SIGHUP,
+        Signal::SIGINT,
+        Signal::SIGQUIT,
+        Signal::SIGTSTP,
+    ])?;
     let mut model = Model::new(here)?;
     loop {
         let next = show(&mut model, &mut signals, Screen(ratatui::try_init()?))?;
@@ -45,7 +50,9 @@ pub fn run(here: &Here) -> Result<u8> {
             Next::Signal(Signal::SIGTSTP) => nix::sys::signal::raise(Signal::SIGSTOP)?,
             Next::Signal(signal) => signals::die_by(signal as i32),
             Next::HandOver(arguments) => {
-                Command::new(&here.context.places.executable).args(arguments).status()?;
+                Command::new(&here.context.places.executable)
+                    .args(arguments)
+                    .status()?;
                 crate::report::say!("Press Enter to go back.");
                 io::stdin().read_line(&mut String::new())?;
             }

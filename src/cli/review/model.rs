@@ -73,7 +73,8 @@ fn identity(event: &Event) -> (u64, Option<String>) {
 
 impl<'a> Model<'a> {
     pub fn new(here: &'a Here) -> Result<Self> {
-        let (sessions, events, waiting, entry, files, text, message, lists, search, notice) = Default::default();
+        let (sessions, events, waiting, entry, files, text, message, lists, search, notice) =
+            Default::default();
         let mut model = Self {
             here,
             sessions,
@@ -94,7 +95,9 @@ impl<'a> Model<'a> {
     }
 
     pub fn at(&self, pane: Pane) -> usize {
-        self.lists.get(pane as usize).map_or(self.scroll, |list| list.selected().unwrap_or(0))
+        self.lists
+            .get(pane as usize)
+            .map_or(self.scroll, |list| list.selected().unwrap_or(0))
     }
 
     pub fn session(&self) -> Option<&Summary> {
@@ -108,25 +111,50 @@ impl<'a> Model<'a> {
     /// The selected line, or all the lines of the selected turn, newest first.
     pub fn selected_lines(&self) -> Vec<&str> {
         let from = self.events.get(self.at(Pane::Lines)..).unwrap_or(&[]);
-        let span = if let [Event::Turn { .. }, rest @ ..] = from { rest } else { &from[..from.len().min(1)] };
-        span.iter().map_while(|event| if let Event::Line { id, .. } = event { Some(&**id) } else { None }).collect()
+        let span = if let [Event::Turn { .. }, rest @ ..] = from {
+            rest
+        } else {
+            &from[..from.len().min(1)]
+        };
+        span.iter()
+            .map_while(|event| {
+                if let Event::Line { id, .. } = event {
+                    Some(&**id)
+                } else {
+                    None
+                }
+            })
+            .collect()
     }
 
     fn wanted(&self, pane: Pane) -> usize {
-        if self.search.is_empty() { self.at(pane).saturating_add(READ_AHEAD) } else { usize::MAX }
+        if self.search.is_empty() {
+            self.at(pane).saturating_add(READ_AHEAD)
+        } else {
+            usize::MAX
+        }
     }
 
     /// Reads the lists again. The selection stays on its row, or on the newest line if it was there.
     pub fn refresh(&mut self) -> Result<()> {
         let (session, was) = (
-            self.session().map(|session| (session.id.clone(), session.files)),
+            self.session()
+                .map(|session| (session.id.clone(), session.files)),
             self.events.get(self.at(Pane::Lines)).map(identity),
         );
-        let newest = |events: &[Event]| events.iter().position(|event| matches!(event, Event::Line { .. }));
+        let newest = |events: &[Event]| {
+            events
+                .iter()
+                .position(|event| matches!(event, Event::Line { .. }))
+        };
         let follows = newest(&self.events).is_none_or(|at| at == self.at(Pane::Lines));
         self.sessions = sessions::latest(self.here, self.wanted(Pane::Sessions), |_| true)?;
-        self.lists[0]
-            .select(self.sessions.iter().position(|it| Some(&it.id) == session.as_ref().map(|(id, _)| id)).or(Some(0)));
+        self.lists[0].select(
+            self.sessions
+                .iter()
+                .position(|it| Some(&it.id) == session.as_ref().map(|(id, _)| id))
+                .or(Some(0)),
+        );
         self.waiting = self
             .here
             .stores
@@ -136,30 +164,55 @@ impl<'a> Model<'a> {
             .map(|line| line.id)
             .collect();
         self.read_events()?;
-        let same = self.events.iter().position(|event| Some(identity(event)) == was).filter(|_| !follows);
+        let same = self
+            .events
+            .iter()
+            .position(|event| Some(identity(event)) == was)
+            .filter(|_| !follows);
         self.lists[1].select(same.or(newest(&self.events)).or(Some(0)));
-        let held = self
-            .entry
-            .as_ref()
-            .map(|entry| (entry.saved.len(), entry.restored.len(), entry.pinned, entry.approved || entry.denied));
+        let held = self.entry.as_ref().map(|entry| {
+            (
+                entry.saved.len(),
+                entry.restored.len(),
+                entry.pinned,
+                entry.approved || entry.denied,
+            )
+        });
         let entry = self.read_entry()?;
         let is_same = self.events.get(self.at(Pane::Lines)).map(identity) == was
             && held
                 == entry.map(|entry| {
-                    (entry.saved.len(), entry.restored.len(), entry.pinned, entry.approved || entry.denied)
+                    (
+                        entry.saved.len(),
+                        entry.restored.len(),
+                        entry.pinned,
+                        entry.approved || entry.denied,
+                    )
                 });
-        if is_same && was.is_some() { Ok(()) } else { self.read_line() }
+        if is_same && was.is_some() {
+            Ok(())
+        } else {
+            self.read_line()
+        }
     }
 
     fn read_events(&mut self) -> Result<()> {
-        let Some(session) = self.session() else { return Ok(()) };
-        self.events =
-            by_turn(self.here.timeline()?.events(&session.id)?.take(self.wanted(Pane::Lines).max(self.events.len())));
+        let Some(session) = self.session() else {
+            return Ok(());
+        };
+        self.events = by_turn(
+            self.here
+                .timeline()?
+                .events(&session.id)?
+                .take(self.wanted(Pane::Lines).max(self.events.len())),
+        );
         Ok(())
     }
 
     fn read_entry(&self) -> Result<Option<Entry>> {
-        let Some(Event::Line { id, .. }) = self.events.get(self.at(Pane::Lines)) else { return Ok(None) };
+        let Some(Event::Line { id, .. }) = self.events.get(self.at(Pane::Lines)) else {
+            return Ok(None);
+        };
         Ok(self.here.stores.read(id)?)
     }
 
@@ -169,7 +222,10 @@ impl<'a> Model<'a> {
             .into_iter()
             .filter_map(|id| self.here.stores.read(id).transpose())
             .collect::<Result<Vec<_>, _>>()?;
-        (self.entry, self.files) = (self.read_entry()?, patch::changes(entries.iter(), |_| true)?);
+        (self.entry, self.files) = (
+            self.read_entry()?,
+            patch::changes(entries.iter(), |_| true)?,
+        );
         self.lists[2] = ListState::default().with_selected(Some(0));
         self.read_file();
         Ok(())
@@ -177,7 +233,12 @@ impl<'a> Model<'a> {
 
     fn read_file(&mut self) {
         let mut text = Vec::new();
-        for decision in self.entry.iter().flat_map(|entry| &entry.decisions).filter(|_| self.files.is_empty()) {
+        for decision in self
+            .entry
+            .iter()
+            .flat_map(|entry| &entry.decisions)
+            .filter(|_| self.files.is_empty())
+        {
             text.push((Tone::Heading, log::decided(decision)));
             text.extend(
                 [&decision.command, &decision.reason]
@@ -195,9 +256,16 @@ impl<'a> Model<'a> {
             text.push((Tone::Plain, log::describe(self.here, entry, saved)));
         }
         if let Some((file, session)) = self.file().zip(self.session()) {
-            text.extend(diff::readable(self.here, file, &session.project.0).into_iter().filter(|(tone, line)| {
-                *tone != Tone::Heading || !["diff --git ", "--- ", "+++ "].iter().any(|start| line.starts_with(start))
-            }));
+            text.extend(
+                diff::readable(self.here, file, &session.project.0)
+                    .into_iter()
+                    .filter(|(tone, line)| {
+                        *tone != Tone::Heading
+                            || !["diff --git ", "--- ", "+++ "]
+                                .iter()
+                                .any(|start| line.starts_with(start))
+                    }),
+            );
         }
         (self.text, self.scroll) = (text, 0);
     }
@@ -211,8 +279,11 @@ impl<'a> Model<'a> {
         let within = |count: usize| Some(wanted.min(count.saturating_sub(1)));
         match self.focus {
             Pane::Sessions => {
-                self.sessions =
-                    sessions::latest(self.here, wanted.saturating_add(READ_AHEAD).max(self.sessions.len()), |_| true)?;
+                self.sessions = sessions::latest(
+                    self.here,
+                    wanted.saturating_add(READ_AHEAD).max(self.sessions.len()),
+                    |_| true,
+                )?;
                 self.lists[0].select(within(self.sessions.len()));
                 (self.events, self.lists[1]) = Default::default();
                 self.refresh()

@@ -16,10 +16,15 @@ use crate::cli::diff::Tone;
 use crate::cli::review::model::{Mode, Model, Pane};
 use crate::cli::{sessions, time};
 
-const KEYS: &str = "r restore  u undo  w rewind  p pin  a approve  d deny  / search  ? help  q quit";
+const KEYS: &str =
+    "r restore  u undo  w rewind  p pin  a approve  d deny  / search  ? help  q quit";
 
 fn coloured(colour: Color) -> Style {
-    if crate::report::paint().0 { Style::new().fg(colour) } else { Style::new() }
+    if crate::report::paint().0 {
+        Style::new().fg(colour)
+    } else {
+        Style::new()
+    }
 }
 
 fn flag(is_set: bool, text: &'static str, colour: Color) -> Span<'static> {
@@ -27,7 +32,12 @@ fn flag(is_set: bool, text: &'static str, colour: Color) -> Span<'static> {
 }
 
 pub fn name(model: &Model, path: &Path) -> String {
-    model.here.show(model.session().and_then(|session| path.strip_prefix(&session.project.0).ok()).unwrap_or(path))
+    model.here.show(
+        model
+            .session()
+            .and_then(|session| path.strip_prefix(&session.project.0).ok())
+            .unwrap_or(path),
+    )
 }
 
 fn toned((tone, text): &(Tone, String)) -> Line<'static> {
@@ -42,15 +52,28 @@ fn toned((tone, text): &(Tone, String)) -> Line<'static> {
 }
 
 pub fn rows(model: &Model, pane: Pane) -> Vec<Line<'static>> {
-    let project = model.session().map_or(Path::new("/"), |session| &session.project.0);
+    let project = model
+        .session()
+        .map_or(Path::new("/"), |session| &session.project.0);
     let event = |event: &Event| match event {
         Event::Turn { title, .. } => Line::styled(
             format!("» {}", printable(title.as_deref().unwrap_or("a new turn"))),
             coloured(Color::Cyan).bold(),
         ),
-        Event::Line { at, id, command, by_subagent } => Line::from(vec![
+        Event::Line {
+            at,
+            id,
+            command,
+            by_subagent,
+        } => Line::from(vec![
             clock::local(*at, "%H:%M ").dim(),
-            flag(model.session().is_some_and(|session| session.losses.contains_key(id)), "LOST ", Color::Red),
+            flag(
+                model
+                    .session()
+                    .is_some_and(|session| session.losses.contains_key(id)),
+                "LOST ",
+                Color::Red,
+            ),
             flag(model.waiting.contains(id), "WAIT ", Color::Yellow),
             flag(*by_subagent, "↳ ", Color::Cyan),
             printable(&command.replace(&format!(" {}/", project.display()), " ")).into(),
@@ -86,7 +109,8 @@ pub fn rows(model: &Model, pane: Pane) -> Vec<Line<'static>> {
 }
 
 pub fn draw(frame: &mut Frame, model: &mut Model) {
-    let [body, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
+    let [body, footer] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
     let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(body);
     let split = |area, rows: usize| {
         Layout::vertical([
@@ -95,25 +119,36 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
         ])
         .areas(area)
     };
-    let ([sessions, lines], [files, diff]) = (split(left, model.sessions.len()), split(right, model.files.len()));
+    let ([sessions, lines], [files, diff]) = (
+        split(left, model.sessions.len()),
+        split(right, model.files.len()),
+    );
     let focus = model.focus;
     let block = |pane: Pane, title: String| {
         let block = Block::bordered().title(format!(" {} {title} ", pane as usize + 1));
         if pane == focus {
-            block.border_type(BorderType::Thick).border_style(coloured(Color::Green))
+            block
+                .border_type(BorderType::Thick)
+                .border_style(coloured(Color::Green))
         } else {
             block.border_type(BorderType::Rounded)
         }
     };
-    let place = model
-        .session()
-        .map_or(String::new(), |it| format!(" in {}, {}", model.here.show(&it.project.0), plural(it.files, "file")));
+    let place = model.session().map_or(String::new(), |it| {
+        format!(
+            " in {}, {}",
+            model.here.show(&it.project.0),
+            plural(it.files, "file")
+        )
+    });
     let marks = |entry: &reprieve_store::Entry| {
         [(entry.pinned, ", pinned"), (entry.undone, ", undone")]
             .map(|(is_set, mark)| if is_set { mark } else { "" })
             .concat()
     };
-    let owner = model.entry.as_ref().map_or(String::new(), |entry| format!(" of {}{}", entry.line.id, marks(entry)));
+    let owner = model.entry.as_ref().map_or(String::new(), |entry| {
+        format!(" of {}{}", entry.line.id, marks(entry))
+    });
     for (pane, area, title) in [
         (Pane::Sessions, sessions, "Sessions".into()),
         (Pane::Lines, lines, format!("Lines{place}")),
@@ -121,21 +156,43 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
     ] {
         let list = List::new(rows(model, pane)).block(block(pane, title));
         frame.render_stateful_widget(
-            list.highlight_style(if pane == focus { Style::new().reversed() } else { Style::new().underlined() }),
+            list.highlight_style(if pane == focus {
+                Style::new().reversed()
+            } else {
+                Style::new().underlined()
+            }),
             area,
             &mut model.lists[pane as usize],
         );
     }
-    let mut text: Vec<_> = model.shown_text().iter().skip(model.scroll).take(diff.height.into()).map(toned).collect();
+    let mut text: Vec<_> = model
+        .shown_text()
+        .iter()
+        .skip(model.scroll)
+        .take(diff.height.into())
+        .map(toned)
+        .collect();
     text.extend(
-        (model.sessions.is_empty() && text.is_empty())
-            .then(|| Line::from("No agent has been at work yet. Sessions appear here as they run.")),
+        (model.sessions.is_empty() && text.is_empty()).then(|| {
+            Line::from("No agent has been at work yet. Sessions appear here as they run.")
+        }),
     );
-    let title = if model.message.is_some() { "Message" } else { "Diff" };
-    frame.render_widget(Paragraph::new(text).wrap(Wrap { trim: false }).block(block(Pane::Diff, title.into())), diff);
+    let title = if model.message.is_some() {
+        "Message"
+    } else {
+        "Diff"
+    };
+    frame.render_widget(
+        Paragraph::new(text)
+            .wrap(Wrap { trim: false })
+            .block(block(Pane::Diff, title.into())),
+        diff,
+    );
     let status = match &model.mode {
         Mode::Searching => Line::from(format!("/{}", printable(&model.search))),
-        Mode::Confirming(question, _) => Line::styled(format!("[y/N] {question}"), coloured(Color::Yellow).bold()),
+        Mode::Confirming(question, _) => {
+            Line::styled(format!("[y/N] {question}"), coloured(Color::Yellow).bold())
+        }
         Mode::Browsing if model.notice.is_empty() => Line::from(KEYS).dim(),
         Mode::Browsing => Line::from(printable(&model.notice)).bold(),
     };

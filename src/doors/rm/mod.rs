@@ -19,7 +19,11 @@ pub use self::remover::{Prompting, Remover, RmOptions};
 /// How the options combine, and whether to ask once. `None` if GNU rm would not go on to delete.
 fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
     let (mut rm_options, mut asks_once) = (
-        RmOptions { recursive: options.has("recursive"), empty_folders: options.has("dir"), ..RmOptions::named("rm") },
+        RmOptions {
+            recursive: options.has("recursive"),
+            empty_folders: options.has("dir"),
+            ..RmOptions::named("rm")
+        },
         false,
     );
     for given in &options.given {
@@ -38,7 +42,10 @@ fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
                     ("always", "always"),
                     ("yes", "always"),
                 ];
-                meanings.iter().find(|(word, _)| !when.is_empty() && word.starts_with(&**when))?.1
+                meanings
+                    .iter()
+                    .find(|(word, _)| !when.is_empty() && word.starts_with(&**when))?
+                    .1
             }
             Some(which) if given.is("preserve-root") && which != "all" => return None,
             _ => continue,
@@ -48,7 +55,8 @@ fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
             "once" => Prompting::IfWriteProtected,
             _ => Prompting::Never,
         };
-        rm_options.ignores_missing = when == "force" || when == "never" && rm_options.ignores_missing;
+        rm_options.ignores_missing =
+            when == "force" || when == "never" && rm_options.ignores_missing;
         asks_once = when == "once";
     }
     rm_options.verbose = options.has("verbose");
@@ -62,52 +70,100 @@ pub fn run(guard: &mut GuardedCall) -> u8 {
     let is_unlink = guard.call.program() == "unlink";
     let args = guard.call.arguments().to_vec();
     let name = guard.call.program();
-    let options = Options::parse(programs::named(name).grammar_on(guard.call.system, name), &args);
-    let is_abbreviated = |arg: &Text| arg.bytes.starts_with(b"--n") && b"--no-preserve-roo".starts_with(&arg.bytes);
+    let options = Options::parse(
+        programs::named(name).grammar_on(guard.call.system, name),
+        &args,
+    );
+    let is_abbreviated =
+        |arg: &Text| arg.bytes.starts_with(b"--n") && b"--no-preserve-roo".starts_with(&arg.bytes);
     let read = match is_unlink {
-        true => (options.given.is_empty() && options.operands.len() == 1)
-            .then(|| (RmOptions { prompting: Prompting::Never, ..RmOptions::named("unlink") }, false)),
+        true => (options.given.is_empty() && options.operands.len() == 1).then(|| {
+            (
+                RmOptions {
+                    prompting: Prompting::Never,
+                    ..RmOptions::named("unlink")
+                },
+                false,
+            )
+        }),
         false => rm_options(&options).filter(|_| {
-            !(options.operands.is_empty() || options.has("no-preserve-root") && args.iter().any(is_abbreviated))
+            !(options.operands.is_empty()
+                || options.has("no-preserve-root") && args.iter().any(is_abbreviated))
         }),
     };
     let Some((rm_options, asks_once)) = read else {
         // The real program words the complaint, and is given no operand that it could delete.
-        let flags = args.iter().take_while(|arg| !arg.is("--")).filter(|arg| matches!(arg.bytes[..], [b'-', _, ..]));
-        let extra = options.operands.iter().take(2).filter(|_| is_unlink && options.operands.len() > 1);
+        let flags = args
+            .iter()
+            .take_while(|arg| !arg.is("--"))
+            .filter(|arg| matches!(arg.bytes[..], [b'-', _, ..]));
+        let extra = options
+            .operands
+            .iter()
+            .take(2)
+            .filter(|_| is_unlink && options.operands.len() > 1);
         let words: Vec<OsString> = flags
             .map(|flag| flag.os().into())
             .chain(["--".into()])
             .chain(extra.map(|operand| operand.os().into()))
             .collect();
         return exec(
-            if among(guard.call.program(), "unlink grm") { guard.call.program() } else { "rm" }.as_ref(),
+            if among(guard.call.program(), "unlink grm") {
+                guard.call.program()
+            } else {
+                "rm"
+            }
+            .as_ref(),
             &words,
         );
     };
-    let Some(found) = guard.judge(|judge, call| judge.call(call)) else { return REFUSED };
+    let Some(found) = guard.judge(|judge, call| judge.call(call)) else {
+        return REFUSED;
+    };
     let mut remover = match Remover::new(guard, rm_options, &found.targets) {
         Ok(remover) => remover,
         Err(error) => return guard.cannot_keep(&error),
     };
     let count = options.operands.len();
     if asks_once && (rm_options.recursive || count > 3) {
-        let how = if rm_options.recursive { " recursively" } else { "" };
-        if !remover.confirm(format!("remove {}{how}", reprieve_core::words::plural(count, "argument")).as_bytes()) {
+        let how = if rm_options.recursive {
+            " recursively"
+        } else {
+            ""
+        };
+        if !remover.confirm(
+            format!(
+                "remove {}{how}",
+                reprieve_core::words::plural(count, "argument")
+            )
+            .as_bytes(),
+        ) {
             return 0;
         }
     }
-    options.operands.iter().enumerate().for_each(|(at, operand)| remover.operand(at, operand.path()));
+    options
+        .operands
+        .iter()
+        .enumerate()
+        .for_each(|(at, operand)| remover.operand(at, operand.path()));
     remover.finish()
 }
 
 /// Under `POSIXLY_CORRECT`, rm's options end at its first operand.
 pub fn as_posix_reads(argv: &[OsString]) -> Vec<OsString> {
     let mut argv = argv.to_vec();
-    let is_strict = argv.first().is_some_and(|name| std::path::Path::new(name).ends_with("rm"))
+    let is_strict = argv
+        .first()
+        .is_some_and(|name| std::path::Path::new(name).ends_with("rm"))
         && std::env::var_os("POSIXLY_CORRECT").is_some();
-    let ends_options = |arg: &OsString| arg == "--" || !matches!(arg.as_encoded_bytes(), [b'-', _, ..]);
-    if let Some(at) = argv.iter().skip(1).position(ends_options).filter(|at| is_strict && argv[at + 1] != "--") {
+    let ends_options =
+        |arg: &OsString| arg == "--" || !matches!(arg.as_encoded_bytes(), [b'-', _, ..]);
+    if let Some(at) = argv
+        .iter()
+        .skip(1)
+        .position(ends_options)
+        .filter(|at| is_strict && argv[at + 1] != "--")
+    {
         argv.insert(at + 1, "--".into());
     }
     argv

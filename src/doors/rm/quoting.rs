@@ -10,7 +10,12 @@ fn locale_is_utf8() -> bool {
         .iter()
         .filter_map(|name| std::env::var(name).ok())
         .find(|value| !value.is_empty());
-    locale.is_some_and(|locale| locale.to_ascii_lowercase().replace('-', "").contains("utf8"))
+    locale.is_some_and(|locale| {
+        locale
+            .to_ascii_lowercase()
+            .replace('-', "")
+            .contains("utf8")
+    })
 }
 
 pub fn quoted(path: &Path) -> Vec<u8> {
@@ -18,7 +23,12 @@ pub fn quoted(path: &Path) -> Vec<u8> {
     let allows_utf8 = name.is_ascii() || locale_is_utf8();
     let characters = name.char_indices().map(|(start, end, character)| {
         let bytes = &name[start..end];
-        (bytes, !character.is_control() && bytes.to_str().is_ok() && (allows_utf8 || character.is_ascii()))
+        (
+            bytes,
+            !character.is_control()
+                && bytes.to_str().is_ok()
+                && (allows_utf8 || character.is_ascii()),
+        )
     });
     let characters: Vec<_> = characters.collect();
     let is_tame = |(at, (bytes, is_printable)): (usize, &(&[u8], bool))| {

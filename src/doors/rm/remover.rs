@@ -43,7 +43,8 @@ pub struct RmOptions {
 
 impl RmOptions {
     pub fn named(program: &'static str) -> Self {
-        let (recursive, empty_folders, ignores_missing, verbose, one_file_system, spares_mounts) = Default::default();
+        let (recursive, empty_folders, ignores_missing, verbose, one_file_system, spares_mounts) =
+            Default::default();
         let (prompting, has_terminal) = (Prompting::IfWriteProtected, io::stdin().is_terminal());
         Self {
             program,
@@ -59,7 +60,8 @@ impl RmOptions {
     }
 
     fn may_prompt(self) -> bool {
-        self.prompting == Prompting::Always || self.prompting == Prompting::IfWriteProtected && self.has_terminal
+        self.prompting == Prompting::Always
+            || self.prompting == Prompting::IfWriteProtected && self.has_terminal
     }
 }
 
@@ -86,7 +88,15 @@ pub struct Remover<'a> {
 
 fn child(shown: &Path, name: &std::ffi::OsStr) -> PathBuf {
     let parent = shown.as_os_str().as_bytes();
-    OsString::from_vec([parent.strip_suffix(b"/").unwrap_or(parent), b"/", name.as_bytes()].concat()).into()
+    OsString::from_vec(
+        [
+            parent.strip_suffix(b"/").unwrap_or(parent),
+            b"/",
+            name.as_bytes(),
+        ]
+        .concat(),
+    )
+    .into()
 }
 
 fn may(path: &Path, what: AccessFlags) -> io::Result<()> {
@@ -98,11 +108,18 @@ fn permission_to_unlink(path: &Path, metadata: &Metadata) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     may(folder, AccessFlags::W_OK | AccessFlags::X_OK)?;
     let user = geteuid();
-    let is_guarded_by_sticky_bit = |folder: Metadata| folder.mode() & 0o1000 != 0 && folder.uid() != user.as_raw();
-    if !user.is_root() && metadata.uid() != user.as_raw() && folder.metadata().is_ok_and(is_guarded_by_sticky_bit) {
+    let is_guarded_by_sticky_bit =
+        |folder: Metadata| folder.mode() & 0o1000 != 0 && folder.uid() != user.as_raw();
+    if !user.is_root()
+        && metadata.uid() != user.as_raw()
+        && folder.metadata().is_ok_and(is_guarded_by_sticky_bit)
+    {
         return Err(Errno::EPERM.into());
     }
-    if platform::mount_points().iter().any(|mount| mount.as_os_str() == path.as_os_str()) {
+    if platform::mount_points()
+        .iter()
+        .any(|mount| mount.as_os_str() == path.as_os_str())
+    {
         Err(Errno::EBUSY.into())
     } else {
         Ok(())
@@ -128,12 +145,22 @@ fn type_name(metadata: &Metadata) -> &'static str {
 
 impl<'a> Remover<'a> {
     /// Fails, with nothing touched, if some target has no trash to go to.
-    pub fn new(guard: &'a GuardedCall, rm_options: RmOptions, targets: &'a [Target]) -> anyhow::Result<Self> {
+    pub fn new(
+        guard: &'a GuardedCall,
+        rm_options: RmOptions,
+        targets: &'a [Target],
+    ) -> anyhow::Result<Self> {
         let mut recorder = guard.recorder();
-        for target in targets.iter().filter(|target| target.disposal == Disposal::Trash && target.node.is_some()) {
+        for target in targets
+            .iter()
+            .filter(|target| target.disposal == Disposal::Trash && target.node.is_some())
+        {
             recorder.bin(&target.path)?;
         }
-        let targets = targets.iter().map(|target| (target.operand, target)).collect();
+        let targets = targets
+            .iter()
+            .map(|target| (target.operand, target))
+            .collect();
         Ok(Self {
             guard,
             recorder,
@@ -159,7 +186,8 @@ impl<'a> Remover<'a> {
 
     fn write_error(&mut self, parts: &[&[u8]]) {
         let _ = self.output.flush();
-        let _ = io::stderr().write_all(&[self.rm_options.program.as_bytes(), b": ", &parts.concat()].concat());
+        let _ = io::stderr()
+            .write_all(&[self.rm_options.program.as_bytes(), b": ", &parts.concat()].concat());
     }
 
     fn complain(&mut self, parts: &[&[u8]]) -> bool {
@@ -171,7 +199,10 @@ impl<'a> Remover<'a> {
     /// Reports a failure to remove, and says whether the entry can count as gone.
     pub fn cannot_remove(&mut self, shown: &Path, error: &io::Error) -> bool {
         if self.rm_options.ignores_missing
-            && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+            && matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            )
         {
             return true;
         }
@@ -180,7 +211,12 @@ impl<'a> Remover<'a> {
             "find" => b"cannot delete ",
             _ => b"cannot remove ",
         };
-        self.complain(&[verb, &quoted(shown), b": ", files::describe(error).as_bytes()])
+        self.complain(&[
+            verb,
+            &quoted(shown),
+            b": ",
+            files::describe(error).as_bytes(),
+        ])
     }
 
     pub fn confirm(&mut self, question: &[u8]) -> bool {
@@ -198,7 +234,10 @@ impl<'a> Remover<'a> {
         } else {
             written
         }));
-        let (metadata, path) = match (operand.symlink_metadata(), self.world.locate(&self.guard.cwd.join(operand))) {
+        let (metadata, path) = match (
+            operand.symlink_metadata(),
+            self.world.locate(&self.guard.cwd.join(operand)),
+        ) {
             (Ok(metadata), Some(path)) => (metadata, path),
             (found, _) => {
                 self.cannot_remove(shown, &found.err().unwrap_or(Errno::ENOENT.into()));
@@ -207,38 +246,73 @@ impl<'a> Remover<'a> {
         };
         // Something may have been swapped in since it was judged, and only the judged thing may be deleted for real.
         let judged = self.targets.get(&position).filter(|target| {
-            target.path == path && target.node.is_some_and(|node| node.id == files::identity(&metadata))
+            target.path == path
+                && target
+                    .node
+                    .is_some_and(|node| node.id == files::identity(&metadata))
         });
-        (self.disposal, self.fresh) =
-            judged.map_or((Disposal::Trash, false), |target| (target.disposal, target.fresh && self.guard.scripted));
+        (self.disposal, self.fresh) = judged.map_or((Disposal::Trash, false), |target| {
+            (target.disposal, target.fresh && self.guard.scripted)
+        });
         if self.fresh && self.disposal == Disposal::Trash {
-            (self.disposal, self.fresh) = self.guard.dispose_of_temporary(&mut self.recorder, &path);
+            (self.disposal, self.fresh) =
+                self.guard.dispose_of_temporary(&mut self.recorder, &path);
         }
         self.device = metadata.dev();
         // Removing a link changes where later operands lead.
         if metadata.is_symlink() {
             self.world = RealWorld::default();
         }
-        let visit = Visit { shown: shown.into(), path, metadata };
+        let visit = Visit {
+            shown: shown.into(),
+            path,
+            metadata,
+        };
         if !visit.metadata.is_dir() {
             self.visit(&visit);
-        } else if !(self.rm_options.recursive || self.rm_options.empty_folders && is_empty_folder(&visit.path)) {
+        } else if !(self.rm_options.recursive
+            || self.rm_options.empty_folders && is_empty_folder(&visit.path))
+        {
             self.cannot_remove(
                 shown,
-                &if self.rm_options.empty_folders { Errno::ENOTEMPTY } else { Errno::EISDIR }.into(),
+                &if self.rm_options.empty_folders {
+                    Errno::ENOTEMPTY
+                } else {
+                    Errno::EISDIR
+                }
+                .into(),
             );
         } else if matches!(trimmed.rsplit_str("/").next(), Some(b"." | b"..")) {
-            self.complain(&[b"refusing to remove '.' or '..' directory: skipping ", &quoted(shown)]);
+            self.complain(&[
+                b"refusing to remove '.' or '..' directory: skipping ",
+                &quoted(shown),
+            ]);
         } else if self.rm_options.spares_mounts && visit.path.join("..").metadata().is_err() {
-            self.complain(&[b"failed to stat ", &quoted(&child(shown, "..".as_ref())), b": skipping ", &quoted(shown)]);
+            self.complain(&[
+                b"failed to stat ",
+                &quoted(&child(shown, "..".as_ref())),
+                b": skipping ",
+                &quoted(shown),
+            ]);
         } else if self.rm_options.spares_mounts
-            && visit.path.join("..").metadata().is_ok_and(|parent| parent.dev() != self.device)
+            && visit
+                .path
+                .join("..")
+                .metadata()
+                .is_ok_and(|parent| parent.dev() != self.device)
         {
-            self.complain(&[b"skipping ", &quoted(shown), b", since it's on a different device"]);
+            self.complain(&[
+                b"skipping ",
+                &quoted(shown),
+                b", since it's on a different device",
+            ]);
             self.complain(&[b"and --preserve-root=all is in effect"]);
         } else {
             // `rm -r link/` empties the folder, and then fails to remove the link as one.
-            self.folder(&visit, Path::new(std::ffi::OsStr::from_bytes(trimmed)).is_symlink());
+            self.folder(
+                &visit,
+                Path::new(std::ffi::OsStr::from_bytes(trimmed)).is_symlink(),
+            );
         }
     }
 
@@ -260,8 +334,11 @@ impl<'a> Remover<'a> {
 
     fn prompt(&mut self, visit: &Visit, verb: &str) -> bool {
         let is_protected = self.is_write_protected(&visit.path, &visit.metadata);
-        let words =
-            format!("{verb} {}{} ", if is_protected { "write-protected " } else { "" }, type_name(&visit.metadata));
+        let words = format!(
+            "{verb} {}{} ",
+            if is_protected { "write-protected " } else { "" },
+            type_name(&visit.metadata)
+        );
         !is_protected && self.rm_options.prompting != Prompting::Always
             || self.confirm(&[words.as_bytes(), &quoted(&visit.shown)].concat())
     }
@@ -275,18 +352,32 @@ impl<'a> Remover<'a> {
             return false;
         }
         let mut may_go = true;
-        let names = fs::read_dir(&visit.path)
-            .map(|entries| entries.flatten().map(|entry| entry.file_name()).collect::<Vec<_>>());
+        let names = fs::read_dir(&visit.path).map(|entries| {
+            entries
+                .flatten()
+                .map(|entry| entry.file_name())
+                .collect::<Vec<_>>()
+        });
         for name in names.iter().flatten() {
             let (shown, path) = (child(&visit.shown, name), visit.path.join(name));
             may_go &= match path.symlink_metadata() {
                 Err(error) => self.cannot_remove(&shown, &error),
                 Ok(metadata)
-                    if self.rm_options.one_file_system && metadata.is_dir() && metadata.dev() != self.device =>
+                    if self.rm_options.one_file_system
+                        && metadata.is_dir()
+                        && metadata.dev() != self.device =>
                 {
-                    self.complain(&[b"skipping ", &quoted(&shown), b", since it's on a different device"])
+                    self.complain(&[
+                        b"skipping ",
+                        &quoted(&shown),
+                        b", since it's on a different device",
+                    ])
                 }
-                Ok(metadata) => self.visit(&Visit { shown, path, metadata }),
+                Ok(metadata) => self.visit(&Visit {
+                    shown,
+                    path,
+                    metadata,
+                }),
             };
         }
         if !may_go || !is_empty && !self.prompt(visit, "remove") {
@@ -311,7 +402,9 @@ impl<'a> Remover<'a> {
 
     /// Whether rm would remove all of a tree with no question and no error.
     fn goes_whole(&self, visit: &Visit) -> bool {
-        let holds_mount = platform::mount_points().iter().any(|mount| mount.starts_with(&visit.path));
+        let holds_mount = platform::mount_points()
+            .iter()
+            .any(|mount| mount.starts_with(&visit.path));
         let reports_each = self.rm_options.verbose && self.disposal == Disposal::Delete;
         if self.rm_options.prompting == Prompting::Always
             || reports_each
@@ -329,9 +422,9 @@ impl<'a> Remover<'a> {
                 Err(error) if error.kind() == io::ErrorKind::InvalidFilename => continue,
                 Err(_) => return false,
             };
-            let is_shared = folder
-                .metadata()
-                .is_ok_and(|metadata| metadata.mode() & 0o1000 != 0 && metadata.uid() != user.as_raw());
+            let is_shared = folder.metadata().is_ok_and(|metadata| {
+                metadata.mode() & 0o1000 != 0 && metadata.uid() != user.as_raw()
+            });
             if is_shared || may(&folder, AccessFlags::W_OK | AccessFlags::X_OK).is_err() {
                 return false;
             }
@@ -339,7 +432,9 @@ impl<'a> Remover<'a> {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     pending.push(entry.path());
                 } else if self.rm_options.may_prompt()
-                    && entry.metadata().is_ok_and(|metadata| self.is_write_protected(&entry.path(), &metadata))
+                    && entry
+                        .metadata()
+                        .is_ok_and(|metadata| self.is_write_protected(&entry.path(), &metadata))
                 {
                     return false;
                 }
@@ -377,7 +472,10 @@ impl<'a> Remover<'a> {
                     .filter(|_| self.rm_options.verbose);
                 self.report_tree(
                     &visit.shown,
-                    trashed.as_ref().map(|kept| &*kept.0).filter(|_| self.disposal == Disposal::Trash),
+                    trashed
+                        .as_ref()
+                        .map(|kept| &*kept.0)
+                        .filter(|_| self.disposal == Disposal::Trash),
                     visit.metadata.is_dir(),
                 );
                 true
@@ -386,9 +484,10 @@ impl<'a> Remover<'a> {
                 Some(error) => self.cannot_remove(&visit.shown, error),
                 None if self.status == REFUSED => false,
                 None => {
-                    self.status = self
-                        .guard
-                        .cannot_keep(&error.context(format!("{} cannot be moved to a trash", visit.shown.display())));
+                    self.status = self.guard.cannot_keep(&error.context(format!(
+                        "{} cannot be moved to a trash",
+                        visit.shown.display()
+                    )));
                     false
                 }
             },
@@ -397,7 +496,13 @@ impl<'a> Remover<'a> {
 
     /// Names each entry of a tree that is now at `kept`, contents first.
     fn report_tree(&mut self, shown: &Path, kept: Option<&Path>, is_folder: bool) {
-        for entry in kept.filter(|_| is_folder).into_iter().flat_map(fs::read_dir).flatten().flatten() {
+        for entry in kept
+            .filter(|_| is_folder)
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+        {
             self.report_tree(
                 &child(shown, &entry.file_name()),
                 Some(&entry.path()),
@@ -409,8 +514,14 @@ impl<'a> Remover<'a> {
 
     fn report(&mut self, shown: &Path, is_folder: bool) {
         if self.rm_options.verbose {
-            let words: &[u8] = if is_folder { b"removed directory " } else { b"removed " };
-            let _ = self.output.write_all(&[words, &quoted(shown), b"\n"].concat());
+            let words: &[u8] = if is_folder {
+                b"removed directory "
+            } else {
+                b"removed "
+            };
+            let _ = self
+                .output
+                .write_all(&[words, &quoted(shown), b"\n"].concat());
         }
     }
 }

@@ -12,9 +12,14 @@ fn carrier(text: &[u8]) -> Option<Call> {
         return None;
     }
     let is_carrier = |call: &Call| {
-        call.program() == "eval" && call.via.is_empty() && matches!(call.arguments(), [command] if command.is_known())
+        call.program() == "eval"
+            && call.via.is_empty()
+            && matches!(call.arguments(), [command] if command.is_known())
     };
-    walk(text, &Scope::default(), &RealWorld::default()).calls.into_iter().rfind(is_carrier)
+    walk(text, &Scope::default(), &RealWorld::default())
+        .calls
+        .into_iter()
+        .rfind(is_carrier)
 }
 
 /// What the agent wrote. The rest differs on every call, so it can be neither logged usefully nor approved.
@@ -24,6 +29,10 @@ pub fn command(text: &[u8]) -> Option<Vec<u8>> {
 
 /// The snapshot resets PATH, so `repair` has to run after it.
 pub fn with_repair(text: &[u8], repair: &[u8]) -> Option<Vec<u8>> {
-    let edit = carrier(text)?.args[0].word.as_ref()?.0.suffix(&[b" ", &quote(repair)[..]].concat())?;
+    let edit = carrier(text)?.args[0]
+        .word
+        .as_ref()?
+        .0
+        .suffix(&[b" ", &quote(repair)[..]].concat())?;
     splice::apply(text, vec![edit]).map(|(text, _)| text)
 }

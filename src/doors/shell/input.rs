@@ -115,7 +115,9 @@ impl Input {
                 || self.expects_data
                 || self.last_role == Role::Sql
                 || is_open
-                || ["drop", "truncate", "delete", "read"].iter().any(|word| lower.contains_str(word))
+                || ["drop", "truncate", "delete", "read"]
+                    .iter()
+                    .any(|word| lower.contains_str(word))
                 || self.config.has_house_rules()
                 || may_be_guarded(line, &self.config)
                 || (!self.has_hook || self.last_role == Role::Shell) && self.needs_checkpoint(line))
@@ -124,7 +126,10 @@ impl Input {
     fn needs_checkpoint(&self, line: &[u8]) -> bool {
         let calls = || walk(line, &Scope::default(), &RealWorld::default()).calls;
         self.config.checkpoint.enabled
-            && calls().iter().flat_map(programs::effects).any(|effect| effect.reach() > Reach::Reads)
+            && calls()
+                .iter()
+                .flat_map(programs::effects)
+                .any(|effect| effect.reach() > Reach::Reads)
     }
 
     pub fn is_running_a_line(&self) -> bool {
@@ -133,7 +138,13 @@ impl Input {
 
     /// Ends the running line once its shell is reading again.
     pub fn watch(&mut self, master: &File, slave: &File) {
-        let Some((_, seen)) = self.running.as_mut().filter(|(_, seen)| seen.elapsed() >= HANDOVER) else { return };
+        let Some((_, seen)) = self
+            .running
+            .as_mut()
+            .filter(|(_, seen)| seen.elapsed() >= HANDOVER)
+        else {
+            return;
+        };
         *seen = Instant::now();
         if self.outgoing.is_empty()
             && self.replay.is_none()
@@ -147,14 +158,21 @@ impl Input {
     }
 
     fn end_line(&mut self) {
-        let note =
-            self.running.take().and_then(|(id, _)| end::end(&context_at(self.places.clone(), &current_folder()), &id));
-        self.notices.extend(note.into_iter().flat_map(|note| format!("\r\n{note}\r\n").into_bytes()));
+        let note = self
+            .running
+            .take()
+            .and_then(|(id, _)| end::end(&context_at(self.places.clone(), &current_folder()), &id));
+        self.notices.extend(
+            note.into_iter()
+                .flat_map(|note| format!("\r\n{note}\r\n").into_bytes()),
+        );
     }
 
     pub fn advance(&mut self, master: &File, slave: &File) {
         if self.replay.is_some() {
-            if self.last_enter.elapsed() < HANDOVER / 6 || self.settled_reader(master, slave).is_none() {
+            if self.last_enter.elapsed() < HANDOVER / 6
+                || self.settled_reader(master, slave).is_none()
+            {
                 return;
             }
             self.outgoing.extend(self.replay.take().unwrap_or_default());
@@ -162,7 +180,11 @@ impl Input {
         }
         while !self.queue.is_empty() {
             let mut keys = self.keys.clone();
-            let entered = self.queue.iter().enumerate().find_map(|(at, byte)| Some((at + 1, keys.press(*byte)?)));
+            let entered = self
+                .queue
+                .iter()
+                .enumerate()
+                .find_map(|(at, byte)| Some((at + 1, keys.press(*byte)?)));
             let (length, line) = entered.clone().unwrap_or((self.queue.len(), None));
             let mut replacement = None;
             if self.queue.range(..length).any(|byte| *byte == INTERRUPT) {
@@ -170,15 +192,23 @@ impl Input {
             }
             if let Some(line) = line.filter(|line| self.could_matter(line)) {
                 // What comes before an interrupt is not part of the line, and must not wait with it.
-                if let Some(at) =
-                    self.queue.range(..length).rposition(|byte| SIGNAL_KEYS.contains(byte) || *byte == END_OF_INPUT)
+                if let Some(at) = self
+                    .queue
+                    .range(..length)
+                    .rposition(|byte| SIGNAL_KEYS.contains(byte) || *byte == END_OF_INPUT)
                 {
                     self.forward(at + 1);
                     continue;
                 }
                 let Some(reader) = self.settled_reader(master, slave) else {
                     // A signal key jumps the queue, and discards it as the terminal would.
-                    let Some(at) = self.queue.iter().rposition(|byte| SIGNAL_KEYS.contains(byte)) else { return };
+                    let Some(at) = self
+                        .queue
+                        .iter()
+                        .rposition(|byte| SIGNAL_KEYS.contains(byte))
+                    else {
+                        return;
+                    };
                     self.queue.drain(..at);
                     self.held_since = None;
                     continue;
@@ -213,16 +243,23 @@ impl Input {
     fn settled_reader(&mut self, master: &File, slave: &File) -> Option<Option<Reader>> {
         let held = self.held_since.get_or_insert_with(Instant::now).elapsed();
         let reader = self.readers.current(master, slave);
-        let is_busy =
-            reader.as_ref().map_or_else(|| reprieve_host::process::Process::own().is_some(), |reader| reader.is_busy);
+        let is_busy = reader.as_ref().map_or_else(
+            || reprieve_host::process::Process::own().is_some(),
+            |reader| reader.is_busy,
+        );
         let is_handed_over = self.last_enter.elapsed() >= if is_busy { PATIENCE } else { HANDOVER };
-        let is_settled = match reader.as_ref().map(|reader| (reader.role, reader.is_waiting)) {
+        let is_settled = match reader
+            .as_ref()
+            .map(|reader| (reader.role, reader.is_waiting))
+        {
             _ if !self.outgoing.is_empty() => false,
             Some((_, Some(true))) => true,
             // Whatever is left unread goes back to a shell with a hook.
             Some((Role::Hooked | Role::Other, _)) | None if self.has_hook => is_handed_over,
             Some((_, Some(false))) => false,
-            Some((_, None)) | None => held >= PATIENCE || reader.is_none() && !is_busy && is_handed_over,
+            Some((_, None)) | None => {
+                held >= PATIENCE || reader.is_none() && !is_busy && is_handed_over
+            }
         };
         is_settled.then(|| {
             self.held_since = None;
@@ -234,7 +271,9 @@ impl Input {
     /// What to type instead of the line, if anything.
     fn vet(&mut self, reader: &Reader, line: &[u8]) -> Option<Vec<u8>> {
         let (owner, mut earlier) = std::mem::take(&mut self.pending);
-        if std::mem::take(&mut self.expects_data) || matches!(reader.role, Role::Hooked | Role::Other) {
+        if std::mem::take(&mut self.expects_data)
+            || matches!(reader.role, Role::Hooked | Role::Other)
+        {
             return None;
         }
         earlier.retain(|_| owner == reader.process.pid);
@@ -258,19 +297,39 @@ impl Input {
         self.pending = (reader.process.pid, open.to_vec());
         if reader.role == Role::Sql {
             let message = Request::new(&shell.context, &shell.cwd, "shell").refuse_sql(whole)?;
-            self.notices.extend(format!("\r\n{}\r\n", message.replace('\n', "\r\n")).bytes());
+            self.notices
+                .extend(format!("\r\n{}\r\n", message.replace('\n', "\r\n")).bytes());
             self.pending.1.clear();
             return Some([&[ERASE_LINE][..], b") refused by reprieve;\r"].concat());
         }
-        let (host, dialect) =
-            (if reader.role == Role::Relay { Host::Remote } else { Host::Local }, Dialect::of(&reader.process.name));
+        let (host, dialect) = (
+            if reader.role == Role::Relay {
+                Host::Remote
+            } else {
+                Host::Local
+            },
+            Dialect::of(&reader.process.name),
+        );
         let vetted = (!whole.is_empty()).then(|| {
             self.end_line();
-            shell.vet(whole, &|scope| Scope { host, dialect, ..scope })
+            shell.vet(whole, &|scope| Scope {
+                host,
+                dialect,
+                ..scope
+            })
         })?;
         self.expects_data = vetted.reads_a_line;
-        self.running = vetted.line.as_ref().filter(|_| vetted.is_open).map(|line| (line.id.clone(), Instant::now()));
-        let replaced = [vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text), b"\n", open].concat();
+        self.running = vetted
+            .line
+            .as_ref()
+            .filter(|_| vetted.is_open)
+            .map(|line| (line.id.clone(), Instant::now()));
+        let replaced = [
+            vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text),
+            b"\n",
+            open,
+        ]
+        .concat();
         if replaced == text {
             return None;
         }

@@ -35,7 +35,12 @@ impl Keys {
             0x08 | 0x7f => while self.text.pop().is_some_and(|erased| erased & 0xc0 == 0x80) {},
             0x17 => {
                 let trimmed = self.text.trim_ascii_end();
-                self.text.truncate(trimmed.iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1));
+                self.text.truncate(
+                    trimmed
+                        .iter()
+                        .rposition(u8::is_ascii_whitespace)
+                        .map_or(0, |space| space + 1),
+                );
             }
             b'\t' | 0x20.. => self.text.push(byte),
             _ => self.is_lost = true,
@@ -47,8 +52,16 @@ impl Keys {
     fn continue_escape(&mut self, byte: u8) -> bool {
         self.escape.push(byte);
         let is_marker = [PASTE_START, PASTE_END].contains(&&self.escape[..]);
-        if is_marker || ![PASTE_START, PASTE_END].iter().any(|marker| marker.starts_with(&self.escape)) {
-            self.in_paste = if is_marker { self.escape == PASTE_START } else { self.in_paste };
+        if is_marker
+            || ![PASTE_START, PASTE_END]
+                .iter()
+                .any(|marker| marker.starts_with(&self.escape))
+        {
+            self.in_paste = if is_marker {
+                self.escape == PASTE_START
+            } else {
+                self.in_paste
+            };
             self.is_lost |= !is_marker;
             self.escape.clear();
             return is_marker;
@@ -68,17 +81,31 @@ mod tests {
 
     #[test]
     fn follows_simple_editing() {
-        let typed = "lé\x7fs\rjunk\x15a b  \x17c\n\x1b[200~x\ry\x1b[201~\rgone\x03ok\r\x1b[Aup\rafter\r";
-        let expected = [Some("ls"), Some("a c"), Some("x\ny"), Some("ok"), None, Some("after")];
-        assert_eq!(lines(typed.as_bytes()), expected.map(|line| line.map(|line| line.as_bytes().to_vec())));
+        let typed =
+            "lé\x7fs\rjunk\x15a b  \x17c\n\x1b[200~x\ry\x1b[201~\rgone\x03ok\r\x1b[Aup\rafter\r";
+        let expected = [
+            Some("ls"),
+            Some("a c"),
+            Some("x\ny"),
+            Some("ok"),
+            None,
+            Some("after"),
+        ];
+        assert_eq!(
+            lines(typed.as_bytes()),
+            expected.map(|line| line.map(|line| line.as_bytes().to_vec()))
+        );
     }
 
     #[test]
     fn any_bytes_leave_it_able_to_read_the_next_line() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..20_000 {
-            let junk = (0..random.usize(..24))
-                .map(|_| *random.choice(b"\x1b[201~0a \x7f\x15\x17\x03\x04\r\xc3\xa9\t").unwrap());
+            let junk = (0..random.usize(..24)).map(|_| {
+                *random
+                    .choice(b"\x1b[201~0a \x7f\x15\x17\x03\x04\r\xc3\xa9\t")
+                    .unwrap()
+            });
             let typed: Vec<u8> = junk.chain(*b"\r\x1b[201~\rls\r").collect();
             assert_eq!(lines(&typed).pop(), Some(Some(b"ls".to_vec())), "{typed:?}");
         }

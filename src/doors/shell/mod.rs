@@ -30,7 +30,9 @@ use super::watch;
 use crate::guard::begin::{Allowed, Reply, Request, Subject};
 use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
 use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
-use crate::guard::{Context, REFUSED, catching, cover, current_folder, end, failure, links, project_of, shims};
+use crate::guard::{
+    Context, REFUSED, catching, cover, current_folder, end, failure, links, project_of, shims,
+};
 use crate::report::warn_user;
 
 /// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
@@ -47,13 +49,22 @@ fn base_name(path: &Path) -> &str {
 /// A shell's `$TMPDIR` is believed, unless it comes from a line that is already running and may have set it.
 fn shell_places() -> Places {
     let places = links::caller_places();
-    let tmpdir =
-        reprieve_host::places::absolute_variable("TMPDIR").filter(|_| std::env::var_os(LINE_VARIABLE).is_none());
-    Places { tmpdir: tmpdir.or(places.tmpdir), ..places }
+    let tmpdir = reprieve_host::places::absolute_variable("TMPDIR")
+        .filter(|_| std::env::var_os(LINE_VARIABLE).is_none());
+    Places {
+        tmpdir: tmpdir.or(places.tmpdir),
+        ..places
+    }
 }
 
 fn context_at(places: Places, cwd: &Path) -> Context {
-    let project = project_of(&places, cwd, Session::inherited().map(|session| session.project.0).as_deref());
+    let project = project_of(
+        &places,
+        cwd,
+        Session::inherited()
+            .map(|session| session.project.0)
+            .as_deref(),
+    );
     Context::new(places, project)
 }
 
@@ -67,16 +78,23 @@ fn exported(text: &[u8], scope: Scope) -> Scope {
             || may_expand && !["_", "IFS", LINE_VARIABLE].contains(&name) && text.contains_str(name)
     };
     let own = std::env::vars_os().filter_map(|(name, value)| {
-        Some((name.into_string().ok().filter(|name| is_relevant(name))?, value.into_vec()))
+        Some((
+            name.into_string().ok().filter(|name| is_relevant(name))?,
+            value.into_vec(),
+        ))
     });
-    Scope { variables: scope.variables.iter().cloned().chain(own).collect(), ..scope }
+    Scope {
+        variables: scope.variables.iter().cloned().chain(own).collect(),
+        ..scope
+    }
 }
 
 /// The shell's directory as it spells it, which `cd ..` goes by.
 fn logical_folder() -> PathBuf {
     let physical = current_folder();
-    let logical = reprieve_host::places::absolute_variable("PWD")
-        .filter(|logical| *logical == physical || logical.canonicalize().is_ok_and(|real| real == physical));
+    let logical = reprieve_host::places::absolute_variable("PWD").filter(|logical| {
+        *logical == physical || logical.canonicalize().is_ok_and(|real| real == physical)
+    });
     logical.unwrap_or(physical)
 }
 
@@ -95,24 +113,43 @@ struct Wrapper {
 
 /// Runs as a shell. `called` is the shell that our own name asks for, and `dashed` says that the name began with `-`.
 pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
-    let (is_watched, args) = args.strip_prefix(&["--watch".into()]).map_or((false, args), |rest| (true, rest));
+    let (is_watched, args) = args
+        .strip_prefix(&["--watch".into()])
+        .map_or((false, args), |rest| (true, rest));
     let cwd = logical_folder();
     let context = context_at(shell_places(), &cwd);
-    let wanted = [called.map(Path::new), context.config.shell.as_deref(), Some("bash".as_ref()), Some("sh".as_ref())];
+    let wanted = [
+        called.map(Path::new),
+        context.config.shell.as_deref(),
+        Some("bash".as_ref()),
+        Some("sh".as_ref()),
+    ];
     // A shell that is not there must not lock anyone out, so the next will do.
-    let Some(program) =
-        wanted.into_iter().flatten().find_map(|name| programs::real(name.as_os_str()).filter(|path| path.is_file()))
+    let Some(program) = wanted
+        .into_iter()
+        .flatten()
+        .find_map(|name| programs::real(name.as_os_str()).filter(|path| path.is_file()))
     else {
         warn_user!("reprieve: no bash or sh was found to wrap");
         return 127;
     };
     let parse = |args: &[OsString]| ShellArgs::parse(args.iter().map(|arg| arg.as_bytes()));
     let (mut options, mut args) = (parse(args), args.to_vec());
-    if !options.has(b'c') && args.get(options.operands).is_some_and(|script| script == "/dev/stdin") {
-        args.splice(options.operands..=options.operands, ["-s".into(), "--".into()]);
+    if !options.has(b'c')
+        && args
+            .get(options.operands)
+            .is_some_and(|script| script == "/dev/stdin")
+    {
+        args.splice(
+            options.operands..=options.operands,
+            ["-s".into(), "--".into()],
+        );
         options = parse(&args);
     }
-    let (name, installation) = (base_name(&program).to_owned(), links::ensure_somewhere(&context.places));
+    let (name, installation) = (
+        base_name(&program).to_owned(),
+        links::ensure_somewhere(&context.places),
+    );
     Wrapper {
         login: dashed || options.is_login(),
         args,
@@ -137,13 +174,21 @@ impl Wrapper {
         let on_terminal = std::io::stdin().is_terminal();
         let is_session = self.options.reads_stdin(self.args.len()) && !self.options.has(b'n');
         let mut needs_proxy = is_session && on_terminal;
-        let session = Session::inherited().unwrap_or_else(|| Session::new("shell", &self.context.project));
+        let session =
+            Session::inherited().unwrap_or_else(|| Session::new("shell", &self.context.project));
         if is_session {
             command.env(SESSION_VARIABLE, session.variable());
         }
-        if self.options.has(b'c') && self.options.operands < self.args.len() && !self.options.has(b'n') {
-            match catching(|| self.vet_string(&mut command)).unwrap_or_else(|cause| Err(failure("shell", &cause))) {
-                Ok(starts_reader) => needs_proxy = starts_reader && on_terminal && std::io::stdout().is_terminal(),
+        if self.options.has(b'c')
+            && self.options.operands < self.args.len()
+            && !self.options.has(b'n')
+        {
+            match catching(|| self.vet_string(&mut command))
+                .unwrap_or_else(|cause| Err(failure("shell", &cause)))
+            {
+                Ok(starts_reader) => {
+                    needs_proxy = starts_reader && on_terminal && std::io::stdout().is_terminal()
+                }
                 Err(message) => {
                     warn_user!("{message}");
                     return REFUSED;
@@ -165,34 +210,58 @@ impl Wrapper {
             .find(|(name, _)| *name == LINE_VARIABLE)
             .and_then(|(_, value)| value.map(OsString::from));
         if let Err(error) = watch::enter(&self.context, self.is_watched, line) {
-            warn_user!("reprieve: {error:#}. Nothing was run; leave out --watch to go on without it.");
+            warn_user!(
+                "reprieve: {error:#}. Nothing was run; leave out --watch to go on without it."
+            );
             return REFUSED;
         }
-        command.envs(watch::is_wanted(&self.context, self.is_watched).then_some((watch::VARIABLE, "1")));
+        command.envs(
+            watch::is_wanted(&self.context, self.is_watched).then_some((watch::VARIABLE, "1")),
+        );
         // If no terminal can be opened, the shell still starts, with its shims.
         let proxied = needs_proxy
-            .then(|| proxy::run(&mut command, self.context.places.clone(), self.installation.clone(), session))
+            .then(|| {
+                proxy::run(
+                    &mut command,
+                    self.context.places.clone(),
+                    self.installation.clone(),
+                    session,
+                )
+            })
             .flatten();
         proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
     }
 
     fn complain(&self) {
-        self.context.config.complaint().into_iter().for_each(|complaint| warn_user!("{}", printable(&complaint)));
+        self.context
+            .config
+            .complaint()
+            .into_iter()
+            .for_each(|complaint| warn_user!("{}", printable(&complaint)));
     }
 
     /// Shell code that puts the shims back first on PATH.
     fn path_repair(&self) -> Vec<u8> {
-        let script = self.installation.as_ref().map(|folder| folder.join("path.sh"));
-        script.map(|script| [b". ", &quote(script.as_os_str().as_bytes())[..], b"; "].concat()).unwrap_or_default()
+        let script = self
+            .installation
+            .as_ref()
+            .map(|folder| folder.join("path.sh"));
+        script
+            .map(|script| [b". ", &quote(script.as_os_str().as_bytes())[..], b"; "].concat())
+            .unwrap_or_default()
     }
 
     /// `code`, made to run with the shims on PATH whatever start-up files or a client's snapshot have done to it.
     fn with_shims(&self, code: Vec<u8>) -> OsString {
         let reads_files = self.login || self.name == "zsh" || self.options.has(b'i');
         let repaired = client_prefix::with_repair(&code, &self.path_repair());
-        OsString::from_vec(
-            repaired.unwrap_or_else(|| if reads_files { [self.path_repair(), code].concat() } else { code }),
-        )
+        OsString::from_vec(repaired.unwrap_or_else(|| {
+            if reads_files {
+                [self.path_repair(), code].concat()
+            } else {
+                code
+            }
+        }))
     }
 
     /// Vets the string after `-c`. Says whether it may go on to read commands from the terminal.
@@ -201,11 +270,19 @@ impl Wrapper {
         let text = self.args[at].as_bytes().to_vec();
         let places = &self.context.places;
         let inherited = Running::inherited(places, &self.cwd);
-        let seen = inherited.is_none().then(|| Running::seen_by_hook(places, &text)).flatten();
-        let is_whole_line = seen.is_some() || inherited.as_ref().is_some_and(|running| running.is_spelled_by(&text));
+        let seen = inherited
+            .is_none()
+            .then(|| Running::seen_by_hook(places, &text))
+            .flatten();
+        let is_whole_line = seen.is_some()
+            || inherited
+                .as_ref()
+                .is_some_and(|running| running.is_spelled_by(&text));
         let within = seen.or(inherited);
-        if let Some(project) =
-            within.as_ref().map(|within| &within.line.project.0).filter(|project| **project != self.context.project)
+        if let Some(project) = within
+            .as_ref()
+            .map(|within| &within.line.project.0)
+            .filter(|project| **project != self.context.project)
         {
             self.context = Context::new(places.clone(), project.clone());
         }
@@ -216,9 +293,12 @@ impl Wrapper {
         let prefix = client_prefix::command(&text);
         // Start-up files and a client's snapshot may define functions by the shims' names.
         let reads_files = self.login || self.options.has(b'i');
-        let is_reached = |name: &&str| self.installation.is_some() && (prefix.is_none() || *name != "find");
+        let is_reached =
+            |name: &&str| self.installation.is_some() && (prefix.is_none() || *name != "find");
         let request = Request {
-            shimmed: shims::unshadowed(&self.context.places).filter(is_reached).collect(),
+            shimmed: shims::unshadowed(&self.context.places)
+                .filter(is_reached)
+                .collect(),
             prefers_shims: within.is_some() && !is_whole_line && !reads_files && prefix.is_none(),
             installation: self.installation.clone(),
             within,
@@ -229,8 +309,15 @@ impl Wrapper {
             session: Session::id_by_caller(),
             ..Request::new(&self.context, &self.cwd, "shell")
         };
-        let mut positional: Vec<_> = self.args[at + 1..].iter().map(|arg| arg.as_bytes().to_vec()).collect();
-        positional.extend(positional.is_empty().then(|| self.name.clone().into_bytes()));
+        let mut positional: Vec<_> = self.args[at + 1..]
+            .iter()
+            .map(|arg| arg.as_bytes().to_vec())
+            .collect();
+        positional.extend(
+            positional
+                .is_empty()
+                .then(|| self.name.clone().into_bytes()),
+        );
         let adjust = |scope| {
             let scope = Scope {
                 dialect: Dialect::of(&self.name),
@@ -238,7 +325,11 @@ impl Wrapper {
                 declarations: self.options.declarations(),
                 ..scope
             };
-            if self.login { scope } else { exported(&text, scope) }
+            if self.login {
+                scope
+            } else {
+                exported(&text, scope)
+            }
         };
         let allowed = match request.begin(&Subject::Line(&text, &adjust)) {
             Reply::Run(allowed) => allowed,
@@ -246,11 +337,14 @@ impl Wrapper {
             Reply::Refuse(refusal, _) => return Err(refusal.message),
         };
         self.follow(&allowed);
-        let starts_reader = allowed
-            .calls
-            .iter()
-            .any(|call| call.stdin.is_none() && matches!(named(call.program()).role, Role::SqlClient | Role::Relay));
-        command.env(LINE_VARIABLE, identity::variable(&allowed.line, began, starts_reader));
+        let starts_reader = allowed.calls.iter().any(|call| {
+            call.stdin.is_none()
+                && matches!(named(call.program()).role, Role::SqlClient | Role::Relay)
+        });
+        command.env(
+            LINE_VARIABLE,
+            identity::variable(&allowed.line, began, starts_reader),
+        );
         self.args[at] = self.with_shims(allowed.rewritten.unwrap_or(text));
         Ok(starts_reader)
     }
@@ -274,7 +368,9 @@ impl Wrapper {
             let text = self
                 .args
                 .iter()
-                .fold(self.name.clone().into_bytes(), |text, arg| [text, quote(arg.as_bytes())].join(&b' '));
+                .fold(self.name.clone().into_bytes(), |text, arg| {
+                    [text, quote(arg.as_bytes())].join(&b' ')
+                });
             let line = match request.begin(&Subject::Line(&text, &|scope| scope)) {
                 Reply::Run(allowed) => {
                     self.follow(&allowed);
@@ -284,8 +380,10 @@ impl Wrapper {
             };
             command.env(LINE_VARIABLE, identity::variable(&line, None, false));
         }
-        if let Some(installation) =
-            self.installation.as_ref().filter(|_| self.login && std::env::var_os("BASH_ENV").is_none())
+        if let Some(installation) = self
+            .installation
+            .as_ref()
+            .filter(|_| self.login && std::env::var_os("BASH_ENV").is_none())
         {
             command.env("BASH_ENV", installation.join("path.sh"));
         }
@@ -295,17 +393,40 @@ impl Wrapper {
         let reprieve = self
             .installation
             .as_ref()
-            .map_or(self.context.places.executable.clone(), |folder| folder.join("calls/reprieve"));
-        let mut next = [&quote(reprieve.as_os_str().as_bytes())[..], b" next ", &quote(self.name.as_bytes())].concat();
+            .map_or(self.context.places.executable.clone(), |folder| {
+                folder.join("calls/reprieve")
+            });
+        let mut next = [
+            &quote(reprieve.as_os_str().as_bytes())[..],
+            b" next ",
+            &quote(self.name.as_bytes()),
+        ]
+        .concat();
         if let Some(folder) = &self.installation {
-            next.extend([b" \"$(. ", &quote(folder.join("state.sh").as_os_str().as_bytes())[..], b")\""].concat());
+            next.extend(
+                [
+                    b" \"$(. ",
+                    &quote(folder.join("state.sh").as_os_str().as_bytes())[..],
+                    b")\"",
+                ]
+                .concat(),
+            );
         }
-        let operands = self.args.split_off(self.options.operands.min(self.args.len()));
+        let operands = self
+            .args
+            .split_off(self.options.operands.min(self.args.len()));
         let without_s = |arg: &OsString| match arg.as_bytes() {
-            cluster @ [b'-', first, ..] if *first != b'-' => OsString::from_vec(cluster.replace("s", "")),
+            cluster @ [b'-', first, ..] if *first != b'-' => {
+                OsString::from_vec(cluster.replace("s", ""))
+            }
             _ => arg.clone(),
         };
-        self.args = self.args.iter().map(without_s).filter(|arg| arg != "-" && arg != "--").collect();
+        self.args = self
+            .args
+            .iter()
+            .map(without_s)
+            .filter(|arg| arg != "-" && arg != "--")
+            .collect();
         self.args.extend([
             "-c".into(),
             self.with_shims(DRIVER.as_bytes().replace("@NEXT@", next)),
@@ -316,25 +437,43 @@ impl Wrapper {
 
     /// Has an interactive shell read a start-up file of ours, which reads the user's own.
     fn load_hook(&mut self, command: &mut Command) {
-        let Some(installation) = self.installation.as_ref().filter(|_| !self.options.has_long("posix")) else { return };
+        let Some(installation) = self
+            .installation
+            .as_ref()
+            .filter(|_| !self.options.has_long("posix"))
+        else {
+            return;
+        };
         let (variable, file) = match &*self.name {
             "bash" => ("ENV", "init.bash"),
             "zsh" => ("ZDOTDIR", "zsh"),
             _ => ("ENV", "init.sh"),
         };
         command
-            .env("REPRIEVE_ENV", std::env::var_os(variable).unwrap_or_default())
+            .env(
+                "REPRIEVE_ENV",
+                std::env::var_os(variable).unwrap_or_default(),
+            )
             .env(variable, installation.join(file));
         let skips_files = match &*self.name {
             "zsh" => self.options.has(b'f') || self.options.has_long("no-rcs"),
-            _ => self.options.has_long(if self.login { "noprofile" } else { "norc" }),
+            _ => self
+                .options
+                .has_long(if self.login { "noprofile" } else { "norc" }),
         };
         let named = self
             .args
             .iter()
             .position(|arg| arg == "--rcfile" || arg == "--init-file")
             .and_then(|at| self.args.get(at + 1));
-        command.env("REPRIEVE_RC", if skips_files { "none".into() } else { named.cloned().unwrap_or_default() });
+        command.env(
+            "REPRIEVE_RC",
+            if skips_files {
+                "none".into()
+            } else {
+                named.cloned().unwrap_or_default()
+            },
+        );
         match &*self.name {
             "bash" => self.args.insert(0, "--posix".into()),
             // zsh would not read our file either.
@@ -346,8 +485,18 @@ impl Wrapper {
 
 /// The wrapper under the name of the user's own shell, which is how clients tell what it speaks.
 pub fn preferred_wrapper(context: &Context, installation: &Path) -> PathBuf {
-    let preferred = context.config.shell.clone().or_else(|| std::env::var_os("SHELL").map(PathBuf::from));
-    installation.join("bin").join(preferred.as_deref().map(base_name).filter(|name| *name == "zsh").unwrap_or("bash"))
+    let preferred = context
+        .config
+        .shell
+        .clone()
+        .or_else(|| std::env::var_os("SHELL").map(PathBuf::from));
+    installation.join("bin").join(
+        preferred
+            .as_deref()
+            .map(base_name)
+            .filter(|name| *name == "zsh")
+            .unwrap_or("bash"),
+    )
 }
 
 /// Starts a program, such as an agent, with a guarded shell and a guarded `rm`, `find` and `git`.
@@ -365,13 +514,19 @@ pub fn launch(argv: &[OsString], is_watched: bool) -> anyhow::Result<u8> {
     watch::enter(&context, is_watched, None)?;
     let mut command = Command::new(&argv[0]);
     command.envs(watch::is_wanted(&context, is_watched).then_some((watch::VARIABLE, "1")));
-    command.args(&argv[1..]).env("PATH", programs::path_with(&[installation.join("shims"), installation.join("path")]));
+    command.args(&argv[1..]).env(
+        "PATH",
+        programs::path_with(&[installation.join("shims"), installation.join("path")]),
+    );
     command
         .env("SHELL", &shell)
         .env("CLAUDE_CODE_SHELL", &shell)
         .env_remove(LINE_VARIABLE)
         .env_remove(OPEN_VARIABLE)
-        .env(SESSION_VARIABLE, Session::new(base_name(argv[0].as_ref()), &context.project).variable())
+        .env(
+            SESSION_VARIABLE,
+            Session::new(base_name(argv[0].as_ref()), &context.project).variable(),
+        )
         .env(RUN_VARIABLE, std::process::id().to_string());
     Ok(cannot_start(&argv[0], &command.exec()))
 }

@@ -56,7 +56,8 @@ impl Output {
         if self.expected.take().is_some_and(|(_, withheld)| withheld) {
             out.extend(CLEAR);
         }
-        self.tail.extend(&self.held[count.saturating_sub(MAX_ROW)..count]);
+        self.tail
+            .extend(&self.held[count.saturating_sub(MAX_ROW)..count]);
         self.tail.drain(..self.tail.len().saturating_sub(MAX_ROW));
         out.extend(self.held.drain(..count));
     }
@@ -73,23 +74,48 @@ impl Output {
             if self.is_still_redraw(start) {
                 return;
             }
-            let Some(start) = self.held.find(&self.mark_start) else { break };
+            let Some(start) = self.held.find(&self.mark_start) else {
+                break;
+            };
             let body = start + self.mark_start.len();
-            let Some(length) = self.held[body..].find_byte(7).filter(|length| *length <= MAX_MARK) else {
+            let Some(length) = self.held[body..]
+                .find_byte(7)
+                .filter(|length| *length <= MAX_MARK)
+            else {
                 let is_unfinished = self.held.len() - body <= MAX_MARK;
-                self.pass(if is_unfinished { start - self.clear_before(start) } else { body }, out);
+                self.pass(
+                    if is_unfinished {
+                        start - self.clear_before(start)
+                    } else {
+                        body
+                    },
+                    out,
+                );
                 if is_unfinished { return } else { continue }
             };
             let text = self.held[body..body + length].to_str_lossy().into_owned();
             let (kind, pid) = text.split_once(';').unwrap_or_default();
-            let clear = if kind == "enter" { self.clear_before(start) } else { 0 };
+            let clear = if kind == "enter" {
+                self.clear_before(start)
+            } else {
+                0
+            };
             self.pass(start - clear, out);
-            self.held.drain(..clear + self.mark_start.len() + length + 1);
+            self.held
+                .drain(..clear + self.mark_start.len() + length + 1);
             if kind == "enter" {
                 // A dumb terminal gets a new line instead of a clear.
-                let before = if clear == 0 { self.tail.strip_suffix(b"\n") } else { Some(&self.tail[..]) };
-                self.expected =
-                    before.map(|before| (visible(before.rsplit_str("\n").next().unwrap_or_default()), clear > 0));
+                let before = if clear == 0 {
+                    self.tail.strip_suffix(b"\n")
+                } else {
+                    Some(&self.tail[..])
+                };
+                self.expected = before.map(|before| {
+                    (
+                        visible(before.rsplit_str("\n").next().unwrap_or_default()),
+                        clear > 0,
+                    )
+                });
             }
             marks.extend(pid.parse().ok().map(|pid| (kind.to_owned(), pid)));
         }
@@ -98,18 +124,33 @@ impl Output {
             .find(|length| self.held.ends_with(&self.mark_start[..*length]))
             .unwrap_or(0);
         let end = self.held.len() - partial;
-        self.pass(end - if self.holds_clears { self.clear_before(end) } else { 0 }, out);
+        self.pass(
+            end - if self.holds_clears {
+                self.clear_before(end)
+            } else {
+                0
+            },
+            out,
+        );
     }
 
     fn clear_before(&self, at: usize) -> usize {
-        if self.held[..at].ends_with(CLEAR) { CLEAR.len() } else { 0 }
+        if self.held[..at].ends_with(CLEAR) {
+            CLEAR.len()
+        } else {
+            0
+        }
     }
 
     /// Drops a complete repeat. True while what has arrived may yet become one.
     fn is_still_redraw(&mut self, next_mark: Option<usize>) -> bool {
-        let Some((row, withheld)) = &self.expected else { return false };
+        let Some((row, withheld)) = &self.expected else {
+            return false;
+        };
         let arrived = &self.held[..next_mark.unwrap_or(self.held.len())];
-        let Some(end) = arrived.find("\r\n") else { return next_mark.is_none() && row.starts_with(&visible(arrived)) };
+        let Some(end) = arrived.find("\r\n") else {
+            return next_mark.is_none() && row.starts_with(&visible(arrived));
+        };
         if visible(&arrived[..end]) == *row && !row.is_empty() {
             self.held.drain(..if *withheld { end } else { end + 2 });
             self.expected = None;
@@ -125,10 +166,22 @@ mod tests {
     #[test]
     fn the_result_is_the_same_however_reads_divide_the_output() {
         for (output, shown) in [
-            ("$ ls\r\x1b[K\r<enter;1\x07$ ls\r\nfile\r\n<prompt;1\x07$ ", "$ ls\r\nfile\r\n$ "),
-            ("$ ls\r\n<enter;1\x07$ ls\r\nfile\r\n<prompt;1\x07$ ", "$ ls\r\nfile\r\n$ "),
-            ("$ \r\n<enter;1\x07file\r\n<prompt;1\x07$ ", "$ \r\nfile\r\n$ "),
-            ("$ a\r\n<enter;1\x07$ b\r\n<prompt;1\x07\x1b]7717;other;x\x07", "$ a\r\n$ b\r\n\x1b]7717;other;x\x07"),
+            (
+                "$ ls\r\x1b[K\r<enter;1\x07$ ls\r\nfile\r\n<prompt;1\x07$ ",
+                "$ ls\r\nfile\r\n$ ",
+            ),
+            (
+                "$ ls\r\n<enter;1\x07$ ls\r\nfile\r\n<prompt;1\x07$ ",
+                "$ ls\r\nfile\r\n$ ",
+            ),
+            (
+                "$ \r\n<enter;1\x07file\r\n<prompt;1\x07$ ",
+                "$ \r\nfile\r\n$ ",
+            ),
+            (
+                "$ a\r\n<enter;1\x07$ b\r\n<prompt;1\x07\x1b]7717;other;x\x07",
+                "$ a\r\n$ b\r\n\x1b]7717;other;x\x07",
+            ),
         ] {
             let output = output.replace('<', "\x1b]7717;t;").into_bytes();
             for cut in (0..output.len()).filter(|cut| !(5..9).contains(cut)) {

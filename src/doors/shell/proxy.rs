@@ -48,7 +48,12 @@ struct Proxy {
 }
 
 /// Runs the command on a terminal of its own. `None` if that could not be set up, and nothing has been started.
-pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>, session: Session) -> Option<u8> {
+pub fn run(
+    command: &mut Command,
+    places: Places,
+    installation: Option<PathBuf>,
+    session: Session,
+) -> Option<u8> {
     let stdin = io::stdin();
     let (master, slave) = terminal::open_like(&stdin).ok()?;
     let duplicate = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from);
@@ -58,11 +63,16 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>,
         () => File::options().write(true).open(ttyname(&stdin).ok()?).ok(),
     };
     let (input, output, token) = (duplicate(&stdin)?, output?, reprieve_store::new_id());
-    let signals = Signals::catch(&[&PASSED_ON[..], &[Signal::SIGCHLD, Signal::SIGWINCH]].concat()).ok()?;
-    let [for_stdin, for_stdout, for_stderr] = [duplicate(&slave)?, duplicate(&slave)?, duplicate(&slave)?];
+    let signals =
+        Signals::catch(&[&PASSED_ON[..], &[Signal::SIGCHLD, Signal::SIGWINCH]].concat()).ok()?;
+    let [for_stdin, for_stdout, for_stderr] =
+        [duplicate(&slave)?, duplicate(&slave)?, duplicate(&slave)?];
     let (name, raw) = (ttyname(&slave).ok()?, RawMode::enter(stdin.as_fd()).ok()?);
     // A redirected stream stays redirected.
-    command.env("REPRIEVE_MARK", &token).env("REPRIEVE_TTY", name).stdin(for_stdin);
+    command
+        .env("REPRIEVE_MARK", &token)
+        .env("REPRIEVE_TTY", name)
+        .stdin(for_stdin);
     if io::stdout().is_terminal() {
         command.stdout(for_stdout);
     }
@@ -74,7 +84,10 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>,
         Ok(child) => child,
         Err(error) => {
             drop(raw);
-            return Some(crate::doors::call::cannot_start(command.get_program(), &error));
+            return Some(crate::doors::call::cannot_start(
+                command.get_program(),
+                &error,
+            ));
         }
     };
     let mut proxy = Proxy {
@@ -87,10 +100,17 @@ pub fn run(command: &mut Command, places: Places, installation: Option<PathBuf>,
         to_shell: Input::new(places, installation, session),
         last_output: Instant::now(),
     };
-    let ended = catching(|| proxy.relay(&mut child)).ok().and_then(Result::ok).flatten();
+    let ended = catching(|| proxy.relay(&mut child))
+        .ok()
+        .and_then(Result::ok)
+        .flatten();
     // Closing the master hangs up on a shell that is still there.
     drop((proxy, raw));
-    Some(ended.or_else(|| child.wait().ok()).map_or(1, programs::relay_status))
+    Some(
+        ended
+            .or_else(|| child.wait().ok())
+            .map_or(1, programs::relay_status),
+    )
 }
 
 impl Proxy {
@@ -98,18 +118,35 @@ impl Proxy {
     fn relay(&mut self, child: &mut Child) -> io::Result<Option<ExitStatus>> {
         let mut buffer = vec![0; 1 << 16];
         loop {
-            let wanted = |flags: PollFlags, is_wanted: bool| if is_wanted { flags } else { PollFlags::empty() };
+            let wanted = |flags: PollFlags, is_wanted: bool| {
+                if is_wanted { flags } else { PollFlags::empty() }
+            };
             let mut watched = [
-                PollFd::new(self.input.as_fd(), wanted(PollFlags::POLLIN, self.to_shell.backlog() < MAX_BACKLOG)),
+                PollFd::new(
+                    self.input.as_fd(),
+                    wanted(PollFlags::POLLIN, self.to_shell.backlog() < MAX_BACKLOG),
+                ),
                 PollFd::new(
                     self.master.as_fd(),
-                    PollFlags::POLLIN | wanted(PollFlags::POLLOUT, !self.to_shell.outgoing.is_empty()),
+                    PollFlags::POLLIN
+                        | wanted(PollFlags::POLLOUT, !self.to_shell.outgoing.is_empty()),
                 ),
                 PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
             ];
             let is_waiting = self.to_shell.is_holding() || self.from_shell.is_holding();
-            let idle = if self.to_shell.is_running_a_line() { PollTimeout::from(100_u8) } else { PollTimeout::NONE };
-            match poll(&mut watched, if is_waiting { PollTimeout::from(2_u8) } else { idle }) {
+            let idle = if self.to_shell.is_running_a_line() {
+                PollTimeout::from(100_u8)
+            } else {
+                PollTimeout::NONE
+            };
+            match poll(
+                &mut watched,
+                if is_waiting {
+                    PollTimeout::from(2_u8)
+                } else {
+                    idle
+                },
+            ) {
                 Ok(_) | Err(nix::Error::EINTR) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -119,15 +156,22 @@ impl Proxy {
             } else if self.from_shell.is_holding() && self.last_output.elapsed() > SCREEN_PATIENCE {
                 self.flush_screen()?;
             }
-            for signal in if signalled { self.signals.pending() } else { Vec::new() } {
+            for signal in if signalled {
+                self.signals.pending()
+            } else {
+                Vec::new()
+            } {
                 match signal {
-                    Signal::SIGWINCH => {
-                        terminal::window_size(&self.input).iter().for_each(|size| terminal::resize(&self.master, size))
-                    }
+                    Signal::SIGWINCH => terminal::window_size(&self.input)
+                        .iter()
+                        .for_each(|size| terminal::resize(&self.master, size)),
                     Signal::SIGCHLD => {
-                        let Some(status) = child.try_wait()? else { continue };
+                        let Some(status) = child.try_wait()? else {
+                            continue;
+                        };
                         let deadline = Instant::now() + SCREEN_PATIENCE * 8;
-                        while Instant::now() < deadline && self.show(&mut buffer).unwrap_or(false) {}
+                        while Instant::now() < deadline && self.show(&mut buffer).unwrap_or(false) {
+                        }
                         let _ = self.flush_screen();
                         return Ok(Some(status));
                     }
@@ -137,12 +181,19 @@ impl Proxy {
             if typed {
                 match self.input.read(&mut buffer) {
                     Ok(count @ 1..) => self.to_shell.receive(&buffer[..count]),
-                    Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::Interrupted | ErrorKind::WouldBlock
+                        ) => {}
                     _ => return Ok(None),
                 }
             }
             self.to_shell.watch(&self.master, &self.slave);
-            if self.to_shell.backlog() > 0 || self.to_shell.is_holding() || !self.to_shell.notices.is_empty() {
+            if self.to_shell.backlog() > 0
+                || self.to_shell.is_holding()
+                || !self.to_shell.notices.is_empty()
+            {
                 self.type_on()?;
             }
         }
@@ -154,7 +205,8 @@ impl Proxy {
         self.print(&notices)?;
         match self.master.write(&self.to_shell.outgoing) {
             Ok(count) => _ = self.to_shell.outgoing.drain(..count),
-            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
             Err(error) => return Err(error),
         }
         Ok(())
@@ -163,11 +215,16 @@ impl Proxy {
     /// Passes on what the shell's terminal has to show. False if there was nothing.
     fn show(&mut self, buffer: &mut [u8]) -> io::Result<bool> {
         let count = match self.master.read(buffer) {
-            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => return Ok(false),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) =>
+            {
+                return Ok(false);
+            }
             read => read?,
         };
         let (mut shown, mut marks) = (Vec::with_capacity(count), Vec::new());
-        self.from_shell.feed(&buffer[..count], &mut shown, &mut marks);
+        self.from_shell
+            .feed(&buffer[..count], &mut shown, &mut marks);
         self.last_output = Instant::now();
         if let Some(at) = buffer[..count].find_iter("\x1b[?1049").last() {
             self.to_shell.on_alternate_screen = buffer[..count].get(at + 7) == Some(&b'h');
@@ -178,8 +235,10 @@ impl Proxy {
             self.to_shell.on_alternate_screen = false;
             self.from_shell.holds_clears = true;
             // tmux reports our folder as the pane's.
-            let _ =
-                (mark.0 == "prompt").then(|| Process::with_id(mark.1)?.cwd()).flatten().map(std::env::set_current_dir);
+            let _ = (mark.0 == "prompt")
+                .then(|| Process::with_id(mark.1)?.cwd())
+                .flatten()
+                .map(std::env::set_current_dir);
         }
         Ok(count > 0)
     }
@@ -195,8 +254,13 @@ impl Proxy {
         while !bytes.is_empty() {
             match self.output.write(bytes) {
                 Ok(count) => bytes = &bytes[count..],
-                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {
-                    let _ = poll(&mut [PollFd::new(self.output.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) =>
+                {
+                    let _ = poll(
+                        &mut [PollFd::new(self.output.as_fd(), PollFlags::POLLOUT)],
+                        PollTimeout::NONE,
+                    );
                 }
                 Err(error) => return Err(error),
             }

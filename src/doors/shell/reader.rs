@@ -39,23 +39,36 @@ pub struct Readers {
 }
 
 fn name_in(argument: &[u8]) -> &str {
-    argument.rsplit_str("/").next().and_then(|name| name.to_str().ok()).unwrap_or_default().trim_start_matches('-')
+    argument
+        .rsplit_str("/")
+        .next()
+        .and_then(|name| name.to_str().ok())
+        .unwrap_or_default()
+        .trim_start_matches('-')
 }
 
 /// One of ours, or a child that has not called `exec` and still looks like the shell that forked it.
 fn is_in_passing(process: &Process) -> bool {
-    process.is_fork || program(process.pid).is_some_and(|file| file.ends_with("reprieve") || programs::is_ours(&file))
+    process.is_fork
+        || program(process.pid)
+            .is_some_and(|file| file.ends_with("reprieve") || programs::is_ours(&file))
 }
 
 /// A step of ours before or after a line, which may be waiting for git.
 fn is_vetting(process: &Process) -> bool {
-    is_in_passing(process) && process.arguments().get(1).is_some_and(|step| step == b"vet" || step == b"ended")
+    is_in_passing(process)
+        && process
+            .arguments()
+            .get(1)
+            .is_some_and(|step| step == b"vet" || step == b"ended")
 }
 
 impl Readers {
     pub fn set_hooked(&mut self, pid: i32, is_hooked: bool) {
         match Process::with_id(pid).filter(|_| is_hooked) {
-            Some(process) => self.hooked.insert(pid, (process.arguments(), process.environment())),
+            Some(process) => self
+                .hooked
+                .insert(pid, (process.arguments(), process.environment())),
             None => self.hooked.remove(&pid),
         };
     }
@@ -76,7 +89,9 @@ impl Readers {
             () if self
                 .hooked
                 .get(&process.pid)
-                .is_some_and(|(own, environment)| *own == arguments && *environment == process.environment()) =>
+                .is_some_and(|(own, environment)| {
+                    *own == arguments && *environment == process.environment()
+                }) =>
             {
                 Role::Hooked
             }
@@ -101,25 +116,46 @@ impl Readers {
         while let Some(parent) = family.get(at).filter(|_| family.len() < 64).cloned() {
             // `sudo` gives its command a terminal of its own. Any other child outside the group is a background job.
             let relays_all = parent.name == "sudo";
-            family.extend(parent.children().into_iter().filter(|child| relays_all || child.group == parent.group));
+            family.extend(
+                parent
+                    .children()
+                    .into_iter()
+                    .filter(|child| relays_all || child.group == parent.group),
+            );
             at += 1;
         }
         let roles: Vec<_> = family.iter().map(|process| self.role(process)).collect();
-        let chosen = roles.iter().position(|role| matches!(role, Role::Sql | Role::Relay)).unwrap_or(family.len() - 1);
-        let is_raw = tcgetattr(master).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON));
+        let chosen = roles
+            .iter()
+            .position(|role| matches!(role, Role::Sql | Role::Relay))
+            .unwrap_or(family.len() - 1);
+        let is_raw =
+            tcgetattr(master).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON));
         let reading: Vec<_> = family.iter().map(Process::is_reading_terminal).collect();
         // A line editor leaves the terminal raw while its hook runs.
-        let is_in_hook = roles.iter().zip(&reading).next_back() == Some((&Role::Hooked, &Some(false)))
+        let is_in_hook = roles.iter().zip(&reading).next_back()
+            == Some((&Role::Hooked, &Some(false)))
             || is_in_passing(&family[chosen])
             || family.iter().any(is_vetting);
         let is_waiting = match () {
             () if has_unread => Some(false),
-            () if is_raw && family[chosen].state == 'S' && !is_in_hook || reading.contains(&Some(true)) => Some(true),
+            () if is_raw && family[chosen].state == 'S' && !is_in_hook
+                || reading.contains(&Some(true)) =>
+            {
+                Some(true)
+            }
             () if reading.contains(&None) => None,
             () => Some(false),
         };
-        let is_busy = family.iter().any(|process| process.state != 'S' || is_in_passing(process));
-        Some(Reader { role: roles[chosen], process: family.swap_remove(chosen), is_waiting, is_busy })
+        let is_busy = family
+            .iter()
+            .any(|process| process.state != 'S' || is_in_passing(process));
+        Some(Reader {
+            role: roles[chosen],
+            process: family.swap_remove(chosen),
+            is_waiting,
+            is_busy,
+        })
     }
 }
 

@@ -74,34 +74,68 @@ fn sample_event(client: &Client, cwd: &Path) -> Value {
 
 fn try_hook(command: &str, event: &Value) -> Result<()> {
     let mut shell = Command::new("/bin/sh");
-    let mut hook =
-        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut hook = shell
+        .args(["-c", command])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
     // A hook that does not read its input fails below.
-    let _ = hook.stdin.take().map(|mut stdin| stdin.write_all(event.to_string().as_bytes()));
+    let _ = hook
+        .stdin
+        .take()
+        .map(|mut stdin| stdin.write_all(event.to_string().as_bytes()));
     let output = hook.wait_with_output()?;
-    let said = String::from_utf8_lossy(if output.status.success() { &output.stdout } else { &output.stderr });
-    ensure!(!said.contains("its program is missing"), "its program is missing, so every call is refused");
+    let said = String::from_utf8_lossy(if output.status.success() {
+        &output.stdout
+    } else {
+        &output.stderr
+    });
+    ensure!(
+        !said.contains("its program is missing"),
+        "its program is missing, so every call is refused"
+    );
     ensure!(output.status.success(), "it failed: {}", said.trim());
-    ensure!(said.contains("delete.protected"), "it let a disaster through");
+    ensure!(
+        said.contains("delete.protected"),
+        "it let a disaster through"
+    );
     Ok(())
 }
 
 /// Whether each choice of a matcher begins with a tool's name, and none is a shell's.
 fn misses_shell(matcher: &str) -> bool {
-    let begins_with_name = |choice: &str| choice.bytes().take(2).filter(u8::is_ascii_alphabetic).count() == 2;
+    let begins_with_name = |choice: &str| {
+        choice
+            .bytes()
+            .take(2)
+            .filter(u8::is_ascii_alphabetic)
+            .count()
+            == 2
+    };
     matcher.split('|').all(begins_with_name)
-        && !["bash", "shell", "terminal", "execute"].iter().any(|tool| matcher.to_lowercase().contains(tool))
+        && !["bash", "shell", "terminal", "execute"]
+            .iter()
+            .any(|tool| matcher.to_lowercase().contains(tool))
 }
 
 fn modified(file: &Path) -> Option<u64> {
-    file.metadata().and_then(|metadata| metadata.modified()).ok().map(clock::millis)
+    file.metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
+        .map(clock::millis)
 }
 
 impl Doctor<'_> {
     fn read(&mut self, client: &Client, file: PathBuf, fix: String) -> Option<Source> {
         let read = || -> Result<_> {
-            let Some(text) = edit::read(&file)? else { return Ok(None) };
-            Ok(Some((hook_file::settings(&file, &text).context("its client may skip all of it")?, text)))
+            let Some(text) = edit::read(&file)? else {
+                return Ok(None);
+            };
+            Ok(Some((
+                hook_file::settings(&file, &text).context("its client may skip all of it")?,
+                text,
+            )))
         };
         let name = self.context.places.show(&file);
         let (settings, text) = read()
@@ -112,24 +146,47 @@ impl Doctor<'_> {
                 )
             })
             .ok()??;
-        Some(Source { file, text, settings, fix })
+        Some(Source {
+            file,
+            text,
+            settings,
+            fix,
+        })
     }
 
     /// From least to most binding, and then its plugins.
     fn sources(&mut self, client: &Client) -> Vec<Source> {
         let (places, project) = (&self.context.places, &self.context.project);
-        let is_projects =
-            |file: &Path| file == client.hook_path(places, Some(project)) && file != client.hook_path(places, None);
+        let is_projects = |file: &Path| {
+            file == client.hook_path(places, Some(project))
+                && file != client.hook_path(places, None)
+        };
         let read = |file: PathBuf| {
             let option = if is_projects(&file) { " --project" } else { "" };
-            self.read(client, file, format!("Run `reprieve install {}{option}`.", client.name))
+            self.read(
+                client,
+                file,
+                format!("Run `reprieve install {}{option}`.", client.name),
+            )
         };
-        let mut sources: Vec<_> = client.settings_files(places, project).into_iter().filter_map(read).collect();
-        let settings: Vec<_> = sources.iter().map(|source| source.settings.clone()).collect();
-        let plugins = (client.plugins)(&(client.user_folder)(places), project, &settings).into_iter();
-        sources.extend(
-            plugins.filter_map(|file| self.read(client, file, "Update the plugin, and put `reprieve` on PATH.".into())),
-        );
+        let mut sources: Vec<_> = client
+            .settings_files(places, project)
+            .into_iter()
+            .filter_map(read)
+            .collect();
+        let settings: Vec<_> = sources
+            .iter()
+            .map(|source| source.settings.clone())
+            .collect();
+        let plugins =
+            (client.plugins)(&(client.user_folder)(places), project, &settings).into_iter();
+        sources.extend(plugins.filter_map(|file| {
+            self.read(
+                client,
+                file,
+                "Update the plugin, and put `reprieve` on PATH.".into(),
+            )
+        }));
         sources
     }
 
@@ -139,24 +196,42 @@ impl Doctor<'_> {
         let is_present = client.is_present(places);
         // Two clients share a file, and the second is reported only where it is in use.
         (is_present
-            || client.shares_file_with.is_none() && client.hook_path(places, Some(&self.context.project)).exists())
+            || client.shares_file_with.is_none()
+                && client
+                    .hook_path(places, Some(&self.context.project))
+                    .exists())
         .then_some(())?;
         let sources = self.sources(client);
         let hooks = |event| {
-            sources
-                .iter()
-                .flat_map(move |source| source.hooks(client, event).into_iter().map(move |hook| (source, hook)))
+            sources.iter().flat_map(move |source| {
+                source
+                    .hooks(client, event)
+                    .into_iter()
+                    .map(move |hook| (source, hook))
+            })
         };
-        let (ours, others): (Vec<_>, Vec<_>) = hooks(client.events[0].0).partition(|(_, hook)| hook.is_ours);
-        let (last_call, event) = (modified(&last_call_marker(places, client)), sample_event(client, self.cwd));
-        let can_rewrite =
-            Payload::read(event.to_string().as_bytes(), Some(client)).is_ok_and(|call| (client.can_rewrite)(&call));
+        let (ours, others): (Vec<_>, Vec<_>) =
+            hooks(client.events[0].0).partition(|(_, hook)| hook.is_ours);
+        let (last_call, event) = (
+            modified(&last_call_marker(places, client)),
+            sample_event(client, self.cwd),
+        );
+        let can_rewrite = Payload::read(event.to_string().as_bytes(), Some(client))
+            .is_ok_and(|call| (client.can_rewrite)(&call));
         let has_ends = client
             .events
             .iter()
             .filter(|(_, stage)| *stage == Stage::After)
             .all(|(event, _)| hooks(event).any(|(_, hook)| hook.is_ours));
-        let standing = |hook| Some(Standing { client, hook, has_ends, can_rewrite, last_call });
+        let standing = |hook| {
+            Some(Standing {
+                client,
+                hook,
+                has_ends,
+                can_rewrite,
+                last_call,
+            })
+        };
         let Some((first, _)) = ours.first() else {
             is_present.then(|| {
                 self.warning(
@@ -168,12 +243,19 @@ impl Doctor<'_> {
         };
         if let Some((file, setting)) = client.turned_off_by(places, &self.context.project) {
             self.problem(
-                &format!("{title}: {} turns all hooks off, or ours.", places.show(&file)),
+                &format!(
+                    "{title}: {} turns all hooks off, or ours.",
+                    places.show(&file)
+                ),
                 &format!("Remove `{setting}` from it."),
             );
             return standing(Found::Off);
         }
-        let works = ours.iter().filter(|(source, hook)| self.works(client, source, hook, &event)).count() > 0;
+        let works = ours
+            .iter()
+            .filter(|(source, hook)| self.works(client, source, hook, &event))
+            .count()
+            > 0;
         if works && !has_ends {
             self.warning(
                 &format!("{title}: the hook is not told when each call ends, so changes are recorded late."),
@@ -181,9 +263,17 @@ impl Doctor<'_> {
             );
         }
         let is_unheard = |event| !hooks(event).any(|(_, hook)| hook.is_ours);
-        if works && has_ends && client.events.iter().any(|(event, stage)| *stage == Stage::Start && is_unheard(event)) {
+        if works
+            && has_ends
+            && client
+                .events
+                .iter()
+                .any(|(event, stage)| *stage == Stage::Start && is_unheard(event))
+        {
             self.warning(
-                &format!("{title}: the hook is not told when a session begins, so it cannot prepare one."),
+                &format!(
+                    "{title}: the hook is not told when a session begins, so it cannot prepare one."
+                ),
                 &first.fix,
             );
         }
@@ -198,45 +288,75 @@ impl Doctor<'_> {
             );
         }
         let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);
-        let called = last_call
-            .map_or("has not called the hook yet".into(), |at| format!("last called the hook at {}", when(at)));
+        let called = last_call.map_or("has not called the hook yet".into(), |at| {
+            format!("last called the hook at {}", when(at))
+        });
         self.line("", AnsiColor::White, &format!("{title} {called}."));
-        client.limits.iter().for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
-        standing(if works && !is_bypassed { Found::On } else { Found::Off })
+        client
+            .limits
+            .iter()
+            .for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
+        standing(if works && !is_bypassed {
+            Found::On
+        } else {
+            Found::Off
+        })
     }
 
     fn works(
         &mut self,
         client: &Client,
         source: &Source,
-        Hook { command, matcher, fails_closed, hindrance, .. }: &Hook,
+        Hook {
+            command,
+            matcher,
+            fails_closed,
+            hindrance,
+            ..
+        }: &Hook,
         event: &Value,
     ) -> bool {
         let (places, fix) = (&self.context.places, &source.fix);
-        let hook = format!("{}: the hook in {}", client.title, places.show(&source.file));
+        let hook = format!(
+            "{}: the hook in {}",
+            client.title,
+            places.show(&source.file)
+        );
         let problems = self.problems;
         match try_hook(command, event) {
             Err(error) => self.problem(&format!("{hook} does not work: {error:#}."), fix),
-            Ok(()) if client.name == "codex" && !is_trusted_by_codex(places, &source.file) => self.problem(
-                "Codex: the hook is not trusted, so Codex skips it without a word.",
-                "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
+            Ok(()) if client.name == "codex" && !is_trusted_by_codex(places, &source.file) => self
+                .problem(
+                    "Codex: the hook is not trusted, so Codex skips it without a word.",
+                    "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
+                ),
+            Ok(()) if let Some(setting) = hindrance => self.problem(
+                &format!("{hook} has `{setting}`, so calls can run unchecked."),
+                fix,
             ),
-            Ok(()) if let Some(setting) = hindrance => {
-                self.problem(&format!("{hook} has `{setting}`, so calls can run unchecked."), fix)
-            }
             Ok(()) if matches!(client.settings, Settings::Plugin(template) if !hook_file::is_whole_plugin(&source.text, template)) => {
-                self.warning(&format!("{hook} is edited or from another version, and may not guard every call."), fix)
+                self.warning(
+                    &format!(
+                        "{hook} is edited or from another version, and may not guard every call."
+                    ),
+                    fix,
+                )
             }
-            Ok(()) if misses_shell(matcher) => {
-                self.problem(&format!("{hook} sees only `{matcher}`, and so no shell command."), fix)
-            }
-            Ok(()) if !["", "*", ".*"].contains(&&**matcher) => {
-                self.warning(&format!("{hook} sees only the tools that match `{matcher}`."), fix)
-            }
+            Ok(()) if misses_shell(matcher) => self.problem(
+                &format!("{hook} sees only `{matcher}`, and so no shell command."),
+                fix,
+            ),
+            Ok(()) if !["", "*", ".*"].contains(&&**matcher) => self.warning(
+                &format!("{hook} sees only the tools that match `{matcher}`."),
+                fix,
+            ),
             Ok(()) => self.ok(&format!("{hook} refused a sample disaster.")),
         }
         if !fails_closed {
-            self.warning(&format!("{hook} lets every call through if this program is ever moved."), fix);
+            self.warning(
+                &format!("{hook} lets every call through if this program is ever moved."),
+                fix,
+            );
         }
         self.problems == problems
     }
@@ -244,16 +364,30 @@ impl Doctor<'_> {
     /// Whether the client has begun a session, since it got the hook, that never called it.
     fn was_bypassed(&mut self, client: &Client, hook_file: &Path, last_call: Option<u64>) -> bool {
         let places = &self.context.places;
-        let pattern = client.transcripts.filter(|_| hook_file == client.hook_path(places, None));
-        let transcripts =
-            pattern.into_iter().flat_map(|pattern| clients::matching(&(client.user_folder)(places), pattern));
-        let latest = transcripts.filter_map(|file| file.metadata().ok()?.created().ok()).map(clock::millis).max();
+        let pattern = client
+            .transcripts
+            .filter(|_| hook_file == client.hook_path(places, None));
+        let transcripts = pattern
+            .into_iter()
+            .flat_map(|pattern| clients::matching(&(client.user_folder)(places), pattern));
+        let latest = transcripts
+            .filter_map(|file| file.metadata().ok()?.created().ok())
+            .map(clock::millis)
+            .max();
         let unheard = latest.filter(|began| {
-            Some(*began) > modified(hook_file) && last_call.is_none_or(|call| *began > call + clock::MINUTE)
+            Some(*began) > modified(hook_file)
+                && last_call.is_none_or(|call| *began > call + clock::MINUTE)
         });
         let tell = |began: &u64| {
-            let text = format!("{} began a session at {} and did not call the hook.", client.title, when(*began));
-            self.problem(&text, "Restart it, and see that no flag or policy turns its hooks off.");
+            let text = format!(
+                "{} began a session at {} and did not call the hook.",
+                client.title,
+                when(*began)
+            );
+            self.problem(
+                &text,
+                "Restart it, and see that no flag or policy turns its hooks off.",
+            );
         };
         unheard.inspect(tell).is_some()
     }
@@ -269,18 +403,51 @@ pub fn print_table(standings: &[Standing], has_checkpoints: bool, has_watch: boo
     };
     if !standings.is_empty() {
         say!();
-        row(["Client", "Hook", "Rewrites", "Checkpoints", "Shims", "Watch", "Last called"]);
+        row([
+            "Client",
+            "Hook",
+            "Rewrites",
+            "Checkpoints",
+            "Shims",
+            "Watch",
+            "Last called",
+        ]);
     }
-    for Standing { client, hook, has_ends, can_rewrite, last_call } in standings {
-        let net = |is_on: bool| if is_on && *hook == Found::On { "on" } else { "off" };
+    for Standing {
+        client,
+        hook,
+        has_ends,
+        can_rewrite,
+        last_call,
+    } in standings
+    {
+        let net = |is_on: bool| {
+            if is_on && *hook == Found::On {
+                "on"
+            } else {
+                "off"
+            }
+        };
         let shims = match client.shims {
             _ if client.brings_shims => net(true),
             Shims::Never => "off",
             _ => "`reprieve run`",
         };
-        let watch = if has_watch && !client.brings_watch { "`reprieve run`" } else { net(has_watch) };
-        let checkpoints = if net(has_checkpoints) == "on" && !has_ends { "late" } else { net(has_checkpoints) };
-        let hook = if *hook == Found::Missing { "missing" } else { net(true) };
+        let watch = if has_watch && !client.brings_watch {
+            "`reprieve run`"
+        } else {
+            net(has_watch)
+        };
+        let checkpoints = if net(has_checkpoints) == "on" && !has_ends {
+            "late"
+        } else {
+            net(has_checkpoints)
+        };
+        let hook = if *hook == Found::Missing {
+            "missing"
+        } else {
+            net(true)
+        };
         row([
             client.title,
             hook,

@@ -29,13 +29,22 @@ struct Doctor<'a> {
 }
 
 pub fn run(context: &Context, cwd: &Path) -> u8 {
-    let mut doctor = Doctor { context, cwd, problems: 0 };
+    let mut doctor = Doctor {
+        context,
+        cwd,
+        problems: 0,
+    };
     for (_, text) in context.missing_hooks() {
         let (problem, fix) = text.split_once(". ").unwrap_or((&text, ""));
         doctor.problem(&format!("Since `install`, {problem}."), &format!("{fix}."));
     }
-    let standings: Vec<_> = clients::ALL.into_iter().filter_map(|client| doctor.client(client)).collect();
-    let has_hook = standings.iter().any(|standing| standing.hook != Found::Missing);
+    let standings: Vec<_> = clients::ALL
+        .into_iter()
+        .filter_map(|client| doctor.client(client))
+        .collect();
+    let has_hook = standings
+        .iter()
+        .any(|standing| standing.hook != Found::Missing);
     if !doctor.wrapper(has_hook) && !has_hook {
         doctor.problem(
             "No agent client has reprieve's hook, and its guarded shell (the wrapper) is not set up.",
@@ -66,7 +75,11 @@ pub fn run(context: &Context, cwd: &Path) -> u8 {
 
 impl Doctor<'_> {
     fn line(&self, label: &str, colour: AnsiColor, text: &str) {
-        say!("{} {}", crate::report::paint().with(colour.on_default(), &format!("{label:7}")), printable(text));
+        say!(
+            "{} {}",
+            crate::report::paint().with(colour.on_default(), &format!("{label:7}")),
+            printable(text)
+        );
     }
 
     fn ok(&self, text: &str) {
@@ -92,7 +105,8 @@ impl Doctor<'_> {
             return false;
         }
         // With only a plugin, the links are first made by a session.
-        let _ = (!files::exists(&places.home_store().join("installed"))).then(|| crate::guard::links::ensure(places));
+        let _ = (!files::exists(&places.home_store().join("installed")))
+            .then(|| crate::guard::links::ensure(places));
         let broken = reprieve_core::programs::linked(Link::Shim)
             .map(|name| places.shims().join(name))
             .chain([wrapper.clone()])
@@ -113,7 +127,9 @@ impl Doctor<'_> {
                 "In the guarded shell, `rm` is not reprieve's.",
                 "Check that BASH_ENV does not reset PATH, and run `reprieve install shell`.",
             ),
-            None => self.ok("The guarded shell (the wrapper) starts, and its `rm` goes to the trash."),
+            None => {
+                self.ok("The guarded shell (the wrapper) starts, and its `rm` goes to the trash.")
+            }
         }
         if programs::first_on_path("reprieve").is_none() {
             let folder = places.executable.parent().unwrap_or(&places.executable);
@@ -131,7 +147,9 @@ impl Doctor<'_> {
         let tried = super::try_watch(&self.context.places);
         match (&tried, is_on) {
             (Ok(()), true) => self.ok("The watch is on, and a program ran under it."),
-            (Ok(()), false) => self.ok("The watch is off, and would work here: see `reprieve install --help`."),
+            (Ok(()), false) => {
+                self.ok("The watch is off, and would work here: see `reprieve install --help`.")
+            }
             (Err(error), true) => self.problem(
                 &format!("`watch = true` is set, but {error}."),
                 "Remove that setting, or run where the watch can.",
@@ -143,39 +161,68 @@ impl Doctor<'_> {
 
     fn git(&mut self) {
         const OLDEST: [u32; 2] = [2, 31];
-        let Ok(printed) = reprieve_host::git::Git::outside().args(["--version"]).output() else {
-            return self.problem("git cannot be run, so nothing is known to be committed.", "Install git.");
+        let Ok(printed) = reprieve_host::git::Git::outside()
+            .args(["--version"])
+            .output()
+        else {
+            return self.problem(
+                "git cannot be run, so nothing is known to be committed.",
+                "Install git.",
+            );
         };
         let printed = String::from_utf8_lossy(&printed);
-        let version: Vec<u32> = printed.split([' ', '.', '\n']).filter_map(|part| part.parse().ok()).take(2).collect();
+        let version: Vec<u32> = printed
+            .split([' ', '.', '\n'])
+            .filter_map(|part| part.parse().ok())
+            .take(2)
+            .collect();
         match version[..] >= OLDEST[..] {
             true => self.ok(&format!("{} is new enough.", printed.trim())),
-            false => self
-                .problem(&format!("{} is too old to be asked safely.", printed.trim()), "Install git 2.31 or later."),
+            false => self.problem(
+                &format!("{} is too old to be asked safely.", printed.trim()),
+                "Install git 2.31 or later.",
+            ),
         }
     }
 
     fn configuration(&mut self) {
         let config = &self.context.config;
-        config
-            .problems
-            .iter()
-            .for_each(|problem| self.problem(problem, "Mend that line. Until then the guard runs without it."));
-        if let Some(shell) =
-            config.shell.as_ref().filter(|shell| !programs::real(shell.as_os_str()).is_some_and(|path| path.is_file()))
+        config.problems.iter().for_each(|problem| {
+            self.problem(
+                problem,
+                "Mend that line. Until then the guard runs without it.",
+            )
+        });
+        if let Some(shell) = config
+            .shell
+            .as_ref()
+            .filter(|shell| !programs::real(shell.as_os_str()).is_some_and(|path| path.is_file()))
         {
             self.problem(
-                &format!("The configured shell {} is not there, so the wrapper uses bash.", shell.display()),
+                &format!(
+                    "The configured shell {} is not there, so the wrapper uses bash.",
+                    shell.display()
+                ),
                 "Correct `shell` in the configuration.",
             );
         } else if config.problems.is_empty() {
-            self.ok(&format!("The configuration is sound (preset {}).", config.preset));
+            self.ok(&format!(
+                "The configuration is sound (preset {}).",
+                config.preset
+            ));
         }
     }
 
     /// Says whether they are taken here.
     fn checkpoints(&mut self) -> bool {
-        let (Context { places, config, project }, world) = (self.context, RealWorld::default());
+        let (
+            Context {
+                places,
+                config,
+                project,
+            },
+            world,
+        ) = (self.context, RealWorld::default());
         if !config.checkpoint.enabled {
             self.warning(
                 "Checkpoints are turned off, so what a program destroys by itself is lost.",
@@ -183,7 +230,11 @@ impl Doctor<'_> {
             );
             return false;
         }
-        if !self.context.judge(&world, Moment::Before).can_walk_project() {
+        if !self
+            .context
+            .judge(&world, Moment::Before)
+            .can_walk_project()
+        {
             let text = format!(
                 "No checkpoint is taken of {}, so what a program destroys there by itself is lost.",
                 places.show(project)
@@ -198,7 +249,9 @@ impl Doctor<'_> {
             ));
             return true;
         };
-        let taken = checkpoint.take(false).map(|found| cover::describe_gaps(places, &found, 20));
+        let taken = checkpoint
+            .take(false)
+            .map(|found| cover::describe_gaps(places, &found, 20));
         match &taken {
             Err(error) => self.problem(
                 &format!("No checkpoint can be taken: {error:#}."),
@@ -208,7 +261,10 @@ impl Doctor<'_> {
                 &format!("In {}, {gaps}.", places.show(project)),
                 "Raise `checkpoint.size`, or list these in `checkpoint.exclude`.",
             ),
-            Ok(None) => self.ok(&format!("A checkpoint covers all of {} but its build output.", places.show(project))),
+            Ok(None) => self.ok(&format!(
+                "A checkpoint covers all of {} but its build output.",
+                places.show(project)
+            )),
         }
         if project.join(".git").is_dir() && !checkpoint.covers_history() {
             self.warning(
@@ -230,7 +286,9 @@ impl Doctor<'_> {
         };
         let (deletion, undo) = (line(), line());
         let folders = [&context.project, &context.places.home];
-        let mut probes = folders.into_iter().map(|folder| folder.join(format!(".reprieve-doctor-{}", deletion.id)));
+        let mut probes = folders
+            .into_iter()
+            .map(|folder| folder.join(format!(".reprieve-doctor-{}", deletion.id)));
         let probe = probes
             .find(|probe| files::append(probe, deletion.id.as_bytes()).is_ok())
             .context("no test file can be made here or in the home")?;
@@ -268,7 +326,11 @@ impl Doctor<'_> {
             ),
         }
         let used = retention::usage(&Stores::open(places, self.cwd));
-        let usage = format!("What reprieve keeps takes up {} of {}.", size(used), size(config.retention.bytes));
+        let usage = format!(
+            "What reprieve keeps takes up {} of {}.",
+            size(used),
+            size(config.retention.bytes)
+        );
         if used > config.retention.bytes {
             self.problem(
                 &format!("{usage} Large copies are refused."),
@@ -277,8 +339,12 @@ impl Doctor<'_> {
         } else {
             self.ok(&usage);
         }
-        let in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
-            || ["REMOTE_CONTAINERS", "CODESPACES", "container"].iter().any(|name| std::env::var_os(name).is_some());
+        let in_container = ["/.dockerenv", "/run/.containerenv"]
+            .iter()
+            .any(|marker| Path::new(marker).exists())
+            || ["REMOTE_CONTAINERS", "CODESPACES", "container"]
+                .iter()
+                .any(|name| std::env::var_os(name).is_some());
         if in_container && platform::mount_point(&places.home_store()) == Path::new("/") {
             self.warning(
                 &format!("A rebuild of this container would erase {}.", places.show(&places.home_store())),
@@ -294,7 +360,10 @@ impl Doctor<'_> {
         let failures: Vec<_> = recent
             .filter_map(|entry| {
                 Some((
-                    entry.decisions.into_iter().rfind(|decision| decision.by == Decider::GuardFailure)?,
+                    entry
+                        .decisions
+                        .into_iter()
+                        .rfind(|decision| decision.by == Decider::GuardFailure)?,
                     entry.line.id,
                 ))
             })
@@ -306,7 +375,9 @@ impl Doctor<'_> {
                     plural(failures.len(), "time"),
                     latest.reason
                 ),
-                &format!("See `reprieve show {id}`. Each such command was blocked, so nothing was lost."),
+                &format!(
+                    "See `reprieve show {id}`. Each such command was blocked, so nothing was lost."
+                ),
             ),
             None => self.ok("The guard has not failed in the last day."),
         }

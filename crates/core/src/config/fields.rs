@@ -28,32 +28,57 @@ pub type Read<T> = Result<T, Problem>;
 pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let last = |key: &'a str| key.rsplit('.').next().unwrap_or(key);
     let distance = |name: &'a str| {
-        strsim::damerau_levenshtein(given, name).min(strsim::damerau_levenshtein(given, last(name)) + 1)
+        strsim::damerau_levenshtein(given, name)
+            .min(strsim::damerau_levenshtein(given, last(name)) + 1)
     };
-    let nearest =
-        known.into_iter().min_by_key(|name| distance(name)).filter(|name| distance(name) <= (given.len() / 3).max(2));
-    nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+    let nearest = known
+        .into_iter()
+        .min_by_key(|name| distance(name))
+        .filter(|name| distance(name) <= (given.len() / 3).max(2));
+    nearest
+        .map(|name| format!("; did you mean `{name}`?"))
+        .unwrap_or_default()
 }
 
 impl<'a> Field<'a> {
     pub fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem { offset: self.value.span().start, key: self.key.clone(), message: message.into() }
+        Problem {
+            offset: self.value.span().start,
+            key: self.key.clone(),
+            message: message.into(),
+        }
     }
 
     /// Every value below this one that is not itself a table.
     pub fn leaves(&self) -> Vec<Field<'a>> {
-        let DeValue::Table(table) = self.value.get_ref() else { return vec![self.clone()] };
+        let DeValue::Table(table) = self.value.get_ref() else {
+            return vec![self.clone()];
+        };
         let dot = if self.key.is_empty() { "" } else { "." };
         table
             .iter()
-            .flat_map(|(key, value)| Field { key: format!("{}{dot}{}", self.key, key.get_ref()), value }.leaves())
+            .flat_map(|(key, value)| {
+                Field {
+                    key: format!("{}{dot}{}", self.key, key.get_ref()),
+                    value,
+                }
+                .leaves()
+            })
             .collect()
     }
 
     /// A lone value counts as a list of one.
     pub fn items(&self) -> Vec<Field<'a>> {
-        let DeValue::Array(items) = self.value.get_ref() else { return vec![self.clone()] };
-        items.iter().map(|value| Field { key: self.key.clone(), value }).collect()
+        let DeValue::Array(items) = self.value.get_ref() else {
+            return vec![self.clone()];
+        };
+        items
+            .iter()
+            .map(|value| Field {
+                key: self.key.clone(),
+                value,
+            })
+            .collect()
     }
 
     pub fn each<T>(&self, read: impl Fn(&Field<'a>) -> Read<T>) -> Read<Vec<T>> {
@@ -64,10 +89,9 @@ impl<'a> Field<'a> {
     pub fn members<const N: usize>(&self, keys: [&str; N]) -> Read<[Option<Field<'a>>; N]> {
         let mut members = [const { None }; N];
         for leaf in self.leaves() {
-            let name = leaf
-                .key
-                .get(self.key.len() + 1..)
-                .ok_or_else(|| self.problem(format!("write it as a table, under [[{}]]", self.key)))?;
+            let name = leaf.key.get(self.key.len() + 1..).ok_or_else(|| {
+                self.problem(format!("write it as a table, under [[{}]]", self.key))
+            })?;
             let at = keys
                 .iter()
                 .position(|key| *key == name)
@@ -82,11 +106,18 @@ impl<'a> Field<'a> {
     }
 
     pub fn text(&self) -> Read<String> {
-        self.value.get_ref().as_str().map(String::from).ok_or_else(|| self.problem("expected text in quotes"))
+        self.value
+            .get_ref()
+            .as_str()
+            .map(String::from)
+            .ok_or_else(|| self.problem("expected text in quotes"))
     }
 
     pub fn flag(&self) -> Read<bool> {
-        self.value.get_ref().as_bool().ok_or_else(|| self.problem("expected true or false, without quotes"))
+        self.value
+            .get_ref()
+            .as_bool()
+            .ok_or_else(|| self.problem("expected true or false, without quotes"))
     }
 
     pub fn count(&self) -> Read<u64> {
@@ -101,11 +132,14 @@ impl<'a> Field<'a> {
     }
 
     pub fn size(&self) -> Read<u64> {
-        let Ok(text) = self.text() else { return self.count() };
+        let Ok(text) = self.text() else {
+            return self.count();
+        };
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let unit = unit.trim().to_ascii_uppercase();
-        let scale =
-            (0..).zip(["", "K", "M", "G", "T"]).find_map(|(power, letter)| match unit.strip_prefix(letter)? {
+        let scale = (0..)
+            .zip(["", "K", "M", "G", "T"])
+            .find_map(|(power, letter)| match unit.strip_prefix(letter)? {
                 "" | "IB" => Some(1024_f64.powi(power)),
                 "B" => Some(1000_f64.powi(power)),
                 _ => None,
@@ -117,15 +151,25 @@ impl<'a> Field<'a> {
             .zip(scale)
             .map(|(number, scale)| number * scale)
             .filter(|bytes| *bytes >= 1.0);
-        bytes.map(|bytes| bytes as u64).ok_or_else(|| self.problem("expected a size such as \"5 GiB\" or \"1.5 GB\""))
+        bytes
+            .map(|bytes| bytes as u64)
+            .ok_or_else(|| self.problem("expected a size such as \"5 GiB\" or \"1.5 GB\""))
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&'static str, T)]) -> Read<(&'static str, T)> {
         let given = self.text()?;
-        choices.iter().find(|(name, _)| *name == given).copied().ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            self.problem(format!("`{given}` is not one of {}{}", names.join(", "), suggestion(&given, names.clone())))
-        })
+        choices
+            .iter()
+            .find(|(name, _)| *name == given)
+            .copied()
+            .ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+                self.problem(format!(
+                    "`{given}` is not one of {}{}",
+                    names.join(", "),
+                    suggestion(&given, names.clone())
+                ))
+            })
     }
 
     pub fn action(&self) -> Read<Level> {
@@ -133,12 +177,15 @@ impl<'a> Field<'a> {
     }
 
     pub fn pattern(&self) -> Read<glob::Pattern> {
-        glob::Pattern::new(&self.text()?).map_err(|error| self.problem(format!("not a valid pattern: {}", error.msg)))
+        glob::Pattern::new(&self.text()?)
+            .map_err(|error| self.problem(format!("not a valid pattern: {}", error.msg)))
     }
 
     fn anchored<'b>(&self, base: Base<'b>) -> Read<(&'b Path, String)> {
         let text = self.text()?;
-        let from_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| Path::new(&text).strip_prefix(home).ok());
+        let from_home = ["~", "$HOME", "${HOME}"]
+            .iter()
+            .find_map(|home| Path::new(&text).strip_prefix(home).ok());
         match from_home {
             Some(rest) => Ok((base.home, rest.to_string_lossy().into_owned())),
             None if text.is_empty() || text.starts_with(['~', '$']) => {
@@ -149,7 +196,8 @@ impl<'a> Field<'a> {
     }
 
     pub fn path(&self, base: Base) -> Read<PathBuf> {
-        self.anchored(base).map(|(anchor, rest)| anchor.join(rest).components().collect())
+        self.anchored(base)
+            .map(|(anchor, rest)| anchor.join(rest).components().collect())
     }
 
     pub fn path_pattern(&self, base: Base) -> Read<PathPattern> {
@@ -157,12 +205,20 @@ impl<'a> Field<'a> {
         if !rest.contains(['*', '?', '[']) {
             // Targets are compared after their symlinks are resolved.
             let path = self.path(base)?;
-            return Ok(PathPattern { path: base.world.resolve_existing(&path), pattern: None });
+            return Ok(PathPattern {
+                path: base.world.resolve_existing(&path),
+                pattern: None,
+            });
         }
         self.pattern()?;
         let anchor = base.world.resolve_existing(anchor);
-        let full: PathBuf =
-            Path::new(&glob::Pattern::escape(&anchor.to_string_lossy())).join(&rest).components().collect();
-        Ok(PathPattern { path: anchor.join(rest), pattern: glob::Pattern::new(&full.to_string_lossy()).ok() })
+        let full: PathBuf = Path::new(&glob::Pattern::escape(&anchor.to_string_lossy()))
+            .join(&rest)
+            .components()
+            .collect();
+        Ok(PathPattern {
+            path: anchor.join(rest),
+            pattern: glob::Pattern::new(&full.to_string_lossy()).ok(),
+        })
     }
 }

@@ -27,8 +27,15 @@ pub struct PathPattern {
 
 impl PathPattern {
     pub fn is(&self, path: &Path) -> bool {
-        let by_component = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-        self.path == path || self.pattern.as_ref().is_some_and(|pattern| pattern.matches_path_with(path, by_component))
+        let by_component = glob::MatchOptions {
+            require_literal_separator: true,
+            ..glob::MatchOptions::new()
+        };
+        self.path == path
+            || self
+                .pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.matches_path_with(path, by_component))
     }
 
     pub fn covers(&self, path: &Path) -> bool {
@@ -44,10 +51,18 @@ struct Actions {
 
 impl Actions {
     fn get(&self, rule: &str, place: Option<&Path>) -> Option<Level> {
-        let applies =
-            |paths: &[PathPattern]| place.is_some_and(|place| paths.iter().any(|pattern| pattern.covers(place)));
-        let narrow = self.under_paths.iter().rev().find(|(id, paths, _)| id == rule && applies(paths));
-        narrow.map(|(_, _, action)| action).or(self.by_rule.get(rule)).copied()
+        let applies = |paths: &[PathPattern]| {
+            place.is_some_and(|place| paths.iter().any(|pattern| pattern.covers(place)))
+        };
+        let narrow = self
+            .under_paths
+            .iter()
+            .rev()
+            .find(|(id, paths, _)| id == rule && applies(paths));
+        narrow
+            .map(|(_, _, action)| action)
+            .or(self.by_rule.get(rule))
+            .copied()
     }
 }
 
@@ -186,11 +201,18 @@ impl Default for Config {
                 look_ms: 140,
                 deadline_ms: 8_000,
             },
-            checkpoint: Checkpoints { enabled: true, bytes: 1 << 30, exclude: Vec::new() },
+            checkpoint: Checkpoints {
+                enabled: true,
+                bytes: 1 << 30,
+                exclude: Vec::new(),
+            },
             watch: false,
             session_titles: true,
             notify: None,
-            retention: Retention { days: 14, bytes: 5 << 30 },
+            retention: Retention {
+                days: 14,
+                bytes: 5 << 30,
+            },
             terminal_tools: words("write_stdin terminal_send write_bash send_to_terminal"),
             terminal_fields: words("chars text input data keys command"),
             tools: Vec::new(),
@@ -216,26 +238,52 @@ pub struct Base<'a> {
 }
 
 impl Config {
-    pub fn from_texts(user: Option<(PathBuf, String)>, project: Option<(PathBuf, String)>, base: Base) -> Self {
+    pub fn from_texts(
+        user: Option<(PathBuf, String)>,
+        project: Option<(PathBuf, String)>,
+        base: Base,
+    ) -> Self {
         let mut config = Self::default();
         if user.is_some() || base.preset.is_some() {
             let (file, text) = user.unwrap_or_default();
             read::apply(&mut config, &file, &text, read::Origin::User, base);
         }
         if let Some((file, text)) = project {
-            read::apply(&mut config, &file, &text, read::Origin::Project, Base { preset: None, ..base });
+            read::apply(
+                &mut config,
+                &file,
+                &text,
+                read::Origin::Project,
+                Base {
+                    preset: None,
+                    ..base
+                },
+            );
         }
         config
     }
 
     /// The rules that an exception overrules for this command. One that holds a secret names it by its digest.
-    pub fn excepted(&self, command: &[u8], cwd: &Path, digest: impl FnOnce() -> String) -> Vec<String> {
+    pub fn excepted(
+        &self,
+        command: &[u8],
+        cwd: &Path,
+        digest: impl FnOnce() -> String,
+    ) -> Vec<String> {
         let own = std::cell::LazyCell::new(digest);
-        let matching = self.exceptions.iter().filter(|exception| match &exception.digest {
-            Some(digest) => *digest == *own,
-            None => exception.directory == cwd && exception.command.as_bytes().trim_ascii() == command.trim_ascii(),
-        });
-        matching.flat_map(|exception| exception.rules.clone()).collect()
+        let matching = self
+            .exceptions
+            .iter()
+            .filter(|exception| match &exception.digest {
+                Some(digest) => *digest == *own,
+                None => {
+                    exception.directory == cwd
+                        && exception.command.as_bytes().trim_ascii() == command.trim_ascii()
+                }
+            });
+        matching
+            .flat_map(|exception| exception.rules.clone())
+            .collect()
     }
 
     /// `place` is the path that the rule fired on, or else the working directory.
@@ -247,19 +295,26 @@ impl Config {
     /// Whether the rule is allowed everywhere, so that checking for it can be skipped.
     pub fn is_off(&self, rule: &Rule) -> bool {
         self.action(rule, None) == Level::Allow
-            && self.actions.under_paths.iter().chain(&self.floor.under_paths).all(|(id, ..)| id != rule.id)
+            && self
+                .actions
+                .under_paths
+                .iter()
+                .chain(&self.floor.under_paths)
+                .all(|(id, ..)| id != rule.id)
     }
 
     /// Whether a preset or a file says anything about the rule.
     pub fn sets(&self, rule: &Rule) -> bool {
         [&self.actions, &self.floor].iter().any(|actions| {
-            actions.by_rule.contains_key(rule.id) || actions.under_paths.iter().any(|(id, ..)| id == rule.id)
+            actions.by_rule.contains_key(rule.id)
+                || actions.under_paths.iter().any(|(id, ..)| id == rule.id)
         })
     }
 
     /// Whether a command can be refused for more than the words in it suggest.
     pub fn has_house_rules(&self) -> bool {
-        let has_actions = |actions: &Actions| !actions.by_rule.is_empty() || !actions.under_paths.is_empty();
+        let has_actions =
+            |actions: &Actions| !actions.by_rule.is_empty() || !actions.under_paths.is_empty();
         has_actions(&self.actions)
             || has_actions(&self.floor)
             || !self.misplaced.is_empty()
@@ -272,15 +327,18 @@ impl Config {
     }
 
     pub fn is_protected_branch(&self, name: &str) -> bool {
-        self.protected_branches
-            .iter()
-            .any(|branch| branch == name || glob::Pattern::new(branch).is_ok_and(|pattern| pattern.matches(name)))
+        self.protected_branches.iter().any(|branch| {
+            branch == name || glob::Pattern::new(branch).is_ok_and(|pattern| pattern.matches(name))
+        })
     }
 
     /// What to tell people each time, while a file is broken.
     pub fn complaint(&self) -> Option<String> {
         (!self.problems.is_empty()).then(|| {
-            format!("reprieve: the guard is still on, but skips a wrong setting: {}", self.problems.join("; "))
+            format!(
+                "reprieve: the guard is still on, but skips a wrong setting: {}",
+                self.problems.join("; ")
+            )
         })
     }
 }

@@ -47,7 +47,8 @@ const KEYS: &[(&str, bool)] = &[
     ("tool", true),
     ("exception", false),
 ];
-const ONLY_TIGHTEN: &str = "a project's file may only tighten the guard; set this in your own configuration";
+const ONLY_TIGHTEN: &str =
+    "a project's file may only tighten the guard; set this in your own configuration";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -57,30 +58,65 @@ pub enum Origin {
 
 pub fn apply(config: &mut Config, file: &Path, text: &str, origin: Origin, base: Base) {
     let text = text.trim_start_matches('\u{feff}');
-    let line_of = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+    let line_of = |offset: usize| {
+        text.bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1
+    };
     let (table, errors) = DeTable::parse_recoverable(text);
     let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
-    let mut fields = Field { key: String::new(), value: &document }.leaves();
+    let mut fields = Field {
+        key: String::new(),
+        value: &document,
+    }
+    .leaves();
     if let Some(error) = errors.first() {
         let line = line_of(error.span().map_or(0, |span| span.start));
-        config.problems.push(format!("{}:{line}: {}", file.display(), error.message().trim()));
+        config.problems.push(format!(
+            "{}:{line}: {}",
+            file.display(),
+            error.message().trim()
+        ));
         // Whatever was recovered from the broken line is a guess.
         fields.retain(|field| line_of(field.value.span().start) != line);
     }
-    let mut reader = Reader { config, origin, base };
+    let mut reader = Reader {
+        config,
+        origin,
+        base,
+    };
     if let Some(preset) = base.preset {
         fields.retain(|field| field.key != "preset");
         reader.preset(preset);
     }
     // The preset comes first wherever it is written, since the other keys override it.
     fields.sort_by_key(|field| (field.key != "preset", field.value.span().start));
-    let is_list_of_tables =
-        |field: &Field| matches!(&*field.key, "override" | "misplaced" | "rule" | "tool" | "exception");
-    for field in
-        fields.iter().flat_map(|field| if is_list_of_tables(field) { field.items() } else { vec![field.clone()] })
-    {
-        if let Err(Problem { offset, key, message }) = reader.field(&field) {
-            reader.config.problems.push(format!("{}:{}: `{key}`: {message}", file.display(), line_of(offset)));
+    let is_list_of_tables = |field: &Field| {
+        matches!(
+            &*field.key,
+            "override" | "misplaced" | "rule" | "tool" | "exception"
+        )
+    };
+    for field in fields.iter().flat_map(|field| {
+        if is_list_of_tables(field) {
+            field.items()
+        } else {
+            vec![field.clone()]
+        }
+    }) {
+        if let Err(Problem {
+            offset,
+            key,
+            message,
+        }) = reader.field(&field)
+        {
+            reader.config.problems.push(format!(
+                "{}:{}: `{key}`: {message}",
+                file.display(),
+                line_of(offset)
+            ));
         }
     }
 }
@@ -93,8 +129,20 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn preset(&mut self, name: &str) {
-        if let Some((name, text)) = PRESETS.iter().find(|(known, _)| *known == name && name != "default") {
-            apply(self.config, Path::new(name), text, self.origin, Base { preset: None, ..self.base });
+        if let Some((name, text)) = PRESETS
+            .iter()
+            .find(|(known, _)| *known == name && name != "default")
+        {
+            apply(
+                self.config,
+                Path::new(name),
+                text,
+                self.origin,
+                Base {
+                    preset: None,
+                    ..self.base
+                },
+            );
             self.config.preset = if self.origin == Origin::User {
                 (*name).into()
             } else {
@@ -108,7 +156,11 @@ impl Reader<'_> {
     }
 
     fn actions(&mut self) -> &mut Actions {
-        if self.origin == Origin::User { &mut self.config.actions } else { &mut self.config.floor }
+        if self.origin == Origin::User {
+            &mut self.config.actions
+        } else {
+            &mut self.config.floor
+        }
     }
 
     fn field(&mut self, field: &Field) -> Read<()> {
@@ -119,15 +171,20 @@ impl Reader<'_> {
         }
         let in_project = self.origin == Origin::Project;
         match KEYS.iter().find(|(key, _)| *key == field.key) {
-            None if let Some((list @ ("rule" | "tool" | "override" | "misplaced" | "exception"), _)) =
-                field.key.split_once('.') =>
+            None if let Some((
+                list @ ("rule" | "tool" | "override" | "misplaced" | "exception"),
+                _,
+            )) = field.key.split_once('.') =>
             {
-                return Err(field.problem(format!("write its heading as [[{list}]], with two brackets")));
+                return Err(field.problem(format!(
+                    "write its heading as [[{list}]], with two brackets"
+                )));
             }
             None => {
-                return Err(
-                    field.problem(format!("unknown key{}", suggestion(&field.key, KEYS.iter().map(|(key, _)| *key))))
-                );
+                return Err(field.problem(format!(
+                    "unknown key{}",
+                    suggestion(&field.key, KEYS.iter().map(|(key, _)| *key))
+                )));
             }
             Some((_, false)) if in_project => return Err(field.problem(ONLY_TIGHTEN)),
             Some(_) => {}
@@ -140,10 +197,14 @@ impl Reader<'_> {
             given => Ok(given),
         };
         match &*field.key {
-            "version" if field.count()? > 1 => return Err(field.problem("this file is for a newer reprieve")),
+            "version" if field.count()? > 1 => {
+                return Err(field.problem("this file is for a newer reprieve"));
+            }
             "version" => {}
             "preset" => self.preset(field.choice(&PRESETS)?.0),
-            "trash" if in_project && field.flag()? && !config.trash => return Err(field.problem(ONLY_TIGHTEN)),
+            "trash" if in_project && field.flag()? && !config.trash => {
+                return Err(field.problem(ONLY_TIGHTEN));
+            }
             "trash" => config.trash = field.flag()?,
             "shell" if field.text()?.contains('/') => config.shell = Some(field.path(base)?),
             "shell" => config.shell = Some(field.text()?.into()),
@@ -155,7 +216,9 @@ impl Reader<'_> {
             "paths.regenerable" => config.regenerable.extend(paths()?),
             "paths.allowed_folders" => config.allowed_folders.extend(paths()?),
             "programs.banned" => config.banned.extend(texts()?),
-            "limits.glob_matches" => config.limits.glob_matches = lowered(config.limits.glob_matches)?,
+            "limits.glob_matches" => {
+                config.limits.glob_matches = lowered(config.limits.glob_matches)?
+            }
             "limits.scratch_glob_matches" => {
                 config.limits.scratch_glob_matches = lowered(config.limits.scratch_glob_matches)?
             }
@@ -164,7 +227,9 @@ impl Reader<'_> {
             "limits.deadline_ms" => config.limits.deadline_ms = field.count()?,
             "retention.days" => config.retention.days = field.count()?,
             "retention.size" => config.retention.bytes = field.size()?,
-            "checkpoint.enabled" if in_project && !field.flag()? => return Err(field.problem(ONLY_TIGHTEN)),
+            "checkpoint.enabled" if in_project && !field.flag()? => {
+                return Err(field.problem(ONLY_TIGHTEN));
+            }
             "checkpoint.enabled" => config.checkpoint.enabled = field.flag()?,
             "checkpoint.size" if in_project && field.size()? < config.checkpoint.bytes => {
                 return Err(field.problem(ONLY_TIGHTEN));
@@ -181,18 +246,28 @@ impl Reader<'_> {
             "terminal.fields" => config.terminal_fields.extend(texts()?),
             "keywords.words" => config.keywords.words.extend(texts()?),
             "keywords.content_words" => config.keywords.content_words.extend(texts()?),
-            "keywords.allowed_origins" => config.keywords.allowed_origins.extend(field.each(Field::pattern)?),
+            "keywords.allowed_origins" => config
+                .keywords
+                .allowed_origins
+                .extend(field.each(Field::pattern)?),
             "override" => self.narrow_action(field)?,
             "misplaced" => {
                 let [pattern, belongs] = field.members(["pattern", "belongs"])?;
                 let belongs = field.required(belongs, "belongs")?.text()?;
-                let patterns = field.required(pattern, "pattern")?.each(|item| item.path_pattern(base))?;
-                config.misplaced.extend(patterns.into_iter().map(|pattern| (pattern, belongs.clone())));
+                let patterns = field
+                    .required(pattern, "pattern")?
+                    .each(|item| item.path_pattern(base))?;
+                config.misplaced.extend(
+                    patterns
+                        .into_iter()
+                        .map(|pattern| (pattern, belongs.clone())),
+                );
             }
             "rule" => self.user_rule(field)?,
             "tool" => self.tool(field)?,
             "exception" => {
-                let [rules, command, digest, directory] = field.members(["rules", "command", "digest", "directory"])?;
+                let [rules, command, digest, directory] =
+                    field.members(["rules", "command", "digest", "directory"])?;
                 config.exceptions.push(Exception {
                     rules: field.required(rules, "rules")?.each(Field::text)?,
                     command: field.required(command, "command")?.text()?,
@@ -218,7 +293,10 @@ impl Reader<'_> {
             Level::Keep if !rule.can_keep() => {
                 Err(action.problem("no copy can be kept for this rule; use allow, ask or block"))
             }
-            given if self.origin == Origin::Project && given < self.config.action(rule, None).min(rule.default) => {
+            given
+                if self.origin == Origin::Project
+                    && given < self.config.action(rule, None).min(rule.default) =>
+            {
                 Err(action.problem(ONLY_TIGHTEN))
             }
             given => Ok(given),
@@ -229,8 +307,12 @@ impl Reader<'_> {
         let [rule, action, paths] = field.members(["rule", "action", "paths"])?;
         let rule = field.required(rule, "rule")?;
         let action = self.rule_action(&rule, &rule.text()?, &field.required(action, "action")?)?;
-        let paths = field.required(paths, "paths")?.each(|item| item.path_pattern(self.base))?;
-        self.actions().under_paths.push((rule.text()?, paths, action));
+        let paths = field
+            .required(paths, "paths")?
+            .each(|item| item.path_pattern(self.base))?;
+        self.actions()
+            .under_paths
+            .push((rule.text()?, paths, action));
         Ok(())
     }
 
@@ -253,7 +335,9 @@ impl Reader<'_> {
         }
         let key = key.map_or(Ok(String::new()), |key| key.text())?;
         let names = field.required(name, "name")?.each(Field::pattern)?;
-        self.config.tools.extend(names.into_iter().map(|name| (name, chosen, key.clone())));
+        self.config
+            .tools
+            .extend(names.into_iter().map(|name| (name, chosen, key.clone())));
         Ok(())
     }
 
@@ -273,8 +357,21 @@ impl Reader<'_> {
             "given",
             "unless",
         ];
-        let [id, program, args, action, with, reason, alternative, fires, passes, words, options, given, unless] =
-            field.members(keys)?;
+        let [
+            id,
+            program,
+            args,
+            action,
+            with,
+            reason,
+            alternative,
+            fires,
+            passes,
+            words,
+            options,
+            given,
+            unless,
+        ] = field.members(keys)?;
         let (id, programs, action) = (
             field.required(id, "id")?,
             field.required(program, "program")?.each(Field::text)?,
@@ -283,37 +380,63 @@ impl Reader<'_> {
         if self.built_in(&id.text()?).is_some() {
             return Err(id.problem("a built-in rule has this id"));
         }
-        let response =
-            match action.choice(&[("block", Some(Level::Block)), ("ask", Some(Level::Ask)), ("swap", None)])?.1 {
-                Some(action) => Response::Refuse(action),
-                None if self.origin == Origin::Project => return Err(action.problem(ONLY_TIGHTEN)),
-                None => Response::Swap(field.required(with, "with")?.text()?),
-            };
-        let text_or = |member: Option<Field>, usual: String| member.map_or(Ok(usual), |member| member.text());
-        let texts = |member: Option<Field>| member.map_or(Ok(Vec::new()), |member| member.each(Field::text));
-        let has_shape = [&words, &options, &given, &unless].iter().any(|member| member.is_some());
+        let response = match action
+            .choice(&[
+                ("block", Some(Level::Block)),
+                ("ask", Some(Level::Ask)),
+                ("swap", None),
+            ])?
+            .1
+        {
+            Some(action) => Response::Refuse(action),
+            None if self.origin == Origin::Project => return Err(action.problem(ONLY_TIGHTEN)),
+            None => Response::Swap(field.required(with, "with")?.text()?),
+        };
+        let text_or =
+            |member: Option<Field>, usual: String| member.map_or(Ok(usual), |member| member.text());
+        let texts = |member: Option<Field>| {
+            member.map_or(Ok(Vec::new()), |member| member.each(Field::text))
+        };
+        let has_shape = [&words, &options, &given, &unless]
+            .iter()
+            .any(|member| member.is_some());
         let names = |member| {
             texts(member).map(|all| {
                 all.iter()
                     .map(|name| {
-                        name.split('|').map(|alias| alias.trim_start_matches('-')).collect::<Vec<_>>().join("|")
+                        name.split('|')
+                            .map(|alias| alias.trim_start_matches('-'))
+                            .collect::<Vec<_>>()
+                            .join("|")
                     })
                     .collect::<Vec<_>>()
             })
         };
         let (options, given, unless) = (names(options)?, names(given)?, names(unless)?);
         // An option that is only named takes a value if one is asked for.
-        let named =
-            given.iter().chain(&unless).map(|name| name.split_inclusive('=').next().unwrap_or_default().to_owned());
+        let named = given.iter().chain(&unless).map(|name| {
+            name.split_inclusive('=')
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        });
         let grammar: Vec<_> = options.into_iter().chain(named).collect();
-        let shape = [texts(words)?.join(" "), grammar.join(" "), given.join("|"), unless.join("|")];
+        let shape = [
+            texts(words)?.join(" "),
+            grammar.join(" "),
+            given.join("|"),
+            unless.join("|"),
+        ];
         self.config.user_rules.push(UserRule {
             shape: has_shape.then_some(shape),
             id: id.text()?,
             args: args.map_or(Ok(Vec::new()), |args| args.each(Field::pattern))?,
             reason: text_or(
                 reason,
-                format!("A rule in the configuration covers this use of `{}`.", programs.join("` or `")),
+                format!(
+                    "A rule in the configuration covers this use of `{}`.",
+                    programs.join("` or `")
+                ),
             )?,
             alternative: text_or(alternative, "Ask the user how they want this done.".into())?,
             fires: texts(fires)?,

@@ -37,9 +37,19 @@ const COMPRESSOR: &str = "f|force d|decompress|uncompress c|stdout|to-stdout t|t
     T|threads= 1 9";
 
 pub const PROGRAMS: &[Program] = &[
-    Program { link: Link::Call, ..described("tar gtar bsdtar", TAR, tar) },
-    Program { link: Link::Call, ..described("unzip", "x o n j l t v p c q Z d= P=", unzip) },
-    partly("zip", "m|move r|recurse-paths q|quiet j|junk-paths b= n= P= t= x= i=", zip),
+    Program {
+        link: Link::Call,
+        ..described("tar gtar bsdtar", TAR, tar)
+    },
+    Program {
+        link: Link::Call,
+        ..described("unzip", "x o n j l t v p c q Z d= P=", unzip)
+    },
+    partly(
+        "zip",
+        "m|move r|recurse-paths q|quiet j|junk-paths b= n= P= t= x= i=",
+        zip,
+    ),
     partly("gzip gunzip", COMPRESSOR, |call| compress(call, ".gz")),
     partly("bzip2 bunzip2", COMPRESSOR, |call| compress(call, ".bz2")),
     partly("xz unxz", COMPRESSOR, |call| compress(call, ".xz")),
@@ -62,43 +72,82 @@ pub struct Unpacking {
 impl Unpacking {
     /// Where a member goes, below the destination.
     pub fn landing(&self, member: &Path) -> Option<PathBuf> {
-        let is_chosen = |name: &Text| member.starts_with(name.path()) || name.bytes.find_byteset(b"*?[\0").is_some();
+        let is_chosen = |name: &Text| {
+            member.starts_with(name.path()) || name.bytes.find_byteset(b"*?[\0").is_some()
+        };
         (self.chosen.is_empty() || self.chosen.iter().any(is_chosen)).then_some(())?;
-        let Some(strip) = self.strip else { return member.file_name().map(PathBuf::from) };
-        let names = member.components().filter(|part| *part != Component::RootDir).skip(strip);
-        Some(names.filter(|part| matches!(part, Component::Normal(_))).collect())
+        let Some(strip) = self.strip else {
+            return member.file_name().map(PathBuf::from);
+        };
+        let names = member
+            .components()
+            .filter(|part| *part != Component::RootDir)
+            .skip(strip);
+        Some(
+            names
+                .filter(|part| matches!(part, Component::Normal(_)))
+                .collect(),
+        )
     }
 }
 
 /// In `tar xzf FILE`, each letter of the first word is an option, and their values follow in that order.
 fn with_dashes(args: &[Text]) -> Vec<Text> {
-    let Some((letters, mut rest)) = args.split_first().filter(|(first, _)| !first.bytes.starts_with(b"-")) else {
+    let Some((letters, mut rest)) = args
+        .split_first()
+        .filter(|(first, _)| !first.bytes.starts_with(b"-"))
+    else {
         return args.to_vec();
     };
     let mut spelled = Vec::new();
     for letter in &letters.bytes {
         spelled.push(Text::literal([b'-', *letter]));
-        spelled.extend(b"fCTXIbgH".contains(letter).then(|| rest.split_off_first().cloned()).flatten());
+        spelled.extend(
+            b"fCTXIbgH"
+                .contains(letter)
+                .then(|| rest.split_off_first().cloned())
+                .flatten(),
+        );
     }
     [&spelled, rest].concat()
 }
 
 fn tar(call: &Invocation) -> Vec<Effect> {
-    if call.args.first().is_some_and(|first| !first.bytes.starts_with(b"-")) {
-        return super::named("tar").effects_of(call.name, &with_dashes(call.args), call.stdin, call.system);
+    if call
+        .args
+        .first()
+        .is_some_and(|first| !first.bytes.starts_with(b"-"))
+    {
+        return super::named("tar").effects_of(
+            call.name,
+            &with_dashes(call.args),
+            call.stdin,
+            call.system,
+        );
     }
     let options: &Options = call.options;
     let archive = options.value("file").filter(|file| !file.is("-"));
-    let below = |folder: Text, step: &Text| match step.bytes.starts_with(b"/") || step.is_fresh_path() {
-        true => step.clone(),
-        false => Text::join(&[folder, step.clone()], "/"),
-    };
-    let into = options.values("directory|one-top-level").fold(Text::literal("."), below);
-    let removed = options.operands.iter().filter(|_| options.has("remove-files"));
-    let mut effects: Vec<_> =
-        removed.map(|name| Effect::Write(Write::new(&below(into.clone(), name), How::Remove))).collect();
+    let below =
+        |folder: Text, step: &Text| match step.bytes.starts_with(b"/") || step.is_fresh_path() {
+            true => step.clone(),
+            false => Text::join(&[folder, step.clone()], "/"),
+        };
+    let into = options
+        .values("directory|one-top-level")
+        .fold(Text::literal("."), below);
+    let removed = options
+        .operands
+        .iter()
+        .filter(|_| options.has("remove-files"));
+    let mut effects: Vec<_> = removed
+        .map(|name| Effect::Write(Write::new(&below(into.clone(), name), How::Remove)))
+        .collect();
     effects.extend(call.outputs("index-file"));
-    effects.extend(options.has("to-command|checkpoint-action|info-script").then_some(Effect::Unknown));
+    effects.extend(
+        options
+            .has("to-command|checkpoint-action|info-script")
+            .then_some(Effect::Unknown),
+    );
     if options.has("create|delete") {
         effects.extend(writes(How::Truncate, archive));
     } else if options.has("append|update|catenate") {
@@ -106,9 +155,19 @@ fn tar(call: &Invocation) -> Vec<Effect> {
     } else if options.has("extract") && !options.has("O") {
         // What it adds is not told by its arguments.
         effects.push(Effect::Unknown);
-        effects.extend(writes(How::Extend, options.has("directory").then_some(&into)));
-        let strip = options.value("strip-components").and_then(|count| count.lossy().parse().ok()).or(Some(0));
-        let how = if options.has("overwrite") { How::Truncate } else { How::Replace };
+        effects.extend(writes(
+            How::Extend,
+            options.has("directory").then_some(&into),
+        ));
+        let strip = options
+            .value("strip-components")
+            .and_then(|count| count.lossy().parse().ok())
+            .or(Some(0));
+        let how = if options.has("overwrite") {
+            How::Truncate
+        } else {
+            How::Replace
+        };
         let unpacking = Unpacking {
             format: Archive::Tar,
             archive: archive.cloned(),
@@ -117,31 +176,50 @@ fn tar(call: &Invocation) -> Vec<Effect> {
             strip,
             how,
         };
-        effects.extend((!options.has("k|skip-old-files|to-command")).then_some(Effect::Unpack(unpacking)));
+        effects.extend(
+            (!options.has("k|skip-old-files|to-command")).then_some(Effect::Unpack(unpacking)),
+        );
     }
     effects
 }
 
 fn unzip(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
-    let Some((archive, chosen)) = options.operands.split_first().filter(|_| !options.has("l|t|v|p|c|Z")) else {
+    let Some((archive, chosen)) = options
+        .operands
+        .split_first()
+        .filter(|_| !options.has("l|t|v|p|c|Z"))
+    else {
         return Vec::new();
     };
     let unpacking = Unpacking {
         format: Archive::Zip,
         archive: Some(archive.clone()),
         into: options.value("d").cloned().unwrap_or(Text::literal(".")),
-        chosen: if options.has("x") { Vec::new() } else { chosen.to_vec() },
+        chosen: if options.has("x") {
+            Vec::new()
+        } else {
+            chosen.to_vec()
+        },
         strip: (!options.has("j")).then_some(0),
         how: How::Replace,
     };
     // Without `-o` it asks before it replaces anything.
     let replaces = (options.has("o") && !options.has("n")).then_some(Effect::Unpack(unpacking));
-    writes(How::Extend, options.values("d")).into_iter().chain(replaces).chain([Effect::Unknown]).collect()
+    writes(How::Extend, options.values("d"))
+        .into_iter()
+        .chain(replaces)
+        .chain([Effect::Unknown])
+        .collect()
 }
 
 fn zip(call: &Invocation) -> Vec<Effect> {
-    writes(How::Remove, call.operands_from(1).iter().filter(|_| call.options.has("move")))
+    writes(
+        How::Remove,
+        call.operands_from(1)
+            .iter()
+            .filter(|_| call.options.has("move")),
+    )
 }
 
 /// Without `-f` these refuse to replace a file.
@@ -154,14 +232,24 @@ fn compress(call: &Invocation, suffix: &str) -> Vec<Effect> {
         return writes(How::Replace, options.value("o"));
     }
     let decompresses = call.name.contains("un") || options.has("decompress");
-    let suffix = options.value("suffix").map_or(suffix.as_bytes(), |suffix| &suffix.bytes);
+    let suffix = options
+        .value("suffix")
+        .map_or(suffix.as_bytes(), |suffix| &suffix.bytes);
     let output = |input: &Text| match input.bytes.strip_suffix(suffix) {
         Some(stem) if decompresses => Some(input.slice(0..stem.len())),
-        None if decompresses && input.bytes.ends_with(b".tgz") => {
-            Some(Text::join(&[input.slice(0..input.bytes.len() - 2), Text::literal("ar")], ""))
-        }
+        None if decompresses && input.bytes.ends_with(b".tgz") => Some(Text::join(
+            &[input.slice(0..input.bytes.len() - 2), Text::literal("ar")],
+            "",
+        )),
         None if decompresses && input.is_known() => None,
         _ => Some(Text::join(&[input.clone(), Text::literal(suffix)], "")),
     };
-    writes(How::Replace, &options.operands.iter().filter_map(output).collect::<Vec<_>>())
+    writes(
+        How::Replace,
+        &options
+            .operands
+            .iter()
+            .filter_map(output)
+            .collect::<Vec<_>>(),
+    )
 }

@@ -27,13 +27,19 @@ const fn table() -> [(u8, u8); SLOTS] {
             }
             at += 1;
         }
-        (family, place) = if place + 1 < FAMILIES[family].len() { (family, place + 1) } else { (family + 1, 0) };
+        (family, place) = if place + 1 < FAMILIES[family].len() {
+            (family, place + 1)
+        } else {
+            (family + 1, 0)
+        };
     }
     table
 }
 
 pub fn find(name: &str) -> Option<&'static Program> {
-    let slots = (name.bytes().fold(0, hashed)..).map(|slot| TABLE[slot % SLOTS]).take_while(|(family, _)| *family != 0);
+    let slots = (name.bytes().fold(0, hashed)..)
+        .map(|slot| TABLE[slot % SLOTS])
+        .take_while(|(family, _)| *family != 0);
     slots
         .map(|(family, place)| &FAMILIES[usize::from(family) - 1][usize::from(place)])
         .find(|program| among(name, program.names))
@@ -45,7 +51,11 @@ mod tests {
     fn each_name_leads_to_its_one_entry() {
         for program in crate::programs::all() {
             for name in program.names.split(' ') {
-                assert_eq!(super::find(name).map(|found| found.names), Some(program.names), "{name}");
+                assert_eq!(
+                    super::find(name).map(|found| found.names),
+                    Some(program.names),
+                    "{name}"
+                );
             }
         }
         assert!(super::find("").is_none() && super::find("r m").is_none());

@@ -15,7 +15,8 @@ rules! {
 }
 
 const AWS: &str = "profile= region= endpoint-url= output= query= recursive force delete";
-const CLOUD_TOOL: &str = "project= account= subscription= g|resource-group= n|name= r|R|recursive d m q|quiet h|help";
+const CLOUD_TOOL: &str =
+    "project= account= subscription= g|resource-group= n|name= r|R|recursive d m q|quiet h|help";
 
 /// `aws SERVICE OPERATION help` only prints a page.
 const fn aws(words: &'static str) -> Row {
@@ -38,7 +39,9 @@ const AWS_ROWS: &[Row] = &[
     aws(
         "* delete-cache-cluster|delete-serverless-cache|delete-replication-group|delete-stack|delete-file-system|delete-user-pool",
     ),
-    aws("opensearch|es|route53domains|redshift-serverless delete-domain|delete-elasticsearch-domain|delete-namespace"),
+    aws(
+        "opensearch|es|route53domains|redshift-serverless delete-domain|delete-elasticsearch-domain|delete-namespace",
+    ),
     aws("kms schedule-key-deletion|delete-imported-key-material"),
     aws("iam delete-access-key"),
     aws("secretsmanager delete-secret").with("force-delete-without-recovery"),
@@ -51,11 +54,17 @@ const GCLOUD_ROWS: &[Row] = &[
     row(&CLOUD, ".. storage rm").with("recursive"),
     row(&CLOUD, ".. storage rm .. gs://*[*][*]*|gs://*/[*]"),
     row(&CLOUD, ".. storage rsync * gs://*").with("delete-unmatched-destination-objects"),
-    row(&CLOUD, ".. compute instances|disks|snapshots|instant-snapshots|images|machine-images delete"),
+    row(
+        &CLOUD,
+        ".. compute instances|disks|snapshots|instant-snapshots|images|machine-images delete",
+    ),
     row(&CLOUD, ".. compute instances bulk delete"),
     row(&CLOUD, ".. iam service-accounts keys delete"),
     row(&CLOUD, ".. compute tpus tpu-vm delete"),
-    row(&CLOUD, ".. instance-groups managed delete|delete-instances|recreate-instances"),
+    row(
+        &CLOUD,
+        ".. instance-groups managed delete|delete-instances|recreate-instances",
+    ),
     row(
         &CLOUD,
         ".. sql|spanner|bigtable|redis|firestore|filestore|alloydb|container|dataproc|workbench instances|databases|clusters|backups|tables delete",
@@ -81,9 +90,15 @@ const AZURE_ROWS: &[Row] = &[
     row(&CLOUD, "keyvault key delete|purge"),
     row(&CLOUD, "keyvault secret|certificate purge"),
     row(&CLOUD, "network dns|private-dns zone delete"),
-    row(&CLOUD, "storage account|container|container-rm|share|share-rm|fs delete"),
+    row(
+        &CLOUD,
+        "storage account|container|container-rm|share|share-rm|fs delete",
+    ),
     row(&CLOUD, "netappfiles volume|snapshot|pool|account delete"),
-    row(&CLOUD, "deployment group create").options("mode= w|what-if").with("mode=Complete").unless("what-if"),
+    row(&CLOUD, "deployment group create")
+        .options("mode= w|what-if")
+        .with("mode=Complete")
+        .unless("what-if"),
     row(&CLOUD, "storage blob|file delete-batch"),
     row(&CLOUD, "backup vault delete"),
 ];

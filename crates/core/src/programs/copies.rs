@@ -16,7 +16,8 @@ const LN: &str = "backup=? b d|F|directory f|force i|interactive L|logical n|no-
 const INSTALL: &str = "backup=? b c C|compare d|directory D g|group= m|mode= o|owner= p|preserve-timestamps s|strip \
     strip-program= S|suffix= t|target-directory= T|no-target-directory v|verbose preserve-context Z \
     context=?";
-const BSD_CP: &str = "+R|r|recursive a|archive c f|force H i|interactive L l N n|no-clobber P p S s v X x";
+const BSD_CP: &str =
+    "+R|r|recursive a|archive c f|force H i|interactive L l N n|no-clobber P p S s v X x";
 const BSD_MV: &str = "+f|force h|no-dereference i|interactive n|no-clobber v";
 const BSD_LN: &str = "+F f|force h|n|no-dereference i|interactive L P s v w";
 const BSD_INSTALL: &str = "+b C c d|directory p S s U v B= D= f= g= h= l= M= m= o= T=";
@@ -43,11 +44,30 @@ const RSYNC: &str = "server sender del h|human-readable verbose|v info= debug= s
 const SCP: &str = "r|recursive p q v C O T 3 4 6 c= D= F= i= J= l= o= P= S= X=";
 
 pub const PROGRAMS: &[Program] = &[
-    Program { link: Link::Call, bsd: Some(BSD_CP), ..described("cp", CP, cp) },
-    Program { link: Link::Call, bsd: Some(BSD_MV), ..described("mv", MV, mv) },
-    Program { link: Link::Call, bsd: Some(BSD_LN), ..described("ln", LN, ln) },
-    Program { link: Link::Call, bsd: Some(BSD_INSTALL), ..described("install", INSTALL, install) },
-    Program { link: Link::Call, ..described("rsync", RSYNC, rsync) },
+    Program {
+        link: Link::Call,
+        bsd: Some(BSD_CP),
+        ..described("cp", CP, cp)
+    },
+    Program {
+        link: Link::Call,
+        bsd: Some(BSD_MV),
+        ..described("mv", MV, mv)
+    },
+    Program {
+        link: Link::Call,
+        bsd: Some(BSD_LN),
+        ..described("ln", LN, ln)
+    },
+    Program {
+        link: Link::Call,
+        bsd: Some(BSD_INSTALL),
+        ..described("install", INSTALL, install)
+    },
+    Program {
+        link: Link::Call,
+        ..described("rsync", RSYNC, rsync)
+    },
     described("scp", SCP, scp),
 ];
 
@@ -91,7 +111,9 @@ fn transfer(call: &Invocation, how: How) -> Option<Transfer> {
         (Some(folder), sources) => (folder.clone(), sources),
         (None, only @ [_]) if call.name == "ln" => (Text::literal("."), only),
         // One unknown word may be both a source and the destination.
-        (None, [sources @ .., last]) if !sources.is_empty() || !last.is_known() => (last.clone(), sources),
+        (None, [sources @ .., last]) if !sources.is_empty() || !last.is_known() => {
+            (last.clone(), sources)
+        }
         _ => return None,
     };
     Some(Transfer {
@@ -111,7 +133,11 @@ fn transfer(call: &Invocation, how: How) -> Option<Transfer> {
 }
 
 fn effect(transfer: Option<Transfer>, adjust: impl FnOnce(Transfer) -> Transfer) -> Vec<Effect> {
-    transfer.map(adjust).map(Effect::Transfer).into_iter().collect()
+    transfer
+        .map(adjust)
+        .map(Effect::Transfer)
+        .into_iter()
+        .collect()
 }
 
 fn cp(call: &Invocation) -> Vec<Effect> {
@@ -120,17 +146,34 @@ fn cp(call: &Invocation) -> Vec<Effect> {
         () if call.options.has("remove-destination") => How::Replace,
         () => How::Truncate,
     };
-    effect(transfer(call, how), |copy| Transfer { keeps_parents: call.options.has("parents"), ..copy })
+    effect(transfer(call, how), |copy| Transfer {
+        keeps_parents: call.options.has("parents"),
+        ..copy
+    })
 }
 
 fn mv(call: &Invocation) -> Vec<Effect> {
-    let how = if call.options.ends_with("no-clobber", "force|interactive") { How::Extend } else { How::Replace };
-    effect(transfer(call, how), |transfer| Transfer { carrier: Carrier::Move, ..transfer })
+    let how = if call.options.ends_with("no-clobber", "force|interactive") {
+        How::Extend
+    } else {
+        How::Replace
+    };
+    effect(transfer(call, how), |transfer| Transfer {
+        carrier: Carrier::Move,
+        ..transfer
+    })
 }
 
 fn ln(call: &Invocation) -> Vec<Effect> {
-    let how = if call.options.has("force|interactive") { How::Replace } else { How::Extend };
-    effect(transfer(call, how), |link| Transfer { carrier: Carrier::Link, ..link })
+    let how = if call.options.has("force|interactive") {
+        How::Replace
+    } else {
+        How::Extend
+    };
+    effect(transfer(call, how), |link| Transfer {
+        carrier: Carrier::Link,
+        ..link
+    })
 }
 
 fn install(call: &Invocation) -> Vec<Effect> {
@@ -141,14 +184,21 @@ fn install(call: &Invocation) -> Vec<Effect> {
 }
 
 fn scp(call: &Invocation) -> Vec<Effect> {
-    effect(transfer(call, How::Truncate), |copy| Transfer { knows_hosts: true, ..copy })
+    effect(transfer(call, How::Truncate), |copy| Transfer {
+        knows_hosts: true,
+        ..copy
+    })
 }
 
 fn rsync(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
     // With `--server` it is the far end of someone else's transfer, and its operands are no source and destination.
     if options.has("dry-run|list-only|server") {
-        return options.has("server").then_some(Effect::Unknown).into_iter().collect();
+        return options
+            .has("server")
+            .then_some(Effect::Unknown)
+            .into_iter()
+            .collect();
     }
     let how = match () {
         () if options.has("ignore-existing") => How::Extend,
@@ -156,14 +206,26 @@ fn rsync(call: &Invocation) -> Vec<Effect> {
         () => How::Replace,
     };
     let copy = transfer(call, how);
-    let sent = copy.iter().flat_map(|copy| &copy.sources).filter(|source| far_path(source).is_none());
-    let removals = writes(How::Remove, sent.filter(|_| options.has("remove-source-files")));
+    let sent = copy
+        .iter()
+        .flat_map(|copy| &copy.sources)
+        .filter(|source| far_path(source).is_none());
+    let removals = writes(
+        How::Remove,
+        sent.filter(|_| options.has("remove-source-files")),
+    );
     let copies = effect(copy, |copy| Transfer {
         keeps_parents: options.has("relative"),
         knows_hosts: true,
         synchronises: true,
-        mirrors: options.has("delete|del|delete-before|delete-during|delete-delay|delete-after|delete-excluded"),
-        excluded: options.values("exclude").filter(|_| !options.has("delete-excluded|include")).cloned().collect(),
+        mirrors: options.has(
+            "delete|del|delete-before|delete-during|delete-delay|delete-after|delete-excluded",
+        ),
+        excluded: options
+            .values("exclude")
+            .filter(|_| !options.has("delete-excluded|include"))
+            .cloned()
+            .collect(),
         ..copy
     });
     [removals, copies].concat()
@@ -171,16 +233,22 @@ fn rsync(call: &Invocation) -> Vec<Effect> {
 
 /// A cloud tool's `sync BUCKET FOLDER`, which with the option `deletes` takes away whatever the bucket lacks.
 pub(super) fn mirrors_bucket(call: &Invocation, deletes: &str) -> Vec<Effect> {
-    let [.., verb, bucket, folder] = &call.options.operands[..] else { return Vec::new() };
+    let [.., verb, bucket, folder] = &call.options.operands[..] else {
+        return Vec::new();
+    };
     let is_download = bucket.bytes.contains_str("://") && far_path(folder).is_none();
-    let is_due =
-        (verb.is("sync") || verb.is("rsync")) && call.options.has(deletes) && !call.options.has("dryrun|dry-run|n");
-    effect(transfer(call, How::Replace).filter(|_| is_download && is_due), |copy| Transfer {
-        sources: vec![Text::join(&[bucket.value(), Text::default()], "/")],
-        recursive: true,
-        knows_hosts: true,
-        synchronises: true,
-        mirrors: true,
-        ..copy
-    })
+    let is_due = (verb.is("sync") || verb.is("rsync"))
+        && call.options.has(deletes)
+        && !call.options.has("dryrun|dry-run|n");
+    effect(
+        transfer(call, How::Replace).filter(|_| is_download && is_due),
+        |copy| Transfer {
+            sources: vec![Text::join(&[bucket.value(), Text::default()], "/")],
+            recursive: true,
+            knows_hosts: true,
+            synchronises: true,
+            mirrors: true,
+            ..copy
+        },
+    )
 }

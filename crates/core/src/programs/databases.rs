@@ -14,14 +14,21 @@ rules! {
         passes ["psql -c \"SELECT 'DROP TABLE users'\"", "psql -c 'DELETE FROM jobs WHERE id = 4'", "mysql -e 'SELECT TRUNCATE(1.5, 0) -- drop table x'", "sqlite3 :memory: 'create table t(a); drop table t'", "alembic downgrade -1", "redis-cli GET flushall", "rails db:migrate"];
 }
 
-const PSQL: &str = "c|command|code= d|dbname= h|host= p|port= U|username= v|set= f|file= o= F= P= q t A X";
+const PSQL: &str =
+    "c|command|code= d|dbname= h|host= p|port= U|username= v|set= f|file= o= F= P= q t A X";
 const MYSQL: &str = "e|execute|code= u|user= h|host= P|port= D|database= p|password=?";
 const ANY_CLIENT: &str = "c|e|q|Q|eval|execute|query|code=";
-const SQLITE: &str =
-    "-cmd|c|code= init= separator= newline= nullvalue= batch bail header csv json column line list readonly";
+const SQLITE: &str = "-cmd|c|code= init= separator= newline= nullvalue= batch bail header csv json column line list readonly";
 
-const fn client(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
-    Program { role: Role::SqlClient, ..partly(names, grammar, effects) }
+const fn client(
+    names: &'static str,
+    grammar: &'static str,
+    effects: fn(&Invocation) -> Vec<Effect>,
+) -> Program {
+    Program {
+        role: Role::SqlClient,
+        ..partly(names, grammar, effects)
+    }
 }
 
 #[rustfmt::skip]
@@ -43,40 +50,94 @@ fn given<'a>(call: &'a Invocation) -> impl Iterator<Item = &'a Text> {
 }
 
 pub(super) fn is_client(name: &str) -> bool {
-    PROGRAMS.iter().any(|program| crate::words::among(name, program.names))
+    PROGRAMS
+        .iter()
+        .any(|program| crate::words::among(name, program.names))
 }
 
 fn server(call: &Invocation) -> Vec<Effect> {
-    given(call).map(|statements| Effect::Sql { statements: statements.clone(), file: None }).collect()
+    given(call)
+        .map(|statements| Effect::Sql {
+            statements: statements.clone(),
+            file: None,
+        })
+        .collect()
 }
 
 /// `prisma db execute`, `supabase db query` and `bq query` take statements as an operand or on stdin.
 pub(super) fn executes_sql(call: &Invocation) -> Vec<Effect> {
-    let verb = call.options.operands.iter().take(2).position(|word| word.is("query") || word.is("execute"));
+    let verb = call
+        .options
+        .operands
+        .iter()
+        .take(2)
+        .position(|word| word.is("query") || word.is("execute"));
     let given = verb
         .filter(|_| !call.options.has("dry_run"))
         .into_iter()
         .flat_map(|at| call.operands_from(at + 1).iter().chain(call.stdin));
-    given.map(|statements| Effect::Sql { statements: statements.clone(), file: None }).collect()
+    given
+        .map(|statements| Effect::Sql {
+            statements: statements.clone(),
+            file: None,
+        })
+        .collect()
 }
 
 fn file(call: &Invocation) -> Vec<Effect> {
     let is_lasting = |file: &&Text| !file.is(":memory:") && !file.is_fresh_path();
-    let Some(file) = call.options.operands.first().filter(is_lasting) else { return Vec::new() };
+    let Some(file) = call.options.operands.first().filter(is_lasting) else {
+        return Vec::new();
+    };
     let statements = given(call).chain(call.operands_from(1));
-    statements.map(|statements| Effect::Sql { statements: statements.clone(), file: Some(file.clone()) }).collect()
+    statements
+        .map(|statements| Effect::Sql {
+            statements: statements.clone(),
+            file: Some(file.clone()),
+        })
+        .collect()
 }
 
 fn redis(call: &Invocation) -> Vec<Effect> {
-    let typed = call.stdin.iter().flat_map(|text| text.bytes.lines()).filter_map(|line| line.split_str(" ").next());
-    let mut commands = call.options.operands.first().map(|command| &command.bytes[..]).into_iter().chain(typed);
-    let flushes =
-        commands.any(|command| command.eq_ignore_ascii_case(b"flushall") || command.eq_ignore_ascii_case(b"flushdb"));
-    flushes.then_some(Effect::Fires(&DESTROY, Some("It flushes a Redis database".into()))).into_iter().collect()
+    let typed = call
+        .stdin
+        .iter()
+        .flat_map(|text| text.bytes.lines())
+        .filter_map(|line| line.split_str(" ").next());
+    let mut commands = call
+        .options
+        .operands
+        .first()
+        .map(|command| &command.bytes[..])
+        .into_iter()
+        .chain(typed);
+    let flushes = commands.any(|command| {
+        command.eq_ignore_ascii_case(b"flushall") || command.eq_ignore_ascii_case(b"flushdb")
+    });
+    flushes
+        .then_some(Effect::Fires(
+            &DESTROY,
+            Some("It flushes a Redis database".into()),
+        ))
+        .into_iter()
+        .collect()
 }
 
 fn mongo(call: &Invocation) -> Vec<Effect> {
-    const DROPS: [&str; 5] = [".drop(", ".dropDatabase(", ".deleteMany({})", ".deleteMany()", ".remove({})"];
-    let drops = given(call).any(|text| DROPS.iter().any(|method| text.bytes.replace(" ", "").contains_str(method)));
-    drops.then_some(Effect::Fires(&DESTROY, None)).into_iter().collect()
+    const DROPS: [&str; 5] = [
+        ".drop(",
+        ".dropDatabase(",
+        ".deleteMany({})",
+        ".deleteMany()",
+        ".remove({})",
+    ];
+    let drops = given(call).any(|text| {
+        DROPS
+            .iter()
+            .any(|method| text.bytes.replace(" ", "").contains_str(method))
+    });
+    drops
+        .then_some(Effect::Fires(&DESTROY, None))
+        .into_iter()
+        .collect()
 }

@@ -110,7 +110,12 @@ impl How {
 
 impl Write {
     pub fn new(path: &Text, how: How) -> Self {
-        Self { path: path.clone(), how, content: None, erases: false }
+        Self {
+            path: path.clone(),
+            how,
+            content: None,
+            erases: false,
+        }
     }
 }
 
@@ -118,7 +123,9 @@ impl Effect {
     pub fn reach(&self) -> Reach {
         match self {
             Self::Read(_) | Self::Search(_) | Self::Starts(_) => Reach::Reads,
-            Self::Unknown | Self::InCode(_) | Self::Runs(_) | Self::OpensShell | Self::Task(_) => Reach::Unknown,
+            Self::Unknown | Self::InCode(_) | Self::Runs(_) | Self::OpensShell | Self::Task(_) => {
+                Reach::Unknown
+            }
             _ => Reach::Known,
         }
     }

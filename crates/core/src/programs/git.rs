@@ -31,7 +31,11 @@ pub const PROGRAMS: &[Program] = &[
         wrappers: &[FOREACH],
         ..described("git", GLOBAL, |call| of_reading(call.args, call.options))
     },
-    tool("git-filter-repo", "analyze", const { &[row(&REWRITE_HISTORY, "").unless("analyze")] }),
+    tool(
+        "git-filter-repo",
+        "analyze",
+        const { &[row(&REWRITE_HISTORY, "").unless("analyze")] },
+    ),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,7 +57,11 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
         Kind::Reads,
         "",
     ),
-    ("diff log show", Kind::Reads, "output= output-indicator-new="),
+    (
+        "diff log show",
+        Kind::Reads,
+        "output= output-indicator-new=",
+    ),
     ("archive", Kind::Reads, "o|output= format= prefix="),
     ("grep", Kind::Reads, "O|open-files-in-pager=? e= f="),
     (
@@ -62,11 +70,23 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
         "",
     ),
     ("add", Kind::Unguarded, "f|force"),
-    ("clone", Kind::Unguarded, "b|branch= depth= o|origin= q|quiet"),
-    ("config", Kind::Unguarded, "get get-all get-regexp l|list global local system"),
+    (
+        "clone",
+        Kind::Unguarded,
+        "b|branch= depth= o|origin= q|quiet",
+    ),
+    (
+        "config",
+        Kind::Unguarded,
+        "get get-all get-regexp l|list global local system",
+    ),
     ("remote", Kind::Unguarded, "v|verbose"),
     ("apply", Kind::Guarded, "R|reverse check"),
-    ("fetch", Kind::Guarded, "f|force q|quiet all p|prune t|tags depth="),
+    (
+        "fetch",
+        Kind::Guarded,
+        "f|force q|quiet all p|prune t|tags depth=",
+    ),
     (
         "push",
         Kind::Guarded,
@@ -82,10 +102,22 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     show-current create-reflog edit-description f|force column=? sort= points-at= i|ignore-case \
     recurse-submodules format=",
     ),
-    ("tag", Kind::Guarded, "d|delete f|force a|annotate l|list m|message= F|file= u|local-user="),
+    (
+        "tag",
+        Kind::Guarded,
+        "d|delete f|force a|annotate l|list m|message= F|file= u|local-user=",
+    ),
     ("update-ref", Kind::Guarded, "m= d"),
-    ("filter-branch filter-repo reflog gc prune maintenance", Kind::Guarded, "prune=? n|dry-run analyze q|quiet"),
-    ("repack", Kind::Guarded, "a A d k|keep-unreachable cruft cruft-expiration= unpack-unreachable= q|quiet f F l"),
+    (
+        "filter-branch filter-repo reflog gc prune maintenance",
+        Kind::Guarded,
+        "prune=? n|dry-run analyze q|quiet",
+    ),
+    (
+        "repack",
+        Kind::Guarded,
+        "a A d k|keep-unreachable cruft cruft-expiration= unpack-unreachable= q|quiet f F l",
+    ),
     (
         "reset",
         Kind::Guarded,
@@ -112,7 +144,11 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     m|merge conflict= 2|ours 3|theirs p|patch ignore-skip-worktree-bits pathspec-from-file= \
     pathspec-file-nul",
     ),
-    ("clean", Kind::Guarded, "q|quiet n|dry-run f|force i|interactive d e|exclude= x X"),
+    (
+        "clean",
+        Kind::Guarded,
+        "q|quiet n|dry-run f|force i|interactive d e|exclude= x X",
+    ),
     (
         "rm",
         Kind::Guarded,
@@ -125,15 +161,31 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
         "a|all u|include-untracked k|keep-index S|staged p|patch m|message= q|quiet index pathspec-from-file=",
     ),
     ("sparse-checkout", Kind::Guarded, "cone sparse-index"),
-    ("worktree", Kind::Guarded, "f|force n|dry-run q|quiet v|verbose d|detach b= B= reason= expire="),
-    ("submodule", Kind::Guarded, "f|force all q|quiet init recursive remote j|jobs= reference= depth="),
+    (
+        "worktree",
+        Kind::Guarded,
+        "f|force n|dry-run q|quiet v|verbose d|detach b= B= reason= expire=",
+    ),
+    (
+        "submodule",
+        Kind::Guarded,
+        "f|force all q|quiet init recursive remote j|jobs= reference= depth=",
+    ),
     (
         "merge cherry-pick revert am",
         Kind::Guarded,
         "abort skip continue q|quiet ff ff-only edit squash m|message= s|strategy= X=",
     ),
-    ("rebase", Kind::Guarded, "abort skip continue q|quiet i|interactive root onto= x|exec= s|strategy= X="),
-    ("checkout-index", Kind::Guarded, "f|force a|all q|quiet u|index stdin prefix= temp"),
+    (
+        "rebase",
+        Kind::Guarded,
+        "abort skip continue q|quiet i|interactive root onto= x|exec= s|strategy= X=",
+    ),
+    (
+        "checkout-index",
+        Kind::Guarded,
+        "f|force a|all q|quiet u|index stdin prefix= temp",
+    ),
     ("read-tree", Kind::Guarded, "u m reset"),
 ];
 
@@ -155,15 +207,26 @@ pub fn effects(args: &[Text]) -> Vec<Effect> {
 }
 
 fn of_reading(args: &[Text], global_options: &Options) -> Vec<Effect> {
-    let Some((name, rest)) = global_options.operands.split_first() else { return Vec::new() };
-    if rest.first().is_some_and(|first| first.is("--help") || first.is("-h")) {
+    let Some((name, rest)) = global_options.operands.split_first() else {
+        return Vec::new();
+    };
+    if rest
+        .first()
+        .is_some_and(|first| first.is("--help") || first.is("-h"))
+    {
         return Vec::new();
     }
     let command = name.lossy().into_owned();
-    let listed = SUBCOMMANDS.iter().find(|(names, ..)| among(&command, names));
-    let (kind, grammar) = listed.map_or((Kind::Unlisted, ""), |(_, kind, grammar)| (*kind, *grammar));
-    let readings =
-        if kind == Kind::Guarded { Options::readings(grammar, rest) } else { vec![Options::parse(grammar, rest)] };
+    let listed = SUBCOMMANDS
+        .iter()
+        .find(|(names, ..)| among(&command, names));
+    let (kind, grammar) =
+        listed.map_or((Kind::Unlisted, ""), |(_, kind, grammar)| (*kind, *grammar));
+    let readings = if kind == Kind::Guarded {
+        Options::readings(grammar, rest)
+    } else {
+        vec![Options::parse(grammar, rest)]
+    };
     let globals = &args[..args.len() - global_options.operands.len()];
     let read = |options| {
         let git = GitCommand {
@@ -175,7 +238,10 @@ fn of_reading(args: &[Text], global_options: &Options) -> Vec<Effect> {
             global_options: global_options.clone(),
         };
         let mut effects = git.named_files();
-        effects.extend((kind == Kind::Unlisted || git.options.has("open-files-in-pager")).then_some(Effect::Unknown));
+        effects.extend(
+            (kind == Kind::Unlisted || git.options.has("open-files-in-pager"))
+                .then_some(Effect::Unknown),
+        );
         effects.extend((!git.only_reads()).then_some(Effect::Git(git)));
         effects
     };
@@ -185,12 +251,17 @@ fn of_reading(args: &[Text], global_options: &Options) -> Vec<Effect> {
 impl GitCommand {
     /// Whether its first operand is one of these words.
     pub fn is_verb(&self, verbs: &str) -> bool {
-        self.options.operands.first().is_some_and(|verb| among(&verb.lossy(), verbs))
+        self.options
+            .operands
+            .first()
+            .is_some_and(|verb| among(&verb.lossy(), verbs))
     }
 
     pub fn can_destroy(&self) -> bool {
         match &*self.command {
-            "fetch" => self.options.has("force") || self.args.iter().any(|arg| arg.bytes.starts_with(b"+")),
+            "fetch" => {
+                self.options.has("force") || self.args.iter().any(|arg| arg.bytes.starts_with(b"+"))
+            }
             "apply" => self.options.has("reverse"),
             "config" => self.args.iter().any(|arg| is_expiry_setting(&arg.lossy())),
             _ => self.kind != Kind::Unguarded,
@@ -208,7 +279,9 @@ impl GitCommand {
         self.kind == Kind::Reads
             || is_sure
                 && match &*self.command {
-                    "branch" | "tag" => count == 0 || options.has("list") && !options.has("delete|D|force"),
+                    "branch" | "tag" => {
+                        count == 0 || options.has("list") && !options.has("delete|D|force")
+                    }
                     "stash" | "worktree" | "submodule" => self.is_verb("list show status"),
                     "reflog" => !self.is_verb("expire delete drop"),
                     "remote" => count == 0 || self.is_verb("show get-url"),
@@ -229,13 +302,21 @@ impl GitCommand {
         let folders: Vec<_> = self.global_options.values("C").collect();
         let placed = |path: &Text| folders.iter().rev().copied().fold(path.clone(), below);
         match &*self.command {
-            "clone" | "mv" => writes(How::Extend, &self.options.operands.iter().skip(1).next_back().map(placed)),
-            _ if self.only_reads() => writes(How::Truncate, &self.options.value("output").map(placed)),
+            "clone" | "mv" => writes(
+                How::Extend,
+                &self.options.operands.iter().skip(1).next_back().map(placed),
+            ),
+            _ if self.only_reads() => {
+                writes(How::Truncate, &self.options.value("output").map(placed))
+            }
             _ => Vec::new(),
         }
     }
 }
 
 pub fn is_expiry_setting(key: &str) -> bool {
-    among(&key.to_ascii_lowercase(), "gc.pruneexpire gc.reflogexpire gc.reflogexpireunreachable")
+    among(
+        &key.to_ascii_lowercase(),
+        "gc.pruneexpire gc.reflogexpire gc.reflogexpireunreachable",
+    )
 }

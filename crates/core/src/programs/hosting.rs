@@ -13,8 +13,7 @@ rules! {
         passes ["vercel env rm TOKEN", "fly volumes list", "heroku config:unset TOKEN", "wrangler kv key delete a", "netlify deploy --prod"];
 }
 
-const COMMON: &str =
-    "a|app= t|token|access-token= c|config= e|env|environment= P|project|project-id= scope= cwd= y|yes f|force h|help";
+const COMMON: &str = "a|app= t|token|access-token= c|config= e|env|environment= P|project|project-id= scope= cwd= y|yes f|force h|help";
 
 const fn hosted(words: &'static str) -> Row {
     row(&HOSTED, words)
@@ -27,7 +26,9 @@ const VERCEL: &[Row] = &[
 ];
 const FLY: &[Row] = &[
     hosted("destroy"),
-    hosted("apps|app|volumes|volume|vol|v|machines|machine|m|mpg|redis|storage|tigris|orgs destroy|delete|remove|rm"),
+    hosted(
+        "apps|app|volumes|volume|vol|v|machines|machine|m|mpg|redis|storage|tigris|orgs destroy|delete|remove|rm",
+    ),
 ];
 const HEROKU: &[Row] = &[
     hosted("destroy|apps:destroy|apps:delete|spaces:destroy|addons:destroy|addons:remove"),
@@ -46,7 +47,10 @@ const DIGITALOCEAN: &[Row] = &[
     hosted("databases|database|db|dbs|d|apps|app|a|registry|projects delete|del|rm|d"),
     hosted("databases|database|db|dbs|kubernetes|kube|k8s|k db|cluster|clusters|c delete|rm|d"),
 ];
-const REMOTE: Wrapper = Wrapper { remote: true, ..WRAPS };
+const REMOTE: Wrapper = Wrapper {
+    remote: true,
+    ..WRAPS
+};
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
@@ -70,22 +74,43 @@ pub const PROGRAMS: &[Program] = &[
 
 /// By a project's name `vercel rm` takes every deployment, and by a URL just one.
 fn vercel(call: &Invocation) -> Vec<Effect> {
-    let names_deployment = |word: &crate::syntax::Text| word.bytes.contains(&b'.') || word.bytes.starts_with(b"dpl_");
+    let names_deployment =
+        |word: &crate::syntax::Text| word.bytes.contains(&b'.') || word.bytes.starts_with(b"dpl_");
     if call.options.operands.iter().skip(1).all(names_deployment) {
         Vec::new()
     } else {
-        super::rows::fired(&[hosted("rm|remove *").options("s|safe").unless("safe")], COMMON, call.args)
+        super::rows::fired(
+            &[hosted("rm|remove *").options("s|safe").unless("safe")],
+            COMMON,
+            call.args,
+        )
     }
 }
 
 fn sql_in_option(call: &Invocation) -> Vec<Effect> {
-    let is_sql =
-        call.options.operands.first().is_some_and(|first| first.is("pg:psql") || first.is("psql") || first.is("d1"));
-    let given = call.options.values("command").chain(call.stdin).filter(|_| is_sql);
-    given.map(|statements| Effect::Sql { statements: statements.clone(), file: None }).collect()
+    let is_sql = call
+        .options
+        .operands
+        .first()
+        .is_some_and(|first| first.is("pg:psql") || first.is("psql") || first.is("d1"));
+    let given = call
+        .options
+        .values("command")
+        .chain(call.stdin)
+        .filter(|_| is_sql);
+    given
+        .map(|statements| Effect::Sql {
+            statements: statements.clone(),
+            file: None,
+        })
+        .collect()
 }
 
 /// Without `--remote` it works on a local copy.
 fn d1(call: &Invocation) -> Vec<Effect> {
-    if call.options.has("remote") { sql_in_option(call) } else { Vec::new() }
+    if call.options.has("remote") {
+        sql_in_option(call)
+    } else {
+        Vec::new()
+    }
 }

@@ -21,62 +21,122 @@ const WGET: &str = "O|output-document= P= o= U= t= T= q|quiet method= header= bo
 const HTTPIE: &str = "a|auth= A|auth-type= o|output= p|print= raw= session= timeout= j|json f|form v|verbose offline";
 
 pub const PROGRAMS: &[Program] = &[
-    Program { prints: Prints::Download, ..described("curl curlie", CURL, curl) },
-    Program { prints: Prints::Download, ..partly("wget", WGET, wget) },
-    Program { prints: Prints::Download, ..partly("http https xh xhs", HTTPIE, httpie) },
+    Program {
+        prints: Prints::Download,
+        ..described("curl curlie", CURL, curl)
+    },
+    Program {
+        prints: Prints::Download,
+        ..partly("wget", WGET, wget)
+    },
+    Program {
+        prints: Prints::Download,
+        ..partly("http https xh xhs", HTTPIE, httpie)
+    },
 ];
 
 fn curl(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
-    let urls = options.operands.iter().chain(options.values("url")).filter(|_| !options.has("unix-socket"));
-    let bodies: Vec<_> = options.values("data|data-raw|data-binary|json").chain(call.stdin).collect();
-    [call.outputs("output|cookie-jar|dump-header"), sent(options.value("request"), urls, &bodies)].concat()
+    let urls = options
+        .operands
+        .iter()
+        .chain(options.values("url"))
+        .filter(|_| !options.has("unix-socket"));
+    let bodies: Vec<_> = options
+        .values("data|data-raw|data-binary|json")
+        .chain(call.stdin)
+        .collect();
+    [
+        call.outputs("output|cookie-jar|dump-header"),
+        sent(options.value("request"), urls, &bodies),
+    ]
+    .concat()
 }
 
 fn wget(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
-    let saved = if options.has("O") { call.outputs("O") } else { writes(How::Extend, options.values("P")) };
-    [saved, sent(options.value("method"), &options.operands, &Vec::from_iter(options.values("body-data")))].concat()
+    let saved = if options.has("O") {
+        call.outputs("O")
+    } else {
+        writes(How::Extend, options.values("P"))
+    };
+    [
+        saved,
+        sent(
+            options.value("method"),
+            &options.operands,
+            &Vec::from_iter(options.values("body-data")),
+        ),
+    ]
+    .concat()
 }
 
 fn httpie(call: &Invocation) -> Vec<Effect> {
     let (method, url, items) = match &call.options.operands[..] {
         _ if call.options.has("offline") => return Vec::new(),
-        [method, url, items @ ..] if method.bytes.iter().all(u8::is_ascii_alphabetic) => (Some(method), url, items),
+        [method, url, items @ ..] if method.bytes.iter().all(u8::is_ascii_alphabetic) => {
+            (Some(method), url, items)
+        }
         [url, items @ ..] => (None, url, items),
         [] => return Vec::new(),
     };
-    let bodies: Vec<_> = items.iter().chain(call.options.values("raw")).chain(call.stdin).collect();
+    let bodies: Vec<_> = items
+        .iter()
+        .chain(call.options.values("raw"))
+        .chain(call.stdin)
+        .collect();
     [call.outputs("output"), sent(method, [url], &bodies)].concat()
 }
 
 pub(super) fn azure_rest(call: &Invocation) -> Vec<Effect> {
     let options = Options::parse("m|method= u|url|uri=", call.args);
-    let path = options.value("url").filter(|_| options.operands.first().is_some_and(|first| first.is("rest")));
+    let path = options.value("url").filter(|_| {
+        options
+            .operands
+            .first()
+            .is_some_and(|first| first.is("rest"))
+    });
     path.and_then(|path| deletion(options.value("method"), path, []))
         .map(|thing| Effect::Fires(&DELETE, Some(thing)))
         .into_iter()
         .collect()
 }
 
-fn sent<'a>(method: Option<&Text>, urls: impl IntoIterator<Item = &'a Text>, bodies: &[&Text]) -> Vec<Effect> {
+fn sent<'a>(
+    method: Option<&Text>,
+    urls: impl IntoIterator<Item = &'a Text>,
+    bodies: &[&Text],
+) -> Vec<Effect> {
     let deleted = urls
         .into_iter()
         .filter(|url| !is_local(&url.lossy()))
         .find_map(|url| deletion(method, url, bodies.iter().copied()));
-    deleted.map(|thing| Effect::Fires(&DELETE, Some(thing))).into_iter().collect()
+    deleted
+        .map(|thing| Effect::Fires(&DELETE, Some(thing)))
+        .into_iter()
+        .collect()
 }
 
 /// A host that is not known may be any.
 pub(super) fn is_local(url: &str) -> bool {
-    let authority = url.split_once("://").map_or(url, |(_, rest)| rest).split(['/', '?']).next().unwrap_or_default();
+    let authority = url
+        .split_once("://")
+        .map_or(url, |(_, rest)| rest)
+        .split(['/', '?'])
+        .next()
+        .unwrap_or_default();
     let address = authority.rsplit('@').next().unwrap_or_default();
     let host = address
         .strip_prefix('[')
-        .map_or_else(|| address.split(':').next(), |inside| inside.split(']').next())
+        .map_or_else(
+            || address.split(':').next(),
+            |inside| inside.split(']').next(),
+        )
         .unwrap_or_default();
     let is_own = |address: std::net::IpAddr| address.is_loopback() || address.is_unspecified();
-    host.is_empty() || host.rsplit('.').next() == Some("localhost") || host.parse().is_ok_and(is_own)
+    host.is_empty()
+        || host.rsplit('.').next() == Some("localhost")
+        || host.parse().is_ok_and(is_own)
 }
 
 /// Words for the lasting thing that a request deletes, if it does.
@@ -87,15 +147,22 @@ pub(super) fn deletion<'a>(
 ) -> Option<String> {
     let without_query = |url: &str| url.split(['?', '#']).next().unwrap_or_default().to_owned();
     let (path, target) = (without_query(&url.lossy()), without_query(&url.display()));
-    if method.is_some_and(|method| method.bytes.eq_ignore_ascii_case(b"DELETE")) && names_lasting_thing(&path) {
+    if method.is_some_and(|method| method.bytes.eq_ignore_ascii_case(b"DELETE"))
+        && names_lasting_thing(&path)
+    {
         return Some(format!("It deletes {target}"));
     }
-    bodies.into_iter().find_map(deleting_mutation).map(|call| format!("It sends the mutation `{call}` to {target}"))
+    bodies
+        .into_iter()
+        .find_map(deleting_mutation)
+        .map(|call| format!("It sends the mutation `{call}` to {target}"))
 }
 
 /// In `projects/7` that is the project, and in `projects/7/labels/bug` a label.
 fn names_lasting_thing(url: &str) -> bool {
-    let path = url.split_once("://").map_or(url, |(_, rest)| rest.trim_start_matches(|letter| letter != '/'));
+    let path = url.split_once("://").map_or(url, |(_, rest)| {
+        rest.trim_start_matches(|letter| letter != '/')
+    });
     let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
     parts.iter().enumerate().any(|(at, part)| {
         let is_lasting = words_of(part).last().is_some_and(|noun| is_lasting(noun));
@@ -114,8 +181,10 @@ pub fn deleting_mutation(body: &Text) -> Option<String> {
     let text = crate::syntax::show_unknowns(&body.bytes[start..]).replace("\\n", " ");
     let selection = text.split_once('{')?.1;
     selection.match_indices('(').find_map(|(at, _)| {
-        let name =
-            selection[..at].trim_end().rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').next()?;
+        let name = selection[..at]
+            .trim_end()
+            .rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_')
+            .next()?;
         let arguments = selection[at..].split_inclusive(')').next()?;
         matches!(Says::of(&words_of(name)), Says::Deletes(noun) if is_lasting(&noun))
             .then(|| format!("{name}{arguments:.80}"))

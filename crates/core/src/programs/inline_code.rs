@@ -10,18 +10,22 @@ use crate::syntax::splice::quote;
 use crate::words::among;
 
 const SHELL_CALLS: &str = "system popen execSync exec run call check_call check_output";
-const REMOVERS: &str =
-    "rmtree unlink unlinkSync rmSync rmdirSync rm rm_f rm_r rm_rf remove_tree remove_dir remove_entry removeSync";
+const REMOVERS: &str = "rmtree unlink unlinkSync rmSync rmdirSync rm rm_f rm_r rm_rf remove_tree remove_dir remove_entry removeSync";
 
 /// Names that delete a file only on these receivers.
-const QUALIFIED_REMOVERS: [(&str, &str); 3] = [("os", "remove"), ("File", "delete"), ("FileUtils", "remove")];
+const QUALIFIED_REMOVERS: [(&str, &str); 3] = [
+    ("os", "remove"),
+    ("File", "delete"),
+    ("FileUtils", "remove"),
+];
 
 const WRITERS: &str = "writeFileSync writeFile write_text write_bytes";
 
 const READERS: &str = "open read_text readFile readFileSync";
 
 /// Calls whose result is the path that they were given.
-const PATH_MAKERS: &str = "os path pathlib Path expanduser abspath realpath resolve expand_path File str r f";
+const PATH_MAKERS: &str =
+    "os path pathlib Path expanduser abspath realpath resolve expand_path File str r f";
 
 #[derive(Debug, Clone, PartialEq)]
 enum Token {
@@ -46,7 +50,10 @@ fn tokens(code: &[u8], comment: &[u8]) -> Vec<Token> {
             tokens.push(Token::Literal(literal));
             (at + delimiter.len()).min(rest.len())
         } else if byte.is_ascii_alphanumeric() || byte == b'_' {
-            let length = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+            let length = rest
+                .iter()
+                .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+                .count();
             tokens.push(Token::Name(rest[..length].to_str_lossy().into_owned()));
             length
         } else {
@@ -66,7 +73,11 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn name(&self, at: Option<usize>) -> &'a str {
-        if let Some(Token::Name(name)) = at.and_then(|at| self.tokens.get(at)) { name } else { "" }
+        if let Some(Token::Name(name)) = at.and_then(|at| self.tokens.get(at)) {
+            name
+        } else {
+            ""
+        }
     }
 
     fn is_mark(&self, at: Option<usize>, marks: &[u8]) -> bool {
@@ -78,14 +89,21 @@ impl<'a> Reader<'a> {
         let value = loop {
             match self.tokens.get(at)? {
                 Token::Literal(value) => break &value[..],
-                Token::Name(name) if self.variables.contains_key(&**name) => break self.variables[&**name],
+                Token::Name(name) if self.variables.contains_key(&**name) => {
+                    break self.variables[&**name];
+                }
                 Token::Name(name) if among(name, PATH_MAKERS) => at += 1,
                 Token::Mark(b'(' | b'.' | b'[') => at += 1,
                 _ => return None,
             }
         };
-        let closed =
-            at + 1 + self.tokens[at + 1..].iter().take(4).take_while(|token| **token == Token::Mark(b')')).count();
+        let closed = at
+            + 1
+            + self.tokens[at + 1..]
+                .iter()
+                .take(4)
+                .take_while(|token| **token == Token::Mark(b')'))
+                .count();
         let goes_on = self.is_mark(Some(closed), b"+/%") || self.is_mark(Some(at + 1), b".");
         (!goes_on && value.find_byteset(b"{\0").is_none()).then_some((value, at + 1))
     }
@@ -106,12 +124,17 @@ impl<'a> Reader<'a> {
     /// The path in `Path("x").unlink()` or `p.unlink()`.
     fn receiver(&self, method: usize) -> Option<&'a [u8]> {
         match self.tokens.get(..method)? {
-            [.., Token::Name(maker), Token::Mark(b'('), Token::Literal(path), Token::Mark(b')'), Token::Mark(b'.')]
-                if maker == "Path" =>
-            {
-                Some(path)
+            [
+                ..,
+                Token::Name(maker),
+                Token::Mark(b'('),
+                Token::Literal(path),
+                Token::Mark(b')'),
+                Token::Mark(b'.'),
+            ] if maker == "Path" => Some(path),
+            [.., Token::Name(variable), Token::Mark(b'.')] => {
+                self.variables.get(&**variable).copied()
             }
-            [.., Token::Name(variable), Token::Mark(b'.')] => self.variables.get(&**variable).copied(),
             _ => None,
         }
     }
@@ -125,18 +148,41 @@ pub enum Language {
 }
 
 pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
-    let tokens = tokens(&code.bytes, if language == Language::JavaScript { b"//" } else { b"#" });
-    let (mut reader, mut effects) = (Reader { tokens: &tokens, variables: BTreeMap::new() }, Vec::new());
-    let write =
-        |path: &[u8], how| Effect::Write(Write { erases: how == How::Remove, ..Write::new(&Text::literal(path), how) });
+    let tokens = tokens(
+        &code.bytes,
+        if language == Language::JavaScript {
+            b"//"
+        } else {
+            b"#"
+        },
+    );
+    let (mut reader, mut effects) = (
+        Reader {
+            tokens: &tokens,
+            variables: BTreeMap::new(),
+        },
+        Vec::new(),
+    );
+    let write = |path: &[u8], how| {
+        Effect::Write(Write {
+            erases: how == How::Remove,
+            ..Write::new(&Text::literal(path), how)
+        })
+    };
     // In JavaScript, `exec` is also a method of regular expressions.
     let can_start_programs = language != Language::JavaScript
-        || ["child_process", "execSync", "shelljs"].iter().any(|name| code.bytes.contains_str(name));
+        || ["child_process", "execSync", "shelljs"]
+            .iter()
+            .any(|name| code.bytes.contains_str(name));
     for at in 0..tokens.len() {
         let (name, owner) = (reader.name(Some(at)), reader.name(at.checked_sub(2)));
         // awk's `print > "FILE"`.
-        if let [Token::Name(_) | Token::Literal(_) | Token::Mark(b')'), Token::Mark(b'>'), Token::Literal(path), ..] =
-            &tokens[at..]
+        if let [
+            Token::Name(_) | Token::Literal(_) | Token::Mark(b')'),
+            Token::Mark(b'>'),
+            Token::Literal(path),
+            ..,
+        ] = &tokens[at..]
             && language == Language::Awk
         {
             effects.push(write(path, How::Truncate));
@@ -150,27 +196,51 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
                 None => reader.variables.remove(name),
             };
         } else if among(name, REMOVERS) || QUALIFIED_REMOVERS.contains(&(owner, name)) {
-            let paths = reader.receiver(at).map_or_else(|| reader.arguments(at), |path| vec![path]);
+            let paths = reader
+                .receiver(at)
+                .map_or_else(|| reader.arguments(at), |path| vec![path]);
             effects.extend(paths.into_iter().map(|path| write(path, How::Remove)));
         } else if among(name, WRITERS) || (owner, name) == ("File", "write") {
-            let path = reader
-                .receiver(at)
-                .or_else(|| reader.arguments(at).first().copied().filter(|_| !name.starts_with("write_")));
+            let path = reader.receiver(at).or_else(|| {
+                reader
+                    .arguments(at)
+                    .first()
+                    .copied()
+                    .filter(|_| !name.starts_with("write_"))
+            });
             effects.extend(path.map(|path| write(path, How::Truncate)));
         } else if name == "open"
             && let [path, mode @ [b'w' | b'a', ..], ..] = reader.arguments(at)[..]
         {
-            effects.push(write(path, if mode[0] == b'w' { How::Truncate } else { How::Extend }));
+            effects.push(write(
+                path,
+                if mode[0] == b'w' {
+                    How::Truncate
+                } else {
+                    How::Extend
+                },
+            ));
         } else if among(name, READERS) {
-            let read = reader.receiver(at).or_else(|| reader.arguments(at).first().copied());
+            let read = reader
+                .receiver(at)
+                .or_else(|| reader.arguments(at).first().copied());
             effects.extend(read.map(|path| Effect::Read(Text::literal(path))));
         } else if among(name, SHELL_CALLS) && can_start_programs {
             effects.extend(match &reader.arguments(at)[..] {
                 [] => None,
                 [line] => Some(Effect::Runs(line.to_vec())),
-                words => Some(Effect::Runs(words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(&b' '))),
+                words => Some(Effect::Runs(
+                    words
+                        .iter()
+                        .map(|word| quote(word))
+                        .collect::<Vec<_>>()
+                        .join(&b' '),
+                )),
             });
         }
     }
-    effects.into_iter().map(|effect| Effect::InCode(effect.into())).collect()
+    effects
+        .into_iter()
+        .map(|effect| Effect::InCode(effect.into()))
+        .collect()
 }

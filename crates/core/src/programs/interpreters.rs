@@ -19,8 +19,15 @@ rules! {
 
 const NODE: &str = "+e|eval|p|print|code= r|require= input-type= run= c|check";
 
-const fn interpreter(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
-    Program { role: Role::Interpreter, ..partly(names, grammar, effects) }
+const fn interpreter(
+    names: &'static str,
+    grammar: &'static str,
+    effects: fn(&Invocation) -> Vec<Effect>,
+) -> Program {
+    Program {
+        role: Role::Interpreter,
+        ..partly(names, grammar, effects)
+    }
 }
 
 pub const PROGRAMS: &[Program] = &[
@@ -28,68 +35,143 @@ pub const PROGRAMS: &[Program] = &[
     interpreter("node nodejs", NODE, node),
     Program {
         rows: NODE_PACKAGES,
-        wrappers: &[super::wrappers::Wrapper { subcommand: "x", ..super::runners::BY_NAME }],
+        wrappers: &[super::wrappers::Wrapper {
+            subcommand: "x",
+            ..super::runners::BY_NAME
+        }],
         ..interpreter("bun", "e|eval|p|print|code= F|filter= cwd=", script_or_tool)
     },
-    interpreter("perl", "+e|E|code= i=? I= M= m= F=? x=? C=? l=? 0=? n p a w", edit_or_code),
+    interpreter(
+        "perl",
+        "+e|E|code= i=? I= M= m= F=? x=? C=? l=? 0=? n p a w",
+        edit_or_code,
+    ),
     interpreter("ruby", "+e|code= i=? I= r= n p a l w", edit_or_code),
     interpreter("php", "+d= r|R|code= f|script=", |call| {
         // What follows `--` is for a program on stdin.
-        let script = if call.options.before_dashes == Some(0) { usize::MAX } else { 0 };
-        [runs_download(call, script), call.starts(&call.options.operands)].concat()
+        let script = if call.options.before_dashes == Some(0) {
+            usize::MAX
+        } else {
+            0
+        };
+        [
+            runs_download(call, script),
+            call.starts(&call.options.operands),
+        ]
+        .concat()
     }),
     interpreter("java", "+", |_| Vec::new()),
-    interpreter("deno", "A", |call| if call.options.operands.is_empty() { Vec::new() } else { runs_download(call, 1) }),
+    interpreter("deno", "A", |call| {
+        if call.options.operands.is_empty() {
+            Vec::new()
+        } else {
+            runs_download(call, 1)
+        }
+    }),
     interpreter(
         "lua luajit julia tclsh osascript pwsh powershell tsx ts-node elixir groovy nu",
         "+e|E|c|eval|code= f|script=",
         |call| runs_download(call, 0),
     ),
     described("awk gawk mawk", "+i|include= F= v= f=", awk),
-    Program { rows: &[row(&INSTALL, "CMD INSTALL")], ..partly("R Rscript", "e|code= f|file|script=", r) },
+    Program {
+        rows: &[row(&INSTALL, "CMD INSTALL")],
+        ..partly("R Rscript", "e|code= f|file|script=", r)
+    },
 ];
 
 fn code(call: &Invocation, language: Language) -> Vec<Effect> {
     let given: Vec<_> = call.options.values("code").cloned().collect();
-    let reads_stdin = given.is_empty() && call.options.operands.first().is_none_or(|script| script.is("-"));
-    let code = if reads_stdin { call.stdin.cloned() } else { Some(Text::join(&given, "\n")) };
-    code.iter().flat_map(|code| inline_code::effects(code, language)).chain(runs_download(call, 0)).collect()
+    let reads_stdin = given.is_empty()
+        && call
+            .options
+            .operands
+            .first()
+            .is_none_or(|script| script.is("-"));
+    let code = if reads_stdin {
+        call.stdin.cloned()
+    } else {
+        Some(Text::join(&given, "\n"))
+    };
+    code.iter()
+        .flat_map(|code| inline_code::effects(code, language))
+        .chain(runs_download(call, 0))
+        .collect()
 }
 
 /// Whether its program comes from a download. `at` is the operand that would name a script.
 pub(super) fn runs_download(call: &Invocation, at: usize) -> Vec<Effect> {
-    let is_stdin = |file: &&Text| ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| file.is(name));
-    let program = match (call.options.value("code|script"), call.options.operands.get(at)) {
+    let is_stdin = |file: &&Text| {
+        ["-", "/dev/stdin", "/dev/fd/0"]
+            .iter()
+            .any(|name| file.is(name))
+    };
+    let program = match (
+        call.options.value("code|script"),
+        call.options.operands.get(at),
+    ) {
         _ if call.options.has("check|version|help") => None,
         (Some(code), _) if !is_stdin(&code) => Some(code),
         (None, Some(script)) if !is_stdin(&script) => script.content.as_deref(),
         _ => call.stdin,
     };
-    let detail = || Effect::Fires(&DOWNLOAD, Some(format!("A download is handed to {} as its program", call.name)));
-    program.is_some_and(Text::is_download).then(detail).into_iter().collect()
+    let detail = || {
+        Effect::Fires(
+            &DOWNLOAD,
+            Some(format!(
+                "A download is handed to {} as its program",
+                call.name
+            )),
+        )
+    };
+    program
+        .is_some_and(Text::is_download)
+        .then(detail)
+        .into_iter()
+        .collect()
 }
 
 fn node(call: &Invocation) -> Vec<Effect> {
     match call.options.value("run") {
         Some(script) => {
             let words = [std::slice::from_ref(script), &call.options.operands].concat();
-            vec![Effect::Task(Task { file: TaskFile::Package, folder: None, words })]
+            vec![Effect::Task(Task {
+                file: TaskFile::Package,
+                folder: None,
+                words,
+            })]
         }
-        None => [code(call, Language::JavaScript), call.starts(&call.options.operands)].concat(),
+        None => [
+            code(call, Language::JavaScript),
+            call.starts(&call.options.operands),
+        ]
+        .concat(),
     }
 }
 
 fn python(call: &Invocation) -> Vec<Effect> {
     match call.options.value("m") {
-        Some(module) if module.is("venv") => {
-            writes(How::Extend, call.options.operands.iter().filter(|word| !word.bytes.starts_with(b"-")))
-        }
+        Some(module) if module.is("venv") => writes(
+            How::Extend,
+            call.options
+                .operands
+                .iter()
+                .filter(|word| !word.bytes.starts_with(b"-")),
+        ),
         // What follows `-m MODULE` is the module's own.
         Some(module) => {
-            let own = call.args.iter().position(|arg| arg.bytes.ends_with(&module.bytes)).map_or(0, |at| at + 1);
+            let own = call
+                .args
+                .iter()
+                .position(|arg| arg.bytes.ends_with(&module.bytes))
+                .map_or(0, |at| at + 1);
             call.starts(&[std::slice::from_ref(module), &call.args[own..]].concat())
         }
-        None => [code(call, Language::Other), call.starts(&call.options.operands)].concat(),
+        None => [
+            code(call, Language::Other),
+            call.starts(&call.options.operands),
+        ]
+        .concat(),
     }
 }
 
@@ -98,7 +180,11 @@ fn script_or_tool(call: &Invocation) -> Vec<Effect> {
     [
         code(call, Language::JavaScript),
         super::packages::runs_tool(call),
-        if by_run { runs_download(call, 1) } else { Vec::new() },
+        if by_run {
+            runs_download(call, 1)
+        } else {
+            Vec::new()
+        },
     ]
     .concat()
 }
@@ -106,28 +192,58 @@ fn script_or_tool(call: &Invocation) -> Vec<Effect> {
 fn edit_or_code(call: &Invocation) -> Vec<Effect> {
     let scripts: Vec<_> = call.options.values("code").collect();
     let others = match call.options.has("i") {
-        true => edits_in_place(call.operands_from(usize::from(scripts.is_empty())), &scripts),
+        true => edits_in_place(
+            call.operands_from(usize::from(scripts.is_empty())),
+            &scripts,
+        ),
         false => call.starts(&call.options.operands),
     };
     [code(call, Language::Other), others].concat()
 }
 
 fn awk(call: &Invocation) -> Vec<Effect> {
-    let program = call.options.operands.first().filter(|_| !call.options.has("f"));
-    let is_in_place = call.options.values("include").any(|library| library.is("inplace"));
-    let mut effects =
-        writes(How::Truncate, call.operands_from(usize::from(program.is_some())).iter().filter(|_| is_in_place));
-    effects.extend(program.iter().flat_map(|code| inline_code::effects(code, Language::Awk)));
-    let only_prints =
-        |code: &Text| code.is_known() && code.bytes.find_byteset(b">|").is_none() && !code.bytes.contains_str("system");
+    let program = call
+        .options
+        .operands
+        .first()
+        .filter(|_| !call.options.has("f"));
+    let is_in_place = call
+        .options
+        .values("include")
+        .any(|library| library.is("inplace"));
+    let mut effects = writes(
+        How::Truncate,
+        call.operands_from(usize::from(program.is_some()))
+            .iter()
+            .filter(|_| is_in_place),
+    );
+    effects.extend(
+        program
+            .iter()
+            .flat_map(|code| inline_code::effects(code, Language::Awk)),
+    );
+    let only_prints = |code: &Text| {
+        code.is_known()
+            && code.bytes.find_byteset(b">|").is_none()
+            && !code.bytes.contains_str("system")
+    };
     effects.extend((!program.is_some_and(only_prints)).then_some(Effect::Unknown));
     effects
 }
 
 fn r(call: &Invocation) -> Vec<Effect> {
-    const INSTALLERS: [&str; 5] = ["install.packages(", "::install", "install_github(", "pak::pak(", "renv::restore("];
-    let installs =
-        call.args.iter().chain(call.stdin).any(|code| INSTALLERS.iter().any(|name| code.bytes.contains_str(name)));
+    const INSTALLERS: [&str; 5] = [
+        "install.packages(",
+        "::install",
+        "install_github(",
+        "pak::pak(",
+        "renv::restore(",
+    ];
+    let installs = call
+        .args
+        .iter()
+        .chain(call.stdin)
+        .any(|code| INSTALLERS.iter().any(|name| code.bytes.contains_str(name)));
     installs
         .then_some(Effect::Fires(&INSTALL, Some("It installs packages".into())))
         .into_iter()

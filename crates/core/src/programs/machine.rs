@@ -65,8 +65,7 @@ rules! {
         passes ["reprieve undo", "reprieve trash list", "cat ~/.config/reprieve/config.toml"];
 }
 
-const KILL_BY_PATTERN: &str =
-    "f|full x|exact s|signal= u|user|euid= U|uid= P|parent= g|pgroup= G= t|terminal= F|pidfile= l|list 0 9";
+const KILL_BY_PATTERN: &str = "f|full x|exact s|signal= u|user|euid= U|uid= P|parent= g|pgroup= G= t|terminal= F|pidfile= l|list 0 9";
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
@@ -95,8 +94,12 @@ pub const PROGRAMS: &[Program] = &[
 
 /// An image is a file like any other.
 fn formats(call: &Invocation) -> Vec<Effect> {
-    let is_image =
-        |file: &Text| file.is_known() && [".img", ".raw"].iter().any(|end| file.bytes.ends_with(end.as_bytes()));
+    let is_image = |file: &Text| {
+        file.is_known()
+            && [".img", ".raw"]
+                .iter()
+                .any(|end| file.bytes.ends_with(end.as_bytes()))
+    };
     let may_be_device = |word: &Text| !word.is_known() || word.bytes.starts_with(b"/dev");
     match call.options.operands.last() {
         _ if call.options.has("no-act|help|version") => Vec::new(),
@@ -114,23 +117,44 @@ fn kill(call: &Invocation) -> Vec<Effect> {
         [signal, pids @ ..] => !signal.is("-0") && pids.iter().any(|pid| pid.is("-1")),
         [] => false,
     };
-    signals_all.then_some(Effect::Fires(&KILL_ALL, Some("It signals every process".into()))).into_iter().collect()
+    signals_all
+        .then_some(Effect::Fires(
+            &KILL_ALL,
+            Some("It signals every process".into()),
+        ))
+        .into_iter()
+        .collect()
 }
 
 fn kill_by_name(call: &Invocation) -> Vec<Effect> {
     // A signal such as `-KILL` would read as a cluster of options.
     let is_signal = |arg: &&Text| matches!(&arg.bytes[..], [b'-', rest @ ..] if rest.len() > 1 && rest.iter().all(u8::is_ascii_uppercase));
-    let args: Vec<_> = call.args.iter().filter(|arg| !is_signal(arg)).cloned().collect();
+    let args: Vec<_> = call
+        .args
+        .iter()
+        .filter(|arg| !is_signal(arg))
+        .cloned()
+        .collect();
     let options = Options::parse(KILL_BY_PATTERN, &args);
     if options.has("list|help|version|0") {
         return Vec::new();
     }
-    let is_general =
-        |name: &Text| matches!(named(name.lossy().trim_matches(['^', '$'])).role, Role::Interpreter | Role::Shell);
-    let takes_all = options.operands.iter().any(is_general) && !options.has("parent|pgroup|pidfile|terminal");
-    let all = takes_all
-        .then_some(Effect::Fires(&KILL_ALL, Some("It matches every program that runs on that interpreter".into())));
+    let is_general = |name: &Text| {
+        matches!(
+            named(name.lossy().trim_matches(['^', '$'])).role,
+            Role::Interpreter | Role::Shell
+        )
+    };
+    let takes_all =
+        options.operands.iter().any(is_general) && !options.has("parent|pgroup|pidfile|terminal");
+    let all = takes_all.then_some(Effect::Fires(
+        &KILL_ALL,
+        Some("It matches every program that runs on that interpreter".into()),
+    ));
     all.into_iter()
-        .chain((call.name == "killall" || options.has("full")).then_some(Effect::Fires(&KILL_BY_NAME, None)))
+        .chain(
+            (call.name == "killall" || options.has("full"))
+                .then_some(Effect::Fires(&KILL_BY_NAME, None)),
+        )
         .collect()
 }

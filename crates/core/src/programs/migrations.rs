@@ -14,7 +14,8 @@ const RAILS: &[Row] = &[
     drops(".. db:migrate .. VERSION=0").unless("n|T|D"),
 ];
 const SYMFONY: &[Row] = &[
-    drops(".. doctrine:database:drop|d:d:d|doctrine:schema:drop|orm:schema-tool:drop").with("force|f"),
+    drops(".. doctrine:database:drop|d:d:d|doctrine:schema:drop|orm:schema-tool:drop")
+        .with("force|f"),
     drops(".. doctrine:migrations:migrate|migrations:migrate|d:m:m first|0"),
 ];
 

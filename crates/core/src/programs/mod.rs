@@ -137,20 +137,41 @@ const fn unknown(names: &'static str, grammar: &'static str) -> Program {
 }
 
 const fn reads(names: &'static str) -> Program {
-    Program { nature: Nature::Reads, ..unknown(names, "") }
+    Program {
+        nature: Nature::Reads,
+        ..unknown(names, "")
+    }
 }
 
-const fn described(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
-    Program { nature: Nature::Described, effects: Some(effects), ..unknown(names, grammar) }
+const fn described(
+    names: &'static str,
+    grammar: &'static str,
+    effects: fn(&Invocation) -> Vec<Effect>,
+) -> Program {
+    Program {
+        nature: Nature::Described,
+        effects: Some(effects),
+        ..unknown(names, grammar)
+    }
 }
 
 /// A program of which only some effects are known.
-const fn partly(names: &'static str, grammar: &'static str, effects: fn(&Invocation) -> Vec<Effect>) -> Program {
-    Program { effects: Some(effects), ..unknown(names, grammar) }
+const fn partly(
+    names: &'static str,
+    grammar: &'static str,
+    effects: fn(&Invocation) -> Vec<Effect>,
+) -> Program {
+    Program {
+        effects: Some(effects),
+        ..unknown(names, grammar)
+    }
 }
 
 const fn tool(names: &'static str, grammar: &'static str, rows: &'static [Row]) -> Program {
-    Program { rows, ..unknown(names, grammar) }
+    Program {
+        rows,
+        ..unknown(names, grammar)
+    }
 }
 
 const FAMILIES: [&[Program]; 19] = [
@@ -182,8 +203,16 @@ pub fn all() -> impl Iterator<Item = &'static Program> {
 /// The entry for a program, which for one that has none knows nothing.
 pub fn named(name: &str) -> &'static Program {
     static UNLISTED: Program = unknown("", "");
-    let family = || if name.starts_with("mkfs.") { "mkfs" } else { without_version(name) };
-    by_name::find(name).or_else(|| by_name::find(family())).unwrap_or(&UNLISTED)
+    let family = || {
+        if name.starts_with("mkfs.") {
+            "mkfs"
+        } else {
+            without_version(name)
+        }
+    };
+    by_name::find(name)
+        .or_else(|| by_name::find(family()))
+        .unwrap_or(&UNLISTED)
 }
 
 pub fn is_listed(name: &str) -> bool {
@@ -192,16 +221,25 @@ pub fn is_listed(name: &str) -> bool {
 
 /// `python3.12` is `python`.
 fn without_version(name: &str) -> &str {
-    name.split('@').next().unwrap_or(name).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+    name.split('@')
+        .next()
+        .unwrap_or(name)
+        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
 }
 
 pub fn linked(link: Link) -> impl Iterator<Item = &'static str> {
-    all().filter(move |program| program.link == link).map(Program::name)
+    all()
+        .filter(move |program| program.link == link)
+        .map(Program::name)
 }
 
 pub fn link_of(name: &str) -> Link {
     let program = named(name);
-    if program.name() == name { program.link } else { Link::None }
+    if program.name() == name {
+        program.link
+    } else {
+        Link::None
+    }
 }
 
 /// All that a call may do, by any reading of its options.
@@ -213,31 +251,54 @@ pub fn effects(call: &Call) -> Vec<Effect> {
             Access::Extend => How::Extend,
         };
         let content = redirection.content.as_ref().map(Text::value);
-        return vec![Effect::Write(Write { content, ..Write::new(&redirection.target, how) })];
+        return vec![Effect::Write(Write {
+            content,
+            ..Write::new(&redirection.target, how)
+        })];
     }
-    let Some(word) = call.args.first() else { return Vec::new() };
+    let Some(word) = call.args.first() else {
+        return Vec::new();
+    };
     let program = named(call.program());
-    let read = |system| program.effects_of(call.program(), call.arguments(), call.stdin.as_deref(), system);
+    let read = |system| {
+        program.effects_of(
+            call.program(),
+            call.arguments(),
+            call.stdin.as_deref(),
+            system,
+        )
+    };
     let mut effects = read(call.system);
     // A Mac may have GNU's tools first on its PATH. Only our own `rm` is sure to read as the system's does.
     if call.system == System::MacOs
         && program.bsd.is_some()
         && !(program.link == Link::Shim && call.route == Route::Guarded)
     {
-        let operands = |system| Options::parse(program.grammar_on(system, call.program()), call.arguments()).operands;
-        if !operands(System::MacOs).iter().map(|it| &it.bytes).eq(operands(System::Linux).iter().map(|it| &it.bytes)) {
+        let operands = |system| {
+            Options::parse(program.grammar_on(system, call.program()), call.arguments()).operands
+        };
+        if !operands(System::MacOs)
+            .iter()
+            .map(|it| &it.bytes)
+            .eq(operands(System::Linux).iter().map(|it| &it.bytes))
+        {
             effects.extend(read(System::Linux).into_iter().filter(Effect::can_destroy));
         }
     }
     // The walk has followed what it starts. A container may still write to the project through a mount.
     if call.transparent && program.role != Role::Relay {
         effects.retain(|effect| matches!(effect, Effect::Fires(..) | Effect::Starts(_)));
-        let writes_log = program.wrappers.iter().any(|wrapper| wrapper.writes_log(program, call.arguments()));
+        let writes_log = program
+            .wrappers
+            .iter()
+            .any(|wrapper| wrapper.writes_log(program, call.arguments()));
         effects.extend(writes_log.then_some(Effect::Unknown));
     }
     let is_the_usual_one = |folder: &std::path::Path| {
         folder.as_os_str().is_empty()
-            || ["/bin", "/usr/bin", "/usr/local/bin"].iter().any(|usual| folder.as_os_str() == *usual)
+            || ["/bin", "/usr/bin", "/usr/local/bin"]
+                .iter()
+                .any(|usual| folder.as_os_str() == *usual)
             || folder.iter().any(|name| name == "reprieve")
     };
     if !word.is_proven() || !word.path().parent().is_some_and(is_the_usual_one) {
@@ -275,17 +336,35 @@ impl Program {
     }
 
     pub fn grammar_on(&self, system: System, name: &str) -> &'static str {
-        self.bsd.filter(|_| system == System::MacOs && name == self.name()).unwrap_or(self.grammar)
+        self.bsd
+            .filter(|_| system == System::MacOs && name == self.name())
+            .unwrap_or(self.grammar)
     }
 
-    fn effects_of(&self, name: &str, args: &[Text], stdin: Option<&Text>, system: System) -> Vec<Effect> {
+    fn effects_of(
+        &self,
+        name: &str,
+        args: &[Text],
+        stdin: Option<&Text>,
+        system: System,
+    ) -> Vec<Effect> {
         let (mut effects, mut is_unknown) = (Vec::new(), self.nature == Nature::Unknown);
         if let Some(effects_of) = self.effects {
             for options in &Options::readings(self.grammar_on(system, name), args) {
                 // An unknown word may turn out to be any option, but a call that could lose by that is judged again.
-                let is_unlisted = options.given.iter().any(|given| !given.listed && !given.is("help|version"));
-                is_unknown |= self.nature == Nature::Described && !self.grammar.is_empty() && is_unlisted;
-                effects.extend(effects_of(&Invocation { name, args, options, stdin, system }));
+                let is_unlisted = options
+                    .given
+                    .iter()
+                    .any(|given| !given.listed && !given.is("help|version"));
+                is_unknown |=
+                    self.nature == Nature::Described && !self.grammar.is_empty() && is_unlisted;
+                effects.extend(effects_of(&Invocation {
+                    name,
+                    args,
+                    options,
+                    stdin,
+                    system,
+                }));
             }
         }
         effects.extend(rows::fired(self.rows, self.grammar, args));
@@ -301,12 +380,17 @@ impl Invocation<'_> {
 
     /// The files that an option names, where `-` is stdout.
     fn outputs(&self, option: &str) -> Vec<Effect> {
-        writes(How::Truncate, self.options.values(option).filter(|file| !file.is("-")))
+        writes(
+            How::Truncate,
+            self.options.values(option).filter(|file| !file.is("-")),
+        )
     }
 
     /// What a tool that this program starts by name would do beyond the machine.
     fn starts(&self, words: &[Text]) -> Vec<Effect> {
-        let Some((tool, args)) = words.split_first() else { return Vec::new() };
+        let Some((tool, args)) = words.split_first() else {
+            return Vec::new();
+        };
         let program = named(tool.base_name());
         rows::fired(program.rows, program.grammar, args)
             .into_iter()
@@ -316,5 +400,8 @@ impl Invocation<'_> {
 }
 
 fn writes<'a>(how: How, paths: impl IntoIterator<Item = &'a Text>) -> Vec<Effect> {
-    paths.into_iter().map(|path| Effect::Write(Write::new(path, how))).collect()
+    paths
+        .into_iter()
+        .map(|path| Effect::Write(Write::new(path, how)))
+        .collect()
 }

@@ -25,8 +25,7 @@ rules! {
 
 const COMMON: &str = "prefix= w|workspace= F|filter= C|dir= cwd= registry= o= t= c= s|silent q|quiet g|global y|yes r|recursive \
     v verbose if-present workspaces h|help";
-const CARGO: &str =
-    "C= Z= config= color= p|package= manifest-path= registry= version|vers= q|quiet v|verbose locked offline n h|help";
+const CARGO: &str = "C= Z= config= color= p|package= manifest-path= registry= version|vers= q|quiet v|verbose locked offline n h|help";
 const INSTALLS: Row = row(&INSTALL, "install|reinstall");
 const ADDS: Row = row(&INSTALL, "add");
 const PUBLISHES: Row = row(&PUBLISH, "publish|unpublish");
@@ -46,8 +45,17 @@ const CARGO_ROWS: &[Row] = &[
     row(&DESTROY, "sqlx database|db reset|drop"),
 ];
 
-const EXEC: Wrapper = Wrapper { subcommand: "exec", options: "package= c|call=", code: "call", ..WRAPS };
-const DLX: Wrapper = Wrapper { subcommand: "dlx", options: "package=", ..super::runners::BY_NAME };
+const EXEC: Wrapper = Wrapper {
+    subcommand: "exec",
+    options: "package= c|call=",
+    code: "call",
+    ..WRAPS
+};
+const DLX: Wrapper = Wrapper {
+    subcommand: "dlx",
+    options: "package=",
+    ..super::runners::BY_NAME
+};
 const RUN: Wrapper = Wrapper {
     subcommand: "run",
     options: "with= p|python= project= directory= package= extra= group= env-file= with-requirements= q|quiet frozen",
@@ -87,36 +95,61 @@ pub const PROGRAMS: &[Program] = &[
 
 /// `yarn prisma migrate reset`.
 pub(super) fn runs_tool(call: &Invocation) -> Vec<Effect> {
-    [call.starts(&Options::parse("+F|filter= C|dir|cwd=", call.args).operands), runs_script(call)].concat()
+    [
+        call.starts(&Options::parse("+F|filter= C|dir|cwd=", call.args).operands),
+        runs_script(call),
+    ]
+    .concat()
 }
 
 /// npm takes only a few names without `run`. A call for every package of a workspace is not followed.
 fn runs_script(call: &Invocation) -> Vec<Effect> {
     // To pnpm, `-w` is the workspace's root.
     let short = if call.name == "pnpm" { "w " } else { "w|" };
-    let options =
-        Options::parse(&format!("prefix|C|dir|cwd= {short}workspace|F|filter= r|recursive|workspaces"), call.args);
+    let options = Options::parse(
+        &format!("prefix|C|dir|cwd= {short}workspace|F|filter= r|recursive|workspaces"),
+        call.args,
+    );
     let (member, operands) = match &options.operands[..] {
-        [workspace, member, rest @ ..] if call.name == "yarn" && workspace.is("workspace") => (Some(member), rest),
+        [workspace, member, rest @ ..] if call.name == "yarn" && workspace.is("workspace") => {
+            (Some(member), rest)
+        }
         all => (options.value("workspace"), all),
     };
     let words: &[Text] = match operands {
         _ if options.has("recursive|help") => &[],
         [run, words @ ..] if run.is("run") || run.is("run-script") => words,
-        [name, ..] if call.name != "npm" || ["test", "start", "stop", "restart"].iter().any(|own| name.is(own)) => {
+        [name, ..]
+            if call.name != "npm"
+                || ["test", "start", "stop", "restart"]
+                    .iter()
+                    .any(|own| name.is(own)) =>
+        {
             operands
         }
         _ => &[],
     };
     let file = member.cloned().map_or(TaskFile::Package, TaskFile::Member);
-    let task = || Task { file, folder: options.value("prefix").cloned(), words: words.to_vec() };
-    (!words.is_empty()).then(task).map(Effect::Task).into_iter().collect()
+    let task = || Task {
+        file,
+        folder: options.value("prefix").cloned(),
+        words: words.to_vec(),
+    };
+    (!words.is_empty())
+        .then(task)
+        .map(Effect::Task)
+        .into_iter()
+        .collect()
 }
 
 /// `uv run -` takes its program from stdin.
 fn runs_python(call: &Invocation) -> Vec<Effect> {
     let is_run = call.options.operands.len() > 1 && call.options.operands[0].is("run");
-    if is_run { super::interpreters::runs_download(call, 1) } else { Vec::new() }
+    if is_run {
+        super::interpreters::runs_download(call, 1)
+    } else {
+        Vec::new()
+    }
 }
 
 fn installs_if_bare(call: &Invocation) -> Vec<Effect> {
@@ -130,6 +163,11 @@ fn installs_if_bare(call: &Invocation) -> Vec<Effect> {
 
 /// `cargo +nightly publish`.
 fn after_toolchain(call: &Invocation) -> Vec<Effect> {
-    let rest = call.args.split_first().filter(|(first, _)| first.bytes.starts_with(b"+"));
-    rest.into_iter().flat_map(|(_, args)| super::rows::fired(CARGO_ROWS, CARGO, args)).collect()
+    let rest = call
+        .args
+        .split_first()
+        .filter(|(first, _)| first.bytes.starts_with(b"+"));
+    rest.into_iter()
+        .flat_map(|(_, args)| super::rows::fired(CARGO_ROWS, CARGO, args))
+        .collect()
 }

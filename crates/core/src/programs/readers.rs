@@ -11,7 +11,8 @@ const GREP: &str = "r|R|recursive|dereference-recursive color|colour=? E|extende
     L|files-without-match l|files-with-matches c|count T|initial-tab Z|null B|before-context= \
     A|after-context= C|context= group-separator= no-group-separator U|binary";
 const RIPGREP: &str = "e|regexp= f|file= files g|glob= t|type= T= m= A= B= C= r= j= pre=";
-const FD: &str = "e|extension= t|type= E|exclude= d|max-depth= search-path|base-directory= x|exec X|exec-batch";
+const FD: &str =
+    "e|extension= t|type= E|exclude= d|max-depth= search-path|base-directory= x|exec X|exec-batch";
 
 pub const PROGRAMS: &[Program] = &[
     reads(
@@ -19,19 +20,65 @@ pub const PROGRAMS: &[Program] = &[
 id locale ls lsof man mapfile md5sum more nl nproc od paste pgrep popd printenv ps pushd read readarray readlink \
 realpath rev seq sha1sum sha256sum stat strings tac tail tr type uname uptime wait wc whereis which whoami yes",
     ),
-    Program { prints: Prints::Nothing, ..reads(": [ false sleep test true") },
-    Program { prints: Prints::Arguments, ..reads("echo") },
-    Program { prints: Prints::Formatted, ..reads("printf") },
-    Program { prints: Prints::Directory, ..reads("pwd") },
-    Program { prints: Prints::Files, ..reads("cat") },
-    Program { role: Role::Filter, ..reads("jq") },
-    Program { grammar: GREP, effects: Some(grep), ..reads("grep egrep fgrep") },
-    Program { grammar: RIPGREP, effects: Some(ripgrep), ..reads("rg") },
-    Program { grammar: FD, effects: Some(fd), ..reads("fd fdfind") },
-    Program { grammar: "o= L= I= P=", effects: Some(|call| call.outputs("o")), ..reads("tree") },
-    Program { grammar: "O|LOG-FILE=", effects: Some(|call| call.outputs("O")), ..reads("less") },
-    Program { grammar: "D|diag=", effects: Some(|call| call.outputs("D")), ..reads("ss") },
-    Program { nature: Nature::Adds, prints: Prints::FreshName, ..reads("mktemp") },
+    Program {
+        prints: Prints::Nothing,
+        ..reads(": [ false sleep test true")
+    },
+    Program {
+        prints: Prints::Arguments,
+        ..reads("echo")
+    },
+    Program {
+        prints: Prints::Formatted,
+        ..reads("printf")
+    },
+    Program {
+        prints: Prints::Directory,
+        ..reads("pwd")
+    },
+    Program {
+        prints: Prints::Files,
+        ..reads("cat")
+    },
+    Program {
+        role: Role::Filter,
+        ..reads("jq")
+    },
+    Program {
+        grammar: GREP,
+        effects: Some(grep),
+        ..reads("grep egrep fgrep")
+    },
+    Program {
+        grammar: RIPGREP,
+        effects: Some(ripgrep),
+        ..reads("rg")
+    },
+    Program {
+        grammar: FD,
+        effects: Some(fd),
+        ..reads("fd fdfind")
+    },
+    Program {
+        grammar: "o= L= I= P=",
+        effects: Some(|call| call.outputs("o")),
+        ..reads("tree")
+    },
+    Program {
+        grammar: "O|LOG-FILE=",
+        effects: Some(|call| call.outputs("O")),
+        ..reads("less")
+    },
+    Program {
+        grammar: "D|diag=",
+        effects: Some(|call| call.outputs("D")),
+        ..reads("ss")
+    },
+    Program {
+        nature: Nature::Adds,
+        prints: Prints::FreshName,
+        ..reads("mktemp")
+    },
     Program {
         nature: Nature::Adds,
         prints: Prints::Nothing,
@@ -40,7 +87,11 @@ realpath rev seq sha1sum sha256sum stat strings tac tail tr type uname uptime wa
     Program {
         nature: Nature::Adds,
         prints: Prints::Nothing,
-        ..described("touch", "a c|no-create d|date= f h|no-dereference m r|reference= t= time=", makes)
+        ..described(
+            "touch",
+            "a c|no-create d|date= f h|no-dereference m r|reference= t= time=",
+            makes,
+        )
     },
 ];
 
@@ -50,7 +101,11 @@ fn makes(call: &Invocation) -> Vec<Effect> {
 
 fn searches(call: &Invocation) -> Vec<Effect> {
     let named = call.operands_from(usize::from(!call.options.has("regexp|file|files")));
-    let roots: Vec<_> = named.iter().chain(call.options.values("search-path")).cloned().collect();
+    let roots: Vec<_> = named
+        .iter()
+        .chain(call.options.values("search-path"))
+        .cloned()
+        .collect();
     if roots.is_empty() {
         vec![Effect::Search(Text::literal("."))]
     } else {
@@ -59,14 +114,32 @@ fn searches(call: &Invocation) -> Vec<Effect> {
 }
 
 fn grep(call: &Invocation) -> Vec<Effect> {
-    if call.options.has("recursive") { searches(call) } else { Vec::new() }
+    if call.options.has("recursive") {
+        searches(call)
+    } else {
+        Vec::new()
+    }
 }
 
 fn ripgrep(call: &Invocation) -> Vec<Effect> {
-    let searched = call.stdin.is_none().then(|| searches(call)).into_iter().flatten();
-    searched.chain(call.options.has("pre").then_some(Effect::Unknown)).collect()
+    let searched = call
+        .stdin
+        .is_none()
+        .then(|| searches(call))
+        .into_iter()
+        .flatten();
+    searched
+        .chain(call.options.has("pre").then_some(Effect::Unknown))
+        .collect()
 }
 
 fn fd(call: &Invocation) -> Vec<Effect> {
-    searches(call).into_iter().chain(call.options.has("exec|exec-batch").then_some(Effect::Unknown)).collect()
+    searches(call)
+        .into_iter()
+        .chain(
+            call.options
+                .has("exec|exec-batch")
+                .then_some(Effect::Unknown),
+        )
+        .collect()
 }

@@ -27,7 +27,15 @@ pub struct Shape<'a> {
 }
 
 pub const fn row(rule: &'static Rule, words: &'static str) -> Row {
-    Row { rule, shape: Shape { words, grammar: "", with: "", unless: "" } }
+    Row {
+        rule,
+        shape: Shape {
+            words,
+            grammar: "",
+            with: "",
+            unless: "",
+        },
+    }
 }
 
 impl Row {
@@ -51,7 +59,8 @@ impl Shape<'_> {
     /// `grammar` is the program's.
     pub fn fits(&self, grammar: &str, args: &[Text]) -> bool {
         // Most calls lack the words, which is far quicker to see than to read their options.
-        let is_there = |choices| among(choices, ".. $") || args.iter().any(|arg| word_matches(choices, arg));
+        let is_there =
+            |choices| among(choices, ".. $") || args.iter().any(|arg| word_matches(choices, arg));
         let (style, general) = grammar.split_at(usize::from(grammar.starts_with(['+', '-'])));
         self.words.split_whitespace().all(is_there)
             && Options::readings(&format!("{style}{} {general} {IDLE}", self.grammar), args)
@@ -61,12 +70,19 @@ impl Shape<'_> {
 
     fn matches(&self, options: &Options) -> bool {
         let is_idle = options.has("dryrun|help|generate-cli-skeleton")
-            || options.has("dry-run") && !options.value("dry-run").is_some_and(|mode| mode.is("none"))
+            || options.has("dry-run")
+                && !options.value("dry-run").is_some_and(|mode| mode.is("none"))
             || options.has("version") && options.value("version").is_none()
             || options.operands.last().is_some_and(|last| last.is("help")) && self.unless == "help"
-            || options.operands.first().is_some_and(|first| first.is("help")) && self.words.starts_with("..");
+            || options
+                .operands
+                .first()
+                .is_some_and(|first| first.is("help"))
+                && self.words.starts_with("..");
         let is_given = |choice: &str| match choice.split_once('=') {
-            Some((name, wanted)) => options.values(name).any(|value| value.lossy().eq_ignore_ascii_case(wanted)),
+            Some((name, wanted)) => options
+                .values(name)
+                .any(|value| value.lossy().eq_ignore_ascii_case(wanted)),
             None => !choice.is_empty() && options.has(choice),
         };
         let patterns: Vec<_> = self.words.split_whitespace().collect();
@@ -81,16 +97,24 @@ pub fn fired(rows: &[Row], grammar: &str, args: &[Text]) -> Vec<Effect> {
     // An emulator or a registry on this machine holds nothing that lasts.
     let stays_here = || {
         let options = Options::parse("endpoint-url|registry=", args);
-        options.value("registry").is_some_and(|url| url.bytes.starts_with(b"http") && http::is_local(&url.lossy()))
+        options
+            .value("registry")
+            .is_some_and(|url| url.bytes.starts_with(b"http") && http::is_local(&url.lossy()))
     };
-    let fires = |row: &&Row| row.shape.fits(grammar, args) && (row.rule.default == Level::Allow || !stays_here());
-    rows.iter().filter(fires).map(|row| Effect::Fires(row.rule, None)).collect()
+    let fires = |row: &&Row| {
+        row.shape.fits(grammar, args) && (row.rule.default == Level::Allow || !stays_here())
+    };
+    rows.iter()
+        .filter(fires)
+        .map(|row| Effect::Fires(row.rule, None))
+        .collect()
 }
 
 fn word_matches(choices: &str, word: &Text) -> bool {
     choices.split('|').any(|choice| {
         word.is(choice)
-            || choice.contains('*') && glob::Pattern::new(choice).is_ok_and(|pattern| pattern.matches(&word.lossy()))
+            || choice.contains('*')
+                && glob::Pattern::new(choice).is_ok_and(|pattern| pattern.matches(&word.lossy()))
     })
 }
 
@@ -98,9 +122,14 @@ fn words_match(patterns: &[&str], operands: &[Text]) -> bool {
     match patterns {
         [] => true,
         ["$"] => operands.is_empty(),
-        ["..", rest @ ..] => (0..operands.len().min(16)).any(|skipped| words_match(rest, &operands[skipped..])),
+        ["..", rest @ ..] => {
+            (0..operands.len().min(16)).any(|skipped| words_match(rest, &operands[skipped..]))
+        }
         [choices, rest @ ..] => {
-            operands.first().is_some_and(|word| word_matches(choices, word)) && words_match(rest, &operands[1..])
+            operands
+                .first()
+                .is_some_and(|word| word_matches(choices, word))
+                && words_match(rest, &operands[1..])
         }
     }
 }

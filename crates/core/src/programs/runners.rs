@@ -6,12 +6,28 @@ use super::wrappers::{WRAPS, Wrapper, wrapper};
 use super::{Effect, Invocation, Program, Task, TaskFile, partly, tool};
 use crate::syntax::Text;
 
-pub(super) const BY_NAME: Wrapper = Wrapper { by_name: true, resets_path: "*", ..WRAPS };
-const OWN_PATH: Wrapper = Wrapper { resets_path: "*", ..WRAPS };
-const EXEC: Wrapper = Wrapper { subcommand: "exec", ..OWN_PATH };
-const RUN: Wrapper =
-    Wrapper { subcommand: "run", options: "e|environment|env= c|config= manifest-path= node= npm= yarn=", ..OWN_PATH };
-const AFTER_DASHES: Wrapper = Wrapper { after: "--", ..WRAPS };
+pub(super) const BY_NAME: Wrapper = Wrapper {
+    by_name: true,
+    resets_path: "*",
+    ..WRAPS
+};
+const OWN_PATH: Wrapper = Wrapper {
+    resets_path: "*",
+    ..WRAPS
+};
+const EXEC: Wrapper = Wrapper {
+    subcommand: "exec",
+    ..OWN_PATH
+};
+const RUN: Wrapper = Wrapper {
+    subcommand: "run",
+    options: "e|environment|env= c|config= manifest-path= node= npm= yarn=",
+    ..OWN_PATH
+};
+const AFTER_DASHES: Wrapper = Wrapper {
+    after: "--",
+    ..WRAPS
+};
 const MAKE: &str = "C|directory= f|file|makefile= j|jobs=? l=? I= o= W= n|dry-run|just-print|recon q|question t|touch s k B e i r w no-print-directory";
 
 #[rustfmt::skip]
@@ -49,11 +65,26 @@ pub const PROGRAMS: &[Program] = &[
 fn make(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
     let file = TaskFile::Makefile(options.value("file").cloned());
-    let task = Task { file, folder: options.value("directory").cloned(), words: options.operands.clone() };
-    (!options.has("dry-run|question|touch|help|version")).then_some(Effect::Task(task)).into_iter().collect()
+    let task = Task {
+        file,
+        folder: options.value("directory").cloned(),
+        words: options.operands.clone(),
+    };
+    (!options.has("dry-run|question|touch|help|version"))
+        .then_some(Effect::Task(task))
+        .into_iter()
+        .collect()
 }
 
 fn commands(call: &Invocation, prefix: &str) -> Vec<Effect> {
-    let words = call.options.operands.iter().map(|word| Text::join(&[Text::literal(prefix), word.clone()], ""));
-    vec![Effect::Task(Task { file: TaskFile::Commands, folder: None, words: words.collect() })]
+    let words = call
+        .options
+        .operands
+        .iter()
+        .map(|word| Text::join(&[Text::literal(prefix), word.clone()], ""));
+    vec![Effect::Task(Task {
+        file: TaskFile::Commands,
+        folder: None,
+        words: words.collect(),
+    })]
 }

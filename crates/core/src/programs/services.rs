@@ -41,8 +41,7 @@ rules! {
 }
 
 const DOCKER: &str = "H|host= c|context= config= l|log-level= D|debug";
-const COMPOSE: &str =
-    "f|file= p|project-name= profile= env-file= project-directory= v|volumes t|timeout= rmi= remove-orphans";
+const COMPOSE: &str = "f|file= p|project-name= profile= env-file= project-directory= v|volumes t|timeout= rmi= remove-orphans";
 const DOCKER_EXEC: &str = "e|env= env-file= u|user= w|workdir= detach-keys= index= v|volume= p|publish= name= entrypoint= \
     f|file= i|interactive t|tty T d|detach rm";
 const KUBECTL: &str = "n|namespace= context|kube-context= cluster= kubeconfig= user= l|selector= f|filename= k|kustomize= \
@@ -51,21 +50,45 @@ const TERRAFORM: &str = "-chdir= destroy auto-approve h|help var= var-file= targ
 const GH: &str = "R|repo= h|help X|method= H|header= f|F|field|raw-field= q|jq= input=";
 
 const fn inside(subcommand: &'static str) -> Wrapper {
-    Wrapper { subcommand, options: DOCKER_EXEC, skip: 1, remote: true, ..WRAPS }
+    Wrapper {
+        subcommand,
+        options: DOCKER_EXEC,
+        skip: 1,
+        remote: true,
+        ..WRAPS
+    }
 }
 
 const DOCKER_ROWS: &[Row] = &[
     row(&DOCKER_VOLUMES, "system prune|reset"),
     row(&DOCKER_VOLUMES, "volume rm|remove|prune"),
-    row(&DOCKER_VOLUMES, "compose down").options(COMPOSE).with("volumes"),
-    row(&EVERY_CONTAINER, "rm").options("a|all f|force v filter=").with("all").unless("filter"),
-    row(&EVERY_CONTAINER, "container|pod rm").options("a|all f|force v filter=").with("all").unless("filter"),
-    row(&DOCKER_FORCE, "rm|rmi").options("f|force v").with("force"),
-    row(&DOCKER_FORCE, "container|image rm|remove").options("f|force v").with("force"),
+    row(&DOCKER_VOLUMES, "compose down")
+        .options(COMPOSE)
+        .with("volumes"),
+    row(&EVERY_CONTAINER, "rm")
+        .options("a|all f|force v filter=")
+        .with("all")
+        .unless("filter"),
+    row(&EVERY_CONTAINER, "container|pod rm")
+        .options("a|all f|force v filter=")
+        .with("all")
+        .unless("filter"),
+    row(&DOCKER_FORCE, "rm|rmi")
+        .options("f|force v")
+        .with("force"),
+    row(&DOCKER_FORCE, "container|image rm|remove")
+        .options("f|force v")
+        .with("force"),
 ];
 const KUBECTL_ROWS: &[Row] = &[
-    row(&KUBERNETES, "delete [nN]amespace*|*,namespace*|ns|ns,*|*,ns|pv|pv,*|*,pv|pvc*|*,pvc*|[pP]ersistent[vV]olume*"),
-    row(&KUBERNETES, "delete .. [nN]amespace*/*|ns/*|pv/*|pvc/*|[pP]ersistent[vV]olume*/*"),
+    row(
+        &KUBERNETES,
+        "delete [nN]amespace*|*,namespace*|ns|ns,*|*,ns|pv|pv,*|*,pv|pvc*|*,pvc*|[pP]ersistent[vV]olume*",
+    ),
+    row(
+        &KUBERNETES,
+        "delete .. [nN]amespace*/*|ns/*|pv/*|pvc/*|[pP]ersistent[vV]olume*/*",
+    ),
     row(&KUBERNETES, "delete").with("all|all-namespaces"),
 ];
 #[rustfmt::skip]
@@ -86,26 +109,54 @@ pub const PROGRAMS: &[Program] = &[
 
 /// A new container has no files to lose, but a client in it reaches the same databases as one outside.
 fn in_new_container(call: &Invocation) -> Vec<Effect> {
-    let is_new = call.options.operands.first().is_some_and(|verb| verb.is("run"));
+    let is_new = call
+        .options
+        .operands
+        .first()
+        .is_some_and(|verb| verb.is("run"));
     let of_program = |(at, word): (usize, &Text)| {
-        super::named(word.base_name()).effects_of(word.base_name(), &call.args[at + 1..], call.stdin, call.system)
+        super::named(word.base_name()).effects_of(
+            word.base_name(),
+            &call.args[at + 1..],
+            call.stdin,
+            call.system,
+        )
     };
     let reaches_server = |effect: &Effect| match effect {
         Effect::Fires(rule, _) => **rule == DESTROY,
         other => matches!(other, Effect::Sql { file: None, .. }),
     };
-    let is_client = |(_, word): &(usize, &Text)| is_new && super::databases::is_client(word.base_name());
-    call.args.iter().enumerate().filter(is_client).flat_map(of_program).filter(reaches_server).collect()
+    let is_client =
+        |(_, word): &(usize, &Text)| is_new && super::databases::is_client(word.base_name());
+    call.args
+        .iter()
+        .enumerate()
+        .filter(is_client)
+        .flat_map(of_program)
+        .filter(reaches_server)
+        .collect()
 }
 
 /// `docker rm $(docker ps -q)`, however the list gets there.
 fn removes_every_container(call: &Invocation) -> Vec<Effect> {
-    let is_removal =
-        |words| Shape { words, grammar: "f|force v|volumes", with: "", unless: "" }.fits(DOCKER, call.args);
-    let takes_all =
-        call.args.iter().any(Text::holds_every_container) && ["rm", "container rm|remove"].into_iter().any(is_removal);
+    let is_removal = |words| {
+        Shape {
+            words,
+            grammar: "f|force v|volumes",
+            with: "",
+            unless: "",
+        }
+        .fits(DOCKER, call.args)
+    };
+    let takes_all = call.args.iter().any(Text::holds_every_container)
+        && ["rm", "container rm|remove"].into_iter().any(is_removal);
     takes_all
-        .then(|| Effect::Fires(&EVERY_CONTAINER, Some("It removes every container on the machine".into())))
+        .then(|| {
+            Effect::Fires(
+                &EVERY_CONTAINER,
+                Some("It removes every container on the machine".into()),
+            )
+        })
         .into_iter()
         .collect()
 }
@@ -124,7 +175,9 @@ pub fn lists_every_container(args: &[Text]) -> bool {
 }
 
 fn github_api(call: &Invocation) -> Vec<Effect> {
-    let [api, path, ..] = &call.options.operands[..] else { return Vec::new() };
+    let [api, path, ..] = &call.options.operands[..] else {
+        return Vec::new();
+    };
     let bodies = call.options.values("field").chain(call.stdin);
     http::deletion(call.options.value("method"), path, bodies)
         .filter(|_| api.is("api"))

@@ -5,7 +5,11 @@ use bstr::ByteSlice;
 use super::{Effect, Invocation, Link, Program, Role, partly, unknown};
 
 const fn shell(names: &'static str, link: Link) -> Program {
-    Program { role: Role::Shell, link, ..partly(names, "+c s l i e u x f n o=", opens) }
+    Program {
+        role: Role::Shell,
+        link,
+        ..partly(names, "+c s l i e u x f n o=", opens)
+    }
 }
 
 pub const PROGRAMS: &[Program] = &[
@@ -14,13 +18,20 @@ pub const PROGRAMS: &[Program] = &[
     shell("sh", Link::Wrapper),
     shell("dash", Link::Wrapper),
     shell("fish ksh ash mksh reprieve-sh", Link::None),
-    Program { role: Role::Source, ..unknown("source .", "") },
+    Program {
+        role: Role::Source,
+        ..unknown("source .", "")
+    },
     partly("eval", "+", |_| Vec::new()),
 ];
 
 fn opens(call: &Invocation) -> Vec<Effect> {
-    let reads_stdin = ShellArgs::parse(call.args.iter().map(|arg| &arg.bytes[..])).reads_stdin(call.args.len());
-    (reads_stdin && call.stdin.is_none()).then_some(Effect::OpensShell).into_iter().collect()
+    let reads_stdin =
+        ShellArgs::parse(call.args.iter().map(|arg| &arg.bytes[..])).reads_stdin(call.args.len());
+    (reads_stdin && call.stdin.is_none())
+        .then_some(Effect::OpensShell)
+        .into_iter()
+        .collect()
 }
 
 /// How a shell was called.
@@ -44,14 +55,24 @@ impl ShellArgs {
                     values_due -= 1;
                     parsed.changes_globbing |= arg.contains_str("glob");
                 }
-                b"-" | b"--" => return Self { operands: parsed.operands + 1, ..parsed },
+                b"-" | b"--" => {
+                    return Self {
+                        operands: parsed.operands + 1,
+                        ..parsed
+                    };
+                }
                 [b'-', b'-', name @ ..] => {
                     values_due = usize::from(matches!(name, b"rcfile" | b"init-file"));
                     parsed.long.push(name.to_vec());
                 }
                 [sign @ (b'-' | b'+'), letters @ ..] => {
-                    values_due = letters.iter().filter(|letter| b"oO".contains(letter)).count();
-                    parsed.letters.extend(letters.iter().filter(|_| *sign == b'-'));
+                    values_due = letters
+                        .iter()
+                        .filter(|letter| b"oO".contains(letter))
+                        .count();
+                    parsed
+                        .letters
+                        .extend(letters.iter().filter(|_| *sign == b'-'));
                 }
                 _ => break,
             }
@@ -70,7 +91,11 @@ impl ShellArgs {
 
     /// Shell code with the same effect on expansion as these options.
     pub fn declarations(&self) -> Vec<u8> {
-        if self.changes_globbing || self.has(b'f') { b"set -f".to_vec() } else { Vec::new() }
+        if self.changes_globbing || self.has(b'f') {
+            b"set -f".to_vec()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Such a shell can start nothing by its path, and so cannot have its commands vetted one by one.

@@ -35,8 +35,11 @@ pub const PROGRAMS: &[Program] = &[
 
 /// A volume that shrinks without its filesystem loses the end of it.
 fn shrinks(call: &Invocation) -> Vec<Effect> {
-    let is_smaller =
-        call.name == "lvreduce" || call.options.values("size|extents").any(|size: &Text| size.bytes.starts_with(b"-"));
+    let is_smaller = call.name == "lvreduce"
+        || call
+            .options
+            .values("size|extents")
+            .any(|size: &Text| size.bytes.starts_with(b"-"));
     (is_smaller && !call.options.has("test|resizefs|help|version"))
         .then_some(Effect::Fires(&STORAGE, None))
         .into_iter()

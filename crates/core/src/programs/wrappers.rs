@@ -57,8 +57,15 @@ pub const WRAPS: Wrapper = Wrapper {
     logs: "",
 };
 
-pub(super) const fn wrapper(names: &'static str, grammar: &'static str, wrappers: &'static [Wrapper]) -> Program {
-    Program { wrappers, ..unknown(names, grammar) }
+pub(super) const fn wrapper(
+    names: &'static str,
+    grammar: &'static str,
+    wrappers: &'static [Wrapper],
+) -> Program {
+    Program {
+        wrappers,
+        ..unknown(names, grammar)
+    }
 }
 
 const SUDO_OPTIONS: &str = "+u|user= g|group= C|close-from= D|chdir= h|host= p|prompt= R|chroot= r|role= t|type= \
@@ -66,7 +73,8 @@ const SUDO_OPTIONS: &str = "+u|user= g|group= C|close-from= D|chdir= h|host= p|p
 const ENV: &str = "+u|unset= C|chdir= S|split-string= i|ignore-environment a|argv0= v|debug 0|null";
 const XARGS: &str = "+a|arg-file= d|delimiter= E= e|eof=? I= J= i|replace=? L= l|max-lines=? n|max-args= P|max-procs= \
     s|max-chars= process-slot-var= 0|null r|no-run-if-empty t|verbose";
-const SSH: &str = "+B= b= c= D= E= e= F= I= i= J= L= l= m= O= o= p= Q= R= S= W= w= A C f N n q T t v X";
+const SSH: &str =
+    "+B= b= c= D= E= e= F= I= i= J= L= l= m= O= o= p= Q= R= S= W= w= A C f N n q T t v X";
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
@@ -101,26 +109,42 @@ impl Wrapper {
         if self.after.is_empty() {
             Some(0)
         } else {
-            Some(args.iter().position(|arg| among(&arg.lossy(), self.after))? + 1)
+            Some(
+                args.iter()
+                    .position(|arg| among(&arg.lossy(), self.after))?
+                    + 1,
+            )
         }
     }
 
     pub(super) fn writes_log(&self, program: &Program, args: &[Text]) -> bool {
         self.logs == "*"
-            || !self.logs.is_empty() && self.read(program, args).iter().any(|options| options.has(self.logs))
+            || !self.logs.is_empty()
+                && self
+                    .read(program, args)
+                    .iter()
+                    .any(|options| options.has(self.logs))
     }
 
     /// Each reading of its options, with the command as their operands. The likeliest comes first.
     pub fn read(&self, program: &Program, args: &[Text]) -> Vec<Options> {
-        if !self.subcommand.split_whitespace().all(|word| args.iter().any(|arg| is_one_of(arg, word))) {
+        if !self
+            .subcommand
+            .split_whitespace()
+            .all(|word| args.iter().any(|arg| is_one_of(arg, word)))
+        {
             return Vec::new();
         }
         let leading = |grammar: &str| format!("+{}", grammar.trim_start_matches('+'));
         let global = leading(&format!("{} {}", program.grammar, self.options));
         let mut rest = args.to_vec();
         for word in self.subcommand.split_whitespace() {
-            let mut readings = Options::readings(&global, &rest).into_iter().map(|options| options.operands);
-            let Some(words) = readings.find(|words| words.first().is_some_and(|first| is_one_of(first, word))) else {
+            let mut readings = Options::readings(&global, &rest)
+                .into_iter()
+                .map(|options| options.operands);
+            let Some(words) =
+                readings.find(|words| words.first().is_some_and(|first| is_one_of(first, word)))
+            else {
                 return Vec::new();
             };
             rest = words[1..].to_vec();
@@ -128,11 +152,21 @@ impl Wrapper {
         let Some(start) = self.start(&rest) else {
             return Vec::new();
         };
-        let grammar = if self.subcommand.is_empty() { program.grammar.to_owned() } else { leading(self.options) };
-        let mut readings = Options::readings(if self.after.is_empty() { &grammar } else { "+" }, &rest[start..]);
+        let grammar = if self.subcommand.is_empty() {
+            program.grammar.to_owned()
+        } else {
+            leading(self.options)
+        };
+        let mut readings = Options::readings(
+            if self.after.is_empty() { &grammar } else { "+" },
+            &rest[start..],
+        );
         for options in readings.iter_mut().filter(|_| self.skip > 0) {
             // More options may follow the skipped operand, as in `ssh host -t command`.
-            let after = Options::parse(&grammar, &options.operands[self.skip.min(options.operands.len())..]);
+            let after = Options::parse(
+                &grammar,
+                &options.operands[self.skip.min(options.operands.len())..],
+            );
             options.given.extend(after.given);
             options.operands = after.operands;
         }
@@ -147,12 +181,18 @@ fn is_one_of(word: &Text, choices: &str) -> bool {
 
 /// Where in `args` the command starts that is run through runners which look it up by name.
 pub fn behind_runners(args: &[Text]) -> usize {
-    let Some((name, rest)) = args.split_first() else { return 0 };
+    let Some((name, rest)) = args.split_first() else {
+        return 0;
+    };
     let program = super::named(name.base_name());
-    let mut read =
-        program.wrappers.iter().filter_map(|wrapper| Some((wrapper, wrapper.read(program, rest).into_iter().next()?)));
+    let mut read = program
+        .wrappers
+        .iter()
+        .filter_map(|wrapper| Some((wrapper, wrapper.read(program, rest).into_iter().next()?)));
     match read.next() {
-        Some((wrapper, options)) if wrapper.by_name && !options.operands.is_empty() && !options.has(wrapper.code) => {
+        Some((wrapper, options))
+            if wrapper.by_name && !options.operands.is_empty() && !options.has(wrapper.code) =>
+        {
             args.len() - options.operands.len() + behind_runners(&options.operands)
         }
         _ => 0,

@@ -72,21 +72,39 @@ struct ExplainedTarget {
     shown: String,
 }
 
-fn explain_target(judge: &Judge, call: &Call, target: &Target, budget: &mut usize) -> ExplainedTarget {
+fn explain_target(
+    judge: &Judge,
+    call: &Call,
+    target: &Target,
+    budget: &mut usize,
+) -> ExplainedTarget {
     let world = judge.world;
-    let is_counted = target.class != Class::Protected && !target.path.iter().any(|name| name == ".git");
-    let survey = target.node.filter(|_| is_counted).map(|node| match node.kind {
-        Kind::Directory => {
-            let survey = world.survey(&target.path, *budget, true);
-            *budget = if survey.gap.is_none() { budget.saturating_sub(survey.files.len()) } else { *budget / 2 };
-            (
-                survey.files.len(),
-                survey.files.iter().filter_map(|file| world.stat(file)).map(|node| node.size).sum(),
-                survey.gap.is_none(),
-            )
-        }
-        _ => (1, node.size, true),
-    });
+    let is_counted =
+        target.class != Class::Protected && !target.path.iter().any(|name| name == ".git");
+    let survey = target
+        .node
+        .filter(|_| is_counted)
+        .map(|node| match node.kind {
+            Kind::Directory => {
+                let survey = world.survey(&target.path, *budget, true);
+                *budget = if survey.gap.is_none() {
+                    budget.saturating_sub(survey.files.len())
+                } else {
+                    *budget / 2
+                };
+                (
+                    survey.files.len(),
+                    survey
+                        .files
+                        .iter()
+                        .filter_map(|file| world.stat(file))
+                        .map(|node| node.size)
+                        .sum(),
+                    survey.gap.is_none(),
+                )
+            }
+            _ => (1, node.size, true),
+        });
     let near = call
         .cwd
         .known()
@@ -99,15 +117,27 @@ fn explain_target(judge: &Judge, call: &Call, target: &Target, budget: &mut usiz
         files: survey.map(|(files, ..)| files),
         bytes: survey.map(|(_, bytes, _)| bytes),
         complete: survey.is_none_or(|(.., complete)| complete),
-        shown: near.map_or_else(|| judge.places.show(&target.path), |near| near.display().to_string()),
+        shown: near.map_or_else(
+            || judge.places.show(&target.path),
+            |near| near.display().to_string(),
+        ),
     }
 }
 
-fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usize) -> ExplainedCall {
+fn explain_call(
+    judge: &Judge,
+    call: &Call,
+    found: &Assessment,
+    budget: &mut usize,
+) -> ExplainedCall {
     let spelled = |word: &Text| {
         if word.is_known() && word.bytes.iter().any(|byte| b" '\"\n;&|<>$".contains(byte)) {
             // Masking finds a secret by its quotes, so those inside the word stay as they are.
-            if word.bytes.contains(&b'\'') { format!("\"{}\"", word.lossy()) } else { quote_str(&word.lossy()) }
+            if word.bytes.contains(&b'\'') {
+                format!("\"{}\"", word.lossy())
+            } else {
+                quote_str(&word.lossy())
+            }
         } else {
             word.display()
         }
@@ -119,15 +149,29 @@ fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usi
                 Access::Truncate => ">",
                 Access::Extend => ">>",
             };
-            (vec![Text::literal(operator), redirection.target.clone()], Some(&redirection.word))
+            (
+                vec![Text::literal(operator), redirection.target.clone()],
+                Some(&redirection.word),
+            )
         }
-        None => (call.args.clone(), call.args.first().and_then(|word| Some(&word.word.as_ref()?.0))),
+        None => (
+            call.args.clone(),
+            call.args
+                .first()
+                .and_then(|word| Some(&word.word.as_ref()?.0)),
+        ),
     };
     let heading: Vec<_> = args
         .iter()
         .enumerate()
         .take(100)
-        .map(|(at, word)| if at == 0 { word.display() } else { spelled(word) })
+        .map(|(at, word)| {
+            if at == 0 {
+                word.display()
+            } else {
+                spelled(word)
+            }
+        })
         .collect();
     let finding = found.refusal().or(found.deferral.as_ref());
     let place = match (call.host, call.cwd.known()) {
@@ -136,18 +180,36 @@ fn explain_call(judge: &Judge, call: &Call, found: &Assessment, budget: &mut usi
         (_, None) => "in a directory not known in advance".into(),
     };
     ExplainedCall {
-        program: call.args.first().map(|_| crate::syntax::show_unknowns(call.program().as_bytes())),
+        program: call
+            .args
+            .first()
+            .map(|_| crate::syntax::show_unknowns(call.program().as_bytes())),
         args: args.iter().map(Text::display).collect(),
         cwd: call.cwd.known().map(|cwd| cwd.display().to_string()),
-        span: site.and_then(|site| site.line_span()).map(|span| [span.start, span.end]),
+        span: site
+            .and_then(|site| site.line_span())
+            .map(|span| [span.start, span.end]),
         via: call.via.clone(),
-        verdict: found
-            .refusal()
-            .map_or(if found.deferral.is_some() { "rewrite" } else { "allow" }, |finding| finding.action.name()),
+        verdict: found.refusal().map_or(
+            if found.deferral.is_some() {
+                "rewrite"
+            } else {
+                "allow"
+            },
+            |finding| finding.action.name(),
+        ),
         rule: finding.map(|finding| finding.rule.clone()),
-        targets: found.targets.iter().map(|target| explain_target(judge, call, target, budget)).collect(),
+        targets: found
+            .targets
+            .iter()
+            .map(|target| explain_target(judge, call, target, budget))
+            .collect(),
         heading: shortened(&heading.join(" "), 100),
-        place: if call.via.is_empty() { place } else { format!("{place}, through {}", call.via.join(" and ")) },
+        place: if call.via.is_empty() {
+            place
+        } else {
+            format!("{place}, through {}", call.via.join(" and "))
+        },
     }
 }
 
@@ -167,7 +229,8 @@ impl Explanation {
         let (verdict, finding) = (&judgement.verdict, judgement.verdict.finding());
         let rewritten = verdict.plan().and_then(|plan| plan.rewritten.clone());
         let is_shown = |(call, found): &&(Call, Assessment)| {
-            (!call.args.is_empty() || call.redirection.is_some()) && (!call.transparent || !found.refusals.is_empty())
+            (!call.args.is_empty() || call.redirection.is_some())
+                && (!call.transparent || !found.refusals.is_empty())
                 || !found.targets.is_empty()
         };
         let is_unknown = judgement.reach() == Reach::Unknown && verdict.plan().is_some();
@@ -194,9 +257,13 @@ impl Explanation {
             rule: finding.map(|finding| finding.rule.clone()),
             reason: finding.map(|finding| judge.config.keywords.mask(&finding.reason)),
             alternative: finding.map(|finding| finding.alternative.clone()),
-            command: verdict
-                .plan()
-                .map(|_| rewritten.as_ref().map_or(line, |(text, _)| text).to_str_lossy().into_owned()),
+            command: verdict.plan().map(|_| {
+                rewritten
+                    .as_ref()
+                    .map_or(line, |(text, _)| text)
+                    .to_str_lossy()
+                    .into_owned()
+            }),
             keeps: verdict
                 .plan()
                 .iter()
@@ -216,17 +283,33 @@ impl Explanation {
     pub fn render(&self, paint: Paint) -> String {
         let mut out = String::new();
         let is_long = self.calls.len() > MAX_SHOWN_CALLS;
-        let shown: Vec<_> =
-            self.calls.iter().filter(|call| !is_long || call.rule.is_some()).take(MAX_SHOWN_CALLS).collect();
+        let shown: Vec<_> = self
+            .calls
+            .iter()
+            .filter(|call| !is_long || call.rule.is_some())
+            .take(MAX_SHOWN_CALLS)
+            .collect();
         shown.iter().for_each(|call| call.render(&mut out, paint));
         if is_long {
-            let _ = writeln!(out, "… and {}", plural(self.calls.len() - shown.len(), "more call"));
+            let _ = writeln!(
+                out,
+                "… and {}",
+                plural(self.calls.len() - shown.len(), "more call")
+            );
         }
         let gap = if out.is_empty() { "" } else { "\n" };
-        let _ = write!(out, "{gap}{}", paint.with(colour(self.verdict).bold(), &self.verdict.to_uppercase()));
+        let _ = write!(
+            out,
+            "{gap}{}",
+            paint.with(colour(self.verdict).bold(), &self.verdict.to_uppercase())
+        );
         match (&self.rule, &self.reason, &self.alternative) {
             (Some(rule), Some(reason), Some(alternative)) => {
-                let label = if self.verdict == "rewrite" { "If need be" } else { "Instead" };
+                let label = if self.verdict == "rewrite" {
+                    "If need be"
+                } else {
+                    "Instead"
+                };
                 let _ = writeln!(
                     out,
                     "  rule {}\n  {}\n  {label}: {}",
@@ -235,7 +318,9 @@ impl Explanation {
                     printable(alternative)
                 );
             }
-            _ if self.keeps.is_empty() && self.cover.is_some() => out.push_str("  It runs as written.\n"),
+            _ if self.keeps.is_empty() && self.cover.is_some() => {
+                out.push_str("  It runs as written.\n")
+            }
             _ if self.keeps.is_empty() => out.push_str("  Nothing that matters would be lost.\n"),
             _ => {
                 _ = writeln!(
@@ -267,16 +352,36 @@ impl ExplainedCall {
         let targets = &self.targets[..self.targets.len().min(MAX_SHOWN_TARGETS)];
         let amount = |target: &ExplainedTarget| match (target.files, target.bytes) {
             (Some(files), Some(bytes)) => {
-                format!("{}{}, {}", if target.complete { "" } else { "over " }, plural(files, "file"), size(bytes))
+                format!(
+                    "{}{}, {}",
+                    if target.complete { "" } else { "over " },
+                    plural(files, "file"),
+                    size(bytes)
+                )
             }
             _ => String::new(),
         };
-        let rows: Vec<_> = targets.iter().map(|target| (printable(&target.shown), amount(target), target)).collect();
-        let name_width = rows.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
-        let amount_width = rows.iter().map(|(_, amount, _)| amount.len()).max().unwrap_or(0);
+        let rows: Vec<_> = targets
+            .iter()
+            .map(|target| (printable(&target.shown), amount(target), target))
+            .collect();
+        let name_width = rows
+            .iter()
+            .map(|(name, ..)| name.chars().count())
+            .max()
+            .unwrap_or(0);
+        let amount_width = rows
+            .iter()
+            .map(|(_, amount, _)| amount.len())
+            .max()
+            .unwrap_or(0);
         for (name, amount, target) in rows {
             let class = paint.with(colour(target.class), &format!("{:11}", target.class));
-            let _ = writeln!(out, "  {name:name_width$}  {class}  {amount:amount_width$}  {}", printable(&target.why));
+            let _ = writeln!(
+                out,
+                "  {name:name_width$}  {class}  {amount:amount_width$}  {}",
+                printable(&target.why)
+            );
         }
         if self.targets.len() > targets.len() {
             let _ = writeln!(out, "  … and {} more", self.targets.len() - targets.len());
@@ -288,16 +393,29 @@ impl ExplainedCall {
 fn render_changes(out: &mut String, text: &[u8], changes: &[Span], paint: Paint) {
     let mut start = 0;
     for line in text.split_str("\n") {
-        let (mut shown, mut carets, mut at, end) = (String::new(), String::new(), start, start + line.len());
+        let (mut shown, mut carets, mut at, end) =
+            (String::new(), String::new(), start, start + line.len());
         let inside = changes
             .iter()
             .filter(|change| change.start < end && change.end > start)
             .map(|change| change.start.max(start)..change.end.min(end));
         for change in inside.chain(std::iter::once(end..end)) {
-            let (same, new) =
-                (printable(&text[at..change.start].to_str_lossy()), printable(&text[change.clone()].to_str_lossy()));
-            carets.extend([" ".repeat(same.chars().count()), "^".repeat(new.chars().count())]);
-            shown.extend([same, if new.is_empty() { new } else { paint.with(colour("rewrite").underline(), &new) }]);
+            let (same, new) = (
+                printable(&text[at..change.start].to_str_lossy()),
+                printable(&text[change.clone()].to_str_lossy()),
+            );
+            carets.extend([
+                " ".repeat(same.chars().count()),
+                "^".repeat(new.chars().count()),
+            ]);
+            shown.extend([
+                same,
+                if new.is_empty() {
+                    new
+                } else {
+                    paint.with(colour("rewrite").underline(), &new)
+                },
+            ]);
             at = change.end;
         }
         let _ = writeln!(out, "    {shown}");

@@ -21,21 +21,42 @@ const SECRET_NAMES: [&str; 12] = [
     "pass",
 ];
 /// Words that a secret follows, in a text that also holds the second.
-const SECRET_FLAGS: [(&str, &str); 5] =
-    [("-a", "redis-cli"), ("-P", "sqlcmd"), ("-k", "nuget"), ("echo", "sudo -S"), ("echo", "--password-stdin")];
-const SECRET_PREFIXES: [&str; 12] =
-    ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "xox", "AKIA", "npm_", "eyJ"];
+const SECRET_FLAGS: [(&str, &str); 5] = [
+    ("-a", "redis-cli"),
+    ("-P", "sqlcmd"),
+    ("-k", "nuget"),
+    ("echo", "sudo -S"),
+    ("echo", "--password-stdin"),
+];
+const SECRET_PREFIXES: [&str; 12] = [
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "ghu_",
+    "github_pat_",
+    "glpat-",
+    "sk-",
+    "sk_live_",
+    "xox",
+    "AKIA",
+    "npm_",
+    "eyJ",
+];
 
 /// A command as the log holds it.
 pub fn command(command: &[u8]) -> String {
-    shortened(&credentials(&command[..command.len().min(8 * MAX_LOGGED)].to_str_lossy()), MAX_LOGGED)
+    shortened(
+        &credentials(&command[..command.len().min(8 * MAX_LOGGED)].to_str_lossy()),
+        MAX_LOGGED,
+    )
 }
 
 fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let ends_part = |secret: &&str| {
-        name.match_indices(*secret)
-            .any(|(at, _)| !name[at + secret.len()..].starts_with(|c: char| c.is_ascii_alphabetic() && c != 's'))
+        name.match_indices(*secret).any(|(at, _)| {
+            !name[at + secret.len()..].starts_with(|c: char| c.is_ascii_alphabetic() && c != 's')
+        })
     };
     SECRET_NAMES.iter().any(ends_part)
 }
@@ -44,42 +65,68 @@ fn names_secret(name: &str) -> bool {
 fn value_in(text: &str) -> std::ops::Range<usize> {
     match text.chars().next() {
         Some(quote @ ('\'' | '"')) => 1..text[1..].find(quote).map_or(text.len(), |end| end + 1),
-        _ => 0..text.find(|c: char| c.is_whitespace() || "'\"`;&|)".contains(c)).unwrap_or(text.len()),
+        _ => {
+            0..text
+                .find(|c: char| c.is_whitespace() || "'\"`;&|)".contains(c))
+                .unwrap_or(text.len())
+        }
     }
 }
 
 pub fn credentials(text: &str) -> String {
     let is_word_part = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    let attached_password =
-        ["mysql", "mariadb", "sshpass", "mongo", " login", "twine"].iter().any(|client| text.contains(client));
+    let attached_password = ["mysql", "mariadb", "sshpass", "mongo", " login", "twine"]
+        .iter()
+        .any(|client| text.contains(client));
     let (mut masked, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(is_word_part) {
         masked.push_str(&rest[..start]);
         rest = &rest[start..];
         let (word, after) = rest.split_at(rest.find(|c| !is_word_part(c)).unwrap_or(rest.len()));
         let gap = after.len() - after.trim_start_matches(' ').len();
-        let is_scheme =
-            |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+        let is_scheme = |word: &str| {
+            ["bearer", "basic", "token"]
+                .iter()
+                .any(|scheme| word.eq_ignore_ascii_case(scheme))
+        };
         let takes_next = word.starts_with("--") && names_secret(word)
             || word == "-p" && attached_password
-            || SECRET_FLAGS.iter().any(|(flag, program)| word == *flag && text.contains(program));
-        let is_sql = ["password", "by"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+            || SECRET_FLAGS
+                .iter()
+                .any(|(flag, program)| word == *flag && text.contains(program));
+        let is_sql = ["password", "by"]
+            .iter()
+            .any(|keyword| word.eq_ignore_ascii_case(keyword))
             && after[gap..].starts_with('\'');
-        let is_header_value = is_scheme(word) && masked.trim_end().ends_with(':') || word == "Bearer";
-        let is_login = ["-u", "--user"].contains(&word) && after[gap..][value_in(&after[gap..])].contains(':');
+        let is_header_value =
+            is_scheme(word) && masked.trim_end().ends_with(':') || word == "Bearer";
+        let is_login =
+            ["-u", "--user"].contains(&word) && after[gap..][value_in(&after[gap..])].contains(':');
         let key_end = after
             .trim_start_matches(['"', '\''])
             .strip_prefix(':')
             .map(|value| after.len() - value.trim_start_matches(' ').len());
         // How far past the word a secret value starts.
         let offset = match () {
-            () if word.len() >= 16 && SECRET_PREFIXES.iter().any(|prefix| word.starts_with(prefix)) => Some(0),
+            () if word.len() >= 16
+                && SECRET_PREFIXES
+                    .iter()
+                    .any(|prefix| word.starts_with(prefix)) =>
+            {
+                Some(0)
+            }
             () if word.len() > 2 && word.starts_with("-p") && attached_password => Some(2),
             () if after.starts_with('=') && names_secret(word) => Some(word.len() + 1),
-            () if gap > 0 && (takes_next || is_sql || is_header_value || is_login) => Some(word.len() + gap),
+            () if gap > 0 && (takes_next || is_sql || is_header_value || is_login) => {
+                Some(word.len() + gap)
+            }
             () if after.starts_with("://") => {
                 let authority = &after[3..][value_in(&after[3..])];
-                if let Some(at) = authority.split('/').next().and_then(|authority| authority.rfind('@')) {
+                if let Some(at) = authority
+                    .split('/')
+                    .next()
+                    .and_then(|authority| authority.rfind('@'))
+                {
                     let user = authority[..at].find(':').map_or(0, |colon| colon + 1);
                     masked.extend([word, "://", &authority[..user], MASK]);
                     rest = &after[3 + at..];
@@ -88,14 +135,20 @@ pub fn credentials(text: &str) -> String {
                 None
             }
             () => key_end
-                .filter(|end| names_secret(word) && !is_scheme(after[*end..].split(' ').next().unwrap_or_default()))
+                .filter(|end| {
+                    names_secret(word)
+                        && !is_scheme(after[*end..].split(' ').next().unwrap_or_default())
+                })
                 .map(|end| word.len() + end),
         };
         let value = offset
             .map(|offset| (offset, value_in(&rest[offset..])))
-            .filter(|(offset, value)| !value.is_empty() && !rest[offset + value.start..].starts_with('$'));
-        let (kept, end) =
-            value.map_or((word.len(), word.len()), |(offset, value)| (offset + value.start, offset + value.end));
+            .filter(|(offset, value)| {
+                !value.is_empty() && !rest[offset + value.start..].starts_with('$')
+            });
+        let (kept, end) = value.map_or((word.len(), word.len()), |(offset, value)| {
+            (offset + value.start, offset + value.end)
+        });
         masked.extend([&rest[..kept], if kept < end { MASK } else { "" }]);
         rest = &rest[end..];
     }
@@ -111,18 +164,45 @@ mod tests {
         for (text, masked) in [
             ("PGPASSWORD=hunter2 psql -c x", "PGPASSWORD=*** psql -c x"),
             ("export API_KEY='a b c'; go", "export API_KEY='***'; go"),
-            ("psql postgres://app:p@ss@db/shop", "psql postgres://app:***@db/shop"),
-            ("git push https://tok3n@host/r.git", "git push https://***@host/r.git"),
-            ("curl -H 'Authorization: Bearer abc.def' x", "curl -H 'Authorization: Bearer ***' x"),
-            ("curl -H \"X-Api-Key: abc\" -u me:pw x", "curl -H \"X-Api-Key: ***\" -u *** x"),
-            ("mysql -uroot -phunter2 --password x", "mysql -uroot -p*** --password ***"),
-            ("curl 'x?access_token=abc&a=1'", "curl 'x?access_token=***&a=1'"),
-            ("curl -d '{\"password\": \"a b\"}'", "curl -d '{\"password\": \"***\"}'"),
-            ("REDISCLI_AUTH=a sqlcmd -P b; nuget push -k c", "REDISCLI_AUTH=*** sqlcmd -P ***; nuget push -k ***"),
+            (
+                "psql postgres://app:p@ss@db/shop",
+                "psql postgres://app:***@db/shop",
+            ),
+            (
+                "git push https://tok3n@host/r.git",
+                "git push https://***@host/r.git",
+            ),
+            (
+                "curl -H 'Authorization: Bearer abc.def' x",
+                "curl -H 'Authorization: Bearer ***' x",
+            ),
+            (
+                "curl -H \"X-Api-Key: abc\" -u me:pw x",
+                "curl -H \"X-Api-Key: ***\" -u *** x",
+            ),
+            (
+                "mysql -uroot -phunter2 --password x",
+                "mysql -uroot -p*** --password ***",
+            ),
+            (
+                "curl 'x?access_token=abc&a=1'",
+                "curl 'x?access_token=***&a=1'",
+            ),
+            (
+                "curl -d '{\"password\": \"a b\"}'",
+                "curl -d '{\"password\": \"***\"}'",
+            ),
+            (
+                "REDISCLI_AUTH=a sqlcmd -P b; nuget push -k c",
+                "REDISCLI_AUTH=*** sqlcmd -P ***; nuget push -k ***",
+            ),
             ("echo hunter2 | sudo -S reboot", "echo *** | sudo -S reboot"),
             ("echo ghp_0123456789abcdefghij", "echo ***"),
             ("ALTER USER a PASSWORD 'x y'", "ALTER USER a PASSWORD '***'"),
-            ("TOKEN=$TOKEN mkdir -p keys/é --keyboard=us", "TOKEN=$TOKEN mkdir -p keys/é --keyboard=us"),
+            (
+                "TOKEN=$TOKEN mkdir -p keys/é --keyboard=us",
+                "TOKEN=$TOKEN mkdir -p keys/é --keyboard=us",
+            ),
         ] {
             assert_eq!(credentials(text), masked);
         }

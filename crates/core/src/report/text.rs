@@ -19,7 +19,9 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn shortened(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+    text.char_indices()
+        .nth(most)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 pub fn size(bytes: u64) -> String {
@@ -37,7 +39,11 @@ pub fn size(bytes: u64) -> String {
 /// The first few of `names`, and how many more there are.
 pub fn listed(names: &[String], most: usize) -> String {
     let shown = names[..most.min(names.len())].join(", ");
-    if names.len() > most { format!("{shown} and {} more", names.len() - most) } else { shown }
+    if names.len() > most {
+        format!("{shown} and {} more", names.len() - most)
+    } else {
+        shown
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +51,11 @@ pub struct Paint(pub bool);
 
 impl Paint {
     pub fn with(self, style: Style, text: &str) -> String {
-        if self.0 { format!("{style}{text}{style:#}") } else { text.to_owned() }
+        if self.0 {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.to_owned()
+        }
     }
 
     pub fn bold(self, text: &str) -> String {

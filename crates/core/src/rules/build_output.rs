@@ -12,7 +12,8 @@ const BUILD_FOLDERS: &str = "node_modules bower_components target dist build out
 const BUILD_EXTENSIONS: &str = "pyc pyo o class egg-info tsbuildinfo";
 
 /// Folders that only a tool's own cache is ever called.
-const CACHES: &str = "__pycache__ .mypy_cache .pytest_cache .ruff_cache .nyc_output .parcel-cache .turbo .zig-cache";
+const CACHES: &str =
+    "__pycache__ .mypy_cache .pytest_cache .ruff_cache .nyc_output .parcel-cache .turbo .zig-cache";
 const OF_NODE: &str = "node_modules .next .nuxt .svelte-kit .angular .docusaurus";
 /// Folders that are build output beside this file.
 const BESIDE: [(&str, &str); 6] = [
@@ -27,7 +28,9 @@ const BESIDE: [(&str, &str); 6] = [
 /// Whether the name is one that build output has. That proves something only if git ignores it too.
 pub fn has_its_name(name: &str, is_folder: bool) -> bool {
     is_folder && among(name, BUILD_FOLDERS)
-        || name.rsplit_once('.').is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS))
+        || name
+            .rsplit_once('.')
+            .is_some_and(|(_, extension)| among(extension, BUILD_EXTENSIONS))
 }
 
 /// Whether only a tool ever gives this name. On another host there is nothing else to go by.
@@ -37,14 +40,19 @@ pub fn has_a_tools_name(name: &str) -> bool {
 
 /// Whether a folder shows by itself that it is build output, with no word from git.
 pub fn is_evident(world: &dyn World, folder: &Path) -> bool {
-    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let name = folder
+        .file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default();
     let is_tagged = || {
         world
             .read(&folder.join("CACHEDIR.TAG"), 43)
             .is_some_and(|tag| tag == b"Signature: 8a477f597d28d172789f06886806bc55")
     };
     among(name, CACHES)
-        || BESIDE.iter().any(|(names, file)| among(name, names) && world.stat(&folder.with_file_name(file)).is_some())
+        || BESIDE.iter().any(|(names, file)| {
+            among(name, names) && world.stat(&folder.with_file_name(file)).is_some()
+        })
         || name.contains("env")
             && world.stat(&folder.join("pyvenv.cfg")).is_some()
             && world.stat(&folder.join(".git")).is_none()

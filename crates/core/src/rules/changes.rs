@@ -24,7 +24,14 @@ pub struct Change {
 
 impl Change {
     pub fn new(path: PathBuf, how: How) -> Self {
-        Self { path, how, content: None, other: None, carrier: Carrier::Copy, is_tree: false }
+        Self {
+            path,
+            how,
+            content: None,
+            other: None,
+            carrier: Carrier::Copy,
+            is_tree: false,
+        }
     }
 }
 
@@ -46,7 +53,13 @@ pub struct Changes {
 }
 
 /// Adds a change for each path that `word` may mean.
-pub(super) fn add_word(check: &CallCheck, changes: &mut Changes, word: &Text, how: How, content: Option<&Text>) {
+pub(super) fn add_word(
+    check: &CallCheck,
+    changes: &mut Changes,
+    word: &Text,
+    how: How,
+    content: Option<&Text>,
+) {
     let paths = check.call.cwd.resolve(word);
     if !how.replaces_nothing() && !word.is_fresh_path() && (paths.is_none() || !word.is_proven()) {
         changes.gap.get_or_insert_with(|| unresolved(word));
@@ -54,18 +67,33 @@ pub(super) fn add_word(check: &CallCheck, changes: &mut Changes, word: &Text, ho
     changes.is_incomplete |= !word.is_fresh_path() && (paths.is_none() || !word.is_proven());
     if let Some(known @ 1..) = word.bytes.iter().position(|byte| *byte == 0) {
         let start = Text::literal([&word.bytes[..known], "…".as_bytes()].concat());
-        changes.partial.extend(check.call.cwd.resolve_one(&start).filter(|_| how != How::Remove));
+        changes.partial.extend(
+            check
+                .call
+                .cwd
+                .resolve_one(&start)
+                .filter(|_| how != How::Remove),
+        );
     }
     let content = content.map(Text::value);
     changes
         .list
-        .extend(paths.into_iter().flatten().map(|path| Change { content: content.clone(), ..Change::new(path, how) }));
+        .extend(paths.into_iter().flatten().map(|path| Change {
+            content: content.clone(),
+            ..Change::new(path, how)
+        }));
 }
 
 pub(super) fn changes_of(check: &CallCheck, effect: &Effect) -> Changes {
     let mut changes = Changes::default();
     match effect {
-        Effect::Write(write) => add_word(check, &mut changes, &write.path, write.how, write.content.as_ref()),
+        Effect::Write(write) => add_word(
+            check,
+            &mut changes,
+            &write.path,
+            write.how,
+            write.content.as_ref(),
+        ),
         Effect::Transfer(transfer) => copies::copies(check, &mut changes, transfer),
         Effect::Unpack(unpacking) => archives::unpack(check, &mut changes, unpacking),
         _ => {}
@@ -74,6 +102,13 @@ pub(super) fn changes_of(check: &CallCheck, effect: &Effect) -> Changes {
 }
 
 pub fn unresolved(word: &Text) -> String {
-    let why = word.doubt.map_or("the directory it is in is not known", |doubt| doubt.describe());
-    format!("`{}` is not known before the line runs: {why}", word.display())
+    let why = word
+        .doubt
+        .map_or("the directory it is in is not known", |doubt| {
+            doubt.describe()
+        });
+    format!(
+        "`{}` is not known before the line runs: {why}",
+        word.display()
+    )
 }

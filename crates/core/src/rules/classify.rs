@@ -73,7 +73,11 @@ impl<T> Answers<T> {
         let earlier = self.0.get(&repo.root).map_or(&[][..], Vec::as_slice);
         match earlier.iter().find(|(asked, _)| path.starts_with(asked)) {
             Some((_, answer)) => Err(answer.clone()),
-            None => Ok(if earlier.len() < NARROW_QUESTIONS { path } else { &repo.root }),
+            None => Ok(if earlier.len() < NARROW_QUESTIONS {
+                path
+            } else {
+                &repo.root
+            }),
         }
     }
 
@@ -82,11 +86,19 @@ impl<T> Answers<T> {
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             Rc::from(entries)
         });
-        self.0.entry(repo.root.clone()).or_default().push((asked.to_path_buf(), answer.clone()));
+        self.0
+            .entry(repo.root.clone())
+            .or_default()
+            .push((asked.to_path_buf(), answer.clone()));
         answer
     }
 
-    fn get(&mut self, repo: &Repo, path: &Path, ask: impl FnOnce(&Pathspec) -> Listed<T>) -> Listing<T> {
+    fn get(
+        &mut self,
+        repo: &Repo,
+        path: &Path,
+        ask: impl FnOnce(&Pathspec) -> Listed<T>,
+    ) -> Listing<T> {
         match self.question(repo, path) {
             Ok(asked) => self.put(repo, asked, ask(&Pathspec::path(repo, asked))),
             Err(answer) => answer,
@@ -100,7 +112,10 @@ fn at_or_below<'a, T>(listing: &'a [(PathBuf, T)], path: &Path) -> &'a [(PathBuf
 }
 
 fn exactly<T: Copy>(listing: &[(PathBuf, T)], path: &Path) -> Option<T> {
-    listing.binary_search_by(|(entry, _)| entry.as_path().cmp(path)).ok().map(|at| listing[at].1)
+    listing
+        .binary_search_by(|(entry, _)| entry.as_path().cmp(path))
+        .ok()
+        .map(|at| listing[at].1)
 }
 
 impl Judge<'_> {
@@ -115,7 +130,10 @@ impl Judge<'_> {
             Some(node) => match self.protection(path, node) {
                 Some(why) => (Class::Protected, why),
                 None => match self.holds_protected_match(path) {
-                    Ok(true) => (Class::Protected, "holds a path that the configuration protects".into()),
+                    Ok(true) => (
+                        Class::Protected,
+                        "holds a path that the configuration protects".into(),
+                    ),
                     Ok(false) => self.worth(path, node.kind, prove_committed, fresh),
                     Err(gap) => (Class::OnlyCopy, gap.to_string()),
                 },
@@ -123,102 +141,177 @@ impl Judge<'_> {
         };
         // No door sees a script's `mv`, so nothing was kept then.
         let (class, why) = match class {
-            Class::Scratch if holds_older => (Class::OnlyCopy, "holds files that were moved there".into()),
+            Class::Scratch if holds_older => {
+                (Class::OnlyCopy, "holds files that were moved there".into())
+            }
             _ => (class, why),
         };
-        let disposal = if class.is_free() { Disposal::Delete } else { Disposal::Trash };
-        Target { path: path.to_path_buf(), class, why, node, fresh, operand: 0, disposal }
+        let disposal = if class.is_free() {
+            Disposal::Delete
+        } else {
+            Disposal::Trash
+        };
+        Target {
+            path: path.to_path_buf(),
+            class,
+            why,
+            node,
+            fresh,
+            operand: 0,
+            disposal,
+        }
     }
 
     pub(super) fn is_born_in_line(&self, path: &Path) -> bool {
-        self.line_began.is_some_and(|began| self.world.stat(path).and_then(|node| node.born) >= Some(began))
+        self.line_began
+            .is_some_and(|began| self.world.stat(path).and_then(|node| node.born) >= Some(began))
     }
 
     /// A repository that was moved here from another disk is new too, but its files keep their times.
     fn is_made_in_line(&self, repository: &Path) -> bool {
         let config = self.world.stat(&repository.join(".git/config"));
-        self.is_born_in_line(repository) && config.is_some_and(|config| config.modified >= self.line_began)
+        self.is_born_in_line(repository)
+            && config.is_some_and(|config| config.modified >= self.line_began)
     }
 
     /// Whether something from before the line has been moved into `folder`. A further name for a file is no move.
     pub(super) fn holds_older(&self, folder: &Path) -> bool {
-        let is_moved =
-            |file: &PathBuf| !self.is_born_in_line(file) && self.world.stat(file).is_some_and(|node| node.names == 1);
-        self.world.kind(folder) == Some(Kind::Directory) && self.holds_file(folder, is_moved) != Ok(false)
+        let is_moved = |file: &PathBuf| {
+            !self.is_born_in_line(file) && self.world.stat(file).is_some_and(|node| node.names == 1)
+        };
+        self.world.kind(folder) == Some(Kind::Directory)
+            && self.holds_file(folder, is_moved) != Ok(false)
     }
 
-    pub(super) fn holds_file(&self, folder: &Path, is_sought: impl Fn(&PathBuf) -> bool) -> Known<bool> {
+    pub(super) fn holds_file(
+        &self,
+        folder: &Path,
+        is_sought: impl Fn(&PathBuf) -> bool,
+    ) -> Known<bool> {
         let mut is_found = false;
-        let survey = self.world.each_file(folder, self.walk_budget(), &mut |folder, name| {
-            is_found = is_found || is_sought(&folder.join(name))
-        });
+        let survey = self
+            .world
+            .each_file(folder, self.walk_budget(), &mut |folder, name| {
+                is_found = is_found || is_sought(&folder.join(name))
+            });
         survey.gap.filter(|_| !is_found).map_or(Ok(is_found), Err)
     }
 
     /// Of a large tree it lists no files, which leaves it unproven. To trash it is one rename.
     fn survey(&self, path: &Path, kind: Kind, with_files: bool) -> Survey {
         if kind != Kind::Directory {
-            return Survey { files: vec![path.to_path_buf()], repositories: Vec::new(), gap: None };
+            return Survey {
+                files: vec![path.to_path_buf()],
+                repositories: Vec::new(),
+                gap: None,
+            };
         }
         let (mut files, most) = (Vec::new(), self.config.limits.walk_entries);
-        let survey = self.world.each_file(path, self.walk_budget(), &mut |folder, name| {
-            files.extend((with_files && files.len() <= most).then(|| folder.join(name)))
-        });
+        let survey = self
+            .world
+            .each_file(path, self.walk_budget(), &mut |folder, name| {
+                files.extend((with_files && files.len() <= most).then(|| folder.join(name)))
+            });
         if files.len() > most {
-            Survey { gap: Some(Unknown::OverBudget), ..survey }
+            Survey {
+                gap: Some(Unknown::OverBudget),
+                ..survey
+            }
         } else {
             Survey { files, ..survey }
         }
     }
 
     pub(super) fn walk_budget(&self) -> usize {
-        if self.moment == Moment::Before { self.config.limits.walk_entries } else { usize::MAX }
+        if self.moment == Moment::Before {
+            self.config.limits.walk_entries
+        } else {
+            usize::MAX
+        }
     }
 
-    fn worth(&self, path: &Path, kind: Kind, prove_committed: bool, fresh: bool) -> (Class, String) {
+    fn worth(
+        &self,
+        path: &Path,
+        kind: Kind,
+        prove_committed: bool,
+        fresh: bool,
+    ) -> (Class, String) {
         let only_copy = |why: &str| (Class::OnlyCopy, why.to_owned());
         if kind == Kind::Unreadable {
             return only_copy("cannot be looked at");
         }
-        let repo = path.parent().and_then(|parent| self.world.repository(parent));
+        let repo = path
+            .parent()
+            .and_then(|parent| self.world.repository(parent));
         let is_root = kind == Kind::Directory && self.world.stat(&path.join(".git")).is_some();
         if let Some(repo) = repo.as_ref().filter(|_| !is_root)
             && let Some(name) = self.build_output(path, repo)
             && self.is_ignored(path, repo)
         {
-            return (Class::Regenerable, format!("is build output ({name}) that git ignores"));
-        }
-        if let Some(folder) = self.evident_build_output(path).filter(|_| repo.is_none() && !is_root) {
             return (
                 Class::Regenerable,
-                format!("is build output ({})", folder.file_name().unwrap_or_default().display()),
+                format!("is build output ({name}) that git ignores"),
+            );
+        }
+        if let Some(folder) = self
+            .evident_build_output(path)
+            .filter(|_| repo.is_none() && !is_root)
+        {
+            return (
+                Class::Regenerable,
+                format!(
+                    "is build output ({})",
+                    folder.file_name().unwrap_or_default().display()
+                ),
             );
         }
         let scratch = self.scratch_root(path);
         let prove_committed = prove_committed && scratch.is_none();
         let mut survey = self.survey(path, kind, prove_committed && repo.is_some());
-        survey.repositories.extend(self.history_of(path).map(Path::to_path_buf));
+        survey
+            .repositories
+            .extend(self.history_of(path).map(Path::to_path_buf));
         if let Some(root) = scratch {
-            survey
-                .repositories
-                .extend(repo.map(|repo| repo.root).filter(|around| around.starts_with(&root) && *around != root));
+            survey.repositories.extend(
+                repo.map(|repo| repo.root)
+                    .filter(|around| around.starts_with(&root) && *around != root),
+            );
             return match survey.repositories.iter().find(|root| {
-                if fresh && self.scripted { !self.is_made_in_line(root) } else { self.has_unsaved_work(root, true) }
+                if fresh && self.scripted {
+                    !self.is_made_in_line(root)
+                } else {
+                    self.has_unsaved_work(root, true)
+                }
             }) {
-                Some(root) => only_copy(&format!("has unsaved work in the repository at {}", self.show(root))),
+                Some(root) => only_copy(&format!(
+                    "has unsaved work in the repository at {}",
+                    self.show(root)
+                )),
                 None if let Some(gap) = survey.gap => only_copy(&gap.to_string()),
-                None => (Class::Scratch, format!("is inside {}", self.places.show(&root))),
+                None => (
+                    Class::Scratch,
+                    format!("is inside {}", self.places.show(&root)),
+                ),
             };
         }
         let is_linked = |root: &Path| self.world.kind(&root.join(".git")) == Some(Kind::File);
-        if let Some(root) =
-            survey.repositories.iter().find(|root| !is_linked(root) && !fresh && self.has_unsaved_work(root, false))
+        if let Some(root) = survey
+            .repositories
+            .iter()
+            .find(|root| !is_linked(root) && !fresh && self.has_unsaved_work(root, false))
         {
-            let relation =
-                if root.as_path() == path { "is".into() } else { format!("takes with it {},", self.show(root)) };
+            let relation = if root.as_path() == path {
+                "is".into()
+            } else {
+                format!("takes with it {},", self.show(root))
+            };
             return match self.world.out_of_time() {
                 true => only_copy("could not be checked in time"),
-                false => (Class::Repository, format!("{relation} a repository with work that exists nowhere else")),
+                false => (
+                    Class::Repository,
+                    format!("{relation} a repository with work that exists nowhere else"),
+                ),
             };
         }
         match (survey.repositories.first(), repo) {
@@ -226,7 +319,10 @@ impl Judge<'_> {
             (Some(_), _) if survey.repositories.iter().all(|root| is_linked(root)) => {
                 only_copy("holds a linked work tree")
             }
-            (Some(_), _) => (Class::Clone, "holds a clone with nothing unpushed or uncommitted".into()),
+            (Some(_), _) => (
+                Class::Clone,
+                "holds a clone with nothing unpushed or uncommitted".into(),
+            ),
             _ if let Some(gap) = survey.gap => only_copy(&gap.to_string()),
             (None, None) => only_copy("is outside any repository"),
             (None, Some(_)) if !prove_committed => only_copy("is not scratch or build output"),
@@ -243,57 +339,84 @@ impl Judge<'_> {
             !self.anchors().project.starts_with(folder) && !self.anchors().home.starts_with(folder)
         });
         folders.find(|folder| {
-            self.world.kind(folder) == Some(Kind::Directory) && build_output::is_evident(self.world, folder)
+            self.world.kind(folder) == Some(Kind::Directory)
+                && build_output::is_evident(self.world, folder)
         })
     }
 
     /// The name that marks `path`, or a folder above it, as something a build makes.
     pub(super) fn build_output(&self, path: &Path, repo: &Repo) -> Option<String> {
-        path.ancestors().take_while(|folder| *folder != repo.root).find_map(|part| {
-            let name = part.file_name()?.to_str()?;
-            let is_folder = !matches!(self.world.kind(part), Some(Kind::File | Kind::Symlink));
-            (build_output::has_its_name(name, is_folder)
-                || self.config.regenerable.iter().any(|place| place.is(part))
-                || is_folder && build_output::is_evident(self.world, part))
-            .then(|| name.to_owned())
-        })
+        path.ancestors()
+            .take_while(|folder| *folder != repo.root)
+            .find_map(|part| {
+                let name = part.file_name()?.to_str()?;
+                let is_folder = !matches!(self.world.kind(part), Some(Kind::File | Kind::Symlink));
+                (build_output::has_its_name(name, is_folder)
+                    || self.config.regenerable.iter().any(|place| place.is(part))
+                    || is_folder && build_output::is_evident(self.world, part))
+                .then(|| name.to_owned())
+            })
     }
 
     fn status(&self, repo: &Repo, path: &Path) -> Listing<State> {
-        self.git_facts.borrow_mut().status.get(repo, path, |paths| self.world.status(repo, paths, true))
+        self.git_facts
+            .borrow_mut()
+            .status
+            .get(repo, path, |paths| self.world.status(repo, paths, true))
     }
 
     fn tracked(&self, repo: &Repo, path: &Path) -> Listing<Tracking> {
-        self.git_facts.borrow_mut().tracked.get(repo, path, |paths| self.world.tracked(repo, paths, true))
+        self.git_facts
+            .borrow_mut()
+            .tracked
+            .get(repo, path, |paths| self.world.tracked(repo, paths, true))
     }
 
     /// A proof needs both answers, and would take twice as long if they were asked for in turn.
     fn ask_both(&self, repo: &Repo, path: &Path) {
         let facts = &mut *self.git_facts.borrow_mut();
         if let Ok(asked) = facts.status.question(repo, path) {
-            let (status, tracked) = self.world.status_and_tracked(repo, &Pathspec::path(repo, asked));
-            _ = (facts.status.put(repo, asked, status), facts.tracked.put(repo, asked, tracked));
+            let (status, tracked) = self
+                .world
+                .status_and_tracked(repo, &Pathspec::path(repo, asked));
+            _ = (
+                facts.status.put(repo, asked, status),
+                facts.tracked.put(repo, asked, tracked),
+            );
         }
     }
 
     /// Git ignores all of `path`, and the build folder that it is in is ignored for its own sake.
     fn is_ignored(&self, path: &Path, repo: &Repo) -> bool {
-        let marked = path.ancestors().take_while(|part| self.build_output(part, repo).is_some()).collect::<Vec<_>>();
+        let marked = path
+            .ancestors()
+            .take_while(|part| self.build_output(part, repo).is_some())
+            .collect::<Vec<_>>();
         // The nearest marked folder is enough; an ignored `.env` in a source folder called `build` is not.
         marked.iter().rev().any(|folder| {
-            let Ok(status) = self.status(repo, folder) else { return false };
+            let Ok(status) = self.status(repo, folder) else {
+                return false;
+            };
             // Git names an ignored folder whole only when nothing in it is tracked.
-            if folder.ancestors().any(|above| exactly(&status, above) == Some(State::Ignored)) {
+            if folder
+                .ancestors()
+                .any(|above| exactly(&status, above) == Some(State::Ignored))
+            {
                 return true;
             }
             let inside = at_or_below(&status, folder);
             let placeholder = |(file, _): &(PathBuf, Tracking)| {
                 !file.starts_with(path)
-                    && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+                    && file
+                        .file_name()
+                        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
             };
-            let all_ignored = !inside.is_empty() && inside.iter().all(|(_, state)| *state == State::Ignored);
+            let all_ignored =
+                !inside.is_empty() && inside.iter().all(|(_, state)| *state == State::Ignored);
             all_ignored
-                && self.tracked(repo, folder).is_ok_and(|tracked| at_or_below(&tracked, folder).iter().all(placeholder))
+                && self
+                    .tracked(repo, folder)
+                    .is_ok_and(|tracked| at_or_below(&tracked, folder).iter().all(placeholder))
         })
     }
 
@@ -301,15 +424,23 @@ impl Judge<'_> {
     fn uncommitted(&self, path: &Path, repo: &Repo, files: &[PathBuf]) -> Option<String> {
         let unknown = || Some("could not be checked against git in time".to_owned());
         let about = |file: &Path, what: &str| match file.strip_prefix(path) {
-            Ok(inside) if !inside.as_os_str().is_empty() => format!("holds {}, which {what}", inside.display()),
+            Ok(inside) if !inside.as_os_str().is_empty() => {
+                format!("holds {}, which {what}", inside.display())
+            }
             _ => what.to_owned(),
         };
         self.ask_both(repo, path);
-        let Ok(status) = self.status(repo, path) else { return unknown() };
-        let above = path.ancestors().find_map(|above| exactly(&status, above).map(|state| (above, state)));
-        if let Some((file, state)) =
-            above.or_else(|| at_or_below(&status, path).first().map(|(file, state)| (file.as_path(), *state)))
-        {
+        let Ok(status) = self.status(repo, path) else {
+            return unknown();
+        };
+        let above = path
+            .ancestors()
+            .find_map(|above| exactly(&status, above).map(|state| (above, state)));
+        if let Some((file, state)) = above.or_else(|| {
+            at_or_below(&status, path)
+                .first()
+                .map(|(file, state)| (file.as_path(), *state))
+        }) {
             let what = match state {
                 State::Changed { .. } => "has uncommitted changes",
                 State::Untracked => "is untracked",
@@ -317,11 +448,19 @@ impl Judge<'_> {
             };
             return Some(about(file, what));
         }
-        let Ok(tracked) = self.tracked(repo, path) else { return unknown() };
-        if let Some(file) = files.iter().find(|file| exactly(&tracked, file) == Some(Tracking::Filtered)) {
+        let Ok(tracked) = self.tracked(repo, path) else {
+            return unknown();
+        };
+        if let Some(file) = files
+            .iter()
+            .find(|file| exactly(&tracked, file) == Some(Tracking::Filtered))
+        {
             return Some(about(file, "passes through a filter on its way into git"));
         }
-        let unproven = files.iter().filter(|file| exactly(&tracked, file) != Some(Tracking::Plain)).min();
+        let unproven = files
+            .iter()
+            .filter(|file| exactly(&tracked, file) != Some(Tracking::Plain))
+            .min();
         unproven
             .map(|file| about(file, "is not tracked, or git was told to overlook it"))
             .or_else(|| files.is_empty().then(|| "holds no files".into()))
@@ -334,18 +473,34 @@ impl Judge<'_> {
             let status = self.world.status(&repo, &Pathspec::all(&repo), true)?;
             let refs = self.world.refs(&repo)?;
             let under = |prefix: &'static str| {
-                refs.all.iter().filter(move |(name, _)| name.starts_with(prefix)).map(|(_, id)| id.clone())
+                refs.all
+                    .iter()
+                    .filter(move |(name, _)| name.starts_with(prefix))
+                    .map(|(_, id)| id.clone())
             };
             // A linked worktree's branches live on in the main repository.
             let linked = in_scratch && repo.git_dir != repo.common_dir;
             let (tips, others): (Vec<_>, Vec<_>) = match linked {
-                true => (refs.head.iter().cloned().collect(), under("refs/").collect()),
-                false => (under("refs/heads/").chain(refs.head.clone()).collect(), under("refs/remotes/").collect()),
+                true => (
+                    refs.head.iter().cloned().collect(),
+                    under("refs/").collect(),
+                ),
+                false => (
+                    under("refs/heads/").chain(refs.head.clone()).collect(),
+                    under("refs/remotes/").collect(),
+                ),
             };
             let is_only_lacking = |path: &Path, state| {
-                state == State::Changed { staged: false, unstaged: true } && self.world.stat(path).is_none()
+                state
+                    == State::Changed {
+                        staged: false,
+                        unstaged: true,
+                    }
+                    && self.world.stat(path).is_none()
             };
-            let clean = status.iter().all(|(path, state)| *state == State::Ignored || is_only_lacking(path, *state));
+            let clean = status
+                .iter()
+                .all(|(path, state)| *state == State::Ignored || is_only_lacking(path, *state));
             Ok(clean
                 && self.world.commits_only_in(&repo, &tips, &others)? == 0
                 && (linked || self.world.stashes(&repo)?.is_empty()))

@@ -17,20 +17,31 @@ use crate::syntax::Text;
 use crate::world::{Kind, WorldExt};
 
 pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transfer) {
-    let Transfer { sources, destination, how, carrier, .. } = transfer;
+    let Transfer {
+        sources,
+        destination,
+        how,
+        carrier,
+        ..
+    } = transfer;
     if far_part(transfer, destination).is_some() {
         return;
     }
-    let destinations = check.call.cwd.resolve(destination).filter(|_| destination.is_proven());
-    let can_lose =
-        *carrier == Carrier::Move || !destination.is_fresh_path() && (*how != How::Extend || transfer.mirrors);
-    changes.is_incomplete |=
-        destinations.is_none() && !destination.is_fresh_path() || !sources.iter().all(Text::is_proven);
+    let destinations = check
+        .call
+        .cwd
+        .resolve(destination)
+        .filter(|_| destination.is_proven());
+    let can_lose = *carrier == Carrier::Move
+        || !destination.is_fresh_path() && (*how != How::Extend || transfer.mirrors);
+    changes.is_incomplete |= destinations.is_none() && !destination.is_fresh_path()
+        || !sources.iter().all(Text::is_proven);
     if destinations.is_none() && can_lose {
         changes.gap = Some(unresolved(destination));
     }
     for destination in destinations.into_iter().flatten() {
-        let is_link = !transfer.enters_link && check.judge.world.kind(&destination) == Some(Kind::Symlink);
+        let is_link =
+            !transfer.enters_link && check.judge.world.kind(&destination) == Some(Kind::Symlink);
         let into = check.judge.world.is_folder(&destination) && !is_link && transfer.enters_folder;
         // If the line has taken that folder away by then, the source gets its very name.
         let may_be_gone = (check.earlier.wrote || check.earlier.deleted)
@@ -41,7 +52,12 @@ pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transf
                 .iter()
                 .any(|cwd| cwd.starts_with(check.judge.world.resolve_existing(&destination)));
         if into && may_be_gone && *carrier != Carrier::Copy {
-            changes.arrivals.extend(check.judge.world.locate(&destination.components().collect::<PathBuf>()));
+            changes.arrivals.extend(
+                check
+                    .judge
+                    .world
+                    .locate(&destination.components().collect::<PathBuf>()),
+            );
         }
         for source in sources {
             match landing(check, source, &destination, into, transfer) {
@@ -50,55 +66,91 @@ pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transf
                 None => {}
             }
         }
-        let may_grow = |source: &Text| source.glob_matches > 0 || source.bytes.contains(&b'*') || transfer.recursive;
-        let is_occupied = || check.judge.world.list(&check.judge.world.resolve_existing(&destination), 0).is_err();
+        let may_grow = |source: &Text| {
+            source.glob_matches > 0 || source.bytes.contains(&b'*') || transfer.recursive
+        };
+        let is_occupied = || {
+            check
+                .judge
+                .world
+                .list(&check.judge.world.resolve_existing(&destination), 0)
+                .is_err()
+        };
         if can_lose
             && check.earlier.wrote
             && sources.iter().any(may_grow)
             && is_occupied()
             && !check.judge.is_disposable(&destination.join("x"))
         {
-            changes.gap.get_or_insert_with(|| "An earlier part of the line may add to what is copied".into());
+            changes.gap.get_or_insert_with(|| {
+                "An earlier part of the line may add to what is copied".into()
+            });
         }
     }
 }
 
 /// The path that a source ends up at.
-fn landing(check: &CallCheck, source: &Text, destination: &Path, into: bool, transfer: &Transfer) -> Option<PathBuf> {
+fn landing(
+    check: &CallCheck,
+    source: &Text,
+    destination: &Path,
+    into: bool,
+    transfer: &Transfer,
+) -> Option<PathBuf> {
     let (far, keeps_parents) = (far_part(transfer, source), transfer.keeps_parents);
     let local = far.as_ref().unwrap_or(source);
-    let contents_only =
-        local.bytes.ends_with(b"/.") || local.is(".") || transfer.synchronises && local.bytes.ends_with(b"/");
+    let contents_only = local.bytes.ends_with(b"/.")
+        || local.is(".")
+        || transfer.synchronises && local.bytes.ends_with(b"/");
     if !into || contents_only && !keeps_parents || far.is_some() && local.bytes.contains(&b'*') {
         return Some(destination.to_path_buf());
     }
     let name = if keeps_parents {
-        local.path().strip_prefix("/").unwrap_or(local.path()).as_os_str()
+        local
+            .path()
+            .strip_prefix("/")
+            .unwrap_or(local.path())
+            .as_os_str()
     } else {
         local.path().file_name().unwrap_or_default()
     };
-    let is_sure = !name.as_encoded_bytes().contains(&0) && (source.is_proven() || !source.is_known());
+    let is_sure =
+        !name.as_encoded_bytes().contains(&0) && (source.is_proven() || !source.is_known());
     (is_sure
         || transfer.carrier != Carrier::Move
-            && check.judge.scratch_root(&check.judge.world.resolve_existing(destination).join("x")).is_some())
+            && check
+                .judge
+                .scratch_root(&check.judge.world.resolve_existing(destination).join("x"))
+                .is_some())
     .then(|| destination.join(if is_sure { name } else { "…".as_ref() }))
 }
 
-fn land(check: &CallCheck, changes: &mut Changes, source: &Text, landing: PathBuf, transfer: &Transfer) {
+fn land(
+    check: &CallCheck,
+    changes: &mut Changes,
+    source: &Text,
+    landing: PathBuf,
+    transfer: &Transfer,
+) {
     let is_here = transfer.carrier != Carrier::Link && far_part(transfer, source).is_none();
     let origin = check.call.cwd.resolve_one(source).filter(|_| is_here);
     if transfer.carrier == Carrier::Move {
         match &origin {
-            Some(origin) => {
-                changes.list.push(Change { other: Some(landing.clone()), ..Change::new(origin.clone(), How::MoveAway) })
-            }
+            Some(origin) => changes.list.push(Change {
+                other: Some(landing.clone()),
+                ..Change::new(origin.clone(), How::MoveAway)
+            }),
             None if check.judge.is_disposable(&landing) && !source.is_fresh_path() => {
                 changes.gap = Some(unresolved(source))
             }
             None => {}
         }
     }
-    let is_folder = check.judge.world.kind(&check.judge.world.resolve_existing(&landing)) == Some(Kind::Directory);
+    let is_folder = check
+        .judge
+        .world
+        .kind(&check.judge.world.resolve_existing(&landing))
+        == Some(Kind::Directory);
     if !is_folder || transfer.how == How::Replace && !transfer.recursive && !transfer.synchronises {
         return changes.list.push(Change {
             other: origin,
@@ -106,11 +158,16 @@ fn land(check: &CallCheck, changes: &mut Changes, source: &Text, landing: PathBu
             ..Change::new(landing, transfer.how)
         });
     }
-    changes.list.push(Change { is_tree: true, ..Change::new(landing.clone(), How::Extend) });
+    changes.list.push(Change {
+        is_tree: true,
+        ..Change::new(landing.clone(), How::Extend)
+    });
     if transfer.recursive
         && let Err(gap) = overlay(check, changes, origin, landing, transfer)
     {
-        changes.gap.get_or_insert_with(|| format!("What is copied {gap}"));
+        changes
+            .gap
+            .get_or_insert_with(|| format!("What is copied {gap}"));
     }
 }
 
@@ -123,13 +180,23 @@ fn overlay(
     transfer: &Transfer,
 ) -> Known<()> {
     let world = check.judge.world;
-    let excluded: Vec<_> =
-        transfer.excluded.iter().filter_map(|name| Pattern::new(name.lossy().trim_matches('/')).ok()).collect();
+    let excluded: Vec<_> = transfer
+        .excluded
+        .iter()
+        .filter_map(|name| Pattern::new(name.lossy().trim_matches('/')).ok())
+        .collect();
     let mut budget = check.judge.walk_budget();
-    let mut pending = vec![(source.map(|source| world.resolve_existing(&source)), world.resolve_existing(&landing))];
+    let mut pending = vec![(
+        source.map(|source| world.resolve_existing(&source)),
+        world.resolve_existing(&landing),
+    )];
     while let Some((source, landing)) = pending.pop() {
         let mut list = |folder: &Path| -> Known<BTreeMap<OsString, Kind>> {
-            let entries = if world.out_of_time() { Err(Unknown::OverBudget) } else { world.list(folder, budget) }?;
+            let entries = if world.out_of_time() {
+                Err(Unknown::OverBudget)
+            } else {
+                world.list(folder, budget)
+            }?;
             budget -= entries.len();
             Ok(entries.into_iter().collect())
         };
@@ -138,16 +205,30 @@ fn overlay(
             None => None,
         };
         for (name, kind) in list(&landing)? {
-            if name == PROJECT_STORE || excluded.iter().any(|pattern| pattern.matches(&name.to_string_lossy())) {
+            if name == PROJECT_STORE
+                || excluded
+                    .iter()
+                    .any(|pattern| pattern.matches(&name.to_string_lossy()))
+            {
                 continue;
             }
-            let (path, origin) = (landing.join(&name), source.as_ref().map(|source| source.join(&name)));
+            let (path, origin) = (
+                landing.join(&name),
+                source.as_ref().map(|source| source.join(&name)),
+            );
             match offered.as_ref().map(|offered| offered.get(&name)) {
                 Some(None) if transfer.mirrors => changes.list.push(Change::new(path, How::Remove)),
                 Some(None) => {}
-                None | Some(Some(Kind::Directory)) if kind == Kind::Directory => pending.push((origin, path)),
-                _ if kind == Kind::Directory && transfer.mirrors => changes.list.push(Change::new(path, How::Remove)),
-                _ => changes.list.push(Change { other: origin, ..Change::new(path, transfer.how) }),
+                None | Some(Some(Kind::Directory)) if kind == Kind::Directory => {
+                    pending.push((origin, path))
+                }
+                _ if kind == Kind::Directory && transfer.mirrors => {
+                    changes.list.push(Change::new(path, How::Remove))
+                }
+                _ => changes.list.push(Change {
+                    other: origin,
+                    ..Change::new(path, transfer.how)
+                }),
             }
         }
     }
@@ -156,17 +237,40 @@ fn overlay(
 
 /// A mirroring `rsync` goes through the second moment, which keeps it away from a store in the destination.
 pub(super) fn mirrors(check: &mut CallCheck, transfer: &Transfer) {
-    check.fire(&SWEEPING, None, &format!("{} deletes whatever the source lacks", check.quoted()));
+    check.fire(
+        &SWEEPING,
+        None,
+        &format!("{} deletes whatever the source lacks", check.quoted()),
+    );
     if let Some(far) = far_part(transfer, &transfer.destination) {
         return machine::remote_deletion(check, &[far], "".as_ref());
     }
     let is_rsync = check.call.program() == "rsync";
-    let Some(destination) = check.call.cwd.resolve_one(&transfer.destination).filter(|_| is_rsync) else { return };
-    if check.judge.anchors().project.starts_with(check.judge.world.resolve_existing(&destination)) {
-        check.defer(&SWEEPING, "It mirrors over the project, where reprieve may keep copies in `.reprieve`");
+    let Some(destination) = check
+        .call
+        .cwd
+        .resolve_one(&transfer.destination)
+        .filter(|_| is_rsync)
+    else {
+        return;
+    };
+    if check
+        .judge
+        .anchors()
+        .project
+        .starts_with(check.judge.world.resolve_existing(&destination))
+    {
+        check.defer(
+            &SWEEPING,
+            "It mirrors over the project, where reprieve may keep copies in `.reprieve`",
+        );
         let spared = OsString::from(format!("--filter=protect {PROJECT_STORE}/"));
-        check.found.arguments =
-            Some([spared].into_iter().chain(check.call.arguments().iter().map(|arg| arg.os().into())).collect());
+        check.found.arguments = Some(
+            [spared]
+                .into_iter()
+                .chain(check.call.arguments().iter().map(|arg| arg.os().into()))
+                .collect(),
+        );
     }
 }
 

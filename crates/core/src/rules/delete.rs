@@ -85,27 +85,48 @@ fn form_rules(check: &mut CallCheck, operands: &[Text], form: Form) {
     let judge = check.judge;
     // A build's own clean-up is not something that the agent wrote.
     if operands.is_empty()
-        || judge.scripted && check.found.targets.iter().all(|target| target.fresh || target.class.is_free())
+        || judge.scripted
+            && check
+                .found
+                .targets
+                .iter()
+                .all(|target| target.fresh || target.class.is_free())
     {
         return;
     }
 
     let place = |word: &Text| {
-        check
-            .call
-            .cwd
-            .resolve_one(word)
-            .map(|path| judge.world.locate(&path).unwrap_or_else(|| judge.world.resolve_existing(&path)))
+        check.call.cwd.resolve_one(word).map(|path| {
+            judge
+                .world
+                .locate(&path)
+                .unwrap_or_else(|| judge.world.resolve_existing(&path))
+        })
     };
-    let cwd = check.call.cwd.known().map(|cwd| judge.world.resolve_existing(cwd));
+    let cwd = check
+        .call
+        .cwd
+        .known()
+        .map(|cwd| judge.world.resolve_existing(cwd));
     let is_afar = |target: &&Target| {
         // A `cd` in the line does not move the agent's working directory out of its project.
-        let is_near = cwd.iter().chain([&judge.anchors().project]).all(|folder| target.path.starts_with(folder));
-        !is_near && !matches!(target.class, Class::Unresolved | Class::Scratch | Class::Missing)
+        let is_near = cwd
+            .iter()
+            .chain([&judge.anchors().project])
+            .all(|folder| target.path.starts_with(folder));
+        !is_near
+            && !matches!(
+                target.class,
+                Class::Unresolved | Class::Scratch | Class::Missing
+            )
     };
     if form >= Form::Recursive || check.found.targets.iter().any(|target| is_afar(&target)) {
         let first = operands.first().and_then(place);
-        check.fire(&SWEEPING, first.as_deref(), &format!("{} is a sweeping deletion", check.quoted()));
+        check.fire(
+            &SWEEPING,
+            first.as_deref(),
+            &format!("{} is a sweeping deletion", check.quoted()),
+        );
     }
     let in_tmpdir = |path: &Path| {
         judge
@@ -113,20 +134,30 @@ fn form_rules(check: &mut CallCheck, operands: &[Text], form: Form) {
             .tmpdir
             .as_ref()
             .map(|tmpdir| judge.world.resolve_existing(tmpdir))
-            .is_some_and(|tmpdir| path.starts_with(&tmpdir) && (form == Form::Matching || path != tmpdir))
+            .is_some_and(|tmpdir| {
+                path.starts_with(&tmpdir) && (form == Form::Matching || path != tmpdir)
+            })
     };
     if form >= Form::Forced
-        && let Some(outside) =
-            operands.iter().find(|word| !word.is_fresh_path() && !place(word).is_some_and(|path| in_tmpdir(&path)))
+        && let Some(outside) = operands
+            .iter()
+            .find(|word| !word.is_fresh_path() && !place(word).is_some_and(|path| in_tmpdir(&path)))
     {
-        check.fire(&FORCED, place(outside).as_deref(), &format!("{} is a forced recursive deletion", check.quoted()));
+        check.fire(
+            &FORCED,
+            place(outside).as_deref(),
+            &format!("{} is a forced recursive deletion", check.quoted()),
+        );
     }
 }
 
 pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
     let judge = check.judge;
     if check.is_before() && removal.operands.len() > MAX_OPERANDS {
-        check.defer(&WIDE_GLOB, &format!("It has {} operands", removal.operands.len()));
+        check.defer(
+            &WIDE_GLOB,
+            &format!("It has {} operands", removal.operands.len()),
+        );
         return wide_globs(check, &removal.operands);
     }
     let prove_committed = check.is_before() && !check.earlier.wrote
@@ -134,7 +165,9 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         || !judge.config.trash
         || judge.config.action(&ONLY_COPY, None) > crate::rule::Level::Keep;
     for (operand, word) in removal.operands.iter().enumerate() {
-        let Some(path) = operand_path(check, word) else { continue };
+        let Some(path) = operand_path(check, word) else {
+            continue;
+        };
         if removal.recursive {
             renamed_history(check, &path);
         }
@@ -170,8 +203,18 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         }
     }
     // Through a shim, a call that the first moment would have allowed is passed on as it is.
-    if judge.scripted && check.found.targets.iter().all(|target| target.class.loses_nothing()) {
-        check.found.targets.iter_mut().for_each(|target| target.disposal = Disposal::Delete);
+    if judge.scripted
+        && check
+            .found
+            .targets
+            .iter()
+            .all(|target| target.class.loses_nothing())
+    {
+        check
+            .found
+            .targets
+            .iter_mut()
+            .for_each(|target| target.disposal = Disposal::Delete);
     }
     if removal.recursive {
         emptied_folders(check, &removal.operands);
@@ -196,13 +239,21 @@ fn renamed_history(check: &mut CallCheck, path: &Path) {
         check.fire(
             rule,
             Some(&target.path),
-            &format!("The line renames and then deletes {}, which {}", judge.show(&target.path), target.why),
+            &format!(
+                "The line renames and then deletes {}, which {}",
+                judge.show(&target.path),
+                target.why
+            ),
         );
     }
 }
 
 fn place_of(check: &CallCheck, word: &Text) -> PathBuf {
-    check.call.cwd.resolve_one(word).map_or("/".into(), |path| check.judge.world.resolve_existing(&path))
+    check
+        .call
+        .cwd
+        .resolve_one(word)
+        .map_or("/".into(), |path| check.judge.world.resolve_existing(&path))
 }
 
 /// The path that an operand most likely means. Any doubt about it defers the call.
@@ -266,24 +317,45 @@ fn weigh_class(check: &mut CallCheck, target: &mut Target) {
 fn emptied_folders(check: &mut CallCheck, operands: &[Text]) {
     let judge = check.judge;
     let mut by_parent: BTreeMap<&Path, Vec<&Target>> = BTreeMap::new();
-    for target in check.found.targets.iter().filter(|target| target.node.is_some()) {
-        by_parent.entry(target.path.parent().unwrap_or(&target.path)).or_default().push(target);
+    for target in check
+        .found
+        .targets
+        .iter()
+        .filter(|target| target.node.is_some())
+    {
+        by_parent
+            .entry(target.path.parent().unwrap_or(&target.path))
+            .or_default()
+            .push(target);
     }
     let emptied = by_parent.into_iter().find_map(|(parent, targets)| {
-        let by_glob = targets
+        let by_glob = targets.iter().any(|target| {
+            operands[target.operand].glob_matches > 0 && operands[target.operand].is_known()
+        });
+        let has_folder = targets
             .iter()
-            .any(|target| operands[target.operand].glob_matches > 0 && operands[target.operand].is_known());
-        let has_folder = targets.iter().any(|target| target.node.is_some_and(|node| node.kind == Kind::Directory));
+            .any(|target| target.node.is_some_and(|node| node.kind == Kind::Directory));
         if !by_glob && (targets.len() < 2 || !has_folder || judge.is_temp_root(parent)) {
             return None;
         }
         let why = judge.protection(parent, judge.world.stat(parent)?)?;
-        let named: BTreeSet<_> = targets.iter().filter_map(|target| target.path.file_name()).collect();
+        let named: BTreeSet<_> = targets
+            .iter()
+            .filter_map(|target| target.path.file_name())
+            .collect();
         let entries = judge.world.list(parent, judge.walk_budget()).ok()?;
-        let mut visible = entries.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b".")).peekable();
-        let takes_all = visible.peek().is_some() && visible.all(|(name, _)| named.contains(name.as_os_str()));
+        let mut visible = entries
+            .iter()
+            .filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"."))
+            .peekable();
+        let takes_all =
+            visible.peek().is_some() && visible.all(|(name, _)| named.contains(name.as_os_str()));
         let is_replaceable = |target: &&Target| {
-            target.fresh || matches!(judge.classify(&target.path, true).class, Class::Committed | Class::Regenerable)
+            target.fresh
+                || matches!(
+                    judge.classify(&target.path, true).class,
+                    Class::Committed | Class::Regenerable
+                )
         };
         (takes_all && !targets.iter().all(is_replaceable) && !judge.world.out_of_time())
             .then(|| (parent.to_path_buf(), why))
@@ -292,7 +364,10 @@ fn emptied_folders(check: &mut CallCheck, operands: &[Text]) {
         check.fire(
             &PROTECTED,
             Some(&folder),
-            &format!("Together the operands empty {}, which {why}", judge.places.show(&folder)),
+            &format!(
+                "Together the operands empty {}, which {why}",
+                judge.places.show(&folder)
+            ),
         );
     }
 }
@@ -306,17 +381,26 @@ fn wide_globs(check: &mut CallCheck, operands: &[Text]) {
             .resolve_one(word)
             .and_then(|path| check.judge.scratch_root(&check.judge.world.locate(&path)?))
             .is_some();
-        if in_scratch { limits.scratch_glob_matches } else { limits.glob_matches }
+        if in_scratch {
+            limits.scratch_glob_matches
+        } else {
+            limits.glob_matches
+        }
     };
     let narrowest = limits.glob_matches.min(limits.scratch_glob_matches);
     if !check.judge.config.is_off(&WIDE_GLOB)
-        && let Some(word) =
-            operands.iter().find(|word| word.glob_matches > narrowest && word.glob_matches > limit_for(word))
+        && let Some(word) = operands
+            .iter()
+            .find(|word| word.glob_matches > narrowest && word.glob_matches > limit_for(word))
     {
         check.fire(
             &WIDE_GLOB,
             None,
-            &format!("A pattern matches {} paths, more than {}", word.glob_matches, limit_for(word)),
+            &format!(
+                "A pattern matches {} paths, more than {}",
+                word.glob_matches,
+                limit_for(word)
+            ),
         );
     }
 }
@@ -324,12 +408,22 @@ fn wide_globs(check: &mut CallCheck, operands: &[Text]) {
 pub(super) fn find(check: &mut CallCheck, sweep: &Sweep) {
     let judge = check.judge;
     for start in &sweep.starts {
-        let Some(path) = operand_path(check, start).and_then(|path| judge.world.locate(&path)) else { continue };
+        let Some(path) = operand_path(check, start).and_then(|path| judge.world.locate(&path))
+        else {
+            continue;
+        };
         if sweep.takes_everything {
             renamed_history(check, &path);
         }
-        let is_protected = || judge.world.stat(&path).is_some_and(|node| judge.protection(&path, node).is_some());
-        if judge.is_in_store(&path) || sweep.takes_everything && (sweep.deletes_itself || is_protected()) {
+        let is_protected = || {
+            judge
+                .world
+                .stat(&path)
+                .is_some_and(|node| judge.protection(&path, node).is_some())
+        };
+        if judge.is_in_store(&path)
+            || sweep.takes_everything && (sweep.deletes_itself || is_protected())
+        {
             let mut target = judge.classify(&path, true);
             weigh(check, &mut target);
             check.found.targets.push(target);
@@ -341,8 +435,13 @@ pub(super) fn find(check: &mut CallCheck, sweep: &Sweep) {
             .then(|| judge.classify(&path, false))
             .filter(|target| target.class.is_free());
         if target.is_none() && sweep.deletes_itself && judge.world.stat(&path).is_some() {
-            let detail = format!("What matches under {} is known only as `find` runs", judge.show(&path));
-            if check.is_before() && judge.config.action(&ONLY_COPY, Some(&path)) != crate::rule::Level::Allow {
+            let detail = format!(
+                "What matches under {} is known only as `find` runs",
+                judge.show(&path)
+            );
+            if check.is_before()
+                && judge.config.action(&ONLY_COPY, Some(&path)) != crate::rule::Level::Allow
+            {
                 check.defer_within(&ONLY_COPY, &path, &detail);
             }
         }
@@ -350,8 +449,16 @@ pub(super) fn find(check: &mut CallCheck, sweep: &Sweep) {
     }
     if sweep.deletes_itself && (sweep.may_stray || check.earlier.wrote) {
         for start in &sweep.starts {
-            let place = if sweep.may_stray { "/".into() } else { place_of(check, start) };
-            check.defer_within(&ONLY_COPY, &place, "What it reaches is known only as `find` runs");
+            let place = if sweep.may_stray {
+                "/".into()
+            } else {
+                place_of(check, start)
+            };
+            check.defer_within(
+                &ONLY_COPY,
+                &place,
+                "What it reaches is known only as `find` runs",
+            );
         }
     }
     form_rules(check, &sweep.starts, Form::Matching);
@@ -359,7 +466,10 @@ pub(super) fn find(check: &mut CallCheck, sweep: &Sweep) {
 
 impl Target {
     pub(super) fn unresolved(word: &Text) -> Self {
-        let why = word.doubt.map_or("its directory is not known", Doubt::describe).into();
+        let why = word
+            .doubt
+            .map_or("its directory is not known", Doubt::describe)
+            .into();
         Self {
             path: word.display().into(),
             class: Class::Unresolved,

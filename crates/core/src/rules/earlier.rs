@@ -58,9 +58,15 @@ impl EarlierInLine {
         self.moved |= git.command == "mv";
         self.fetched |= among(&git.command, "fetch pull clone remote");
         // A pull takes in what it fetches.
-        if git.command == "fetch" && !git.options.has("dry-run") || git.command == "remote" && git.is_verb("update") {
-            let named =
-                git.options.operands.iter().skip(1).filter(|_| git.command == "fetch" && !git.options.has("multiple"));
+        if git.command == "fetch" && !git.options.has("dry-run")
+            || git.command == "remote" && git.is_verb("update")
+        {
+            let named = git
+                .options
+                .operands
+                .iter()
+                .skip(1)
+                .filter(|_| git.command == "fetch" && !git.options.has("multiple"));
             let branch = |spec: &Text| {
                 spec.lossy()
                     .split(':')
@@ -70,12 +76,25 @@ impl EarlierInLine {
                     .trim_start_matches("refs/heads/")
                     .to_owned()
             };
-            let branches: Vec<_> = named.map(|spec| if spec.is_known() { branch(spec) } else { "*".into() }).collect();
-            self.renewed.extend(if branches.is_empty() { vec!["*".into()] } else { branches });
+            let branches: Vec<_> = named
+                .map(|spec| {
+                    if spec.is_known() {
+                        branch(spec)
+                    } else {
+                        "*".into()
+                    }
+                })
+                .collect();
+            self.renewed.extend(if branches.is_empty() {
+                vec!["*".into()]
+            } else {
+                branches
+            });
         }
         self.committed |= among(&git.command, "commit merge cherry-pick am");
         self.switched_branch |= among(&git.command, "checkout switch branch rebase");
-        self.restored_work |= git.command == "reset" || git.command == "stash" && git.is_verb("pop apply");
+        self.restored_work |=
+            git.command == "reset" || git.command == "stash" && git.is_verb("pop apply");
     }
 
     /// Where the things at or below `path` were when the line began, as far as they have been renamed.
@@ -93,6 +112,10 @@ impl EarlierInLine {
 
     /// Whether an only copy may have arrived at `path`, above it or below it.
     pub fn may_have_filled(&self, path: &Path) -> bool {
-        self.moved || self.arrivals.iter().any(|arrival| path.starts_with(arrival) || arrival.starts_with(path))
+        self.moved
+            || self
+                .arrivals
+                .iter()
+                .any(|arrival| path.starts_with(arrival) || arrival.starts_with(path))
     }
 }

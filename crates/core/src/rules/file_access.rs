@@ -67,16 +67,24 @@ rules! {
 }
 
 pub fn is_env_file(name: &str) -> bool {
-    name == ".env" || name.strip_prefix(".env.").is_some_and(|kind| !among(kind, "example sample template dist"))
+    name == ".env"
+        || name
+            .strip_prefix(".env.")
+            .is_some_and(|kind| !among(kind, "example sample template dist"))
 }
 
 fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 pub(super) fn house_rules(check: &mut CallCheck) {
     let (call, config) = (check.call, check.judge.config);
-    if check.is_before() && !call.args.is_empty() && call.variable("REPRIEVE_LINE").is_some_and(Text::is_known) {
+    if check.is_before()
+        && !call.args.is_empty()
+        && call.variable("REPRIEVE_LINE").is_some_and(Text::is_known)
+    {
         check.fire(
             &DISABLE,
             None,
@@ -93,25 +101,53 @@ pub(super) fn house_rules(check: &mut CallCheck) {
     let role = programs::named(call.program()).role;
     let is_sourced = role == Role::Source;
     // The first operand may be a filter, in which `.env` is a key.
-    let filter = call.arguments().iter().position(|arg| !arg.bytes.starts_with(b"-")).filter(|_| role == Role::Filter);
+    let filter = call
+        .arguments()
+        .iter()
+        .position(|arg| !arg.bytes.starts_with(b"-"))
+        .filter(|_| role == Role::Filter);
     for word in call
         .arguments()
         .iter()
         .skip(filter.map_or(0, |at| at + 1))
-        .chain(call.redirection.as_ref().map(|redirection| &redirection.target))
+        .chain(
+            call.redirection
+                .as_ref()
+                .map(|redirection| &redirection.target),
+        )
     {
-        let word = word.bytes.find_byteset(b"=:").map_or_else(|| word.clone(), |equals| word.after(equals + 1));
+        let word = word
+            .bytes
+            .find_byteset(b"=:")
+            .map_or_else(|| word.clone(), |equals| word.after(equals + 1));
         // As in curl's `-d @FILE`.
-        let word = if word.bytes.starts_with(b"@") { word.after(1) } else { word };
-        let paths = call.cwd.resolve(&word).unwrap_or_else(|| vec![word.path().to_path_buf()]);
-        paths.iter().for_each(|path| if is_sourced { names_private_folder(check, path) } else { names(check, path) });
+        let word = if word.bytes.starts_with(b"@") {
+            word.after(1)
+        } else {
+            word
+        };
+        let paths = call
+            .cwd
+            .resolve(&word)
+            .unwrap_or_else(|| vec![word.path().to_path_buf()]);
+        paths.iter().for_each(|path| {
+            if is_sourced {
+                names_private_folder(check, path)
+            } else {
+                names(check, path)
+            }
+        });
     }
 }
 
 /// The rules about reading or merely naming a path.
 pub(super) fn names(check: &mut CallCheck, path: &Path) {
     if among(file_name(path), ".env .env.local") && !check.judge.world.is_folder(path) {
-        check.fire(&ENV_READ, Some(path), &format!("It names {}", file_name(path)));
+        check.fire(
+            &ENV_READ,
+            Some(path),
+            &format!("It names {}", file_name(path)),
+        );
     }
     names_private_folder(check, path);
 }
@@ -123,23 +159,35 @@ pub(super) fn names_private_folder(check: &mut CallCheck, path: &Path) {
     }
     let path = judge.world.resolve_existing(path);
     let is_private = |path: &Path| {
-        ["Documents", "Downloads"]
-            .iter()
-            .any(|name| path.starts_with(judge.world.resolve_existing(&judge.places.home.join(name))))
+        ["Documents", "Downloads"].iter().any(|name| {
+            path.starts_with(judge.world.resolve_existing(&judge.places.home.join(name)))
+        })
     };
     let project = &judge.anchors().project;
     // An agent that was started in such a folder is meant to work there.
-    let is_allowed = judge.config.allowed_folders.iter().any(|folder| folder.covers(&path))
+    let is_allowed = judge
+        .config
+        .allowed_folders
+        .iter()
+        .any(|folder| folder.covers(&path))
         || is_private(project) && path.starts_with(project);
     if is_private(&path) && !is_allowed {
-        check.fire(&PRIVATE_FOLDERS, Some(&path), &format!("It names {}", judge.places.show(&path)));
+        check.fire(
+            &PRIVATE_FOLDERS,
+            Some(&path),
+            &format!("It names {}", judge.places.show(&path)),
+        );
     }
 }
 
 pub(super) fn writes_env_file(check: &mut CallCheck, change: &Change) {
     if is_env_file(file_name(&change.path)) && !matches!(change.how, How::Remove | How::MoveAway) {
         let detail = format!("It writes {}", check.judge.show(&change.path));
-        match check.judge.world.kind(&check.judge.world.resolve_existing(&change.path)) {
+        match check
+            .judge
+            .world
+            .kind(&check.judge.world.resolve_existing(&change.path))
+        {
             Some(Kind::Directory) => {}
             Some(_) => _ = check.fire(&ENV_REPLACE, Some(&change.path), &detail),
             None => _ = check.fire(&ENV_CREATE, Some(&change.path), &detail),
@@ -152,15 +200,28 @@ pub(super) fn house_rules_on(check: &mut CallCheck, change: &Change) {
     let (judge, path) = (check.judge, &change.path);
     let takes_away = matches!(change.how, How::Remove | How::MoveAway);
     let exists = |path: &Path| judge.world.stat(path).is_some();
-    let reaches = |place: &Path| path.starts_with(place) || takes_away && place.starts_with(path) && exists(place);
+    let reaches = |place: &Path| {
+        path.starts_with(place) || takes_away && place.starts_with(path) && exists(place)
+    };
     let is_own_project_file = *path == judge.anchors().project.join(PROJECT_CONFIG) && exists(path);
     let config_file = judge.places.config_file();
-    let is_own = config_file.parent().is_some_and(reaches) || *path == judge.places.executable || is_own_project_file;
+    let is_own = config_file.parent().is_some_and(reaches)
+        || *path == judge.places.executable
+        || is_own_project_file;
     let moves_store = change.how == How::MoveAway
-        && [judge.places.home_store(), judge.places.installation()].iter().any(|store| reaches(store));
+        && [judge.places.home_store(), judge.places.installation()]
+            .iter()
+            .any(|store| reaches(store));
     // A deletion in a store is refused as protected.
     if is_own || moves_store || change.how != How::Remove && judge.is_in_store(path) {
-        check.fire(&DISABLE, Some(path), &format!("It changes {}, which is reprieve's own", judge.places.show(path)));
+        check.fire(
+            &DISABLE,
+            Some(path),
+            &format!(
+                "It changes {}, which is reprieve's own",
+                judge.places.show(path)
+            ),
+        );
     }
     if !leaves_hooks_as_they_are(check, change) {
         client_settings(check, path, takes_away);
@@ -177,7 +238,8 @@ fn leaves_hooks_as_they_are(check: &CallCheck, change: &Change) -> bool {
         let is_number = mode.bytes.iter().all(u8::is_ascii_digit)
             && mode.lossy().trim_start_matches('0').starts_with(['5', '7'])
             && mode.bytes.len() > 2;
-        mode.is_proven() && (is_number || mode.bytes.contains(&b'+') && mode.bytes.find_byteset(b"-=").is_none())
+        mode.is_proven()
+            && (is_number || mode.bytes.contains(&b'+') && mode.bytes.find_byteset(b"-=").is_none())
     };
     check.call.program() == "mkdir" && change.path.extension().is_none()
         || change.how == How::Attributes && change.content.as_ref().is_some_and(makes_executable)
@@ -196,27 +258,49 @@ pub(super) fn client_settings(check: &mut CallCheck, path: &Path, takes_away: bo
         holds_it || path.ancestors().any(|part| part.ends_with(file))
     };
     let is_near_client_file = path.iter().any(|name| {
-        CLIENT_FILES.split_whitespace().any(|file| file.split('/').next().is_some_and(|first| name == first))
+        CLIENT_FILES
+            .split_whitespace()
+            .any(|file| file.split('/').next().is_some_and(|first| name == first))
     });
-    let is_elsewhere =
-        judge.scripted && !path.starts_with(&judge.anchors().home) && !path.starts_with(&judge.anchors().project);
+    let is_elsewhere = judge.scripted
+        && !path.starts_with(&judge.anchors().home)
+        && !path.starts_with(&judge.anchors().project);
     if !is_elsewhere
         && is_near_client_file
         && CLIENT_FILES.split_whitespace().any(is_client_file)
         && judge.scratch_root(path).is_none()
     {
-        check.fire(&CLIENT_SETTINGS, Some(path), &format!("It changes {}", judge.places.show(path)));
+        check.fire(
+            &CLIENT_SETTINGS,
+            Some(path),
+            &format!("It changes {}", judge.places.show(path)),
+        );
     }
 }
 
 fn fixed_temp_path(check: &mut CallCheck, path: &Path) {
     let judge = check.judge;
-    let Some(tmpdir) = judge.places.tmpdir.as_ref().filter(|tmpdir| !tmpdir.starts_with("/tmp")) else { return };
-    let is_shared = ["/tmp", "/var/tmp", "/dev/shm", "/private/tmp"].iter().any(|root| path.starts_with(root));
-    let is_own = [tmpdir, &judge.anchors().project, &judge.anchors().home].iter().any(|own| path.starts_with(own));
+    let Some(tmpdir) = judge
+        .places
+        .tmpdir
+        .as_ref()
+        .filter(|tmpdir| !tmpdir.starts_with("/tmp"))
+    else {
+        return;
+    };
+    let is_shared = ["/tmp", "/var/tmp", "/dev/shm", "/private/tmp"]
+        .iter()
+        .any(|root| path.starts_with(root));
+    let is_own = [tmpdir, &judge.anchors().project, &judge.anchors().home]
+        .iter()
+        .any(|own| path.starts_with(own));
     // At the second moment a name from `mktemp` looks like any other.
     if is_shared && !is_own && check.is_before() {
-        check.fire(&FIXED_TEMP, Some(path), &format!("It writes {}", path.display()));
+        check.fire(
+            &FIXED_TEMP,
+            Some(path),
+            &format!("It writes {}", path.display()),
+        );
     }
 }
 
@@ -231,8 +315,13 @@ pub(super) fn wide_search(check: &mut CallCheck, root: &Text) {
 
 pub(super) fn searches(check: &mut CallCheck, root: &Path) {
     let (judge, root) = (check.judge, check.judge.world.resolve_existing(root));
-    let is_homes = |homes: &&str| root == Path::new(homes) || root.parent() == Some(Path::new(homes));
+    let is_homes =
+        |homes: &&str| root == Path::new(homes) || root.parent() == Some(Path::new(homes));
     if judge.anchors().home.starts_with(&root) || ["/home", "/Users"].iter().any(is_homes) {
-        check.fire(&SEARCH, Some(&root), &format!("It searches all of {}", judge.places.show(&root)));
+        check.fire(
+            &SEARCH,
+            Some(&root),
+            &format!("It searches all of {}", judge.places.show(&root)),
+        );
     }
 }

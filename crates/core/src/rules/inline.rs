@@ -36,12 +36,20 @@ fn literal_change(check: &mut CallCheck, word: &Text, how: How) {
             overwrite::judge_change(
                 check,
                 &Change::new(path, how),
-                if how == How::Remove { &OPAQUE } else { &overwrite::ONLY_COPY },
+                if how == How::Remove {
+                    &OPAQUE
+                } else {
+                    &overwrite::ONLY_COPY
+                },
             )
         }),
-        None if how == How::Remove => {
-            cannot_reach(check, &format!("The directory in which `{}` is deleted is not known", word.display()))
-        }
+        None if how == How::Remove => cannot_reach(
+            check,
+            &format!(
+                "The directory in which `{}` is deleted is not known",
+                word.display()
+            ),
+        ),
         None => {}
     }
 }
@@ -57,7 +65,10 @@ fn cannot_reach(check: &mut CallCheck, detail: &str) {
 
 /// A shell command inside the code is judged too. What it would destroy is kept now, or else as it runs.
 pub(super) fn shell_out(check: &mut CallCheck, line: &[u8]) {
-    let scope = Scope { cwd: check.call.cwd.known().map(Into::into), ..check.judge.scope() };
+    let scope = Scope {
+        cwd: check.call.cwd.known().map(Into::into),
+        ..check.judge.scope()
+    };
     let mut earlier = check.earlier.clone();
     for call in walk(line, &scope, check.judge.world).calls {
         let mut effects = programs::effects(&call);
@@ -65,17 +76,29 @@ pub(super) fn shell_out(check: &mut CallCheck, line: &[u8]) {
         let inner = check.judge.assess(&call, &effects, &earlier);
         earlier.add(&call, &effects);
         let is_kept = |target: &&Target| {
-            target.disposal == Disposal::Trash && target.node.is_some() && !target.class.loses_nothing()
+            target.disposal == Disposal::Trash
+                && target.node.is_some()
+                && !target.class.loses_nothing()
         };
-        if effects.iter().any(|effect| matches!(effect, Effect::Delete(_) | Effect::Sweep(_))) {
+        if effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Delete(_) | Effect::Sweep(_)))
+        {
             let trashed = inner.targets.iter().filter(is_kept);
-            check.found.keeps.extend(trashed.map(|target| Keep::new(target.path.clone(), true, Expected::Gone)));
+            check
+                .found
+                .keeps
+                .extend(trashed.map(|target| Keep::new(target.path.clone(), true, Expected::Gone)));
         }
         // Under `reprieve exec` the code finds the shims on its PATH.
         let is_foreseen = inner.git_losses.is_empty()
             && !inner.targets.is_empty()
-            && inner.targets.iter().all(|target| target.class != Class::Unresolved);
-        let is_shimmed = call.route == Route::Path && programs::link_of(call.program()) == Link::Shim;
+            && inner
+                .targets
+                .iter()
+                .all(|target| target.class != Class::Unresolved);
+        let is_shimmed =
+            call.route == Route::Path && programs::link_of(call.program()) == Link::Shim;
         match inner.deferral.filter(|_| !is_foreseen) {
             Some(deferral) if is_shimmed => _ = check.found.deferral.get_or_insert(deferral),
             Some(_) if inner.keeps.is_empty() && inner.git_losses.is_empty() => {

@@ -63,10 +63,14 @@ pub fn may_be_guarded(code: &[u8], config: &Config) -> bool {
     let is_guarded = |word: &str| {
         programs::named(word).is_guarded()
             || config.banned.iter().any(|banned| banned == word)
-            || config.user_rules.iter().any(|rule| rule.programs.iter().any(|program| program == word))
+            || config
+                .user_rules
+                .iter()
+                .any(|rule| rule.programs.iter().any(|program| program == word))
     };
-    let words: std::collections::BTreeSet<_> =
-        plain.split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte)).collect();
+    let words: std::collections::BTreeSet<_> = plain
+        .split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte))
+        .collect();
     let truncates = plain.find_iter(">").any(|at| {
         let (before, after) = (&plain[..at], &plain[at + 1..]);
         let duplicates = matches!(after, [b'&', b'0'..=b'9' | b'-', ..]);
@@ -75,44 +79,75 @@ pub fn may_be_guarded(code: &[u8], config: &Config) -> bool {
             && !duplicates
             && !after.trim_ascii_start().starts_with(b"/dev/null")
     });
-    truncates || words.into_iter().any(|word| is_guarded(&word.to_str_lossy()))
+    truncates
+        || words
+            .into_iter()
+            .any(|word| is_guarded(&word.to_str_lossy()))
 }
 
 impl Judge<'_> {
     /// What any shell of this user can be assumed to start with.
     pub fn scope(&self) -> Scope {
-        let variables = [("HOME", Some(&self.places.home)), ("TMPDIR", self.places.tmpdir.as_ref())];
-        let variables = variables
-            .into_iter()
-            .filter_map(|(name, path)| Some((name.to_owned(), path?.as_os_str().as_encoded_bytes().to_vec())));
-        Scope { variables: variables.collect(), glob_entries: self.config.limits.walk_entries, ..Scope::default() }
+        let variables = [
+            ("HOME", Some(&self.places.home)),
+            ("TMPDIR", self.places.tmpdir.as_ref()),
+        ];
+        let variables = variables.into_iter().filter_map(|(name, path)| {
+            Some((
+                name.to_owned(),
+                path?.as_os_str().as_encoded_bytes().to_vec(),
+            ))
+        });
+        Scope {
+            variables: variables.collect(),
+            glob_entries: self.config.limits.walk_entries,
+            ..Scope::default()
+        }
     }
 
     pub fn line(&self, line: &[u8], scope: &Scope) -> Judgement {
         let mut judgement = self.unswapped(line, scope);
-        let swaps: Vec<_> =
-            judgement.calls.iter().filter_map(|(call, found)| Some((call, found.swap.clone()?))).collect();
+        let swaps: Vec<_> = judgement
+            .calls
+            .iter()
+            .filter_map(|(call, found)| Some((call, found.swap.clone()?)))
+            .collect();
         let is_blocked = matches!(judgement.verdict, Verdict::Block(_));
-        let Some((_, (_, finding))) = swaps.first().cloned().filter(|_| !is_blocked) else { return judgement };
-        let edits =
-            swaps.iter().map(|(call, (with, _))| command_word_edit(call, with.as_bytes())).collect::<Option<_>>();
+        let Some((_, (_, finding))) = swaps.first().cloned().filter(|_| !is_blocked) else {
+            return judgement;
+        };
+        let edits = swaps
+            .iter()
+            .map(|(call, (with, _))| command_word_edit(call, with.as_bytes()))
+            .collect::<Option<_>>();
         let Some(swapped) = edits.and_then(|edits| splice::apply(line, edits)) else {
-            judgement.verdict = Verdict::Block(Finding { action: Level::Block, ..finding });
+            judgement.verdict = Verdict::Block(Finding {
+                action: Level::Block,
+                ..finding
+            });
             return judgement;
         };
         // The program swapped in is guarded like any other, and a swap lifts no refusal.
-        let with_swap = |plan: Plan| Plan { rewritten: plan.rewritten.or(Some(swapped.clone())), ..plan };
+        let with_swap = |plan: Plan| Plan {
+            rewritten: plan.rewritten.or(Some(swapped.clone())),
+            ..plan
+        };
         let after = self.unswapped(&swapped.0, scope);
         let verdict = match (judgement.verdict, after.verdict) {
             (_, blocked @ Verdict::Block(_)) => blocked,
             (Verdict::Ask(asked, _), Verdict::Allow(plan) | Verdict::Rewrite(_, plan))
             | (_, Verdict::Ask(asked, plan)) => Verdict::Ask(asked, with_swap(plan)),
-            (_, Verdict::Allow(plan) | Verdict::Rewrite(_, plan)) => Verdict::Rewrite(finding, with_swap(plan)),
+            (_, Verdict::Allow(plan) | Verdict::Rewrite(_, plan)) => {
+                Verdict::Rewrite(finding, with_swap(plan))
+            }
         };
-        judgement
-            .calls
-            .retain(|(_, found)| found.swap.is_some() && !(found.refusals.is_empty() && found.overruled.is_empty()));
-        Judgement { verdict, calls: judgement.calls.into_iter().chain(after.calls).collect() }
+        judgement.calls.retain(|(_, found)| {
+            found.swap.is_some() && !(found.refusals.is_empty() && found.overruled.is_empty())
+        });
+        Judgement {
+            verdict,
+            calls: judgement.calls.into_iter().chain(after.calls).collect(),
+        }
     }
 
     fn unswapped(&self, line: &[u8], scope: &Scope) -> Judgement {
@@ -123,18 +158,37 @@ impl Judge<'_> {
                 Level::Block,
                 &format!("The command is beyond what reprieve can check: {limit}"),
             );
-            return Judgement { verdict: Verdict::Block(finding), calls: Vec::new() };
+            return Judgement {
+                verdict: Verdict::Block(finding),
+                calls: Vec::new(),
+            };
         }
         let mut calls = self.assess_in_order(walked.calls);
-        if let Some((_, why)) = walked.unparsed.iter().find(|(code, _)| may_be_guarded(code, self.config)) {
-            let refusal =
-                self.refusal_of(&UNPARSED, scope.cwd.as_deref(), &format!("The command cannot be parsed: {why}"));
+        if let Some((_, why)) = walked
+            .unparsed
+            .iter()
+            .find(|(code, _)| may_be_guarded(code, self.config))
+        {
+            let refusal = self.refusal_of(
+                &UNPARSED,
+                scope.cwd.as_deref(),
+                &format!("The command cannot be parsed: {why}"),
+            );
             calls.push((Call::default(), refusal));
         } else if !walked.unparsed.is_empty() {
-            calls.push((Call::default(), Assessment { reach: Reach::Unknown, ..Assessment::default() }));
+            calls.push((
+                Call::default(),
+                Assessment {
+                    reach: Reach::Unknown,
+                    ..Assessment::default()
+                },
+            ));
         }
         let rewritten = self.carry_out_deferrals(line, scope, &mut calls);
-        let listed: Vec<_> = calls.iter().flat_map(|(call, found)| self.in_tasks(call, found, 0)).collect();
+        let listed: Vec<_> = calls
+            .iter()
+            .flat_map(|(call, found)| self.in_tasks(call, found, 0))
+            .collect();
         calls.extend(listed);
         self.conclude(calls, rewritten)
     }
@@ -149,15 +203,29 @@ impl Judge<'_> {
     fn assess_in_order(&self, calls: Vec<Call>) -> Vec<(Call, Assessment)> {
         let (mut earlier, mut anywhere) = (EarlierInLine::default(), EarlierInLine::default());
         let effects: Vec<_> = calls.iter().map(programs::effects).collect();
-        calls.iter().zip(&effects).for_each(|(call, effects)| anywhere.add(call, effects));
+        calls
+            .iter()
+            .zip(&effects)
+            .for_each(|(call, effects)| anywhere.add(call, effects));
         anywhere.moved |= effects.iter().flatten().any(Effect::moves_files);
         let assess = |(call, effects): (Call, &Vec<Effect>)| {
-            let mut found =
-                self.assess(&call, effects, if call.timing == Timing::InOrder { &earlier } else { &anywhere });
+            let mut found = self.assess(
+                &call,
+                effects,
+                if call.timing == Timing::InOrder {
+                    &earlier
+                } else {
+                    &anywhere
+                },
+            );
             earlier.add(&call, effects);
             found.writes = EarlierInLine::of(&call, effects).wrote;
-            found.deletes = effects.iter().any(|effect| matches!(effect, Effect::Delete(_)));
-            found.sweeps = effects.iter().any(|effect| matches!(effect, Effect::Sweep(_)));
+            found.deletes = effects
+                .iter()
+                .any(|effect| matches!(effect, Effect::Delete(_)));
+            found.sweeps = effects
+                .iter()
+                .any(|effect| matches!(effect, Effect::Sweep(_)));
             earlier.arrivals.append(&mut found.arrivals);
             earlier.departures.append(&mut found.departures);
             earlier.departures.truncate(MAX_ARRIVALS);
@@ -170,11 +238,15 @@ impl Judge<'_> {
             }
             if call.timing == Timing::Dormant {
                 // It does not run now. A shim would judge it when it does, and so can a rewrite.
-                let refusal = found.refusals.drain(..).next().map(|finding| Finding { action: Level::Keep, ..finding });
+                let refusal = found.refusals.drain(..).next().map(|finding| Finding {
+                    action: Level::Keep,
+                    ..finding
+                });
                 found = Assessment {
                     uncertain: vec!["/".into()],
                     deferral: found.deferral.or(refusal).filter(|_| {
-                        programs::link_of(call.program()) == Link::Shim && call.host != crate::syntax::Host::Remote
+                        programs::link_of(call.program()) == Link::Shim
+                            && call.host != crate::syntax::Host::Remote
                     }),
                     ..Assessment::default()
                 };
@@ -185,17 +257,25 @@ impl Judge<'_> {
         // One undo brings back all that a line deletes, so beside a real loss committed files go to the trash too.
 
         let loss = assessed.iter().find_map(|(_, found)| {
-            found
-                .deferral
-                .clone()
-                .filter(|_| found.deletes && found.targets.iter().any(|target| target.class == Class::OnlyCopy))
+            found.deferral.clone().filter(|_| {
+                found.deletes
+                    && found
+                        .targets
+                        .iter()
+                        .any(|target| target.class == Class::OnlyCopy)
+            })
         });
-        for (call, found) in assessed
-            .iter_mut()
-            .filter(|(_, found)| found.deletes && found.targets.iter().any(|target| target.class == Class::Committed))
-        {
-            found.deferral =
-                found.deferral.take().or_else(|| loss.clone().filter(|_| self.spelling.edits(call).is_some()));
+        for (call, found) in assessed.iter_mut().filter(|(_, found)| {
+            found.deletes
+                && found
+                    .targets
+                    .iter()
+                    .any(|target| target.class == Class::Committed)
+        }) {
+            found.deferral = found
+                .deferral
+                .take()
+                .or_else(|| loss.clone().filter(|_| self.spelling.edits(call).is_some()));
         }
         assessed
     }
@@ -210,15 +290,24 @@ impl Judge<'_> {
         for (call, found) in calls.iter().rev() {
             if found.deferral.is_none() && call.route != Route::Guarded {
                 let is_last = !is_written_later && call.timing == Timing::InOrder;
-                keeps.extend(found.keeps.iter().rev().map(|keep| Keep { is_last, ..keep.clone() }));
+                keeps.extend(found.keeps.iter().rev().map(|keep| Keep {
+                    is_last,
+                    ..keep.clone()
+                }));
             }
             is_written_later |= found.writes;
         }
         keeps.reverse();
         let plan = Plan { keeps, rewritten };
-        let refusal = calls.iter().rev().filter_map(|(_, found)| found.refusal()).max_by_key(|finding| finding.action);
-        let deferral =
-            calls.iter().filter(|(call, _)| call.route != Route::Guarded).find_map(|(_, found)| found.deferral.clone());
+        let refusal = calls
+            .iter()
+            .rev()
+            .filter_map(|(_, found)| found.refusal())
+            .max_by_key(|finding| finding.action);
+        let deferral = calls
+            .iter()
+            .filter(|(call, _)| call.route != Route::Guarded)
+            .find_map(|(_, found)| found.deferral.clone());
         let verdict = match (refusal.cloned(), deferral) {
             (Some(finding), _) if finding.action == Level::Block => Verdict::Block(finding),
             (Some(finding), _) => Verdict::Ask(finding, plan),

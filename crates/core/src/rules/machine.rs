@@ -31,7 +31,10 @@ rules! {
 
 fn is_in_temp(path: &Path) -> bool {
     let goes_up = path.components().any(|part| part == Component::ParentDir);
-    !goes_up && System::Linux.temp_roots().any(|root| path.starts_with(root) && path != root)
+    !goes_up
+        && System::Linux
+            .temp_roots()
+            .any(|root| path.starts_with(root) && path != root)
 }
 
 pub(super) fn sql(check: &mut CallCheck, statements: &[u8]) {
@@ -45,7 +48,11 @@ pub(super) fn on_another_host(check: &mut CallCheck, effect: &Effect) {
     match effect {
         Effect::Delete(deletion)
             if (deletion.recursive
-                || check.call.via.last().is_some_and(|runner| runner == "xargs")
+                || check
+                    .call
+                    .via
+                    .last()
+                    .is_some_and(|runner| runner == "xargs")
                 || deletion.operands.iter().any(|word| word.base_name() == "*"))
                 && check.call.via.last().is_none_or(|runner| runner != "find") =>
         {
@@ -54,7 +61,11 @@ pub(super) fn on_another_host(check: &mut CallCheck, effect: &Effect) {
         Effect::Sweep(sweep) => {
             let name = sweep.name.clone().unwrap_or_else(|| Text::literal("*"));
             let below = |start: &Text| Text::join(&[start.clone(), name.clone()], "/");
-            remote_deletion(check, &sweep.starts.iter().map(below).collect::<Vec<_>>(), cwd);
+            remote_deletion(
+                check,
+                &sweep.starts.iter().map(below).collect::<Vec<_>>(),
+                cwd,
+            );
         }
         Effect::Transfer(transfer)
             if transfer.mirrors
@@ -75,7 +86,11 @@ pub(super) fn on_another_host(check: &mut CallCheck, effect: &Effect) {
 
 pub(super) fn permissions(check: &mut CallCheck, trees: &[Text], opens_all: bool) {
     if opens_all {
-        check.fire(&PERMISSIONS, None, &format!("{} lets anyone change every file", check.quoted()));
+        check.fire(
+            &PERMISSIONS,
+            None,
+            &format!("{} lets anyone change every file", check.quoted()),
+        );
     }
     let is_remote = check.call.host == Host::Remote;
     for word in trees {
@@ -85,19 +100,36 @@ pub(super) fn permissions(check: &mut CallCheck, trees: &[Text], opens_all: bool
             }
             continue;
         };
-        let written = word.word.as_ref().map(|(site, _)| &site.source.bytes[site.span.clone()]);
-        let takes_siblings = written.is_some_and(|written| written == b"*" || written.ends_with(b"/*"));
+        let written = word
+            .word
+            .as_ref()
+            .map(|(site, _)| &site.source.bytes[site.span.clone()]);
+        let takes_siblings =
+            written.is_some_and(|written| written == b"*" || written.ends_with(b"/*"));
         for path in paths
             .iter()
-            .filter_map(|path| check.judge.world.follow(if takes_siblings { path.parent()? } else { path }))
-            .chain(paths.iter().filter_map(|path| check.judge.world.follow(path)))
+            .filter_map(|path| {
+                check
+                    .judge
+                    .world
+                    .follow(if takes_siblings { path.parent()? } else { path })
+            })
+            .chain(
+                paths
+                    .iter()
+                    .filter_map(|path| check.judge.world.follow(path)),
+            )
             .filter(|path| check.judge.is_system_or_home(path))
             .collect::<Vec<_>>()
         {
             check.fire(
                 &PERMISSIONS,
                 Some(&path),
-                &format!("{} changes all of {}", check.quoted(), check.judge.places.show(&path)),
+                &format!(
+                    "{} changes all of {}",
+                    check.quoted(),
+                    check.judge.places.show(&path)
+                ),
             );
         }
     }
@@ -113,25 +145,33 @@ pub(super) fn remote_deletion(check: &mut CallCheck, targets: &[Text], cwd: &Pat
         word.is_fresh_path() || is_in_temp(&cwd.join(word.path())) || is_a_tools || is_named_so
     };
     if !targets.iter().all(is_disposable) {
-        check.fire(&REMOTE_DELETE, None, &format!("{} deletes files on another host", check.quoted()));
+        check.fire(
+            &REMOTE_DELETE,
+            None,
+            &format!("{} deletes files on another host", check.quoted()),
+        );
     }
 }
 
 /// A database file can be kept like any other, unless the configuration has a say about SQL.
 pub(super) fn can_keep_database(check: &CallCheck) -> bool {
-    check.call.host != Host::Remote && check.judge.config.trash && !check.judge.config.sets(&DESTROY)
+    check.call.host != Host::Remote
+        && check.judge.config.trash
+        && !check.judge.config.sets(&DESTROY)
 }
 
 pub(super) fn local_sql(check: &mut CallCheck, statements: &Text, file: &Text) {
     if sql::destruction(&statements.bytes).is_none() {
         return;
     }
-    let name = file
-        .bytes
-        .strip_prefix(b"file:")
-        .map_or(file.clone(), |_| file.slice(5..file.bytes.find_byte(b'?').unwrap_or(file.bytes.len())));
+    let name = file.bytes.strip_prefix(b"file:").map_or(file.clone(), |_| {
+        file.slice(5..file.bytes.find_byte(b'?').unwrap_or(file.bytes.len()))
+    });
     for log in ["", "-wal", "-journal", ".wal"] {
-        let write = Write::new(&Text::join(&[name.clone(), Text::literal(log)], ""), How::Truncate);
+        let write = Write::new(
+            &Text::join(&[name.clone(), Text::literal(log)], ""),
+            How::Truncate,
+        );
         overwrite::overwrites(check, &Effect::Write(write));
     }
 }

@@ -44,7 +44,9 @@ pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
 pub use self::permit::Permit;
 pub use self::rewrite::{Spelling, command_word_edit};
 pub use self::tools::ToolCall;
-pub use self::verdict::{Assessment, Disposal, Expected, Finding, GitLoss, Judgement, Keep, Plan, Target, Verdict};
+pub use self::verdict::{
+    Assessment, Disposal, Expected, Finding, GitLoss, Judgement, Keep, Plan, Target, Verdict,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Moment {
@@ -86,7 +88,13 @@ pub enum FileOperation {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(world: &'a dyn World, config: &'a Config, places: &'a Places, project: &Path, moment: Moment) -> Self {
+    pub fn new(
+        world: &'a dyn World,
+        config: &'a Config,
+        places: &'a Places,
+        project: &Path,
+        moment: Moment,
+    ) -> Self {
         Self {
             world,
             config,
@@ -116,7 +124,12 @@ impl<'a> Judge<'a> {
         let mut check = CallCheck::new(self, call, &earlier);
         delete::remove(
             &mut check,
-            &Deletion { operands: paths.to_vec(), recursive: true, forced: true, empty_folders: true },
+            &Deletion {
+                operands: paths.to_vec(),
+                recursive: true,
+                forced: true,
+                empty_folders: true,
+            },
         );
         check.found
     }
@@ -138,7 +151,11 @@ impl<'a> Judge<'a> {
                 }
             }
         }
-        check.found.reach = if check.found.touched.is_empty() { Reach::Reads } else { Reach::Known };
+        check.found.reach = if check.found.touched.is_empty() {
+            Reach::Reads
+        } else {
+            Reach::Known
+        };
         let assessment = check.found;
         self.conclude(vec![(call, assessment)], None)
     }
@@ -165,25 +182,42 @@ impl<'a> Judge<'a> {
         check.banned(call.program());
         watched::privileges(&mut check);
         if call.args.first().is_some_and(Text::is_download) {
-            check.fire(&programs::interpreters::DOWNLOAD, None, "A download is handed to a shell");
+            check.fire(
+                &programs::interpreters::DOWNLOAD,
+                None,
+                "A download is handed to a shell",
+            );
         }
         file_access::house_rules(&mut check);
-        effects.iter().for_each(|effect| judge_effect(&mut check, effect));
+        effects
+            .iter()
+            .for_each(|effect| judge_effect(&mut check, effect));
         let runs_here = call.host != Host::Remote && call.timing != Timing::Dormant;
         // What git does to the index and the work tree is foreseen only where it would lose something.
         let reach = |effect: &Effect| match effect {
-            Effect::Git(git) if !git.is_about_remotes() && check.found.git_losses.is_empty() => Reach::Unknown,
+            Effect::Git(git) if !git.is_about_remotes() && check.found.git_losses.is_empty() => {
+                Reach::Unknown
+            }
             Effect::Permissions { .. } => Reach::Unknown,
             other => other.reach(),
         };
-        check.found.reach =
-            if runs_here { effects.iter().map(reach).fold(check.found.reach, Reach::max) } else { Reach::Reads };
+        check.found.reach = if runs_here {
+            effects
+                .iter()
+                .map(reach)
+                .fold(check.found.reach, Reach::max)
+        } else {
+            Reach::Reads
+        };
         check.found
     }
 
     fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.anchors().project) {
-            Ok(inside) if !inside.as_os_str().is_empty() && self.world.kind(&self.project.join(".git")).is_some() => {
+            Ok(inside)
+                if !inside.as_os_str().is_empty()
+                    && self.world.kind(&self.project.join(".git")).is_some() =>
+            {
                 inside.display().to_string()
             }
             _ => self.places.show(path),
@@ -230,23 +264,39 @@ pub fn named(id: &str) -> Option<&'static Rule> {
 fn judge_effect(check: &mut CallCheck, effect: &Effect) {
     match effect {
         Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
-        Effect::Fires(rule, detail) => _ = check.fire(rule, None, &detail.clone().unwrap_or_else(|| check.quoted())),
-        Effect::Starts(tool) => check.banned(tool),
-        Effect::Sql { statements, file: Some(file) } if machine::can_keep_database(check) => {
-            machine::local_sql(check, statements, file)
+        Effect::Fires(rule, detail) => {
+            _ = check.fire(
+                rule,
+                None,
+                &detail.clone().unwrap_or_else(|| check.quoted()),
+            )
         }
+        Effect::Starts(tool) => check.banned(tool),
+        Effect::Sql {
+            statements,
+            file: Some(file),
+        } if machine::can_keep_database(check) => machine::local_sql(check, statements, file),
         Effect::Sql { statements, .. } => machine::sql(check, &statements.bytes),
         Effect::Permissions { trees, opens_all } => machine::permissions(check, trees, *opens_all),
         Effect::Git(command) => git::judge_git(check, command, 0),
         Effect::Unknown => {}
-        Effect::Task(task) if check.call.host == Host::Local => check.found.tasks.push(task.clone()),
+        Effect::Task(task) if check.call.host == Host::Local => {
+            check.found.tasks.push(task.clone())
+        }
         Effect::Task(_) => {}
         _ if check.call.host == Host::Remote => machine::on_another_host(check, effect),
-        Effect::Read(word) => check.call.cwd.resolve_one(word).iter().for_each(|path| file_access::names(check, path)),
+        Effect::Read(word) => check
+            .call
+            .cwd
+            .resolve_one(word)
+            .iter()
+            .for_each(|path| file_access::names(check, path)),
         Effect::Search(root) => file_access::wide_search(check, root),
         Effect::Delete(deletion) => delete::deletion(check, deletion),
         Effect::Sweep(sweep) => delete::find(check, sweep),
-        Effect::Write(_) | Effect::Transfer(_) | Effect::Unpack(_) => overwrite::overwrites(check, effect),
+        Effect::Write(_) | Effect::Transfer(_) | Effect::Unpack(_) => {
+            overwrite::overwrites(check, effect)
+        }
         Effect::InCode(inner) => inline::in_code(check, inner),
         Effect::Runs(code) => inline::shell_out(check, code),
         Effect::OpensShell => line::opens_shell(check),
@@ -264,7 +314,13 @@ pub fn configured(
     Config::from_texts(
         user,
         own,
-        crate::config::Base { home, project, preset, rules: &all().collect::<Vec<_>>(), world },
+        crate::config::Base {
+            home,
+            project,
+            preset,
+            rules: &all().collect::<Vec<_>>(),
+            world,
+        },
     )
 }
 

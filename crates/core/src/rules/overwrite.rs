@@ -55,7 +55,11 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
         copies::mirrors(check, transfer);
     }
     let changes = changes::changes_of(check, effect);
-    let rule = if matches!(effect, Effect::Write(write) if write.erases) { &OPAQUE } else { &ONLY_COPY };
+    let rule = if matches!(effect, Effect::Write(write) if write.erases) {
+        &OPAQUE
+    } else {
+        &ONLY_COPY
+    };
     for change in &changes.list {
         judge_change(check, change, rule);
     }
@@ -66,7 +70,10 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
     if changes.gap.is_some() || changes.is_incomplete {
         check.found.reach = Reach::Unknown;
     }
-    changes.partial.into_iter().for_each(|start| opt_in::placement(check, &Change::new(start, How::Extend)));
+    changes
+        .partial
+        .into_iter()
+        .for_each(|start| opt_in::placement(check, &Change::new(start, How::Extend)));
     if let Some(gap) = changes.gap.filter(|_| !check.judge.config.is_off(rule)) {
         check.defer_within(rule, changes.bound.as_deref().unwrap_or("/".as_ref()), &gap);
     }
@@ -74,54 +81,89 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
 
 pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) {
     let judge = check.judge;
-    let is_stream = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/dev/tty", "/proc", "/sys"]
-        .iter()
-        .any(|stream| change.path.starts_with(stream));
+    let is_stream = [
+        "/dev/fd",
+        "/dev/stdout",
+        "/dev/stderr",
+        "/dev/tty",
+        "/proc",
+        "/sys",
+    ]
+    .iter()
+    .any(|stream| change.path.starts_with(stream));
     if is_stream {
         return;
     }
     let in_place = change.how == How::Truncate || change.how.replaces_nothing();
-    let resolved = if in_place { judge.world.follow(&change.path) } else { judge.world.locate(&change.path) };
+    let resolved = if in_place {
+        judge.world.follow(&change.path)
+    } else {
+        judge.world.locate(&change.path)
+    };
     let path = resolved.unwrap_or_else(|| judge.world.resolve_existing(&change.path));
     file_access::house_rules_on(check, change);
     if path != change.path {
-        file_access::house_rules_on(check, &Change { path: path.clone(), ..change.clone() });
+        file_access::house_rules_on(
+            check,
+            &Change {
+                path: path.clone(),
+                ..change.clone()
+            },
+        );
     }
     let kind = judge.world.kind(&path);
     if !matches!(change.how, How::MoveAway | How::Attributes) && is_disk(&path, kind) {
         check.fire(&DISK, Some(&path), &format!("{} is a disk", path.display()));
         return;
     }
-    let can_defer =
-        check.is_before() && !check.in_code && (check.call.redirection.is_some() || !check.call.args.is_empty());
+    let can_defer = check.is_before()
+        && !check.in_code
+        && (check.call.redirection.is_some() || !check.call.args.is_empty());
     // A link on the way may have been pointed elsewhere.
-    let is_rerouted =
-        |above: &Path| judge.world.locate(above).is_some_and(|link| check.earlier.arrivals.contains(&link));
+    let is_rerouted = |above: &Path| {
+        judge
+            .world
+            .locate(above)
+            .is_some_and(|link| check.earlier.arrivals.contains(&link))
+    };
     let unsettled = check.earlier.may_have_filled(&path)
         || !check.earlier.arrivals.is_empty() && change.path.ancestors().any(is_rerouted)
         || check.earlier.restored_work && kind.is_some()
-        || (change.how == How::MoveAway || change.carrier == Carrier::Move) && check.earlier.departures.contains(&path);
+        || (change.how == How::MoveAway || change.carrier == Carrier::Move)
+            && check.earlier.departures.contains(&path);
     if !change.how.replaces_nothing() && can_defer && unsettled {
-        check.defer(rule, &format!("An earlier part of the line may put something at {}", judge.show(&path)));
+        check.defer(
+            rule,
+            &format!(
+                "An earlier part of the line may put something at {}",
+                judge.show(&path)
+            ),
+        );
     }
     if change.how == How::MoveAway {
         check.found.departures.push(path.clone());
-        check
-            .found
-            .renames
-            .extend(change.other.as_ref().map(|landing| (path.clone(), judge.world.resolve_existing(landing))));
+        check.found.renames.extend(
+            change
+                .other
+                .as_ref()
+                .map(|landing| (path.clone(), judge.world.resolve_existing(landing))),
+        );
     } else if change.carrier != Carrier::Copy {
         check.found.arrivals.push(path.clone());
     }
-    let is_filled_folder =
-        change.how.replaces_nothing() && kind == Some(Kind::Directory) && judge.world.list(&path, 0).is_err();
+    let is_filled_folder = change.how.replaces_nothing()
+        && kind == Some(Kind::Directory)
+        && judge.world.list(&path, 0).is_err();
     if !is_filled_folder || change.is_tree {
         check.touches(&path);
     }
     let at_stake = match (change.how, kind) {
         (How::Extend | How::Attributes, _) | (_, None | Some(Kind::Special)) => false,
         (How::Truncate | How::Replace, Some(Kind::Directory)) => false,
-        (How::MoveAway, _) => change.other.as_ref().is_some_and(|landing| judge.is_disposable(landing)),
+        (How::MoveAway, _) => change
+            .other
+            .as_ref()
+            .is_some_and(|landing| judge.is_disposable(landing)),
         _ => true,
     };
     if at_stake {
@@ -129,34 +171,61 @@ pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) 
     }
 }
 
-fn keep_if_only_copy(check: &mut CallCheck, change: &Change, path: &Path, rule: &Rule, can_defer: bool) {
+fn keep_if_only_copy(
+    check: &mut CallCheck,
+    change: &Change,
+    path: &Path,
+    rule: &Rule,
+    can_defer: bool,
+) {
     let judge = check.judge;
     let target = judge.classify(path, true);
     let detail = format!("{} {}", judge.show(path), target.why);
-    let (class, fresh, size) = (target.class, target.fresh && judge.scripted, target.node.map_or(0, |node| node.size));
+    let (class, fresh, size) = (
+        target.class,
+        target.fresh && judge.scripted,
+        target.node.map_or(0, |node| node.size),
+    );
     let is_folder = target.node.is_some_and(|node| node.kind == Kind::Directory);
     // Writing in place also changes the file under its other names.
-    let is_shared = change.how == How::Truncate && class.is_free() && target.node.is_some_and(|node| node.names > 1);
+    let is_shared = change.how == How::Truncate
+        && class.is_free()
+        && target.node.is_some_and(|node| node.names > 1);
     check.found.targets.push(target);
     // Git's own files can be replaced, and moved aside, like any others: the copy is enough.
     let goes_whole = change.how == How::Remove || judge.history_of(path).is_none();
     match class {
         _ if class.loses_nothing() && !is_shared => return,
         Class::Protected if goes_whole => _ = check.fire(&PROTECTED, Some(path), &detail),
-        Class::Repository if change.how == How::Remove => _ = check.fire(&REPOSITORY, Some(path), &detail),
+        Class::Repository if change.how == How::Remove => {
+            _ = check.fire(&REPOSITORY, Some(path), &detail)
+        }
         _ => {}
     }
     if !check.would_lose(rule, Some(path), &detail) {
         return;
     }
     let is_large = size > MAX_EARLY_COPY
-        || is_folder && check.is_before() && judge.world.survey(path, judge.walk_budget(), false).gap.is_some();
+        || is_folder
+            && check.is_before()
+            && judge
+                .world
+                .survey(path, judge.walk_budget(), false)
+                .gap
+                .is_some();
     if can_defer && is_large {
         check.defer(rule, &format!("{detail}, and is large"));
     }
-    let is_privileged = check.call.via.iter().any(|runner| among(runner, "sudo doas"));
+    let is_privileged = check
+        .call
+        .via
+        .iter()
+        .any(|runner| among(runner, "sudo doas"));
     if can_defer && is_privileged && !is_folder && judge.world.read(path, 1).is_none() {
-        check.defer(rule, &format!("{detail}, and only the command itself may read it"));
+        check.defer(
+            rule,
+            &format!("{detail}, and only the command itself may read it"),
+        );
     }
     let expected = match (change.how, &change.content, &change.other) {
         (How::Remove, ..) => Expected::Gone,
@@ -169,5 +238,8 @@ fn keep_if_only_copy(check: &mut CallCheck, change: &Change, path: &Path, rule: 
         _ => Expected::Unknown,
     };
     let linkable = change.how != How::Truncate;
-    check.found.keeps.push(Keep { fresh, ..Keep::new(path.to_path_buf(), linkable, expected) });
+    check.found.keeps.push(Keep {
+        fresh,
+        ..Keep::new(path.to_path_buf(), linkable, expected)
+    });
 }

@@ -40,11 +40,19 @@ impl Spelling {
     }
 
     pub fn linked(installation: &Path) -> Self {
-        Self { links: Some(installation.to_path_buf()), ..Self::direct(&installation.join("calls/reprieve")) }
+        Self {
+            links: Some(installation.to_path_buf()),
+            ..Self::direct(&installation.join("calls/reprieve"))
+        }
     }
 
     pub fn reprieve(&self, arguments: &str) -> Vec<u8> {
-        [&quote(self.executable.as_os_str().as_encoded_bytes())[..], b" ", arguments.as_bytes()].concat()
+        [
+            &quote(self.executable.as_os_str().as_encoded_bytes())[..],
+            b" ",
+            arguments.as_bytes(),
+        ]
+        .concat()
     }
 
     pub fn shim_catches(&self, call: &Call) -> bool {
@@ -53,7 +61,13 @@ impl Spelling {
 
     fn word_for(&self, program: &str) -> Option<Vec<u8>> {
         match (&self.links, programs::link_of(program).folder()) {
-            (Some(links), Some(folder)) => Some(quote(links.join(folder).join(program).as_os_str().as_encoded_bytes())),
+            (Some(links), Some(folder)) => Some(quote(
+                links
+                    .join(folder)
+                    .join(program)
+                    .as_os_str()
+                    .as_encoded_bytes(),
+            )),
             _ => (program == "rm").then(|| self.reprieve("rm")),
         }
     }
@@ -68,32 +82,54 @@ impl Spelling {
                 || written.contains_str("$[")
                 || written.contains_str("${") && written.contains(&b'=');
             if assigns {
-                let runs_commands = |word: &[u8]| word.contains(&b'`') || word.replace("$((", "").contains_str("$(");
+                let runs_commands = |word: &[u8]| {
+                    word.contains(&b'`') || word.replace("$((", "").contains_str("$(")
+                };
                 // A command must run only once, so such a word is checked afterwards, by the value that it has set.
                 if runs_commands(written) {
-                    let check =
-                        [&b"\"$("[..], &self.reprieve("keep --check -- "), &without_default(written)?, b")\""].concat();
+                    let check = [
+                        &b"\"$("[..],
+                        &self.reprieve("keep --check -- "),
+                        &without_default(written)?,
+                        b")\"",
+                    ]
+                    .concat();
                     return (!runs_commands(&without_default(written)?) && !written.contains(&0))
                         .then(|| Some(vec![redirection.word.suffix(&check)?]))?;
                 }
-                let check = [&b"\"$("[..], &self.reprieve("keep --check -- "), written, b")\""].concat();
-                let (head, _) =
-                    written.split_at(if written.starts_with(b"~") { written.find_byte(b'/')? + 1 } else { 0 });
+                let check = [
+                    &b"\"$("[..],
+                    &self.reprieve("keep --check -- "),
+                    written,
+                    b")\"",
+                ]
+                .concat();
+                let (head, _) = written.split_at(if written.starts_with(b"~") {
+                    written.find_byte(b'/')? + 1
+                } else {
+                    0
+                });
                 let rest = Site {
                     span: redirection.word.span.start + head.len()..redirection.word.span.end,
                     ..redirection.word.clone()
                 };
                 return (!written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
             }
-            let whole =
-                redirection.word.replace(&[&opening, written, b")\""].concat()).filter(|_| !written.contains(&0));
-            return whole
-                .map(|edit| vec![edit])
-                .or_else(|| Some(vec![redirection.word.prefix(&opening)?, redirection.word.suffix(b")\"")?]));
+            let whole = redirection
+                .word
+                .replace(&[&opening, written, b")\""].concat())
+                .filter(|_| !written.contains(&0));
+            return whole.map(|edit| vec![edit]).or_else(|| {
+                Some(vec![
+                    redirection.word.prefix(&opening)?,
+                    redirection.word.suffix(b")\"")?,
+                ])
+            });
         }
         let (word, program) = (call.args.first()?, call.program());
         // Any other path may be a different program from the one on PATH, so it stays in the line.
-        let is_usual = word.is(program) || program == "rm" && (word.is("/bin/rm") || word.is("/usr/bin/rm"));
+        let is_usual =
+            word.is(program) || program == "rm" && (word.is("/bin/rm") || word.is("/usr/bin/rm"));
         let replaced = self
             .word_for(program)
             .filter(|_| is_usual && word.is_proven())
@@ -103,9 +139,10 @@ impl Spelling {
             let (site, value) = call.alias.as_deref()?;
             let rest = value.strip_prefix(&word.bytes[..])?;
             let own = self.word_for(program).filter(|_| is_usual);
-            site.replace(
-                &own.map_or_else(|| [&self.reprieve("exec "), &value[..]].concat(), |own| [&own, rest].concat()),
-            )
+            site.replace(&own.map_or_else(
+                || [&self.reprieve("exec "), &value[..]].concat(),
+                |own| [&own, rest].concat(),
+            ))
         };
         replaced
             .or_else(|| word.word.as_ref()?.0.prefix(&self.reprieve("exec ")))
@@ -117,8 +154,11 @@ impl Spelling {
 /// `"${LOG:=$(mktemp)}"` as `"${LOG}"`.
 fn without_default(word: &[u8]) -> Option<Vec<u8>> {
     let start = word.find("${")? + 2;
-    let name_end =
-        start + word[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+    let name_end = start
+        + word[start..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+            .count();
     let mut depth = 1;
     let closes = |byte: &u8| {
         depth += i32::from(*byte == b'{') - i32::from(*byte == b'}');
@@ -131,12 +171,20 @@ fn without_default(word: &[u8]) -> Option<Vec<u8>> {
 
 /// The edit that puts `text` in place of the word that names the program.
 pub fn command_word_edit(call: &Call, text: &[u8]) -> Option<Edit> {
-    let (site, _) = call.args.first()?.word.as_ref().filter(|(_, only_field)| *only_field)?;
+    let (site, _) = call
+        .args
+        .first()?
+        .word
+        .as_ref()
+        .filter(|(_, only_field)| *only_field)?;
     site.replace(text)
 }
 
 /// Whether the rewritten line makes the same calls, with those marked in `redirected` now guarded.
-pub fn is_faithful<'a>(before: impl ExactSizeIterator<Item = (&'a Call, bool)>, after: &[Call]) -> bool {
+pub fn is_faithful<'a>(
+    before: impl ExactSizeIterator<Item = (&'a Call, bool)>,
+    after: &[Call],
+) -> bool {
     before.len() == after.len()
         && before.zip(after).all(|((old, redirected), new)| {
             let same_arguments = old.arguments().iter().zip(new.arguments()).all(|(a, b)| a.bytes == b.bytes);

@@ -23,8 +23,10 @@ rules! {
 const SQL_KEYS: &str = "sql query queries statement statements sqlstatement sqlstatements sqlquery ddl sqltext sqlscript rawsql migrationsql";
 const COMMAND_KEYS: &str = "command cmd commandline commands clicommand shellcommand bashcommand";
 /// With one of these, a command runs somewhere else.
-const HOST_KEYS: &str = "host hostname server container containerid containername pod podname sandboxid connectionname";
-const PATH_KEYS: &str = "path paths filepath file filename source destination target output outputpath";
+const HOST_KEYS: &str =
+    "host hostname server container containerid containername pod podname sandboxid connectionname";
+const PATH_KEYS: &str =
+    "path paths filepath file filename source destination target output outputpath";
 
 /// A call of a tool.
 #[derive(Debug, Clone, Default)]
@@ -37,7 +39,9 @@ pub struct ToolCall {
 impl ToolCall {
     /// `keys` are spelled in lower case with nothing between their words.
     fn under<'a>(&'a self, keys: &'a str) -> impl Iterator<Item = &'a (String, Vec<String>)> {
-        self.arguments.iter().filter(move |(key, _)| among(&words_of(key).concat(), keys))
+        self.arguments
+            .iter()
+            .filter(move |(key, _)| among(&words_of(key).concat(), keys))
     }
 
     fn texts<'a>(&'a self, keys: &'a str) -> impl Iterator<Item = &'a String> {
@@ -47,10 +51,20 @@ impl ToolCall {
     /// Where the name has no verb, or no noun after it, an argument may.
     fn says(&self) -> Says {
         let name = words_of(self.name.rsplit("__").next().unwrap_or_default());
-        let is_open = |noun: &str| name.last().is_none_or(|last| last != noun) || among(noun, "resource resources");
-        let kind = self.texts("resourcetype kind").next().and_then(|kind| words_of(kind).pop());
-        match (Says::of(&name), self.texts("action operation method").next()) {
-            (Says::Deletes(noun), _) if is_open(&noun) && !is_lasting(&noun) => Says::Deletes(kind.unwrap_or(noun)),
+        let is_open = |noun: &str| {
+            name.last().is_none_or(|last| last != noun) || among(noun, "resource resources")
+        };
+        let kind = self
+            .texts("resourcetype kind")
+            .next()
+            .and_then(|kind| words_of(kind).pop());
+        match (
+            Says::of(&name),
+            self.texts("action operation method").next(),
+        ) {
+            (Says::Deletes(noun), _) if is_open(&noun) && !is_lasting(&noun) => {
+                Says::Deletes(kind.unwrap_or(noun))
+            }
             (Says::Other, Some(action)) => Says::of(&[name, words_of(action)].concat()),
             (said, _) => said,
         }
@@ -59,19 +73,32 @@ impl ToolCall {
     /// The commands under these keys, as one script.
     fn script(&self, keys: &str) -> String {
         let words = |texts: &mut dyn Iterator<Item = &String>| {
-            texts.map(|word| format!(" {}", quote_str(word))).collect::<String>()
+            texts
+                .map(|word| format!(" {}", quote_str(word)))
+                .collect::<String>()
         };
         let command = |(key, texts): &(String, Vec<String>)| match &texts[..] {
             [code] => format!("{code}{}", words(&mut self.texts("args arguments"))),
             lines if key.ends_with('s') => lines.join("\n"),
             argv => words(&mut argv.iter()),
         };
-        let script = self.under(keys).map(command).collect::<Vec<_>>().join("\n").replace('\0', "");
-        if self.is_named("powershell pwsh") { powershell::as_shell(&script) } else { script }
+        let script = self
+            .under(keys)
+            .map(command)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .replace('\0', "");
+        if self.is_named("powershell pwsh") {
+            powershell::as_shell(&script)
+        } else {
+            script
+        }
     }
 
     fn is_named(&self, words: &str) -> bool {
-        words_of(&self.name.to_lowercase()).iter().any(|word| among(word, words))
+        words_of(&self.name.to_lowercase())
+            .iter()
+            .any(|word| among(word, words))
     }
 }
 
@@ -87,7 +114,10 @@ impl Judge<'_> {
             .map(|(_, does, field)| (*does, words_of(field).concat()))
             .collect();
         if uses.is_empty() {
-            uses = guessed(&says).into_iter().map(|does| (does, String::new())).collect();
+            uses = guessed(&says)
+                .into_iter()
+                .map(|does| (does, String::new()))
+                .collect();
         }
         let mut script = String::new();
         for (does, field) in &uses {
@@ -101,49 +131,92 @@ impl Judge<'_> {
                         .take(3)
                         .map(|(key, texts)| format!(" {key}={:.60}", texts.join(",")))
                         .collect();
-                    check.fire(&DESTROY, None, &format!("`{}{}` deletes something lasting", tool.name, about.concat()));
+                    check.fire(
+                        &DESTROY,
+                        None,
+                        &format!(
+                            "`{}{}` deletes something lasting",
+                            tool.name,
+                            about.concat()
+                        ),
+                    );
                 }
                 ToolUse::Sql => {
-                    let statements =
-                        tool.texts(keys(SQL_KEYS)).filter(|text| !field.is_empty() || !sql::is_prose(text));
+                    let statements = tool
+                        .texts(keys(SQL_KEYS))
+                        .filter(|text| !field.is_empty() || !sql::is_prose(text));
                     for text in statements {
                         machine::sql(&mut check, text.as_bytes());
                         if let Some(call) = http::deleting_mutation(&Text::literal(text)) {
-                            check.fire(&DESTROY, None, &format!("`{}` sends the mutation `{call}`", tool.name));
+                            check.fire(
+                                &DESTROY,
+                                None,
+                                &format!("`{}` sends the mutation `{call}`", tool.name),
+                            );
                         }
                     }
                 }
-                ToolUse::Shell if field.is_empty() && tool.is_named("bash sh shell zsh pwsh powershell") => {
+                ToolUse::Shell
+                    if field.is_empty() && tool.is_named("bash sh shell zsh pwsh powershell") =>
+                {
                     script += &(tool.script(&format!("{COMMAND_KEYS} script")) + "\n")
                 }
                 ToolUse::Shell => script += &(tool.script(keys(COMMAND_KEYS)) + "\n"),
                 ToolUse::Writes | ToolUse::Deletes => {
                     // A relative path may be a remote repository's, unless the configuration names its field.
                     let placed = |path: &String| {
-                        path.strip_prefix("~/").map_or_else(|| path.into(), |inside| self.places.home.join(inside))
+                        path.strip_prefix("~/")
+                            .map_or_else(|| path.into(), |inside| self.places.home.join(inside))
                     };
-                    for path in
-                        tool.texts(keys(PATH_KEYS)).map(placed).filter(|path| path.has_root() || !field.is_empty())
+                    for path in tool
+                        .texts(keys(PATH_KEYS))
+                        .map(placed)
+                        .filter(|path| path.has_root() || !field.is_empty())
                     {
-                        let how = if *does == ToolUse::Deletes { How::Remove } else { How::Extend };
-                        overwrite::judge_change(&mut check, &Change::new(cwd.join(path), how), &overwrite::FILE_TOOL);
+                        let how = if *does == ToolUse::Deletes {
+                            How::Remove
+                        } else {
+                            How::Extend
+                        };
+                        overwrite::judge_change(
+                            &mut check,
+                            &Change::new(cwd.join(path), how),
+                            &overwrite::FILE_TOOL,
+                        );
                     }
                 }
             }
         }
-        check.found.reach =
-            if uses.iter().all(|(does, _)| *does == ToolUse::Reads) { Reach::Reads } else { Reach::Unknown };
+        check.found.reach = if uses.iter().all(|(does, _)| *does == ToolUse::Reads) {
+            Reach::Reads
+        } else {
+            Reach::Unknown
+        };
         let own = check.found;
-        let host = if tool.texts(HOST_KEYS).any(|host| !host.is_empty()) { Host::Remote } else { Host::Local };
+        let host = if tool.texts(HOST_KEYS).any(|host| !host.is_empty()) {
+            Host::Remote
+        } else {
+            Host::Local
+        };
         let folder = tool
             .texts("cwd workdir workingdirectory directory workspacefolder")
             .next()
             .map_or(cwd.into(), |given| cwd.join(given));
-        let mut ran = self.line(script.as_bytes(), &Scope { cwd: Some(folder), host, ..self.scope() });
+        let mut ran = self.line(
+            script.as_bytes(),
+            &Scope {
+                cwd: Some(folder),
+                host,
+                ..self.scope()
+            },
+        );
         if ran.calls.is_empty() && ran.verdict.plan().is_none() {
             return ran;
         }
-        let refusals = ran.calls.iter_mut().flat_map(|(_, found)| &mut found.refusals);
+        let refusals = ran
+            .calls
+            .iter_mut()
+            .flat_map(|(_, found)| &mut found.refusals);
         for finding in refusals.filter(|finding| finding.rule == super::line::NO_REWRITE.id) {
             finding.alternative = "Spell the paths out, or run it in your own shell tool.".into();
         }
@@ -156,7 +229,9 @@ fn guessed(says: &Says) -> Vec<ToolUse> {
     let last = match says {
         Says::Reads => return vec![ToolUse::Changes],
         Says::Deletes(noun) if is_lasting(noun) => ToolUse::Destroys,
-        Says::Deletes(noun) if among(noun, "file files directory dir folder path") => ToolUse::Deletes,
+        Says::Deletes(noun) if among(noun, "file files directory dir folder path") => {
+            ToolUse::Deletes
+        }
         _ => ToolUse::Writes,
     };
     vec![ToolUse::Sql, ToolUse::Shell, last]

@@ -140,7 +140,14 @@ pub struct GitLoss {
 
 impl Keep {
     pub fn new(path: PathBuf, linkable: bool, expected: Expected) -> Self {
-        Self { path, linkable, expected, is_last: true, fresh: false, former: None }
+        Self {
+            path,
+            linkable,
+            expected,
+            is_last: true,
+            fresh: false,
+            former: None,
+        }
     }
 }
 
@@ -184,7 +191,9 @@ impl Verdict {
     pub fn finding(&self) -> Option<&Finding> {
         match self {
             Self::Allow(_) => None,
-            Self::Rewrite(finding, _) | Self::Ask(finding, _) | Self::Block(finding) => Some(finding),
+            Self::Rewrite(finding, _) | Self::Ask(finding, _) | Self::Block(finding) => {
+                Some(finding)
+            }
         }
     }
 
@@ -202,18 +211,32 @@ impl Judgement {
         self.calls.iter().flat_map(move |(call, found)| {
             let is_taken = (found.deletes || !found.git_losses.is_empty())
                 && (found.deferral.is_some() || call.route == Route::Guarded);
-            let kept = found.keeps.iter().map(|keep| &keep.path).filter(move |_| is_taken);
-            found.touched.iter().chain(kept).filter(move |_| is_taken == by_second_moment)
+            let kept = found
+                .keeps
+                .iter()
+                .map(|keep| &keep.path)
+                .filter(move |_| is_taken);
+            found
+                .touched
+                .iter()
+                .chain(kept)
+                .filter(move |_| is_taken == by_second_moment)
         })
     }
     pub fn reach(&self) -> Reach {
-        self.calls.iter().map(|(_, found)| found.reach).fold(Reach::Reads, Reach::max)
+        self.calls
+            .iter()
+            .map(|(_, found)| found.reach)
+            .fold(Reach::Reads, Reach::max)
     }
 }
 
 impl Assessment {
     /// The first of the sternest refusals.
     pub fn refusal(&self) -> Option<&Finding> {
-        self.refusals.iter().rev().max_by_key(|finding| finding.action)
+        self.refusals
+            .iter()
+            .rev()
+            .max_by_key(|finding| finding.action)
     }
 }

@@ -33,7 +33,10 @@ const DOWNLOADS: &str = ".npm .pnpm-store .local/share/pnpm .yarn/berry .bun/ins
 /// Programs, and the folders in which what they replace is their own.
 const OWNERS: [(&str, &str); 2] = [
     ("cargo rustup", ".cargo .rustup"),
-    ("apt apt-get dpkg rpm dnf yum apk pacman zypper ldconfig mandb", "/usr /var /opt /lib /bin /sbin /boot"),
+    (
+        "apt apt-get dpkg rpm dnf yum apk pacman zypper ldconfig mandb",
+        "/usr /var /opt /lib /bin /sbin /boot",
+    ),
 ];
 
 /// What a system call does to one resolved path.
@@ -48,7 +51,12 @@ pub struct PathChange {
 
 impl PathChange {
     pub fn new(path: PathBuf, how: How) -> Self {
-        Self { path, how, other: None, renamed: None }
+        Self {
+            path,
+            how,
+            other: None,
+            renamed: None,
+        }
     }
 }
 
@@ -66,27 +74,43 @@ pub enum Ground {
 pub fn is_log(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    [".log", ".pid", "_history", "-shm"].iter().any(|end| stem.ends_with(end))
-        || [".lesshst", ".viminfo", ".wget-hsts", ".zcompdump"].iter().any(|start| name.starts_with(start))
+    [".log", ".pid", "_history", "-shm"]
+        .iter()
+        .any(|end| stem.ends_with(end))
+        || [".lesshst", ".viminfo", ".wget-hsts", ".zcompdump"]
+            .iter()
+            .any(|start| name.starts_with(start))
 }
 
 /// Whether a version control system is at work in its own history.
 pub fn is_upkeep_of_history(program: &str, path: &Path) -> bool {
-    let is_history = |name: &std::ffi::OsStr| name.as_encoded_bytes().ends_with(b".git") || name == ".jj";
+    let is_history =
+        |name: &std::ffi::OsStr| name.as_encoded_bytes().ends_with(b".git") || name == ".jj";
     (program == "git" || program.starts_with("git-") || program == "jj")
-        && path.parent().is_some_and(|folder| folder.iter().any(is_history))
+        && path
+            .parent()
+            .is_some_and(|folder| folder.iter().any(is_history))
 }
 
 /// What git writes for an editor, and its notes on work under way.
 fn is_gits_draft(path: &Path, history: &Path) -> bool {
-    let is_draft = |name: &str| among(name, "rebase-merge rebase-apply sequencer") || name.ends_with("MSG");
-    path.strip_prefix(history)
-        .is_ok_and(|inside| inside.iter().next().and_then(|name| name.to_str()).is_some_and(is_draft))
+    let is_draft =
+        |name: &str| among(name, "rebase-merge rebase-apply sequencer") || name.ends_with("MSG");
+    path.strip_prefix(history).is_ok_and(|inside| {
+        inside
+            .iter()
+            .next()
+            .and_then(|name| name.to_str())
+            .is_some_and(is_draft)
+    })
 }
 
 pub(super) fn privileges(check: &mut CallCheck) {
     let call = check.call;
-    if check.judge.barred.contains(&call.program()) && call.host == Host::Local && call.timing != Timing::Dormant {
+    if check.judge.barred.contains(&call.program())
+        && call.host == Host::Local
+        && call.timing != Timing::Dormant
+    {
         check.fire(&SUDO, None, &format!("It runs `{}`", call.program()));
     }
 }
@@ -96,14 +120,21 @@ impl Judge<'_> {
     pub fn evidently_expendable<'p>(&self, folder: &'p Path) -> Option<&'p Path> {
         let anchors = self.anchors();
         let is_download = |above: &&Path| {
-            above.file_name().is_some_and(|name| among(&name.to_string_lossy(), PACKAGES))
-                || above.strip_prefix(&anchors.home).is_ok_and(|inside| among(&inside.to_string_lossy(), DOWNLOADS))
+            above
+                .file_name()
+                .is_some_and(|name| among(&name.to_string_lossy(), PACKAGES))
+                || above
+                    .strip_prefix(&anchors.home)
+                    .is_ok_and(|inside| among(&inside.to_string_lossy(), DOWNLOADS))
                 || KERNEL_FOLDERS.iter().any(|own| *above == Path::new(own))
         };
-        let mut folders = folder
-            .ancestors()
-            .take_while(|above| !anchors.project.starts_with(above) && !anchors.home.starts_with(above));
-        folders.find(is_download).or_else(|| self.evident_build_output(folder)).filter(|_| !self.is_in_store(folder))
+        let mut folders = folder.ancestors().take_while(|above| {
+            !anchors.project.starts_with(above) && !anchors.home.starts_with(above)
+        });
+        folders
+            .find(is_download)
+            .or_else(|| self.evident_build_output(folder))
+            .filter(|_| !self.is_in_store(folder))
     }
 
     /// `folder` is resolved. What was born since `line_began` is left to [`Self::system_call`], which needs no git for it.
@@ -114,14 +145,27 @@ impl Judge<'_> {
             return Ground::ExpendableTree(root.into());
         }
         let is_free = |root: &Path| self.classify(root, false).class.is_free();
-        match (self.scratch_root(&folder.join("x")), self.world.repository(folder)) {
-            (Some(scratch), Some(repo)) if repo.root.starts_with(&scratch) && repo.root != scratch => match repo.root {
-                root if !self.is_born_in_line(&root) && is_free(&root) => Ground::ExpendableTree(root),
-                root => Ground::GuardedTree(root),
-            },
+        match (
+            self.scratch_root(&folder.join("x")),
+            self.world.repository(folder),
+        ) {
+            (Some(scratch), Some(repo))
+                if repo.root.starts_with(&scratch) && repo.root != scratch =>
+            {
+                match repo.root {
+                    root if !self.is_born_in_line(&root) && is_free(&root) => {
+                        Ground::ExpendableTree(root)
+                    }
+                    root => Ground::GuardedTree(root),
+                }
+            }
             (Some(_), _) => Ground::Expendable,
             (None, Some(repo)) => {
-                match folder.ancestors().take_while(|part| self.build_output(part, &repo).is_some()).last() {
+                match folder
+                    .ancestors()
+                    .take_while(|part| self.build_output(part, &repo).is_some())
+                    .last()
+                {
                     Some(root) if is_free(root) => Ground::ExpendableTree(root.into()),
                     Some(root) => Ground::GuardedTree(root.into()),
                     None => Ground::Guarded,
@@ -134,40 +178,74 @@ impl Judge<'_> {
     pub fn is_package_managers_own(&self, program: &str, path: &Path) -> bool {
         let Self { places, .. } = self;
         let holds_it = |folder: &str| {
-            path.starts_with(places.home.join(folder)) && (folder.starts_with('.') || !path.starts_with(&places.home))
+            path.starts_with(places.home.join(folder))
+                && (folder.starts_with('.') || !path.starts_with(&places.home))
         };
         !path.starts_with(&self.anchors().project)
-            && OWNERS.iter().any(|(programs, folders)| among(program, programs) && folders.split(' ').any(holds_it))
+            && OWNERS.iter().any(|(programs, folders)| {
+                among(program, programs) && folders.split(' ').any(holds_it)
+            })
     }
 
     /// The files and folders of a work tree that git could not give back.
     pub fn unsaved(&self, repo: &Repo) -> Known<Vec<PathBuf>> {
-        let changed = self.world.status(repo, &Pathspec::all(repo), true)?.into_iter().map(|(path, _)| path);
+        let changed = self
+            .world
+            .status(repo, &Pathspec::all(repo), true)?
+            .into_iter()
+            .map(|(path, _)| path);
         Ok(changed
-            .chain(self.world.tracked(repo, &Pathspec::all(repo), false)?.into_iter().map(|(path, _)| path))
+            .chain(
+                self.world
+                    .tracked(repo, &Pathspec::all(repo), false)?
+                    .into_iter()
+                    .map(|(path, _)| path),
+            )
             .collect())
     }
 
     /// Judges one change on guarded ground.
     /// `is_held` says whether some other net has a file already.
-    pub fn system_call(&self, call: &Call, change: &PathChange, is_held: &mut dyn FnMut(&Path) -> bool) -> Assessment {
+    pub fn system_call(
+        &self,
+        call: &Call,
+        change: &PathChange,
+        is_held: &mut dyn FnMut(&Path) -> bool,
+    ) -> Assessment {
         let (earlier, path, anchors) = (EarlierInLine::default(), &*change.path, self.anchors());
         let mut check = CallCheck::new(self, call, &earlier);
-        let Some(node) = self.world.stat(path) else { return check.found };
+        let Some(node) = self.world.stat(path) else {
+            return check.found;
+        };
         if change.how == How::Truncate && is_disk(path, Some(node.kind)) {
-            check.fire(&DISK, Some(path), &format!("A program opens the disk {} for writing", path.display()));
+            check.fire(
+                &DISK,
+                Some(path),
+                &format!("A program opens the disk {} for writing", path.display()),
+            );
             return check.found;
         }
-        let (history, own_store) = (anchors.project.join(".git"), anchors.project.join(PROJECT_STORE));
+        let (history, own_store) = (
+            anchors.project.join(".git"),
+            anchors.project.join(PROJECT_STORE),
+        );
         let in_store = self.is_in_users_store(path) || path.starts_with(own_store);
         // What a line adds to these is of a piece with what was there.
-        let is_vital =
-            in_store || path.starts_with(&history) && !self.is_born_in_line(&history) && !is_gits_draft(path, &history);
-        if !is_vital && self.is_born_in_line(path) && !(change.other.is_some() && self.holds_older(path)) {
+        let is_vital = in_store
+            || path.starts_with(&history)
+                && !self.is_born_in_line(&history)
+                && !is_gits_draft(path, &history);
+        if !is_vital
+            && self.is_born_in_line(path)
+            && !(change.other.is_some() && self.holds_older(path))
+        {
             return check.found;
         }
-        let goes = change.how == How::Remove || change.how == How::MoveAway && change.other.is_some();
-        let is_fixed = in_store || self.is_configured_protected(path) || self.stores_under(path).next().is_some();
+        let goes =
+            change.how == How::Remove || change.how == How::MoveAway && change.other.is_some();
+        let is_fixed = in_store
+            || self.is_configured_protected(path)
+            || self.stores_under(path).next().is_some();
         if let Some(why) = self.protection(path, node).filter(|_| goes || is_fixed) {
             let verb = if goes {
                 "deletes"
@@ -176,17 +254,27 @@ impl Judge<'_> {
             } else {
                 "overwrites"
             };
-            check.fire(&delete::PROTECTED, Some(path), &format!("A program {verb} {}, which {why}", self.show(path)));
+            check.fire(
+                &delete::PROTECTED,
+                Some(path),
+                &format!("A program {verb} {}, which {why}", self.show(path)),
+            );
         }
         let is_object = node.kind == Kind::File
-            && path.file_name().is_some_and(|name| build_output::has_its_name(&name.to_string_lossy(), false));
+            && path
+                .file_name()
+                .is_some_and(|name| build_output::has_its_name(&name.to_string_lossy(), false));
         if !check.found.refusals.is_empty()
             || !goes && (change.how == How::MoveAway || is_log(path) || is_object)
             || is_held(path)
         {
             return check.found;
         }
-        let rule = if goes { &delete::ONLY_COPY } else { &overwrite::ONLY_COPY };
+        let rule = if goes {
+            &delete::ONLY_COPY
+        } else {
+            &overwrite::ONLY_COPY
+        };
         let would_refuse = !self.config.trash || self.config.action(rule, Some(path)) > Level::Keep;
         let is_replaceable = || {
             node.kind == Kind::Directory && change.how == How::Remove
@@ -196,13 +284,18 @@ impl Judge<'_> {
             && check.would_lose(
                 rule,
                 Some(path),
-                &format!("A program destroys {}, which may exist nowhere else", self.show(path)),
+                &format!(
+                    "A program destroys {}, which may exist nowhere else",
+                    self.show(path)
+                ),
             )
         {
             let expected = match (change.how, &change.other) {
                 (How::Remove, _) => Expected::Gone,
                 (How::MoveAway, _) => Expected::MovedAway,
-                (_, Some(origin)) if !self.is_born_in_line(origin) => Expected::MovedFrom(origin.clone()),
+                (_, Some(origin)) if !self.is_born_in_line(origin) => {
+                    Expected::MovedFrom(origin.clone())
+                }
                 _ => Expected::Unknown,
             };
             let is_linkable = change.how != How::Truncate && node.kind != Kind::Directory;
@@ -210,7 +303,9 @@ impl Judge<'_> {
             let is_spare_name = goes
                 && node.kind == Kind::File
                 && node.names > 1
-                && path.parent().is_some_and(|folder| self.is_born_in_line(folder));
+                && path
+                    .parent()
+                    .is_some_and(|folder| self.is_born_in_line(folder));
             check.found.keeps.push(Keep {
                 fresh: is_log(path) || is_object || is_spare_name,
                 ..Keep::new(path.into(), is_linkable, expected)

@@ -81,7 +81,10 @@ pub enum Route {
 impl Call {
     /// Stands in for a call where something else is judged, such as a file tool.
     pub fn at(cwd: &Path) -> Self {
-        Self { cwd: Directory::Known(cwd.into()), ..Self::default() }
+        Self {
+            cwd: Directory::Known(cwd.into()),
+            ..Self::default()
+        }
     }
 
     pub fn program(&self) -> &str {
@@ -93,7 +96,10 @@ impl Call {
     }
 
     pub fn variable(&self, name: &str) -> Option<&Text> {
-        self.environment.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+        self.environment
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value)
     }
 }
 
@@ -101,7 +107,11 @@ impl Directory {
     const MAX_CANDIDATES: usize = 4;
 
     pub fn known(&self) -> Option<&Path> {
-        if let Self::Known(path) = self { Some(path) } else { None }
+        if let Self::Known(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     pub fn candidates(&self) -> Vec<PathBuf> {
@@ -137,7 +147,12 @@ impl Directory {
             _ if word.bytes.is_empty() => Some(Vec::new()),
             _ if word.path().has_root() => Some(vec![word.path().to_path_buf()]),
             Self::Unknown => None,
-            _ => Some(self.candidates().iter().map(|cwd| cwd.join(word.path())).collect()),
+            _ => Some(
+                self.candidates()
+                    .iter()
+                    .map(|cwd| cwd.join(word.path()))
+                    .collect(),
+            ),
         }
     }
 

@@ -10,14 +10,26 @@ pub fn as_posix(code: &Text) -> Text {
     let (bytes, mut posix) = (&code.bytes, Text::default());
     let (mut at, mut copied, mut quote, mut starts_command) = (0, 0, None, true);
     let word_at = |at: usize| {
-        let start = at + bytes[at..].iter().take_while(|byte| b" \t".contains(byte)).count();
-        let end = bytes[start..].find_byteset(b" \t\n;|&()").map_or(bytes.len(), |length| start + length);
+        let start = at
+            + bytes[at..]
+                .iter()
+                .take_while(|byte| b" \t".contains(byte))
+                .count();
+        let end = bytes[start..]
+            .find_byteset(b" \t\n;|&()")
+            .map_or(bytes.len(), |length| start + length);
         (bytes[start..end].to_str_lossy(), end)
     };
     while let Some(&byte) = bytes.get(at) {
-        let (word, end) = if starts_command { word_at(at) } else { Default::default() };
+        let (word, end) = if starts_command {
+            word_at(at)
+        } else {
+            Default::default()
+        };
         let (replacement, next) = match (&*word, byte) {
-            (word, _) if among(word, "and or not begin if else while end time") => (String::new(), end),
+            (word, _) if among(word, "and or not begin if else while end time") => {
+                (String::new(), end)
+            }
             ("switch" | "case" | "function", _) => (":".into(), end),
             ("for" | "set", _) => {
                 let mut words = std::iter::successors(Some(word_at(end)), |(word, end)| {
@@ -25,12 +37,21 @@ pub fn as_posix(code: &Text) -> Text {
                 });
                 let name = words
                     .find(|(word, _)| !word.starts_with('-'))
-                    .map(|(word, _)| word.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', ""));
+                    .map(|(word, _)| {
+                        word.replace(
+                            |letter: char| !letter.is_alphanumeric() && letter != '_',
+                            "",
+                        )
+                    });
                 (format!("read {}; :", name.unwrap_or("_".into())), end)
             }
             (_, b'(') if quote.is_none() && !bytes[..at].ends_with(b"$") => ("$(".into(), at + 1),
             _ => {
-                quote = if quote == Some(byte) { None } else { quote.or(b"'\"".contains(&byte).then_some(byte)) };
+                quote = if quote == Some(byte) {
+                    None
+                } else {
+                    quote.or(b"'\"".contains(&byte).then_some(byte))
+                };
                 starts_command = quote.is_none() && b";\n|&(".contains(&byte);
                 at += 1 + usize::from(byte == b'\\');
                 continue;
@@ -38,9 +59,14 @@ pub fn as_posix(code: &Text) -> Text {
         };
         posix.push(&code.slice(copied..at));
         // A keyword that stands alone leaves a command that does nothing.
-        posix
-            .bytes
-            .extend(if replacement.is_empty() && word_at(next).0.is_empty() { ":" } else { &replacement }.bytes());
+        posix.bytes.extend(
+            if replacement.is_empty() && word_at(next).0.is_empty() {
+                ":"
+            } else {
+                &replacement
+            }
+            .bytes(),
+        );
         (at, copied, starts_command) = (next, next, replacement.is_empty() || replacement == "$(");
     }
     posix.push(&code.after(copied));

@@ -17,21 +17,38 @@ struct Makefile {
 /// `words` are make's operands: targets, and assignments that outrank the file's.
 pub fn commands(text: &str, words: &[String]) -> Vec<String> {
     let mut file = Makefile::read(text);
-    file.variables
-        .extend(words.iter().filter_map(|word| word.split_once('=')).map(|(name, value)| (name.into(), value.into())));
-    let mut pending: Vec<_> = words.iter().filter(|word| !word.contains('=')).cloned().collect();
+    file.variables.extend(
+        words
+            .iter()
+            .filter_map(|word| word.split_once('='))
+            .map(|(name, value)| (name.into(), value.into())),
+    );
+    let mut pending: Vec<_> = words
+        .iter()
+        .filter(|word| !word.contains('='))
+        .cloned()
+        .collect();
     if pending.is_empty() {
-        pending.extend(file.variables.get(".DEFAULT_GOAL").or(file.first.as_ref()).cloned());
+        pending.extend(
+            file.variables
+                .get(".DEFAULT_GOAL")
+                .or(file.first.as_ref())
+                .cloned(),
+        );
     }
     let (mut seen, mut commands) = (BTreeSet::new(), Vec::new());
     while let Some(target) = pending.pop() {
-        if let Some((needs, recipe)) = file.rules.get(&target).filter(|_| seen.insert(target.clone())) {
+        if let Some((needs, recipe)) = file
+            .rules
+            .get(&target)
+            .filter(|_| seen.insert(target.clone()))
+        {
             pending.extend(needs.iter().cloned());
-            commands.extend(
-                recipe
-                    .iter()
-                    .map(|line| file.expand(line, 0).trim_start_matches(['@', '-', '+', ' ', '\t']).to_owned()),
-            );
+            commands.extend(recipe.iter().map(|line| {
+                file.expand(line, 0)
+                    .trim_start_matches(['@', '-', '+', ' ', '\t'])
+                    .to_owned()
+            }));
         }
     }
     commands
@@ -39,62 +56,113 @@ pub fn commands(text: &str, words: &[String]) -> Vec<String> {
 
 impl Makefile {
     fn read(text: &str) -> Self {
-        let given = [("MAKE", "make"), ("RM", "rm -f"), ("HOME", "$$HOME"), ("CURDIR", "$$PWD")];
-        let mut file =
-            Self { variables: given.map(|(name, value)| (name.into(), value.into())).into(), ..Self::default() };
+        let given = [
+            ("MAKE", "make"),
+            ("RM", "rm -f"),
+            ("HOME", "$$HOME"),
+            ("CURDIR", "$$PWD"),
+        ];
+        let mut file = Self {
+            variables: given
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+            ..Self::default()
+        };
         let (mut targets, mut is_defining) = (Vec::<String>::new(), false);
         for line in text.replace("\r\n", "\n").replace("\\\n", " ").lines() {
             let was_defining = is_defining;
             is_defining = line.starts_with("define ") || was_defining && !line.starts_with("endef");
-            let (code, mut recipe) = line
-                .strip_prefix('\t')
-                .map_or((line.split('#').next().unwrap_or_default(), None), |recipe| ("", Some(recipe)));
-            let colon = code.find(':').filter(|at| !code[*at..].trim_start_matches(':').starts_with('='));
+            let (code, mut recipe) = line.strip_prefix('\t').map_or(
+                (line.split('#').next().unwrap_or_default(), None),
+                |recipe| ("", Some(recipe)),
+            );
+            let colon = code
+                .find(':')
+                .filter(|at| !code[*at..].trim_start_matches(':').starts_with('='));
             match (code.split_once('='), colon) {
                 _ if was_defining || is_defining => continue,
-                (Some((name, value)), _) if colon.is_none_or(|at| at > name.len()) => file.assign(name, value.trim()),
+                (Some((name, value)), _) if colon.is_none_or(|at| at > name.len()) => {
+                    file.assign(name, value.trim())
+                }
                 (_, Some(at)) => {
                     let rest = code[at..].trim_start_matches(':');
-                    let (needs, inline) =
-                        rest.split_once(';').map_or((rest, None), |(needs, inline)| (needs, Some(inline)));
-                    let words =
-                        |text: &str| file.expand(text, 0).split_whitespace().map(String::from).collect::<Vec<_>>();
+                    let (needs, inline) = rest
+                        .split_once(';')
+                        .map_or((rest, None), |(needs, inline)| (needs, Some(inline)));
+                    let words = |text: &str| {
+                        file.expand(text, 0)
+                            .split_whitespace()
+                            .map(String::from)
+                            .collect::<Vec<_>>()
+                    };
                     let needs = words(needs);
                     (targets, recipe) = (words(&code[..at]), inline);
                     file.first = file.first.or_else(|| {
-                        targets.iter().find(|target| !target.starts_with('.') && !target.contains('%')).cloned()
+                        targets
+                            .iter()
+                            .find(|target| !target.starts_with('.') && !target.contains('%'))
+                            .cloned()
                     });
-                    targets
-                        .iter()
-                        .for_each(|target| file.rules.entry(target.clone()).or_default().0.extend(needs.clone()));
+                    targets.iter().for_each(|target| {
+                        file.rules
+                            .entry(target.clone())
+                            .or_default()
+                            .0
+                            .extend(needs.clone())
+                    });
                 }
                 _ => {}
             }
-            targets
-                .iter()
-                .for_each(|target| file.rules.entry(target.clone()).or_default().1.extend(recipe.map(String::from)));
+            targets.iter().for_each(|target| {
+                file.rules
+                    .entry(target.clone())
+                    .or_default()
+                    .1
+                    .extend(recipe.map(String::from))
+            });
         }
         file
     }
 
     /// Of several assignments, a condition may choose any.
     fn assign(&mut self, head: &str, value: &str) {
-        let name = head.trim_end_matches([':', '?', '+', '!']).split_whitespace().next_back().unwrap_or_default();
+        let name = head
+            .trim_end_matches([':', '?', '+', '!'])
+            .split_whitespace()
+            .next_back()
+            .unwrap_or_default();
         let is_plain = !self.variables.contains_key(name) && !head.ends_with(['+', '!']);
-        self.variables.insert(name.into(), if is_plain { value.into() } else { "$(shell)".into() });
+        self.variables.insert(
+            name.into(),
+            if is_plain {
+                value.into()
+            } else {
+                "$(shell)".into()
+            },
+        );
     }
 
     fn expand(&self, mut text: &str, depth: usize) -> String {
         let mut expanded = String::new();
-        while let Some((before, after)) = text.split_once('$').filter(|_| expanded.len() < MAX_EXPANSION) {
+        while let Some((before, after)) = text
+            .split_once('$')
+            .filter(|_| expanded.len() < MAX_EXPANSION)
+        {
             let mut open = 0;
             let closes = |(_, letter): &(usize, char)| {
                 open += i32::from("({".contains(*letter)) - i32::from(")}".contains(*letter));
                 open <= 0
             };
-            let (reference, rest) = after
-                .split_at(after.char_indices().find(closes).map_or(after.len(), |(at, letter)| at + letter.len_utf8()));
-            let value = self.variables.get(reference.trim_matches(['(', ')', '{', '}'])).filter(|_| depth < 4);
+            let (reference, rest) = after.split_at(
+                after
+                    .char_indices()
+                    .find(closes)
+                    .map_or(after.len(), |(at, letter)| at + letter.len_utf8()),
+            );
+            let value = self
+                .variables
+                .get(reference.trim_matches(['(', ')', '{', '}']))
+                .filter(|_| depth < 4);
             expanded += before;
             expanded += &if reference == "$" {
                 "$".into()

@@ -26,7 +26,9 @@ pub struct Given {
 
 impl Given {
     pub fn is(&self, names: &str) -> bool {
-        self.names.split('|').any(|own| names.split('|').any(|name| name == own))
+        self.names
+            .split('|')
+            .any(|own| names.split('|').any(|name| name == own))
     }
 }
 
@@ -38,20 +40,30 @@ pub enum Takes {
 }
 
 fn entries(grammar: &str) -> impl Iterator<Item = (&str, Takes)> {
-    grammar.trim_start_matches(['+', '-']).split_whitespace().map(|entry| match entry.split_once('=') {
-        None => (entry, Takes::Nothing),
-        Some((names, "")) => (names, Takes::Value),
-        Some((names, _)) => (names, Takes::AttachedValue),
-    })
+    grammar
+        .trim_start_matches(['+', '-'])
+        .split_whitespace()
+        .map(|entry| match entry.split_once('=') {
+            None => (entry, Takes::Nothing),
+            Some((names, "")) => (names, Takes::Value),
+            Some((names, _)) => (names, Takes::AttachedValue),
+        })
 }
 
 pub fn look_up<'g>(grammar: &'g str, name: &str, long: bool) -> Option<(&'g str, Takes)> {
-    let exact = entries(grammar).find(|(names, _)| names.split('|').any(|own| own == name && long == (own.len() > 1)));
+    let exact = entries(grammar).find(|(names, _)| {
+        names
+            .split('|')
+            .any(|own| own == name && long == (own.len() > 1))
+    });
     if exact.is_some() || !long || name.is_empty() {
         return exact;
     }
-    let mut abbreviated =
-        entries(grammar).filter(|(names, _)| names.split('|').any(|own| own.len() > 1 && own.starts_with(name)));
+    let mut abbreviated = entries(grammar).filter(|(names, _)| {
+        names
+            .split('|')
+            .any(|own| own.len() > 1 && own.starts_with(name))
+    });
     abbreviated.next().filter(|_| abbreviated.next().is_none())
 }
 
@@ -65,13 +77,20 @@ impl Options {
     pub fn readings(grammar: &str, args: &[Text]) -> Vec<Self> {
         const MAX_GUESSES: u32 = 5;
         let first = Reading::of(grammar, args, 0);
-        let choices = (1..1 << first.guesses.min(MAX_GUESSES)).chain((first.guesses > MAX_GUESSES).then_some(u32::MAX));
-        [first.options].into_iter().chain(choices.map(|choice| Reading::of(grammar, args, choice).options)).collect()
+        let choices = (1..1 << first.guesses.min(MAX_GUESSES))
+            .chain((first.guesses > MAX_GUESSES).then_some(u32::MAX));
+        [first.options]
+            .into_iter()
+            .chain(choices.map(|choice| Reading::of(grammar, args, choice).options))
+            .collect()
     }
 
     /// Of options that take each other back, whether the last one given is among `names`.
     pub fn ends_with(&self, names: &str, rivals: &str) -> bool {
-        self.given.iter().rfind(|given| given.is(names) || given.is(rivals)).is_some_and(|last| last.is(names))
+        self.given
+            .iter()
+            .rfind(|given| given.is(names) || given.is(rivals))
+            .is_some_and(|last| last.is(names))
     }
 
     /// Whether any of the options in `names`, joined by `|`, was given.
@@ -84,7 +103,10 @@ impl Options {
     }
 
     pub fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a Text> {
-        self.given.iter().filter(move |given| given.is(names)).filter_map(|given| given.value.as_ref())
+        self.given
+            .iter()
+            .filter(move |given| given.is(names))
+            .filter_map(|given| given.value.as_ref())
     }
 
     pub fn value<'a>(&'a self, names: &'a str) -> Option<&'a Text> {
@@ -103,7 +125,13 @@ struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     fn of(grammar: &'a str, args: &'a [Text], choice: u32) -> Self {
-        let mut reading = Self { grammar, rest: args, options: Options::default(), choice, guesses: 0 };
+        let mut reading = Self {
+            grammar,
+            rest: args,
+            options: Options::default(),
+            choice,
+            guesses: 0,
+        };
         while let Some(arg) = reading.rest.split_off_first() {
             match &arg.bytes[..] {
                 b"--" => {
@@ -126,11 +154,20 @@ impl<'a> Reading<'a> {
     }
 
     fn guess(&mut self, has_attached_text: bool) -> Takes {
-        if !has_attached_text && self.rest.first().is_none_or(|next| next.bytes.starts_with(b"-")) {
+        if !has_attached_text
+            && self
+                .rest
+                .first()
+                .is_none_or(|next| next.bytes.starts_with(b"-"))
+        {
             return Takes::Nothing;
         }
         self.guesses += 1;
-        if self.choice.rotate_right(self.guesses - 1) & 1 == 1 { Takes::Value } else { Takes::Nothing }
+        if self.choice.rotate_right(self.guesses - 1) & 1 == 1 {
+            Takes::Value
+        } else {
+            Takes::Nothing
+        }
     }
 
     fn long(&mut self, option: &Text) {
@@ -138,8 +175,10 @@ impl<'a> Reading<'a> {
         let name = option.bytes[..equals.unwrap_or(option.bytes.len())].to_str_lossy();
         let found = look_up(self.grammar, &name, true);
         // Git's `--no-force` takes back an earlier `--force`.
-        let negated =
-            name.strip_prefix("no-").filter(|_| found.is_none()).and_then(|name| look_up(self.grammar, name, true));
+        let negated = name
+            .strip_prefix("no-")
+            .filter(|_| found.is_none())
+            .and_then(|name| look_up(self.grammar, name, true));
         let (names, takes) = match (found, negated) {
             (Some(found), _) => found,
             (None, None) if equals.is_none() => (&*name, self.guess(false)),
@@ -151,12 +190,29 @@ impl<'a> Reading<'a> {
             None => None,
         };
         // So does `--force=false` in Go's and Node's tools.
-        let is_false = takes != Takes::Value && value.as_ref().is_some_and(|value| value.is("false"));
-        let taken_back = negated.map(|(names, _)| names).or(is_false.then_some(names));
-        self.options.given.retain(|given| Some(&*given.names) != taken_back);
-        let well_formed = if value.is_some() { takes != Takes::Nothing } else { takes != Takes::Value };
-        let names = if is_false { String::new() } else { names.to_owned() };
-        self.options.given.push(Given { names, value, listed: found.or(negated).is_some() && well_formed });
+        let is_false =
+            takes != Takes::Value && value.as_ref().is_some_and(|value| value.is("false"));
+        let taken_back = negated
+            .map(|(names, _)| names)
+            .or(is_false.then_some(names));
+        self.options
+            .given
+            .retain(|given| Some(&*given.names) != taken_back);
+        let well_formed = if value.is_some() {
+            takes != Takes::Nothing
+        } else {
+            takes != Takes::Value
+        };
+        let names = if is_false {
+            String::new()
+        } else {
+            names.to_owned()
+        };
+        self.options.given.push(Given {
+            names,
+            value,
+            listed: found.or(negated).is_some() && well_formed,
+        });
     }
 
     fn cluster(&mut self, arg: &Text) {
@@ -170,7 +226,11 @@ impl<'a> Reading<'a> {
                 Takes::Value => self.rest.split_off_first().cloned(),
                 Takes::AttachedValue => None,
             };
-            self.options.given.push(Given { names: names.to_owned(), value, listed: found.is_some() });
+            self.options.given.push(Given {
+                names: names.to_owned(),
+                value,
+                listed: found.is_some(),
+            });
             if takes != Takes::Nothing {
                 return;
             }

@@ -3,18 +3,27 @@
 use crate::words::among;
 
 /// Parameters whose value is no path.
-const WITH_VALUE: &str =
-    "-value -encoding -filter -include -exclude -erroraction -ea -itemtype -inputobject -depth -width";
+const WITH_VALUE: &str = "-value -encoding -filter -include -exclude -erroraction -ea -itemtype -inputobject -depth -width";
 
 pub fn as_shell(code: &str) -> String {
     let (mut script, mut listed) = (String::new(), None);
     for (words, ending) in statements(code) {
-        let Some((name, rest)) = words.split_first() else { continue };
-        let has =
-            |parameter: &str| rest.iter().any(|word| word.len() > 1 && parameter.starts_with(&word.to_lowercase()));
-        let is_path =
-            |(word, before): &(&String, &String)| !word.starts_with('-') && !among(&before.to_lowercase(), WITH_VALUE);
-        let paths: Vec<_> = rest.iter().zip(&words).filter(is_path).map(|(word, _)| &**word).collect();
+        let Some((name, rest)) = words.split_first() else {
+            continue;
+        };
+        let has = |parameter: &str| {
+            rest.iter()
+                .any(|word| word.len() > 1 && parameter.starts_with(&word.to_lowercase()))
+        };
+        let is_path = |(word, before): &(&String, &String)| {
+            !word.starts_with('-') && !among(&before.to_lowercase(), WITH_VALUE)
+        };
+        let paths: Vec<_> = rest
+            .iter()
+            .zip(&words)
+            .filter(is_path)
+            .map(|(word, _)| &**word)
+            .collect();
         let (all, first) = (paths.join(" "), paths.first().unwrap_or(&"."));
         let name = name.to_lowercase();
         let is = |names: &str| among(&name, names);
@@ -29,14 +38,21 @@ pub fn as_shell(code: &str) -> String {
             () if is("copy-item cpi copy") => format!("cp -r {all}"),
             () if is("move-item mi move") => format!("mv {all}"),
             () if is("set-location sl chdir push-location") => format!("cd {first}"),
-            () if is("get-childitem gci dir ls where-object ? if else elseif for while do until function") => {
+            () if is(
+                "get-childitem gci dir ls where-object ? if else elseif for while do until function",
+            ) =>
+            {
                 ":".into()
             }
             () => words.join(" "),
         };
         script.push('\n');
-        listed = if is("get-childitem gci dir ls") { Some(first.to_string()) } else { listed }
-            .filter(|_| "|{}()".contains(ending));
+        listed = if is("get-childitem gci dir ls") {
+            Some(first.to_string())
+        } else {
+            listed
+        }
+        .filter(|_| "|{}()".contains(ending));
     }
     script
 }
@@ -49,20 +65,27 @@ fn statements(code: &str) -> Vec<(Vec<String>, char)> {
         .replace("$null", "/dev/null")
         .replace("2>&1", "")
         .replace('\\', "/");
-    let (mut statements, mut words, mut word, mut quote) = (Vec::new(), Vec::new(), String::new(), None);
+    let (mut statements, mut words, mut word, mut quote) =
+        (Vec::new(), Vec::new(), String::new(), None);
     let mut letters = code.chars().chain(['\n']);
     while let Some(letter) = letters.next() {
         match (quote, letter) {
-            (None | Some('"'), '`') => {
-                word.extend(letters.next().filter(|next| *next != '\n').into_iter().flat_map(|next| ['\\', next]))
-            }
+            (None | Some('"'), '`') => word.extend(
+                letters
+                    .next()
+                    .filter(|next| *next != '\n')
+                    .into_iter()
+                    .flat_map(|next| ['\\', next]),
+            ),
             (Some(open), _) => {
                 word.push(letter);
                 quote = quote.filter(|_| letter != open);
             }
             (None, ' ' | '\t' | '\r' | ',' | ';' | '\n' | '|' | '&' | '{' | '}' | '(' | ')') => {
                 words.extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty()));
-                statements.extend((!" \t\r,".contains(letter)).then(|| (std::mem::take(&mut words), letter)));
+                statements.extend(
+                    (!" \t\r,".contains(letter)).then(|| (std::mem::take(&mut words), letter)),
+                );
             }
             (None, _) => {
                 word.push(letter);

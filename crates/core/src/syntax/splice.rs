@@ -28,7 +28,15 @@ pub fn quote_str(text: &str) -> String {
 /// How `text` must be written to come out as itself under `quoting`.
 fn protect(text: &[u8], quoting: Quoting) -> Vec<u8> {
     let backslashed = |special: &[u8]| {
-        text.iter().flat_map(|byte| special.contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
+        text.iter()
+            .flat_map(|byte| {
+                special
+                    .contains(byte)
+                    .then_some(b'\\')
+                    .into_iter()
+                    .chain([*byte])
+            })
+            .collect()
     };
     match quoting {
         Quoting::Bare => backslashed(b" \t'\"\\$`;&|()<>*?[]{}#~!"),
@@ -44,23 +52,36 @@ impl Site {
     /// The edit of the line that replaces this range with `text`, if the range was written in one piece.
     pub fn replace(&self, text: &[u8]) -> Option<Edit> {
         if !self.source.nested {
-            return Some(Edit { span: self.span.clone(), text: text.to_vec() });
+            return Some(Edit {
+                span: self.span.clone(),
+                text: text.to_vec(),
+            });
         }
         let pieces = &self.source.pieces;
         let first = pieces.partition_point(|piece| piece.span.end <= self.span.start);
-        let mut covering = pieces[first..].iter().take_while(|piece| piece.span.start < self.span.end);
-        let head = covering.next().filter(|piece| piece.span.start <= self.span.start)?;
+        let mut covering = pieces[first..]
+            .iter()
+            .take_while(|piece| piece.span.start < self.span.end);
+        let head = covering
+            .next()
+            .filter(|piece| piece.span.start <= self.span.start)?;
         let mut covered = self.span.start..head.span.end.min(self.span.end);
         let mut outer = head.written_span(&covered)?;
         for piece in covering {
             let part = piece.span.start..piece.span.end.min(self.span.end);
             let written = piece.written_span(&part)?;
-            if part.start != covered.end || written.start != outer.end || piece.quoting != head.quoting {
+            if part.start != covered.end
+                || written.start != outer.end
+                || piece.quoting != head.quoting
+            {
                 return None;
             }
             (covered.end, outer.end) = (part.end, written.end);
         }
-        let site = Site { source: head.written.source.clone(), span: outer };
+        let site = Site {
+            source: head.written.source.clone(),
+            span: outer,
+        };
         (covered == self.span).then(|| site.replace(&protect(text, head.quoting)))?
     }
 
@@ -74,19 +95,43 @@ impl Site {
     }
 
     fn insert(&self, text: &[u8], at_end: bool) -> Option<Edit> {
-        let edge = if at_end { self.span.end } else { self.span.start };
+        let edge = if at_end {
+            self.span.end
+        } else {
+            self.span.start
+        };
         if !self.source.nested {
-            return Some(Edit { span: edge..edge, text: text.to_vec() });
+            return Some(Edit {
+                span: edge..edge,
+                text: text.to_vec(),
+            });
         }
         let byte = edge.checked_sub(at_end.into())?;
         let piece = self
             .source
             .pieces
-            .get(self.source.pieces.partition_point(|piece| piece.span.end <= byte))
+            .get(
+                self.source
+                    .pieces
+                    .partition_point(|piece| piece.span.end <= byte),
+            )
             .filter(|piece| piece.span.start <= byte)?;
-        let is_at_edge = edge == if at_end { piece.span.end } else { piece.span.start };
-        let span = if is_at_edge { piece.written.span.clone() } else { piece.written_span(&(byte..byte + 1))? };
-        Site { source: piece.written.source.clone(), span }.insert(&protect(text, piece.quoting), at_end)
+        let is_at_edge = edge
+            == if at_end {
+                piece.span.end
+            } else {
+                piece.span.start
+            };
+        let span = if is_at_edge {
+            piece.written.span.clone()
+        } else {
+            piece.written_span(&(byte..byte + 1))?
+        };
+        Site {
+            source: piece.written.source.clone(),
+            span,
+        }
+        .insert(&protect(text, piece.quoting), at_end)
     }
 
     /// Where this range lies in the line itself.

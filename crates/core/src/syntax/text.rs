@@ -89,23 +89,38 @@ pub struct Text {
 
 impl Text {
     pub fn literal(bytes: impl AsRef<[u8]>) -> Self {
-        Self { bytes: bytes.as_ref().to_vec(), ..Self::default() }
+        Self {
+            bytes: bytes.as_ref().to_vec(),
+            ..Self::default()
+        }
     }
 
     pub fn unknown(doubt: Doubt) -> Self {
-        Self { doubt: Some(doubt), ..Self::literal(UNKNOWN) }
+        Self {
+            doubt: Some(doubt),
+            ..Self::literal(UNKNOWN)
+        }
     }
 
     pub fn fresh_name() -> Self {
-        Self { doubt: Some(Doubt::Substitution), ..Self::literal(FRESH) }
+        Self {
+            doubt: Some(Doubt::Substitution),
+            ..Self::literal(FRESH)
+        }
     }
 
     pub fn downloaded() -> Self {
-        Self { doubt: Some(Doubt::Substitution), ..Self::literal(DOWNLOADED) }
+        Self {
+            doubt: Some(Doubt::Substitution),
+            ..Self::literal(DOWNLOADED)
+        }
     }
 
     pub fn every_container() -> Self {
-        Self { doubt: Some(Doubt::Substitution), ..Self::literal(EVERY_CONTAINER) }
+        Self {
+            doubt: Some(Doubt::Substitution),
+            ..Self::literal(EVERY_CONTAINER)
+        }
     }
 
     pub fn holds_every_container(&self) -> bool {
@@ -162,7 +177,10 @@ impl Text {
             .and_then(|package| package.split_once_str("/cli"))
             .filter(|(_, version)| matches!(version, [] | [b'@', ..]));
         let path = scope.map_or(&self.bytes[..], |(scope, _)| scope);
-        path.rsplit(|byte| *byte == b'/').next().and_then(|name| name.to_str().ok()).unwrap_or_default()
+        path.rsplit(|byte| *byte == b'/')
+            .next()
+            .and_then(|name| name.to_str().ok())
+            .unwrap_or_default()
     }
 
     /// For people: an unknown value shows as it was written where that is at hand, else as an ellipsis.
@@ -176,20 +194,32 @@ impl Text {
 
     pub fn add_doubt(&mut self, doubt: Option<Doubt>) {
         // The weightier doubt decides, since presets treat the lighter ones as resolved.
-        self.doubt = self.doubt.into_iter().chain(doubt).max_by_key(|doubt| *doubt as u8);
+        self.doubt = self
+            .doubt
+            .into_iter()
+            .chain(doubt)
+            .max_by_key(|doubt| *doubt as u8);
     }
 
     pub fn push_written(&mut self, bytes: &[u8], written: Site, quoting: Quoting) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
-        self.pieces.push(Piece { span: start..self.bytes.len(), written, quoting, is_value: false });
+        self.pieces.push(Piece {
+            span: start..self.bytes.len(),
+            written,
+            quoting,
+            is_value: false,
+        });
     }
 
     pub fn push(&mut self, other: &Text) {
         let shift = self.bytes.len();
         self.bytes.extend_from_slice(&other.bytes);
         self.add_doubt(other.doubt);
-        let shifted = |piece: &Piece| Piece { span: piece.span.start + shift..piece.span.end + shift, ..piece.clone() };
+        let shifted = |piece: &Piece| Piece {
+            span: piece.span.start + shift..piece.span.end + shift,
+            ..piece.clone()
+        };
         self.pieces.extend(other.pieces.iter().map(shifted));
     }
 
@@ -203,15 +233,34 @@ impl Text {
     }
 
     pub fn slice(&self, range: Span) -> Text {
-        let first = self.pieces.partition_point(|piece| piece.span.end <= range.start);
-        let overlapping = self.pieces[first..].iter().take_while(|piece| piece.span.start < range.end);
+        let first = self
+            .pieces
+            .partition_point(|piece| piece.span.end <= range.start);
+        let overlapping = self.pieces[first..]
+            .iter()
+            .take_while(|piece| piece.span.start < range.end);
         let pieces = overlapping.filter_map(|piece| {
             let kept = piece.span.start.max(range.start)..piece.span.end.min(range.end);
-            let span = if kept == piece.span { piece.written.span.clone() } else { piece.written_span(&kept)? };
-            let written = Site { source: piece.written.source.clone(), span };
-            Some(Piece { span: kept.start - range.start..kept.end - range.start, written, ..piece.clone() })
+            let span = if kept == piece.span {
+                piece.written.span.clone()
+            } else {
+                piece.written_span(&kept)?
+            };
+            let written = Site {
+                source: piece.written.source.clone(),
+                span,
+            };
+            Some(Piece {
+                span: kept.start - range.start..kept.end - range.start,
+                written,
+                ..piece.clone()
+            })
         });
-        Text { doubt: self.doubt, pieces: pieces.collect(), ..Text::literal(&self.bytes[range.clone()]) }
+        Text {
+            doubt: self.doubt,
+            pieces: pieces.collect(),
+            ..Text::literal(&self.bytes[range.clone()])
+        }
     }
 
     pub fn after(&self, start: usize) -> Text {
@@ -220,18 +269,30 @@ impl Text {
 
     /// The value alone, as a variable holds it. Other uses of a variable would see a rewrite of its text.
     pub fn value(&self) -> Text {
-        Text { doubt: self.doubt, glob_matches: self.glob_matches, ..Text::literal(&self.bytes) }
+        Text {
+            doubt: self.doubt,
+            glob_matches: self.glob_matches,
+            ..Text::literal(&self.bytes)
+        }
     }
 
     /// What the rules need of a word, which is all but its pieces.
     pub fn as_argument(&self) -> Text {
-        Text { word: self.word.clone(), content: self.content.clone(), ..self.value() }
+        Text {
+            word: self.word.clone(),
+            content: self.content.clone(),
+            ..self.value()
+        }
     }
 
     pub fn join(texts: &[Text], separator: &str) -> Text {
         let mut joined = Text::default();
         for (index, text) in texts.iter().enumerate() {
-            joined.bytes.extend_from_slice(if index == 0 { b"" } else { separator.as_bytes() });
+            joined.bytes.extend_from_slice(if index == 0 {
+                b""
+            } else {
+                separator.as_bytes()
+            });
             joined.push(text);
         }
         joined
@@ -253,7 +314,8 @@ impl Piece {
 }
 
 pub fn show_unknowns(bytes: &[u8]) -> String {
-    let plain =
-        [FRESH, DOWNLOADED, EVERY_CONTAINER].iter().fold(bytes.to_vec(), |text, mark| text.replace(mark, UNKNOWN));
+    let plain = [FRESH, DOWNLOADED, EVERY_CONTAINER]
+        .iter()
+        .fold(bytes.to_vec(), |text, mark| text.replace(mark, UNKNOWN));
     plain.to_str_lossy().replace('\0', "…")
 }

@@ -21,14 +21,22 @@ impl Walker<'_> {
                 return Some(self.change_directory(name, &Options::parse("+", rest)));
             }
             "builtin" | "command" | "noglob" | "nocorrect"
-                if rest.first().is_some_and(|next| !next.bytes.starts_with(b"-")) =>
+                if rest
+                    .first()
+                    .is_some_and(|next| !next.bytes.starts_with(b"-")) =>
             {
                 return Some(self.builtin_or_program(rest.to_vec()));
             }
             "eval" => {
-                let code = Text::join(rest.iter().position(|arg| !arg.is("--")).map_or(&[], |at| &rest[at..]), " ");
+                let code = Text::join(
+                    rest.iter()
+                        .position(|arg| !arg.is("--"))
+                        .map_or(&[], |at| &rest[at..]),
+                    " ",
+                );
                 let hidden = !code.is_known();
-                self.record(args.iter().map(Text::as_argument).collect(), Route::Path).transparent = true;
+                self.record(args.iter().map(Text::as_argument).collect(), Route::Path)
+                    .transparent = true;
                 self.through("eval", |walker| walker.code(code));
                 if hidden {
                     self.state.forget_all();
@@ -54,40 +62,69 @@ impl Walker<'_> {
             }
             "read" | "mapfile" | "readarray" | "getopts" | "wait" => {
                 self.record(args.to_vec(), Route::Path);
-                rest.iter().filter(|arg| !arg.bytes.starts_with(b"-")).for_each(|arg| self.state.forget(&arg.lossy()));
-                ["REPLY", "MAPFILE", "OPTARG"].iter().for_each(|implied| self.state.forget(implied));
+                rest.iter()
+                    .filter(|arg| !arg.bytes.starts_with(b"-"))
+                    .for_each(|arg| self.state.forget(&arg.lossy()));
+                ["REPLY", "MAPFILE", "OPTARG"]
+                    .iter()
+                    .for_each(|implied| self.state.forget(implied));
             }
-            "printf" if rest.first().is_some_and(|option| option.bytes.starts_with(b"-v")) => {
-                self.state.forget(&Options::parse("+v=", rest).value("v")?.lossy());
+            "printf"
+                if rest
+                    .first()
+                    .is_some_and(|option| option.bytes.starts_with(b"-v")) =>
+            {
+                self.state
+                    .forget(&Options::parse("+v=", rest).value("v")?.lossy());
             }
             "let" => self.state.forget_assigned_in(&Text::join(rest, " ").bytes),
             "unset" => self.unset(&Options::parse("+", rest)),
             "set" => self.set_options(rest),
             "shopt" | "setopt" | "unsetopt" => {
                 let disables = rest.first().is_some_and(|option| option.is("-u"));
-                self.state.auto_cd |=
-                    rest.iter().any(|option| option.bytes.to_ascii_lowercase().replace("_", "") == b"autocd");
+                self.state.auto_cd |= rest
+                    .iter()
+                    .any(|option| option.bytes.to_ascii_lowercase().replace("_", "") == b"autocd");
                 if !disables
-                    && rest
-                        .iter()
-                        .any(|option| option.bytes.to_ascii_lowercase().contains_str("glob") && !option.is("extglob"))
+                    && rest.iter().any(|option| {
+                        option.bytes.to_ascii_lowercase().contains_str("glob")
+                            && !option.is("extglob")
+                    })
                 {
                     self.state.globbing = Globbing::Unknown;
                 }
             }
             "shift" => {
-                let count = rest.first().map_or(Some(1), |count| count.lossy().parse::<usize>().ok());
-                let known = self.state.positional.take().filter(|all| all.iter().skip(1).all(Text::is_known));
-                self.state.positional = known
-                    .zip(count)
-                    .and_then(|(all, count)| Some([all.get(..1)?, all.get(count.checked_add(1)?..)?].concat().into()));
+                let count = rest
+                    .first()
+                    .map_or(Some(1), |count| count.lossy().parse::<usize>().ok());
+                let known = self
+                    .state
+                    .positional
+                    .take()
+                    .filter(|all| all.iter().skip(1).all(Text::is_known));
+                self.state.positional = known.zip(count).and_then(|(all, count)| {
+                    Some(
+                        [all.get(..1)?, all.get(count.checked_add(1)?..)?]
+                            .concat()
+                            .into(),
+                    )
+                });
             }
             "alias" => {
-                for (name, value) in rest.iter().filter_map(|definition| definition.bytes.split_once_str("=")) {
+                for (name, value) in rest
+                    .iter()
+                    .filter_map(|definition| definition.bytes.split_once_str("="))
+                {
                     // Only an interactive shell expands them, and that one declares them before the line.
                     if self.context.statement.is_none() {
-                        Rc::make_mut(&mut self.state.aliases)
-                            .insert(name.to_vec(), Alias { value: value.to_vec(), is_global: rest[0].is("-g") });
+                        Rc::make_mut(&mut self.state.aliases).insert(
+                            name.to_vec(),
+                            Alias {
+                                value: value.to_vec(),
+                                is_global: rest[0].is("-g"),
+                            },
+                        );
                     }
                 }
             }
@@ -99,7 +136,9 @@ impl Walker<'_> {
     fn unset(&mut self, options: &Options) {
         for name in &options.operands {
             match name.bytes.split_once_str("[") {
-                _ if options.has("f") => _ = Rc::make_mut(&mut self.state.functions).remove(&name.bytes[..]),
+                _ if options.has("f") => {
+                    _ = Rc::make_mut(&mut self.state.functions).remove(&name.bytes[..])
+                }
                 _ if !name.is_known() => self.state.forget_all(),
                 Some((array, _)) => self.state.forget(&array.to_str_lossy()),
                 None => self.state.set(&name.lossy(), &[], false),
@@ -110,15 +149,25 @@ impl Walker<'_> {
     fn set_options(&mut self, args: &[Text]) {
         let mut args = args;
         while let [option, rest @ ..] = args {
-            let [sign @ (b'-' | b'+'), letters @ ..] = &option.bytes[..] else { break };
+            let [sign @ (b'-' | b'+'), letters @ ..] = &option.bytes[..] else {
+                break;
+            };
             args = rest;
             if option.is("--") {
                 return self.set_positional(args);
             }
-            let named = if letters.ends_with(b"o") { args.split_off_first() } else { None };
+            let named = if letters.ends_with(b"o") {
+                args.split_off_first()
+            } else {
+                None
+            };
             if letters.contains(&b'f') || named.is_some_and(|name| name.is("noglob")) {
                 // In zsh `-f` is another option.
-                self.state.globbing = if *sign == b'-' { Globbing::Unknown } else { Globbing::Usual };
+                self.state.globbing = if *sign == b'-' {
+                    Globbing::Unknown
+                } else {
+                    Globbing::Usual
+                };
             }
         }
         if !args.is_empty() {
@@ -134,12 +183,19 @@ impl Walker<'_> {
         let mut failed = self.state.clone();
         let destination = match (builtin, &options.operands[..]) {
             ("popd", []) if options.given.is_empty() => self.state.pushed.pop().unwrap_or_default(),
-            ("cd", []) => self.state.scalar("HOME").map_or(Directory::Unknown, |home| self.directory(&home, false)),
+            ("cd", []) => self
+                .state
+                .scalar("HOME")
+                .map_or(Directory::Unknown, |home| self.directory(&home, false)),
             ("cd" | "pushd", [dash]) if dash.is("-") => self.state.previous.clone(),
             ("cd" | "pushd", [word]) if !word.bytes.starts_with(b"+") && !options.has("n") => {
-                let searched =
-                    self.state.variables.contains_key("CDPATH") && !matches!(word.bytes.first(), Some(b'/' | b'.'));
-                if searched { Directory::Unknown } else { self.directory(word, options.has("P")) }
+                let searched = self.state.variables.contains_key("CDPATH")
+                    && !matches!(word.bytes.first(), Some(b'/' | b'.'));
+                if searched {
+                    Directory::Unknown
+                } else {
+                    self.directory(word, options.has("P"))
+                }
             }
             _ => {
                 self.state.pushed.clear();
@@ -166,7 +222,11 @@ impl Walker<'_> {
             _ => return Directory::Unknown,
         };
         let settle = |path: &PathBuf| {
-            if physical { self.world.follow(path).unwrap_or_else(|| path.clone()) } else { lexical(path) }
+            if physical {
+                self.world.follow(path).unwrap_or_else(|| path.clone())
+            } else {
+                lexical(path)
+            }
         };
         Directory::among(paths.iter().map(settle).collect())
     }

@@ -17,9 +17,15 @@ impl Walker<'_> {
         match form {
             Form::Group(script) => return self.script(script),
             Form::Subshell(script) => self.subshell(|walker| _ = walker.script(script)),
-            Form::If { branches, otherwise } => {
+            Form::If {
+                branches,
+                otherwise,
+            } => {
                 self.branches();
-                let mut after = State { unreachable: true, ..State::default() };
+                let mut after = State {
+                    unreachable: true,
+                    ..State::default()
+                };
                 for (condition, body) in branches {
                     let untaken = self.script(condition);
                     self.both_ways(|walker| walker.script(body));
@@ -34,28 +40,42 @@ impl Walker<'_> {
                 walker.both_ways(|walker| walker.script(body));
                 walker.state.merge(&leaving);
             }),
-            Form::For { name, words, exhaustive, body } => self.iterate(name, words.as_deref(), *exhaustive, body),
+            Form::For {
+                name,
+                words,
+                exhaustive,
+                body,
+            } => self.iterate(name, words.as_deref(), *exhaustive, body),
             Form::Case { subject, arms } => {
                 self.branches();
                 self.joined(&subject.parts);
                 // An arm may be skipped, or fall through to the next.
                 for (patterns, body) in arms {
-                    patterns.iter().for_each(|pattern| _ = self.joined(&pattern.parts));
+                    patterns
+                        .iter()
+                        .for_each(|pattern| _ = self.joined(&pattern.parts));
                     let skipped = self.state.clone();
                     self.both_ways(|walker| walker.script(body));
                     self.state.merge(&skipped);
                 }
             }
             Form::Test(words) => {
-                self.as_statement(command, |walker| words.iter().for_each(|word| _ = walker.joined(&word.parts)));
+                self.as_statement(command, |walker| {
+                    words.iter().for_each(|word| _ = walker.joined(&word.parts))
+                });
             }
             Form::Function { name, body } => {
-                let function = Function { body: body.clone(), source: self.source.clone() };
+                let function = Function {
+                    body: body.clone(),
+                    source: self.source.clone(),
+                };
                 self.spend(self.state.functions.len() / 64);
                 self.defined.push(function.clone());
                 Rc::make_mut(&mut self.state.functions).insert(name[..].into(), function);
             }
-            Form::Coprocess(inner) => self.subshell(|walker| walker.unordered(|walker| _ = walker.command(inner))),
+            Form::Coprocess(inner) => {
+                self.subshell(|walker| walker.unordered(|walker| _ = walker.command(inner)))
+            }
             Form::Simple { .. } => {}
         }
         self.state.clone()
@@ -66,7 +86,9 @@ impl Walker<'_> {
         let start = self.jumps.len();
         step(self);
         if let Some(mut early) = self.jumps.get(start).cloned() {
-            self.jumps.drain(start..).for_each(|jump| _ = early.merge(&jump));
+            self.jumps
+                .drain(start..)
+                .for_each(|jump| _ = early.merge(&jump));
             self.state.merge(&early);
             self.jumps.push(early);
         }
@@ -92,51 +114,99 @@ impl Walker<'_> {
     fn iterate(&mut self, name: &str, words: Option<&[Word]>, exhaustive: bool, body: &Script) {
         let values: Option<Vec<Text>> = match words {
             Some(words) => Some(words.iter().flat_map(|word| self.fields(word)).collect()),
-            None => self.state.positional.as_ref().map(|all| all.iter().skip(1).cloned().collect()),
+            None => self
+                .state
+                .positional
+                .as_ref()
+                .map(|all| all.iter().skip(1).cloned().collect()),
         };
         // What a pattern matches has been named, even if the body never uses it.
         if let Some(matched) = values.iter().flatten().find(|value| value.glob_matches > 0) {
-            self.record(vec![Text::literal(":"), matched.clone()], crate::syntax::Route::Path);
+            self.record(
+                vec![Text::literal(":"), matched.clone()],
+                crate::syntax::Route::Path,
+            );
         }
-        let doubt = values.iter().flatten().find_map(|value| value.doubt).unwrap_or(Doubt::Variable);
-        let matches = values.iter().flatten().map(|value| value.glob_matches).max().unwrap_or(0);
+        let doubt = values
+            .iter()
+            .flatten()
+            .find_map(|value| value.doubt)
+            .unwrap_or(Doubt::Variable);
+        let matches = values
+            .iter()
+            .flatten()
+            .map(|value| value.glob_matches)
+            .max()
+            .unwrap_or(0);
         let each = values
             .iter()
             .flatten()
             .find(|value| value.holds_every_container())
             .map_or(Text::unknown(doubt), Text::value);
-        let few = |values: &Vec<Text>| (1..=MAX_UNROLLED).contains(&values.len()) && values.iter().all(Text::is_known);
-        let mut remaining = values.filter(|values| exhaustive && few(values)).map(Vec::into_iter);
+        let few = |values: &Vec<Text>| {
+            (1..=MAX_UNROLLED).contains(&values.len()) && values.iter().all(Text::is_known)
+        };
+        let mut remaining = values
+            .filter(|values| exhaustive && few(values))
+            .map(Vec::into_iter);
         while self.found.calls.len() < MAX_UNROLLED_CALLS
             && self.steps < MAX_STEPS / 4
             && let Some(values) = &mut remaining
         {
-            let Some(mut value) = values.next() else { return };
+            let Some(mut value) = values.next() else {
+                return;
+            };
             // A glob was matched against the disk as it is now, not as the line will have left it.
-            value.add_doubt((value.glob_matches > 0 && self.may_have_made).then_some(Doubt::Pattern));
+            value.add_doubt(
+                (value.glob_matches > 0 && self.may_have_made).then_some(Doubt::Pattern),
+            );
             self.state.set(name, &[value], false);
             self.catching_jumps(|walker| walker.both_ways(|walker| walker.script(body)));
         }
         self.repeat(|walker| {
-            walker.state.set(name, &[Text { glob_matches: matches, ..each.clone() }], false);
+            walker.state.set(
+                name,
+                &[Text {
+                    glob_matches: matches,
+                    ..each.clone()
+                }],
+                false,
+            );
             walker.both_ways(|walker| walker.script(body));
         });
     }
 
-    pub(super) fn call_function(&mut self, function: &Function, arguments: Option<Rc<[Text]>>) -> State {
-        if self.frames.iter().filter(|(body, _)| Rc::ptr_eq(body, &function.body)).count() > 1 {
+    pub(super) fn call_function(
+        &mut self,
+        function: &Function,
+        arguments: Option<Rc<[Text]>>,
+    ) -> State {
+        if self
+            .frames
+            .iter()
+            .filter(|(body, _)| Rc::ptr_eq(body, &function.body))
+            .count()
+            > 1
+        {
             return self.state.clone();
         }
         let before = self.state.clone();
         self.state.positional = arguments;
         // One more pass with nothing known stands for every deeper level of a recursion.
-        if self.frames.iter().any(|(body, _)| Rc::ptr_eq(body, &function.body)) {
+        if self
+            .frames
+            .iter()
+            .any(|(body, _)| Rc::ptr_eq(body, &function.body))
+        {
             self.state.forget_all();
             self.state.cwd = Directory::Unknown;
         }
         self.called.insert(Rc::as_ptr(&function.body));
         self.frames.push((function.body.clone(), Vec::new()));
-        let (outer, jumps) = (replace(&mut self.source, function.source.clone()), self.jumps.len());
+        let (outer, jumps) = (
+            replace(&mut self.source, function.source.clone()),
+            self.jumps.len(),
+        );
         self.catching_jumps(|walker| walker.both_ways(|walker| walker.command(&function.body)));
         self.jumps.truncate(jumps);
         self.source = outer;

@@ -56,15 +56,27 @@ pub struct Walk {
 
 pub fn walk(line: &[u8], scope: &Scope, world: &dyn World) -> Walk {
     if line.len() > MAX_LINE_BYTES {
-        return Walk { exceeded: Some(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)), ..Walk::default() };
+        return Walk {
+            exceeded: Some(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)),
+            ..Walk::default()
+        };
     }
     let mut walker = Walker::new(scope, world);
     if !scope.declarations.is_empty() {
         walker.code(Text::literal(&scope.declarations));
-        walker = Walker { state: State { path_changed: false, ..walker.state }, ..Walker::new(scope, world) };
+        walker = Walker {
+            state: State {
+                path_changed: false,
+                ..walker.state
+            },
+            ..Walker::new(scope, world)
+        };
     }
     walker.state.restore("REPRIEVE_LINE", &State::default());
-    walker.source = Rc::new(Source { bytes: line.to_vec(), ..Source::default() });
+    walker.source = Rc::new(Source {
+        bytes: line.to_vec(),
+        ..Source::default()
+    });
     walker.parse_and_walk();
     walker.dormant_functions();
     walker.found
@@ -110,9 +122,18 @@ struct Context {
 
 impl<'w> Walker<'w> {
     fn new(scope: &Scope, world: &'w dyn World) -> Self {
-        let mut state = State { dialect: scope.dialect, ..State::default() };
-        state.cwd = scope.cwd.as_deref().map_or(Directory::Unknown, |cwd| Directory::Known(cwd.into()));
-        state.positional = scope.positional.as_ref().map(|values| values.iter().map(Text::literal).collect());
+        let mut state = State {
+            dialect: scope.dialect,
+            ..State::default()
+        };
+        state.cwd = scope
+            .cwd
+            .as_deref()
+            .map_or(Directory::Unknown, |cwd| Directory::Known(cwd.into()));
+        state.positional = scope
+            .positional
+            .as_ref()
+            .map(|values| values.iter().map(Text::literal).collect());
         for (name, value) in &scope.variables {
             state.set(name, &[Text::literal(value)], true);
         }
@@ -126,7 +147,10 @@ impl<'w> Walker<'w> {
             state,
             glob_budget: scope.glob_entries,
             found: Walk::default(),
-            context: Context { host: scope.host, ..Context::default() },
+            context: Context {
+                host: scope.host,
+                ..Context::default()
+            },
             stdout: None,
             jumps: Vec::new(),
             frames: Vec::new(),
@@ -143,7 +167,10 @@ impl<'w> Walker<'w> {
 
     /// Over there a glob stays as written, and the home goes by `~`.
     fn remote_state() -> State {
-        let mut state = State { globbing: Globbing::Off, ..State::default() };
+        let mut state = State {
+            globbing: Globbing::Off,
+            ..State::default()
+        };
         state.set("HOME", &[Text::literal("~")], true);
         state
     }
@@ -152,7 +179,9 @@ impl<'w> Walker<'w> {
     pub fn spend(&mut self, steps: usize) -> bool {
         self.steps += steps;
         if self.steps > MAX_STEPS {
-            self.found.exceeded.get_or_insert_with(|| "it expands to too much to follow".into());
+            self.found
+                .exceeded
+                .get_or_insert_with(|| "it expands to too much to follow".into());
         }
         self.found.exceeded.is_none()
     }
@@ -175,7 +204,11 @@ impl<'w> Walker<'w> {
     /// Runs text as shell code in the current shell.
     pub fn code(&mut self, code: Text) {
         if self.spend(1 + code.bytes.len() / 256) {
-            let source = Rc::new(Source { bytes: code.bytes, pieces: code.pieces, nested: true });
+            let source = Rc::new(Source {
+                bytes: code.bytes,
+                pieces: code.pieces,
+                nested: true,
+            });
             let outer = replace(&mut self.source, source);
             self.parse_and_walk();
             self.source = outer;
@@ -218,7 +251,9 @@ impl<'w> Walker<'w> {
     }
 
     pub fn script(&mut self, script: &Script) -> State {
-        let Some((last, earlier)) = script.split_last() else { return self.state.clone() };
+        let Some((last, earlier)) = script.split_last() else {
+            return self.state.clone();
+        };
         for statement in earlier {
             self.both_ways(|walker| walker.statement(statement));
         }
@@ -256,7 +291,9 @@ impl<'w> Walker<'w> {
                 let (stdin, before) = (self.context.stdin.clone(), self.state.clone());
                 self.unordered(|walker| {
                     for command in earlier {
-                        walker.context.stdin = Some(Rc::new(walker.capture(|walker| _ = walker.command(command))));
+                        walker.context.stdin = Some(Rc::new(
+                            walker.capture(|walker| _ = walker.command(command)),
+                        ));
                     }
                     walker.both_ways(|walker| walker.command(last));
                 });
@@ -266,7 +303,11 @@ impl<'w> Walker<'w> {
                 self.state.clone()
             }
         };
-        if pipeline.negated { replace(&mut self.state, failed) } else { failed }
+        if pipeline.negated {
+            replace(&mut self.state, failed)
+        } else {
+            failed
+        }
     }
 
     fn command(&mut self, command: &Command) -> State {
@@ -289,16 +330,27 @@ impl<'w> Walker<'w> {
 
     /// Another host is taken for Linux.
     fn system(&self) -> System {
-        if self.context.host == Host::Remote { System::Linux } else { self.world.system() }
+        if self.context.host == Host::Remote {
+            System::Linux
+        } else {
+            self.world.system()
+        }
     }
 
     fn record(&mut self, args: Vec<Text>, route: Route) -> &mut Call {
         let steering = ["GIT_", "REPRIEVE_"].into_iter().flat_map(|prefix| {
-            let from = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
-            self.state.variables.range::<str, _>(from).take_while(move |(name, _)| name.starts_with(prefix))
+            let from = (
+                std::ops::Bound::Included(prefix),
+                std::ops::Bound::Unbounded,
+            );
+            self.state
+                .variables
+                .range::<str, _>(from)
+                .take_while(move |(name, _)| name.starts_with(prefix))
         });
-        let environment =
-            steering.filter_map(|(name, variable)| Some((name.to_string(), variable.elements.first()?.clone())));
+        let environment = steering.filter_map(|(name, variable)| {
+            Some((name.to_string(), variable.elements.first()?.clone()))
+        });
         self.found.calls.push(Call {
             args,
             redirection: None,
@@ -322,6 +374,8 @@ impl<'w> Walker<'w> {
         self.state
             .cwd
             .known()
-            .map_or(Text::unknown(Doubt::Variable), |cwd| Text::literal(cwd.as_os_str().as_encoded_bytes()))
+            .map_or(Text::unknown(Doubt::Variable), |cwd| {
+                Text::literal(cwd.as_os_str().as_encoded_bytes())
+            })
     }
 }

@@ -17,13 +17,17 @@ impl Walker<'_> {
             Prints::Nothing => return,
             Prints::Arguments => Some(echo(rest, self.state.dialect)),
             Prints::Formatted => printf(rest),
-            Prints::Directory if rest.is_empty() => Some(Text::join(&[self.cwd_text(), Text::default()], "\n")),
+            Prints::Directory if rest.is_empty() => {
+                Some(Text::join(&[self.cwd_text(), Text::default()], "\n"))
+            }
             Prints::FreshName => Some(Text::fresh_name()),
             Prints::Download => Some(Text::downloaded()),
             Prints::Containers if crate::programs::services::lists_every_container(rest) => {
                 Some(Text::every_container())
             }
-            Prints::Files if rest.is_empty() && self.context.prints_to_file => stdin.map(Text::value),
+            Prints::Files if rest.is_empty() && self.context.prints_to_file => {
+                stdin.map(Text::value)
+            }
             Prints::Files if rest.is_empty() => stdin.cloned(),
             Prints::Files if rest.len() == 1 => self.content_of(&rest[0]),
             // The copy on disk would show a rewrite.
@@ -31,8 +35,13 @@ impl Walker<'_> {
             _ => None,
         };
         let downloaded = stdin.is_some_and(Text::holds_download);
-        let printed =
-            printed.unwrap_or_else(|| if downloaded { Text::downloaded() } else { Text::unknown(Doubt::Substitution) });
+        let printed = printed.unwrap_or_else(|| {
+            if downloaded {
+                Text::downloaded()
+            } else {
+                Text::unknown(Doubt::Substitution)
+            }
+        });
         if self.spend(printed.bytes.len() / 256)
             && let Some(stdout) = &mut self.stdout
         {
@@ -42,8 +51,14 @@ impl Walker<'_> {
 
     /// What reading this operand gives, where the line itself supplies it.
     pub(super) fn content_of(&self, file: &Text) -> Option<Text> {
-        let is_stdin = ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| file.is(name));
-        if is_stdin { self.context.stdin.as_deref().cloned() } else { file.content.as_deref().cloned() }
+        let is_stdin = ["-", "/dev/stdin", "/dev/fd/0"]
+            .iter()
+            .any(|name| file.is(name));
+        if is_stdin {
+            self.context.stdin.as_deref().cloned()
+        } else {
+            file.content.as_deref().cloned()
+        }
     }
 }
 
@@ -72,7 +87,10 @@ fn printf(args: &[Text]) -> Option<Text> {
             printed.push(&format.slice(at..percent));
             match format.bytes.get(percent + 1)? {
                 b'%' => printed.bytes.push(b'%'),
-                b's' => values.split_off_first().into_iter().for_each(|value| printed.push(value)),
+                b's' => values
+                    .split_off_first()
+                    .into_iter()
+                    .for_each(|value| printed.push(value)),
                 _ => return None,
             }
             at = percent + 2;

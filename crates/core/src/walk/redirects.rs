@@ -9,18 +9,32 @@ use crate::syntax::{Doubt, Redirection, Route, Text};
 
 impl Walker<'_> {
     /// Attributes the calls that a step makes to this command, unless an enclosing one has them.
-    pub(super) fn as_statement<T>(&mut self, command: &Command, step: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn as_statement<T>(
+        &mut self,
+        command: &Command,
+        step: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         if self.context.statement.is_some() || self.source.nested {
             return step(self);
         }
-        let documents = command.redirects.iter().filter(|redirect| matches!(redirect.target, Target::HereDocument(_)));
-        self.context.statement = Some(Rc::new((command.span.clone(), documents.map(|r| r.span.clone()).collect())));
+        let documents = command
+            .redirects
+            .iter()
+            .filter(|redirect| matches!(redirect.target, Target::HereDocument(_)));
+        self.context.statement = Some(Rc::new((
+            command.span.clone(),
+            documents.map(|r| r.span.clone()).collect(),
+        )));
         let result = step(self);
         self.context.statement = None;
         result
     }
 
-    pub(super) fn redirected(&mut self, command: &Command, step: impl FnOnce(&mut Self) -> State) -> State {
+    pub(super) fn redirected(
+        &mut self,
+        command: &Command,
+        step: impl FnOnce(&mut Self) -> State,
+    ) -> State {
         if command.redirects.is_empty() {
             return step(self);
         }
@@ -31,9 +45,13 @@ impl Walker<'_> {
             for redirect in &command.redirects {
                 let calls = walker.found.calls.len();
                 if walker.open(redirect) {
-                    let recorded = walker.found.calls[calls..].last().is_some_and(|call| call.redirection.is_some());
-                    stdout =
-                        Some((recorded && !walker.writes_in_place(redirect)).then(|| walker.found.calls.len() - 1));
+                    let recorded = walker.found.calls[calls..]
+                        .last()
+                        .is_some_and(|call| call.redirection.is_some());
+                    stdout = Some(
+                        (recorded && !walker.writes_in_place(redirect))
+                            .then(|| walker.found.calls.len() - 1),
+                    );
                 }
             }
         });
@@ -44,7 +62,10 @@ impl Walker<'_> {
         self.context.prints_to_file = to_file;
         if let Some(outer) = outer {
             let written = replace(&mut self.stdout, outer);
-            if let Some(redirection) = stdout.flatten().and_then(|at| self.found.calls[at].redirection.as_mut()) {
+            if let Some(redirection) = stdout
+                .flatten()
+                .and_then(|at| self.found.calls[at].redirection.as_mut())
+            {
                 redirection.content = written;
             }
         }
@@ -60,9 +81,17 @@ impl Walker<'_> {
     /// Says whether the redirection takes stdout away.
     fn open(&mut self, redirect: &Redirect) -> bool {
         let input = match &redirect.target {
-            Target::HereDocument(body) => body.get().map(|word| self.joined(&word.parts)).unwrap_or_default(),
-            Target::HereString(word) => Text::join(&[self.joined(&word.parts), Text::default()], "\n"),
-            Target::Duplicate { output: false, word } => {
+            Target::HereDocument(body) => body
+                .get()
+                .map(|word| self.joined(&word.parts))
+                .unwrap_or_default(),
+            Target::HereString(word) => {
+                Text::join(&[self.joined(&word.parts), Text::default()], "\n")
+            }
+            Target::Duplicate {
+                output: false,
+                word,
+            } => {
                 self.joined(&word.parts);
                 Text::unknown(Doubt::Input)
             }
@@ -71,7 +100,15 @@ impl Walker<'_> {
                 content.map_or(Text::unknown(Doubt::Input), |content| (*content).clone())
             }
             Target::File(access, word) => {
-                self.file(if self.writes_in_place(redirect) { Access::Truncate } else { *access }, word, false);
+                self.file(
+                    if self.writes_in_place(redirect) {
+                        Access::Truncate
+                    } else {
+                        *access
+                    },
+                    word,
+                    false,
+                );
                 return redirect.descriptor.is_none_or(|descriptor| descriptor == 1);
             }
             Target::Duplicate { word, .. } => {
@@ -88,23 +125,55 @@ impl Walker<'_> {
     /// Records the file, and returns what reading it gives if it is a process substitution.
     fn file(&mut self, access: Access, word: &Word, may_be_descriptor: bool) -> Option<Rc<Text>> {
         let keeps = self.keeps_seen;
-        let is_alias =
-            self.state.aliases.get(&self.source.bytes[word.span.clone()]).is_some_and(|alias| alias.is_global);
-        let mut fields = if is_alias { vec![Text::unknown(Doubt::Variable)] } else { self.fields(word) };
-        let route = if self.keeps_seen > keeps { Route::Guarded } else { Route::Direct };
+        let is_alias = self
+            .state
+            .aliases
+            .get(&self.source.bytes[word.span.clone()])
+            .is_some_and(|alias| alias.is_global);
+        let mut fields = if is_alias {
+            vec![Text::unknown(Doubt::Variable)]
+        } else {
+            self.fields(word)
+        };
+        let route = if self.keeps_seen > keeps {
+            Route::Guarded
+        } else {
+            Route::Direct
+        };
         // bash refuses several words here, and zsh writes to each.
-        while fields.len() > 1 && fields.iter().all(Text::is_proven) && self.spend(fields.len() / 16) {
+        while fields.len() > 1
+            && fields.iter().all(Text::is_proven)
+            && self.spend(fields.len() / 16)
+        {
             let (target, word) = (fields.pop()?, self.site(word.span.clone()));
-            self.record(Vec::new(), route).redirection = Some(Redirection { access, target, word, content: None });
+            self.record(Vec::new(), route).redirection = Some(Redirection {
+                access,
+                target,
+                word,
+                content: None,
+            });
         }
-        let target = if fields.len() > 1 { Text::unknown(Doubt::Dialect) } else { fields.pop()? };
-        let is_descriptor = may_be_descriptor && target.bytes.iter().all(|byte| b"0123456789-\0".contains(byte));
+        let target = if fields.len() > 1 {
+            Text::unknown(Doubt::Dialect)
+        } else {
+            fields.pop()?
+        };
+        let is_descriptor = may_be_descriptor
+            && target
+                .bytes
+                .iter()
+                .all(|byte| b"0123456789-\0".contains(byte));
         if is_descriptor || target.is("/dev/null") || target.is("/dev/fd/63") {
             return target.content;
         }
         let word = self.site(word.span.clone());
         self.may_have_made |= access != Access::Read;
-        self.record(Vec::new(), route).redirection = Some(Redirection { access, target, word, content: None });
+        self.record(Vec::new(), route).redirection = Some(Redirection {
+            access,
+            target,
+            word,
+            content: None,
+        });
         None
     }
 }

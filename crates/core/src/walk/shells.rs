@@ -37,8 +37,11 @@ impl Walker<'_> {
             let path_changed = before.path_changed;
             walker.state.forget_all();
             // A name from `mktemp` is what a trap is usually set to clean up.
-            let temporary =
-                before.variables.keys().filter(|name| before.scalar(name).is_some_and(|value| value.is_fresh_path()));
+            let temporary = before.variables.keys().filter(|name| {
+                before
+                    .scalar(name)
+                    .is_some_and(|value| value.is_fresh_path())
+            });
             temporary.for_each(|name| walker.state.restore(name, &before));
             (walker.state.cwd, walker.state.path_changed) = (Directory::Unknown, path_changed);
             walker.unordered(|walker| walker.through(name, step));
@@ -47,11 +50,19 @@ impl Walker<'_> {
     }
 
     /// Runs code in a new shell.
-    pub(super) fn child_shell(&mut self, dialect: Dialect, code: Text, prepare: impl FnOnce(&mut Self)) {
+    pub(super) fn child_shell(
+        &mut self,
+        dialect: Dialect,
+        code: Text,
+        prepare: impl FnOnce(&mut Self),
+    ) {
         let frames = std::mem::take(&mut self.frames);
         self.subshell(|walker| {
-            walker.state =
-                if walker.context.host == Host::Remote { Self::remote_state() } else { walker.state.child(dialect) };
+            walker.state = if walker.context.host == Host::Remote {
+                Self::remote_state()
+            } else {
+                walker.state.child(dialect)
+            };
             prepare(walker);
             walker.code(code);
         });
@@ -71,12 +82,23 @@ impl Walker<'_> {
         let (code, positional) = match operands {
             _ if options.has(b'n') => return true,
             [code] if options.has(b'c') => (Some(code.clone()), vec![Text::literal(name)]),
-            [code, positional @ ..] if options.has(b'c') => (Some(code.clone()), positional.to_vec()),
-            _ if options.reads_stdin(rest.len()) => {
-                let code = self.context.stdin.replace(Rc::new(Text::unknown(Doubt::Input)));
-                (code.as_deref().cloned(), [&[Text::literal(name)], operands].concat())
+            [code, positional @ ..] if options.has(b'c') => {
+                (Some(code.clone()), positional.to_vec())
             }
-            _ => (operands.first().and_then(|file| self.content_of(file)), operands.to_vec()),
+            _ if options.reads_stdin(rest.len()) => {
+                let code = self
+                    .context
+                    .stdin
+                    .replace(Rc::new(Text::unknown(Doubt::Input)));
+                (
+                    code.as_deref().cloned(),
+                    [&[Text::literal(name)], operands].concat(),
+                )
+            }
+            _ => (
+                operands.first().and_then(|file| self.content_of(file)),
+                operands.to_vec(),
+            ),
         };
         let has_code = code.is_some();
         if let Some(code) = code {
@@ -108,7 +130,9 @@ impl Walker<'_> {
             Role::Find => self.find_actions(&args[1..]),
             Role::Tmux => {
                 let commands = Options::parse(program.grammar, &args[1..]).operands;
-                commands.split(|arg| arg.is(";")).for_each(|command| self.tmux(command));
+                commands
+                    .split(|arg| arg.is(";"))
+                    .for_each(|command| self.tmux(command));
             }
             _ => {}
         }
@@ -121,26 +145,45 @@ impl Walker<'_> {
                     walker.state.cwd = Directory::Unknown;
                 }
                 let command = command.iter().map(|arg| with_input(arg, b"{}")).collect();
-                walker.unordered(|walker| walker.through("find", |walker| walker.program(command, Route::Path)));
+                walker.unordered(|walker| {
+                    walker.through("find", |walker| walker.program(command, Route::Path))
+                });
             });
         }
     }
 
     fn tmux(&mut self, command: &[Text]) {
-        let Some((name, rest)) = command.split_first() else { return };
+        let Some((name, rest)) = command.split_first() else {
+            return;
+        };
         let (host, code) = match &*name.lossy() {
             "send-keys" | "send" => (Host::Terminal, typed(&Options::parse("+t= N= c=", rest))),
             "new-session" | "new" | "new-window" | "neww" | "split-window" | "splitw" => {
                 match &Options::parse("+c= e= F= f= l= n= s= t= x= y=", rest).operands[..] {
                     [code] => (Host::Local, code.clone()),
-                    words => return self.later("tmux", |walker| walker.program(words.to_vec(), Route::Direct)),
+                    words => {
+                        return self.later("tmux", |walker| {
+                            walker.program(words.to_vec(), Route::Direct)
+                        });
+                    }
                 }
             }
             _ => return,
         };
-        let host = if self.context.host == Host::Remote { Host::Remote } else { host };
-        let outer = (replace(&mut self.context.host, host), self.context.stdin.take());
-        self.later("tmux", |walker| walker.child_shell(Dialect::Any, code, |walker| walker.state.path_changed = true));
+        let host = if self.context.host == Host::Remote {
+            Host::Remote
+        } else {
+            host
+        };
+        let outer = (
+            replace(&mut self.context.host, host),
+            self.context.stdin.take(),
+        );
+        self.later("tmux", |walker| {
+            walker.child_shell(Dialect::Any, code, |walker| {
+                walker.state.path_changed = true
+            })
+        });
         (self.context.host, self.context.stdin) = outer;
     }
 }
@@ -151,7 +194,9 @@ fn typed(options: &Options) -> Text {
     for key in &options.operands {
         match &key.bytes[..] {
             _ if options.has("l") => text.push(key),
-            b"Enter" | b"ENTER" | b"KPEnter" | b"C-m" | b"C-j" | b"C-c" | b"C-u" => text.bytes.push(b'\n'),
+            b"Enter" | b"ENTER" | b"KPEnter" | b"C-m" | b"C-j" | b"C-c" | b"C-u" => {
+                text.bytes.push(b'\n')
+            }
             b"Space" | b"Tab" => text.bytes.push(b' '),
             _ => text.push(key),
         }
@@ -161,13 +206,32 @@ fn typed(options: &Options) -> Text {
 
 /// `arg` with each `placeholder` in it standing for text supplied at run time.
 pub(super) fn with_input(arg: &Text, placeholder: &[u8]) -> Text {
-    let (mut filled, mut at) = (Text { word: arg.word.clone(), ..Text::default() }, 0);
-    for found in arg.bytes.find_iter(placeholder).filter(|_| !placeholder.is_empty()) {
+    let (mut filled, mut at) = (
+        Text {
+            word: arg.word.clone(),
+            ..Text::default()
+        },
+        0,
+    );
+    for found in arg
+        .bytes
+        .find_iter(placeholder)
+        .filter(|_| !placeholder.is_empty())
+    {
         filled.push(&arg.slice(at..found));
         let mut pieces = arg.slice(found..found + placeholder.len()).pieces;
-        let piece =
-            pieces.pop().filter(|_| pieces.is_empty()).map(|piece| Piece { span: 0..1, is_value: true, ..piece });
-        filled.push(&Text { pieces: piece.into_iter().collect(), ..Text::unknown(Doubt::Input) });
+        let piece = pieces
+            .pop()
+            .filter(|_| pieces.is_empty())
+            .map(|piece| Piece {
+                span: 0..1,
+                is_value: true,
+                ..piece
+            });
+        filled.push(&Text {
+            pieces: piece.into_iter().collect(),
+            ..Text::unknown(Doubt::Input)
+        });
         at = found + placeholder.len();
     }
     filled.push(&arg.after(at));

@@ -15,16 +15,29 @@ use crate::world::WorldExt;
 const DECLARERS: [&str; 5] = ["export", "declare", "typeset", "local", "readonly"];
 
 impl Walker<'_> {
-    pub(super) fn simple(&mut self, command: &Command, assignments: &[Assignment], words: &[Word]) -> State {
+    pub(super) fn simple(
+        &mut self,
+        command: &Command,
+        assignments: &[Assignment],
+        words: &[Word],
+    ) -> State {
         if words.is_empty() {
-            assignments.iter().for_each(|assignment| self.assign(assignment, false));
+            assignments
+                .iter()
+                .for_each(|assignment| self.assign(assignment, false));
             return self.redirected(command, |walker| walker.state.clone());
         }
         let expanding = self.expanding_aliases.len();
         if let Some(expansion) = self.alias(words) {
             let failed = self.redirected(command, |walker| {
-                let (outer, site) = (walker.context.alias.take(), walker.site(words[0].span.clone()));
-                let alias = walker.state.aliases.get(&site.source.bytes[site.span.clone()]);
+                let (outer, site) = (
+                    walker.context.alias.take(),
+                    walker.site(words[0].span.clone()),
+                );
+                let alias = walker
+                    .state
+                    .aliases
+                    .get(&site.source.bytes[site.span.clone()]);
                 walker.context.alias = alias.map(|alias| Rc::new((site, alias.value.clone())));
                 walker.code(expansion);
                 walker.context.alias = outer;
@@ -46,10 +59,14 @@ impl Walker<'_> {
                 return walker.run(args);
             }
             let before = walker.state.clone();
-            assignments.iter().for_each(|assignment| walker.assign(assignment, true));
+            assignments
+                .iter()
+                .for_each(|assignment| walker.assign(assignment, true));
             let mut failed = walker.run(args);
             for state in [&mut walker.state, &mut failed] {
-                assignments.iter().for_each(|assignment| state.restore(&assignment.name, &before));
+                assignments
+                    .iter()
+                    .for_each(|assignment| state.restore(&assignment.name, &before));
             }
             failed
         })
@@ -62,16 +79,25 @@ impl Walker<'_> {
         for (at, word) in words.iter().enumerate() {
             let name = &self.source.bytes[word.span.clone()];
             let is_open = self.expanding_aliases.iter().any(|open| open == name);
-            match self.state.aliases.get(name).filter(|alias| !is_open && (at == 0 || alias.is_global)) {
+            match self
+                .state
+                .aliases
+                .get(name)
+                .filter(|alias| !is_open && (at == 0 || alias.is_global))
+            {
                 Some(alias) => {
                     expansion.bytes.extend(&alias.value);
                     used.push(name.to_vec());
                 }
-                None => expansion.push_written(name, self.site(word.span.clone()), Quoting::LiteralHere),
+                None => {
+                    expansion.push_written(name, self.site(word.span.clone()), Quoting::LiteralHere)
+                }
             }
             expansion.bytes.push(b' ');
         }
-        (!used.is_empty()).then(|| self.expanding_aliases.extend(used)).map(|()| expansion)
+        (!used.is_empty())
+            .then(|| self.expanding_aliases.extend(used))
+            .map(|()| expansion)
     }
 
     fn assign(&mut self, assignment: &Assignment, export: bool) {
@@ -87,7 +113,9 @@ impl Walker<'_> {
         if assignment.append {
             match (self.state.elements(name), &assignment.value.parts[..]) {
                 (Some(earlier), [Part::Array(_)]) => elements = [earlier, &elements].concat(),
-                (Some([earlier]), _) => elements = vec![Text::join(&[earlier.clone(), elements.remove(0)], "")],
+                (Some([earlier]), _) => {
+                    elements = vec![Text::join(&[earlier.clone(), elements.remove(0)], "")]
+                }
                 _ => return self.state.forget(name),
             }
         }
@@ -97,8 +125,14 @@ impl Walker<'_> {
 
     fn array_elements(&mut self, words: &[Word]) -> Vec<Text> {
         let elements = words.iter().flat_map(|word| self.fields(word)).collect();
-        let keyed = words.iter().any(|word| self.source.bytes[word.span.start] == b'[');
-        if keyed { vec![Text::unknown(Doubt::Variable)] } else { elements }
+        let keyed = words
+            .iter()
+            .any(|word| self.source.bytes[word.span.start] == b'[');
+        if keyed {
+            vec![Text::unknown(Doubt::Variable)]
+        } else {
+            elements
+        }
     }
 
     /// `export` and its kin, whose arguments are assignments and so are not split.
@@ -106,8 +140,11 @@ impl Walker<'_> {
         let (mut export, mut transformed) = (declarer == "export", false);
         let mut local = matches!(declarer, "local" | "declare" | "typeset");
         for word in words {
-            let array =
-                if let Some(Part::Array(words)) = word.parts.last() { Some(self.array_elements(words)) } else { None };
+            let array = if let Some(Part::Array(words)) = word.parts.last() {
+                Some(self.array_elements(words))
+            } else {
+                None
+            };
             let text = self.joined(&word.parts[..word.parts.len() - usize::from(array.is_some())]);
             if let Some(flags) = text.bytes.strip_prefix(b"-") {
                 if flags.find_byteset(b"fFp").is_some() {
@@ -119,12 +156,22 @@ impl Walker<'_> {
                 self.state.has_references |= flags.contains(&b'n') && declarer != "export";
                 continue;
             }
-            let name = assigned_name(&text.bytes).map_or_else(|| text.lossy().into_owned(), str::to_owned);
-            let is_local = local && self.frames.last_mut().map(|(_, locals)| locals.push(name.clone())).is_some();
+            let name =
+                assigned_name(&text.bytes).map_or_else(|| text.lossy().into_owned(), str::to_owned);
+            let is_local = local
+                && self
+                    .frames
+                    .last_mut()
+                    .map(|(_, locals)| locals.push(name.clone()))
+                    .is_some();
             match text.bytes.get(name.len()) {
                 _ if name.contains('\0') => self.state.forget_all(),
                 Some(b'=') if !transformed => {
-                    self.state.set(&name, &array.unwrap_or_else(|| vec![text.after(name.len() + 1)]), export);
+                    self.state.set(
+                        &name,
+                        &array.unwrap_or_else(|| vec![text.after(name.len() + 1)]),
+                        export,
+                    );
                 }
                 None if !is_local && !transformed => {
                     if let Some(elements) = self.state.elements(&name).map(<[Text]>::to_vec) {
@@ -138,7 +185,9 @@ impl Walker<'_> {
 
     /// Runs expanded words as the shell does: a function, else a builtin, else a program.
     fn run(&mut self, mut args: Vec<Text>) -> State {
-        let Some(first) = args.first_mut() else { return self.state.clone() };
+        let Some(first) = args.first_mut() else {
+            return self.state.clone();
+        };
         if let Some(function) = self.state.functions.get(&first.bytes[..]).cloned() {
             *first = Text::unknown(Doubt::Variable);
             return self.call_function(&function, Some(Rc::from(args)));
@@ -150,7 +199,10 @@ impl Walker<'_> {
         }
         if let ([name], true) = (&args[..], self.state.auto_cd) {
             let entered = self.directory(name, false);
-            if entered.known().is_none_or(|path| self.may_have_made || self.world.is_folder(path)) {
+            if entered
+                .known()
+                .is_none_or(|path| self.may_have_made || self.world.is_folder(path))
+            {
                 self.state.cwd = self.state.cwd.either(&entered);
             }
         }
@@ -168,12 +220,18 @@ impl Walker<'_> {
     pub(super) fn program(&mut self, args: Vec<Text>, route: Route) {
         let Some(first) = args.first() else { return };
         if self.context.via.len() > super::MAX_DEPTH {
-            self.found.exceeded = Some(format!("it passes through more than {} wrappers", super::MAX_DEPTH));
+            self.found.exceeded = Some(format!(
+                "it passes through more than {} wrappers",
+                super::MAX_DEPTH
+            ));
         }
         if !self.spend(1 + args.len() / 16) {
             return;
         }
-        let folder = first.path().parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = first
+            .path()
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty());
         let route = route.max(match folder {
             Some(folder) if is_folder_of_links(folder) => Route::Guarded,
             None if !self.state.path_changed => Route::Path,
@@ -204,9 +262,11 @@ impl Walker<'_> {
             Some(b"exec") => self.program(args[2..].to_vec(), Route::Guarded),
             Some(b"keep") => {
                 self.keeps_seen += 1;
-                if let (Some(stdout), Some(word)) =
-                    (&mut self.stdout, args.last().filter(|_| !args.get(2).is_some_and(|option| option.is("--check"))))
-                {
+                if let (Some(stdout), Some(word)) = (
+                    &mut self.stdout,
+                    args.last()
+                        .filter(|_| !args.get(2).is_some_and(|option| option.is("--check"))),
+                ) {
                     stdout.push(word);
                 }
             }
@@ -219,6 +279,12 @@ impl Walker<'_> {
 fn is_folder_of_links(folder: &Path) -> bool {
     let top = folder.parent().unwrap_or(folder);
     // A line's own name for the folder is `lines/ID`.
-    let is_ours = top.ends_with("reprieve") || top.parent().is_some_and(|lines| lines.ends_with("reprieve/lines"));
-    is_ours && ["shims", "calls", "bin"].iter().any(|name| folder.ends_with(name))
+    let is_ours = top.ends_with("reprieve")
+        || top
+            .parent()
+            .is_some_and(|lines| lines.ends_with("reprieve/lines"));
+    is_ours
+        && ["shims", "calls", "bin"]
+            .iter()
+            .any(|name| folder.ends_with(name))
 }

@@ -72,7 +72,11 @@ pub struct State {
 }
 
 fn same_values(a: &[Text], b: &[Text]) -> bool {
-    std::ptr::eq(a, b) || a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.bytes == b.bytes && a.doubt == b.doubt)
+    std::ptr::eq(a, b)
+        || a.len() == b.len()
+            && a.iter()
+                .zip(b)
+                .all(|(a, b)| a.bytes == b.bytes && a.doubt == b.doubt)
 }
 
 fn unknown() -> Rc<[Text]> {
@@ -81,7 +85,10 @@ fn unknown() -> Rc<[Text]> {
 
 impl State {
     pub fn elements(&self, name: &str) -> Option<&[Text]> {
-        self.variables.get(name).filter(|_| !self.has_references).map(|variable| &*variable.elements)
+        self.variables
+            .get(name)
+            .filter(|_| !self.has_references)
+            .map(|variable| &*variable.elements)
     }
 
     pub fn scalar(&self, name: &str) -> Option<Text> {
@@ -95,13 +102,23 @@ impl State {
         }
         let earlier = self.variables.get(name);
         // Absent means unknown, except for the few whose mere presence changes what the line does.
-        let steers = matches!(name, "IFS" | "CDPATH") || name.starts_with("GIT_") || name.starts_with("REPRIEVE_");
+        let steers = matches!(name, "IFS" | "CDPATH")
+            || name.starts_with("GIT_")
+            || name.starts_with("REPRIEVE_");
         if earlier.is_none() && self.variables.len() >= MAX_VARIABLES * if steers { 2 } else { 1 } {
             return;
         }
         let exported = export || earlier.is_some_and(|variable| variable.exported);
-        let fits = elements.iter().map(|text| text.bytes.len() + 64).sum::<usize>() <= MAX_VALUE_BYTES;
-        let elements = if fits { elements.iter().map(Text::value).collect() } else { unknown() };
+        let fits = elements
+            .iter()
+            .map(|text| text.bytes.len() + 64)
+            .sum::<usize>()
+            <= MAX_VALUE_BYTES;
+        let elements = if fits {
+            elements.iter().map(Text::value).collect()
+        } else {
+            unknown()
+        };
         Rc::make_mut(&mut self.variables).insert(name.into(), Variable { elements, exported });
     }
 
@@ -120,7 +137,10 @@ impl State {
 
     /// After code that we cannot see. The home stays: nothing sane moves it, and it is what blocks rest on.
     pub fn forget_all(&mut self) {
-        for (_, variable) in Rc::make_mut(&mut self.variables).iter_mut().filter(|(name, _)| &***name != "HOME") {
+        for (_, variable) in Rc::make_mut(&mut self.variables)
+            .iter_mut()
+            .filter(|(name, _)| &***name != "HOME")
+        {
             variable.elements = unknown();
         }
         self.positional = None;
@@ -129,9 +149,16 @@ impl State {
 
     /// Arithmetic may assign to any variable that it names.
     pub fn forget_assigned_in(&mut self, expression: &[u8]) {
-        if expression.contains(&b'=') || expression.contains_str("++") || expression.contains_str("--") {
+        if expression.contains(&b'=')
+            || expression.contains_str("++")
+            || expression.contains_str("--")
+        {
             for name in expression.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_') {
-                if let Some(name) = name.to_str().ok().filter(|name| self.variables.contains_key(*name)) {
+                if let Some(name) = name
+                    .to_str()
+                    .ok()
+                    .filter(|name| self.variables.contains_key(*name))
+                {
                     self.forget(name);
                 }
             }
@@ -139,15 +166,24 @@ impl State {
     }
 
     pub fn separator_changed(&self) -> bool {
-        self.variables.get("IFS").is_some_and(|ifs| ifs.elements.iter().any(|value| !value.is(" \t\n")))
+        self.variables
+            .get("IFS")
+            .is_some_and(|ifs| ifs.elements.iter().any(|value| !value.is(" \t\n")))
     }
 
     /// The state of a new shell started from this one.
     pub fn child(&self, dialect: Dialect) -> State {
-        let exported = self.variables.iter().filter(|(_, variable)| variable.exported);
+        let exported = self
+            .variables
+            .iter()
+            .filter(|(_, variable)| variable.exported);
         State {
             cwd: self.cwd.clone(),
-            variables: Rc::new(exported.map(|(name, variable)| (name.clone(), variable.clone())).collect()),
+            variables: Rc::new(
+                exported
+                    .map(|(name, variable)| (name.clone(), variable.clone()))
+                    .collect(),
+            ),
             functions: self.functions.clone(),
             path_changed: self.path_changed,
             dialect,
@@ -171,16 +207,23 @@ impl State {
         if self.pushed != other.pushed {
             self.pushed.clear();
         }
-        if !matches!((&self.positional, &other.positional), (Some(a), Some(b)) if same_values(a, b)) {
+        if !matches!((&self.positional, &other.positional), (Some(a), Some(b)) if same_values(a, b))
+        {
             widened |= self.positional.take().is_some();
         }
         if self.globbing != other.globbing {
-            widened |= std::mem::replace(&mut self.globbing, Globbing::Unknown) != Globbing::Unknown;
+            widened |=
+                std::mem::replace(&mut self.globbing, Globbing::Unknown) != Globbing::Unknown;
         }
         self.path_changed |= other.path_changed;
         self.has_references |= other.has_references;
         if !Rc::ptr_eq(&self.functions, &other.functions) {
-            Rc::make_mut(&mut self.functions).extend(other.functions.iter().map(|(name, f)| (name.clone(), f.clone())));
+            Rc::make_mut(&mut self.functions).extend(
+                other
+                    .functions
+                    .iter()
+                    .map(|(name, f)| (name.clone(), f.clone())),
+            );
         }
         widened | self.merge_variables(other)
     }
@@ -192,7 +235,11 @@ impl State {
         let mut widened = false;
         let variables = Rc::make_mut(&mut self.variables);
         for (name, own) in variables.iter_mut() {
-            if other.variables.get(name).is_none_or(|theirs| !same_values(&own.elements, &theirs.elements)) {
+            if other
+                .variables
+                .get(name)
+                .is_none_or(|theirs| !same_values(&own.elements, &theirs.elements))
+            {
                 widened |= !same_values(&own.elements, &unknown());
                 own.elements = unknown();
             }
@@ -200,7 +247,10 @@ impl State {
         for (name, theirs) in other.variables.iter() {
             variables.entry(name.clone()).or_insert_with(|| {
                 widened = true;
-                Variable { elements: unknown(), exported: theirs.exported }
+                Variable {
+                    elements: unknown(),
+                    exported: theirs.exported,
+                }
             });
         }
         widened

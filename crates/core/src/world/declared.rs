@@ -49,20 +49,32 @@ pub struct VirtualWorld {
 impl Declaration {
     pub fn parse(text: &str) -> Result<Self> {
         let declaration: Self = toml::from_str(text.trim_start_matches('\u{feff}'))?;
-        ensure!(declaration.home.has_root(), "`home` must be an absolute path");
+        ensure!(
+            declaration.home.has_root(),
+            "`home` must be an absolute path"
+        );
         Ok(declaration)
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         let name = name.as_ref();
-        self.home.join(name.strip_prefix("~").unwrap_or(name)).components().collect()
+        self.home
+            .join(name.strip_prefix("~").unwrap_or(name))
+            .components()
+            .collect()
     }
 }
 
 impl VirtualWorld {
     pub fn new(declaration: &Declaration) -> Result<Self> {
-        let tmpdir = declaration.tmpdir.as_ref().map(|tmpdir| declaration.path(tmpdir));
-        let places = Places { tmpdir, ..Places::under(declaration.home.clone()) };
+        let tmpdir = declaration
+            .tmpdir
+            .as_ref()
+            .map(|tmpdir| declaration.path(tmpdir));
+        let places = Places {
+            tmpdir,
+            ..Places::under(declaration.home.clone())
+        };
         let mut world = Self {
             system: declaration.system.unwrap_or(System::Linux),
             entries: BTreeMap::new(),
@@ -70,7 +82,10 @@ impl VirtualWorld {
             places,
             cwd: declaration.path(&declaration.cwd),
         };
-        for folder in [declaration.home.clone(), world.cwd.clone()].into_iter().chain(world.places.tmpdir.clone()) {
+        for folder in [declaration.home.clone(), world.cwd.clone()]
+            .into_iter()
+            .chain(world.places.tmpdir.clone())
+        {
             world.add(folder, Entry::Folder);
         }
         for name in &declaration.files {
@@ -81,7 +96,10 @@ impl VirtualWorld {
             world.histories.push(history);
         }
         for (name, content) in &declaration.contents {
-            world.add(declaration.path(name), Entry::File(content.clone().into_bytes()));
+            world.add(
+                declaration.path(name),
+                Entry::File(content.clone().into_bytes()),
+            );
         }
         for (name, target) in &declaration.links {
             world.add(declaration.path(name), Entry::Link(target.clone()));
@@ -91,18 +109,32 @@ impl VirtualWorld {
 
     pub(super) fn add(&mut self, path: PathBuf, entry: Entry) {
         for parent in path.ancestors().skip(1) {
-            self.entries.entry(parent.to_path_buf()).or_insert(Entry::Folder);
+            self.entries
+                .entry(parent.to_path_buf())
+                .or_insert(Entry::Folder);
         }
         self.entries.insert(path, entry);
     }
 
     /// A file with no declared content holds its own name.
     pub(super) fn add_named(&mut self, path: PathBuf, name: &str) {
-        self.add(path, if name.ends_with('/') { Entry::Folder } else { Entry::File(format!("{name}\n").into_bytes()) });
+        self.add(
+            path,
+            if name.ends_with('/') {
+                Entry::Folder
+            } else {
+                Entry::File(format!("{name}\n").into_bytes())
+            },
+        );
     }
 
-    pub(super) fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Entry)> {
-        self.entries.range(folder.to_path_buf()..).take_while(move |(path, _)| path.starts_with(folder))
+    pub(super) fn below<'a>(
+        &'a self,
+        folder: &'a Path,
+    ) -> impl Iterator<Item = (&'a PathBuf, &'a Entry)> {
+        self.entries
+            .range(folder.to_path_buf()..)
+            .take_while(move |(path, _)| path.starts_with(folder))
     }
 }
 
@@ -139,14 +171,23 @@ impl World for VirtualWorld {
     }
 
     fn read_link(&self, path: &Path) -> Option<PathBuf> {
-        if let Entry::Link(target) = self.entries.get(path)? { Some(target.clone()) } else { None }
+        if let Entry::Link(target) = self.entries.get(path)? {
+            Some(target.clone())
+        } else {
+            None
+        }
     }
 
     fn list(&self, folder: &Path, most: usize) -> Known<Vec<(OsString, Kind)>> {
-        let children = self.below(folder).filter(|(path, _)| path.parent() == Some(folder));
-        let listed: Vec<_> =
-            children.filter_map(|(path, entry)| Some((path.file_name()?.to_owned(), entry.kind()))).collect();
-        (listed.len() <= most).then_some(listed).ok_or(Unknown::OverBudget)
+        let children = self
+            .below(folder)
+            .filter(|(path, _)| path.parent() == Some(folder));
+        let listed: Vec<_> = children
+            .filter_map(|(path, entry)| Some((path.file_name()?.to_owned(), entry.kind())))
+            .collect();
+        (listed.len() <= most)
+            .then_some(listed)
+            .ok_or(Unknown::OverBudget)
     }
 
     fn read(&self, path: &Path, most: usize) -> Option<Vec<u8>> {

@@ -25,12 +25,22 @@ pub struct Pathspec {
 
 impl Pathspec {
     pub fn all(repo: &Repo) -> Self {
-        Self { cwd: repo.root.clone(), patterns: Vec::new(), literal: true }
+        Self {
+            cwd: repo.root.clone(),
+            patterns: Vec::new(),
+            literal: true,
+        }
     }
 
     pub fn path(repo: &Repo, path: &Path) -> Self {
-        let relative = path.strip_prefix(&repo.root).ok().filter(|relative| !relative.as_os_str().is_empty());
-        Self { patterns: relative.map(OsString::from).into_iter().collect(), ..Self::all(repo) }
+        let relative = path
+            .strip_prefix(&repo.root)
+            .ok()
+            .filter(|relative| !relative.as_os_str().is_empty());
+        Self {
+            patterns: relative.map(OsString::from).into_iter().collect(),
+            ..Self::all(repo)
+        }
     }
 }
 
@@ -78,11 +88,24 @@ pub trait GitView {
     /// Without `with_plain`, only what is hidden or a submodule.
     fn tracked(&self, repo: &Repo, paths: &Pathspec, with_plain: bool) -> Listed<Tracking>;
     /// Both in full, for a world that can ask them at once.
-    fn status_and_tracked(&self, repo: &Repo, paths: &Pathspec) -> (Listed<State>, Listed<Tracking>) {
-        (self.status(repo, paths, true), self.tracked(repo, paths, true))
+    fn status_and_tracked(
+        &self,
+        repo: &Repo,
+        paths: &Pathspec,
+    ) -> (Listed<State>, Listed<Tracking>) {
+        (
+            self.status(repo, paths, true),
+            self.tracked(repo, paths, true),
+        )
     }
     /// The paths whose content in `tree` differs, each with whether only `tree` has it.
-    fn differing(&self, repo: &Repo, tree: &str, against: Against, paths: &Pathspec) -> Listed<bool>;
+    fn differing(
+        &self,
+        repo: &Repo,
+        tree: &str,
+        against: Against,
+        paths: &Pathspec,
+    ) -> Listed<bool>;
     /// Whether the ignore rules match `path`, which need not exist.
     fn is_ignored(&self, repo: &Repo, path: &Path) -> Known<bool>;
     fn refs(&self, repo: &Repo) -> Known<Refs>;
@@ -93,7 +116,12 @@ pub trait GitView {
     /// How many commits `tips` reach that `others` do not.
     fn commits_only_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Known<usize>;
     /// The files that those same commits add, relative to the root.
-    fn files_added_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Known<Vec<PathBuf>>;
+    fn files_added_in(
+        &self,
+        repo: &Repo,
+        tips: &[String],
+        others: &[String],
+    ) -> Known<Vec<PathBuf>>;
     /// Keys and values in the order read, so the last one wins.
     fn settings(&self, repo: Option<&Repo>) -> Known<Vec<(String, String)>>;
 }

@@ -53,9 +53,18 @@ pub trait World: GitView {
     /// The name under which the disk keeps `path`, if it ignores case as a Mac's does.
     fn spelling(&self, path: &Path) -> Option<OsString> {
         let folded = |name: &std::ffi::OsStr| name.to_str().map(str::to_lowercase);
-        let wanted = folded(path.file_name().filter(|_| self.system() == System::MacOs)?)?;
-        let names = self.list(path.parent()?, usize::MAX).ok()?.into_iter().map(|(name, _)| name);
-        names.into_iter().find(|name| folded(name).as_ref() == Some(&wanted))
+        let wanted = folded(
+            path.file_name()
+                .filter(|_| self.system() == System::MacOs)?,
+        )?;
+        let names = self
+            .list(path.parent()?, usize::MAX)
+            .ok()?
+            .into_iter()
+            .map(|(name, _)| name);
+        names
+            .into_iter()
+            .find(|name| folded(name).as_ref() == Some(&wanted))
     }
     fn stat(&self, path: &Path) -> Option<Node>;
     fn read_link(&self, path: &Path) -> Option<PathBuf>;
@@ -63,7 +72,8 @@ pub trait World: GitView {
     fn list(&self, folder: &Path, most: usize) -> Known<Vec<(OsString, Kind)>>;
     /// Hands each of a folder's entries to `take` until that says false, and holds none of them.
     fn visit(&self, folder: &Path, take: &mut dyn FnMut(OsString, Kind) -> bool) -> Known<()> {
-        self.list(folder, usize::MAX).map(|entries| _ = entries.into_iter().all(|(name, kind)| take(name, kind)))
+        self.list(folder, usize::MAX)
+            .map(|entries| _ = entries.into_iter().all(|(name, kind)| take(name, kind)))
     }
 
     /// The start of a regular file.
@@ -101,10 +111,13 @@ pub trait WorldExt: World {
 
     /// `path` resolved as far as it exists, with the rest as written.
     fn resolve_existing(&self, path: &Path) -> PathBuf {
-        let settled =
-            path.ancestors().find_map(|ancestor| Some((self.follow(ancestor)?, path.strip_prefix(ancestor).ok()?)));
-        settled
-            .map_or_else(|| path.to_path_buf(), |(known, rest)| known.components().chain(rest.components()).collect())
+        let settled = path
+            .ancestors()
+            .find_map(|ancestor| Some((self.follow(ancestor)?, path.strip_prefix(ancestor).ok()?)));
+        settled.map_or_else(
+            || path.to_path_buf(),
+            |(known, rest)| known.components().chain(rest.components()).collect(),
+        )
     }
 
     fn kind(&self, path: &Path) -> Option<Kind> {
@@ -112,30 +125,41 @@ pub trait WorldExt: World {
     }
 
     fn is_folder(&self, path: &Path) -> bool {
-        self.follow(path).is_some_and(|path| self.kind(&path) == Some(Kind::Directory))
+        self.follow(path)
+            .is_some_and(|path| self.kind(&path) == Some(Kind::Directory))
     }
 
     fn can_enter(&self, path: &Path) -> bool {
         self.follow(path).is_some_and(|path| {
-            self.kind(&path) == Some(Kind::Directory) && self.kind(&path.join(".")) == Some(Kind::Directory)
+            self.kind(&path) == Some(Kind::Directory)
+                && self.kind(&path.join(".")) == Some(Kind::Directory)
         })
     }
 
     /// Walks up to `budget` entries below `root`, without following symlinks.
     fn survey(&self, root: &Path, budget: usize, with_files: bool) -> Survey {
         let mut files = Vec::new();
-        let survey =
-            self.each_file(root, budget, &mut |folder, name| files.extend(with_files.then(|| folder.join(name))));
+        let survey = self.each_file(root, budget, &mut |folder, name| {
+            files.extend(with_files.then(|| folder.join(name)))
+        });
         Survey { files, ..survey }
     }
 
     /// The same, but hands over each file's folder and name, so that its memory does not grow with their number.
-    fn each_file(&self, root: &Path, mut budget: usize, take: &mut dyn FnMut(&Path, OsString)) -> Survey {
+    fn each_file(
+        &self,
+        root: &Path,
+        mut budget: usize,
+        take: &mut dyn FnMut(&Path, OsString),
+    ) -> Survey {
         let (mut survey, mut folders) = (Survey::default(), vec![root.to_path_buf()]);
         while let Some(folder) = folders.pop() {
             let has = |name: &str| self.stat(&folder.join(name)).is_some();
-            let is_bare =
-                folder.extension().is_some_and(|extension| extension == "git") && has("HEAD") && has("objects");
+            let is_bare = folder
+                .extension()
+                .is_some_and(|extension| extension == "git")
+                && has("HEAD")
+                && has("objects");
             let (mut is_repository, mut is_spent) = (is_bare, false);
             let listed = self.visit(&folder, &mut |name, kind| {
                 (is_spent, budget) = (budget == 0, budget.saturating_sub(1));
@@ -149,7 +173,10 @@ pub trait WorldExt: World {
             });
             survey.repositories.extend(is_repository.then_some(folder));
             if is_spent || self.out_of_time() {
-                return Survey { gap: Some(Unknown::OverBudget), ..survey };
+                return Survey {
+                    gap: Some(Unknown::OverBudget),
+                    ..survey
+                };
             }
             survey.gap = listed.err().or(survey.gap);
         }
@@ -173,8 +200,14 @@ pub trait WorldExt: World {
 
     fn open_repository(&self, root: &Path, git_dir: PathBuf) -> Option<Repo> {
         self.stat(&git_dir.join("HEAD"))?;
-        let common_dir = self.pointed_to(&git_dir.join("commondir"), "").unwrap_or_else(|| git_dir.clone());
-        Some(Repo { root: root.to_path_buf(), git_dir, common_dir })
+        let common_dir = self
+            .pointed_to(&git_dir.join("commondir"), "")
+            .unwrap_or_else(|| git_dir.clone());
+        Some(Repo {
+            root: root.to_path_buf(),
+            git_dir,
+            common_dir,
+        })
     }
 
     /// The path written in one of git's pointer files.
@@ -187,8 +220,11 @@ pub trait WorldExt: World {
     /// The repository, else the directory, that an agent in `cwd` works in.
     fn project(&self, cwd: &Path) -> PathBuf {
         let cwd = self.resolve_existing(cwd);
-        let is_root =
-            |folder: &&Path| self.stat(&folder.join(".git")).or_else(|| self.stat(&folder.join(".jj"))).is_some();
+        let is_root = |folder: &&Path| {
+            self.stat(&folder.join(".git"))
+                .or_else(|| self.stat(&folder.join(".jj")))
+                .is_some()
+        };
         cwd.ancestors().find(is_root).unwrap_or(&cwd).to_path_buf()
     }
 }
@@ -197,8 +233,13 @@ impl<W: World + ?Sized> WorldExt for W {}
 
 fn resolve<W: World + ?Sized>(world: &W, path: &Path, follow_last: bool) -> Option<PathBuf> {
     let names = |path: &Path| -> Vec<OsString> {
-        let named = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
-        named.rev().map(|part| part.as_os_str().to_owned()).collect()
+        let named = path
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+        named
+            .rev()
+            .map(|part| part.as_os_str().to_owned())
+            .collect()
     };
     let (mut resolved, mut pending, mut links) = (PathBuf::from("/"), names(path), 0);
     while let Some(name) = pending.pop() {

@@ -20,14 +20,22 @@ pub fn resolved_executable() -> Option<PathBuf> {
 pub fn invoked_path() -> Option<PathBuf> {
     // SAFETY: the kernel's auxiliary vector holds null or a C string that lives as long as the process.
     let name = unsafe {
-        (libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref().map(|start| CStr::from_ptr(start))
+        (libc::getauxval(libc::AT_EXECFN) as *const libc::c_char)
+            .as_ref()
+            .map(|start| CStr::from_ptr(start))
     }?;
     Some(OsStr::from_bytes(name.to_bytes()).into())
 }
 
 #[cfg(target_env = "gnu")]
 pub fn rename_exclusive(folder: BorrowedFd, name: &Path, to: &Path) -> nix::Result<()> {
-    nix::fcntl::renameat2(folder, name, nix::fcntl::AT_FDCWD, to, nix::fcntl::RenameFlags::RENAME_NOREPLACE)
+    nix::fcntl::renameat2(
+        folder,
+        name,
+        nix::fcntl::AT_FDCWD,
+        to,
+        nix::fcntl::RenameFlags::RENAME_NOREPLACE,
+    )
 }
 
 #[cfg(not(target_env = "gnu"))]
@@ -46,7 +54,12 @@ pub fn create_clone(from: &File, to: &Path) -> io::Result<(File, bool)> {
 pub fn nameless_file(folder: &Path) -> io::Result<File> {
     // It can be given a name only through `/proc`.
     fs::symlink_metadata("/proc/self/fd")?;
-    File::options().read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(folder)
+    File::options()
+        .read(true)
+        .write(true)
+        .mode(0o600)
+        .custom_flags(libc::O_TMPFILE)
+        .open(folder)
 }
 
 /// The name under which the disk keeps `path`, if it ignores case.
@@ -55,17 +68,37 @@ pub fn spelling(_: &Path) -> Option<OsString> {
 }
 
 pub fn mount_points() -> Option<Vec<PathBuf>> {
-    let unescape =
-        |field: &[u8]| field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\");
-    let mount_point = |line: &[u8]| Some(OsStr::from_bytes(&unescape(line.split_str(" ").nth(4)?)).into());
-    Some(fs::read("/proc/self/mountinfo").ok()?.lines().filter_map(mount_point).collect())
+    let unescape = |field: &[u8]| {
+        field
+            .replace(r"\040", " ")
+            .replace(r"\011", "\t")
+            .replace(r"\012", "\n")
+            .replace(r"\134", r"\")
+    };
+    let mount_point =
+        |line: &[u8]| Some(OsStr::from_bytes(&unescape(line.split_str(" ").nth(4)?)).into());
+    Some(
+        fs::read("/proc/self/mountinfo")
+            .ok()?
+            .lines()
+            .filter_map(mount_point)
+            .collect(),
+    )
 }
 
 /// Every item in the desktop's trashes: its `.trashinfo` file, where it was, and when it was deleted.
 pub fn system_trash() -> io::Result<Vec<(PathBuf, PathBuf, u64)>> {
-    let items = trash::os_limited::list().map_err(io::Error::other)?.into_iter();
+    let items = trash::os_limited::list()
+        .map_err(io::Error::other)?
+        .into_iter();
     Ok(items
-        .map(|item| (item.id.clone().into(), item.original_path(), item.time_deleted.max(0) as u64 * 1000))
+        .map(|item| {
+            (
+                item.id.clone().into(),
+                item.original_path(),
+                item.time_deleted.max(0) as u64 * 1000,
+            )
+        })
         .collect())
 }
 
@@ -85,6 +118,10 @@ pub fn uptime() -> u64 {
 
 /// The standard library's count reads several files of the control group, which takes longer than it saves.
 pub fn processors() -> usize {
-    let count = |allowed: CpuSet| (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true)).count();
+    let count = |allowed: CpuSet| {
+        (0..CpuSet::count())
+            .filter(|cpu| allowed.is_set(*cpu) == Ok(true))
+            .count()
+    };
     sched_getaffinity(nix::unistd::Pid::from_raw(0)).map_or(1, count)
 }

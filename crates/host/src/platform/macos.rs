@@ -23,7 +23,13 @@ pub fn invoked_path() -> Option<PathBuf> {
 pub fn rename_exclusive(folder: BorrowedFd, name: &Path, to: &Path) -> nix::Result<()> {
     // SAFETY: the descriptor is open, and the call only reads the two C strings.
     let rename = |name: &CStr, to: &CStr| unsafe {
-        libc::renameatx_np(folder.as_raw_fd(), name.as_ptr(), libc::AT_FDCWD, to.as_ptr(), libc::RENAME_EXCL)
+        libc::renameatx_np(
+            folder.as_raw_fd(),
+            name.as_ptr(),
+            libc::AT_FDCWD,
+            to.as_ptr(),
+            libc::RENAME_EXCL,
+        )
     };
     Errno::result(name.with_nix_path(|name| to.with_nix_path(|to| rename(name, to)))??).map(drop)
 }
@@ -31,9 +37,17 @@ pub fn rename_exclusive(folder: BorrowedFd, name: &Path, to: &Path) -> nix::Resu
 /// APFS makes a clone only together with its name.
 pub fn create_clone(from: &File, to: &Path) -> io::Result<(File, bool)> {
     // SAFETY: the descriptor is open, and the call only reads the C string.
-    let clone = |to: &CStr| unsafe { libc::fclonefileat(from.as_raw_fd(), libc::AT_FDCWD, to.as_ptr(), 0) };
+    let clone =
+        |to: &CStr| unsafe { libc::fclonefileat(from.as_raw_fd(), libc::AT_FDCWD, to.as_ptr(), 0) };
     let is_clone = to.with_nix_path(clone)? == 0;
-    Ok((if is_clone { crate::files::open_plain(to)? } else { crate::files::create_new(to)? }, is_clone))
+    Ok((
+        if is_clone {
+            crate::files::open_plain(to)?
+        } else {
+            crate::files::create_new(to)?
+        },
+        is_clone,
+    ))
 }
 
 pub fn nameless_file(_: &Path) -> io::Result<File> {
@@ -56,10 +70,19 @@ pub fn spelling(path: &Path) -> Option<OsString> {
     // SAFETY: the call reads one request, and writes no more than the reply's length.
     let ask = |path: &CStr| unsafe {
         let (request, length) = ((&raw mut request).cast(), reply.len());
-        libc::getattrlist(path.as_ptr(), request, reply.as_mut_ptr().cast(), length, libc::FSOPT_NOFOLLOW)
+        libc::getattrlist(
+            path.as_ptr(),
+            request,
+            reply.as_mut_ptr().cast(),
+            length,
+            libc::FSOPT_NOFOLLOW,
+        )
     };
     Errno::result(path.with_nix_path(ask).ok()?).ok()?;
-    let name = CStr::from_bytes_until_nul(&reply[NAME..]).ok()?.to_str().ok()?;
+    let name = CStr::from_bytes_until_nul(&reply[NAME..])
+        .ok()?
+        .to_str()
+        .ok()?;
     // A mount point answers with its volume's name, and a hard link may answer with another's.
     (name.to_lowercase() == path.file_name()?.to_str()?.to_lowercase()).then(|| name.into())
 }
@@ -68,11 +91,18 @@ pub fn mount_points() -> Option<Vec<PathBuf>> {
     let mut table = std::ptr::null_mut();
     // SAFETY: the call points at so many entries of its own, each with a C string. It is made once in a process.
     unsafe {
-        let count =
-            usize::try_from(libc::getmntinfo(&raw mut table, libc::MNT_NOWAIT)).ok().filter(|count| *count > 0)?;
-        let name =
-            |mount: &libc::statfs| OsStr::from_bytes(CStr::from_ptr(mount.f_mntonname.as_ptr()).to_bytes()).into();
-        Some(std::slice::from_raw_parts(table, count).iter().map(name).collect())
+        let count = usize::try_from(libc::getmntinfo(&raw mut table, libc::MNT_NOWAIT))
+            .ok()
+            .filter(|count| *count > 0)?;
+        let name = |mount: &libc::statfs| {
+            OsStr::from_bytes(CStr::from_ptr(mount.f_mntonname.as_ptr()).to_bytes()).into()
+        };
+        Some(
+            std::slice::from_raw_parts(table, count)
+                .iter()
+                .map(name)
+                .collect(),
+        )
     }
 }
 

@@ -13,13 +13,17 @@ use nix::fcntl::{AT_FDCWD, AtFlags, renameat};
 use nix::unistd::AccessFlags;
 
 pub use self::native::{
-    create_clone, file_clock, invoked_path, nameless_file, processors, spelling, system_trash, uptime,
+    create_clone, file_clock, invoked_path, nameless_file, processors, spelling, system_trash,
+    uptime,
 };
 
 /// This program's own file, with every link resolved.
 pub fn executable() -> Option<PathBuf> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
-    PATH.get_or_init(|| native::resolved_executable().or_else(|| invoked_path()?.canonicalize().ok())).clone()
+    PATH.get_or_init(|| {
+        native::resolved_executable().or_else(|| invoked_path()?.canonicalize().ok())
+    })
+    .clone()
 }
 
 /// Whether this process may do `what` to `path`, by its effective user.
@@ -50,10 +54,18 @@ pub fn mount_point(path: &Path) -> PathBuf {
     let device = |path: &Path| path.symlink_metadata().ok().map(|metadata| metadata.dev());
     let listed = mount_points();
     let is_top = |folder: &&Path| {
-        listed.iter().any(|mount| mount.as_os_str() == folder.as_os_str())
-            || listed.is_empty() && folder.parent().is_none_or(|parent| device(parent) != device(folder))
+        listed
+            .iter()
+            .any(|mount| mount.as_os_str() == folder.as_os_str())
+            || listed.is_empty()
+                && folder
+                    .parent()
+                    .is_none_or(|parent| device(parent) != device(folder))
     };
-    path.ancestors().find(is_top).unwrap_or(Path::new("/")).to_path_buf()
+    path.ancestors()
+        .find(is_top)
+        .unwrap_or(Path::new("/"))
+        .to_path_buf()
 }
 
 /// Without the system's table it is empty, and [`mount_point`] goes by devices.

@@ -8,14 +8,21 @@ use super::{Process, TICK};
 
 const READ_CALL: i64 = nix::libc::SYS_read as _;
 /// `poll`, `select`, `epoll_wait` and their kin, which do not show what they wait for.
-const POLL_CALLS: &[i64] =
-    if cfg!(target_arch = "x86_64") { &[7, 23, 232, 270, 271, 281, 441] } else { &[22, 72, 73, 441] };
+const POLL_CALLS: &[i64] = if cfg!(target_arch = "x86_64") {
+    &[7, 23, 232, 270, 271, 281, 441]
+} else {
+    &[22, 72, 73, 441]
+};
 
 impl Process {
     pub fn with_id(pid: i32) -> Option<Self> {
         // The file claims to be empty, so without room it would be read in six steps.
         let mut stat = Vec::with_capacity(1024);
-        fs::File::open(format!("/proc/{pid}/stat")).ok()?.take(1024).read_to_end(&mut stat).ok()?;
+        fs::File::open(format!("/proc/{pid}/stat"))
+            .ok()?
+            .take(1024)
+            .read_to_end(&mut stat)
+            .ok()?;
         let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
         let fields: Vec<_> = rest.to_str().ok()?.split(' ').collect();
         let number = |at: usize| fields.get(at)?.parse::<i32>().ok();
@@ -33,12 +40,27 @@ impl Process {
 
     pub fn of_thread(thread: i32) -> Option<Self> {
         let status = fs::read(format!("/proc/{thread}/status")).ok()?;
-        Self::with_id(status.lines().find_map(|line| line.strip_prefix(b"Tgid:"))?.to_str().ok()?.trim().parse().ok()?)
+        Self::with_id(
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(b"Tgid:"))?
+                .to_str()
+                .ok()?
+                .trim()
+                .parse()
+                .ok()?,
+        )
     }
 
     pub fn arguments(&self) -> Vec<Vec<u8>> {
-        let Ok(line) = fs::read(format!("/proc/{}/cmdline", self.pid)) else { return Vec::new() };
-        line.strip_suffix(b"\0").unwrap_or(&line).split_str("\0").map(<[u8]>::to_vec).collect()
+        let Ok(line) = fs::read(format!("/proc/{}/cmdline", self.pid)) else {
+            return Vec::new();
+        };
+        line.strip_suffix(b"\0")
+            .unwrap_or(&line)
+            .split_str("\0")
+            .map(<[u8]>::to_vec)
+            .collect()
     }
 
     pub fn environment(&self) -> Option<Vec<u8>> {
@@ -72,10 +94,15 @@ impl Process {
 /// It may name other processes too.
 pub fn children(pid: i32) -> Vec<i32> {
     match fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")) {
-        Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
+        Ok(listed) => listed
+            .split_whitespace()
+            .filter_map(|pid| pid.parse().ok())
+            .collect(),
         Err(_) => {
             let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+            entries
+                .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+                .collect()
         }
     }
 }
@@ -95,5 +122,10 @@ pub fn namespace() -> &'static str {
 /// An upgrade may have deleted it since.
 pub fn program(pid: i32) -> Option<PathBuf> {
     let link = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
-    Some(link.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(link))
+    Some(
+        link.to_str()
+            .and_then(|path| path.strip_suffix(" (deleted)"))
+            .map(PathBuf::from)
+            .unwrap_or(link),
+    )
 }

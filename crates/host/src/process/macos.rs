@@ -17,21 +17,33 @@ const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
 /// `T` must be the C structure that goes with `flavour`.
 fn info<T>(pid: i32, flavour: c_int) -> Option<T> {
-    let (mut info, size) = (std::mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as c_int);
+    let (mut info, size) = (
+        std::mem::MaybeUninit::<T>::zeroed(),
+        size_of::<T>() as c_int,
+    );
     // SAFETY: the call writes no more than `size` bytes, and each of those structures holds only integers.
-    unsafe { (libc::proc_pidinfo(pid, flavour, 0, info.as_mut_ptr().cast(), size) == size).then(|| info.assume_init()) }
+    unsafe {
+        (libc::proc_pidinfo(pid, flavour, 0, info.as_mut_ptr().cast(), size) == size)
+            .then(|| info.assume_init())
+    }
 }
 
 fn until_nul(letters: &[c_char]) -> Vec<u8> {
-    letters.iter().take_while(|letter| **letter != 0).map(|letter| letter.cast_unsigned()).collect()
+    letters
+        .iter()
+        .take_while(|letter| **letter != 0)
+        .map(|letter| letter.cast_unsigned())
+        .collect()
 }
 
 impl Process {
     pub fn with_id(pid: i32) -> Option<Self> {
         let facts: libc::proc_bsdinfo = info(pid, libc::PROC_PIDTBSDINFO)?;
         // Its status says that it runs even while all of its threads sleep.
-        let is_working =
-            || info(pid, libc::PROC_PIDTASKINFO).is_some_and(|task: libc::proc_taskinfo| task.pti_numrunning > 0);
+        let is_working = || {
+            info(pid, libc::PROC_PIDTASKINFO)
+                .is_some_and(|task: libc::proc_taskinfo| task.pti_numrunning > 0)
+        };
         Some(Self {
             pid,
             parent: facts.pbi_ppid.cast_signed(),
@@ -56,21 +68,46 @@ impl Process {
 
     /// The number of arguments, and the arguments and the environment, each ended by a NUL.
     fn strings(&self) -> Option<(usize, Vec<u8>)> {
-        let (mut name, mut bytes) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, self.pid], vec![0_u8; MAX_ARGUMENT_BYTES]);
+        let (mut name, mut bytes) = (
+            [libc::CTL_KERN, libc::KERN_PROCARGS2, self.pid],
+            vec![0_u8; MAX_ARGUMENT_BYTES],
+        );
         let mut length = bytes.len();
         // SAFETY: the call reads three integers, and writes no more than `length` bytes.
         let status = unsafe {
-            libc::sysctl(name.as_mut_ptr(), 3, bytes.as_mut_ptr().cast(), &raw mut length, std::ptr::null_mut(), 0)
+            libc::sysctl(
+                name.as_mut_ptr(),
+                3,
+                bytes.as_mut_ptr().cast(),
+                &raw mut length,
+                std::ptr::null_mut(),
+                0,
+            )
         };
-        let (count, rest) = bytes.get(..length).filter(|_| status == 0)?.split_first_chunk()?;
+        let (count, rest) = bytes
+            .get(..length)
+            .filter(|_| status == 0)?
+            .split_first_chunk()?;
         // The program's path and some padding come first.
-        let strings = rest.iter().skip_while(|byte| **byte != 0).skip_while(|byte| **byte == 0);
-        Some((u32::from_ne_bytes(*count) as usize, strings.copied().collect()))
+        let strings = rest
+            .iter()
+            .skip_while(|byte| **byte != 0)
+            .skip_while(|byte| **byte == 0);
+        Some((
+            u32::from_ne_bytes(*count) as usize,
+            strings.copied().collect(),
+        ))
     }
 
     pub fn arguments(&self) -> Vec<Vec<u8>> {
-        let Some((count, strings)) = self.strings() else { return Vec::new() };
-        strings.split_str("\0").take(count).map(<[u8]>::to_vec).collect()
+        let Some((count, strings)) = self.strings() else {
+            return Vec::new();
+        };
+        strings
+            .split_str("\0")
+            .take(count)
+            .map(<[u8]>::to_vec)
+            .collect()
     }
 
     pub fn environment(&self) -> Option<Vec<u8>> {
@@ -84,7 +121,8 @@ impl Process {
     }
 
     pub fn is_root(&self) -> bool {
-        info(self.pid, libc::PROC_PIDTBSDINFO).is_some_and(|facts: libc::proc_bsdinfo| facts.pbi_uid == 0)
+        info(self.pid, libc::PROC_PIDTBSDINFO)
+            .is_some_and(|facts: libc::proc_bsdinfo| facts.pbi_uid == 0)
     }
 
     /// Only a debugger is told what a process waits for.
@@ -111,5 +149,8 @@ pub fn program(pid: i32) -> Option<PathBuf> {
     let mut path = [0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
     // SAFETY: the call writes no more than the length that it is given.
     let length = unsafe { libc::proc_pidpath(pid, path.as_mut_ptr().cast(), path.len() as u32) };
-    Some(OsStr::from_bytes(path.get(..usize::try_from(length).ok().filter(|length| *length > 0)?)?).into())
+    Some(
+        OsStr::from_bytes(path.get(..usize::try_from(length).ok().filter(|length| *length > 0)?)?)
+            .into(),
+    )
 }

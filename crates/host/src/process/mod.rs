@@ -27,7 +27,10 @@ pub struct Process {
 impl Process {
     /// This process and its ancestors, nearest first.
     pub fn lineage() -> Vec<Self> {
-        Self::own().into_iter().flat_map(Self::and_ancestors).collect()
+        Self::own()
+            .into_iter()
+            .flat_map(Self::and_ancestors)
+            .collect()
     }
 
     pub fn own() -> Option<Self> {
@@ -37,7 +40,9 @@ impl Process {
     pub fn and_ancestors(self) -> impl Iterator<Item = Self> {
         // Unlike `successors`, this reads no process before it is wanted.
         let mut parent = self.parent;
-        let ancestors = std::iter::from_fn(move || Self::with_id(parent).inspect(|found| parent = found.parent));
+        let ancestors = std::iter::from_fn(move || {
+            Self::with_id(parent).inspect(|found| parent = found.parent)
+        });
         std::iter::once(self).chain(ancestors).take(MAX_ANCESTORS)
     }
 
@@ -53,7 +58,10 @@ impl Process {
 
     /// A process that cannot be seen from here counts as gone.
     pub fn is_running(full_key: &str) -> bool {
-        let process = full_key.split('@').next().and_then(|pid| Self::with_id(pid.parse().ok()?));
+        let process = full_key
+            .split('@')
+            .next()
+            .and_then(|pid| Self::with_id(pid.parse().ok()?));
         process.is_some_and(|process| process.state != 'Z' && process.full_key() == full_key)
     }
 

@@ -20,15 +20,23 @@ pub enum Call {
     Absent,
 }
 
-use Call::{Absent, Allocate, Cut, CutOpen, Open, OpenAt, Remove, RemoveAt, Rename, RenameAt, RenameAtWithFlags};
+use Call::{
+    Absent, Allocate, Cut, CutOpen, Open, OpenAt, Remove, RemoveAt, Rename, RenameAt,
+    RenameAtWithFlags,
+};
 
 type Numbers = &'static [(Call, &'static [u32])];
 
 /// `io_uring`'s three calls and `openat2` have one number everywhere.
 const UNSEEN: (Call, &[u32]) = (Absent, &[425, 426, 427, 437]);
 /// Both 32-bit ABIs have these from early Linux.
-const EARLY: Numbers =
-    &[(Open, &[5]), (Cut, &[8, 92, 193]), (CutOpen, &[93, 194]), (Remove, &[10, 40]), (Rename, &[38])];
+const EARLY: Numbers = &[
+    (Open, &[5]),
+    (Cut, &[8, 92, 193]),
+    (CutOpen, &[93, 194]),
+    (Remove, &[10, 40]),
+    (Rename, &[38]),
+];
 
 /// By the kernel's `AUDIT_ARCH_*`: x86-64, i386, arm64 and arm. The last `Absent` of each is `open_by_handle_at`.
 #[rustfmt::skip]
@@ -49,15 +57,25 @@ pub const IS_FOR_THIS_PROCESSOR: bool = cfg!(any(target_arch = "x86_64", target_
 const X32: u32 = 0x4000_0000;
 
 fn calls(parts: [Numbers; 2]) -> impl Iterator<Item = (u32, Call)> {
-    parts.into_iter().flatten().flat_map(|(call, numbers)| numbers.iter().map(|number| (*number, *call)))
+    parts
+        .into_iter()
+        .flatten()
+        .flat_map(|(call, numbers)| numbers.iter().map(|number| (*number, *call)))
 }
 
 pub fn call(abi: u32, number: u32) -> Option<Call> {
-    calls(ABIS.iter().find(|(own, _)| *own == abi)?.1).find(|(own, _)| *own == number).map(|(_, call)| call)
+    calls(ABIS.iter().find(|(own, _)| *own == abi)?.1)
+        .find(|(own, _)| *own == number)
+        .map(|(_, call)| call)
 }
 
 const fn step(code: u32, k: u32) -> sock_filter {
-    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 const fn load(offset: u32) -> sock_filter {
@@ -70,11 +88,15 @@ const fn argument(at: u32) -> sock_filter {
 
 const ALLOW: sock_filter = step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW);
 const TRAP: sock_filter = step(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
-const NO_SUCH_CALL: sock_filter = step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+const NO_SUCH_CALL: sock_filter =
+    step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
 
 /// Runs `body`, which must return, if the loaded word passes the test.
 fn when(test: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
-    let jump = sock_filter { jf: body.len() as u8, ..step(libc::BPF_JMP | test, value) };
+    let jump = sock_filter {
+        jf: body.len() as u8,
+        ..step(libc::BPF_JMP | test, value)
+    };
     [&[jump], body].concat()
 }
 
@@ -102,14 +124,32 @@ pub fn program() -> Vec<sock_filter> {
     let outcome = |call| match call {
         Open => opening(argument(1)),
         OpenAt => opening(argument(2)),
-        Allocate => [vec![argument(1)], when_any(!libc::FALLOC_FL_KEEP_SIZE, TRAP), vec![ALLOW]].concat(),
+        Allocate => [
+            vec![argument(1)],
+            when_any(!libc::FALLOC_FL_KEEP_SIZE, TRAP),
+            vec![ALLOW],
+        ]
+        .concat(),
         Absent => vec![NO_SUCH_CALL],
         _ => vec![TRAP],
     };
     let of_abi = |(abi, numbers)| {
-        let tests = calls(numbers).flat_map(|(number, call)| when(libc::BPF_JEQ, number, &outcome(call)));
+        let tests =
+            calls(numbers).flat_map(|(number, call)| when(libc::BPF_JEQ, number, &outcome(call)));
         let start = [vec![load(0)], when(libc::BPF_JGE, X32, &[NO_SUCH_CALL])].concat();
-        when(libc::BPF_JEQ, abi, &start.into_iter().chain(tests).chain([ALLOW]).collect::<Vec<_>>())
+        when(
+            libc::BPF_JEQ,
+            abi,
+            &start
+                .into_iter()
+                .chain(tests)
+                .chain([ALLOW])
+                .collect::<Vec<_>>(),
+        )
     };
-    [load(4)].into_iter().chain(ABIS.into_iter().flat_map(of_abi)).chain([NO_SUCH_CALL]).collect()
+    [load(4)]
+        .into_iter()
+        .chain(ABIS.into_iter().flat_map(of_abi))
+        .chain([NO_SUCH_CALL])
+        .collect()
 }

@@ -31,9 +31,19 @@ fn owned(result: libc::c_long) -> nix::Result<OwnedFd> {
 }
 
 pub fn install(program: &[sock_filter], flags: libc::c_ulong) -> nix::Result<OwnedFd> {
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut(),
+    };
     // SAFETY: the kernel only reads the program, and copies it.
-    owned(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    owned(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        )
+    })
 }
 
 pub fn is_answered() -> bool {
@@ -51,7 +61,12 @@ pub fn receive(listener: &OwnedFd) -> nix::Result<seccomp_notif> {
     // SAFETY: all of its fields are integers, and the request fills in exactly one of it.
     unsafe {
         let mut notice: seccomp_notif = std::mem::zeroed();
-        Errno::result(libc::ioctl(listener.as_raw_fd(), RECEIVE as _, &raw mut notice)).map(|_| notice)
+        Errno::result(libc::ioctl(
+            listener.as_raw_fd(),
+            RECEIVE as _,
+            &raw mut notice,
+        ))
+        .map(|_| notice)
     }
 }
 
@@ -67,21 +82,39 @@ pub fn send(listener: &OwnedFd, id: u64, reply: Reply) {
         Reply::Succeed => (0, 0),
         Reply::Fail(errno) => (-(errno as i32), 0),
     };
-    let mut response = libc::seccomp_notif_resp { id, val: 0, error, flags };
+    let mut response = libc::seccomp_notif_resp {
+        id,
+        val: 0,
+        error,
+        flags,
+    };
     // SAFETY: the request reads exactly one response.
     unsafe { libc::ioctl(listener.as_raw_fd(), SEND as _, &raw mut response) };
 }
 
 pub fn pass(socket: &UnixStream, fd: &OwnedFd) -> nix::Result<()> {
     let rights = [ControlMessage::ScmRights(&[fd.as_raw_fd()])];
-    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(b"w")], &rights, MsgFlags::empty(), None).map(drop)
+    sendmsg::<()>(
+        socket.as_raw_fd(),
+        &[IoSlice::new(b"w")],
+        &rights,
+        MsgFlags::empty(),
+        None,
+    )
+    .map(drop)
 }
 
 /// `None` if the other end was closed with nothing passed.
 pub fn take(socket: &UnixStream) -> Option<OwnedFd> {
     let (mut byte, mut space) = ([0], nix::cmsg_space!(RawFd));
     let mut buffers = [IoSliceMut::new(&mut byte)];
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC).ok()?;
+    let message = recvmsg::<()>(
+        socket.as_raw_fd(),
+        &mut buffers,
+        Some(&mut space),
+        MsgFlags::MSG_CMSG_CLOEXEC,
+    )
+    .ok()?;
     match message.cmsgs().ok()?.next()? {
         ControlMessageOwned::ScmRights(fds) => owned((*fds.first()?).into()).ok(),
         _ => None,
@@ -93,7 +126,12 @@ pub fn borrow_descriptor(process: i32, fd: RawFd) -> nix::Result<OwnedFd> {
     // SAFETY: both calls take integers.
     unsafe {
         let process = owned(libc::syscall(libc::SYS_pidfd_open, process, 0))?;
-        owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))
+        owned(libc::syscall(
+            libc::SYS_pidfd_getfd,
+            process.as_raw_fd(),
+            fd,
+            0,
+        ))
     }
 }
 
@@ -109,11 +147,18 @@ pub fn fork() -> nix::Result<Option<Pid>> {
 /// Lets go of every other descriptor, so that no reader of a pipe waits for us. The caller must never return.
 pub fn hold_only(kept: &[RawFd]) -> io::Result<()> {
     let names = crate::files::names_in("/proc/self/fd".as_ref())?;
-    for fd in names.iter().filter_map(|name| name.to_str()?.parse().ok()).filter(|fd| *fd > 2 && !kept.contains(fd)) {
+    for fd in names
+        .iter()
+        .filter_map(|name| name.to_str()?.parse().ok())
+        .filter(|fd| *fd > 2 && !kept.contains(fd))
+    {
         // SAFETY: whatever owns it lies in a frame that is never returned to.
         unsafe { libc::close(fd) };
     }
-    let nothing = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    let nothing = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/null")?;
     nix::unistd::dup2_stdin(&nothing)?;
     nix::unistd::dup2_stdout(&nothing)?;
     Ok(nix::unistd::dup2_stderr(&nothing)?)
@@ -121,23 +166,46 @@ pub fn hold_only(kept: &[RawFd]) -> io::Result<()> {
 
 /// Zeroed numbers that all later forks of this process share.
 pub fn shared_numbers(count: usize) -> nix::Result<&'static [AtomicU64]> {
-    let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    let (access, sharing) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_SHARED | libc::MAP_ANONYMOUS,
+    );
     // SAFETY: a new mapping is zeroed and aligned, and this one is never unmapped.
     unsafe {
-        let start = libc::mmap(std::ptr::null_mut(), count * size_of::<AtomicU64>(), access, sharing, -1, 0);
-        (start != libc::MAP_FAILED).then(|| std::slice::from_raw_parts(start.cast(), count)).ok_or_else(Errno::last)
+        let start = libc::mmap(
+            std::ptr::null_mut(),
+            count * size_of::<AtomicU64>(),
+            access,
+            sharing,
+            -1,
+            0,
+        );
+        (start != libc::MAP_FAILED)
+            .then(|| std::slice::from_raw_parts(start.cast(), count))
+            .ok_or_else(Errno::last)
     }
 }
 
 /// A child of this thread that has ended, stopped or gone on, with the `CLD_*` code and the status or the signal.
 /// It stays to be waited for. nix cannot report a death by a real-time signal.
 pub fn changed_child() -> Option<(Pid, [i32; 2])> {
-    let states = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED | libc::WNOHANG | libc::WNOWAIT | libc::__WNOTHREAD;
+    let states = libc::WEXITED
+        | libc::WSTOPPED
+        | libc::WCONTINUED
+        | libc::WNOHANG
+        | libc::WNOWAIT
+        | libc::__WNOTHREAD;
     // SAFETY: the call fills in exactly one `siginfo_t`, in the form for a child.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        (libc::waitid(libc::P_ALL, 0, &raw mut info, states) == 0 && info.si_pid() != 0)
-            .then(|| (Pid::from_raw(info.si_pid()), [info.si_code, info.si_status()]))
+        (libc::waitid(libc::P_ALL, 0, &raw mut info, states) == 0 && info.si_pid() != 0).then(
+            || {
+                (
+                    Pid::from_raw(info.si_pid()),
+                    [info.si_code, info.si_status()],
+                )
+            },
+        )
     }
 }
 

@@ -69,7 +69,9 @@ pub fn enter(listen: impl Fn(&Listener)) -> io::Result<()> {
     let (listener, (giver, taker)) = forked.inspect_err(|_| _ = mask.thread_set_mask())?;
     if let Some(listener) = listener {
         drop((to_front, giver, taker));
-        let Some([program, _]) = relay::hear(&to_listener) else { std::process::exit(126) };
+        let Some([program, _]) = relay::hear(&to_listener) else {
+            std::process::exit(126)
+        };
         relay::stand_in(Pid::from_raw(program), listener, to_listener, &signals);
     }
     drop((to_listener, signals));
@@ -84,22 +86,40 @@ pub fn enter(listen: impl Fn(&Listener)) -> io::Result<()> {
         // The probe also gives the listener a first id, before any signal can interrupt it.
         let is_heard = filtered.map(|()| kernel::is_answered());
         mask.thread_set_mask()?;
-        return is_heard?.then_some(()).ok_or_else(|| io::Error::other("its listener did not start"));
+        return is_heard?
+            .then_some(())
+            .ok_or_else(|| io::Error::other("its listener did not start"));
     };
     relay::report(&to_front, [program.as_raw(), 0]);
     drop(giver);
-    let Some(filter) = kernel::take(&taker) else { std::process::exit(0) };
+    let Some(filter) = kernel::take(&taker) else {
+        std::process::exit(0)
+    };
     let family = Some((program, front, to_front));
-    Listener { filter, latest: &shared[0], waiting: &shared[1..], inherited: Mutex::default(), family }.run(listen)
+    Listener {
+        filter,
+        latest: &shared[0],
+        waiting: &shared[1..],
+        inherited: Mutex::default(),
+        family,
+    }
+    .run(listen)
 }
 
 fn check_machine() -> io::Result<()> {
-    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
-    let version: Vec<u32> =
-        release.split(|letter: char| !letter.is_ascii_digit()).map_while(|part| part.parse().ok()).collect();
+    let release = nix::sys::utsname::uname()?
+        .release()
+        .to_string_lossy()
+        .into_owned();
+    let version: Vec<u32> = release
+        .split(|letter: char| !letter.is_ascii_digit())
+        .map_while(|part| part.parse().ok())
+        .collect();
     let why = match () {
         () if !filter::IS_FOR_THIS_PROCESSOR => "it needs an x86-64 or arm64 processor".into(),
-        () if version[..] < OLDEST_KERNEL[..] => format!("it needs Linux 5.8 or later, and this is {release}"),
+        () if version[..] < OLDEST_KERNEL[..] => {
+            format!("it needs Linux 5.8 or later, and this is {release}")
+        }
         () if Process::with_id(getpid().as_raw()).is_none() => "it needs /proc".into(),
         () => return Ok(()),
     };
@@ -108,8 +128,10 @@ fn check_machine() -> io::Result<()> {
 
 fn install() -> io::Result<OwnedFd> {
     const WAIT_KILLABLE: libc::c_ulong = 1 << 5;
-    let (program, flags) =
-        (filter::program(), libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+    let (program, flags) = (
+        filter::program(),
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+    );
     // Before Linux 5.19 the flag is unknown, and a signal can interrupt a call all the while that it waits.
     let attempt = || match kernel::install(&program, flags | WAIT_KILLABLE) {
         Err(Errno::EINVAL) => kernel::install(&program, flags),
@@ -131,8 +153,9 @@ fn install() -> io::Result<OwnedFd> {
 
 impl Listener {
     fn run(mut self, listen: impl Fn(&Self)) -> ! {
-        let held =
-            [self.filter.as_raw_fd()].into_iter().chain(self.family.as_ref().map(|(.., socket)| socket.as_raw_fd()));
+        let held = [self.filter.as_raw_fd()]
+            .into_iter()
+            .chain(self.family.as_ref().map(|(.., socket)| socket.as_raw_fd()));
         // None of these is needed to answer calls, and not to answer would fail them all.
         let _ = kernel::hold_only(&held.collect::<Vec<_>>());
         let _ = (setpgid(getpid(), getpid()), std::env::set_current_dir("/"));
@@ -152,7 +175,11 @@ impl Listener {
             }
             drop((lifeline, self.family.take()));
             let _ = prctl::set_name(c"reprieve-keeper");
-            while poll(&mut [PollFd::new(end.as_fd(), PollFlags::POLLIN)], PollTimeout::from(500_u16)) != Ok(1) {
+            while poll(
+                &mut [PollFd::new(end.as_fd(), PollFlags::POLLIN)],
+                PollTimeout::from(500_u16),
+            ) != Ok(1)
+            {
                 if Process::with_id(listener.as_raw()).is_some_and(|it| it.state == 'T') {
                     kernel::signal(listener, libc::SIGCONT);
                 }
@@ -166,20 +193,32 @@ impl Listener {
 
     /// A call that the dead listener had received is never offered again, so it is taken from the slots.
     fn inherit(&mut self) {
-        let mut calls: Vec<_> = self.waiting.iter().chain([self.latest]).filter_map(Slot::call).collect();
+        let mut calls: Vec<_> = self
+            .waiting
+            .iter()
+            .chain([self.latest])
+            .filter_map(Slot::call)
+            .collect();
         self.waiting.iter().for_each(Slot::clear);
         calls.sort_by_key(|call| call.id);
         calls.dedup_by_key(|call| call.id);
         calls.retain(|call| kernel::is_waiting(&self.filter, call.id));
         // It may have died between receiving a call and noting it. Ids count up, so that one can be guessed.
         for ahead in 1..=WAITING as u64 {
-            kernel::send(&self.filter, self.latest.id().wrapping_add(ahead), Reply::Continue);
+            kernel::send(
+                &self.filter,
+                self.latest.id().wrapping_add(ahead),
+                Reply::Continue,
+            );
         }
         self.inherited = Mutex::new(calls.into_iter().map(Trapped).collect());
     }
 
     fn is_over(&self) -> bool {
-        poll(&mut [PollFd::new(self.filter.as_fd(), PollFlags::empty())], PollTimeout::ZERO) == Ok(1)
+        poll(
+            &mut [PollFd::new(self.filter.as_fd(), PollFlags::empty())],
+            PollTimeout::ZERO,
+        ) == Ok(1)
     }
 
     /// Waits for a call. Once no watched process is left it gives `None`, or on older kernels waits for ever.
@@ -203,28 +242,50 @@ impl Listener {
 
     /// Notes a call that will be answered after later ones.
     pub fn put_off(&self, trapped: &Trapped) {
-        while self.waiting.iter().find(|slot| slot.id() == 0).map(|slot| slot.fill(&trapped.0)).is_none() {
+        while self
+            .waiting
+            .iter()
+            .find(|slot| slot.id() == 0)
+            .map(|slot| slot.fill(&trapped.0))
+            .is_none()
+        {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 
     /// The kernel itself carries out a call that is allowed, so its result is what it would have been.
     pub fn answer(&self, trapped: &Trapped, is_allowed: bool) {
-        kernel::send(&self.filter, trapped.0.id, if is_allowed { Reply::Continue } else { Reply::Fail(Errno::EPERM) });
+        kernel::send(
+            &self.filter,
+            trapped.0.id,
+            if is_allowed {
+                Reply::Continue
+            } else {
+                Reply::Fail(Errno::EPERM)
+            },
+        );
     }
 
     /// The same, for a call that was put off.
     pub fn answer_late(&self, trapped: &Trapped, is_allowed: bool) {
         self.answer(trapped, is_allowed);
-        self.waiting.iter().find(|slot| slot.id() == trapped.0.id).inspect(|slot| slot.clear());
+        self.waiting
+            .iter()
+            .find(|slot| slot.id() == trapped.0.id)
+            .inspect(|slot| slot.clear());
     }
 
     /// Acts as a parent until no watched process is left. It must run on the first thread, to which orphans go.
     pub fn attend(&self) {
-        let (children, mut family) = (relay::signals(&Signal::SIGCHLD.into()).ok(), self.family.as_ref());
+        let (children, mut family) = (
+            relay::signals(&Signal::SIGCHLD.into()).ok(),
+            self.family.as_ref(),
+        );
         loop {
             relay::reap(family.map(|(program, ..)| *program), |change| {
-                let Some((_, front, socket)) = family else { return };
+                let Some((_, front, socket)) = family else {
+                    return;
+                };
                 relay::report(socket, change);
                 if change[0] != libc::CLD_STOPPED {
                     kernel::signal(*front, libc::SIGCONT);
@@ -234,10 +295,15 @@ impl Listener {
             if family.is_none() && self.is_over() {
                 return;
             }
-            let mut watched =
-                Vec::from_iter(family.map(|(.., socket)| PollFd::new(socket.as_fd(), PollFlags::empty())));
+            let mut watched = Vec::from_iter(
+                family.map(|(.., socket)| PollFd::new(socket.as_fd(), PollFlags::empty())),
+            );
             watched.push(PollFd::new(self.filter.as_fd(), PollFlags::empty()));
-            watched.extend(children.iter().map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)));
+            watched.extend(
+                children
+                    .iter()
+                    .map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)),
+            );
             let _ = poll(&mut watched, PollTimeout::from(1000_u16));
             while let Some(Ok(Some(_))) = children.as_ref().map(|signals| signals.read_signal()) {}
             // Only `SIGKILL` ends the front before the program, and was meant for that.

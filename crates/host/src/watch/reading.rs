@@ -53,7 +53,11 @@ impl Trapped {
         let [a, b, c, d, e, _] = self.0.data.args;
         let opens = |folder, name, flags: u64| {
             let flags = flags as i32;
-            written(self.route(folder, name)?, flags & libc::O_TRUNC != 0, flags & libc::O_NOFOLLOW)
+            written(
+                self.route(folder, name)?,
+                flags & libc::O_TRUNC != 0,
+                flags & libc::O_NOFOLLOW,
+            )
         };
         let act = || match self.call() {
             Some(Call::Open) => opens(CWD, a, b),
@@ -64,7 +68,9 @@ impl Trapped {
             Some(Call::RemoveAt) => Ok(Some(Act::Remove(self.entry(a, b)?))),
             Some(Call::Rename) => renamed(self.entry(CWD, a)?, self.entry(CWD, b)?, 0),
             Some(Call::RenameAt) => renamed(self.entry(a, b)?, self.entry(c, d)?, 0),
-            Some(Call::RenameAtWithFlags) => renamed(self.entry(a, b)?, self.entry(c, d)?, e as u32),
+            Some(Call::RenameAtWithFlags) => {
+                renamed(self.entry(a, b)?, self.entry(c, d)?, e as u32)
+            }
             Some(Call::Absent) | None => Ok(None),
         };
         match act() {
@@ -88,10 +94,18 @@ impl Trapped {
             let (start, len) = (text.len(), (PAGE - address % PAGE).min(256));
             text.resize(start + len, 0);
             let remote = RemoteIoVec { base: address, len };
-            process_vm_readv(Pid::from_raw(self.thread()), &mut [IoSliceMut::new(&mut text[start..])], &[remote])?;
+            process_vm_readv(
+                Pid::from_raw(self.thread()),
+                &mut [IoSliceMut::new(&mut text[start..])],
+                &[remote],
+            )?;
             if let Some(end) = text[start..].iter().position(|byte| *byte == 0) {
                 text.truncate(start + end);
-                return if text.is_empty() { Err(Errno::ENOENT) } else { Ok(text) };
+                return if text.is_empty() {
+                    Err(Errno::ENOENT)
+                } else {
+                    Ok(text)
+                };
             }
             address += len;
         }
@@ -108,10 +122,17 @@ impl Trapped {
     fn route(&self, folder: u64, address: u64) -> nix::Result<PathBuf> {
         let text = self.text(address as usize)?;
         let path = Path::new(OsStr::from_bytes(&text));
-        let Ok(from_root) = path.strip_prefix("/") else { return Ok(self.descriptor(folder).join(path)) };
-        let own = OWN_NAMES.iter().find_map(|(name, place)| Some((*place, path.strip_prefix(name).ok()?)));
+        let Ok(from_root) = path.strip_prefix("/") else {
+            return Ok(self.descriptor(folder).join(path));
+        };
+        let own = OWN_NAMES
+            .iter()
+            .find_map(|(name, place)| Some((*place, path.strip_prefix(name).ok()?)));
         let (place, rest) = own.unwrap_or(("root", from_root));
-        Ok(crate::files::below(format!("/proc/{}/{place}", self.thread()).as_ref(), rest))
+        Ok(crate::files::below(
+            format!("/proc/{}/{place}", self.thread()).as_ref(),
+            rest,
+        ))
     }
 
     /// A name in a folder, which need not exist.
@@ -123,18 +144,29 @@ impl Trapped {
         } else {
             true_name(&look_at(parent, libc::O_DIRECTORY)?)?
         };
-        Ok(Target { path: parent.join(name), route: (route, false) })
+        Ok(Target {
+            path: parent.join(name),
+            route: (route, false),
+        })
     }
 
     /// Writes a line to the program's own stderr, if that takes it at once.
     pub fn tell(&self, text: &str) {
-        let borrowed =
-            Process::of_thread(self.thread()).and_then(|process| kernel::borrow_descriptor(process.pid, 2).ok());
+        let borrowed = Process::of_thread(self.thread())
+            .and_then(|process| kernel::borrow_descriptor(process.pid, 2).ok());
         let reopened = || {
-            File::options().append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(self.descriptor(2)).ok()
+            File::options()
+                .append(true)
+                .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+                .open(self.descriptor(2))
+                .ok()
         };
-        let has_room =
-            |file: &File| poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1);
+        let has_room = |file: &File| {
+            poll(
+                &mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)],
+                PollTimeout::ZERO,
+            ) == Ok(1)
+        };
         if let Some(mut stderr) = borrowed.map(File::from).or_else(reopened).filter(has_room) {
             // The log has it either way.
             let _ = stderr.write_all(format!("{text}\n").as_bytes());
@@ -154,15 +186,29 @@ fn true_name(file: &File) -> nix::Result<PathBuf> {
 fn written(route: PathBuf, cuts: bool, flags: i32) -> nix::Result<Option<Act>> {
     let file = look_at(&route, flags)?;
     let metadata = file.metadata().or(Err(Errno::EIO))?;
-    if !(metadata.is_file() && metadata.len() > 0 && metadata.nlink() > 0 || metadata.file_type().is_block_device()) {
+    if !(metadata.is_file() && metadata.len() > 0 && metadata.nlink() > 0
+        || metadata.file_type().is_block_device())
+    {
         return Ok(None);
     }
-    Ok(Some(Act::Write { file: Target { path: true_name(&file)?, route: (route, true) }, cuts }))
+    Ok(Some(Act::Write {
+        file: Target {
+            path: true_name(&file)?,
+            route: (route, true),
+        },
+        cuts,
+    }))
 }
 
 fn renamed(from: Target, to: Target, flags: u32) -> nix::Result<Option<Act>> {
-    Ok((from.path != to.path).then_some(match flags & libc::RENAME_EXCHANGE {
-        0 => Act::Rename { from, to, replaces: flags & libc::RENAME_NOREPLACE == 0 },
-        _ => Act::Exchange(from, to),
-    }))
+    Ok(
+        (from.path != to.path).then_some(match flags & libc::RENAME_EXCHANGE {
+            0 => Act::Rename {
+                from,
+                to,
+                replaces: flags & libc::RENAME_NOREPLACE == 0,
+            },
+            _ => Act::Exchange(from, to),
+        }),
+    )
 }

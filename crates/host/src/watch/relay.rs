@@ -44,7 +44,10 @@ pub fn report(mut front: &UnixStream, message: [i32; 2]) {
 
 pub fn hear(mut listener: &UnixStream) -> Option<[i32; 2]> {
     let mut message = [0; 2];
-    listener.read_exact(bytemuck::bytes_of_mut(&mut message)).ok().map(|()| message)
+    listener
+        .read_exact(bytemuck::bytes_of_mut(&mut message))
+        .ok()
+        .map(|()| message)
 }
 
 pub fn signals(set: &SigSet) -> nix::Result<SignalFd> {
@@ -62,8 +65,12 @@ fn imitate(program: Pid, [code, status]: Change) {
             std::process::exit(128 + status)
         }
         // A stop that reached the whole group is over by the time that we hear of it.
-        (libc::CLD_STOPPED, Ok(signal)) if Process::with_id(program.as_raw()).is_some_and(|it| it.state == 'T') => {
-            let _ = unblocked(signal).and_then(|()| raise(signal)).and_then(|()| SigSet::from(signal).thread_block());
+        (libc::CLD_STOPPED, Ok(signal))
+            if Process::with_id(program.as_raw()).is_some_and(|it| it.state == 'T') =>
+        {
+            let _ = unblocked(signal)
+                .and_then(|()| raise(signal))
+                .and_then(|()| SigSet::from(signal).thread_block());
         }
         _ => {}
     }
@@ -75,10 +82,14 @@ pub fn stand_in(program: Pid, listener: Pid, socket: UnixStream, signals: &Signa
     let _ = kernel::hold_only(&[socket.as_raw_fd(), signals.as_raw_fd()]);
     let mut socket = Some(socket);
     loop {
-        let sources = [signals.as_fd()].into_iter().chain(socket.as_ref().map(AsFd::as_fd));
-        let mut watched: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        let has_news =
-            poll(&mut watched, PollTimeout::NONE).is_ok() && watched.get(1).is_some_and(|it| it.any() == Some(true));
+        let sources = [signals.as_fd()]
+            .into_iter()
+            .chain(socket.as_ref().map(AsFd::as_fd));
+        let mut watched: Vec<_> = sources
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
+        let has_news = poll(&mut watched, PollTimeout::NONE).is_ok()
+            && watched.get(1).is_some_and(|it| it.any() == Some(true));
         if has_news {
             match socket.as_ref().and_then(hear) {
                 Some(change) => imitate(program, change),

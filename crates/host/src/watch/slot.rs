@@ -10,8 +10,15 @@ type Numbers = [AtomicU64; 10];
 pub struct Slot(&'static Numbers);
 
 pub fn shared(count: usize) -> nix::Result<&'static [Slot]> {
-    let numbers = super::kernel::shared_numbers(count * size_of::<Numbers>() / size_of::<AtomicU64>())?;
-    Ok(numbers.as_chunks().0.iter().map(Slot).collect::<Vec<_>>().leak())
+    let numbers =
+        super::kernel::shared_numbers(count * size_of::<Numbers>() / size_of::<AtomicU64>())?;
+    Ok(numbers
+        .as_chunks()
+        .0
+        .iter()
+        .map(Slot)
+        .collect::<Vec<_>>()
+        .leak())
 }
 
 impl Slot {
@@ -21,8 +28,18 @@ impl Slot {
 
     /// The id goes in last, so a call that is half written is never taken for one that waits.
     pub fn fill(&self, call: &seccomp_notif) {
-        let head = [call.id, call.pid.into(), call.data.arch.into(), call.data.nr as u64];
-        for (place, number) in self.0.iter().zip([&head[..], &call.data.args].concat()).rev() {
+        let head = [
+            call.id,
+            call.pid.into(),
+            call.data.arch.into(),
+            call.data.nr as u64,
+        ];
+        for (place, number) in self
+            .0
+            .iter()
+            .zip([&head[..], &call.data.args].concat())
+            .rev()
+        {
             place.store(number, SeqCst);
         }
     }
@@ -32,8 +49,19 @@ impl Slot {
     }
 
     pub fn call(&self) -> Option<seccomp_notif> {
-        let [id, thread, abi, number, args @ ..] = self.0.each_ref().map(|place| place.load(SeqCst));
-        let data = seccomp_data { nr: number as i32, arch: abi as u32, instruction_pointer: 0, args };
-        (id != 0).then_some(seccomp_notif { id, pid: thread as u32, flags: 0, data })
+        let [id, thread, abi, number, args @ ..] =
+            self.0.each_ref().map(|place| place.load(SeqCst));
+        let data = seccomp_data {
+            nr: number as i32,
+            arch: abi as u32,
+            instruction_pointer: 0,
+            args,
+        };
+        (id != 0).then_some(seccomp_notif {
+            id,
+            pid: thread as u32,
+            flags: 0,
+            data,
+        })
     }
 }

@@ -33,7 +33,10 @@ pub struct RealWorld {
 impl RealWorld {
     /// A world that stops answering slow questions once `budget` has passed.
     pub fn within(budget: Duration) -> Self {
-        Self { deadline: Instant::now().checked_add(budget), ..Self::default() }
+        Self {
+            deadline: Instant::now().checked_add(budget),
+            ..Self::default()
+        }
     }
 }
 
@@ -58,12 +61,22 @@ fn look_at(path: &Path) -> Option<Node> {
             modified: metadata.modified().ok().map(clock::millis),
         }),
         Err(error)
-            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) =>
+            if matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput
+            ) =>
         {
             None
         }
         Err(_) if path.file_name().is_some_and(|name| name.len() > 255) => None,
-        Err(_) => Some(Node { kind: Kind::Unreadable, size: 0, id: (0, 0), names: 1, born: None, modified: None }),
+        Err(_) => Some(Node {
+            kind: Kind::Unreadable,
+            size: 0,
+            id: (0, 0),
+            names: 1,
+            born: None,
+            modified: None,
+        }),
     }
 }
 
@@ -84,7 +97,11 @@ impl World for RealWorld {
         if self.seen.borrow().len() > 4096 {
             self.seen.borrow_mut().clear();
         }
-        *self.seen.borrow_mut().entry(path.into()).or_insert(look_at(path))
+        *self
+            .seen
+            .borrow_mut()
+            .entry(path.into())
+            .or_insert(look_at(path))
     }
 
     fn read_link(&self, path: &Path) -> Option<PathBuf> {
@@ -97,17 +114,26 @@ impl World for RealWorld {
             listed.push((name, kind));
             listed.len() <= most
         })?;
-        (listed.len() <= most).then_some(listed).ok_or(Unknown::OverBudget)
+        (listed.len() <= most)
+            .then_some(listed)
+            .ok_or(Unknown::OverBudget)
     }
 
     fn visit(&self, folder: &Path, take: &mut dyn FnMut(OsString, Kind) -> bool) -> Known<()> {
         let entries = match fs::read_dir(folder) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(()),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(());
+            }
             opened => opened.or(Err(Unknown::Unreadable))?,
         };
         for entry in entries {
             let entry = entry.or(Err(Unknown::Unreadable))?;
-            if !take(entry.file_name(), entry.file_type().map_or(Kind::Unreadable, kind_of)) {
+            if !take(
+                entry.file_name(),
+                entry.file_type().map_or(Kind::Unreadable, kind_of),
+            ) {
                 break;
             }
         }
@@ -118,7 +144,11 @@ impl World for RealWorld {
         // Opening a FIFO would hang.
         fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
         let mut content = Vec::new();
-        fs::File::open(path).ok()?.take(most as u64).read_to_end(&mut content).ok()?;
+        fs::File::open(path)
+            .ok()?
+            .take(most as u64)
+            .read_to_end(&mut content)
+            .ok()?;
         Some(content)
     }
 
@@ -137,10 +167,21 @@ impl World for RealWorld {
             return Err(Unknown::Unreadable);
         }
         // Only GNU tar reads this variable, and only it has the option.
-        command.arg(option).arg(archive).env("TAR_OPTIONS", "--quoting-style=literal");
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let listing = child::output(command, None, self.deadline).or(Err(Unknown::OverBudget))?.stdout;
-        Ok(listing.lines().map(|name| OsStr::from_bytes(name).into()).collect())
+        command
+            .arg(option)
+            .arg(archive)
+            .env("TAR_OPTIONS", "--quoting-style=literal");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let listing = child::output(command, None, self.deadline)
+            .or(Err(Unknown::OverBudget))?
+            .stdout;
+        Ok(listing
+            .lines()
+            .map(|name| OsStr::from_bytes(name).into())
+            .collect())
     }
 
     fn home_of(&self, user: &str) -> Option<PathBuf> {
@@ -148,6 +189,7 @@ impl World for RealWorld {
     }
 
     fn out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
     }
 }

@@ -83,21 +83,36 @@ impl Note {
             Held::Missing(Gap::Unreadable) => (5, &[]),
             Held::Missing(Gap::Late) => (6, &[]),
         };
-        (self.held, self.id_length, self.id) =
-            (code, id.len() as u8, std::array::from_fn(|at| id.get(at).copied().unwrap_or(0)));
+        (self.held, self.id_length, self.id) = (
+            code,
+            id.len() as u8,
+            std::array::from_fn(|at| id.get(at).copied().unwrap_or(0)),
+        );
         self
     }
 
     pub fn new(stamp: Stamp, held: &Held) -> Self {
-        Self { stamp, ..Self::default() }.holding(held)
+        Self {
+            stamp,
+            ..Self::default()
+        }
+        .holding(held)
     }
 
     pub fn written_by(self, writer: u32, is_own: bool) -> Self {
-        Self { writer, is_own: is_own.into(), ..self }
+        Self {
+            writer,
+            is_own: is_own.into(),
+            ..self
+        }
     }
 
     pub fn stamped(self, stamp: Stamp, now: u64) -> Self {
-        Self { stamp, is_racy: stamp.is_racy(now).into(), ..self }
+        Self {
+            stamp,
+            is_racy: stamp.is_racy(now).into(),
+            ..self
+        }
     }
 
     pub fn is_committed(&self) -> bool {
@@ -113,7 +128,14 @@ impl Note {
     }
 
     pub fn version(&self) -> Version {
-        Version::new(&self.stamp, if let Held::Copy(hash) = self.held() { Some(hash) } else { None })
+        Version::new(
+            &self.stamp,
+            if let Held::Copy(hash) = self.held() {
+                Some(hash)
+            } else {
+                None
+            },
+        )
     }
 
     pub fn copied_bytes(&self) -> u64 {
@@ -171,7 +193,10 @@ fn key(path: &Path) -> Key {
 
 fn parts(key: &[u8]) -> (&Path, &Path) {
     let (folder, name) = key.split_once_str("\0").unwrap_or((b"", key));
-    (OsStr::from_bytes(folder).as_ref(), OsStr::from_bytes(name).as_ref())
+    (
+        OsStr::from_bytes(folder).as_ref(),
+        OsStr::from_bytes(name).as_ref(),
+    )
 }
 
 fn path(key: &[u8]) -> PathBuf {
@@ -196,10 +221,15 @@ impl Cache {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             file => Some(stamp::map(&file?)?),
         };
-        let header = |table: &Mapped| table.get(..size_of::<Header>()).map(bytemuck::pod_read_unaligned::<Header>);
+        let header = |table: &Mapped| {
+            table
+                .get(..size_of::<Header>())
+                .map(bytemuck::pod_read_unaligned::<Header>)
+        };
         let is_sound = |table: &Mapped| {
             header(table).is_some_and(|it| {
-                it.magic == MAGIC && it.rows <= ((table.len() - size_of::<Header>()) / size_of::<Row>()) as u64
+                it.magic == MAGIC
+                    && it.rows <= ((table.len() - size_of::<Header>()) / size_of::<Row>()) as u64
             })
         };
         let table = table.filter(is_sound);
@@ -226,11 +256,14 @@ impl Cache {
     fn replay(&mut self, log: &[u8]) {
         let (mut rest, mut batch, mut state) = (log, Vec::new(), None);
         while let Some(([kind, length @ ..], after)) = rest.split_first_chunk::<5>()
-            && let Some((bytes, after)) = after.split_at_checked(u32::from_le_bytes(*length) as usize)
+            && let Some((bytes, after)) =
+                after.split_at_checked(u32::from_le_bytes(*length) as usize)
         {
             rest = after;
             match (kind, bytes.split_at_checked(size_of::<Note>())) {
-                (b'n', Some((note, key))) => batch.push((key.to_vec(), Some(bytemuck::pod_read_unaligned(note)))),
+                (b'n', Some((note, key))) => {
+                    batch.push((key.to_vec(), Some(bytemuck::pod_read_unaligned(note))))
+                }
                 (b'x', _) => batch.push((bytes.to_vec(), None)),
                 (b's', _) => {
                     self.newer.extend(batch.drain(..));
@@ -239,35 +272,51 @@ impl Cache {
                 _ => break,
             }
         }
-        self.state = state.and_then(|state| serde_json::from_slice(state).ok()).unwrap_or_default();
+        self.state = state
+            .and_then(|state| serde_json::from_slice(state).ok())
+            .unwrap_or_default();
     }
 
     fn log(&mut self, kind: u8, parts: &[&[u8]]) {
         self.unsaved.push(kind);
-        self.unsaved.extend((parts.iter().map(|part| part.len()).sum::<usize>() as u32).to_le_bytes());
-        parts.iter().for_each(|part| self.unsaved.extend_from_slice(part));
+        self.unsaved
+            .extend((parts.iter().map(|part| part.len()).sum::<usize>() as u32).to_le_bytes());
+        parts
+            .iter()
+            .for_each(|part| self.unsaved.extend_from_slice(part));
     }
 
     fn rows(&self) -> &[Row] {
         let start = size_of::<Header>();
         self.table.as_ref().map_or(&[], |table| {
-            bytemuck::cast_slice(&table[start..start + self.header.rows as usize * size_of::<Row>()])
+            bytemuck::cast_slice(
+                &table[start..start + self.header.rows as usize * size_of::<Row>()],
+            )
         })
     }
 
     fn key_of(&self, row: &Row) -> &[u8] {
         let start = size_of::<Header>() + size_of_val(self.rows()) + row.key_at as usize;
-        self.table.as_ref().and_then(|table| table.get(start..start + row.key_length as usize)).unwrap_or_default()
+        self.table
+            .as_ref()
+            .and_then(|table| table.get(start..start + row.key_length as usize))
+            .unwrap_or_default()
     }
 
     fn in_table(&self, key: &[u8]) -> Option<Note> {
-        self.rows().binary_search_by(|row| self.key_of(row).cmp(key)).ok().map(|at| self.rows()[at].note)
+        self.rows()
+            .binary_search_by(|row| self.key_of(row).cmp(key))
+            .ok()
+            .map(|at| self.rows()[at].note)
     }
 
     /// Paths are relative to the project, and the empty one is its root.
     pub fn get(&self, path: &Path) -> Option<Note> {
         let key = key(path);
-        self.newer.get(&key).copied().unwrap_or_else(|| self.in_table(&key))
+        self.newer
+            .get(&key)
+            .copied()
+            .unwrap_or_else(|| self.in_table(&key))
     }
 
     pub fn set(&mut self, path: &Path, note: Option<Note>) {
@@ -311,14 +360,19 @@ impl Cache {
     }
 
     pub fn all(&self, is_wanted: impl Fn(&Note) -> bool) -> Vec<(PathBuf, Note)> {
-        self.starting(b"").filter(|(_, note)| is_wanted(note)).map(|(key, note)| (path(key), note)).collect()
+        self.starting(b"")
+            .filter(|(_, note)| is_wanted(note))
+            .map(|(key, note)| (path(key), note))
+            .collect()
     }
 
     pub fn copied_bytes(&self) -> u64 {
         let bytes = |note: Option<Note>| note.map_or(0, |note| note.copied_bytes());
-        self.newer.iter().fold(self.header.copied_bytes, |sum, (key, note)| {
-            (sum + bytes(*note)).saturating_sub(bytes(self.in_table(key)))
-        })
+        self.newer
+            .iter()
+            .fold(self.header.copied_bytes, |sum, (key, note)| {
+                (sum + bytes(*note)).saturating_sub(bytes(self.in_table(key)))
+            })
     }
 
     /// The paths whose stamps are no longer as noted. This is nearly all that an ordinary checkpoint costs.
@@ -332,9 +386,14 @@ impl Cache {
                     Some(open) if open.0.as_os_str() == folder.as_os_str() => open,
                     _ => open.insert((folder, stamp::open_folder(&root.join(folder)))),
                 };
-                let name = if name.as_os_str().is_empty() { Path::new(".") } else { name };
+                let name = if name.as_os_str().is_empty() {
+                    Path::new(".")
+                } else {
+                    name
+                };
                 if !descriptor.as_ref().is_ok_and(|folder| {
-                    Stamp::within(folder, name).is_ok_and(|now| now.is_some_and(|now| note.vouches_for(&now)))
+                    Stamp::within(folder, name)
+                        .is_ok_and(|now| now.is_some_and(|now| note.vouches_for(&now)))
                 }) {
                     suspects.push(path(key));
                 }
@@ -345,21 +404,37 @@ impl Cache {
         let batches = Mutex::new(self.rows().chunks(ENTRIES_PER_THREAD / 4));
         let work = || {
             let rows = std::iter::from_fn(|| batches.lock().ok()?.next()).flatten();
-            check(&mut rows.map(|row| (self.key_of(row), &row.note)).filter(|(key, _)| !self.newer.contains_key(*key)))
+            check(
+                &mut rows
+                    .map(|row| (self.key_of(row), &row.note))
+                    .filter(|(key, _)| !self.newer.contains_key(*key)),
+            )
         };
         let wanted = self.rows().len() / ENTRIES_PER_THREAD;
-        let threads = if wanted > 1 { platform::processors().min(wanted).min(8) } else { 1 };
+        let threads = if wanted > 1 {
+            platform::processors().min(wanted).min(8)
+        } else {
+            1
+        };
         std::thread::scope(|scope| {
-            let helpers: Vec<_> =
-                (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
-            let own =
-                [check(&mut self.newer.iter().filter_map(|(key, note)| Some((&key[..], note.as_ref()?)))), work()];
+            let helpers: Vec<_> = (1..threads)
+                .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok())
+                .collect();
+            let own = [
+                check(
+                    &mut self
+                        .newer
+                        .iter()
+                        .filter_map(|(key, note)| Some((&key[..], note.as_ref()?))),
+                ),
+                work(),
+            ];
             own.into_iter()
-                .chain(
-                    helpers
-                        .into_iter()
-                        .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-                )
+                .chain(helpers.into_iter().map(|helper| {
+                    helper
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }))
                 .flatten()
                 .collect()
         })
@@ -375,7 +450,10 @@ impl Cache {
             }
             return log.write_all_at(&self.unsaved, self.logged as u64);
         }
-        let (mut rows, mut keys) = (Vec::with_capacity(self.rows().len() + self.newer.len()), Vec::new());
+        let (mut rows, mut keys) = (
+            Vec::with_capacity(self.rows().len() + self.newer.len()),
+            Vec::new(),
+        );
         for (key, note) in self.starting(b"") {
             rows.push(Row {
                 note,
@@ -384,15 +462,27 @@ impl Cache {
             });
             keys.extend_from_slice(key);
         }
-        let (old, copied_bytes) = (self.header.generation, rows.iter().map(|row| row.note.copied_bytes()).sum());
-        let header = Header { magic: MAGIC, generation: old + 1, rows: rows.len() as u64, copied_bytes };
+        let (old, copied_bytes) = (
+            self.header.generation,
+            rows.iter().map(|row| row.note.copied_bytes()).sum(),
+        );
+        let header = Header {
+            magic: MAGIC,
+            generation: old + 1,
+            rows: rows.len() as u64,
+            copied_bytes,
+        };
         self.unsaved.clear();
         self.log(b's', &[&state]);
         files::replace(&self.log_file(header.generation), &self.unsaved)?;
         let mut table = Staged::beside(&self.folder.join("table"))?;
-        [bytemuck::bytes_of(&header), bytemuck::cast_slice(&rows), &keys]
-            .into_iter()
-            .try_for_each(|part| table.file.write_all(part))?;
+        [
+            bytemuck::bytes_of(&header),
+            bytemuck::cast_slice(&rows),
+            &keys,
+        ]
+        .into_iter()
+        .try_for_each(|part| table.file.write_all(part))?;
         table.commit()?;
         files::remove(&self.log_file(old))
     }

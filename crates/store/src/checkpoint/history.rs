@@ -18,7 +18,9 @@ use reprieve_host::{clock, files};
 use crate::checkpoint::cache::{Held, Note};
 use crate::record::GitState;
 use crate::snapshot::{self, Listing};
-use crate::{Content, GitItem, Origin, PathBuf, Record, Recorder, Store, StoredPath, io, new_id, project_tag};
+use crate::{
+    Content, GitItem, Origin, PathBuf, Record, Recorder, Store, StoredPath, io, new_id, project_tag,
+};
 
 /// So many loose objects are linked at once, and the rest in the background.
 const QUICK_LINKS: usize = 100;
@@ -47,8 +49,9 @@ pub fn update_mirror(mirror: &Path, repo: &Repo, deadline: Option<Instant>) -> i
         if deadline.is_some() && folder != "pack" && (is_crowded || linked > QUICK_LINKS) {
             return Ok(false);
         }
-        for name in
-            files::names_in(&objects.join(&folder))?.into_iter().filter(|name| !name.as_bytes().starts_with(b"tmp"))
+        for name in files::names_in(&objects.join(&folder))?
+            .into_iter()
+            .filter(|name| !name.as_bytes().starts_with(b"tmp"))
         {
             let flat = OsString::from_iter([&*folder, "+".as_ref(), &name]);
             if !stale.remove(&flat) {
@@ -57,12 +60,19 @@ pub fn update_mirror(mirror: &Path, repo: &Repo, deadline: Option<Instant>) -> i
             }
         }
     }
-    stale.into_iter().try_for_each(|name| files::remove(&mirror.join(name))).map(|()| true)
+    stale
+        .into_iter()
+        .try_for_each(|name| files::remove(&mirror.join(name)))
+        .map(|()| true)
 }
 
 /// Whether `objects` lacks something that the mirror has. What cannot be told counts.
 pub fn has_lost_objects(mirror: &Path, objects: &Path) -> bool {
-    !files::names_in(mirror).is_ok_and(|names| names.iter().all(|flat| files::exists(&unfolded(flat, objects))))
+    !files::names_in(mirror).is_ok_and(|names| {
+        names
+            .iter()
+            .all(|flat| files::exists(&unfolded(flat, objects)))
+    })
 }
 
 fn unfolded(flat: &OsStr, objects: &Path) -> PathBuf {
@@ -100,46 +110,84 @@ impl Past {
     ) -> io::Result<Self> {
         let top = folder.join("past");
         files::remove(&top)?;
-        ["objects/info", "refs"].iter().try_for_each(|part| files::private_folder(&top.join(part)))?;
-        files::append(&top.join("objects/info/alternates"), live.common_dir.join("objects").as_os_str().as_bytes())?;
+        ["objects/info", "refs"]
+            .iter()
+            .try_for_each(|part| files::private_folder(&top.join(part)))?;
+        files::append(
+            &top.join("objects/info/alternates"),
+            live.common_dir.join("objects").as_os_str().as_bytes(),
+        )?;
         let is_needed = |path: &Path| {
             !path.starts_with("hooks")
                 && !path.starts_with("modules")
                 && (!path.starts_with("logs") || path.ends_with("stash"))
         };
-        for (path, note) in files.iter().filter(|(path, note)| !note.is_folder() && is_needed(path)) {
+        for (path, note) in files
+            .iter()
+            .filter(|(path, note)| !note.is_folder() && is_needed(path))
+        {
             match note.held() {
                 Held::Copy(hash) => files::private_folder(&top.join(path).with_file_name(""))
                     .and_then(|()| files::append(&top.join(path), &content.read(hash)?))?,
-                Held::Missing(_) => return Err(io::Error::other(format!("git's {} was not kept", path.display()))),
+                Held::Missing(_) => {
+                    return Err(io::Error::other(format!(
+                        "git's {} was not kept",
+                        path.display()
+                    )));
+                }
                 _ => {}
             }
         }
-        let git_dir = files::below(&top, live.git_dir.strip_prefix(&live.common_dir).unwrap_or("".as_ref()));
-        Ok(Self { repo: Repo { root: live.root.clone(), git_dir, common_dir: top }, mirror })
+        let git_dir = files::below(
+            &top,
+            live.git_dir
+                .strip_prefix(&live.common_dir)
+                .unwrap_or("".as_ref()),
+        );
+        Ok(Self {
+            repo: Repo {
+                root: live.root.clone(),
+                git_dir,
+                common_dir: top,
+            },
+            mirror,
+        })
     }
 
     /// Runs a step again with the mirror's objects, if the repository's own were not enough.
     pub fn with_objects<T>(&self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
         step().or_else(|_| {
-            unfold(&self.mirror, &self.repo.common_dir.join("objects")).map_err(Into::into).and_then(|()| step())
+            unfold(&self.mirror, &self.repo.common_dir.join("objects"))
+                .map_err(Into::into)
+                .and_then(|()| step())
         })
     }
 
     fn state(&self, repo: &Repo) -> Result<GitState> {
-        let has_stashes =
-            ["refs/stash", "logs/refs/stash", "reftable"].iter().any(|name| repo.common_dir.join(name).exists());
-        Ok(snapshot::state(repo, has_stashes, |name, _| !name.starts_with("refs/remotes/"))?)
+        let has_stashes = ["refs/stash", "logs/refs/stash", "reftable"]
+            .iter()
+            .any(|name| repo.common_dir.join(name).exists());
+        Ok(snapshot::state(repo, has_stashes, |name, _| {
+            !name.starts_with("refs/remotes/")
+        })?)
     }
 
     /// What has become of it in `live`, if anything.
     pub fn compare(&self, live: &Repo, has_moved: bool) -> Result<Option<Change>> {
         let after = self.state(live)?;
-        let before = if has_moved { self.with_objects(|| self.state(&self.repo))? } else { after.clone() };
-        let [old, new] = [&self.repo, live].map(|repo| snapshot::list_index(repo, &repo.git_dir.join("index"), &[]));
+        let before = if has_moved {
+            self.with_objects(|| self.state(&self.repo))?
+        } else {
+            after.clone()
+        };
+        let [old, new] = [&self.repo, live]
+            .map(|repo| snapshot::list_index(repo, &repo.git_dir.join("index"), &[]));
         let (old, new) = (old?, new?);
-        let changed: BTreeSet<_> =
-            old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect();
+        let changed: BTreeSet<_> = old
+            .keys()
+            .chain(new.keys())
+            .filter(|path| old.get(*path) != new.get(*path))
+            .collect();
         if changed.is_empty() && before == after {
             return Ok(None);
         }
@@ -147,7 +195,14 @@ impl Past {
         let staged: Vec<_> = match &before.head {
             _ if changed.is_empty() => Vec::new(),
             Some(head) => self
-                .with_objects(|| Ok(world.differing(&self.repo, head, Against::Index, &Pathspec::all(&self.repo))?))?
+                .with_objects(|| {
+                    Ok(world.differing(
+                        &self.repo,
+                        head,
+                        Against::Index,
+                        &Pathspec::all(&self.repo),
+                    )?)
+                })?
                 .into_iter()
                 .map(|(path, _)| path)
                 .collect(),
@@ -156,27 +211,54 @@ impl Past {
         let staged: Vec<_> = staged
             .into_iter()
             .filter(|path| {
-                path.strip_prefix(&live.root)
-                    .is_ok_and(|path| changed.contains(&path.to_path_buf()) && old.contains_key(path))
+                path.strip_prefix(&live.root).is_ok_and(|path| {
+                    changed.contains(&path.to_path_buf()) && old.contains_key(path)
+                })
             })
             .collect();
         // After a commit or a switch, the index only followed along.
-        let entries = |listing: &Listing, path: &PathBuf| listing.get(path).cloned().unwrap_or_default();
+        let entries =
+            |listing: &Listing, path: &PathBuf| listing.get(path).cloned().unwrap_or_default();
         let index = changed
             .iter()
             .filter(|_| before.head == after.head)
-            .map(|path| (path.as_path().into(), entries(&old, path), entries(&new, path)));
-        let (old_ids, new_ids) = (ids(&before), [ids(&after), world.refs(live)?.all.into_values().collect()].concat());
+            .map(|path| {
+                (
+                    path.as_path().into(),
+                    entries(&old, path),
+                    entries(&new, path),
+                )
+            });
+        let (old_ids, new_ids) = (
+            ids(&before),
+            [ids(&after), world.refs(live)?.all.into_values().collect()].concat(),
+        );
         let mut tips = Vec::new();
         for id in old_ids.iter().filter(|id| !new_ids.contains(id)) {
-            let is_lost =
-                self.with_objects(|| Ok(world.commits_only_in(&self.repo, std::slice::from_ref(id), &new_ids)? > 0))?;
+            let is_lost = self.with_objects(|| {
+                Ok(world.commits_only_in(&self.repo, std::slice::from_ref(id), &new_ids)? > 0)
+            })?;
             tips.extend(is_lost.then(|| id.clone()));
         }
-        let staged = if before.head == after.head { staged } else { Vec::new() };
-        let loss = GitLoss { staged, tips, others: new_ids, ..GitLoss::new(&self.repo) };
+        let staged = if before.head == after.head {
+            staged
+        } else {
+            Vec::new()
+        };
+        let loss = GitLoss {
+            staged,
+            tips,
+            others: new_ids,
+            ..GitLoss::new(&self.repo)
+        };
         let index = index.collect();
-        Ok(Some(Change { index, before, after, loss, tracked: new }))
+        Ok(Some(Change {
+            index,
+            before,
+            after,
+            loss,
+            tracked: new,
+        }))
     }
 }
 
@@ -187,8 +269,13 @@ impl Drop for Past {
 }
 
 fn ids(state: &GitState) -> Vec<String> {
-    let ids: BTreeSet<_> =
-        state.refs.values().chain(&state.head).chain(state.stashes.iter().map(|(id, _)| id)).cloned().collect();
+    let ids: BTreeSet<_> = state
+        .refs
+        .values()
+        .chain(&state.head)
+        .chain(state.stashes.iter().map(|(id, _)| id))
+        .cloned()
+        .collect();
     ids.into_iter().collect()
 }
 
@@ -243,13 +330,24 @@ impl Change {
                 snapshot::pack(&self.loss, &folder.join("objects.pack"))
             })?;
         }
-        let drops_branch =
-            self.before.refs.iter().any(|(name, id)| tips.contains(id) && !self.after.refs.contains_key(name));
-        let drops_stash = !changed_files && self.before.stashes.iter().any(|(id, _)| tips.contains(id));
+        let drops_branch = self
+            .before
+            .refs
+            .iter()
+            .any(|(name, id)| tips.contains(id) && !self.after.refs.contains_key(name));
+        let drops_stash =
+            !changed_files && self.before.stashes.iter().any(|(id, _)| tips.contains(id));
         // With thousands of tags, only those that changed are worth a record.
         let differing = |own: &GitState, other: &GitState| {
-            let refs = own.refs.clone().into_iter().filter(|(name, id)| other.refs.get(name) != Some(id));
-            GitState { refs: refs.collect(), ..own.clone() }
+            let refs = own
+                .refs
+                .clone()
+                .into_iter()
+                .filter(|(name, id)| other.refs.get(name) != Some(id));
+            GitState {
+                refs: refs.collect(),
+                ..own.clone()
+            }
         };
         let item = GitItem {
             key: key.clone(),
@@ -265,7 +363,12 @@ impl Change {
             .as_path()
             .into(),
             before: differing(&self.before, &self.after),
-            staged: self.loss.staged.iter().map(|path| path.as_path().into()).collect(),
+            staged: self
+                .loss
+                .staged
+                .iter()
+                .map(|path| path.as_path().into())
+                .collect(),
             tips: tips.clone(),
             branch_settings: Vec::new(),
             rewrites_files: false,
@@ -275,6 +378,12 @@ impl Change {
             is_routine: !drops_branch && !drops_stash,
         };
         recorder.write(store, Record::Git(item))?;
-        Ok(recorder.write(store, Record::GitLeft { key, after: differing(&self.after, &self.before) })?)
+        Ok(recorder.write(
+            store,
+            Record::GitLeft {
+                key,
+                after: differing(&self.after, &self.before),
+            },
+        )?)
     }
 }

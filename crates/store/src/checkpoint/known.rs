@@ -20,11 +20,15 @@ pub struct Known {
 impl Known {
     pub fn of(places: &Places, line: &Line) -> Option<Self> {
         let folder = Store::home(places).checkpoint_folder(&line.project.0);
-        Some(Self { cache: folder.exists().then(|| Cache::load(&folder).ok())??, line: line.clone() })
+        Some(Self {
+            cache: folder.exists().then(|| Cache::load(&folder).ok())??,
+            line: line.clone(),
+        })
     }
 
     fn note(&self, path: &Path) -> Option<Note> {
-        self.cache.get(path.strip_prefix(&self.line.project.0).ok()?)
+        self.cache
+            .get(path.strip_prefix(&self.line.project.0).ok()?)
     }
 
     /// The worth of the most valuable file at or below `path`. One that has changed unseen may be anyone's.
@@ -34,7 +38,9 @@ impl Known {
             Ok((_, metadata)) if metadata.is_dir() && at < MAX_ASKED => Worth::Committed,
             Ok((file, _)) if at < MAX_ASKED && self.is_made_by_name(&file) => Worth::Own,
             Ok((file, _)) if at < MAX_ASKED => {
-                let note = self.note(&file).filter(|note| Stamp::of(&file).is_ok_and(|now| now == Some(note.stamp)));
+                let note = self
+                    .note(&file)
+                    .filter(|note| Stamp::of(&file).is_ok_and(|now| now == Some(note.stamp)));
                 note.map_or(Worth::Person, |note| attribute::worth(&note, &self.line))
             }
             _ => Worth::Person,
@@ -51,8 +57,15 @@ impl Known {
 
     /// The line names `path`, and nothing was there when it began.
     fn is_made_by_name(&self, path: &Path) -> bool {
-        let own = self.cache.state.open.iter().filter(|open| open.line.id == self.line.id);
-        own.flat_map(|open| &open.named).any(|named| named.0 == path) && self.note(path).is_none()
+        let own = self
+            .cache
+            .state
+            .open
+            .iter()
+            .filter(|open| open.line.id == self.line.id);
+        own.flat_map(|open| &open.named)
+            .any(|named| named.0 == path)
+            && self.note(path).is_none()
     }
 
     /// Whether it has what is at `path` now, or leaves that out on purpose.
@@ -60,22 +73,33 @@ impl Known {
         let is_same = |note: Note| {
             !note.is_missing()
                 && Stamp::of(path).is_ok_and(|now| {
-                    now.is_some_and(|now| note.stamp == now || note.is_folder() && note.stamp.inode == now.inode)
+                    now.is_some_and(|now| {
+                        note.stamp == now || note.is_folder() && note.stamp.inode == now.inode
+                    })
                 })
         };
         self.note(path).is_some_and(is_same)
-            || path.ancestors().find_map(|above| self.note(above)).is_some_and(|note| note.held() == Held::Skipped)
+            || path
+                .ancestors()
+                .find_map(|above| self.note(above))
+                .is_some_and(|note| note.held() == Held::Skipped)
     }
 
     /// Whether a checkpoint covers the line, and saw nothing at `path`.
     pub fn is_new(&self, path: &Path) -> bool {
-        let is_covered = self.cache.state.open.iter().any(|open| open.line.id == self.line.id && open.is_whole);
+        let is_covered = self
+            .cache
+            .state
+            .open
+            .iter()
+            .any(|open| open.line.id == self.line.id && open.is_whole);
         is_covered && path.starts_with(&self.line.project.0) && self.note(path).is_none()
     }
 
     /// Whether it saw something at `path` that is not the line's session's own.
     pub fn is_anothers(&self, path: &Path) -> bool {
-        self.note(path)
-            .is_some_and(|note| attribute::worth(&note, &self.line) >= Worth::Reworked && note.held() != Held::Skipped)
+        self.note(path).is_some_and(|note| {
+            attribute::worth(&note, &self.line) >= Worth::Reworked && note.held() != Held::Skipped
+        })
     }
 }

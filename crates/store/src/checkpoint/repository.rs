@@ -41,20 +41,35 @@ struct Tracked {
 
 /// `None` if there is no repository.
 pub fn committed(root: &Path, deadline: Instant) -> Option<io::Result<Committed>> {
-    RealWorld::default().repository_at(root).map(|repo| Committed::ask(&repo, deadline))
+    RealWorld::default()
+        .repository_at(root)
+        .map(|repo| Committed::ask(&repo, deadline))
 }
 
 impl Committed {
     fn ask(repo: &Repo, deadline: Instant) -> io::Result<Self> {
         let git = || snapshot::git(repo).until(Some(deadline));
-        let index_written = Stamp::of(&repo.git_dir.join("index"))?.map_or(0, |index| index.modified);
+        let index_written =
+            Stamp::of(&repo.git_dir.join("index"))?.map_or(0, |index| index.modified);
         let (listing, staged) = std::thread::scope(|scope| {
             let staged = scope.spawn(|| {
-                git().args(["diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--"]).output()
+                git()
+                    .args([
+                        "diff-index",
+                        "--cached",
+                        "--name-only",
+                        "--no-renames",
+                        "-z",
+                        "HEAD",
+                        "--",
+                    ])
+                    .output()
             });
             (
                 git().args(["ls-files", "-s", "--debug", "-z"]).output(),
-                staged.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                staged
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
         let (listing, staged) = (listing?, staged?);
@@ -69,7 +84,11 @@ impl Committed {
             entries.push(tracked);
             at = end;
         }
-        let mut committed = Self { listing, entries, index_written };
+        let mut committed = Self {
+            listing,
+            entries,
+            index_written,
+        };
         if committed.may_convert(repo) {
             committed.drop_converted(git())?;
         }
@@ -81,9 +100,15 @@ impl Committed {
     }
 
     fn may_convert(&self, repo: &Repo) -> bool {
-        let files = [repo.root.join(".gitattributes"), repo.common_dir.join("info/attributes")];
+        let files = [
+            repo.root.join(".gitattributes"),
+            repo.common_dir.join("info/attributes"),
+        ];
         files.iter().any(|file| file.exists())
-            || self.entries.iter().any(|entry| self.path(entry).ends_with(b"/.gitattributes"))
+            || self
+                .entries
+                .iter()
+                .any(|entry| self.path(entry).ends_with(b"/.gitattributes"))
             || RealWorld::default().may_configure(repo, &["autocrlf", "attributesfile", "filter"])
     }
 
@@ -94,8 +119,16 @@ impl Committed {
             .iter()
             .filter(|entry| !entry.id.is_empty())
             .flat_map(|entry| [&self.listing[entry.id.clone()], b"\n"].concat());
-        let sizes = git.args(["cat-file", "--buffer", "--batch-check=%(objectsize)"]).input(ids.collect()).output()?;
-        for (entry, size) in self.entries.iter_mut().filter(|entry| !entry.id.is_empty()).zip(sizes.split_str("\n")) {
+        let sizes = git
+            .args(["cat-file", "--buffer", "--batch-check=%(objectsize)"])
+            .input(ids.collect())
+            .output()?;
+        for (entry, size) in self
+            .entries
+            .iter_mut()
+            .filter(|entry| !entry.id.is_empty())
+            .zip(sizes.split_str("\n"))
+        {
             if size != entry.seen.2.to_string().as_bytes() {
                 entry.id = 0..0;
             }
@@ -105,24 +138,44 @@ impl Committed {
 
     pub fn at_or_below<'c>(&'c self, path: &'c Path) -> impl Iterator<Item = &'c Path> {
         let prefix = path.as_os_str().as_bytes();
-        let from = self.entries.partition_point(|entry| self.path(entry) < prefix);
-        let names =
-            self.entries[from..].iter().map(|entry| self.path(entry)).take_while(move |name| name.starts_with(prefix));
-        names.map(|name| Path::new(OsStr::from_bytes(name))).filter(move |name| name.starts_with(path))
+        let from = self
+            .entries
+            .partition_point(|entry| self.path(entry) < prefix);
+        let names = self.entries[from..]
+            .iter()
+            .map(|entry| self.path(entry))
+            .take_while(move |name| name.starts_with(prefix));
+        names
+            .map(|name| Path::new(OsStr::from_bytes(name)))
+            .filter(move |name| name.starts_with(path))
     }
 
     /// The blob that a file is the same as. Where git's stamp does not show that, the file that `to_read` gives is hashed.
-    pub fn blob(&self, path: &Path, note: &Note, to_read: impl FnOnce() -> Option<PathBuf>) -> Option<Vec<u8>> {
-        let entry = &self.entries
-            [self.entries.binary_search_by(|entry| self.path(entry).cmp(path.as_os_str().as_bytes())).ok()?];
-        let (id, stamp) = (hex::decode(&self.listing[entry.id.clone()]).ok().filter(|id| !id.is_empty())?, &note.stamp);
-        let is_vouched =
-            entry.seen == (stamp.changed, stamp.modified, stamp.size) && stamp.changed < self.index_written;
+    pub fn blob(
+        &self,
+        path: &Path,
+        note: &Note,
+        to_read: impl FnOnce() -> Option<PathBuf>,
+    ) -> Option<Vec<u8>> {
+        let entry = &self.entries[self
+            .entries
+            .binary_search_by(|entry| self.path(entry).cmp(path.as_os_str().as_bytes()))
+            .ok()?];
+        let (id, stamp) = (
+            hex::decode(&self.listing[entry.id.clone()])
+                .ok()
+                .filter(|id| !id.is_empty())?,
+            &note.stamp,
+        );
+        let is_vouched = entry.seen == (stamp.changed, stamp.modified, stamp.size)
+            && stamp.changed < self.index_written;
         let is_same = || {
             let source = to_read()
                 .filter(|_| entry.seen.2 == stamp.size || entry.seen.2 == 0)
                 .and_then(|file| version::open(&file, stamp.mode).ok());
-            source.is_some_and(|source| blob_id(source, stamp.size, id.len()).is_ok_and(|own| own == id))
+            source.is_some_and(|source| {
+                blob_id(source, stamp.size, id.len()).is_ok_and(|own| own == id)
+            })
         };
         (is_vouched || note.held() == Held::Blob(id.clone()) || is_same()).then_some(id)
     }
@@ -133,13 +186,25 @@ fn parse_entry(listing: &[u8], at: usize) -> Option<(Tracked, usize)> {
     let tab = at + listing[at..].find_byte(b'\t')?;
     let end = tab + listing[tab..].find_byte(0)?;
     let next = end + listing[end..].find_iter("\n").nth(4)? + 1;
-    let digits = listing[end..next].split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let mut numbers = digits
-        .map(|digits| digits.iter().fold(0_i64, |number, digit| number.wrapping_mul(10) + i64::from(digit - b'0')));
+    let digits = listing[end..next]
+        .split(|byte| !byte.is_ascii_digit())
+        .filter(|digits| !digits.is_empty());
+    let mut numbers = digits.map(|digits| {
+        digits.iter().fold(0_i64, |number, digit| {
+            number.wrapping_mul(10) + i64::from(digit - b'0')
+        })
+    });
     let mut time = || Some(numbers.next()?.saturating_mul(stamp::NANOS) + numbers.next()?);
     let seen = (time()?, time()?, numbers.nth(4)? as u64);
     let is_plain = listing[..tab].ends_with(b" 0") && !listing[at..].starts_with(b"160000");
-    Some((Tracked { path: tab + 1..end, id: if is_plain { at + 7..tab - 2 } else { 0..0 }, seen }, next))
+    Some((
+        Tracked {
+            path: tab + 1..end,
+            id: if is_plain { at + 7..tab - 2 } else { 0..0 },
+            seen,
+        },
+        next,
+    ))
 }
 
 /// What git calls these bytes, where its ids have `length` bytes.
@@ -154,15 +219,26 @@ pub fn blob_id(source: impl Read, size: u64, length: usize) -> io::Result<Vec<u8
         Ok(hasher.finalize().to_vec())
     }
     let object = io::BufReader::new(io::Cursor::new(format!("blob {size}\0")).chain(source));
-    if length == 20 { hash::<sha1::Sha1>(object) } else { hash::<sha2::Sha256>(object) }
+    if length == 20 {
+        hash::<sha1::Sha1>(object)
+    } else {
+        hash::<sha2::Sha256>(object)
+    }
 }
 
 /// Those of `paths` that git ignores. Outside a repository, and where git fails, there are none.
-pub fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p Path>, deadline: Instant) -> HashSet<PathBuf> {
+pub fn ignored<'p>(
+    root: &Path,
+    paths: impl Iterator<Item = &'p Path>,
+    deadline: Instant,
+) -> HashSet<PathBuf> {
     let (world, mut asked) = (RealWorld::default(), BTreeMap::<Repo, Vec<u8>>::new());
     for full in paths.map(|path| root.join(path)) {
         if let Some(repo) = full.parent().and_then(|folder| world.repository(folder)) {
-            asked.entry(repo).or_default().extend([full.as_os_str().as_bytes(), b"\0"].concat());
+            asked
+                .entry(repo)
+                .or_default()
+                .extend([full.as_os_str().as_bytes(), b"\0"].concat());
         }
     }
     let answer = |(repo, names)| {
@@ -176,22 +252,46 @@ pub fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p Path>, deadline:
     let named = |names: Vec<u8>| {
         names
             .split_str("\0")
-            .filter_map(|name| Some(Path::new(OsStr::from_bytes(name)).strip_prefix(root).ok()?.into()))
+            .filter_map(|name| {
+                Some(
+                    Path::new(OsStr::from_bytes(name))
+                        .strip_prefix(root)
+                        .ok()?
+                        .into(),
+                )
+            })
             .collect::<Vec<_>>()
     };
-    asked.into_iter().filter_map(answer).flat_map(named).collect()
+    asked
+        .into_iter()
+        .filter_map(answer)
+        .flat_map(named)
+        .collect()
 }
 
 /// Copies blobs into the store. Those that git no longer has are left out of the answer.
-pub fn fetch(git: Git, ids: &[&Vec<u8>], writer: &mut Writer) -> io::Result<HashMap<Vec<u8>, Hash>> {
-    let asked = ids.iter().flat_map(|id| (hex::encode(id) + "\n").into_bytes());
-    let answer = git.args(["cat-file", "--buffer", "--batch=%(objectsize)"]).input(asked.collect()).output()?;
+pub fn fetch(
+    git: Git,
+    ids: &[&Vec<u8>],
+    writer: &mut Writer,
+) -> io::Result<HashMap<Vec<u8>, Hash>> {
+    let asked = ids
+        .iter()
+        .flat_map(|id| (hex::encode(id) + "\n").into_bytes());
+    let answer = git
+        .args(["cat-file", "--buffer", "--batch=%(objectsize)"])
+        .input(asked.collect())
+        .output()?;
     let (mut rest, mut fetched) = (&answer[..], HashMap::new());
     for id in ids {
-        let (heading, after) = rest.split_once_str("\n").ok_or(io::ErrorKind::UnexpectedEof)?;
+        let (heading, after) = rest
+            .split_once_str("\n")
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
         rest = after;
         if let Ok(size) = heading.to_str_lossy().parse::<usize>() {
-            let (blob, after) = rest.split_at_checked(size + 1).ok_or(io::ErrorKind::UnexpectedEof)?;
+            let (blob, after) = rest
+                .split_at_checked(size + 1)
+                .ok_or(io::ErrorKind::UnexpectedEof)?;
             fetched.insert((*id).clone(), writer.put(&blob[..size])?);
             rest = after;
         }

@@ -69,13 +69,25 @@ pub enum Look {
 pub fn is_gits(path: &Path) -> bool {
     path.has_root()
         || path.as_os_str().as_bytes().contains_str(".git/")
-            && path.parent().is_some_and(|above| above.iter().any(|name| name == ".git"))
+            && path
+                .parent()
+                .is_some_and(|above| above.iter().any(|name| name == ".git"))
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(root: &'a Path, cache: &'a mut Cache, places: &Places, config: &'a Config, deadline: Instant) -> Self {
+    pub fn new(
+        root: &'a Path,
+        cache: &'a mut Cache,
+        places: &Places,
+        config: &'a Config,
+        deadline: Instant,
+    ) -> Self {
         let (differences, unfilled, undecided, skipped) = Default::default();
-        let stores = [places.home_store(), places.home_trash(), places.installation()];
+        let stores = [
+            places.home_store(),
+            places.home_trash(),
+            places.installation(),
+        ];
         Self {
             root,
             cache,
@@ -92,12 +104,18 @@ impl<'a> Scan<'a> {
     }
 
     pub fn whole(&mut self) {
-        let settings = digest(&[format!("{:?}{:?}", self.config.checkpoint, self.config.regenerable).as_bytes()]);
+        let settings =
+            digest(&[
+                format!("{:?}{:?}", self.config.checkpoint, self.config.regenerable).as_bytes(),
+            ]);
         let mut suspects = self.cache.suspects(self.root);
         if std::mem::replace(&mut self.cache.state.settings, settings.clone()) != settings {
-            let left_out = self.cache.all(|note| matches!(note.held(), Held::Skipped | Held::Missing(_)));
+            let left_out = self
+                .cache
+                .all(|note| matches!(note.held(), Held::Skipped | Held::Missing(_)));
             for (path, note) in left_out {
-                self.cache.set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
+                self.cache
+                    .set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
                 suspects.push(path);
             }
         }
@@ -118,10 +136,11 @@ impl<'a> Scan<'a> {
     /// Looks only at these paths, and at all that is below them.
     pub fn only(&mut self, paths: &[PathBuf], look: Look) {
         for path in paths {
-            let is_skipped = path
-                .ancestors()
-                .skip(1)
-                .any(|above| self.cache.get(above).is_some_and(|note| note.held() == Held::Skipped));
+            let is_skipped = path.ancestors().skip(1).any(|above| {
+                self.cache
+                    .get(above)
+                    .is_some_and(|note| note.held() == Held::Skipped)
+            });
             let folder = self.root.join(path).with_file_name("");
             if !is_skipped && !folder.canonicalize().is_ok_and(|real| real != folder) {
                 self.look(path, look);
@@ -134,9 +153,12 @@ impl<'a> Scan<'a> {
         let (old, full) = (self.cache.get(path), files::below(self.root, path));
         // What cannot be looked at is not gone: its last version stays.
         let Ok(now) = Stamp::of(&full) else { return };
-        let Some(now) = now else { return self.forget(path, old) };
+        let Some(now) = now else {
+            return self.forget(path, old);
+        };
         if old.is_some_and(|old| {
-            old.vouches_for(&now) && (look == Look::Shallow || !old.is_folder() || old.held() == Held::Skipped)
+            old.vouches_for(&now)
+                && (look == Look::Shallow || !old.is_folder() || old.held() == Held::Skipped)
         }) {
             return;
         }
@@ -146,10 +168,13 @@ impl<'a> Scan<'a> {
         });
         match is_unseen.then(|| self.is_left_out(path, &full, &now)) {
             Some(Some(true))
-                if old.is_none_or(|old| !matches!(old.held(), Held::Plain | Held::Copy(_) | Held::Blob(_))) =>
+                if old.is_none_or(|old| {
+                    !matches!(old.held(), Held::Plain | Held::Copy(_) | Held::Blob(_))
+                }) =>
             {
                 self.cache.set(path, Some(Note::new(now, &Held::Skipped)));
-                self.skipped.extend((!is_gits(path)).then(|| path.to_path_buf()));
+                self.skipped
+                    .extend((!is_gits(path)).then(|| path.to_path_buf()));
             }
             Some(None) => self.undecided.push((path.into(), look)),
             _ => self.take_in(path, old, now, look),
@@ -157,17 +182,27 @@ impl<'a> Scan<'a> {
     }
 
     pub fn take_in(&mut self, path: &Path, old: Option<Note>, now: Stamp, look: Look) {
-        let mut note = old.unwrap_or_default().stamped(now, self.now).holding(&Held::Plain);
+        let mut note = old
+            .unwrap_or_default()
+            .stamped(now, self.now)
+            .holding(&Held::Plain);
         let was_folder = old.is_some_and(|old| old.is_folder());
         // Nothing was known of what lay in it.
-        let was_blind = old
-            .map_or(look == Look::First, |old| old.held() == Held::Skipped || was_folder && old.held() != Held::Plain);
+        let was_blind = old.map_or(look == Look::First, |old| {
+            old.held() == Held::Skipped || was_folder && old.held() != Held::Plain
+        });
         if was_folder && !note.is_folder() {
-            self.cache.children(path).into_iter().for_each(|(child, note)| self.forget(&child, Some(note)));
+            self.cache
+                .children(path)
+                .into_iter()
+                .for_each(|(child, note)| self.forget(&child, Some(note)));
         }
         let is_same_folder = was_folder && old.is_some_and(|old| old.stamp.mode == now.mode);
         if !was_blind && !is_same_folder {
-            self.differences.push(Difference { path: path.into(), before: old });
+            self.differences.push(Difference {
+                path: path.into(),
+                before: old,
+            });
         }
         if version::has_content(now.mode) {
             note = note.holding(&Held::Missing(Gap::Late));
@@ -198,9 +233,14 @@ impl<'a> Scan<'a> {
         let is_late = look == Look::First && Instant::now() > self.deadline;
         let Some(Ok(names)) = (!is_late).then(|| files::names_in(&self.root.join(path))) else {
             self.is_late |= is_late;
-            return self
-                .cache
-                .set(path, Some(note.holding(&Held::Missing(if is_late { Gap::Late } else { Gap::Unreadable }))));
+            return self.cache.set(
+                path,
+                Some(note.holding(&Held::Missing(if is_late {
+                    Gap::Late
+                } else {
+                    Gap::Unreadable
+                }))),
+            );
         };
         let mut known: HashMap<_, _> = self.cache.children(path).into_iter().collect();
         for child in names.into_iter().map(|name| path.join(name)) {
@@ -208,40 +248,64 @@ impl<'a> Scan<'a> {
                 self.look(&child, look);
             }
         }
-        known.into_iter().for_each(|(child, note)| self.forget(&child, Some(note)));
+        known
+            .into_iter()
+            .for_each(|(child, note)| self.forget(&child, Some(note)));
     }
 
     fn forget(&mut self, path: &Path, old: Option<Note>) {
         let Some(old) = old else { return };
         if old.is_folder() {
-            self.cache.children(path).into_iter().for_each(|(child, note)| self.forget(&child, Some(note)));
+            self.cache
+                .children(path)
+                .into_iter()
+                .for_each(|(child, note)| self.forget(&child, Some(note)));
         }
         self.cache.set(path, None);
         self.differences
-            .extend((old.held() != Held::Skipped).then(|| Difference { path: path.into(), before: Some(old) }));
+            .extend((old.held() != Held::Skipped).then(|| Difference {
+                path: path.into(),
+                before: Some(old),
+            }));
     }
 
     fn found_repository(&mut self, dot_git: &Path, is_first: bool) {
         let root: StoredPath = dot_git.parent().unwrap_or(dot_git).into();
-        let Some(repo) = RealWorld::default().repository_at(&files::below(self.root, &root.0)) else { return };
+        let Some(repo) = RealWorld::default().repository_at(&files::below(self.root, &root.0))
+        else {
+            return;
+        };
         if !self.cache.state.repositories.contains(&root) {
             self.cache.state.repositories.push(root);
         }
         if !repo.common_dir.starts_with(self.root) && self.cache.get(&repo.common_dir).is_none() {
-            self.look(&repo.common_dir, if is_first { Look::First } else { Look::Deep });
+            self.look(
+                &repo.common_dir,
+                if is_first { Look::First } else { Look::Deep },
+            );
         }
     }
 
     /// `None` if that depends on whether git ignores it.
     fn is_left_out(&self, path: &Path, full: &Path, now: &Stamp) -> Option<bool> {
-        let (name, is_folder) = (path.file_name().unwrap_or_default().as_bytes(), version::is_folder(now.mode));
+        let (name, is_folder) = (
+            path.file_name().unwrap_or_default().as_bytes(),
+            version::is_folder(now.mode),
+        );
         if is_gits(path) {
             // A branch or a submodule may bear such a name too.
             let is_own = |own: &&str| {
                 path.ends_with(own)
-                    && full.ancestors().nth(Path::new(own).iter().count()).is_some_and(|top| top.join("HEAD").exists())
+                    && full
+                        .ancestors()
+                        .nth(Path::new(own).iter().count())
+                        .is_some_and(|top| top.join("HEAD").exists())
             };
-            return Some(GITS_OWN.iter().any(is_own) || name.ends_with(b".lock") || name.ends_with(b".sample"));
+            return Some(
+                GITS_OWN.iter().any(is_own)
+                    || name.ends_with(b".lock")
+                    || name.ends_with(b".sample"),
+            );
         }
         let is_ours = || {
             name == PROJECT_STORE.as_bytes()
@@ -251,22 +315,34 @@ impl<'a> Scan<'a> {
         };
         // SQLite makes this one again from the log.
         let is_index_of_log = || {
-            name.strip_suffix(b"-shm")
-                .is_some_and(|main| full.with_file_name(OsStr::from_bytes(&[main, b"-wal"].concat())).exists())
+            name.strip_suffix(b"-shm").is_some_and(|main| {
+                full.with_file_name(OsStr::from_bytes(&[main, b"-wal"].concat()))
+                    .exists()
+            })
         };
-        let is_special = !is_folder && !version::has_content(now.mode) && now.mode & 0o170_000 != 0o010_000;
+        let is_special =
+            !is_folder && !version::has_content(now.mode) && now.mode & 0o170_000 != 0o010_000;
         match () {
             () if name.is_empty() => Some(false),
             () if is_special
                 || is_ours()
                 || is_index_of_log()
-                || self.config.checkpoint.exclude.iter().any(|pattern| pattern.is(full)) =>
+                || self
+                    .config
+                    .checkpoint
+                    .exclude
+                    .iter()
+                    .any(|pattern| pattern.is(full)) =>
             {
                 Some(true)
             }
             () if is_folder && build_output::is_evident(&RealWorld::default(), full) => Some(true),
             () if build_output::has_its_name(&name.to_str_lossy(), is_folder)
-                || self.config.regenerable.iter().any(|pattern| pattern.is(full)) =>
+                || self
+                    .config
+                    .regenerable
+                    .iter()
+                    .any(|pattern| pattern.is(full)) =>
             {
                 None
             }
@@ -278,9 +354,17 @@ impl<'a> Scan<'a> {
     fn decide(&mut self) {
         while !self.undecided.is_empty() {
             let undecided = std::mem::take(&mut self.undecided);
-            let ignored = repository::ignored(self.root, undecided.iter().map(|(path, _)| &**path), self.deadline);
+            let ignored = repository::ignored(
+                self.root,
+                undecided.iter().map(|(path, _)| &**path),
+                self.deadline,
+            );
             for (path, look) in undecided {
-                let (old, Ok(Some(now))) = (self.cache.get(&path), Stamp::of(&self.root.join(&path))) else { continue };
+                let (old, Ok(Some(now))) =
+                    (self.cache.get(&path), Stamp::of(&self.root.join(&path)))
+                else {
+                    continue;
+                };
                 if ignored.contains(&path)
                     && old.is_none_or(|old| matches!(old.held(), Held::Skipped | Held::Missing(_)))
                 {
@@ -295,10 +379,18 @@ impl<'a> Scan<'a> {
 
     /// Covers a file that git tracks inside something that is otherwise left out.
     pub fn take_in_tracked(&mut self, path: &Path) {
-        if let (None, Ok(Some(now))) =
-            (self.cache.get(path).filter(|note| note.held() != Held::Skipped), Stamp::of(&self.root.join(path)))
-            && version::has_content(now.mode)
-            && !self.config.checkpoint.exclude.iter().any(|pattern| pattern.covers(&self.root.join(path)))
+        if let (None, Ok(Some(now))) = (
+            self.cache
+                .get(path)
+                .filter(|note| note.held() != Held::Skipped),
+            Stamp::of(&self.root.join(path)),
+        ) && version::has_content(now.mode)
+            && !self
+                .config
+                .checkpoint
+                .exclude
+                .iter()
+                .any(|pattern| pattern.covers(&self.root.join(path)))
         {
             self.take_in(path, None, now, Look::First);
         }

@@ -22,8 +22,11 @@ impl Plan {
     pub fn apply(&mut self, recorder: &mut Recorder) {
         let mut failures: Vec<(PathBuf, anyhow::Error)> = Vec::new();
         let mut repositories = std::mem::take(&mut self.repositories);
-        repositories
-            .retain(|git| git.prepare(recorder).map_err(|error| failures.push((git.root().into(), error))).is_ok());
+        repositories.retain(|git| {
+            git.prepare(recorder)
+                .map_err(|error| failures.push((git.root().into(), error)))
+                .is_ok()
+        });
         // What is moved back is read from a path that another step may then replace.
         let is_moved = |thing: &Thing| matches!(thing, Thing::OnDisk(from, _) if self.wanted.contains_key(from));
         let (removals, puts): (Vec<_>, Vec<_>) = self
@@ -31,7 +34,8 @@ impl Plan {
             .iter()
             .filter(|(_, thing)| !matches!(thing, Thing::FromIndex))
             .partition(|(_, thing)| thing.is_absent());
-        let (moves, puts): (Vec<_>, Vec<_>) = puts.into_iter().partition(|(_, thing)| is_moved(thing));
+        let (moves, puts): (Vec<_>, Vec<_>) =
+            puts.into_iter().partition(|(_, thing)| is_moved(thing));
         let progress = Progress::of_steps("restoring", self.wanted.len());
         for (path, thing) in moves.iter().chain(removals.iter().rev()).chain(&puts) {
             // Without room for the copy, what a move has taken from must stay.
@@ -39,7 +43,10 @@ impl Plan {
                 .iter()
                 .any(|(failed, _)| matches!(self.wanted.get(failed), Some(Thing::OnDisk(from, _)) if from == *path));
             failures.extend(
-                (!is_held_up).then(|| put(recorder, path, thing).err()).flatten().map(|error| ((*path).clone(), error)),
+                (!is_held_up)
+                    .then(|| put(recorder, path, thing).err())
+                    .flatten()
+                    .map(|error| ((*path).clone(), error)),
             );
             progress.advance(1);
         }
@@ -56,12 +63,22 @@ impl Plan {
                 );
             }
         }
-        failures
-            .extend(repositories.iter().filter_map(|git| Some((git.root().into(), git.apply(&self.wanted).err()?))));
+        failures.extend(
+            repositories
+                .iter()
+                .filter_map(|git| Some((git.root().into(), git.apply(&self.wanted).err()?))),
+        );
         for (entry, key) in std::mem::take(&mut self.postponed) {
             let mut later = Plan::new(self.mode);
-            let entry =
-                Entry { saved: entry.saved.iter().filter(|saved| saved.key() == key).cloned().collect(), ..entry };
+            let entry = Entry {
+                saved: entry
+                    .saved
+                    .iter()
+                    .filter(|saved| saved.key() == key)
+                    .cloned()
+                    .collect(),
+                ..entry
+            };
             later.take_back(&entry, &[]);
             later.undone.clear();
             later.apply(recorder);
@@ -74,30 +91,62 @@ impl Plan {
 
     fn conclude(&mut self, recorder: &Recorder, failures: Vec<(PathBuf, anyhow::Error)>) {
         let originals = self.steps.iter().filter_map(|step| match step {
-            Step::Alongside(original, spare) if failures.iter().any(|(failed, _)| failed == spare) => Some(original),
+            Step::Alongside(original, spare)
+                if failures.iter().any(|(failed, _)| failed == spare) =>
+            {
+                Some(original)
+            }
             _ => None,
         });
-        let failed: Vec<_> = failures.iter().map(|(path, _)| path).chain(originals).collect();
+        let failed: Vec<_> = failures
+            .iter()
+            .map(|(path, _)| path)
+            .chain(originals)
+            .collect();
         let is_failed = |path: &Path| {
-            failed
-                .iter()
-                .any(|failed| failed.starts_with(path) || path.starts_with(failed) && self.wanted.contains_key(*failed))
+            failed.iter().any(|failed| {
+                failed.starts_with(path)
+                    || path.starts_with(failed) && self.wanted.contains_key(*failed)
+            })
         };
         let mut marks: BTreeMap<&str, (&Line, Vec<Record>)> = BTreeMap::new();
-        for Source { line, key, trashed, .. } in self.sources.iter().filter(|source| !is_failed(&source.path)) {
+        for Source {
+            line, key, trashed, ..
+        } in self
+            .sources
+            .iter()
+            .filter(|source| !is_failed(&source.path))
+        {
             trashed.iter().for_each(|kept| clear_out(kept, key));
-            marks.entry(&line.id).or_insert((line, Vec::new())).1.push(Record::Restored { key: key.clone() });
+            marks
+                .entry(&line.id)
+                .or_insert((line, Vec::new()))
+                .1
+                .push(Record::Restored { key: key.clone() });
         }
         // A failure may be mended, so then the entry stays the one that a plain `undo` takes.
-        let is_over = failures.is_empty() && !self.steps.iter().any(|step| matches!(step, Step::Failed(..)));
+        let is_over = failures.is_empty()
+            && !self
+                .steps
+                .iter()
+                .any(|step| matches!(step, Step::Failed(..)));
         for line in self.undone.iter().filter(|_| is_over) {
             let by = recorder.has_kept().then(|| recorder.line.id.clone());
-            marks.entry(&line.id).or_insert((line, Vec::new())).1.push(Record::Undone { at: clock::now(), by });
+            marks
+                .entry(&line.id)
+                .or_insert((line, Vec::new()))
+                .1
+                .push(Record::Undone {
+                    at: clock::now(),
+                    by,
+                });
         }
         for (line, records) in marks.into_values() {
             let mut marker = recorder.for_line(line);
             // Without its marks the plan is made again, and finds nothing left to do.
-            records.into_iter().for_each(|record| _ = marker.note(record));
+            records
+                .into_iter()
+                .for_each(|record| _ = marker.note(record));
         }
         let is_done = |step: &Step| match step {
             Step::Restored(path)
@@ -108,28 +157,42 @@ impl Plan {
             _ => true,
         };
         self.steps.retain(is_done);
-        self.steps.extend(failures.into_iter().map(|(path, error)| Step::Failed(path, format!("{error:#}"))));
+        self.steps.extend(
+            failures
+                .into_iter()
+                .map(|(path, error)| Step::Failed(path, format!("{error:#}"))),
+        );
     }
 }
 
 /// Gives up a place in the trash, if only empty folders are left in it.
 fn clear_out(kept: &Path, key: &str) {
-    let is_empty =
-        !files::exists(kept) || files::walk(kept).all(|entry| entry.is_ok_and(|(_, metadata)| metadata.is_dir()));
+    let is_empty = !files::exists(kept)
+        || files::walk(kept).all(|entry| entry.is_ok_and(|(_, metadata)| metadata.is_dir()));
     if is_empty && trash::is_ours(kept, key) && files::remove(kept).is_ok() {
         trash::release(kept);
     }
 }
 
 fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
-    let (present, wanted) = (Stamp::of(path)?.map(|stamp| (Version::new(&stamp, None), stamp.names)), thing.outline()?);
+    let (present, wanted) = (
+        Stamp::of(path)?.map(|stamp| (Version::new(&stamp, None), stamp.names)),
+        thing.outline()?,
+    );
     let is_moved = matches!(thing, Thing::OnDisk(_, true));
     match present {
         None if thing.is_absent() => return Ok(()),
         None => {
-            let missing = path.ancestors().skip(1).take_while(|above| !files::exists(above)).collect::<Vec<_>>();
+            let missing = path
+                .ancestors()
+                .skip(1)
+                .take_while(|above| !files::exists(above))
+                .collect::<Vec<_>>();
             // With no room for these records the undo cannot be undone, and is still worth doing.
-            missing.iter().rev().for_each(|folder| _ = recorder.made_folder(folder));
+            missing
+                .iter()
+                .rev()
+                .for_each(|folder| _ = recorder.made_folder(folder));
             fs::create_dir_all(path.parent().unwrap_or(path))?;
             let _ = if matches!(thing, Thing::Stored(version, _) if version.is_folder()) {
                 recorder.made_folder(path)
@@ -139,9 +202,13 @@ fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
         }
         Some((now, _)) if now.is_folder() && thing.is_folder() => {
             let changed = wanted.filter(|wanted| wanted.mode != now.mode);
-            return Ok(changed.map_or(Ok(()), |wanted| recorder.changed_folder(path, Some(now), wanted))?);
+            return Ok(changed.map_or(Ok(()), |wanted| {
+                recorder.changed_folder(path, Some(now), wanted)
+            })?);
         }
-        Some((now, _)) if now.is_folder() && !files::names_in(path)?.is_empty() => recorder.trash(path, false)?,
+        Some((now, _)) if now.is_folder() && !files::names_in(path)?.is_empty() => {
+            recorder.trash(path, false)?
+        }
         Some((now, names)) => {
             recorder.keep_all(&[Keep::new(path.into(), false, Expected::Unknown)])?;
             let both_files = now.is_file() && wanted.is_some_and(|wanted| wanted.is_file());
@@ -153,7 +220,11 @@ fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
             {
                 return Ok(write_in_place(path, thing)?);
             } else if !both_files || is_moved {
-                if now.is_folder() { fs::remove_dir(path) } else { fs::remove_file(path) }?;
+                if now.is_folder() {
+                    fs::remove_dir(path)
+                } else {
+                    fs::remove_file(path)
+                }?;
             }
         }
     }
@@ -162,18 +233,31 @@ fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
         Thing::OnDisk(kept, true) if trashing::rename(kept, path).is_ok() => {}
         Thing::OnDisk(kept, _) if !files::exists(path) => {
             // A file that we may not read can still be linked.
-            progress::copy("restoring", kept, path, if is_moved { Method::Verify } else { Method::Copy }).or_else(
-                |error| match error.kind() {
-                    io::ErrorKind::PermissionDenied => progress::copy("restoring", kept, path, Method::Link),
-                    _ => Err(error),
+            progress::copy(
+                "restoring",
+                kept,
+                path,
+                if is_moved {
+                    Method::Verify
+                } else {
+                    Method::Copy
                 },
-            )?;
+            )
+            .or_else(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied => {
+                    progress::copy("restoring", kept, path, Method::Link)
+                }
+                _ => Err(error),
+            })?;
             // The store may be read-only from inside a sandbox.
             let _ = is_moved.then(|| files::remove(kept));
         }
         _ if wanted.is_folder() => fs::create_dir(path)?,
         _ if wanted.is_link() => {
-            symlink(OsStr::from_bytes(&thing.bytes(u64::MAX)?.context("its target was not kept")?), path)?;
+            symlink(
+                OsStr::from_bytes(&thing.bytes(u64::MAX)?.context("its target was not kept")?),
+                path,
+            )?;
             files::set_attributes(path, None, wanted.modified)?;
         }
         _ if wanted.is_file() => {
@@ -192,7 +276,13 @@ fn put(recorder: &mut Recorder, path: &Path, thing: &Thing) -> Result<()> {
 /// Fills an empty file.
 fn write(file: &File, path: &Path, thing: &Thing, wanted: &Version) -> io::Result<()> {
     match thing {
-        Thing::Stored(Version { content: Some(hash), .. }, content) => {
+        Thing::Stored(
+            Version {
+                content: Some(hash),
+                ..
+            },
+            content,
+        ) => {
             let progress = std::cell::LazyCell::new(|| Progress::of_bytes("restoring", path));
             let length = content.read_chunks(*hash, |chunk, offset| {
                 file.write_all_at(chunk, offset).map(|()| {
@@ -220,7 +310,14 @@ fn write(file: &File, path: &Path, thing: &Thing, wanted: &Version) -> io::Resul
 fn write_in_place(path: &Path, thing: &Thing) -> io::Result<()> {
     let wanted = thing.outline()?.ok_or(io::ErrorKind::NotFound)?;
     let mut needed = wanted.size;
-    if let Thing::Stored(Version { content: Some(hash), .. }, content) = thing {
+    if let Thing::Stored(
+        Version {
+            content: Some(hash),
+            ..
+        },
+        content,
+    ) = thing
+    {
         needed = 0;
         content.read_chunks(*hash, |chunk, _| {
             needed += chunk.len() as u64;

@@ -28,8 +28,14 @@ pub(super) struct Churn(Vec<Deed>);
 
 /// When the merge or rebase was begun that this file or folder is about.
 pub(super) fn beginning(state: &Path) -> Option<u64> {
-    let metadata = state.join("head-name").metadata().or_else(|_| state.metadata());
-    metadata.and_then(|metadata| metadata.modified()).map(clock::millis).ok()
+    let metadata = state
+        .join("head-name")
+        .metadata()
+        .or_else(|_| state.metadata());
+    metadata
+        .and_then(|metadata| metadata.modified())
+        .map(clock::millis)
+        .ok()
 }
 
 impl Churn {
@@ -43,16 +49,26 @@ impl Churn {
             }),
             _ => None,
         };
-        let all = entries.iter().flat_map(|entry| entry.saved.iter().rev().map(move |saved| (entry, saved)));
+        let all = entries
+            .iter()
+            .flat_map(|entry| entry.saved.iter().rev().map(move |saved| (entry, saved)));
         Self(all.filter_map(deed).collect())
     }
 
     fn before<'a>(&'a self, line: &'a Line, repo: &'a Repo) -> impl Iterator<Item = &'a Deed> {
-        self.0.iter().filter(|deed| *deed.time.start() < line.at && deed.git_dir == repo.git_dir)
+        self.0
+            .iter()
+            .filter(|deed| *deed.time.start() < line.at && deed.git_dir == repo.git_dir)
     }
 
     /// Whether earlier lines had brought a ref to `old`, from a commit that `current` still has. If git cannot tell, they had not.
-    pub fn made_ref(&self, line: &Line, repo: &Repo, (name, old): (&str, &String), current: Option<&String>) -> bool {
+    pub fn made_ref(
+        &self,
+        line: &Line,
+        repo: &Repo,
+        (name, old): (&str, &String),
+        current: Option<&String>,
+    ) -> bool {
         let mut start = Some(old);
         for deed in self.before(line, repo) {
             if start.is_some() && deed.after.refs.get(name) == start {
@@ -60,8 +76,13 @@ impl Churn {
             }
         }
         let is_reached = |start: &String| {
-            let lost =
-                |id| RealWorld::default().commits_only_in(repo, std::slice::from_ref(start), std::slice::from_ref(id));
+            let lost = |id| {
+                RealWorld::default().commits_only_in(
+                    repo,
+                    std::slice::from_ref(start),
+                    std::slice::from_ref(id),
+                )
+            };
             start != old && current.is_some_and(|id| lost(id) == Ok(0))
         };
         start.is_none_or(is_reached)
@@ -72,6 +93,9 @@ impl Churn {
         // The other files are rewritten at each step, or left lying afterwards.
         let marks = MERGE_MARKS.iter().chain(&REBASE_MARKS);
         let began = marks.filter_map(|name| beginning(&item.folder.0.join("state").join(name)));
-        began.min().is_some_and(|began| self.before(line, repo).any(|deed| deed.time.contains(&began)))
+        began.min().is_some_and(|began| {
+            self.before(line, repo)
+                .any(|deed| deed.time.contains(&began))
+        })
     }
 }

@@ -26,14 +26,26 @@ impl GitPlan {
     /// Gives git its objects back, and keeps what the plan will take away.
     pub(super) fn prepare(&self, recorder: &mut Recorder) -> Result<()> {
         for pack in &self.packs {
-            git(&self.repo).args(["unpack-objects", "-q"]).reading(files::open_plain(pack)?).output()?;
+            git(&self.repo)
+                .args(["unpack-objects", "-q"])
+                .reading(files::open_plain(pack)?)
+                .output()?;
         }
         if self.is_empty() {
             return Ok(());
         }
         let [now, planned] = &self.states;
-        let refs = now.refs.iter().filter(|(name, id)| planned.refs.get(*name) != Some(id)).map(|(_, id)| id);
-        let tips = refs.chain(now.stashes.iter().filter(|stash| !planned.stashes.contains(stash)).map(|(id, _)| id));
+        let refs = now
+            .refs
+            .iter()
+            .filter(|(name, id)| planned.refs.get(*name) != Some(id))
+            .map(|(_, id)| id);
+        let tips = refs.chain(
+            now.stashes
+                .iter()
+                .filter(|stash| !planned.stashes.contains(stash))
+                .map(|(id, _)| id),
+        );
         let loss = GitLoss {
             staged: self.staged.clone(),
             tips: tips.cloned().collect(),
@@ -52,12 +64,27 @@ impl GitPlan {
             .iter()
             .filter(|(_, thing)| matches!(thing, Thing::FromIndex))
             .filter_map(|(path, _)| path.strip_prefix(&self.repo.root).ok());
-        self.check_out(own.filter(|path| self.indexes.iter().any(|index| index.contains_key(*path))))?;
-        for (name, id) in planned.refs.iter().filter(|(name, id)| now.refs.get(*name) != Some(id)) {
-            self.run(&["update-ref", "-m", "reprieve undo", name, id, now.refs.get(name).map_or("", |old| old)])?;
+        self.check_out(
+            own.filter(|path| self.indexes.iter().any(|index| index.contains_key(*path))),
+        )?;
+        for (name, id) in planned
+            .refs
+            .iter()
+            .filter(|(name, id)| now.refs.get(*name) != Some(id))
+        {
+            self.run(&[
+                "update-ref",
+                "-m",
+                "reprieve undo",
+                name,
+                id,
+                now.refs.get(name).map_or("", |old| old),
+            ])?;
         }
         match (&planned.branch, &planned.head) {
-            (Some(branch), _) if now.branch != planned.branch => self.run(&["symbolic-ref", "HEAD", branch])?,
+            (Some(branch), _) if now.branch != planned.branch => {
+                self.run(&["symbolic-ref", "HEAD", branch])?
+            }
             (None, Some(head)) if now.branch.is_some() || now.head != planned.head => {
                 self.run(&["update-ref", "--no-deref", "HEAD", head])?
             }
@@ -68,32 +95,49 @@ impl GitPlan {
             .filter(|(name, _)| !planned.refs.contains_key(*name))
             .try_for_each(|(name, id)| self.run(&["update-ref", "-d", name, id]))?;
         self.write_stashes()?;
-        self.afterwards.iter().try_for_each(|args| git(&self.repo).args(args).output().map(drop))?;
+        self.afterwards
+            .iter()
+            .try_for_each(|args| git(&self.repo).args(args).output().map(drop))?;
         for (id, spare) in &self.spares {
             fs::create_dir_all(spare.parent().unwrap_or(&self.repo.root))?;
-            git(&self.repo).args(["cat-file", "blob", id]).writing(files::create_new(spare)?).output()?;
+            git(&self.repo)
+                .args(["cat-file", "blob", id])
+                .writing(files::create_new(spare)?)
+                .output()?;
         }
         if self.pops_stash && self.stash_has_room()? {
             // On failure git keeps the stash.
             let _ = self.run(&["stash", "pop", "-q", "--index"]);
         }
-        self.abandoned.iter().try_for_each(|live| files::remove(live))?;
-        Ok(self.operation.iter().try_for_each(|(kept, live)| copy_tree(kept, live, Method::Copy, &mut |_| {}))?)
+        self.abandoned
+            .iter()
+            .try_for_each(|live| files::remove(live))?;
+        Ok(self
+            .operation
+            .iter()
+            .try_for_each(|(kept, live)| copy_tree(kept, live, Method::Copy, &mut |_| {}))?)
     }
 
     /// Git would apply half of the top stash before it found an untracked file in the way.
     fn stash_has_room(&self) -> Result<bool> {
-        let Some(untracked) = RealWorld::default().object(&self.repo, "refs/stash^3")? else { return Ok(true) };
-        let names = git(&self.repo).args(["ls-tree", "-r", "-z", "--name-only", &untracked]).output()?;
-        Ok(names
-            .split_str("\0")
-            .all(|name| name.is_empty() || !files::exists(&self.repo.root.join(OsStr::from_bytes(name)))))
+        let Some(untracked) = RealWorld::default().object(&self.repo, "refs/stash^3")? else {
+            return Ok(true);
+        };
+        let names = git(&self.repo)
+            .args(["ls-tree", "-r", "-z", "--name-only", &untracked])
+            .output()?;
+        Ok(names.split_str("\0").all(|name| {
+            name.is_empty() || !files::exists(&self.repo.root.join(OsStr::from_bytes(name)))
+        }))
     }
 
     fn write_index(&self) -> Result<()> {
         let [now, planned] = &self.indexes;
-        let changed: BTreeSet<_> =
-            now.keys().chain(planned.keys()).filter(|path| now.get(*path) != planned.get(*path)).collect();
+        let changed: BTreeSet<_> = now
+            .keys()
+            .chain(planned.keys())
+            .filter(|path| now.get(*path) != planned.get(*path))
+            .collect();
         if let Some(kept) = self.index_file.as_ref().filter(|_| !changed.is_empty()) {
             // This is how git takes its own lock.
             let lock = self.repo.git_dir.join("index.lock");
@@ -112,9 +156,14 @@ impl GitPlan {
                 let entries = [format!("0 {} 0", "0".repeat(id.len()))]
                     .into_iter()
                     .chain(planned.get(path).into_iter().flatten().cloned());
-                entries.flat_map(|entry| [entry.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat())
+                entries.flat_map(|entry| {
+                    [entry.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat()
+                })
             });
-            git(&self.repo).args(["update-index", "-z", "--index-info"]).input(lines.collect()).output()?;
+            git(&self.repo)
+                .args(["update-index", "-z", "--index-info"])
+                .input(lines.collect())
+                .output()?;
         }
         Ok(())
     }
@@ -126,16 +175,24 @@ impl GitPlan {
             if !files::is_folder(&full) && fs::remove_file(&full).is_ok() {
                 full.ancestors()
                     .skip(1)
-                    .take_while(|folder| *folder != self.repo.root && fs::remove_dir(folder).is_ok())
+                    .take_while(|folder| {
+                        *folder != self.repo.root && fs::remove_dir(folder).is_ok()
+                    })
                     .for_each(drop);
             }
-            if self.indexes[1].get(path).is_some_and(|entries| entries.iter().all(|entry| entry.ends_with(" 0"))) {
+            if self.indexes[1]
+                .get(path)
+                .is_some_and(|entries| entries.iter().all(|entry| entry.ends_with(" 0")))
+            {
                 wanted.extend([path.as_os_str().as_bytes(), b"\0"].concat());
             }
         }
         if !wanted.is_empty() {
             // Without `--force`, so that anything in the way stays.
-            git(&self.repo).args(["checkout-index", "-q", "-u", "-z", "--stdin"]).input(wanted).answer()?;
+            git(&self.repo)
+                .args(["checkout-index", "-q", "-u", "-z", "--stdin"])
+                .input(wanted)
+                .answer()?;
         }
         Ok(())
     }
@@ -147,15 +204,29 @@ impl GitPlan {
             self.run(&["stash", "drop", "-q", &format!("stash@{{{at}}}")])?;
             now.remove(at);
         }
-        let settled = planned.iter().rev().zip(now.iter().rev()).take_while(|(planned, now)| planned == now).count();
+        let settled = planned
+            .iter()
+            .rev()
+            .zip(now.iter().rev())
+            .take_while(|(planned, now)| planned == now)
+            .count();
         let added = &planned[..planned.len() - settled];
         if let (Some((id, _)), true) = (added.last(), now.is_empty()) {
             // `reflog delete` leaves the ref behind, and setting it to the same value would list nothing.
             let _ = self.run(&["update-ref", "-d", "refs/stash", id]);
         }
         added.iter().rev().try_for_each(|(id, message)| {
-            self.run(&["update-ref", "--create-reflog", "-m", message, "refs/stash", id])
+            self.run(&[
+                "update-ref",
+                "--create-reflog",
+                "-m",
+                message,
+                "refs/stash",
+                id,
+            ])
         })?;
-        (settled..now.len()).try_for_each(|_| self.run(&["stash", "drop", "-q", &format!("stash@{{{}}}", added.len())]))
+        (settled..now.len()).try_for_each(|_| {
+            self.run(&["stash", "drop", "-q", &format!("stash@{{{}}}", added.len())])
+        })
     }
 }

@@ -90,8 +90,17 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(mode: Mode) -> Self {
-        let (wanted, diverted, placed, restored_paths, repositories, postponed, sources, undone, steps) =
-            Default::default();
+        let (
+            wanted,
+            diverted,
+            placed,
+            restored_paths,
+            repositories,
+            postponed,
+            sources,
+            undone,
+            steps,
+        ) = Default::default();
         Self {
             mode,
             spares: HashMap::new(),
@@ -110,8 +119,13 @@ impl Plan {
 
     /// Takes back all that these entries did at or below `paths`, or anywhere. They are given latest first.
     pub fn rewind(entries: &[Entry], paths: &[PathBuf]) -> Self {
-        let mut plan = Self { churn: Churn::of(entries), ..Self::new(Mode::Rewind) };
-        entries.iter().for_each(|entry| plan.take_back(entry, paths));
+        let mut plan = Self {
+            churn: Churn::of(entries),
+            ..Self::new(Mode::Rewind)
+        };
+        entries
+            .iter()
+            .for_each(|entry| plan.take_back(entry, paths));
         plan.drop_records_of_absent_work_trees();
         plan.settle();
         plan
@@ -123,14 +137,23 @@ impl Plan {
             .wanted
             .iter()
             .filter(|(path, _)| {
-                path.ends_with("gitdir") && path.ancestors().nth(2).is_some_and(|all| all.ends_with(".git/worktrees"))
+                path.ends_with("gitdir")
+                    && path
+                        .ancestors()
+                        .nth(2)
+                        .is_some_and(|all| all.ends_with(".git/worktrees"))
             })
             .filter_map(|(path, thing)| {
-                Some((path.parent()?.to_path_buf(), PathBuf::from(String::from_utf8(thing.text()?).ok()?.trim_end())))
+                Some((
+                    path.parent()?.to_path_buf(),
+                    PathBuf::from(String::from_utf8(thing.text()?).ok()?.trim_end()),
+                ))
             })
             .collect();
         for (record, dot_git) in pointers {
-            if self.now(&record.join(dot_git)).is_ok_and(|now| now.is_absent())
+            if self
+                .now(&record.join(dot_git))
+                .is_ok_and(|now| now.is_absent())
                 && Thing::at(&record).is_ok_and(|now| now.is_absent())
             {
                 self.wanted.retain(|path, _| !path.starts_with(&record));
@@ -145,14 +168,19 @@ impl Plan {
         let paths = &*with_former_names(entry, paths);
         for saved in entry.pending().rev() {
             let (place, result) = match saved {
-                SavedItem::File(item) if paths.is_empty() || paths.iter().any(|path| item.path.0.starts_with(path)) => {
+                SavedItem::File(item)
+                    if paths.is_empty()
+                        || paths.iter().any(|path| item.path.0.starts_with(path)) =>
+                {
                     (&item.path.0, self.reverse_item(item, &context))
                 }
                 SavedItem::File(item) => {
                     let mut inside = paths.iter().filter(|path| item.holds(path));
                     (
                         &item.path.0,
-                        inside.try_for_each(|path| self.reverse_part(item, path, path, &context)).map(|()| false),
+                        inside
+                            .try_for_each(|path| self.reverse_part(item, path, path, &context))
+                            .map(|()| false),
                     )
                 }
                 SavedItem::Git(git, after) if paths.is_empty() => {
@@ -163,19 +191,32 @@ impl Plan {
             match result {
                 Ok(true) => self.note_source(entry, saved, place),
                 Ok(false) => {}
-                Err(error) => self.steps.push(Step::Failed(place.clone(), format!("{error:#}"))),
+                Err(error) => self
+                    .steps
+                    .push(Step::Failed(place.clone(), format!("{error:#}"))),
             }
         }
-        self.undone.extend(paths.is_empty().then(|| entry.line.clone()));
+        self.undone
+            .extend(paths.is_empty().then(|| entry.line.clone()));
     }
 
     fn note_source(&mut self, entry: &Entry, saved: &SavedItem, path: &Path) {
-        let trashed = if let SavedItem::File(Item { trashed: true, kept: Some(kept), .. }) = saved {
+        let trashed = if let SavedItem::File(Item {
+            trashed: true,
+            kept: Some(kept),
+            ..
+        }) = saved
+        {
             Some(kept.0.clone())
         } else {
             None
         };
-        self.sources.push(Source { line: entry.line.clone(), key: saved.key().into(), path: path.into(), trashed });
+        self.sources.push(Source {
+            line: entry.line.clone(),
+            key: saved.key().into(),
+            path: path.into(),
+            trashed,
+        });
     }
 
     /// Gets back an entry's version of `path`, which may lie inside an item or hold several. `to` is a folder to put it in
@@ -189,24 +230,34 @@ impl Plan {
             ..files::Context::new(entry, self)
         };
         let mates = version::database_files(path);
-        let concerned = entry
-            .items()
-            .filter(|item| item.concerns(path) || context.is_database(path) && mates.contains(&item.path.0));
+        let concerned = entry.items().filter(|item| {
+            item.concerns(path) || context.is_database(path) && mates.contains(&item.path.0)
+        });
         // The first item for a path has it as it was before the whole line.
         let first: BTreeMap<_, _> = concerned.rev().map(|item| (&item.path.0, item)).collect();
         for item in first.into_values() {
-            let whole = if path.starts_with(&item.path.0) { path } else { &item.path.0 };
+            let whole = if path.starts_with(&item.path.0) {
+                path
+            } else {
+                &item.path.0
+            };
             let destination = to
                 .zip(whole.strip_prefix(path.parent().unwrap_or(path)).ok())
                 .map_or(whole.into(), |(to, name)| to.join(name));
             let is_restored = !item.is_available() && entry.restored.contains(&item.key);
             let result = match () {
-                () if restoring == Restoring::AsItWas && !self.restored_paths.insert(destination.clone()) => Ok(false),
+                () if restoring == Restoring::AsItWas
+                    && !self.restored_paths.insert(destination.clone()) =>
+                {
+                    Ok(false)
+                }
                 () if is_restored && !only_missing && destination.symlink_metadata().is_ok() => {
                     self.steps.push(Step::Unchanged(destination));
                     Ok(false)
                 }
-                () if item.existed() && !item.is_available() && (only_missing || is_restored) => Ok(false),
+                () if item.existed() && !item.is_available() && (only_missing || is_restored) => {
+                    Ok(false)
+                }
                 // A file that was only renamed is not missing.
                 () if only_missing
                     && item.origin != Origin::Kept
@@ -216,7 +267,9 @@ impl Plan {
                     Ok(false)
                 }
                 () if destination == item.path.0 => self.reverse_item(item, &context),
-                () if item.existed() => self.reverse_part(item, whole, &destination, &context).map(|()| false),
+                () if item.existed() => self
+                    .reverse_part(item, whole, &destination, &context)
+                    .map(|()| false),
                 () => Ok(false),
             };
             match result {
@@ -224,24 +277,40 @@ impl Plan {
                     self.note_source(entry, &SavedItem::File(item.clone()), whole)
                 }
                 Ok(_) => {}
-                Err(error) => self.steps.push(Step::Failed(whole.into(), format!("{error:#}"))),
+                Err(error) => self
+                    .steps
+                    .push(Step::Failed(whole.into(), format!("{error:#}"))),
             }
         }
     }
 
     /// Drops what the entries' changes cancel out, and leaves one step for each path.
     fn settle(&mut self) {
-        self.wanted.retain(|path, thing| !(thing.is_absent() && Thing::at(path).is_ok_and(|now| now.is_absent())));
+        self.wanted.retain(|path, thing| {
+            !(thing.is_absent() && Thing::at(path).is_ok_and(|now| now.is_absent()))
+        });
         let merged: HashSet<_> = self
             .steps
             .iter()
-            .filter_map(|step| if let Step::Merged(path) = step { Some(path.clone()) } else { None })
+            .filter_map(|step| {
+                if let Step::Merged(path) = step {
+                    Some(path.clone())
+                } else {
+                    None
+                }
+            })
             .collect();
         let (mut seen, mut steps) = (HashSet::new(), std::mem::take(&mut self.steps));
         steps.reverse();
         steps.retain_mut(|step| match step {
-            Step::Restored(path) | Step::Replaced(path) | Step::Merged(path) | Step::Removed(path) => {
-                let is_due = path.ancestors().any(|above| self.wanted.contains_key(above)) && seen.insert(path.clone());
+            Step::Restored(path)
+            | Step::Replaced(path)
+            | Step::Merged(path)
+            | Step::Removed(path) => {
+                let is_due = path
+                    .ancestors()
+                    .any(|above| self.wanted.contains_key(above))
+                    && seen.insert(path.clone());
                 if let Step::Replaced(path) = step
                     && merged.contains(path)
                 {
@@ -253,7 +322,10 @@ impl Plan {
             Step::Alongside(_, spare) => {
                 self.wanted.contains_key(spare)
                     || spare.symlink_metadata().is_ok()
-                    || self.repositories.iter().any(|git| git.spares.iter().any(|(_, own)| own == spare))
+                    || self
+                        .repositories
+                        .iter()
+                        .any(|git| git.spares.iter().any(|(_, own)| own == spare))
             }
             Step::Unchanged(_) => false,
             _ => true,
@@ -263,7 +335,12 @@ impl Plan {
 
     /// The lines that it draws on.
     pub fn lines(&self) -> BTreeMap<&str, &Line> {
-        self.sources.iter().map(|source| &source.line).chain(&self.undone).map(|line| (&*line.id, line)).collect()
+        self.sources
+            .iter()
+            .map(|source| &source.line)
+            .chain(&self.undone)
+            .map(|line| (&*line.id, line))
+            .collect()
     }
 
     /// The paths that it would write.
@@ -276,7 +353,9 @@ impl Plan {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Failed(..) | Step::Gone(_) | Step::NeverKept(_)))
+        self.steps
+            .iter()
+            .any(|step| matches!(step, Step::Failed(..) | Step::Gone(_) | Step::NeverKept(_)))
     }
 }
 
@@ -284,10 +363,29 @@ impl Plan {
 fn with_former_names(entry: &Entry, paths: &[PathBuf]) -> Vec<PathBuf> {
     let is_chosen = |item: &&Item| paths.iter().any(|path| item.path.0.starts_with(path));
     let content = |version: Version| version.content.filter(|_| version.size > 0);
-    let left = |item: &Item| if let Observed::Version(left) = item.left { content(left) } else { None };
+    let left = |item: &Item| {
+        if let Observed::Version(left) = item.left {
+            content(left)
+        } else {
+            None
+        }
+    };
     let arrived: HashSet<_> = entry.items().filter(is_chosen).filter_map(left).collect();
     let has_moved = |item: &&Item| {
-        item.left == Observed::Nothing && item.saved.and_then(content).is_some_and(|hash| arrived.contains(&hash))
+        item.left == Observed::Nothing
+            && item
+                .saved
+                .and_then(content)
+                .is_some_and(|hash| arrived.contains(&hash))
     };
-    paths.iter().cloned().chain(entry.items().filter(has_moved).map(|item| item.path.0.clone())).collect()
+    paths
+        .iter()
+        .cloned()
+        .chain(
+            entry
+                .items()
+                .filter(has_moved)
+                .map(|item| item.path.0.clone()),
+        )
+        .collect()
 }

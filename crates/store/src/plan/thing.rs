@@ -20,7 +20,11 @@ pub enum Thing {
 
 impl Thing {
     pub fn at(path: &Path) -> io::Result<Self> {
-        Ok(if Stamp::of(path)?.is_some() { Self::OnDisk(path.into(), false) } else { Self::Absent })
+        Ok(if Stamp::of(path)?.is_some() {
+            Self::OnDisk(path.into(), false)
+        } else {
+            Self::Absent
+        })
     }
 
     /// What was at an item's path before its line. `None` if that can no longer be had.
@@ -28,7 +32,9 @@ impl Thing {
         match (item.saved, item.location()) {
             _ if !item.existed() => Some(Self::Absent),
             (_, Some(kept)) => Some(Self::OnDisk(kept.into(), item.trashed)),
-            (Some(saved), _) if item.is_available() => Some(Self::Stored(saved, item.content.clone())),
+            (Some(saved), _) if item.is_available() => {
+                Some(Self::Stored(saved, item.content.clone()))
+            }
             _ => None,
         }
     }
@@ -37,7 +43,9 @@ impl Thing {
     pub fn after(item: &Item) -> Option<Self> {
         match item.left {
             Observed::Nothing => Some(Self::Absent),
-            Observed::Version(left) if left.is_kept() => Some(Self::Stored(left, item.content.clone())),
+            Observed::Version(left) if left.is_kept() => {
+                Some(Self::Stored(left, item.content.clone()))
+            }
             _ => None,
         }
     }
@@ -52,14 +60,18 @@ impl Thing {
             Self::Absent | Self::FromIndex => None,
             Self::Stored(version, _) => Some(*version),
             Self::OnDisk(path, _) => Stamp::of(path)?.map(|stamp| Version::new(&stamp, None)),
-            Self::Merged(bytes, mode) => {
-                Some(Version { mode: *mode, size: bytes.len() as u64, modified: 0, content: None })
-            }
+            Self::Merged(bytes, mode) => Some(Version {
+                mode: *mode,
+                size: bytes.len() as u64,
+                modified: 0,
+                content: None,
+            }),
         })
     }
 
     pub fn is_folder(&self) -> bool {
-        self.outline().is_ok_and(|outline| outline.is_some_and(|outline| outline.is_folder()))
+        self.outline()
+            .is_ok_and(|outline| outline.is_some_and(|outline| outline.is_folder()))
     }
 
     /// Whether it holds the same as `version`. What cannot be read does not.
@@ -68,14 +80,18 @@ impl Thing {
             Self::Absent | Self::FromIndex => false,
             Self::Stored(own, _) => own.holds_same(version),
             Self::OnDisk(path, _) => version.is_at(path),
-            Self::Merged(bytes, _) => version.is_file() && Hash::of_stream(&bytes[..]).ok() == version.content,
+            Self::Merged(bytes, _) => {
+                version.is_file() && Hash::of_stream(&bytes[..]).ok() == version.content
+            }
         }
     }
 
     pub fn holds_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Absent, Self::Absent) => true,
-            (Self::Stored(version, _), thing) | (thing, Self::Stored(version, _)) => thing.is(version),
+            (Self::Stored(version, _), thing) | (thing, Self::Stored(version, _)) => {
+                thing.is(version)
+            }
             (Self::OnDisk(a, _), Self::OnDisk(b, _)) => same_content(a, b),
             _ => false,
         }
@@ -83,14 +99,21 @@ impl Thing {
 
     /// A file's bytes or a link's target. `None` if it is neither, or has more than `most` bytes.
     pub fn bytes(&self, most: u64) -> io::Result<Option<Vec<u8>>> {
-        let Some(outline) = self.outline()?.filter(|it| version::has_content(it.mode) && it.size <= most) else {
+        let Some(outline) = self
+            .outline()?
+            .filter(|it| version::has_content(it.mode) && it.size <= most)
+        else {
             return Ok(None);
         };
         match self {
-            Self::Stored(version, content) => version.content.map(|hash| content.read(hash)).transpose(),
+            Self::Stored(version, content) => {
+                version.content.map(|hash| content.read(hash)).transpose()
+            }
             Self::OnDisk(path, _) => {
                 let mut bytes = Vec::new();
-                version::open(path, outline.mode)?.read_to_end(&mut bytes).map(|_| Some(bytes))
+                version::open(path, outline.mode)?
+                    .read_to_end(&mut bytes)
+                    .map(|_| Some(bytes))
             }
             Self::Merged(bytes, _) => Ok(Some(bytes.clone())),
             Self::Absent | Self::FromIndex => Ok(None),

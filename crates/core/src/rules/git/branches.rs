@@ -35,7 +35,9 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         "tag" => {
             let options = git.options;
             match &options.operands[..] {
-                names if options.has("delete") => deletes_refs(check, git, &DISCARD, "refs/tags/", names),
+                names if options.has("delete") => {
+                    deletes_refs(check, git, &DISCARD, "refs/tags/", names)
+                }
                 [name, start @ ..] if options.has("force") => {
                     moves_ref(check, git, &DISCARD, "refs/tags/", name, start.first())
                 }
@@ -44,45 +46,65 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         }
         "update-ref" | "reflog"
             if (git.options.has("d") || git.read.is_verb("delete"))
-                && git
-                    .args
-                    .iter()
-                    .any(|arg| arg.lossy().trim_start_matches("refs/").split('@').next() == Some("stash")) =>
+                && git.args.iter().any(|arg| {
+                    arg.lossy().trim_start_matches("refs/").split('@').next() == Some("stash")
+                }) =>
         {
-            discard::discards(check, git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None));
+            discard::discards(check, git, &DROP_STASH, |_, _, loss| {
+                loss.drops_stashes(None)
+            });
         }
         "fetch" => {
-            let destinations =
-                git.args.iter().filter_map(|arg| Some(arg.after(arg.bytes.iter().position(|byte| *byte == b':')? + 1)));
+            let destinations = git.args.iter().filter_map(|arg| {
+                Some(arg.after(arg.bytes.iter().position(|byte| *byte == b':')? + 1))
+            });
             let names: Vec<_> = destinations
-                .map(|name| format!("refs/heads/{}", name.lossy().trim_start_matches("refs/heads/")))
+                .map(|name| {
+                    format!(
+                        "refs/heads/{}",
+                        name.lossy().trim_start_matches("refs/heads/")
+                    )
+                })
                 .collect();
             if !names.is_empty() {
-                discard::discards(check, git, &DISCARD, |_, _, loss| loss.moves_refs(&names, None));
+                discard::discards(check, git, &DISCARD, |_, _, loss| {
+                    loss.moves_refs(&names, None)
+                });
             }
         }
         "update-ref" => {
             let options = git.options;
             match &options.operands[..] {
-                [name, ..] if options.has("d") => deletes_refs(check, git, &DISCARD, "", std::slice::from_ref(name)),
+                [name, ..] if options.has("d") => {
+                    deletes_refs(check, git, &DISCARD, "", std::slice::from_ref(name))
+                }
                 [name, value, ..] => moves_ref(check, git, &DISCARD, "", name, Some(value)),
                 _ => {}
             }
         }
-        "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" | "repack" | "maintenance" | "config" => {
+        "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" | "repack" | "maintenance"
+        | "config" => {
             let options = git.options;
             let rewrites = match git.command {
-                "reflog" => options.operands.first().is_some_and(|action| action.is("expire") || action.is("drop")),
-                "gc" | "maintenance" | "config" => expiries(check, git).iter().any(|age| is_recent(age)),
-                "prune" => {
-                    !git.args.iter().any(|arg| arg.lossy().strip_prefix("--expire=").is_some_and(|age| !is_recent(age)))
+                "reflog" => options
+                    .operands
+                    .first()
+                    .is_some_and(|action| action.is("expire") || action.is("drop")),
+                "gc" | "maintenance" | "config" => {
+                    expiries(check, git).iter().any(|age| is_recent(age))
                 }
+                "prune" => !git.args.iter().any(|arg| {
+                    arg.lossy()
+                        .strip_prefix("--expire=")
+                        .is_some_and(|age| !is_recent(age))
+                }),
                 "repack" => {
                     let age = options.value("cruft-expiration|unpack-unreachable");
                     options.has("d")
-                        && age.map_or(options.has("a") && !options.has("A|keep-unreachable|cruft"), |age| {
-                            is_recent(&age.lossy())
-                        })
+                        && age.map_or(
+                            options.has("a") && !options.has("A|keep-unreachable|cruft"),
+                            |age| is_recent(&age.lossy()),
+                        )
                 }
                 _ => true,
             };
@@ -101,26 +123,44 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
 
 /// The ages at which the call has git drop what is unreachable, by an option, a setting or a variable.
 fn expiries(check: &CallCheck, git: &GitCall) -> Vec<String> {
-    let given = git
-        .read
-        .global_options
-        .values("c")
-        .filter_map(|pair| pair.lossy().split_once('=').map(|(key, age)| (key.to_owned(), age.to_owned())));
-    let written =
-        git.options.operands.windows(2).map(|pair| (pair[0].lossy().into_owned(), pair[1].lossy().into_owned()));
+    let given = git.read.global_options.values("c").filter_map(|pair| {
+        pair.lossy()
+            .split_once('=')
+            .map(|(key, age)| (key.to_owned(), age.to_owned()))
+    });
+    let written = git
+        .options
+        .operands
+        .windows(2)
+        .map(|pair| (pair[0].lossy().into_owned(), pair[1].lossy().into_owned()));
     let by_variable = check.call.environment.iter().filter_map(|(name, key)| {
-        let age = check.call.variable(&format!("GIT_CONFIG_VALUE_{}", name.strip_prefix("GIT_CONFIG_KEY_")?))?;
+        let age = check.call.variable(&format!(
+            "GIT_CONFIG_VALUE_{}",
+            name.strip_prefix("GIT_CONFIG_KEY_")?
+        ))?;
         Some((key.lossy().into_owned(), age.lossy().into_owned()))
     });
-    let settings =
-        given.chain(written).chain(by_variable).filter(|(key, _)| is_expiry_setting(key)).map(|(_, age)| age);
-    settings.chain(git.options.value("prune").map(|age| age.lossy().into_owned())).collect()
+    let settings = given
+        .chain(written)
+        .chain(by_variable)
+        .filter(|(key, _)| is_expiry_setting(key))
+        .map(|(_, age)| age);
+    settings
+        .chain(
+            git.options
+                .value("prune")
+                .map(|age| age.lossy().into_owned()),
+        )
+        .collect()
 }
 
 /// Git reads almost any text as a time, so only what plainly leaves a week counts as old.
 fn is_recent(age: &str) -> bool {
     let words = crate::words::words_of(age);
-    let count = words.first().and_then(|count| count.parse::<u32>().ok()).unwrap_or(1);
+    let count = words
+        .first()
+        .and_then(|count| count.parse::<u32>().ok())
+        .unwrap_or(1);
     let days = |unit: &String| match unit.trim_end_matches('s') {
         "day" => 1,
         "week" | "month" | "year" | "never" | "false" => 7,
@@ -133,12 +173,16 @@ fn branch(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let forces = options.has("force|D|M|C");
     match &options.operands[..] {
         _ if options.has("remotes") => {}
-        names if options.has("delete|D") && forces => deletes_refs(check, git, &FORCE_DELETE, "refs/heads/", names),
+        names if options.has("delete|D") && forces => {
+            deletes_refs(check, git, &FORCE_DELETE, "refs/heads/", names)
+        }
         names if options.has("delete") => protected_branches(check, git, "refs/heads/", names),
         [old @ .., new] if forces && options.has("move|M|copy|C") => {
             moves_ref(check, git, &DISCARD, "refs/heads/", new, old.first())
         }
-        [name, start @ ..] if forces => moves_ref(check, git, &DISCARD, "refs/heads/", name, start.first()),
+        [name, start @ ..] if forces => {
+            moves_ref(check, git, &DISCARD, "refs/heads/", name, start.first())
+        }
         _ => {}
     }
 }
@@ -154,19 +198,26 @@ pub(super) fn moves_ref(
 ) {
     discard::discards(check, git, rule, |judge, repo, loss| {
         let destination = commit(judge, repo, start.unwrap_or(&Text::literal("HEAD")))?;
-        destination
-            .map_or(Ok(()), |destination| loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination)))
+        destination.map_or(Ok(()), |destination| {
+            loss.moves_refs(&[format!("{prefix}{}", name.lossy())], Some(&destination))
+        })
     });
 }
 
 fn protected_branches(check: &mut CallCheck, git: &GitCall, prefix: &str, names: &[Text]) {
     for name in names {
         let full = format!("{prefix}{}", name.lossy());
-        let Some(branch) = full.strip_prefix("refs/heads/") else { continue };
+        let Some(branch) = full.strip_prefix("refs/heads/") else {
+            continue;
+        };
         if !name.is_proven() {
             super::settled_repo(check, git, &DISCARD);
         } else if check.judge.config.is_protected_branch(branch) {
-            check.fire(&PROTECTED_BRANCH, None, &format!("It deletes the branch {branch}"));
+            check.fire(
+                &PROTECTED_BRANCH,
+                None,
+                &format!("It deletes the branch {branch}"),
+            );
         }
     }
 }
@@ -175,7 +226,10 @@ fn deletes_refs(check: &mut CallCheck, git: &GitCall, rule: &Rule, prefix: &str,
     protected_branches(check, git, prefix, names);
     discard::discards(check, git, rule, |judge, repo, loss| {
         let refs = judge.world.refs(repo)?;
-        let mut full: Vec<_> = names.iter().map(|name| format!("{prefix}{}", name.lossy())).collect();
+        let mut full: Vec<_> = names
+            .iter()
+            .map(|name| format!("{prefix}{}", name.lossy()))
+            .collect();
         for relative in names.iter().filter(|name| name.bytes.starts_with(b"@{-")) {
             let id = judge.world.object(repo, &relative.lossy())?;
             full.extend(
@@ -208,6 +262,10 @@ fn rebase(check: &mut CallCheck, git: &GitCall, options: &Options) {
         .map(|name| name.trim_start_matches("refs/heads/"))
         .filter(|name| check.judge.config.is_protected_branch(name))
     {
-        check.fire(&REBASE_PROTECTED, None, &format!("It rebases {branch} interactively"));
+        check.fire(
+            &REBASE_PROTECTED,
+            None,
+            &format!("It rebases {branch} interactively"),
+        );
     }
 }

@@ -17,9 +17,9 @@ use crate::world::{Kind, WorldExt};
 pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let judge = check.judge;
     let needs_force = || {
-        git.settings(judge)
-            .ok()
-            .is_none_or(|settings| settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce"))
+        git.settings(judge).ok().is_none_or(|settings| {
+            settings.get("clean.requireForce").is_none() || settings.is_on("clean.requireForce")
+        })
     };
     if options.has("dry-run")
         || !options.has("force|interactive") && git.args.iter().all(Text::is_known) && needs_force()
@@ -27,27 +27,39 @@ pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
         return;
     }
     if check.call.host == crate::syntax::Host::Remote {
-        let folder = git
-            .read
-            .global_options
-            .values("C")
-            .fold(check.call.cwd.known().unwrap_or("".as_ref()).to_path_buf(), |folder, step| folder.join(step.path()));
+        let folder = git.read.global_options.values("C").fold(
+            check.call.cwd.known().unwrap_or("".as_ref()).to_path_buf(),
+            |folder, step| folder.join(step.path()),
+        );
         crate::rules::machine::remote_deletion(check, &[Text::literal(".")], &folder);
     }
     let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
-    let is_whole = options.has("d") && options.operands.is_empty() || is_everything(git, &options.operands);
-    if let Some(cwd) =
-        git.cwd.as_ref().filter(|cwd| is_whole && git.repo.is_some() && judge.anchors().home.starts_with(cwd))
+    let is_whole =
+        options.has("d") && options.operands.is_empty() || is_everything(git, &options.operands);
+    if let Some(cwd) = git
+        .cwd
+        .as_ref()
+        .filter(|cwd| is_whole && git.repo.is_some() && judge.anchors().home.starts_with(cwd))
     {
         check.fire(
             &PROTECTED,
             Some(cwd),
-            &format!("{} empties the home of all that git does not track", check.quoted()),
+            &format!(
+                "{} empties the home of all that git does not track",
+                check.quoted()
+            ),
         );
     }
     discard::discards(check, git, &DISCARD_ALL, |judge, repo, loss| {
         let here = [Text::literal(".")];
-        let paths = git.pathspec(repo, if options.operands.is_empty() { &here } else { &options.operands });
+        let paths = git.pathspec(
+            repo,
+            if options.operands.is_empty() {
+                &here
+            } else {
+                &options.operands
+            },
+        );
         let enters_folders = options.has("d") || !options.operands.is_empty();
         for (path, state) in judge.world.status(repo, &paths, true)? {
             let is_taken = if state == State::Ignored {
@@ -62,13 +74,27 @@ pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
             // Without a second `-f`, git steps around any repository in there, and so must the copy.
             let mut pending = vec![path];
             while let Some(path) = pending.pop() {
-                let spared = || judge.world.survey(&path, judge.walk_budget(), false).repositories;
+                let spared = || {
+                    judge
+                        .world
+                        .survey(&path, judge.walk_budget(), false)
+                        .repositories
+                };
                 if options.count("force") > 1
-                    || !matches!(judge.classify(&path, false).class, Class::Repository | Class::Clone)
+                    || !matches!(
+                        judge.classify(&path, false).class,
+                        Class::Repository | Class::Clone
+                    )
                 {
                     loss.removes(&path);
                 } else if !spared().contains(&path) {
-                    pending.extend(judge.world.list(&path, usize::MAX)?.into_iter().map(|(name, _)| path.join(name)));
+                    pending.extend(
+                        judge
+                            .world
+                            .list(&path, usize::MAX)?
+                            .into_iter()
+                            .map(|(name, _)| path.join(name)),
+                    );
                 }
             }
         }
@@ -76,23 +102,39 @@ pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
     });
     if takes_ignored {
         let patterns = if ignored_only {
-            vec![format!("!{PROJECT_STORE}"), format!("!**/{PROJECT_STORE}/**")]
+            vec![
+                format!("!{PROJECT_STORE}"),
+                format!("!**/{PROJECT_STORE}/**"),
+            ]
         } else {
             vec![PROJECT_STORE.to_owned()]
         };
-        let excludes = patterns.into_iter().flat_map(|pattern| ["-e".into(), OsString::from(pattern)]);
-        spare_store(check, git, git.with_args(excludes.chain(git.args.iter().map(|arg| arg.os().into()))));
+        let excludes = patterns
+            .into_iter()
+            .flat_map(|pattern| ["-e".into(), OsString::from(pattern)]);
+        spare_store(
+            check,
+            git,
+            git.with_args(excludes.chain(git.args.iter().map(|arg| arg.os().into()))),
+        );
     }
 }
 
 /// Runs the command with `args` instead if there is, or is about to be, a store in its way.
 fn spare_store(check: &mut CallCheck, git: &GitCall, args: Vec<OsString>) {
     let has_store = git.repo.as_ref().is_some_and(|repo| {
-        check.judge.world.stat(&repo.root.join(PROJECT_STORE)).is_some()
+        check
+            .judge
+            .world
+            .stat(&repo.root.join(PROJECT_STORE))
+            .is_some()
             || check.judge.stores_under(&repo.root).next().is_some()
     });
     if has_store || check.earlier.deleted || check.earlier.wrote || git.cwd.is_none() {
-        check.defer(&DISCARD, "It must be kept away from reprieve's copies in `.reprieve`");
+        check.defer(
+            &DISCARD,
+            "It must be kept away from reprieve's copies in `.reprieve`",
+        );
     }
     check.found.arguments = (has_store || git.command == "clean").then_some(args);
 }
@@ -100,8 +142,10 @@ fn spare_store(check: &mut CallCheck, git: &GitCall, args: Vec<OsString>) {
 /// A tracked folder that leaves the checkout is deleted with the ignored files in it.
 pub(super) fn sparse_checkout(check: &mut CallCheck, git: &GitCall) {
     let options = git.options;
-    let Some((_, staying)) =
-        options.operands.split_first().filter(|(verb, _)| among(&verb.lossy(), "set init reapply"))
+    let Some((_, staying)) = options
+        .operands
+        .split_first()
+        .filter(|(verb, _)| among(&verb.lossy(), "set init reapply"))
     else {
         return;
     };
@@ -109,7 +153,9 @@ pub(super) fn sparse_checkout(check: &mut CallCheck, git: &GitCall) {
         let cwd = git.pathspec(repo, &[]).cwd;
         for (path, state) in judge.world.status(repo, &Pathspec::all(repo), true)? {
             let stays = path.parent() == Some(&repo.root)
-                || staying.iter().any(|folder| path.starts_with(cwd.join(folder.path())));
+                || staying
+                    .iter()
+                    .any(|folder| path.starts_with(cwd.join(folder.path())));
             if state == State::Ignored && !stays {
                 loss.removes(&path);
             }
@@ -122,15 +168,21 @@ pub(super) fn stash(check: &mut CallCheck, git: &GitCall) {
     let options = git.options;
     let words = &options.operands[..options.before_dashes.unwrap_or(options.operands.len())];
     match words {
-        [clear] if clear.is("clear") => {
-            discard::discards(check, git, &DROP_STASH, |_, _, loss| loss.drops_stashes(None))
-        }
+        [clear] if clear.is("clear") => discard::discards(check, git, &DROP_STASH, |_, _, loss| {
+            loss.drops_stashes(None)
+        }),
         [drop, which @ ..] if drop.is("drop") => {
             // Any other spelling may mean any of them.
-            let position = which
-                .first()
-                .map_or(Some(0), |name| name.lossy().trim_start_matches("stash@{").trim_end_matches('}').parse().ok());
-            discard::discards(check, git, &DROP_STASH, |_, _, loss| loss.drops_stashes(position));
+            let position = which.first().map_or(Some(0), |name| {
+                name.lossy()
+                    .trim_start_matches("stash@{")
+                    .trim_end_matches('}')
+                    .parse()
+                    .ok()
+            });
+            discard::discards(check, git, &DROP_STASH, |_, _, loss| {
+                loss.drops_stashes(position)
+            });
         }
         _ if options.has("all") && !git.args.is_empty() => {
             let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
@@ -140,22 +192,35 @@ pub(super) fn stash(check: &mut CallCheck, git: &GitCall) {
             {
                 args = ["push".into()]
                     .into_iter()
-                    .chain(args.into_iter().filter(|arg| arg.as_encoded_bytes().starts_with(b"-")))
+                    .chain(
+                        args.into_iter()
+                            .filter(|arg| arg.as_encoded_bytes().starts_with(b"-")),
+                    )
                     .collect();
                 args.extend(
-                    message.first().into_iter().flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]),
+                    message
+                        .first()
+                        .into_iter()
+                        .flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]),
                 );
             }
             args.extend(options.before_dashes.is_none().then(|| "--".into()));
             args.push(format!(":(top,exclude){PROJECT_STORE}").into());
             if let Some(Repo { root, .. }) = &git.repo {
-                let stores = check.judge.stores_under(root).filter_map(|store| store.strip_prefix(root).ok());
-                args.extend(stores.map(|store| OsString::from_iter([":(top,exclude)".as_ref(), store.as_os_str()])));
+                let stores = check
+                    .judge
+                    .stores_under(root)
+                    .filter_map(|store| store.strip_prefix(root).ok());
+                args.extend(stores.map(|store| {
+                    OsString::from_iter([":(top,exclude)".as_ref(), store.as_os_str()])
+                }));
             }
             spare_store(check, git, git.with_args(args));
         }
         _ if !options.has("include-untracked")
-            && words.first().is_none_or(|verb| verb.is("push") || verb.is("save")) =>
+            && words
+                .first()
+                .is_none_or(|verb| verb.is("push") || verb.is("save")) =>
         {
             discard::brings_in(check, git, |_, _, loss| loss.obstacles());
         }

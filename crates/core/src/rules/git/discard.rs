@@ -37,12 +37,20 @@ rules! {
 
 /// The commit that `revision` names.
 pub(super) fn commit(judge: &Judge, repo: &Repo, revision: &Text) -> Known<Option<String>> {
-    let revision = if revision.is("-") { "@{-1}".into() } else { revision.lossy() };
+    let revision = if revision.is("-") {
+        "@{-1}".into()
+    } else {
+        revision.lossy()
+    };
     judge.world.object(repo, &format!("{revision}^{{commit}}"))
 }
 
 /// Splits operands into a revision and paths. Without `--`, the first is a revision if it names one.
-fn revision_and_paths<'o>(judge: &Judge, repo: &Repo, options: &'o Options) -> Known<(Option<String>, &'o [Text])> {
+fn revision_and_paths<'o>(
+    judge: &Judge,
+    repo: &Repo,
+    options: &'o Options,
+) -> Known<(Option<String>, &'o [Text])> {
     Ok(match (&options.operands[..], options.before_dashes) {
         ([], _) | (_, Some(0)) => (None, &options.operands[..]),
         ([first, rest @ ..], dashes) => match commit(judge, repo, first)? {
@@ -55,9 +63,14 @@ fn revision_and_paths<'o>(judge: &Judge, repo: &Repo, options: &'o Options) -> K
 
 pub(super) fn is_everything(git: &GitCall, operands: &[Text]) -> bool {
     operands.iter().any(|path| {
-        git.repo.as_ref().is_some_and(|repo| repo.root == path.path())
+        git.repo
+            .as_ref()
+            .is_some_and(|repo| repo.root == path.path())
             || among(&path.lossy(), ". ./ :/ :/. * :/* :(top)")
-            || path.word.as_ref().is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*")
+            || path
+                .word
+                .as_ref()
+                .is_some_and(|(site, _)| &site.source.bytes[site.span.clone()] == b"*")
     })
 }
 
@@ -68,7 +81,11 @@ fn reset_work_tree(loss: &mut Loss) -> Known<()> {
 /// False if the command is none of these.
 pub(super) fn discard_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     let is_index_only = git.options.has("cached|staged") && !git.options.has("worktree");
-    if let Some(cwd) = git.cwd.as_ref().filter(|_| among(git.command, "checkout restore rm mv") && !is_index_only) {
+    if let Some(cwd) = git
+        .cwd
+        .as_ref()
+        .filter(|_| among(git.command, "checkout restore rm mv") && !is_index_only)
+    {
         for (at, arg) in git.args.iter().enumerate() {
             let is_destination = git.command == "mv" && at + 1 == git.args.len();
             file_access::client_settings(check, &cwd.join(arg.path()), !is_destination);
@@ -94,9 +111,13 @@ pub(super) fn discard_rules(check: &mut CallCheck, git: &GitCall) -> bool {
                 });
             }
         }
-        "read-tree" if git.options.has("u") => discards(check, git, &DISCARD, |_, _, loss| reset_work_tree(loss)),
+        "read-tree" if git.options.has("u") => {
+            discards(check, git, &DISCARD, |_, _, loss| reset_work_tree(loss))
+        }
         "read-tree" if check.call.variable("GIT_INDEX_FILE").is_none() => {
-            discards(check, git, &DISCARD, |_, repo, loss| loss.changes(&Pathspec::all(repo), Discards::Staged))
+            discards(check, git, &DISCARD, |_, repo, loss| {
+                loss.changes(&Pathspec::all(repo), Discards::Staged)
+            })
         }
         "apply" => discards(check, git, &DISCARD, |_, _, loss| reset_work_tree(loss)),
         _ => return false,
@@ -134,7 +155,11 @@ pub(super) fn brings_in(
     let judge = check.judge;
     match &git.repo {
         Some(repo)
-            if !check.earlier.fetched && git.args.iter().all(|arg| arg.is_proven() || arg.bytes.contains(&b' ')) =>
+            if !check.earlier.fetched
+                && git
+                    .args
+                    .iter()
+                    .all(|arg| arg.is_proven() || arg.bytes.contains(&b' ')) =>
         {
             loss::weigh_loss(check, repo, &DISCARD, |loss| find(judge, repo, loss))
         }
@@ -144,23 +169,28 @@ pub(super) fn brings_in(
 
 fn reset(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let hard = options.has("hard");
-    discards(check, git, if hard { &DISCARD_ALL } else { &DISCARD }, |judge, repo, loss| {
-        let (revision, paths) = revision_and_paths(judge, repo, options)?;
-        let all = Pathspec::all(repo);
-        if hard || options.has("merge") {
-            loss.changes(&all, Discards::Both)?;
-            recurse(judge, git, options, loss)?;
-        } else if !options.has("soft") {
-            loss.changes(&git.pathspec(repo, paths), Discards::Staged)?;
-        }
-        match revision.filter(|_| paths.is_empty()) {
-            Some(revision) if hard || options.has("merge|keep") => {
-                loss.collisions(&revision, &all, false).and(loss.moves_head(&revision))
+    discards(
+        check,
+        git,
+        if hard { &DISCARD_ALL } else { &DISCARD },
+        |judge, repo, loss| {
+            let (revision, paths) = revision_and_paths(judge, repo, options)?;
+            let all = Pathspec::all(repo);
+            if hard || options.has("merge") {
+                loss.changes(&all, Discards::Both)?;
+                recurse(judge, git, options, loss)?;
+            } else if !options.has("soft") {
+                loss.changes(&git.pathspec(repo, paths), Discards::Staged)?;
             }
-            Some(revision) => loss.moves_head(&revision),
-            None => Ok(()),
-        }
-    });
+            match revision.filter(|_| paths.is_empty()) {
+                Some(revision) if hard || options.has("merge|keep") => loss
+                    .collisions(&revision, &all, false)
+                    .and(loss.moves_head(&revision)),
+                Some(revision) => loss.moves_head(&revision),
+                None => Ok(()),
+            }
+        },
+    );
 }
 
 fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
@@ -168,7 +198,9 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let forces = options.has("force|discard-changes");
     let may_name_paths = !is_switch && !options.has("b|B|orphan");
     let names_paths = may_name_paths
-        && (options.before_dashes.is_some_and(|at| at < options.operands.len())
+        && (options
+            .before_dashes
+            .is_some_and(|at| at < options.operands.len())
             || options.operands.len() > 1
             || options.has("patch|pathspec-from-file|ours|theirs"));
     let is_a_file = |word: &Text| {
@@ -181,12 +213,17 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let is_plain_switch = !(forces
         || names_paths
         || options.has("B|force-create|merge")
-        || may_name_paths && options.operands.iter().any(|word| !word.is_proven() || is_a_file(word)));
+        || may_name_paths
+            && options
+                .operands
+                .iter()
+                .any(|word| !word.is_proven() || is_a_file(word)));
     if is_plain_switch && options.operands.is_empty() {
         return;
     }
     let rule = if !is_switch
-        && (is_everything(git, &options.operands) || forces && options.operands.is_empty() && may_name_paths)
+        && (is_everything(git, &options.operands)
+            || forces && options.operands.is_empty() && may_name_paths)
     {
         &DISCARD_ALL
     } else {
@@ -208,7 +245,9 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
             let paths = git.pathspec(repo, paths);
             recurse(judge, git, options, loss)?;
             return match revision {
-                Some(tree) => loss.changes(&paths, Discards::Both).and(loss.collisions(&tree, &paths, false)),
+                Some(tree) => loss
+                    .changes(&paths, Discards::Both)
+                    .and(loss.collisions(&tree, &paths, false)),
                 None => loss.changes(&paths, Discards::Unstaged),
             };
         }
@@ -217,21 +256,40 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
             recurse(judge, git, options, loss)?;
         }
         let refs = judge.world.refs(repo)?;
-        let Some(destination) = revision.or(refs.head.clone()) else { return Ok(()) };
+        let Some(destination) = revision.or(refs.head.clone()) else {
+            return Ok(());
+        };
         if Some(&destination) != refs.head.as_ref() {
             loss.collisions(&destination, &Pathspec::all(repo), false)?;
         }
-        let reset = options.value("B|force-create").map(|name| format!("refs/heads/{}", name.lossy()));
-        let left: Vec<_> = reset.into_iter().chain(refs.branch.is_none().then(|| "HEAD".into())).collect();
-        if left.is_empty() { Ok(()) } else { loss.moves_refs(&left, Some(&destination)) }
+        let reset = options
+            .value("B|force-create")
+            .map(|name| format!("refs/heads/{}", name.lossy()));
+        let left: Vec<_> = reset
+            .into_iter()
+            .chain(refs.branch.is_none().then(|| "HEAD".into()))
+            .collect();
+        if left.is_empty() {
+            Ok(())
+        } else {
+            loss.moves_refs(&left, Some(&destination))
+        }
     };
-    if is_plain_switch { brings_in(check, git, find) } else { discards(check, git, rule, find) }
+    if is_plain_switch {
+        brings_in(check, git, find)
+    } else {
+        discards(check, git, rule, find)
+    }
 }
 
 fn restore(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let (staged, source) = (options.has("staged"), options.value("source"));
     let work_tree = options.has("worktree") || !staged;
-    let rule = if work_tree && is_everything(git, &options.operands) { &DISCARD_ALL } else { &DISCARD };
+    let rule = if work_tree && is_everything(git, &options.operands) {
+        &DISCARD_ALL
+    } else {
+        &DISCARD
+    };
     if options.operands.is_empty() && !options.has("patch|pathspec-from-file") {
         return;
     }
@@ -257,20 +315,33 @@ fn restore(check: &mut CallCheck, git: &GitCall, options: &Options) {
 
 fn git_rm(check: &mut CallCheck, git: &GitCall, options: &Options) {
     if options.has("force") && !options.has("dry-run") {
-        discards(check, git, if options.has("r") { &FORCE_DELETE } else { &DISCARD }, |_, repo, loss| {
-            let paths = git.pathspec(repo, &options.operands);
-            if options.has("cached") {
-                return loss.changes(&paths, Discards::Staged);
-            }
-            loss.changes(&paths, Discards::Both).and(loss.submodules(&paths, &|inner| inner.removes_work_tree()))
-        });
+        discards(
+            check,
+            git,
+            if options.has("r") {
+                &FORCE_DELETE
+            } else {
+                &DISCARD
+            },
+            |_, repo, loss| {
+                let paths = git.pathspec(repo, &options.operands);
+                if options.has("cached") {
+                    return loss.changes(&paths, Discards::Staged);
+                }
+                loss.changes(&paths, Discards::Both)
+                    .and(loss.submodules(&paths, &|inner| inner.removes_work_tree()))
+            },
+        );
     }
 }
 
 fn git_mv(check: &mut CallCheck, git: &GitCall, options: &Options) {
-    let replaces =
-        options.has("force") && !options.has("dry-run") && super::settled_repo(check, git, &DISCARD).is_some();
-    let ([sources @ .., destination], Some(cwd)) = (&options.operands[..], &git.cwd) else { return };
+    let replaces = options.has("force")
+        && !options.has("dry-run")
+        && super::settled_repo(check, git, &DISCARD).is_some();
+    let ([sources @ .., destination], Some(cwd)) = (&options.operands[..], &git.cwd) else {
+        return;
+    };
     let destination = cwd.join(destination.path());
     for source in sources {
         let landing = if check.judge.world.is_folder(&destination) {
@@ -278,7 +349,8 @@ fn git_mv(check: &mut CallCheck, git: &GitCall, options: &Options) {
         } else {
             destination.clone()
         };
-        let [from, to] = [&cwd.join(source.path()), &landing].map(|path| check.judge.world.resolve_existing(path));
+        let [from, to] = [&cwd.join(source.path()), &landing]
+            .map(|path| check.judge.world.resolve_existing(path));
         check.found.renames.push((from, to));
         if replaces {
             overwrite::judge_change(check, &Change::new(landing, How::Replace), &DISCARD);
@@ -292,8 +364,9 @@ fn sequence(check: &mut CallCheck, git: &GitCall) {
         if !options.operands.is_empty() && git.command != "am" {
             brings_in(check, git, |judge, repo, loss| {
                 for operand in &options.operands {
-                    commit(judge, repo, operand)?
-                        .map_or(Ok(()), |tree| loss.collisions(&tree, &Pathspec::all(repo), false))?;
+                    commit(judge, repo, operand)?.map_or(Ok(()), |tree| {
+                        loss.collisions(&tree, &Pathspec::all(repo), false)
+                    })?;
                 }
                 Ok(())
             });
@@ -315,14 +388,20 @@ fn sequence(check: &mut CallCheck, git: &GitCall) {
             .map(|(path, _)| path)
             .collect();
         if edited.is_some_and(|edited| edited.iter().all(|(path, _)| aside.contains(path))) {
-            aside.into_iter().for_each(|path| loss.file(path, "has uncommitted changes"));
+            aside
+                .into_iter()
+                .for_each(|path| loss.file(path, "has uncommitted changes"));
         } else {
             reset_work_tree(loss)?;
         }
         // Steps already finished are commits that only `HEAD` reaches.
-        let start = ["sequencer/head", "rebase-merge/orig-head", "rebase-apply/orig-head"]
-            .iter()
-            .find_map(|file| judge.world.read(&repo.git_dir.join(file), 64));
+        let start = [
+            "sequencer/head",
+            "rebase-merge/orig-head",
+            "rebase-apply/orig-head",
+        ]
+        .iter()
+        .find_map(|file| judge.world.read(&repo.git_dir.join(file), 64));
         match start.filter(|_| options.has("abort")) {
             Some(start) => loss.moves_head(String::from_utf8_lossy(&start).trim()),
             None => Ok(()),
@@ -333,13 +412,19 @@ fn sequence(check: &mut CallCheck, git: &GitCall) {
 pub(super) fn reset_submodule(loss: &mut Loss) -> Known<()> {
     reset_work_tree(loss)?;
     let is_detached = loss.judge().world.refs(&loss.git.repo)?.branch.is_none();
-    if is_detached { loss.moves_refs(&["HEAD".into()], None) } else { Ok(()) }
+    if is_detached {
+        loss.moves_refs(&["HEAD".into()], None)
+    } else {
+        Ok(())
+    }
 }
 
 fn recurse(judge: &Judge, git: &GitCall, options: &Options, loss: &mut Loss) -> Known<()> {
     let repo = loss.git.repo.clone();
     let has_submodules = judge.world.stat(&repo.root.join(".gitmodules")).is_some();
-    if has_submodules && (options.has("recurse-submodules") || git.settings(judge)?.is_on("submodule.recurse")) {
+    if has_submodules
+        && (options.has("recurse-submodules") || git.settings(judge)?.is_on("submodule.recurse"))
+    {
         loss.submodules(&Pathspec::all(&repo), &reset_submodule)?;
     }
     Ok(())

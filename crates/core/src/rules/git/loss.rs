@@ -66,9 +66,20 @@ impl<'a> Loss<'a> {
 
     /// A file or a link in the place of one of the folders that lead to `path`. Git deletes it to make way.
     fn obstacle_above(&self, path: &Path) -> Option<PathBuf> {
-        let above = path.ancestors().skip(1).take_while(|part| *part != self.git.repo.root);
-        let obstacles = above.filter(|part| self.judge.world.kind(part).is_some_and(|kind| kind != Kind::Directory));
-        obstacles.last().filter(|part| part.starts_with(&self.git.repo.root)).map(Path::to_path_buf)
+        let above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|part| *part != self.git.repo.root);
+        let obstacles = above.filter(|part| {
+            self.judge
+                .world
+                .kind(part)
+                .is_some_and(|kind| kind != Kind::Directory)
+        });
+        obstacles
+            .last()
+            .filter(|part| part.starts_with(&self.git.repo.root))
+            .map(Path::to_path_buf)
     }
 
     /// What a plain `git stash` destroys: untracked things in the place of the tracked files that it puts back.
@@ -111,7 +122,11 @@ impl<'a> Loss<'a> {
         } else {
             self.removed.insert(target.path.clone());
             self.files.push(Target {
-                why: if target.class == Class::OnlyCopy { "is not in git".into() } else { target.why },
+                why: if target.class == Class::OnlyCopy {
+                    "is not in git".into()
+                } else {
+                    target.why
+                },
                 ..target
             });
         }
@@ -121,7 +136,9 @@ impl<'a> Loss<'a> {
         let (world, repo) = (self.judge.world, self.git.repo.clone());
         self.git.rewrites_files |= discards != Discards::Staged;
         for (path, state) in world.status(&repo, paths, false)? {
-            let State::Changed { staged, unstaged } = state else { continue };
+            let State::Changed { staged, unstaged } = state else {
+                continue;
+            };
             if staged && (discards == Discards::Both || discards == Discards::Staged && unstaged) {
                 self.git.staged.push(path.clone());
             } else if staged && discards == Discards::Staged {
@@ -134,11 +151,16 @@ impl<'a> Loss<'a> {
             }
         }
         if discards != Discards::Staged {
-            let hidden = world
-                .tracked(&repo, paths, false)?
-                .into_iter()
-                .filter(|(path, tracking)| *tracking == Tracking::Hidden && world.stat(path).is_some());
-            hidden.for_each(|(path, _)| self.file(path, "may have edits that git was told to overlook"));
+            let hidden =
+                world
+                    .tracked(&repo, paths, false)?
+                    .into_iter()
+                    .filter(|(path, tracking)| {
+                        *tracking == Tracking::Hidden && world.stat(path).is_some()
+                    });
+            hidden.for_each(|(path, _)| {
+                self.file(path, "may have edits that git was told to overlook")
+            });
         }
         Ok(())
     }
@@ -148,13 +170,24 @@ impl<'a> Loss<'a> {
         let (world, root) = (self.judge.world, self.git.repo.root.clone());
         self.git.rewrites_files = true;
         for (path, only_in_tree) in world.differing(&self.git.repo, tree, Against::Index, paths)? {
-            let is_obstacle =
-                |part: &&Path| world.kind(part).is_some_and(|kind| *part == path || kind != Kind::Directory);
-            let obstacle =
-                only_in_tree.then(|| path.ancestors().take_while(|part| *part != root).find(is_obstacle)).flatten();
+            let is_obstacle = |part: &&Path| {
+                world
+                    .kind(part)
+                    .is_some_and(|kind| *part == path || kind != Kind::Directory)
+            };
+            let obstacle = only_in_tree
+                .then(|| {
+                    path.ancestors()
+                        .take_while(|part| *part != root)
+                        .find(is_obstacle)
+                })
+                .flatten();
             match obstacle {
                 Some(obstacle) if !self.judge.classify(obstacle, true).class.loses_nothing() => {
-                    self.file(obstacle.to_path_buf(), "is not tracked, and would be overwritten")
+                    self.file(
+                        obstacle.to_path_buf(),
+                        "is not tracked, and would be overwritten",
+                    )
                 }
                 None if behind_index => self.bystanders.push(path),
                 _ => {}
@@ -166,12 +199,31 @@ impl<'a> Loss<'a> {
     /// The commits that only these refs reach, if they are deleted or moved to `destination`. `HEAD` may be one.
     pub fn moves_refs(&mut self, names: &[String], destination: Option<&str>) -> Known<()> {
         let refs = self.judge.world.refs(&self.git.repo)?;
-        let id = |name: &String| if name == "HEAD" { refs.head.clone() } else { refs.all.get(name).cloned() };
-        let tips: Vec<_> = names.iter().filter_map(id).filter(|tip| Some(&**tip) != destination).collect();
-        let staying = refs.all.iter().filter(|(name, _)| !names.contains(name)).map(|(_, id)| id.clone());
+        let id = |name: &String| {
+            if name == "HEAD" {
+                refs.head.clone()
+            } else {
+                refs.all.get(name).cloned()
+            }
+        };
+        let tips: Vec<_> = names
+            .iter()
+            .filter_map(id)
+            .filter(|tip| Some(&**tip) != destination)
+            .collect();
+        let staying = refs
+            .all
+            .iter()
+            .filter(|(name, _)| !names.contains(name))
+            .map(|(_, id)| id.clone());
         let others: Vec<_> = staying.chain(destination.map(String::from)).collect();
-        let count =
-            if tips.is_empty() { 0 } else { self.judge.world.commits_only_in(&self.git.repo, &tips, &others)? };
+        let count = if tips.is_empty() {
+            0
+        } else {
+            self.judge
+                .world
+                .commits_only_in(&self.git.repo, &tips, &others)?
+        };
         if count > 0 {
             self.commits += count;
             self.git.tips.extend(tips);
@@ -184,35 +236,71 @@ impl<'a> Loss<'a> {
     pub fn names_refs<'r>(&mut self, ids: impl Iterator<Item = &'r String>, refs: &Refs) {
         if self.git.tips.is_empty() {
             self.git.tips.extend(ids.cloned());
-            (self.names, self.git.others) = (self.git.tips.len(), refs.all.values().cloned().collect());
+            (self.names, self.git.others) =
+                (self.git.tips.len(), refs.all.values().cloned().collect());
         }
     }
 
     /// For a command that moves whatever is checked out: the branch, or a detached `HEAD`.
     pub fn moves_head(&mut self, destination: &str) -> Known<()> {
         let branch = self.judge.world.refs(&self.git.repo)?.branch;
-        self.moves_refs(&[branch.unwrap_or_else(|| "HEAD".into())], Some(destination))
+        self.moves_refs(
+            &[branch.unwrap_or_else(|| "HEAD".into())],
+            Some(destination),
+        )
     }
 
     pub fn drops_stashes(&mut self, which: Option<usize>) -> Known<()> {
         let stashes = self.judge.world.stashes(&self.git.repo)?;
         let born = |id: &str| {
-            self.judge.world.stat(&self.git.repo.common_dir.join("objects").join(id.get(..2)?).join(&id[2..]))?.born
+            self.judge
+                .world
+                .stat(
+                    &self
+                        .git
+                        .repo
+                        .common_dir
+                        .join("objects")
+                        .join(id.get(..2)?)
+                        .join(&id[2..]),
+                )?
+                .born
         };
-        let newest = stashes.first().filter(|_| which.is_none_or(|which| which == 0)).and_then(|(id, _)| born(id));
-        self.git.own_stash = newest.zip(self.judge.line_began).is_some_and(|(born, began)| born > began);
-        let dropped = stashes.into_iter().enumerate().filter(|(at, _)| which.is_none_or(|which| which == *at));
+        let newest = stashes
+            .first()
+            .filter(|_| which.is_none_or(|which| which == 0))
+            .and_then(|(id, _)| born(id));
+        self.git.own_stash = newest
+            .zip(self.judge.line_began)
+            .is_some_and(|(born, began)| born > began);
+        let dropped = stashes
+            .into_iter()
+            .enumerate()
+            .filter(|(at, _)| which.is_none_or(|which| which == *at));
         self.git.tips.extend(dropped.map(|(_, (id, _))| id));
         self.stashes = self.git.tips.len();
         self.git.stashes = self.stashes > 0;
-        self.git.others = self.judge.world.refs(&self.git.repo)?.all.into_values().collect();
+        self.git.others = self
+            .judge
+            .world
+            .refs(&self.git.repo)?
+            .all
+            .into_values()
+            .collect();
         Ok(())
     }
 
     /// Runs `step` for each checked-out submodule among `paths`, at any depth.
-    pub fn submodules(&mut self, paths: &Pathspec, step: &dyn Fn(&mut Loss) -> Known<()>) -> Known<()> {
+    pub fn submodules(
+        &mut self,
+        paths: &Pathspec,
+        step: &dyn Fn(&mut Loss) -> Known<()>,
+    ) -> Known<()> {
         let world = self.judge.world;
-        if world.stat(&self.git.repo.root.join(".gitmodules")).is_none() {
+        if world
+            .stat(&self.git.repo.root.join(".gitmodules"))
+            .is_none()
+        {
             return Ok(());
         }
         let links = world
@@ -236,11 +324,15 @@ impl<'a> Loss<'a> {
             self.moves_refs(&["HEAD".into()], None)?;
         }
         if self.commits == 0
-            && status.iter().all(|(path, _)| self.judge.classify(path, false).class == Class::Regenerable)
+            && status
+                .iter()
+                .all(|(path, _)| self.judge.classify(path, false).class == Class::Regenerable)
         {
             return Ok(());
         }
-        let staged = status.into_iter().filter(|(_, state)| matches!(state, State::Changed { staged: true, .. }));
+        let staged = status
+            .into_iter()
+            .filter(|(_, state)| matches!(state, State::Changed { staged: true, .. }));
         self.git.staged.extend(staged.map(|(path, _)| path));
         let mut entries = world.list(&repo.root, usize::MAX)?;
         entries.sort();
@@ -248,7 +340,10 @@ impl<'a> Loss<'a> {
             .into_iter()
             .map(|(name, _)| repo.root.join(name))
             .filter(|path| self.judge.classify(path, false).class != Class::Regenerable);
-        for path in parts.chain((repo.git_dir != repo.common_dir).then(|| repo.git_dir.clone())).collect::<Vec<_>>() {
+        for path in parts
+            .chain((repo.git_dir != repo.common_dir).then(|| repo.git_dir.clone()))
+            .collect::<Vec<_>>()
+        {
             self.removed.insert(path.clone());
             self.file(path, "is part of a work tree with unsaved work");
         }
@@ -258,10 +353,19 @@ impl<'a> Loss<'a> {
     /// The record of a linked worktree whose folder is gone. Only its index and its `HEAD` reach what it had staged.
     pub fn prunes(&mut self, record: PathBuf) -> Known<()> {
         self.removes(&record);
-        let repo = Repo { git_dir: record, ..self.git.repo.clone() };
+        let repo = Repo {
+            git_dir: record,
+            ..self.git.repo.clone()
+        };
         let mut inner = Loss::new(self.judge, &repo);
-        let staged = self.judge.world.differing(&repo, "HEAD", Against::Index, &Pathspec::all(&repo))?;
-        inner.git.staged.extend(staged.into_iter().map(|(path, _)| path));
+        let staged =
+            self.judge
+                .world
+                .differing(&repo, "HEAD", Against::Index, &Pathspec::all(&repo))?;
+        inner
+            .git
+            .staged
+            .extend(staged.into_iter().map(|(path, _)| path));
         inner.moves_refs(&["HEAD".into()], None)?;
         self.nested.push(inner);
         Ok(())
@@ -279,22 +383,40 @@ impl<'a> Loss<'a> {
             (self.commits, "commit"),
             (self.stashes, "stashed change"),
         ];
-        let parts: Vec<_> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(*count, noun)).collect();
-        format!("{} in {}", parts.join(", "), self.judge.places.show(&self.git.repo.root))
+        let parts: Vec<_> = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, noun)| plural(*count, noun))
+            .collect();
+        format!(
+            "{} in {}",
+            parts.join(", "),
+            self.judge.places.show(&self.git.repo.root)
+        )
     }
 }
 
 /// Works out a loss and sees that it is kept. A repository that git cannot read is left to git's own refusal.
-pub(super) fn weigh_loss(check: &mut CallCheck, repo: &Repo, rule: &Rule, find: impl FnOnce(&mut Loss) -> Known<()>) {
+pub(super) fn weigh_loss(
+    check: &mut CallCheck,
+    repo: &Repo,
+    rule: &Rule,
+    find: impl FnOnce(&mut Loss) -> Known<()>,
+) {
     let mut loss = Loss::new(check.judge, repo);
     if let Err(gap) = find(&mut loss) {
         super::defer_in(check, rule, repo, &format!("What would be lost {gap}"));
         // A wrong pathspec or revision fails here as it will in git itself, and then nothing is lost.
         let world = check.judge.world;
-        let is_blind = || gap == Unknown::Unreadable || world.status(repo, &Pathspec::all(repo), false).is_err();
+        let is_blind = || {
+            gap == Unknown::Unreadable || world.status(repo, &Pathspec::all(repo), false).is_err()
+        };
         if !check.is_before() && world.refs(repo).is_ok() && is_blind() {
-            check.fire(&crate::rules::CANNOT_KEEP, None, &format!("What it would discard in this repository {gap}"));
+            check.fire(
+                &crate::rules::CANNOT_KEEP,
+                None,
+                &format!("What it would discard in this repository {gap}"),
+            );
         }
     }
     keep_loss(check, loss, rule);
@@ -302,32 +424,64 @@ pub(super) fn weigh_loss(check: &mut CallCheck, repo: &Repo, rule: &Rule, find: 
 
 fn keep_loss(check: &mut CallCheck, mut loss: Loss, rule: &Rule) {
     let is_beside_loss = loss.nested.iter().any(|inner| !inner.is_empty());
-    std::mem::take(&mut loss.nested).into_iter().for_each(|inner| keep_loss(check, inner, rule));
+    std::mem::take(&mut loss.nested)
+        .into_iter()
+        .for_each(|inner| keep_loss(check, inner, rule));
     check.found.targets.append(&mut loss.free);
     if loss.is_empty() {
-        check.found.git_losses.extend(is_beside_loss.then_some(loss.git));
+        check
+            .found
+            .git_losses
+            .extend(is_beside_loss.then_some(loss.git));
         return;
     }
-    for Target { path, class, why, .. } in &loss.files {
+    for Target {
+        path, class, why, ..
+    } in &loss.files
+    {
         let (rule, why) = match class {
             Class::Repository => (&REPOSITORY, &**why),
             Class::Protected => (&PROTECTED, &**why),
-            _ if check.judge.is_configured_protected(path) => (&PROTECTED, "is protected by the configuration"),
+            _ if check.judge.is_configured_protected(path) => {
+                (&PROTECTED, "is protected by the configuration")
+            }
             _ => continue,
         };
-        check.fire(rule, Some(path), &format!("{} {why}", check.judge.show(path)));
+        check.fire(
+            rule,
+            Some(path),
+            &format!("{} {why}", check.judge.show(path)),
+        );
     }
-    let summary = format!("It would discard {}", check.found.git_summary.insert(loss.summary()));
+    let summary = format!(
+        "It would discard {}",
+        check.found.git_summary.insert(loss.summary())
+    );
     if check.would_lose(rule, Some(&loss.git.repo.root), &summary) {
         check.defer_to_keep(rule, &summary);
-        let (present, absent): (Vec<_>, Vec<_>) =
-            loss.bystanders.into_iter().partition(|path| check.judge.world.stat(path).is_some());
+        let (present, absent): (Vec<_>, Vec<_>) = loss
+            .bystanders
+            .into_iter()
+            .partition(|path| check.judge.world.stat(path).is_some());
         loss.git.absent.extend(absent);
         loss.git.staged.append(&mut loss.unstaged);
-        let paths: BTreeSet<_> = loss.files.iter().map(|target| target.path.clone()).chain(present).collect();
+        let paths: BTreeSet<_> = loss
+            .files
+            .iter()
+            .map(|target| target.path.clone())
+            .chain(present)
+            .collect();
         check.found.keeps.extend(paths.into_iter().map(|path| {
             let linkable = loss.removed.contains(&path);
-            Keep::new(path, linkable, if linkable { Expected::Gone } else { Expected::Unknown })
+            Keep::new(
+                path,
+                linkable,
+                if linkable {
+                    Expected::Gone
+                } else {
+                    Expected::Unknown
+                },
+            )
         }));
         check.found.git_losses.push(loss.git);
     }

@@ -37,34 +37,59 @@ pub struct GitCall<'a> {
 impl GitCall<'_> {
     /// Finds the repository. `cwd` stays unknown if anything that selects it is.
     fn locate(&mut self, call: &Call, judge: &Judge) -> Option<()> {
-        let mut cwd = call.cwd.known().filter(|_| call.host == Host::Local).map(PathBuf::from);
+        let mut cwd = call
+            .cwd
+            .known()
+            .filter(|_| call.host == Host::Local)
+            .map(PathBuf::from);
         for step in self.read.global_options.values("C") {
-            cwd = if step.path().has_root() { Some(step.path().into()) } else { cwd.map(|cwd| cwd.join(step.path())) };
+            cwd = if step.path().has_root() {
+                Some(step.path().into())
+            } else {
+                cwd.map(|cwd| cwd.join(step.path()))
+            };
             cwd = cwd.filter(|_| step.is_proven());
         }
-        let cwd = judge.world.resolve_existing(&cwd.filter(|_| call.host != Host::Remote)?);
+        let cwd = judge
+            .world
+            .resolve_existing(&cwd.filter(|_| call.host != Host::Remote)?);
         let chosen = |option: &'static str, variable: &str| match self
             .read
             .global_options
             .value(option)
             .or(call.variable(variable))
         {
-            Some(path) => path.is_proven().then(|| Some(judge.world.resolve_existing(&cwd.join(path.path())))),
+            Some(path) => path
+                .is_proven()
+                .then(|| Some(judge.world.resolve_existing(&cwd.join(path.path())))),
             None => Some(None),
         };
-        let (git_dir, work_tree) = (chosen("git-dir", "GIT_DIR")?, chosen("work-tree", "GIT_WORK_TREE")?);
+        let (git_dir, work_tree) = (
+            chosen("git-dir", "GIT_DIR")?,
+            chosen("work-tree", "GIT_WORK_TREE")?,
+        );
         let found = match git_dir {
-            Some(git_dir) => {
-                judge.world.open_repository(&cwd, judge.world.pointed_to(&git_dir, "gitdir: ").unwrap_or(git_dir))
-            }
+            Some(git_dir) => judge.world.open_repository(
+                &cwd,
+                judge
+                    .world
+                    .pointed_to(&git_dir, "gitdir: ")
+                    .unwrap_or(git_dir),
+            ),
             None if judge.world.stat(&cwd.join("objects")).is_some()
                 && judge.world.stat(&cwd.join("HEAD")).is_some() =>
             {
                 judge.world.open_repository(&cwd, cwd.clone())
             }
-            None => judge.world.repository(&cwd).filter(|_| judge.world.is_folder(&cwd)),
+            None => judge
+                .world
+                .repository(&cwd)
+                .filter(|_| judge.world.is_folder(&cwd)),
         };
-        self.repo = found.map(|repo| Repo { root: work_tree.unwrap_or(repo.root), ..repo });
+        self.repo = found.map(|repo| Repo {
+            root: work_tree.unwrap_or(repo.root),
+            ..repo
+        });
         self.cwd = Some(cwd);
         Some(())
     }
@@ -80,7 +105,11 @@ impl GitCall<'_> {
     }
 
     pub fn pathspec(&self, repo: &Repo, patterns: &[Text]) -> Pathspec {
-        let cwd = self.cwd.clone().filter(|cwd| cwd.starts_with(&repo.root)).unwrap_or_else(|| repo.root.clone());
+        let cwd = self
+            .cwd
+            .clone()
+            .filter(|cwd| cwd.starts_with(&repo.root))
+            .unwrap_or_else(|| repo.root.clone());
         Pathspec {
             cwd,
             patterns: patterns.iter().map(|pattern| pattern.os().into()).collect(),
@@ -90,7 +119,13 @@ impl GitCall<'_> {
 
     /// The whole argument list, with other arguments after the command.
     pub fn with_args(&self, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-        self.read.globals.iter().map(|word| word.os().into()).chain([self.command.into()]).chain(args).collect()
+        self.read
+            .globals
+            .iter()
+            .map(|word| word.os().into())
+            .chain([self.command.into()])
+            .chain(args)
+            .collect()
     }
 }
 
@@ -98,7 +133,10 @@ pub struct Settings(Vec<(String, String)>);
 
 impl Settings {
     pub fn all<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| &**value)
+        self.0
+            .iter()
+            .filter(move |(own, _)| own.eq_ignore_ascii_case(key))
+            .map(|(_, value)| &**value)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -106,7 +144,8 @@ impl Settings {
     }
 
     pub fn is_on(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|value| among(&value.to_ascii_lowercase(), "true yes on 1"))
+        self.get(key)
+            .is_some_and(|value| among(&value.to_ascii_lowercase(), "true yes on 1"))
     }
 }
 
@@ -115,11 +154,21 @@ pub fn judge_git(check: &mut CallCheck, command: &GitCommand, aliases: usize) {
     if !command.can_destroy() {
         return;
     }
-    let mut git = GitCall { command: &command.command, args, options, cwd: None, repo: None, read: command };
+    let mut git = GitCall {
+        command: &command.command,
+        args,
+        options,
+        cwd: None,
+        repo: None,
+        read: command,
+    };
     git.locate(check.call, check.judge);
     // A test suite's own repository.
-    let is_scripts_own =
-        check.judge.scripted && git.repo.as_ref().is_some_and(|repo| check.judge.is_born_in_line(&repo.common_dir));
+    let is_scripts_own = check.judge.scripted
+        && git
+            .repo
+            .as_ref()
+            .is_some_and(|repo| check.judge.is_born_in_line(&repo.common_dir));
     if is_scripts_own
         || push::push_rules(check, &git)
         || branches::branch_rules(check, &git)
@@ -129,18 +178,30 @@ pub fn judge_git(check: &mut CallCheck, command: &GitCommand, aliases: usize) {
         return;
     }
     if git.command.contains('\0') {
-        return check.defer(&discard::DISCARD, "The git command is not known before the line runs");
+        return check.defer(
+            &discard::DISCARD,
+            "The git command is not known before the line runs",
+        );
     }
     let Ok(settings) = git.settings(check.judge) else {
         return check.defer(&discard::DISCARD, "Git's aliases could not be read in time");
     };
-    let Some(alias) = settings.get(&format!("alias.{}", git.command)).filter(|_| aliases < MAX_ALIAS_DEPTH) else {
+    let Some(alias) = settings
+        .get(&format!("alias.{}", git.command))
+        .filter(|_| aliases < MAX_ALIAS_DEPTH)
+    else {
         return;
     };
     if let Some(code) = alias.strip_prefix('!') {
         return shell_alias(check, &git, code);
     }
-    let Some(words) = walk(format!(": {alias}").as_bytes(), &Scope::default(), check.judge.world).calls.pop() else {
+    let Some(words) = walk(
+        format!(": {alias}").as_bytes(),
+        &Scope::default(),
+        check.judge.world,
+    )
+    .calls
+    .pop() else {
         return;
     };
     for effect in programs::git::effects(&[&command.globals, words.arguments(), args].concat()) {
@@ -154,7 +215,13 @@ pub fn judge_git(check: &mut CallCheck, command: &GitCommand, aliases: usize) {
 /// Git puts its own folder first on an alias's PATH, so the second moment passes it a rewritten alias.
 fn shell_alias(check: &mut CallCheck, git: &GitCall, code: &str) {
     let judge = check.judge;
-    let mut before = Judge::new(judge.world, judge.config, judge.places, &judge.project, Moment::Before);
+    let mut before = Judge::new(
+        judge.world,
+        judge.config,
+        judge.places,
+        &judge.project,
+        Moment::Before,
+    );
     (before.approved, before.spelling) = (judge.approved.clone(), judge.spelling.clone());
     (before.spelling.shimmed, before.spelling.wraps_shells) = (Vec::new(), false);
     (before.permits, before.spelling.can_rewrite) = (judge.permits.clone(), true);
@@ -162,19 +229,47 @@ fn shell_alias(check: &mut CallCheck, git: &GitCall, code: &str) {
     if before.alias_depth > 2 {
         return;
     }
-    let cwd = git.repo.as_ref().map(|repo| repo.root.clone()).or(git.cwd.clone());
-    let inner = before.line(format!("{code} \"$@\"").as_bytes(), &Scope { cwd, ..judge.scope() });
-    check.found.refusals.extend(inner.calls.iter().flat_map(|(_, found)| found.refusals.clone()));
-    let Some(plan) = inner.verdict.plan() else { return };
+    let cwd = git
+        .repo
+        .as_ref()
+        .map(|repo| repo.root.clone())
+        .or(git.cwd.clone());
+    let inner = before.line(
+        format!("{code} \"$@\"").as_bytes(),
+        &Scope {
+            cwd,
+            ..judge.scope()
+        },
+    );
+    check.found.refusals.extend(
+        inner
+            .calls
+            .iter()
+            .flat_map(|(_, found)| found.refusals.clone()),
+    );
+    let Some(plan) = inner.verdict.plan() else {
+        return;
+    };
     check.found.keeps.extend(plan.keeps.clone());
-    if let Some(code) = plan.rewritten.as_ref().and_then(|(code, _)| code.strip_suffix(b" \"$@\"")) {
+    if let Some(code) = plan
+        .rewritten
+        .as_ref()
+        .and_then(|(code, _)| code.strip_suffix(b" \"$@\""))
+    {
         check.defer(
             &discard::DISCARD,
-            &format!("The alias `{}` runs a command that may destroy something", git.command),
+            &format!(
+                "The alias `{}` runs a command that may destroy something",
+                git.command
+            ),
         );
         let mut args = git.with_args(git.args.iter().map(|arg| arg.os().into()));
-        let alias = crate::bytes::os_string([format!("alias.{}=!", git.command).as_bytes(), code].concat());
-        args.splice(git.read.globals.len()..git.read.globals.len(), ["-c".into(), alias]);
+        let alias =
+            crate::bytes::os_string([format!("alias.{}=!", git.command).as_bytes(), code].concat());
+        args.splice(
+            git.read.globals.len()..git.read.globals.len(),
+            ["-c".into(), alias],
+        );
         check.found.arguments = Some(args);
     }
 }
@@ -192,8 +287,9 @@ fn settled_repo(check: &mut CallCheck, git: &GitCall, rule: &super::Rule) -> Opt
         }
         None => return git.repo.clone(),
     };
-    match git.repo.as_ref().filter(|_| !among(git.command, "branch update-ref") || git.args.iter().all(Text::is_proven))
-    {
+    match git.repo.as_ref().filter(|_| {
+        !among(git.command, "branch update-ref") || git.args.iter().all(Text::is_proven)
+    }) {
         Some(repo) if git.command != "worktree" => defer_in(check, rule, repo, &doubt),
         _ => check.defer(rule, &doubt),
     }

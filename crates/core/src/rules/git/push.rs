@@ -58,11 +58,16 @@ fn is_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     let by_stem = !extension.is_empty() && (name.starts_with("secrets.") || name.contains("_key."));
-    is_env_file(&name) || name == "credentials.json" || by_stem || !stem.is_empty() && among(extension, "pem p12")
+    is_env_file(&name)
+        || name == "credentials.json"
+        || by_stem
+        || !stem.is_empty() && among(extension, "pem p12")
 }
 
 fn local_branches(refs: &Refs) -> impl Iterator<Item = &str> {
-    refs.all.keys().filter_map(|name| name.strip_prefix("refs/heads/"))
+    refs.all
+        .keys()
+        .filter_map(|name| name.strip_prefix("refs/heads/"))
 }
 
 fn current_branch(refs: &Refs) -> Option<&str> {
@@ -70,11 +75,24 @@ fn current_branch(refs: &Refs) -> Option<&str> {
 }
 
 /// The refspecs that git uses when the command line has none.
-fn implied_refspecs(options: &Options, remote: &str, refs: &Refs, settings: &Settings) -> Vec<String> {
-    let configured: Vec<_> = settings.all(&format!("remote.{remote}.push")).map(String::from).collect();
+fn implied_refspecs(
+    options: &Options,
+    remote: &str,
+    refs: &Refs,
+    settings: &Settings,
+) -> Vec<String> {
+    let configured: Vec<_> = settings
+        .all(&format!("remote.{remote}.push"))
+        .map(String::from)
+        .collect();
     match settings.get("push.default") {
         _ if options.has("all|mirror") => vec!["refs/heads/*:refs/heads/*".into()],
-        _ if options.has("tags") => refs.all.keys().filter(|name| name.starts_with("refs/tags/")).cloned().collect(),
+        _ if options.has("tags") => refs
+            .all
+            .keys()
+            .filter(|name| name.starts_with("refs/tags/"))
+            .cloned()
+            .collect(),
         _ if !configured.is_empty() => configured,
         Some("nothing") => Vec::new(),
         Some("matching") => vec![":".into()],
@@ -82,12 +100,27 @@ fn implied_refspecs(options: &Options, remote: &str, refs: &Refs, settings: &Set
     }
 }
 
-fn updates(refspec: &str, deletes: bool, remote: &str, refs: &Refs, settings: Option<&Settings>) -> Vec<Update> {
-    let (forced, spec) = refspec.strip_prefix('+').map_or((false, refspec), |spec| (true, spec));
-    let same_name = |name: &str| Update { source: name.into(), branch: Some(name.into()), forced };
+fn updates(
+    refspec: &str,
+    deletes: bool,
+    remote: &str,
+    refs: &Refs,
+    settings: Option<&Settings>,
+) -> Vec<Update> {
+    let (forced, spec) = refspec
+        .strip_prefix('+')
+        .map_or((false, refspec), |spec| (true, spec));
+    let same_name = |name: &str| Update {
+        source: name.into(),
+        branch: Some(name.into()),
+        forced,
+    };
     if spec == ":" {
         return local_branches(refs)
-            .filter(|name| refs.all.contains_key(&format!("refs/remotes/{remote}/{name}")))
+            .filter(|name| {
+                refs.all
+                    .contains_key(&format!("refs/remotes/{remote}/{name}"))
+            })
             .map(same_name)
             .collect();
     }
@@ -96,22 +129,49 @@ fn updates(refspec: &str, deletes: bool, remote: &str, refs: &Refs, settings: Op
             .filter(|name| format!("refs/heads/{name}").starts_with(start))
             .map(same_name)
             .collect();
-        matched.push(Update { source: "*".into(), branch: None, forced });
+        matched.push(Update {
+            source: "*".into(),
+            branch: None,
+            forced,
+        });
         return matched;
     }
-    let (source, destination) = if deletes { ("", spec) } else { spec.split_once(':').unwrap_or((spec, spec)) };
-    let mut destination = if among(destination, "HEAD @") { current_branch(refs) } else { Some(destination) };
-    let follows_upstream = |settings: &&Settings| {
-        !spec.contains(':') && !deletes && matches!(settings.get("push.default"), Some("upstream" | "tracking"))
+    let (source, destination) = if deletes {
+        ("", spec)
+    } else {
+        spec.split_once(':').unwrap_or((spec, spec))
     };
-    if let Some(settings) = settings.filter(follows_upstream).filter(|_| !among(spec, "HEAD @")) {
-        destination = destination.and_then(|name| settings.get(&format!("branch.{name}.merge"))).or(destination);
+    let mut destination = if among(destination, "HEAD @") {
+        current_branch(refs)
+    } else {
+        Some(destination)
+    };
+    let follows_upstream = |settings: &&Settings| {
+        !spec.contains(':')
+            && !deletes
+            && matches!(settings.get("push.default"), Some("upstream" | "tracking"))
+    };
+    if let Some(settings) = settings
+        .filter(follows_upstream)
+        .filter(|_| !among(spec, "HEAD @"))
+    {
+        destination = destination
+            .and_then(|name| settings.get(&format!("branch.{name}.merge")))
+            .or(destination);
     }
-    let is_tag = |name: &&str| name.starts_with("refs/tags/") || refs.all.contains_key(&format!("refs/tags/{name}"));
-    let branch = destination
-        .filter(|name| !is_tag(name))
-        .map(|name| name.trim_start_matches("refs/").trim_start_matches("heads/").to_owned());
-    vec![Update { source: source.into(), branch, forced }]
+    let is_tag = |name: &&str| {
+        name.starts_with("refs/tags/") || refs.all.contains_key(&format!("refs/tags/{name}"))
+    };
+    let branch = destination.filter(|name| !is_tag(name)).map(|name| {
+        name.trim_start_matches("refs/")
+            .trim_start_matches("heads/")
+            .to_owned()
+    });
+    vec![Update {
+        source: source.into(),
+        branch,
+        forced,
+    }]
 }
 
 pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
@@ -124,7 +184,10 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     }
     let world = check.judge.world;
     let refs = git.repo.as_ref().and_then(|repo| world.refs(repo).ok());
-    let settings = git.repo.as_ref().and_then(|_| git.settings(check.judge).ok());
+    let settings = git
+        .repo
+        .as_ref()
+        .and_then(|_| git.settings(check.judge).ok());
     let moves_on = check.earlier.switched_branch
         && (options.has("force-with-lease") || !check.judge.config.is_off(&PUSH_PROTECTED));
     let is_unsure = git.cwd.is_none()
@@ -138,58 +201,128 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     if moves_on {
         refs.branch = None;
     }
-    let setting = |key: String| settings.as_ref().and_then(|settings| settings.get(&key)).map(String::from);
+    let setting = |key: String| {
+        settings
+            .as_ref()
+            .and_then(|settings| settings.get(&key))
+            .map(String::from)
+    };
     let of_branch = |key: &str| setting(format!("branch.{}.{key}", current_branch(&refs)?));
-    let remote = options.operands.first().or(options.value("repo")).map(|remote| remote.lossy().into_owned());
+    let remote = options
+        .operands
+        .first()
+        .or(options.value("repo"))
+        .map(|remote| remote.lossy().into_owned());
     let remote = remote
         .or_else(|| of_branch("pushRemote"))
         .or_else(|| setting("remote.pushDefault".into()))
         .or_else(|| of_branch("remote"))
         .unwrap_or("origin".into());
-    let mut refspecs: Vec<_> = options.operands.iter().skip(1).map(|refspec| refspec.lossy().into_owned()).collect();
+    let mut refspecs: Vec<_> = options
+        .operands
+        .iter()
+        .skip(1)
+        .map(|refspec| refspec.lossy().into_owned())
+        .collect();
     if refspecs.is_empty() {
-        refspecs = settings
-            .as_ref()
-            .map_or(vec!["HEAD".into()], |settings| implied_refspecs(options, &remote, &refs, settings));
+        refspecs = settings.as_ref().map_or(vec!["HEAD".into()], |settings| {
+            implied_refspecs(options, &remote, &refs, settings)
+        });
     }
     let updates: Vec<_> = refspecs
         .iter()
-        .flat_map(|refspec| updates(refspec, options.has("delete"), &remote, &refs, settings.as_ref()))
+        .flat_map(|refspec| {
+            updates(
+                refspec,
+                options.has("delete"),
+                &remote,
+                &refs,
+                settings.as_ref(),
+            )
+        })
         .collect();
     let mirrors = options.has("mirror|prune")
-        || settings.as_ref().is_some_and(|settings| settings.is_on(&format!("remote.{remote}.mirror")));
+        || settings
+            .as_ref()
+            .is_some_and(|settings| settings.is_on(&format!("remote.{remote}.mirror")));
     if mirrors {
-        check.fire(&FORCE_PUSH, None, &format!("It deletes every branch on {remote} that is not here"));
+        check.fire(
+            &FORCE_PUSH,
+            None,
+            &format!("It deletes every branch on {remote} that is not here"),
+        );
     }
-    let own = world.repository(&check.judge.anchors().project).map(|repo| repo.common_dir);
+    let own = world
+        .repository(&check.judge.anchors().project)
+        .map(|repo| repo.common_dir);
     let is_own = own.is_some() && own == git.repo.as_ref().map(|repo| repo.common_dir.clone());
-    let is_protected =
-        |update: &Update| update.branch.as_ref().is_some_and(|name| check.judge.config.is_protected_branch(name));
-    let mut ordered: Vec<_> = updates.iter().map(|update| (is_protected(update), update)).collect();
+    let is_protected = |update: &Update| {
+        update
+            .branch
+            .as_ref()
+            .is_some_and(|name| check.judge.config.is_protected_branch(name))
+    };
+    let mut ordered: Vec<_> = updates
+        .iter()
+        .map(|update| (is_protected(update), update))
+        .collect();
     ordered.sort_by_key(|(protected, _)| !protected);
-    ordered.into_iter().for_each(|(protected, update)| push_update(check, update, options, protected, is_own));
+    ordered
+        .into_iter()
+        .for_each(|(protected, update)| push_update(check, update, options, protected, is_own));
     let checks_inclusion = options.has("force-if-includes")
-        || settings.as_ref().is_some_and(|settings| settings.is_on("push.useForceIfIncludes"));
-    let names_commit = options.values("force-with-lease").any(|lease| lease.bytes.contains(&b':'));
-    let is_renewed =
-        |update: &&Update| check.earlier.renewed.iter().any(|name| name == "*" || Some(name) == update.branch.as_ref());
+        || settings
+            .as_ref()
+            .is_some_and(|settings| settings.is_on("push.useForceIfIncludes"));
+    let names_commit = options
+        .values("force-with-lease")
+        .any(|lease| lease.bytes.contains(&b':'));
+    let is_renewed = |update: &&Update| {
+        check
+            .earlier
+            .renewed
+            .iter()
+            .any(|name| name == "*" || Some(name) == update.branch.as_ref())
+    };
     if let Some(update) = updates
         .iter()
         .find(is_renewed)
         .filter(|_| options.has("force-with-lease") && !checks_inclusion && !names_commit)
     {
-        let branch = crate::syntax::show_unknowns(update.branch.as_deref().unwrap_or("the current branch").as_bytes());
-        check.fire(&RENEWED_LEASE, None, &format!("It fetches, and then force-pushes to {branch} on {remote}"));
+        let branch = crate::syntax::show_unknowns(
+            update
+                .branch
+                .as_deref()
+                .unwrap_or("the current branch")
+                .as_bytes(),
+        );
+        check.fire(
+            &RENEWED_LEASE,
+            None,
+            &format!("It fetches, and then force-pushes to {branch} on {remote}"),
+        );
     }
-    if let Some(repo) = git.repo.as_ref().filter(|_| !check.judge.config.is_off(&PUSH_SECRET))
+    if let Some(repo) = git
+        .repo
+        .as_ref()
+        .filter(|_| !check.judge.config.is_off(&PUSH_SECRET))
         && secrets(check, repo, &refs, &remote, &updates).is_err()
     {
-        check.defer(&PUSH_SECRET, "What the push carries is known only as it runs");
+        check.defer(
+            &PUSH_SECRET,
+            "What the push carries is known only as it runs",
+        );
     }
     true
 }
 
-fn push_update(check: &mut CallCheck, update: &Update, options: &Options, protected: bool, is_own: bool) {
+fn push_update(
+    check: &mut CallCheck,
+    update: &Update,
+    options: &Options,
+    protected: bool,
+    is_own: bool,
+) {
     let name = match &update.branch {
         Some(name) => format!(
             "the {}branch {}",
@@ -200,7 +333,11 @@ fn push_update(check: &mut CallCheck, update: &Update, options: &Options, protec
     };
     if update.source.is_empty() && update.branch.is_some() {
         check.fire(
-            if protected { &PROTECTED_BRANCH } else { &FORCE_PUSH },
+            if protected {
+                &PROTECTED_BRANCH
+            } else {
+                &FORCE_PUSH
+            },
             None,
             &format!("It deletes {name} on the remote"),
         );
@@ -219,7 +356,13 @@ fn push_update(check: &mut CallCheck, update: &Update, options: &Options, protec
 }
 
 /// Fails if what the push carries cannot be told yet.
-fn secrets(check: &mut CallCheck, repo: &Repo, refs: &Refs, remote: &str, updates: &[Update]) -> Known<()> {
+fn secrets(
+    check: &mut CallCheck,
+    repo: &Repo,
+    refs: &Refs,
+    remote: &str,
+    updates: &[Update],
+) -> Known<()> {
     let world = check.judge.world;
     let mut tips = Vec::new();
     for source in updates
@@ -227,19 +370,38 @@ fn secrets(check: &mut CallCheck, repo: &Repo, refs: &Refs, remote: &str, update
         .map(|update| &update.source)
         .filter(|source| !source.is_empty() && *source != "*" && !source.contains('\0'))
     {
-        let known = ["refs/heads/", ""].iter().find_map(|prefix| refs.all.get(&format!("{prefix}{source}"))).cloned();
+        let known = ["refs/heads/", ""]
+            .iter()
+            .find_map(|prefix| refs.all.get(&format!("{prefix}{source}")))
+            .cloned();
         // A branch that the line is about to make starts at `HEAD`.
-        tips.extend(if known.is_some() { known } else { world.object(repo, source)?.or(refs.head.clone()) });
+        tips.extend(if known.is_some() {
+            known
+        } else {
+            world.object(repo, source)?.or(refs.head.clone())
+        });
     }
     let under = |prefix: &str| {
-        refs.all.iter().filter(|(name, _)| name.starts_with(prefix)).map(|(_, id)| id.clone()).collect::<Vec<_>>()
+        refs.all
+            .iter()
+            .filter(|(name, _)| name.starts_with(prefix))
+            .map(|(_, id)| id.clone())
+            .collect::<Vec<_>>()
     };
     let published = Some(under(&format!("refs/remotes/{remote}/")))
         .filter(|ids| !ids.is_empty())
         .unwrap_or_else(|| under("refs/remotes/"));
-    let added = if tips.is_empty() { Vec::new() } else { world.files_added_in(repo, &tips, &published)? };
+    let added = if tips.is_empty() {
+        Vec::new()
+    } else {
+        world.files_added_in(repo, &tips, &published)?
+    };
     if let Some(secret) = added.iter().find(|file| is_secret(file)) {
-        check.fire(&PUSH_SECRET, None, &format!("The outgoing commits add {}", secret.display()));
+        check.fire(
+            &PUSH_SECRET,
+            None,
+            &format!("The outgoing commits add {}", secret.display()),
+        );
     }
     if !check.earlier.committed {
         return Ok(());
@@ -249,7 +411,14 @@ fn secrets(check: &mut CallCheck, repo: &Repo, refs: &Refs, remote: &str, update
         .status(repo, &Pathspec::all(repo), true)?
         .into_iter()
         .filter(|(_, state)| *state != State::Ignored || check.earlier.forced_add);
-    let mut files = lying_about
-        .flat_map(|(path, _)| world.survey(&path, check.judge.walk_budget(), true).files.into_iter().chain([path]));
-    (!files.any(|file| is_secret(&file)) && !check.earlier.wrote_files).then_some(()).ok_or(Unknown::GitFailed)
+    let mut files = lying_about.flat_map(|(path, _)| {
+        world
+            .survey(&path, check.judge.walk_budget(), true)
+            .files
+            .into_iter()
+            .chain([path])
+    });
+    (!files.any(|file| is_secret(&file)) && !check.earlier.wrote_files)
+        .then_some(())
+        .ok_or(Unknown::GitFailed)
 }

@@ -16,9 +16,10 @@ impl Parser<'_> {
             _ if self.eat_keyword("{") => Form::Group(self.body_until("}")?),
             _ if self.eat_keyword("[[") => self.test()?,
             _ if self.eat_keyword("if") => self.conditional()?,
-            _ if self.eat_keyword("while") || self.eat_keyword("until") => {
-                Form::Loop { condition: self.body()?, body: self.loop_body()? }
-            }
+            _ if self.eat_keyword("while") || self.eat_keyword("until") => Form::Loop {
+                condition: self.body()?,
+                body: self.loop_body()?,
+            },
             _ if self.eat_keyword("for") => self.iteration(true)?,
             _ if self.eat_keyword("select") => self.iteration(false)?,
             _ if self.eat_keyword("case") => self.case()?,
@@ -42,12 +43,19 @@ impl Parser<'_> {
     fn arithmetic_word(&mut self) -> Parsed<Word> {
         let start = self.at;
         let parts = vec![Part::Opaque(self.enclosed(b'(', b')')?.into())];
-        Ok(Word { parts, span: start..self.at })
+        Ok(Word {
+            parts,
+            span: start..self.at,
+        })
     }
 
     fn body(&mut self) -> Parsed<Script> {
         let script = self.script()?;
-        if script.is_empty() { Err(self.unexpected()) } else { Ok(script) }
+        if script.is_empty() {
+            Err(self.unexpected())
+        } else {
+            Ok(script)
+        }
     }
 
     fn body_until(&mut self, closer: &str) -> Parsed<Script> {
@@ -76,9 +84,16 @@ impl Parser<'_> {
         while self.eat_keyword("elif") {
             branches.push((self.body_until("then")?, self.body()?));
         }
-        let otherwise = if self.eat_keyword("else") { self.body()? } else { Vec::new() };
+        let otherwise = if self.eat_keyword("else") {
+            self.body()?
+        } else {
+            Vec::new()
+        };
         self.expect_keyword("fi")?;
-        Ok(Form::If { branches, otherwise })
+        Ok(Form::If {
+            branches,
+            otherwise,
+        })
     }
 
     fn iteration(&mut self, mut exhaustive: bool) -> Parsed<Form> {
@@ -95,8 +110,17 @@ impl Parser<'_> {
                 let words = Some(self.array()?);
                 self.skip_lines()?;
                 let short = !self.sees_keyword("do");
-                let body = if short { vec![self.statement()?] } else { self.loop_body()? };
-                return Ok(Form::For { name, words, exhaustive, body });
+                let body = if short {
+                    vec![self.statement()?]
+                } else {
+                    self.loop_body()?
+                };
+                return Ok(Form::For {
+                    name,
+                    words,
+                    exhaustive,
+                    body,
+                });
             }
             if self.eat_keyword("in") {
                 let list: &mut Vec<Word> = words.insert(Vec::new());
@@ -110,7 +134,12 @@ impl Parser<'_> {
         self.skip_blanks();
         self.eat(";");
         self.skip_lines()?;
-        Ok(Form::For { name, words, exhaustive, body: self.loop_body()? })
+        Ok(Form::For {
+            name,
+            words,
+            exhaustive,
+            body: self.loop_body()?,
+        })
     }
 
     fn case(&mut self) -> Parsed<Form> {
@@ -147,7 +176,10 @@ impl Parser<'_> {
             }
             let start = self.at;
             if in_regex && self.peek() == Some(b'(') {
-                words.push(Word { parts: self.enclosed(b'(', b')')?, span: start..self.at });
+                words.push(Word {
+                    parts: self.enclosed(b'(', b')')?,
+                    span: start..self.at,
+                });
             } else if let Some(word) = self.word()? {
                 in_regex |= &self.source[word.span.clone()] == b"=~";
                 words.push(word);
@@ -180,7 +212,9 @@ impl Parser<'_> {
         let whole_word = self.peek().is_some_and(ends_word);
         self.skip_blanks();
         let openers = ["{", "while", "until", "for", "if", "case"];
-        if !(whole_word && (self.sees("(") || openers.iter().any(|opener| self.sees_keyword(opener)))) {
+        if !(whole_word
+            && (self.sees("(") || openers.iter().any(|opener| self.sees_keyword(opener))))
+        {
             self.at = start;
         }
         Ok(Form::Coprocess(Box::new(self.command()?)))

@@ -7,12 +7,36 @@ use super::{Parsed, Parser, name_length};
 use crate::syntax::ast::{Operator, Parameter, Part, Quoting, Script};
 
 const OPERATORS: [(&str, Operator); 12] = [
-    (":-", Operator::Default { colon: true, assign: false }),
-    (":=", Operator::Default { colon: true, assign: true }),
+    (
+        ":-",
+        Operator::Default {
+            colon: true,
+            assign: false,
+        },
+    ),
+    (
+        ":=",
+        Operator::Default {
+            colon: true,
+            assign: true,
+        },
+    ),
     (":+", Operator::Alternative { colon: true }),
     (":?", Operator::Require),
-    ("-", Operator::Default { colon: false, assign: false }),
-    ("=", Operator::Default { colon: false, assign: true }),
+    (
+        "-",
+        Operator::Default {
+            colon: false,
+            assign: false,
+        },
+    ),
+    (
+        "=",
+        Operator::Default {
+            colon: false,
+            assign: true,
+        },
+    ),
     ("+", Operator::Alternative { colon: false }),
     ("?", Operator::Require),
     ("##", Operator::TrimStart { longest: true }),
@@ -27,16 +51,24 @@ impl Parser<'_> {
         let quoted = quoting != Quoting::Bare;
         self.at = self.past_continuations(start + 1);
         match self.rest() {
-            [b'(', ..] if self.sees_arithmetic() => parts.push(Part::Opaque(self.enclosed(b'(', b')')?.into())),
+            [b'(', ..] if self.sees_arithmetic() => {
+                parts.push(Part::Opaque(self.enclosed(b'(', b')')?.into()))
+            }
             [b'(', ..] => {
                 self.at += 1;
-                parts.push(Part::Substitution { script: self.substitution(")")?, quoted });
+                parts.push(Part::Substitution {
+                    script: self.substitution(")")?,
+                    quoted,
+                });
             }
             [b'[', ..] => parts.push(Part::Opaque(self.enclosed(b'[', b']')?.into())),
             // bash 5.3's `${ command; }`.
             [b'{', b' ' | b'\t' | b'\n' | b'|', ..] => {
                 self.at += 2;
-                parts.push(Part::Substitution { script: self.substitution("}")?, quoted });
+                parts.push(Part::Substitution {
+                    script: self.substitution("}")?,
+                    quoted,
+                });
             }
             [b'{', ..] => parts.push(self.nested(|parser| parser.braced_parameter(quoted))?),
             [b'\'', ..] if !quoted => {
@@ -46,7 +78,13 @@ impl Parser<'_> {
             [b'"', ..] if !quoted => self.double_quotes(parts)?,
             _ => match self.parameter_name(false) {
                 Some(name) => {
-                    let parameter = Parameter { name, subscript: None, operation: None, quoted, braced: false };
+                    let parameter = Parameter {
+                        name,
+                        subscript: None,
+                        operation: None,
+                        quoted,
+                        braced: false,
+                    };
                     parts.push(Part::Parameter(parameter.into()));
                 }
                 None => {
@@ -88,22 +126,50 @@ impl Parser<'_> {
         self.at += 1;
         // `${#a}`, `${!a}` and `${$(a)}` start with an operator, not with a special parameter.
         let prefixed = matches!(self.rest(), [b'#' | b'!' | b'$', next, ..] if *next != b'}');
-        let name = if prefixed { None } else { self.parameter_name(true) };
-        let subscript =
-            if name.is_some() && self.peek() == Some(b'[') { Some(self.enclosed(b'[', b']')?) } else { None };
-        let operator =
-            name.as_ref().and_then(|_| OPERATORS.iter().find(|(token, _)| self.eat(token))).map(|found| found.1);
+        let name = if prefixed {
+            None
+        } else {
+            self.parameter_name(true)
+        };
+        let subscript = if name.is_some() && self.peek() == Some(b'[') {
+            Some(self.enclosed(b'[', b']')?)
+        } else {
+            None
+        };
+        let operator = name
+            .as_ref()
+            .and_then(|_| OPERATORS.iter().find(|(token, _)| self.eat(token)))
+            .map(|found| found.1);
         // Quotes around the whole expansion do not reach into a pattern.
-        let is_pattern = !matches!(operator, Some(Operator::Default { .. } | Operator::Alternative { .. }));
+        let is_pattern = !matches!(
+            operator,
+            Some(Operator::Default { .. } | Operator::Alternative { .. })
+        );
         let mut operand = Vec::new();
-        self.parts(Context::Operand { quoted: quoted && !is_pattern }, &mut operand)?;
+        self.parts(
+            Context::Operand {
+                quoted: quoted && !is_pattern,
+            },
+            &mut operand,
+        )?;
         self.at += 1;
         Ok(match name {
             Some(name) if operator.is_some() || operand.is_empty() => {
                 let operation = operator.map(|operator| (operator, operand));
-                Part::Parameter(Parameter { name, subscript, operation, quoted, braced: true }.into())
+                Part::Parameter(
+                    Parameter {
+                        name,
+                        subscript,
+                        operation,
+                        quoted,
+                        braced: true,
+                    }
+                    .into(),
+                )
             }
-            _ => Part::Opaque(Rc::new(subscript.into_iter().flatten().chain(operand).collect())),
+            _ => Part::Opaque(Rc::new(
+                subscript.into_iter().flatten().chain(operand).collect(),
+            )),
         })
     }
 }

@@ -43,8 +43,15 @@ pub fn parse(source: &[u8]) -> Parsed<Script> {
 /// How much of `source`, which ends in a newline, a shell would run without asking for another line.
 pub fn complete_length(source: &[u8]) -> usize {
     let mut parser = Parser::new(source);
-    let is_open = parser.whole().map_or_else(|error| error == ParseError::Incomplete, |_| parser.wants_more);
-    if is_open { parser.complete } else { source.len() }
+    let is_open = parser.whole().map_or_else(
+        |error| error == ParseError::Incomplete,
+        |_| parser.wants_more,
+    );
+    if is_open {
+        parser.complete
+    } else {
+        source.len()
+    }
 }
 
 /// The delimiter of the here-document that `source` ends inside, if it does.
@@ -61,7 +68,9 @@ pub fn with_comments_escaped(source: &[u8]) -> Vec<u8> {
     for _ in 0..MAX_COMMENTS {
         let mut parser = Parser::new(&escaped);
         let _ = parser.whole();
-        let Some(at) = parser.first_comment else { break };
+        let Some(at) = parser.first_comment else {
+            break;
+        };
         escaped.insert(at, b'\\');
     }
     escaped
@@ -84,20 +93,26 @@ struct Parser<'a> {
 const CLOSERS: [&str; 8] = ["then", "else", "elif", "fi", "do", "done", "esac", "}"];
 
 fn ends_word(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>')
+    matches!(
+        byte,
+        b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>'
+    )
 }
 
 fn name_length(text: &[u8]) -> usize {
     if text.first().is_some_and(u8::is_ascii_digit) {
         return 0;
     }
-    text.iter().take_while(|b| b.is_ascii_alphanumeric() || **b == b'_').count()
+    text.iter()
+        .take_while(|b| b.is_ascii_alphanumeric() || **b == b'_')
+        .count()
 }
 
 /// The variable that a word such as `NAME=value` would set.
 pub fn assigned_name(text: &[u8]) -> Option<&str> {
     let (name, rest) = text.split_at(name_length(text));
-    (!name.is_empty() && (rest.starts_with(b"=") || rest.starts_with(b"+="))).then(|| str::from_utf8(name).ok())?
+    (!name.is_empty() && (rest.starts_with(b"=") || rest.starts_with(b"+=")))
+        .then(|| str::from_utf8(name).ok())?
 }
 
 impl<'a> Parser<'a> {
@@ -133,7 +148,11 @@ impl<'a> Parser<'a> {
     }
 
     fn unexpected(&self) -> ParseError {
-        if self.peek().is_none() { ParseError::Incomplete } else { ParseError::Unexpected { offset: self.at } }
+        if self.peek().is_none() {
+            ParseError::Incomplete
+        } else {
+            ParseError::Unexpected { offset: self.at }
+        }
     }
 
     fn past_continuations(&self, mut at: usize) -> usize {
@@ -160,12 +179,19 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, token: &str) -> Parsed<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.unexpected()) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.unexpected())
+        }
     }
 
     fn sees_keyword(&self, keyword: &str) -> bool {
-        self.end_of(keyword)
-            .is_some_and(|end| self.source.get(self.past_continuations(end)).is_none_or(|b| ends_word(*b)))
+        self.end_of(keyword).is_some_and(|end| {
+            self.source
+                .get(self.past_continuations(end))
+                .is_none_or(|b| ends_word(*b))
+        })
     }
 
     fn eat_keyword(&mut self, keyword: &str) -> bool {
@@ -173,7 +199,11 @@ impl<'a> Parser<'a> {
     }
 
     fn expect_keyword(&mut self, keyword: &str) -> Parsed<()> {
-        if self.eat_keyword(keyword) { Ok(()) } else { Err(self.unexpected()) }
+        if self.eat_keyword(keyword) {
+            Ok(())
+        } else {
+            Err(self.unexpected())
+        }
     }
 
     fn skip_continuation(&mut self) {
@@ -246,7 +276,11 @@ impl<'a> Parser<'a> {
     }
 
     fn statement(&mut self) -> Parsed<Statement> {
-        let mut statement = Statement { first: self.pipeline()?, rest: Vec::new(), background: false };
+        let mut statement = Statement {
+            first: self.pipeline()?,
+            rest: Vec::new(),
+            background: false,
+        };
         loop {
             let connector = match () {
                 () if self.eat("&&") => Connector::And,
@@ -259,7 +293,10 @@ impl<'a> Parser<'a> {
     }
 
     fn pipeline(&mut self) -> Parsed<Pipeline> {
-        let mut pipeline = Pipeline { negated: false, commands: Vec::with_capacity(1) };
+        let mut pipeline = Pipeline {
+            negated: false,
+            commands: Vec::with_capacity(1),
+        };
         let start = self.at;
         loop {
             if self.eat_keyword("!") {
@@ -288,8 +325,14 @@ impl<'a> Parser<'a> {
 
     fn command(&mut self) -> Parsed<Command> {
         let start = self.at;
-        let Some(form) = self.nested(Self::compound)? else { return self.simple_command() };
-        let mut command = Command { form, redirects: Vec::new(), span: start..self.at };
+        let Some(form) = self.nested(Self::compound)? else {
+            return self.simple_command();
+        };
+        let mut command = Command {
+            form,
+            redirects: Vec::new(),
+            span: start..self.at,
+        };
         self.skip_blanks();
         while let Some(redirect) = self.redirect()? {
             command.redirects.push(redirect);
@@ -308,7 +351,11 @@ impl<'a> Parser<'a> {
         loop {
             if let Some(redirect) = self.redirect()? {
                 redirects.push(redirect);
-            } else if let Some(assignment) = if words.is_empty() { self.assignment()? } else { None } {
+            } else if let Some(assignment) = if words.is_empty() {
+                self.assignment()?
+            } else {
+                None
+            } {
                 assignments.push(assignment);
             } else if let Some(word) = self.word()? {
                 words.push(word);
@@ -325,14 +372,25 @@ impl<'a> Parser<'a> {
             self.skip_blanks();
             self.expect(")")?;
             let form = self.function_body(self.source[span.clone()].to_vec())?;
-            return Ok(Command { form, redirects, span: span.start..self.at });
+            return Ok(Command {
+                form,
+                redirects,
+                span: span.start..self.at,
+            });
         }
-        Ok(Command { form: Form::Simple { assignments, words }, redirects, span })
+        Ok(Command {
+            form: Form::Simple { assignments, words },
+            redirects,
+            span,
+        })
     }
 
     fn function_body(&mut self, name: Vec<u8>) -> Parsed<Form> {
         self.skip_lines()?;
-        Ok(Form::Function { name, body: Rc::new(self.nested(Self::command)?) })
+        Ok(Form::Function {
+            name,
+            body: Rc::new(self.nested(Self::command)?),
+        })
     }
 
     fn assignment(&mut self) -> Parsed<Option<Assignment>> {
@@ -343,14 +401,25 @@ impl<'a> Parser<'a> {
         }
         self.at += name.len();
         let subscripted = self.peek() == Some(b'[')
-            && self.closing(b'[', b']').is_some_and(|end| matches!(self.source[end..], [b'=', ..] | [b'+', b'=', ..]));
-        let subscript = if subscripted { Some(self.enclosed(b'[', b']')?) } else { None };
+            && self
+                .closing(b'[', b']')
+                .is_some_and(|end| matches!(self.source[end..], [b'=', ..] | [b'+', b'=', ..]));
+        let subscript = if subscripted {
+            Some(self.enclosed(b'[', b']')?)
+        } else {
+            None
+        };
         let append = self.eat("+=");
         if !append && !self.eat("=") {
             self.at = start;
             return Ok(None);
         }
         let value = self.assigned_value()?;
-        Ok(Some(Assignment { name: String::from_utf8_lossy(name).into_owned(), subscript, append, value }))
+        Ok(Some(Assignment {
+            name: String::from_utf8_lossy(name).into_owned(),
+            subscript,
+            append,
+            value,
+        }))
     }
 }

@@ -33,7 +33,9 @@ impl Parser<'_> {
         let start = self.at;
         let rest = self.rest();
         let prefix = match rest {
-            [b'{', name @ ..] if name_length(name) > 0 && name.get(name_length(name)) == Some(&b'}') => {
+            [b'{', name @ ..]
+                if name_length(name) > 0 && name.get(name_length(name)) == Some(&b'}') =>
+            {
                 name_length(name) + 2
             }
             _ => rest.iter().take_while(|b| b.is_ascii_digit()).count(),
@@ -46,11 +48,16 @@ impl Parser<'_> {
         if !operator {
             return Ok(None);
         }
-        let descriptor = (prefix > 0).then(|| rest[..prefix].to_str_lossy().parse().unwrap_or(u32::MAX));
+        let descriptor =
+            (prefix > 0).then(|| rest[..prefix].to_str_lossy().parse().unwrap_or(u32::MAX));
         self.at += prefix;
         let (target, end) = self.redirect_target()?;
         self.at = end;
-        Ok(Some(Redirect { descriptor, target, span: start..end }))
+        Ok(Some(Redirect {
+            descriptor,
+            target,
+            span: start..end,
+        }))
     }
 
     fn redirect_target(&mut self) -> Parsed<(Target, usize)> {
@@ -81,8 +88,10 @@ impl Parser<'_> {
                 return with(self, &|word| Target::Duplicate { output, word });
             }
         }
-        let access =
-            FILE_OPERATORS.iter().find(|(operator, _)| self.eat(operator)).map_or(Access::Read, |found| found.1);
+        let access = FILE_OPERATORS
+            .iter()
+            .find(|(operator, _)| self.eat(operator))
+            .map_or(Access::Read, |found| found.1);
         with(self, &|word| Target::File(access, word))
     }
 
@@ -94,7 +103,11 @@ impl Parser<'_> {
             } else {
                 self.expanding_body(span.clone())?
             };
-            let parts = if here.strip_tabs { self.without_leading_tabs(parts) } else { parts };
+            let parts = if here.strip_tabs {
+                self.without_leading_tabs(parts)
+            } else {
+                parts
+            };
             here.body.get_or_init(|| Word { parts, span });
         }
         Ok(())
@@ -105,13 +118,22 @@ impl Parser<'_> {
         while self.peek().is_some() {
             let line_start = self.at;
             let raw = self.body_line(here.literal);
-            let tabs = if here.strip_tabs { raw.iter().take_while(|b| **b == b'\t').count() } else { 0 };
+            let tabs = if here.strip_tabs {
+                raw.iter().take_while(|b| **b == b'\t').count()
+            } else {
+                0
+            };
             let line = &raw[tabs..];
             let is_continued = line.find_byte(b'\n').is_some();
-            if line == here.delimiter || (is_continued && line.replace("\\\n", "") == here.delimiter) {
+            if line == here.delimiter
+                || (is_continued && line.replace("\\\n", "") == here.delimiter)
+            {
                 return start..line_start;
             }
-            if self.in_substitution && line.strip_prefix(&here.delimiter[..]).is_some_and(|rest| rest.starts_with(b")"))
+            if self.in_substitution
+                && line
+                    .strip_prefix(&here.delimiter[..])
+                    .is_some_and(|rest| rest.starts_with(b")"))
             {
                 self.at = line_start + tabs + here.delimiter.len();
                 return start..line_start;
@@ -123,7 +145,11 @@ impl Parser<'_> {
     }
 
     fn expanding_body(&self, span: Span) -> Parsed<Vec<Part>> {
-        let mut inner = Parser { at: span.start, depth: self.depth, ..Parser::new(&self.source[..span.end]) };
+        let mut inner = Parser {
+            at: span.start,
+            depth: self.depth,
+            ..Parser::new(&self.source[..span.end])
+        };
         let mut parts = Vec::new();
         match inner.parts(Context::Here, &mut parts) {
             Err(ParseError::TooDeep) => Err(ParseError::TooDeep),
@@ -142,7 +168,11 @@ impl Parser<'_> {
             let mut at = span.start;
             for line in self.source[span].lines_with_terminator() {
                 let starts_line = at == 0 || self.source[at - 1] == b'\n';
-                let tabs = if starts_line { line.iter().take_while(|b| **b == b'\t').count() } else { 0 };
+                let tabs = if starts_line {
+                    line.iter().take_while(|b| **b == b'\t').count()
+                } else {
+                    0
+                };
                 stripped.push(Part::Text(at + tabs..at + line.len(), quoting));
                 at += line.len();
             }
@@ -159,7 +189,8 @@ impl<'a> Parser<'a> {
             let line = &self.rest()[..self.rest().find_byte(b'\n').unwrap_or(self.rest().len())];
             let end = self.at + line.len();
             self.at = (end + 1).min(self.source.len());
-            let joined = !literal && line.iter().rev().take_while(|b| **b == b'\\').count() % 2 == 1;
+            let joined =
+                !literal && line.iter().rev().take_while(|b| **b == b'\\').count() % 2 == 1;
             if !joined || self.peek().is_none() {
                 return &self.source[start..end];
             }

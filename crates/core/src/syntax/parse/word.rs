@@ -52,12 +52,18 @@ impl Parser<'_> {
             match self.rest() {
                 [side @ (b'<' | b'>'), b'(', ..] => {
                     self.at += 2;
-                    parts.push(Part::Process { script: self.substitution(")")?, output: *side == b'>' });
+                    parts.push(Part::Process {
+                        script: self.substitution(")")?,
+                        output: *side == b'>',
+                    });
                 }
                 // zsh's `=(command)`.
                 [b'(', ..] if so_far == b"=" => {
                     self.at += 1;
-                    parts = vec![Part::Process { script: self.substitution(")")?, output: false }];
+                    parts = vec![Part::Process {
+                        script: self.substitution(")")?,
+                        output: false,
+                    }];
                 }
                 [b'(', ..] if so_far.ends_with(b"=") && assigned_name(so_far).is_some() => {
                     parts.push(Part::Array(self.array()?.into()));
@@ -71,23 +77,39 @@ impl Parser<'_> {
                 {
                     parts.push(Part::Opaque(self.enclosed(b'(', b')')?.into()));
                 }
-                _ => return Ok((self.at > start).then_some(Word { parts, span: start..self.at })),
+                _ => {
+                    return Ok((self.at > start).then_some(Word {
+                        parts,
+                        span: start..self.at,
+                    }));
+                }
             }
         }
     }
 
     /// zsh's `name(N)`, which no other shell has a meaning for.
     fn is_at_qualifier(&self, so_far: &[u8]) -> bool {
-        let inside = self.rest()[1..].iter().take_while(|byte| b"ND./@".contains(byte)).count();
-        !so_far.is_empty() && self.rest()[1..=inside].contains(&b'N') && self.rest().get(inside + 1) == Some(&b')')
+        let inside = self.rest()[1..]
+            .iter()
+            .take_while(|byte| b"ND./@".contains(byte))
+            .count();
+        !so_far.is_empty()
+            && self.rest()[1..=inside].contains(&b'N')
+            && self.rest().get(inside + 1) == Some(&b')')
     }
 
     pub(super) fn assigned_value(&mut self) -> Parsed<Word> {
         let start = self.at;
         if self.peek() == Some(b'(') {
-            return Ok(Word { parts: vec![Part::Array(self.array()?.into())], span: start..self.at });
+            return Ok(Word {
+                parts: vec![Part::Array(self.array()?.into())],
+                span: start..self.at,
+            });
         }
-        Ok(self.word()?.unwrap_or(Word { parts: Vec::new(), span: start..start }))
+        Ok(self.word()?.unwrap_or(Word {
+            parts: Vec::new(),
+            span: start..start,
+        }))
     }
 
     pub(super) fn array(&mut self) -> Parsed<Vec<Word>> {
@@ -140,7 +162,9 @@ impl Parser<'_> {
                 (Context::Bare, _) if ends_word(byte) => return Ok(()),
                 (Context::Double, b'"') => return Ok(()),
                 (Context::Operand { .. }, b'}') if !shielded => return Ok(()),
-                (Context::Enclosed { close, .. }, _) if byte == close && brackets == 0 => return Ok(()),
+                (Context::Enclosed { close, .. }, _) if byte == close && brackets == 0 => {
+                    return Ok(());
+                }
                 (_, b'\\') => self.backslash(context, parts),
                 (_, b'$') => self.dollar(quoting, parts)?,
                 (_, b'`') => self.backticks(quoting, parts)?,
@@ -161,19 +185,29 @@ impl Parser<'_> {
                 }
             }
         }
-        if matches!(context, Context::Bare | Context::Here) { Ok(()) } else { Err(ParseError::Incomplete) }
+        if matches!(context, Context::Bare | Context::Here) {
+            Ok(())
+        } else {
+            Err(ParseError::Incomplete)
+        }
     }
 
     pub(super) fn literal_byte(&mut self, quoting: Quoting, parts: &mut Vec<Part>) {
         match parts.last_mut() {
-            Some(Part::Text(span, last)) if span.end == self.at && *last == quoting => span.end += 1,
+            Some(Part::Text(span, last)) if span.end == self.at && *last == quoting => {
+                span.end += 1
+            }
             _ => parts.push(Part::Text(self.at..self.at + 1, quoting)),
         }
         self.at += 1;
     }
 
     fn escaped_byte(&mut self, quoting: Quoting, parts: &mut Vec<Part>) {
-        parts.push(Part::Escape(self.at..self.at + 2, quoting, vec![self.source[self.at + 1]]));
+        parts.push(Part::Escape(
+            self.at..self.at + 2,
+            quoting,
+            vec![self.source[self.at + 1]],
+        ));
         self.at += 2;
     }
 
@@ -187,7 +221,10 @@ impl Parser<'_> {
 
     fn single_quotes(&mut self, parts: &mut Vec<Part>) -> Parsed<()> {
         let start = self.at + 1;
-        let length = self.source[start..].iter().position(|b| *b == b'\'').ok_or(ParseError::Incomplete)?;
+        let length = self.source[start..]
+            .iter()
+            .position(|b| *b == b'\'')
+            .ok_or(ParseError::Incomplete)?;
         parts.push(Part::Text(start..start + length, Quoting::Single));
         self.at = start + length + 1;
         Ok(())
@@ -214,7 +251,11 @@ impl Parser<'_> {
                     let (bytes, length) = escapes::decode(self.rest());
                     ended |= bytes.contains(&0);
                     if !ended {
-                        parts.push(Part::Escape(self.at..self.at + length, Quoting::AnsiC, bytes));
+                        parts.push(Part::Escape(
+                            self.at..self.at + length,
+                            Quoting::AnsiC,
+                            bytes,
+                        ));
                     }
                     self.at += length;
                 }
@@ -233,13 +274,20 @@ impl Parser<'_> {
             match self.rest() {
                 [] => return Err(ParseError::Incomplete),
                 [b'`', ..] => break,
-                [b'\\', b'$' | b'`' | b'\\', ..] => self.escaped_byte(Quoting::Backticks, &mut text),
-                [b'\\', b'"', ..] if outer == Quoting::Double => self.escaped_byte(Quoting::Backticks, &mut text),
+                [b'\\', b'$' | b'`' | b'\\', ..] => {
+                    self.escaped_byte(Quoting::Backticks, &mut text)
+                }
+                [b'\\', b'"', ..] if outer == Quoting::Double => {
+                    self.escaped_byte(Quoting::Backticks, &mut text)
+                }
                 _ => self.literal_byte(Quoting::Backticks, &mut text),
             }
         }
         self.at += 1;
-        parts.push(Part::Backticks { text: text.into(), quoted: outer != Quoting::Bare });
+        parts.push(Part::Backticks {
+            text: text.into(),
+            quoted: outer != Quoting::Bare,
+        });
         Ok(())
     }
 }
@@ -248,8 +296,12 @@ impl Parser<'_> {
 fn plain_length(text: &[u8], context: Context) -> usize {
     let end = match context {
         Context::Here => text.find_byteset(b"$`\\"),
-        Context::Double => text.iter().position(|byte| matches!(byte, b'$' | b'`' | b'\\' | b'"')),
-        _ => text.iter().position(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'-' | b'_' | b'.' | b'/')),
+        Context::Double => text
+            .iter()
+            .position(|byte| matches!(byte, b'$' | b'`' | b'\\' | b'"')),
+        _ => text.iter().position(|byte| {
+            !byte.is_ascii_alphanumeric() && !matches!(byte, b'-' | b'_' | b'.' | b'/')
+        }),
     };
     end.unwrap_or(text.len())
 }

@@ -13,10 +13,13 @@ use crate::world::{World, WorldExt};
 pub type Marked = [(u8, bool)];
 
 pub fn is_pattern(word: &Marked) -> bool {
-    let last_close = word.iter().rposition(|(byte, _)| *byte == b']').unwrap_or(0);
-    word.iter()
-        .enumerate()
-        .any(|(at, (byte, active))| *active && (b"*?".contains(byte) || (*byte == b'[' && at + 1 < last_close)))
+    let last_close = word
+        .iter()
+        .rposition(|(byte, _)| *byte == b']')
+        .unwrap_or(0);
+    word.iter().enumerate().any(|(at, (byte, active))| {
+        *active && (b"*?".contains(byte) || (*byte == b'[' && at + 1 < last_close))
+    })
 }
 
 fn plain(word: &Marked) -> Vec<u8> {
@@ -33,12 +36,28 @@ pub fn compile(word: &Marked) -> Option<Pattern> {
             b'*' if active && at >= 2 && word[at - 2] == (b'*', true) => {}
             b'*' | b'?' if active => pattern.push(byte),
             b'[' if active && word[at..].iter().skip(1).any(|(byte, _)| *byte == b']') => {
-                let set: Vec<_> = word[at..].iter().copied().take_while(|(byte, _)| *byte != b']').collect();
-                let members = if matches!(set.first(), Some((b'!' | b'^', _))) { &set[1..] } else { &set[..] };
-                if members.is_empty() || set.iter().any(|(byte, active)| !active || b"[\\".contains(byte)) {
+                let set: Vec<_> = word[at..]
+                    .iter()
+                    .copied()
+                    .take_while(|(byte, _)| *byte != b']')
+                    .collect();
+                let members = if matches!(set.first(), Some((b'!' | b'^', _))) {
+                    &set[1..]
+                } else {
+                    &set[..]
+                };
+                if members.is_empty()
+                    || set
+                        .iter()
+                        .any(|(byte, active)| !active || b"[\\".contains(byte))
+                {
                     return None;
                 }
-                pattern.extend_from_slice(if members.len() < set.len() { b"[!" } else { b"[" });
+                pattern.extend_from_slice(if members.len() < set.len() {
+                    b"[!"
+                } else {
+                    b"["
+                });
                 pattern.extend(plain(members));
                 pattern.push(b']');
                 at += set.len() + 1;
@@ -51,7 +70,12 @@ pub fn compile(word: &Marked) -> Option<Pattern> {
 }
 
 /// The matching paths in order, spelled as the shell would spell them. `budget` counts directory entries.
-pub fn expand(word: &Marked, cwd: &Path, world: &dyn World, budget: &mut usize) -> Result<Vec<Vec<u8>>, Doubt> {
+pub fn expand(
+    word: &Marked,
+    cwd: &Path,
+    world: &dyn World,
+    budget: &mut usize,
+) -> Result<Vec<Vec<u8>>, Doubt> {
     let on_disk = |path: &[u8]| cwd.join(crate::bytes::os_str(path));
     let mut found = vec![Vec::new()];
     let mut ends_literally = false;
@@ -61,19 +85,31 @@ pub fn expand(word: &Marked, cwd: &Path, world: &dyn World, budget: &mut usize) 
         }
         ends_literally = !is_pattern(component);
         if ends_literally {
-            found.iter_mut().for_each(|path| path.extend(plain(component)));
+            found
+                .iter_mut()
+                .for_each(|path| path.extend(plain(component)));
             continue;
         }
         let pattern = compile(component).ok_or(Doubt::Pattern)?;
         // How many bytes `?` takes depends on the shell's locale.
-        let counts_characters = component.iter().any(|(byte, active)| *active && b"?[".contains(byte));
+        let counts_characters = component
+            .iter()
+            .any(|(byte, active)| *active && b"?[".contains(byte));
         let mut matches = Vec::new();
         for parent in found {
-            let Some(folder) = world.follow(&on_disk(&parent)) else { continue };
-            let entries = world
-                .list(&folder, *budget)
-                .map_err(|why| if why == Unknown::OverBudget { Doubt::GlobBudget } else { Doubt::Pattern })?;
-            *budget = budget.checked_sub(entries.len() + 1).ok_or(Doubt::GlobBudget)?;
+            let Some(folder) = world.follow(&on_disk(&parent)) else {
+                continue;
+            };
+            let entries = world.list(&folder, *budget).map_err(|why| {
+                if why == Unknown::OverBudget {
+                    Doubt::GlobBudget
+                } else {
+                    Doubt::Pattern
+                }
+            })?;
+            *budget = budget
+                .checked_sub(entries.len() + 1)
+                .ok_or(Doubt::GlobBudget)?;
             for name in entries.iter().map(|(name, _)| name.as_encoded_bytes()) {
                 if counts_characters && !name.is_ascii() {
                     let bytewise: String = name.iter().map(|byte| char::from(*byte)).collect();
@@ -81,7 +117,9 @@ pub fn expand(word: &Marked, cwd: &Path, world: &dyn World, budget: &mut usize) 
                         return Err(Doubt::Pattern);
                     }
                 }
-                if (name[0] != b'.' || component[0].0 == b'.') && pattern.matches(&name.to_str_lossy()) {
+                if (name[0] != b'.' || component[0].0 == b'.')
+                    && pattern.matches(&name.to_str_lossy())
+                {
                     matches.push([&parent, name].concat());
                 }
             }
@@ -89,7 +127,11 @@ pub fn expand(word: &Marked, cwd: &Path, world: &dyn World, budget: &mut usize) 
         found = matches;
     }
     if ends_literally {
-        let exists = |path: &Path| world.locate(path).is_some_and(|path| world.stat(&path).is_some());
+        let exists = |path: &Path| {
+            world
+                .locate(path)
+                .is_some_and(|path| world.stat(&path).is_some())
+        };
         found.retain(|path| {
             if path.ends_with(b"/") || path.ends_with(b"/.") {
                 world.is_folder(&on_disk(path))

@@ -60,13 +60,17 @@ impl Field {
     fn marked(&self) -> Vec<(u8, bool)> {
         let mut marked: Vec<_> = self.text.bytes.iter().map(|byte| (*byte, false)).collect();
         for span in &self.unquoted {
-            marked[span.clone()].iter_mut().for_each(|(_, active)| *active = true);
+            marked[span.clone()]
+                .iter_mut()
+                .for_each(|(_, active)| *active = true);
         }
         marked
     }
 
     fn may_be_pattern(&self) -> bool {
-        self.unquoted.iter().any(|span| self.text.bytes[span.clone()].find_byteset(b"*?[").is_some())
+        self.unquoted
+            .iter()
+            .any(|span| self.text.bytes[span.clone()].find_byteset(b"*?[").is_some())
     }
 }
 
@@ -81,9 +85,13 @@ impl Walker<'_> {
                 texts.push(Text::unknown(Doubt::GlobBudget));
             }
             Braces::Words(words) => {
-                words.iter().for_each(|parts| self.split_and_glob(parts, &mut texts));
+                words
+                    .iter()
+                    .for_each(|parts| self.split_and_glob(parts, &mut texts));
                 if self.state.dialect == Dialect::Posix {
-                    texts.iter_mut().for_each(|text| text.add_doubt(Some(Doubt::Dialect)));
+                    texts
+                        .iter_mut()
+                        .for_each(|text| text.add_doubt(Some(Doubt::Dialect)));
                 }
             }
         }
@@ -106,27 +114,43 @@ impl Walker<'_> {
     }
 
     pub(super) fn site(&self, span: Span) -> Site {
-        Site { source: self.source.clone(), span }
+        Site {
+            source: self.source.clone(),
+            span,
+        }
     }
 
     fn split_and_glob(&mut self, parts: &[Part], texts: &mut Vec<Text>) {
         if !self.spend(1) {
             return;
         }
-        let mut fields = Fields { splitting: true, ..Fields::default() };
+        let mut fields = Fields {
+            splitting: true,
+            ..Fields::default()
+        };
         self.expand_parts(parts, &mut fields);
         for mut field in fields.finish() {
             match self.glob(&mut field) {
                 Ok(matches) if matches.is_empty() => texts.push(field.text),
                 Ok(matches) => {
-                    let like = Text { doubt: field.text.doubt, glob_matches: matches.len(), ..Text::default() };
-                    texts.extend(matches.into_iter().map(|bytes| Text { bytes, ..like.clone() }));
+                    let like = Text {
+                        doubt: field.text.doubt,
+                        glob_matches: matches.len(),
+                        ..Text::default()
+                    };
+                    texts.extend(matches.into_iter().map(|bytes| Text {
+                        bytes,
+                        ..like.clone()
+                    }));
                 }
                 Err(doubt) => {
                     // What comes before the pattern is still known.
                     let is_fresh = field.text.is_fresh_path();
-                    let known =
-                        field.text.bytes.find_byteset(if is_fresh { &b"*?["[..] } else { b"*?[\0" }).unwrap_or(0);
+                    let known = field
+                        .text
+                        .bytes
+                        .find_byteset(if is_fresh { &b"*?["[..] } else { b"*?[\0" })
+                        .unwrap_or(0);
                     let mut text = field.text.slice(0..known);
                     text.push(&if text.is_fresh_path() && is_fresh {
                         Text::fresh_name()
@@ -141,7 +165,8 @@ impl Walker<'_> {
 
     fn glob(&mut self, field: &mut Field) -> Result<Vec<Vec<u8>>, Doubt> {
         // zsh's `extendedglob` makes patterns of these.
-        let is_extended = |span: &Span| field.text.bytes[span.clone()].find_byteset(b"^#").is_some();
+        let is_extended =
+            |span: &Span| field.text.bytes[span.clone()].find_byteset(b"^#").is_some();
         if self.state.globbing == Globbing::Unknown
             && self.state.dialect == Dialect::Any
             && field.unquoted.iter().any(is_extended)
@@ -155,11 +180,17 @@ impl Walker<'_> {
         if !glob::is_pattern(&marked) {
             return Ok(Vec::new());
         }
-        field.text.add_doubt(field.pattern_from_value.then_some(Doubt::RuntimeGlob));
+        field
+            .text
+            .add_doubt(field.pattern_from_value.then_some(Doubt::RuntimeGlob));
         let recursive = self.state.dialect != Dialect::Bash && field.text.bytes.contains_str("**");
         let absolute = field.text.bytes.starts_with(b"/").then_some(Path::new("/"));
         match absolute.or(self.state.cwd.known()) {
-            Some(cwd) if field.text.is_known() && !recursive && self.state.globbing == Globbing::Usual => {
+            Some(cwd)
+                if field.text.is_known()
+                    && !recursive
+                    && self.state.globbing == Globbing::Usual =>
+            {
                 glob::expand(&marked, cwd, self.world, &mut self.glob_budget)
             }
             _ => Err(Doubt::Pattern),
@@ -173,11 +204,18 @@ impl Walker<'_> {
             let is_last = index + 1 == parts.len();
             let (fields_before, start) = std::mem::replace(
                 &mut previous,
-                (fields.done.len(), fields.open.as_ref().map_or(0, |open| open.text.bytes.len())),
+                (
+                    fields.done.len(),
+                    fields.open.as_ref().map_or(0, |open| open.text.bytes.len()),
+                ),
             );
             match part {
                 Part::Text(span, Quoting::Bare) => {
-                    let used = if index == 0 { self.tilde(&source.bytes[span.clone()], is_last, fields) } else { 0 };
+                    let used = if index == 0 {
+                        self.tilde(&source.bytes[span.clone()], is_last, fields)
+                    } else {
+                        0
+                    };
                     self.written(
                         &source.bytes[span.start + used..span.end],
                         span.start + used..span.end,
@@ -185,18 +223,33 @@ impl Walker<'_> {
                         fields,
                     );
                     let field = fields.field();
-                    field.unquoted.push(field.text.bytes.len() - (span.len() - used)..field.text.bytes.len());
+                    field
+                        .unquoted
+                        .push(field.text.bytes.len() - (span.len() - used)..field.text.bytes.len());
                 }
-                Part::Text(span, quoting) => self.written(&source.bytes[span.clone()], span.clone(), *quoting, fields),
-                Part::Escape(span, quoting, bytes) => self.written(bytes, span.clone(), *quoting, fields),
+                Part::Text(span, quoting) => {
+                    self.written(&source.bytes[span.clone()], span.clone(), *quoting, fields)
+                }
+                Part::Escape(span, quoting, bytes) => {
+                    self.written(bytes, span.clone(), *quoting, fields)
+                }
                 Part::Generated(bytes) => {
-                    let used = if index == 0 { self.tilde(bytes, is_last, fields) } else { 0 };
+                    let used = if index == 0 {
+                        self.tilde(bytes, is_last, fields)
+                    } else {
+                        0
+                    };
                     fields.push(&Text::literal(&bytes[used..]), false);
                 }
                 Part::Expanded(span, quoting) => {
-                    let text = fields.open.as_mut().filter(|_| fields_before == previous.0).map(|open| &mut open.text);
+                    let text = fields
+                        .open
+                        .as_mut()
+                        .filter(|_| fields_before == previous.0)
+                        .map(|open| &mut open.text);
                     if let Some(text) = text.filter(|text| {
-                        start < text.bytes.len() && text.pieces.last().is_none_or(|last| last.span.end <= start)
+                        start < text.bytes.len()
+                            && text.pieces.last().is_none_or(|last| last.span.end <= start)
                     }) {
                         text.pieces.push(Piece {
                             span: start..text.bytes.len(),
@@ -206,9 +259,11 @@ impl Walker<'_> {
                         });
                     }
                 }
-                Part::Parameter(parameter) => {
-                    self.parameter(parameter, parts.get(index + 1 + usize::from(parameter.quoted)), fields)
-                }
+                Part::Parameter(parameter) => self.parameter(
+                    parameter,
+                    parts.get(index + 1 + usize::from(parameter.quoted)),
+                    fields,
+                ),
                 Part::Substitution { script, quoted } => {
                     let output = self.capture(|walker| _ = walker.script(script));
                     self.push_output(&output, *quoted, fields);
@@ -219,7 +274,8 @@ impl Walker<'_> {
                     self.push_output(&output, *quoted, fields);
                 }
                 Part::Process { script, output } => {
-                    let content = self.capture(|walker| walker.unordered(|walker| _ = walker.script(script)));
+                    let content =
+                        self.capture(|walker| walker.unordered(|walker| _ = walker.script(script)));
                     fields.push(&Text::literal("/dev/fd/63"), true);
                     fields.field().text.content = (!output).then(|| Rc::new(content));
                 }
@@ -233,7 +289,10 @@ impl Walker<'_> {
                     fields.push(&Text::unknown(Doubt::Variable), true);
                 }
                 Part::Unparsed(span) => {
-                    self.unparsed(&source.bytes[span.clone()], "a substitution in a here-document is not closed");
+                    self.unparsed(
+                        &source.bytes[span.clone()],
+                        "a substitution in a here-document is not closed",
+                    );
                     fields.push(&Text::unknown(Doubt::Substitution), true);
                 }
             }
@@ -249,10 +308,18 @@ impl Walker<'_> {
 
     /// Expands a leading `~`, also after `NAME=`, and says how many bytes that took.
     fn tilde(&mut self, bytes: &[u8], ends_word: bool, fields: &mut Fields) -> usize {
-        let start = assigned_name(bytes).and_then(|_| bytes.find_byte(b'=')).map_or(0, |equals| equals + 1);
-        let Some(rest) = bytes[start..].strip_prefix(b"~") else { return 0 };
-        let Some(length) = rest.find_byte(b'/').or(ends_word.then_some(rest.len())) else { return 0 };
-        let directory = |path: Option<&Path>| path.map(|path| Text::literal(path.as_os_str().as_encoded_bytes()));
+        let start = assigned_name(bytes)
+            .and_then(|_| bytes.find_byte(b'='))
+            .map_or(0, |equals| equals + 1);
+        let Some(rest) = bytes[start..].strip_prefix(b"~") else {
+            return 0;
+        };
+        let Some(length) = rest.find_byte(b'/').or(ends_word.then_some(rest.len())) else {
+            return 0;
+        };
+        let directory = |path: Option<&Path>| {
+            path.map(|path| Text::literal(path.as_os_str().as_encoded_bytes()))
+        };
         let value = match &rest[..length] {
             b"" => self.state.scalar("HOME"),
             b"+" => directory(self.state.cwd.known()),
@@ -260,7 +327,10 @@ impl Walker<'_> {
             user => directory(self.world.home_of(&user.to_str_lossy()).as_deref()),
         };
         fields.push(&Text::literal(&bytes[..start]), true);
-        fields.push(&value.unwrap_or_else(|| Text::unknown(Doubt::Variable)), true);
+        fields.push(
+            &value.unwrap_or_else(|| Text::unknown(Doubt::Variable)),
+            true,
+        );
         start + 1 + length
     }
 
@@ -285,19 +355,31 @@ impl Walker<'_> {
         }
         let splits = value.bytes.find_byteset(b" \t\n").is_some();
         self.spend(if splits { value.bytes.len() / 2 } else { 0 });
-        for (index, bytes) in value.bytes.split(|byte| b" \t\n".contains(byte)).enumerate() {
+        for (index, bytes) in value
+            .bytes
+            .split(|byte| b" \t\n".contains(byte))
+            .enumerate()
+        {
             if index > 0 {
                 fields.close();
             }
             if bytes.is_empty() {
                 continue;
             }
-            fields.push(&Text { doubt: value.doubt, ..Text::literal(bytes) }, false);
+            fields.push(
+                &Text {
+                    doubt: value.doubt,
+                    ..Text::literal(bytes)
+                },
+                false,
+            );
             let field = fields.field();
             field.pattern_from_value |= bytes.find_byteset(b"*?[").is_some();
             field.text.glob_matches = value.glob_matches;
             // zsh does not split a variable's value.
-            field.text.add_doubt((splits && self.state.dialect == Dialect::Any).then_some(Doubt::Dialect));
+            field.text.add_doubt(
+                (splits && self.state.dialect == Dialect::Any).then_some(Doubt::Dialect),
+            );
         }
     }
 }

@@ -31,17 +31,29 @@ impl<'a> Moves<'a> {
         version: &dyn Fn(Note) -> Version,
     ) -> Self {
         let content = |note: Option<Note>| version(note?).content;
-        let gone = changed.iter().filter(|it| it.after.is_none()).filter_map(|it| it.before);
+        let gone = changed
+            .iter()
+            .filter(|it| it.after.is_none())
+            .filter_map(|it| it.before);
         Self {
             root,
             changed,
-            announced: open.iter().flat_map(|line| &line.moves).map(|(from, to)| (&*from.0, &*to.0)).collect(),
+            announced: open
+                .iter()
+                .flat_map(|line| &line.moves)
+                .map(|(from, to)| (&*from.0, &*to.0))
+                .collect(),
             arrived: changed
                 .iter()
                 .filter_map(|it| content(it.after).filter(|new| content(it.before) != Some(*new)))
                 .collect(),
-            departed: gone.filter_map(|note| Some((version(note).content?, note))).collect(),
-            former_inodes: changed.iter().filter_map(|it| Some(it.before?.stamp.inode)).collect(),
+            departed: gone
+                .filter_map(|note| Some((version(note).content?, note)))
+                .collect(),
+            former_inodes: changed
+                .iter()
+                .filter_map(|it| Some(it.before?.stamp.inode))
+                .collect(),
         }
     }
 
@@ -50,59 +62,89 @@ impl<'a> Moves<'a> {
     }
 
     fn change_at(&self, path: &Path) -> Option<&Changed> {
-        self.changed.binary_search_by(|other| (*other.path).cmp(path)).ok().map(|at| &self.changed[at])
+        self.changed
+            .binary_search_by(|other| (*other.path).cmp(path))
+            .ok()
+            .map(|at| &self.changed[at])
     }
 
     /// Where the open lines say that a file goes.
     fn new_places(&self, it: &Changed) -> impl Iterator<Item = PathBuf> {
-        self.announced
-            .iter()
-            .filter_map(move |(from, to)| Some(files::below(to, self.full(it).strip_prefix(from).ok()?)))
+        self.announced.iter().filter_map(move |(from, to)| {
+            Some(files::below(to, self.full(it).strip_prefix(from).ok()?))
+        })
     }
 
     /// Whether a file that is gone has its content elsewhere: under a new name, or as a log that its database took in.
     pub fn lives_on(&self, it: &Changed, before: &Version) -> bool {
         let is_at = |place: PathBuf| {
             let there = Stamp::of(&place).ok().flatten();
-            there.is_some_and(|there| (there.size, there.modified) == (before.size, before.modified))
+            there
+                .is_some_and(|there| (there.size, there.modified) == (before.size, before.modified))
         };
         let is_taken_in = || {
             let [main, ..] = version::database_files(&it.path);
-            self.change_at(&main)
-                .is_some_and(|main| main.before.is_some() && main.after.is_some() && main.before != main.after)
+            self.change_at(&main).is_some_and(|main| {
+                main.before.is_some() && main.after.is_some() && main.before != main.after
+            })
         };
         it.after.is_none()
-            && (before.content.is_some_and(|hash| self.arrived.contains(&hash))
+            && (before
+                .content
+                .is_some_and(|hash| self.arrived.contains(&hash))
                 || self.new_places(it).any(is_at)
                 || is_taken_in())
     }
 
     /// What is at the place that a line said it would move a file to.
     pub fn successor(&self, it: &Changed) -> Option<Note> {
-        self.new_places(it).find_map(|place| self.change_at(place.strip_prefix(self.root).ok()?)?.after)
+        self.new_places(it)
+            .find_map(|place| self.change_at(place.strip_prefix(self.root).ok()?)?.after)
     }
 
     /// Whose a new file stays if it was moved or copied here, and whether all of it is theirs.
     pub fn former_writer(&self, it: &Changed) -> Option<(u32, bool)> {
         let new = it.after.filter(|_| it.before.is_none())?;
-        let is_source =
-            |gone: &&Note| gone.stamp.inode == new.stamp.inode || gone.stamp.size > 0 && !gone.is_committed();
-        let is_from_outside =
-            |(from, to): &(&Path, &Path)| !from.starts_with(self.root) && self.full(it).starts_with(to);
-        match new.version().content.and_then(|hash| self.departed.get(&hash)).filter(is_source) {
+        let is_source = |gone: &&Note| {
+            gone.stamp.inode == new.stamp.inode || gone.stamp.size > 0 && !gone.is_committed()
+        };
+        let is_from_outside = |(from, to): &(&Path, &Path)| {
+            !from.starts_with(self.root) && self.full(it).starts_with(to)
+        };
+        match new
+            .version()
+            .content
+            .and_then(|hash| self.departed.get(&hash))
+            .filter(is_source)
+        {
             Some(gone) => Some((gone.writer, gone.is_own != 0)),
-            None => self.announced.iter().any(is_from_outside).then_some((0, false)),
+            None => self
+                .announced
+                .iter()
+                .any(is_from_outside)
+                .then_some((0, false)),
         }
     }
 
     /// Whether a new file is older than the line, and came from a place that no checkpoint saw. It may be an only copy.
     pub fn is_brought_in_unnamed(&self, it: &Changed, open: &OpenLine) -> bool {
-        let is_stranger =
-            |new: Note| !new.is_folder() && new.stamp.names == 1 && !self.former_inodes.contains(&new.stamp.inode);
-        let born = || self.full(it).symlink_metadata().and_then(|metadata| metadata.created()).map(clock::millis);
+        let is_stranger = |new: Note| {
+            !new.is_folder()
+                && new.stamp.names == 1
+                && !self.former_inodes.contains(&new.stamp.inode)
+        };
+        let born = || {
+            self.full(it)
+                .symlink_metadata()
+                .and_then(|metadata| metadata.created())
+                .map(clock::millis)
+        };
         it.before.is_none()
             && it.after.is_some_and(is_stranger)
-            && !open.named.iter().any(|named| self.full(it).starts_with(&named.0))
+            && !open
+                .named
+                .iter()
+                .any(|named| self.full(it).starts_with(&named.0))
             && born().is_ok_and(|born| born < open.line.at)
     }
 }
