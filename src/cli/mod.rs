@@ -41,6 +41,9 @@ use crate::report::warn_user;
 use crate::{clients, setup};
 
 pub fn main() -> u8 {
+    if let Err(cause) = reprieve_host::debug_log::start() {
+        warn_user!("reprieve: no debug log is written: {}", printable(&cause));
+    }
     let argv: Vec<OsString> = std::env::args_os().collect();
     by_name(&argv)
         .or_else(|| by_first_word(argv.get(1..)?))

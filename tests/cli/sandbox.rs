@@ -294,19 +294,37 @@ impl Sandbox {
             .ok()
     }
 
-    /// Asks the hook as Claude Code would, and runs what it lets through.
+    /// One whole call as Claude Code makes it: asks the hook, runs what it lets through, and reports the end.
     #[track_caller]
     pub fn agent(&self, line: &str) -> Ran {
-        let reply = self.judge(line).json();
+        let (mut event, ran) = self.start_and_run(line);
+        event["hook_event_name"] = match ran.status {
+            0 => "PostToolUse".into(),
+            _ => "PostToolUseFailure".into(),
+        };
+        self.hook(&event).ok();
+        ran
+    }
+
+    /// The same from a client that dies before it reports the end.
+    #[track_caller]
+    pub fn agent_without_end(&self, line: &str) -> Ran {
+        self.start_and_run(line).1
+    }
+
+    #[track_caller]
+    fn start_and_run(&self, line: &str) -> (Value, Ran) {
+        let mut event = self.event("Bash", json!({ "command": line }));
+        event["tool_use_id"] = format!("toolu_{}", fastrand::u64(..)).into();
+        let reply = self.hook(&event).ok().json();
         assert!(
             reply["hookSpecificOutput"]["permissionDecision"].is_null(),
             "{line:?} was refused: {reply}"
         );
-        self.bare(
-            reply["hookSpecificOutput"]["updatedInput"]["command"]
-                .as_str()
-                .unwrap_or(line),
-        )
+        let rewritten = reply["hookSpecificOutput"]["updatedInput"]["command"].as_str();
+        let command = rewritten.unwrap_or(line);
+        event["tool_input"]["command"] = command.into();
+        (event, self.bare(command))
     }
 
     pub fn verdict(&self, line: &str) -> String {

@@ -3,6 +3,7 @@
 pub mod child;
 pub mod clock;
 pub mod copy;
+pub mod debug_log;
 pub mod detached;
 pub mod files;
 pub mod git;
