@@ -18,6 +18,7 @@ mod doors;
 mod guard;
 mod library;
 mod report;
+mod service;
 mod setup;
 
 #[cfg(test)]

@@ -54,5 +54,8 @@ fn no_module_imports_a_later_one() {
         "crates/core/src",
         "bytes known places rule words syntax world config programs walk rules report",
     );
-    assert_imports_run_one_way("src", "library report clients guard doors setup cli");
+    assert_imports_run_one_way(
+        "src",
+        "library report clients guard doors setup service cli",
+    );
 }

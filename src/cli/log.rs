@@ -21,7 +21,7 @@ pub struct Options {
     /// Tell what happened to this file or folder, or to any whose name matches this pattern
     path: Option<PathBuf>,
     /// List every rewrite, ask and block
-    #[arg(short, long, alias = "full")]
+    #[arg(short, long)]
     all: bool,
     /// Only this project; with no value, the current one
     #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = ".")]

@@ -21,7 +21,7 @@ use std::io::{BufRead, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use clap::Parser;
 use reprieve_core::programs::{self, Link};
 use reprieve_core::report::text::printable;
@@ -34,10 +34,10 @@ use self::arguments::{Arguments, Command, TrashCommand};
 use self::recover::Wanted;
 use crate::doors::shell::{self, lines};
 use crate::doors::{call, find, hook};
-use crate::guard::identity::{LINE_VARIABLE, RUN_VARIABLE};
 use crate::guard::restoring::Restorer;
 use crate::guard::{Context, cover, current_folder, links};
 use crate::report::warn_user;
+use crate::service::caller::Caller;
 use crate::{clients, setup};
 
 pub fn main() -> u8 {
@@ -159,6 +159,22 @@ impl Here {
         }
     }
 
+    fn caller(&self) -> Caller {
+        Caller::of_this_process(&self.context.places, &self.cwd)
+    }
+
+    /// Whether the caller may take back what this session did. An agent takes back only its own session's work.
+    fn is_callers(&self, caller: &Caller, session: Option<&str>) -> bool {
+        let Some(own) = caller.own_sessions() else {
+            return true;
+        };
+        let timeline = Timeline::of(&self.context.places);
+        session.is_some_and(|session| {
+            let root = timeline.root(session);
+            own.iter().any(|own| timeline.root(own) == root)
+        })
+    }
+
     fn restorer(&self) -> Restorer<'_> {
         Restorer {
             context: &self.context,
@@ -221,18 +237,6 @@ impl Here {
     }
 }
 
-/// A script could hide these commands from the rule that blocks them, so they check for themselves.
-fn ensure_unguarded(what: &str) -> Result<()> {
-    let is_guarded = [LINE_VARIABLE, RUN_VARIABLE, "REPRIEVE_MARK"]
-        .iter()
-        .any(|name| std::env::var_os(name).is_some());
-    ensure!(
-        !is_guarded,
-        "only a person can {what}, from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`"
-    );
-    Ok(())
-}
-
 fn confirm(question: &str) -> Result<bool> {
     write!(std::io::stderr(), "{question} [y/N] ")?;
     let mut answer = String::new();
@@ -281,24 +285,29 @@ fn run(command: Command) -> Result<u8> {
         Command::Rewind(options) => rewind::run(here.caught_up(true), &options),
         Command::Checkpoint { name } => rewind::checkpoint(&here, name.as_deref()),
         Command::Review => review::run(here.caught_up(false)),
-        Command::Deny { id } => {
-            ensure_unguarded("turn a command down").and_then(|()| allow::deny(&here, &id))
-        }
+        Command::Deny { id } => here
+            .caller()
+            .ensure_person("turn a command down")
+            .and_then(|()| allow::deny(&here, &id)),
         Command::Trash(TrashCommand::List { json }) => trash::list(&here, json),
         Command::Trash(TrashCommand::Expire) => trash::expire(&here),
-        Command::Trash(TrashCommand::Empty { yes }) => {
-            ensure_unguarded("empty the trash").and_then(|()| trash::empty(&here, yes))
-        }
-        Command::Allow { id, always, run } => {
-            ensure_unguarded("approve a command").and_then(|()| allow::run(&here, &id, always, run))
-        }
+        Command::Trash(TrashCommand::Empty { yes }) => here
+            .caller()
+            .ensure_person("empty the trash")
+            .and_then(|()| trash::empty(&here, yes)),
+        Command::Allow { id, always, run } => here
+            .caller()
+            .ensure_person("approve a command")
+            .and_then(|()| allow::run(&here, &id, always, run)),
         Command::Rules {
             words,
             preset,
             json,
         } => rules::run(&words, preset.as_deref(), json),
         Command::Install(options) => setup::install(&here.context, &options),
-        Command::Uninstall(options) => ensure_unguarded("uninstall the guard")
+        Command::Uninstall(options) => here
+            .caller()
+            .ensure_person("uninstall the guard")
             .and_then(|()| setup::uninstall(&here.context, &options)),
         Command::Doctor => Ok(setup::doctor::run(&Here::new().context, &current_folder())),
         Command::Completions { shell } => Ok(std::io::stdout()

@@ -13,7 +13,7 @@ use reprieve_store::{Entry, Filter, Item, Kind, NOBODY, Record};
 use super::Here;
 use super::log::headline;
 use crate::cli::time::when;
-use crate::guard::{identity, restoring};
+use crate::guard::restoring;
 use crate::report::{say, warn_user};
 
 /// How the command of a rewind's own line starts.
@@ -23,16 +23,8 @@ const MAX_LISTED_STEPS: usize = 40;
 const MAX_CANDIDATES: usize = 200;
 
 fn latest(here: &Here) -> Result<Entry> {
-    // An agent takes back only its own session's work.
-    let sessions = identity::agent_sessions(&here.context.places, &here.cwd);
-    let is_own = |entry: &Entry| {
-        sessions.is_empty()
-            || entry
-                .line
-                .session
-                .as_ref()
-                .is_some_and(|session| sessions.contains(session))
-    };
+    let caller = here.caller();
+    let is_own = |entry: &Entry| here.is_callers(&caller, entry.line.session.as_deref());
     let undoable = |project, kinds| {
         here.stores
             .recent(Filter {
@@ -71,7 +63,7 @@ fn latest(here: &Here) -> Result<Entry> {
         .filter(|entry| projects.insert(entry.line.project.0.clone()))
         .collect();
     match elsewhere.len() {
-        0 if sessions.is_empty() => bail!("there is nothing to undo"),
+        0 if caller.own_sessions().is_none() => bail!("there is nothing to undo"),
         0 => bail!(
             "this session has destroyed nothing that is still to undo; `reprieve log` lists what others have"
         ),
@@ -195,6 +187,10 @@ pub fn undo(here: &Here, id: Option<&str>, dry_run: bool) -> Result<u8> {
     // No sweep may expire it meanwhile.
     let _alone = here.stores.lock(&id);
     let entry = here.stores.entry(&id)?;
+    ensure!(
+        here.is_callers(&here.caller(), entry.line.session.as_deref()),
+        "an agent may undo only its own session's commands; the user can undo {id} from a terminal of their own"
+    );
     ensure!(entry.keeps(), "{id} destroyed nothing that had to be kept");
     let again = entry
         .undone_by

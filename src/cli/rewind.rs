@@ -15,8 +15,8 @@ use reprieve_store::timeline::Mark;
 use reprieve_store::{Entry, Filter, Kind, NOBODY, SavedItem};
 
 use crate::cli::{Here, confirm, recover, time};
+use crate::guard::cover;
 use crate::guard::restoring;
-use crate::guard::{cover, identity};
 use crate::report::{say, warn_user};
 
 #[derive(clap::Args)]
@@ -74,15 +74,12 @@ fn range(here: &Here, options: &Options) -> Result<Vec<Entry>> {
             .map(|given| moment(here, given))
             .transpose()?,
     );
-    let own: Vec<_> = identity::agent_sessions(&here.context.places, &here.cwd)
-        .iter()
-        .map(|id| timeline.root(id))
-        .collect();
+    let caller = here.caller();
     let mut entries = match (&options.session, &to) {
         (Some(id), _) => {
             let session = timeline.session(id)?;
             ensure!(
-                own.is_empty() || own.contains(&session.id),
+                here.is_callers(&caller, Some(&session.id)),
                 "an agent may rewind only its own session; the user can rewind {} from a terminal of their own",
                 session.id
             );
@@ -95,15 +92,8 @@ fn range(here: &Here, options: &Options) -> Result<Vec<Entry>> {
                 kinds: Kind::KEEPING,
                 since: *since,
             });
-            all.filter(|entry| {
-                own.is_empty()
-                    || entry
-                        .line
-                        .session
-                        .as_ref()
-                        .is_some_and(|id| own.contains(&timeline.root(id)))
-            })
-            .collect()
+            all.filter(|entry| here.is_callers(&caller, entry.line.session.as_deref()))
+                .collect()
         }
     };
     let since = to.map_or(0, |(since, _)| since);

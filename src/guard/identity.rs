@@ -13,7 +13,7 @@ use reprieve_core::programs::shells::ShellArgs;
 use reprieve_core::programs::{self, Role};
 use reprieve_core::report::mask;
 use reprieve_core::rules::Permit;
-use reprieve_core::syntax::{Call, Text};
+use reprieve_core::syntax::Call;
 use reprieve_core::words::among;
 use reprieve_core::world::WorldExt;
 use reprieve_host::process::{self, Process, TICK};
@@ -383,7 +383,7 @@ fn tickets(places: &Places, ids: &[String]) -> Vec<Ticket> {
 }
 
 /// The clients' sessions that this process has inherited, as far as a hook has seen them.
-fn sessions_in_reach(places: &Places, variables: Variables) -> Vec<String> {
+pub fn sessions_in_reach(places: &Places, variables: Variables) -> Vec<String> {
     let named = clients::ALL
         .iter()
         .flat_map(|client| client.session_variables)
@@ -457,26 +457,6 @@ fn nearest_ancestors() -> impl Iterator<Item = Process> {
 /// The client that started this hook, behind any shell.
 pub fn client_process() -> Option<Process> {
     nearest_ancestors().find(|process| programs::named(&process.name).role != Role::Shell)
-}
-
-/// The agent's sessions that this process runs in. A person's own wrapped shell is none.
-pub fn agent_sessions(places: &Places, cwd: &Path) -> Vec<String> {
-    let own = Call {
-        args: std::env::args_os()
-            .map(|arg| Text::literal(arg.as_bytes()))
-            .collect(),
-        ..Call::at(cwd)
-    };
-    let line = Running::current(places, cwd, &own, true).line;
-    let by_line = line.session.filter(|_| line.client != "shell");
-    let inherited = Session::inherited()
-        .filter(|session| session.client != "shell")
-        .map(|session| session.id);
-    sessions_in_reach(places, OWN)
-        .into_iter()
-        .chain(by_line)
-        .chain(inherited)
-        .collect()
 }
 
 /// The shell that has asked for a line to be vetted, behind any subshell.

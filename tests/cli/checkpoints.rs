@@ -242,3 +242,13 @@ fn a_move_of_a_large_tree_that_no_checkpoint_has_is_left_alone_and_logged() {
     );
     assert_eq!(sandbox.read(".env"), "secret\n");
 }
+
+#[test]
+fn a_line_whose_end_is_never_reported_can_still_be_undone() {
+    let sandbox = Sandbox::with_project();
+    let script = sandbox.program("script", "rm drafts/idea.md");
+    sandbox.agent_without_end(&script).ok();
+    assert!(!sandbox.exists("drafts/idea.md"));
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(sandbox.read("drafts/idea.md"), "idea\n");
+}

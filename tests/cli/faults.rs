@@ -302,8 +302,10 @@ fn a_target_swapped_for_a_link_after_the_check_is_not_deleted() {
     let sandbox = Sandbox::with_project();
     // The prompt holds rm between its check and its act.
     let line = "mkdir $TMPDIR/d; echo x > $TMPDIR/d/todo.txt; coproc { reprieve rm -i $TMPDIR/d/todo.txt 2>&1; }
-        read -d '?' <&${COPROC[0]}; mv $TMPDIR/d $TMPDIR/e; ln -s ~/notes $TMPDIR/d; echo y >&${COPROC[1]}; wait";
-    sandbox.bare(line);
+        read -d '?' <&${COPROC[0]}; mv $TMPDIR/d $TMPDIR/e; ln -s ~/notes $TMPDIR/d; echo y >&${COPROC[1]}; wait $COPROC_PID";
+    let ran = sandbox.bare(line);
+    assert!(sandbox.root.join("tmp/d").is_symlink(), "{}", ran.stderr);
+    assert_eq!(ran.status, 1, "rm must say that it deleted nothing");
     assert_eq!(sandbox.read("~/notes/todo.txt"), "todo\n");
 }
 

@@ -216,3 +216,35 @@ fn under_run_the_wrapper_joins_the_line_that_the_hook_has_opened() {
     sandbox.run(&["rewind", "--session", "one"]).ok();
     assert!(sandbox.exists("drafts/idea.md") && !sandbox.exists("made"));
 }
+
+#[test]
+fn an_agents_script_cannot_act_as_a_person_even_with_its_variables_cleared() {
+    let sandbox = Sandbox::with_project();
+    let session = sandbox.session("one", ".");
+    session.run("rm -r drafts").ok();
+    let clean = format!(
+        "env -i HOME=$HOME XDG_STATE_HOME=$XDG_STATE_HOME XDG_DATA_HOME=$XDG_DATA_HOME {}",
+        sandbox.reprieve.display()
+    );
+    for action in ["trash empty --yes", "uninstall", "allow a1", "deny a1"] {
+        let script = sandbox.program("script", &format!("{clean} {action}; exit $?"));
+        let ran = session.run(&script);
+        assert_eq!(ran.status, 1);
+        ran.says("only a person can");
+    }
+    sandbox.run(&["undo"]).ok();
+    assert!(sandbox.exists("drafts/idea.md"));
+}
+
+#[test]
+fn an_agent_cannot_undo_another_sessions_command_by_its_id() {
+    let sandbox = Sandbox::with_project();
+    let (one, two) = (sandbox.session("one", "."), sandbox.session("two", "."));
+    one.run("rm -r drafts").ok();
+    let log = sandbox.run(&["log", "--json"]).json();
+    let undo = format!("reprieve undo {}", log[0]["id"].as_str().unwrap());
+    two.run(&undo).says("only its own session");
+    assert!(!sandbox.exists("drafts"));
+    one.run(&undo).ok();
+    assert!(sandbox.exists("drafts/idea.md"));
+}

@@ -67,7 +67,7 @@ fn a_rename_by_one_session_is_not_half_taken_back_with_another() {
         .ok();
     one.fire("PostToolUse", waiting);
     let before = sandbox.tree();
-    sandbox.run(&["rewind", "--session", "one"]);
+    sandbox.run(&["rewind", "--session", "one"]).ok();
     assert_eq!(sandbox.tree(), before);
 }
 

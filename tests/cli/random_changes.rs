@@ -87,16 +87,16 @@ fn undo_gives_back_every_byte_and_rewind_the_very_tree() {
             .session("s", ".")
             .run(&sandbox.program("p", &code))
             .ok();
-        let (after, Some(id)) = (
-            tree(&sandbox.project),
-            sandbox.run(&["log", "--json"]).json()[0]["id"]
-                .as_str()
-                .map(String::from),
-        ) else {
+        let after = tree(&sandbox.project);
+        if after == before {
             continue;
-        };
+        }
+        let log = sandbox.run(&["log", "--json"]).json();
+        let id = log[0]["id"]
+            .as_str()
+            .unwrap_or_else(|| panic!("seed {seed}: the tree changed, and nothing was logged"));
         let ran = sandbox.run(&if seed % 2 == 0 {
-            ["undo", "--", &id]
+            ["undo", "--", id]
         } else {
             ["rewind", "--to", &id]
         });

@@ -316,8 +316,8 @@ fn forget_empty<'e>(
 
 /// What lines and sessions left for each other, and approvals that were never used.
 fn remove_old_notes(places: &Places, now: u64) {
-    let lasting = ["open", "sessions", "approvals", "live", "told"]
-        .map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
+    let lasting =
+        ["approvals", "live", "told"].map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
     let brief = ["tickets", "names"].map(|name| (places.home_store().join(name), GRACE));
     for (folder, lifetime) in lasting
         .into_iter()

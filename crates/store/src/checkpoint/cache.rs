@@ -178,7 +178,6 @@ pub struct State {
     /// A digest of the settings under which the notes were made.
     pub settings: String,
     /// What reprieve itself is restoring, which is no line's change, by the process that does it.
-    #[serde(default)]
     pub restoring: Vec<(String, Vec<StoredPath>)>,
 }
 

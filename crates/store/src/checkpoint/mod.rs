@@ -54,7 +54,6 @@ pub struct OpenLine {
     /// What it names and moves to the trash itself, so that no copy is needed.
     pub trashed: Vec<StoredPath>,
     /// What it says that it moves, and where to, unless either is a scratch place.
-    #[serde(default)]
     pub moves: Vec<(StoredPath, StoredPath)>,
     pub is_edit: bool,
     pub is_background: bool,
