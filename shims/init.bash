@@ -27,4 +27,4 @@ unset __reprieve_rc
 
 # Exported, so that a nested bash loads the hook too. The `&& :` keeps `$?` without tripping `set -e`.
 export REPRIEVE_HOOK=@INSTALLATION@/prompt.bash
-export PROMPT_COMMAND='${__reprieve_prompt-. "${REPRIEVE_HOOK:-/dev/null}"} && :'${PROMPT_COMMAND:+$'\n'$PROMPT_COMMAND}
+export PROMPT_COMMAND=${PROMPT_COMMAND:+$PROMPT_COMMAND$'\n'}'${__reprieve_prompt-. "${REPRIEVE_HOOK:-/dev/null}"} && :'

@@ -20,6 +20,9 @@ END
 fi
 for __reprieve_name in @SHIMMED@; do
     if [ -n "${BASH_VERSION-}${ZSH_VERSION-}" ] && typeset -f "$__reprieve_name" >/dev/null; then echo ": function $__reprieve_name"; fi
+    if [ -n "${ZSH_VERSION-}" ] && eval '(( $+builtins[$__reprieve_name] ))'; then echo ": function $__reprieve_name"; fi
 done
 case $- in *f*) echo 'set -f' ;; esac
 if [ -n "${CDPATH-}" ]; then echo CDPATH=:; fi
+# The functions that earlier commands have defined, each after a \2.
+printf %s "${__reprieve_functions-}"

@@ -1,6 +1,7 @@
 //! The table of programs: against the programs' own help, and against itself.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use reprieve_core::programs::{self, Effect, Nature, Reach};
@@ -45,93 +46,76 @@ fn documented(help: &str) -> Vec<(String, bool)> {
     headings.flat_map(options).collect()
 }
 
-fn misread(argv: &[&str], grammar: &str) -> Option<Vec<String>> {
-    let folder = tempfile::tempdir().unwrap();
-    let run = |argv: &[&str]| {
-        Command::new(argv[0])
-            .args(&argv[1..])
-            .current_dir(&folder)
-            .env("LC_ALL", "C")
-            .env("HOME", folder.path())
-            .stdin(Stdio::null())
-            .output()
-            .ok()
+/// The options that a help text gives a value, and that the grammar takes for flags.
+fn misread(help: &str, grammar: &str) -> Vec<String> {
+    let is_a_flag = |option: &str| {
+        let name = option.trim_start_matches('-');
+        look_up(grammar, name, option.starts_with("--"))
+            .is_some_and(|(_, takes)| takes != Takes::Value)
     };
-    if argv[0] == "git" {
-        run(&["git", "init", "-q"]);
-    }
-    let output = run(argv)?;
-    let is_taken_for_a_flag = |(option, takes_value): &(String, bool)| {
-        let found = look_up(
-            grammar,
-            option.trim_start_matches('-'),
-            option.starts_with("--"),
-        );
-        *takes_value && found.is_some_and(|(_, takes)| takes != Takes::Value)
-    };
-    let options = documented(&String::from_utf8_lossy(
-        &[output.stdout, output.stderr].concat(),
-    ));
-    Some(
-        options
-            .into_iter()
-            .filter(is_taken_for_a_flag)
-            .map(|(option, _)| format!("{} {option}", argv.join(" ")))
-            .collect(),
-    )
+    documented(help)
+        .into_iter()
+        .filter(|(option, takes_value)| *takes_value && is_a_flag(option))
+        .map(|(option, _)| option)
+        .collect()
+}
+
+fn printed_by(argv: &[&str], folder: &Path) -> String {
+    let output = Command::new(argv[0])
+        .args(&argv[1..])
+        .current_dir(folder)
+        .env("LC_ALL", "C")
+        .env("HOME", folder)
+        .stdin(Stdio::null())
+        .output()
+        .unwrap_or_else(|error| panic!("{} cannot be started: {error}", argv[0]));
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }
 
 #[test]
-fn no_option_with_a_value_is_taken_for_a_flag() {
-    // These are never started, even for their help.
-    const TOO_DANGEROUS: [&str; 5] = ["init", "shutdown", "mkfs", "crontab", "fdisk"];
-    let guarded = programs::all().filter(|program| {
-        (program.is_guarded() || !program.wrappers.is_empty())
-            && !TOO_DANGEROUS.contains(&program.name())
-    });
-    let with_grammar = guarded.filter(|program| {
-        program.grammar.len() > 1 && !program.grammar.starts_with('-') && program.name() != "git"
-    });
-    let plain =
-        with_grammar.filter_map(|program| misread(&[program.name(), "--help"], program.grammar));
-    let commands = programs::git::SUBCOMMANDS
-        .iter()
-        .filter(|(_, kind, _)| *kind == programs::git::Kind::Guarded);
-    let commands =
-        commands.flat_map(|(names, _, grammar)| names.split(' ').map(move |name| (name, *grammar)));
-    let of_git = commands
-        .filter(|(name, _)| !name.starts_with("filter"))
-        .filter_map(|(name, grammar)| misread(&["git", name, "-h"], grammar));
-    let checked: Vec<_> = plain.chain(of_git).collect();
-    assert!(
-        checked.len() > 30,
-        "only {} programs answered",
-        checked.len()
-    );
+fn a_value_in_a_help_text_is_told_from_a_flag() {
+    let help =
+        "  -t, --target=DIR   copy there\n  -b, --backup[=HOW]   keep\n  -f, --force   go on";
+    assert_eq!(misread(help, "t|target b|backup f"), ["-t", "--target"]);
+    assert_eq!(misread(help, "t|target= b|backup=? f"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the programs that .ci/run installs"]
+fn installed_programs_give_no_value_to_what_a_grammar_takes_for_a_flag() {
+    const PROGRAMS: &str = "chmod chown cp curl env flock gawk gzip install ionice ln make mv nice patch pkill rm rmdir \
+        rsync script sed setsid shred shuf sort stdbuf strace su sudo tar tee timeout truncate uniq unlink unzip watch \
+        wget xargs zip";
     // Their help shows a value that these options do not take, or take only after `=`.
-    let is_misprint = |found: &String| {
-        [
-            "sort --help -C",
-            "sort --help --check",
-            "xargs --help --max-lines",
-        ]
-        .contains(&&**found)
+    const MISPRINTS: [&str; 4] = [
+        "sort -C",
+        "sort --check",
+        "sudo --preserve-env",
+        "xargs --max-lines",
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    printed_by(&["git", "init", "-q"], folder.path());
+    let mut found = Vec::new();
+    let mut check = |command: &[&str], asks_for_help: &str, grammar: &str| {
+        let help = printed_by(&[command, &[asks_for_help]].concat(), folder.path());
+        assert!(!help.is_empty(), "{command:?} printed no help");
+        for option in misread(&help, grammar) {
+            found.push(format!("{} {option}", command.join(" ")));
+        }
     };
-    assert_eq!(
-        checked
-            .concat()
-            .into_iter()
-            .filter(|found| !is_misprint(found))
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
-    assert_eq!(
-        misread(&["cp", "--help"], "t|target-directory")
-            .unwrap()
-            .len(),
-        2,
-        "the check itself is blind"
-    );
+    for name in PROGRAMS.split_whitespace() {
+        assert!(programs::is_listed(name), "{name}");
+        check(&[name], "--help", programs::named(name).grammar);
+    }
+    for (names, kind, grammar) in programs::git::SUBCOMMANDS {
+        for name in names.split_whitespace() {
+            if *kind == programs::git::Kind::Guarded && !name.starts_with("filter") {
+                check(&["git", name], "-h", grammar);
+            }
+        }
+    }
+    found.retain(|option| !MISPRINTS.contains(&&**option));
+    assert_eq!(found, [""; 0]);
 }
 
 #[test]

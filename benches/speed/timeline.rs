@@ -6,6 +6,7 @@ use std::io::{Read, Write};
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::rules::{Expected, Keep};
+use reprieve_store::checkpoint::End;
 use reprieve_store::{Line, Recorder, Stores, new_id};
 
 use crate::{Bench, compare, timed};
@@ -46,7 +47,9 @@ fn with_lines(bench: &Bench, count: usize) -> Bench {
             .keep_all(&[Keep::new(path.clone(), false, Expected::Unknown)])
             .unwrap();
         fs::write(&path, if at % 100 == 0 { "" } else { "one two four\n" }).unwrap();
-        recorder.line_ended(&stores).unwrap();
+        recorder
+            .line_ended(&stores, End::Reported { succeeded: None })
+            .unwrap();
     }
     bench
 }

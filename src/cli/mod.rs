@@ -116,8 +116,8 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("watched", _) => crate::doors::watch::run(rest)?,
         ("hook-failed", _) => hook::report_failure(word?),
         ("delete-found", _) => find::delete_found(rest),
-        ("vet", _) => lines::vet_typed(word?),
-        ("next", _) => lines::next(
+        ("vet", _) => shell::typed::vet(word?),
+        ("next", _) => shell::piped::next(
             word?,
             rest.get(1)
                 .map_or(b"", |declarations| declarations.as_bytes()),

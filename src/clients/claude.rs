@@ -1,7 +1,10 @@
 //! Claude Code.
 
 use super::Switch;
-use crate::clients::{Client, Payload, Shims, Stage, USUAL, folder, has};
+use crate::clients::{
+    Client, Layout, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, by_system, folder,
+    grouped, has,
+};
 use reprieve_core::syntax::splice::quote_str;
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
@@ -17,22 +20,33 @@ pub const CLIENT: Client = Client {
     events: EVENTS,
     translate: spell_out_worktree_removal,
     reports_rewrite: true,
-    layers: &[
-        "./.claude/settings.local.json",
-        "/etc/claude-code/managed-settings.json",
-    ],
+    layers: &["./.claude/settings.local.json"],
+    managed: by_system(
+        &[
+            "/etc/claude-code/managed-settings.json",
+            "/etc/claude-code/managed-settings.d/*.json",
+        ],
+        &[
+            "/Library/Application Support/ClaudeCode/managed-settings.json",
+            "/Library/Application Support/ClaudeCode/managed-settings.d/*.json",
+        ],
+    ),
+    managed_hooks_are_binding: true,
+    rule_files: &["remote-settings.json"],
     switches: &[
         Switch::Is("/disableAllHooks", true),
-        Switch::Is("/allowManagedHooksOnly", true),
+        Switch::OnlyManaged("/allowManagedHooksOnly"),
+        Switch::OnlyManagedOrPlugins("/strictPluginOnlyCustomization"),
     ],
+    settings: Settings::Hooks {
+        entry,
+        layout: Layout::UnderHooks,
+    },
     plugins,
     transcripts: Some("projects/*/*.jsonl"),
     can_ask: has_prompts,
-    is_background: |call| {
-        call.body
-            .pointer("/tool_response/backgroundTaskId")
-            .is_some()
-    },
+    is_background: |call| call.background_task().is_some(),
+    sandbox_switch: Some("/sandbox/enabled"),
     session_variables: &["CLAUDE_CODE_SESSION_ID"],
     project_variable: Some("CLAUDE_PROJECT_DIR"),
     // Its shell snapshot makes `find` a function that starts a built-in program.
@@ -44,19 +58,31 @@ pub const CLIENT: Client = Client {
     sample: |event| event["prompt_id"] = "1".into(),
     limits: &[
         "The few calls that are still rewritten, such as `sudo rm` or `find -delete`, no longer match your allow rules and may prompt.",
-        "`claude --bare` skips all hooks.",
+        "`claude --bare`, `--safe-mode` and a `--setting-sources` without `user` skip the hook.",
     ],
     ..USUAL
 };
 
-pub const EVENTS: &[(&str, Stage)] = &[
+const EVENTS: &[(&str, Stage)] = &[
     ("PreToolUse", Stage::Before),
     ("PostToolUse", Stage::After),
     ("PostToolUseFailure", Stage::After),
     ("SessionStart", Stage::Start),
     ("UserPromptSubmit", Stage::Prompt),
     ("Stop", Stage::Stop),
+    ("PostToolBatch", Stage::Idle),
+    ("SubagentStop", Stage::Idle),
+    ("SessionEnd", Stage::Leave),
 ];
+
+/// Without `onFailure`, a call whose hook timed out would run unchecked.
+fn entry(command: &str, stage: Stage) -> Value {
+    let mut group = grouped(command, stage, TIMEOUT_SECONDS);
+    if stage == Stage::Before {
+        group["hooks"][0]["onFailure"] = "block".into();
+    }
+    group
+}
 
 pub fn has_prompts(call: &Payload, even_without: bool) -> bool {
     even_without

@@ -1,17 +1,17 @@
 //! Codex. Its `config.toml` holds the trust that a hook needs, and the environment that its shell gets.
 
 use super::Switch;
-use super::toml_file::{edited, parse};
+use super::toml_file::{self, edited, parse};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use reprieve_core::places::Places;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use toml_edit::{Item, Table, TableLike};
+use toml_edit::{ArrayOfTables, Item, Table, TableLike};
 
 use super::hook_file::is_our_hook;
-use crate::clients::{Client, NO_ASK, USUAL, folder, has, reply};
+use crate::clients::{Client, NO_ASK, Stage, TIMEOUT_SECONDS, USUAL, folder, has, reply};
 
 pub const CLIENT: Client = Client {
     name: "codex",
@@ -19,6 +19,15 @@ pub const CLIENT: Client = Client {
     program: "codex",
     project_folder: ".codex",
     recognises: |payload| has(payload, "turn_id"),
+    events: &[
+        ("PreToolUse", Stage::Before),
+        ("PostToolUse", Stage::After),
+        ("SessionStart", Stage::Start),
+        ("UserPromptSubmit", Stage::Prompt),
+        ("Stop", Stage::Stop),
+        ("SubagentStop", Stage::Idle),
+        ("Interrupt", Stage::Idle),
+    ],
     reply: |call, answer| {
         reply::specific(
             call,
@@ -37,7 +46,14 @@ pub const CLIENT: Client = Client {
         "./.codex/config.toml",
         "/etc/codex/managed_config.toml",
     ],
+    managed: &["/etc/codex/requirements.toml"],
+    rule_files: &[
+        "rules/*.rules",
+        "./.codex/rules/*.rules",
+        "/etc/codex/rules/*.rules",
+    ],
     switches: &[
+        Switch::OnlyManaged("/allow_managed_hooks_only"),
         Switch::Is("/features/hooks", false),
         Switch::Is("/features/codex_hooks", false),
     ],
@@ -177,6 +193,56 @@ pub fn without_ours(text: &str, hooks: &[(String, String)], with_start_up: bool)
                     .as_str()
                     .is_some_and(|path| is_our_start_up(path.as_ref()))
         });
+        Ok(())
+    })
+}
+
+/// An organisation's requirements with our hooks in them. Those need no trust, and the feature is pinned on.
+pub fn with_managed_hooks(text: &str, command: &dyn Fn(Stage) -> String) -> Result<String> {
+    let added = edited(&without_managed_hooks(text)?, |root| {
+        table(root, &["features"])?.insert("hooks", toml_edit::value(true));
+        for (event, stage) in CLIENT.events {
+            let hook = Table::from_iter([
+                ("type", toml_edit::value("command")),
+                ("command", toml_edit::value(command(*stage))),
+                ("timeout", toml_edit::value(TIMEOUT_SECONDS as i64)),
+            ]);
+            let mut group = Table::new();
+            if matches!(stage, Stage::Before | Stage::After) {
+                group.insert("matcher", toml_edit::value(".*"));
+            }
+            group.insert("hooks", Item::ArrayOfTables([hook].into_iter().collect()));
+            table(root, &["hooks"])?
+                .entry(event)
+                .or_insert(Item::ArrayOfTables(ArrayOfTables::new()))
+                .as_array_of_tables_mut()
+                .with_context(|| {
+                    format!("its `hooks.{event}` is not written as [[hooks.{event}]] tables")
+                })?
+                .push(group);
+        }
+        Ok(())
+    })?;
+    let meaning = |text: &str| super::hook_file::settings("a.toml".as_ref(), text);
+    Ok(if meaning(&added)? == meaning(text)? {
+        text.into()
+    } else {
+        added
+    })
+}
+
+pub fn without_managed_hooks(text: &str) -> Result<String> {
+    let is_ours = |group: &Table| {
+        let hooks = group.get("hooks").and_then(Item::as_array_of_tables);
+        hooks.is_some_and(|hooks| hooks.iter().all(toml_file::is_ours))
+    };
+    edited(text, |root| {
+        let events = root.get_mut("hooks").and_then(Item::as_table_like_mut);
+        for (_, groups) in events.into_iter().flat_map(|events| events.iter_mut()) {
+            if let Some(groups) = groups.as_array_of_tables_mut() {
+                groups.retain(|group| !is_ours(group));
+            }
+        }
         Ok(())
     })
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 use crate::clients::{
-    Answer, Client, DENY_RULES, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL, claude,
-    folder, has, reply,
+    Answer, Client, EVENTS_WITH_FAILURE, NO_SHIMS, Payload, Settings, Shims, Stage,
+    TIMEOUT_SECONDS, USUAL, folder, has, reply,
 };
 
 pub const CLIENT: Client = Client {
@@ -18,7 +18,7 @@ pub const CLIENT: Client = Client {
         has(payload, "toolName") || has(payload, "timestamp") && !has(payload, "transcript_path")
     },
     borrows_hooks: &["claude"],
-    events: claude::EVENTS,
+    events: EVENTS_WITH_FAILURE,
     can_ask,
     is_background: |call| call.input["mode"] == "async",
     reply: word,
@@ -38,12 +38,17 @@ pub const CLIENT: Client = Client {
         "./.github/copilot/settings.json",
         "./.github/copilot/settings.local.json",
     ],
+    rule_files: &[
+        "permissions-config.json",
+        "./.claude/settings.json",
+        "./.claude/settings.local.json",
+    ],
     switches: &[Switch::Is("/disableAllHooks", true)],
     plugins: other_hook_files,
     transcripts: Some("session-state/*"),
     project_settings: &[".github/hooks/reprieve.json", ".claude/settings.json"],
     sample: |event| event["timestamp"] = "2026-01-01T00:00:00Z".into(),
-    limits: &[DENY_RULES],
+    limits: &[NO_SHIMS],
     ..USUAL
 };
 

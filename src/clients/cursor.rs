@@ -22,8 +22,11 @@ pub const CLIENT: Client = Client {
         ("beforeSubmitPrompt", Stage::Prompt),
         ("stop", Stage::Stop),
     ],
-    can_ask: |call, _| call.name == "beforeShellExecution",
-    can_rewrite: |call| call.name != "beforeShellExecution",
+    rule_files: &[
+        "cli-config.json",
+        "./.cursor/cli.json",
+        "~/.claude/settings.json",
+    ],
     reply: word,
     keep_going: |_, reason| json!({ "followup_message": reason }),
     user_folder: |places| places.home.join(".cursor"),
@@ -50,20 +53,6 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
             "agent_message",
             "updated_input",
         ],
-        [
-            decision.or_else(|| fails_on_silence(call).then(|| "allow".into())),
-            reason.clone(),
-            reason.or(note),
-            input,
-        ],
+        [decision, reason.clone(), reason.or(note), input],
     )
-}
-
-/// With `failClosed`, which the first release set, the editor takes no reply for a refusal. Without it, an `allow` might skip its prompt.
-fn fails_on_silence(call: &Payload) -> bool {
-    let places = reprieve_host::places::from_environment();
-    let projects = call.base.ancestors().map(Some).chain([None]);
-    projects
-        .filter_map(|project| std::fs::read_to_string(CLIENT.hook_path(&places, project)).ok())
-        .any(|text| text.contains("failClosed"))
 }

@@ -47,7 +47,7 @@ impl Client {
     }
 }
 
-/// Whether the command refuses when the program is missing, which those of the first release do not.
+/// Whether the command refuses when the program is missing.
 pub fn fails_closed(command: &str) -> bool {
     command.starts_with(BY_PATH) || command.starts_with("test -x ") && command.contains(BY_PATH)
 }

@@ -29,7 +29,12 @@ const PASSIVE_TOOLS: &str = "Task task Agent agent AgentSwarm spawn_agent exec w
     TaskGet TaskList TaskOutput BashOutput read_bash get_terminal_output EnterPlanMode ExitPlanMode enter_plan_mode exit_plan_mode \
     AskUserQuestion ask_user ask_user_question ask_question question submit_and_exit WebFetch WebSearch FetchURL FetchUrl web_fetch webfetch \
     web_search websearch google_web_search fetch_web_content fetch_webpage LS ls find list list_dir list_directory read_files read_many_files \
-    view_image ReadMediaFile search_codebase semantic_search file_search get_errors";
+    view_image ReadMediaFile search_codebase semantic_search file_search get_errors \
+    SendMessage ListAgents ScheduleWakeup ReportFindings CronCreate CronDelete CronList TaskStop Workflow \
+    sleep wait_agent list_agents send_message send_input followup_task interrupt_agent resume_agent close_agent \
+    request_user_input get_goal create_goal update_goal";
+/// Codex gives a hook the namespace of a tool and its name as one word.
+const NAMESPACES: [&str; 2] = ["clock", "collaboration"];
 
 pub enum Event {
     /// Each command, with the JSON pointer to where the input holds it.
@@ -81,7 +86,7 @@ impl Payload {
                     .find_map(typed)
                     .unwrap_or(Event::Passive)
             }
-            () if among(tool, PASSIVE_TOOLS) => Event::Passive,
+            () if is_passive(tool) => Event::Passive,
             () if among(tool, READ_TOOLS) => {
                 Event::Files(named.map(FileOperation::Read).into_iter().collect())
             }
@@ -120,6 +125,13 @@ impl Payload {
             () => other(),
         })
     }
+}
+
+fn is_passive(tool: &str) -> bool {
+    let name = NAMESPACES
+        .iter()
+        .find_map(|namespace| tool.strip_prefix(namespace));
+    among(name.unwrap_or(tool), PASSIVE_TOOLS)
 }
 
 fn commands(input: &Value) -> Option<Vec<(String, String)>> {

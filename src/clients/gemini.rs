@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 use crate::clients::{
-    Answer, Client, DENY_RULES, NO_ASK, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL,
+    Answer, Client, NO_ASK, NO_SHIMS, Payload, Settings, Shims, Stage, TIMEOUT_SECONDS, USUAL,
     grouped, reply,
 };
 
@@ -42,7 +42,18 @@ pub const CLIENT: Client = Client {
         entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS * 1000),
         layout: Layout::UnderHooks,
     },
-    layers: &["/etc/gemini-cli/settings.json"],
+    layers: &[super::by_system(
+        "/etc/gemini-cli/settings.json",
+        "/Library/Application Support/GeminiCli/settings.json",
+    )],
+    rule_files: &[
+        "policies/*.toml",
+        "./.gemini/policies/*.toml",
+        super::by_system(
+            "/etc/gemini-cli/policies/*.toml",
+            "/Library/Application Support/GeminiCli/policies/*.toml",
+        ),
+    ],
     switches: &[
         Switch::Is("/hooksConfig/enabled", false),
         Switch::Lists("/hooksConfig/disabled"),
@@ -51,7 +62,7 @@ pub const CLIENT: Client = Client {
     transcripts: Some("tmp/*/chats/*"),
     project_settings: &[".gemini/settings.json"],
     sample: |event| event["tool_name"] = "run_shell_command".into(),
-    limits: &[DENY_RULES, NO_ASK],
+    limits: &[NO_SHIMS, NO_ASK],
     ..USUAL
 };
 

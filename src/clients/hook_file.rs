@@ -178,11 +178,34 @@ pub fn settings(file: &Path, text: &str) -> Result<Value> {
     }
 }
 
+/// The events that a file has hooks for.
+pub fn events_in(file: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(file).ok();
+    let Some(settings) = text.and_then(|text| settings(file, &text).ok()) else {
+        return Vec::new();
+    };
+    let is_for_hooks_alone = file.ends_with("hooks.json") && settings.get("hooks").is_none();
+    let events = if is_for_hooks_alone {
+        &settings
+    } else {
+        &settings["hooks"]
+    };
+    let has_hooks = |list: &Value| list.as_array().is_some_and(|list| !list.is_empty());
+    events
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, list)| has_hooks(list))
+        .map(|(event, _)| event.clone())
+        .collect()
+}
+
 pub struct Hook {
     pub command: String,
     /// The pattern of the tools that it is limited to.
     pub matcher: String,
     pub is_ours: bool,
+    /// It refuses the call if the program is missing.
     pub fails_closed: bool,
     /// A setting by which the client does not wait for it, or does not always run it.
     pub hindrance: Option<&'static str>,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Client, NO_ASK, NO_REWRITE, Settings, Shims, USUAL, claude, folder};
+use super::{Client, EVENTS_WITH_FAILURE, NO_ASK, NO_REWRITE, Settings, Shims, USUAL, folder};
 
 pub const CLIENT: Client = Client {
     name: "kimi",
@@ -24,8 +24,8 @@ pub const CLIENT: Client = Client {
             );
         }
     },
-    events: claude::EVENTS,
-    can_rewrite: |_| false,
+    events: EVENTS_WITH_FAILURE,
+    can_rewrite: false,
     is_background: |call| call.input["run_in_background"] == true,
     has_one_session: true,
     shims: Shims::ByPath(&[]),

@@ -13,6 +13,7 @@ mod cline;
 pub mod codex;
 mod copilot;
 mod cursor;
+mod deny_rules;
 mod droid;
 mod entry;
 mod events;
@@ -28,8 +29,9 @@ mod switches;
 mod toml_file;
 mod vscode;
 
+pub use self::deny_rules::DenyRules;
 pub use self::events::{Event, replace_command};
-pub use self::payload::{Payload, name_by_text};
+pub use self::payload::{Payload, Tasks, name_by_text};
 pub use self::reply::{Answer, Objection};
 pub use self::toml_file::edited;
 
@@ -49,16 +51,15 @@ pub const ALL: [&Client; 12] = [
     &copilot::CLIENT,
 ];
 
-/// Well above our own deadline, which must come first.
-const TIMEOUT_SECONDS: u64 = 30;
+/// Most clients run a call whose hook takes longer, so all of our own deadlines come before it.
+pub const TIMEOUT_SECONDS: u64 = 30;
 const NO_ASK: &str =
     "It cannot ask you, so such commands are refused, with an id for `reprieve allow`.";
-const DENY_RULES: &str = "Your own rules that deny `rm` or `git` do not see a call that reprieve has rewritten, and an `rm` inside a script is undone only within the project. \
-Start it with `reprieve run -- PROGRAM` to mend both.";
+const NO_SHIMS: &str = "An `rm` inside a script that reprieve cannot read is undone only within the project. Start it with `reprieve run -- PROGRAM` to mend that.";
 const NO_REWRITE: &str = "It cannot rewrite a command, so a deletion whose targets are known only as it runs is refused, with the text \
     to run instead. Start it with `reprieve run -- PROGRAM` to make such deletions undoable, also inside scripts.";
 const NOT_RUN: &str = "Written from its documentation, and never run against the real client. An `rm` inside a script is undone only within the project, \
-a `cd` in an earlier command is not seen, and your own deny rules may not see a rewritten call.";
+and a `cd` in an earlier command is not seen.";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stage {
@@ -68,6 +69,10 @@ pub enum Stage {
     Start,
     Prompt,
     Stop,
+    /// An agent has no call under way: a batch of calls is over, a turn was interrupted, or a subagent has stopped.
+    Idle,
+    /// The session is over.
+    Leave,
 }
 
 /// How a plain `rm` in the client's shell can come to be our shim.
@@ -119,11 +124,13 @@ pub struct Client {
     pub events: &'static [(&'static str, Stage)],
     /// Whether it would put a question to a person, and not run the command or hang. The flag is `ask_without_prompts`.
     pub can_ask: fn(&Payload, bool) -> bool,
-    pub can_rewrite: fn(&Payload) -> bool,
+    pub can_rewrite: bool,
     /// The event after a call has the command as it was run.
     pub reports_rewrite: bool,
     /// Whether a call that has returned is still running.
     pub is_background: fn(&Payload) -> bool,
+    /// The setting that puts its shells in a sandbox, as a JSON pointer.
+    pub sandbox_switch: Option<&'static str>,
     pub reply: fn(&Payload, Answer) -> Option<Value>,
     /// Sends the agent back to work at the end of its turn.
     pub keep_going: fn(&Payload, &str) -> Value,
@@ -143,11 +150,21 @@ pub struct Client {
     pub project_folder: &'static str,
     /// Below either folder.
     pub hook_file: &'static str,
+    /// Files there that it reads hooks from only while that one is missing. Ours joins the hooks that one of them has.
+    pub older_hook_files: &'static [&'static str],
+    /// A project's hooks for an event take the place of the user's.
+    pub prefers_project_hooks: bool,
     /// The client that `--agent` names in that file, if it shares the file with one.
     pub shares_file_with: Option<&'static str>,
     pub settings: Settings,
-    /// Its other settings files, from least to most binding: below its user folder, or from `./`, `~/` or `/`.
+    /// Patterns for its other settings files, from least to most binding: below its user folder, or from `./`, `~/` or `/`.
     pub layers: &'static [&'static str],
+    /// The same for an organisation's settings, which outrank those. `install --managed` writes to the first.
+    pub managed: &'static [&'static str],
+    /// No setting of a user's turns an organisation's hook off.
+    pub managed_hooks_are_binding: bool,
+    /// Patterns for further files with the user's rules against commands.
+    pub rule_files: &'static [&'static str],
     pub switches: &'static [Switch],
     pub plugins: Plugins,
     /// A pattern, below its user folder, for what it makes as a session begins.
@@ -160,6 +177,16 @@ pub struct Client {
     pub limits: &'static [&'static str],
 }
 
+/// The events of a client that reports a failed call apart.
+const EVENTS_WITH_FAILURE: &[(&str, Stage)] = &[
+    ("PreToolUse", Stage::Before),
+    ("PostToolUse", Stage::After),
+    ("PostToolUseFailure", Stage::After),
+    ("SessionStart", Stage::Start),
+    ("UserPromptSubmit", Stage::Prompt),
+    ("Stop", Stage::Stop),
+];
+
 /// What most clients have taken over from Claude Code.
 const USUAL: Client = Client {
     name: "",
@@ -170,6 +197,9 @@ const USUAL: Client = Client {
     translate: |_| {},
     reports_rewrite: false,
     layers: &[],
+    managed: &[],
+    managed_hooks_are_binding: false,
+    rule_files: &[],
     switches: &[],
     plugins: |_, _, _| Vec::new(),
     transcripts: None,
@@ -181,8 +211,9 @@ const USUAL: Client = Client {
         ("Stop", Stage::Stop),
     ],
     can_ask: |_, _| false,
-    can_rewrite: |_| true,
+    can_rewrite: true,
     is_background: |_| false,
+    sandbox_switch: None,
     reply: reply::usual,
     keep_going: |_, reason| json!({ "decision": "block", "reason": reason }),
     session_variables: &[],
@@ -195,6 +226,8 @@ const USUAL: Client = Client {
     user_folder: |places| places.home.clone(),
     project_folder: "",
     hook_file: "settings.json",
+    older_hook_files: &[],
+    prefers_project_hooks: false,
     shares_file_with: None,
     settings: Settings::Hooks {
         entry: |command, stage| grouped(command, stage, TIMEOUT_SECONDS),
@@ -211,6 +244,15 @@ fn grouped(command: &str, stage: Stage, timeout: u64) -> Value {
         json!({ "matcher": ".*", "hooks": hooks })
     } else {
         json!({ "hooks": hooks })
+    }
+}
+
+/// The first on Linux, and the second on a Mac.
+const fn by_system<T: Copy>(linux: T, mac: T) -> T {
+    if cfg!(target_os = "macos") {
+        mac
+    } else {
+        linux
     }
 }
 
@@ -251,13 +293,23 @@ fn sender(payload: &Value, told: Option<&'static Client>) -> &'static Client {
 impl Client {
     /// The file that holds our hook, for a project or else for the user.
     pub fn hook_path(&self, places: &Places, project: Option<&Path>) -> PathBuf {
-        project
-            .filter(|_| !self.project_folder.is_empty())
-            .map_or_else(
-                || (self.user_folder)(places),
-                |project| project.join(self.project_folder),
-            )
-            .join(self.hook_file)
+        let folder = match project {
+            Some(project) if !self.project_folder.is_empty() => project.join(self.project_folder),
+            _ => (self.user_folder)(places),
+        };
+        let usual = folder.join(self.hook_file);
+        if self.older_hook_files.is_empty() || usual.exists() {
+            return usual;
+        }
+        let mut older = self.older_hook_files.iter().map(|name| folder.join(name));
+        older
+            .find(|file| !hook_file::events_in(file).is_empty())
+            .unwrap_or(usual)
+    }
+
+    /// The organisation's file that `install --managed` writes to.
+    pub fn managed_path(&self) -> Option<&'static Path> {
+        self.managed.first().map(Path::new)
     }
 
     pub fn is_present(&self, places: &Places) -> bool {

@@ -20,9 +20,12 @@ pub const CLIENT: Client = Client {
     settings: Settings::Plugin(include_str!("../../shims/opencode.js")),
     project_settings: &["opencode.json"],
     sample: |event| *event = json!({ "input": { "tool": "bash", "sessionID": event["session_id"] }, "output": { "args": event["tool_input"] }, "cwd": event["cwd"] }),
-    limits: &[
-        NO_ASK,
-        "Your own deny rules do not see the few calls that are still rewritten, such as `/bin/rm`.",
+    rule_files: &[
+        "opencode.json*",
+        "config.json",
+        "./opencode.json*",
+        "./.opencode/opencode.json*",
     ],
+    limits: &[NO_ASK],
     ..USUAL
 };

@@ -25,6 +25,13 @@ pub struct Payload {
     pub cwd: PathBuf,
 }
 
+/// What a client has running in the background.
+pub struct Tasks<'a> {
+    pub ids: Vec<&'a str>,
+    /// One of them may make tool calls of its own.
+    pub has_agents: bool,
+}
+
 pub(super) fn text<'v>(object: &'v Value, keys: &str) -> Option<&'v str> {
     keys.split(' ').find_map(|key| object.get(key)?.as_str())
 }
@@ -89,7 +96,6 @@ impl Payload {
             Some(Value::String(inner)) if inner.starts_with('{') => {
                 serde_json::from_str(inner).unwrap_or(Value::String(inner.clone()))
             }
-            None if name == "beforeShellExecution" => payload.clone(),
             input => input.cloned().unwrap_or_default(),
         };
         let given = text(&payload, "cwd working_dir")
@@ -105,11 +111,7 @@ impl Payload {
         }
         .components()
         .collect();
-        let tool = tool.unwrap_or(if name == "beforeShellExecution" {
-            "Shell"
-        } else {
-            ""
-        });
+        let tool = tool.unwrap_or_default();
         let per_call = text(&input, "dir_path workdir working_directory directory cwd")
             .filter(|_| among(tool, SHELL_TOOLS));
         let cwd: PathBuf = base
@@ -121,10 +123,7 @@ impl Payload {
             .and_then(|_| cwd.canonicalize().ok())
             .unwrap_or(cwd);
         // Clients load each other's settings, and so send each other's events.
-        let known = super::ALL
-            .iter()
-            .flat_map(|client| client.events)
-            .chain(&[("beforeShellExecution", Stage::Before)]);
+        let known = super::ALL.iter().flat_map(|client| client.events);
         let stage = known
             .into_iter()
             .find(|(event, _)| *event == name)
@@ -152,6 +151,53 @@ impl Payload {
         text(&self.body, "parent_session_id parent_agent_id")
     }
 
+    /// The subagent that this event is about, where it shares the session and its client reports when it stops.
+    pub fn subagent(&self) -> Option<&str> {
+        let events = self.client.events;
+        text(&self.body, "agent_id")
+            .filter(|_| events.iter().any(|(event, _)| *event == "SubagentStop"))
+    }
+
+    /// Whether a call that has returned went well, where the event tells.
+    pub fn succeeded(&self) -> Option<bool> {
+        let is_failure = |event: &str| event.ends_with("Failure");
+        let tells_apart = self
+            .client
+            .events
+            .iter()
+            .any(|(event, _)| is_failure(event));
+        tells_apart.then(|| !is_failure(&self.name))
+    }
+
+    /// The task as which a call that has returned runs on.
+    pub fn background_task(&self) -> Option<&str> {
+        let key = if self.tool == "Monitor" {
+            "taskId"
+        } else {
+            "backgroundTaskId"
+        };
+        text(&self.body["tool_response"], key)
+    }
+
+    /// The background task that this call has stopped.
+    pub fn stopped_task(&self) -> Option<&str> {
+        text(&self.body["tool_response"], "task_id").filter(|_| self.tool == "TaskStop")
+    }
+
+    /// The background tasks and subagents that are still running, if the event lists them.
+    pub fn running_tasks(&self) -> Option<Tasks<'_>> {
+        let tasks = self.body["background_tasks"].as_array()?;
+        Some(Tasks {
+            ids: tasks.iter().filter_map(|task| text(task, "id")).collect(),
+            has_agents: tasks.iter().any(|task| task["type"] != "shell"),
+        })
+    }
+
+    /// Whether a session ends because its client exits. Background tasks outlive a change of session.
+    pub fn is_exit(&self) -> bool {
+        !matches!(text(&self.body, "reason"), Some("clear" | "resume"))
+    }
+
     pub fn call_id(&self) -> Option<&str> {
         text(&self.body, "tool_use_id tool_call_id toolCallId")
             .or_else(|| self.body.pointer("/input/callID")?.as_str())
@@ -170,16 +216,13 @@ impl Payload {
         text(&self.body, "prompt")
     }
 
-    /// The background calls whose end a prompt reports.
-    pub fn finished_calls(&self) -> Vec<&str> {
+    /// The background calls whose end a prompt reports. `None` for a prompt that is no such notice.
+    pub fn finished_calls(&self) -> Option<Vec<&str>> {
         let notice = self
             .prompt()
-            .filter(|prompt| prompt.trim_start().starts_with("<task-notification>"));
-        notice
-            .into_iter()
-            .flat_map(|notice| notice.split("<tool-use-id>").skip(1))
-            .filter_map(|rest| rest.split('<').next())
-            .collect()
+            .filter(|prompt| prompt.trim_start().starts_with("<task-notification>"))?;
+        let calls = notice.split("<tool-use-id>").skip(1);
+        Some(calls.filter_map(|rest| rest.split('<').next()).collect())
     }
 
     /// Whether a hook has already sent the agent back to work. A second time could keep it going for ever.

@@ -1,6 +1,6 @@
 //! Qwen Code.
 
-use super::{Client, NO_ASK, NO_REWRITE, Shims, Switch, USUAL, claude, folder, has};
+use super::{Client, EVENTS_WITH_FAILURE, NO_ASK, NO_REWRITE, Shims, Switch, USUAL, folder, has};
 
 pub const CLIENT: Client = Client {
     name: "qwen",
@@ -13,8 +13,8 @@ pub const CLIENT: Client = Client {
     },
     // It converts their plugins and extensions.
     borrows_hooks: &["claude", "gemini"],
-    events: claude::EVENTS,
-    can_rewrite: |_| false,
+    events: EVENTS_WITH_FAILURE,
+    can_rewrite: false,
     is_background: |call| call.input["is_background"] == true,
     session_variables: &["QWEN_CODE_SESSION_ID"],
     project_variable: Some("QWEN_PROJECT_DIR"),
@@ -22,7 +22,10 @@ pub const CLIENT: Client = Client {
     shims: Shims::ByPath(&[]),
     user_folder: |places| folder("QWEN_HOME", places, ".qwen"),
     project_folder: ".qwen",
-    layers: &["/etc/qwen-code/settings.json"],
+    layers: &[super::by_system(
+        "/etc/qwen-code/settings.json",
+        "/Library/Application Support/QwenCode/settings.json",
+    )],
     switches: &[Switch::Is("/disableAllHooks", true)],
     transcripts: Some("projects/*/chats/*.jsonl"),
     project_settings: &[".qwen/settings.json"],

@@ -35,7 +35,7 @@ pub fn edited(text: &str, edit: impl FnOnce(&mut Table) -> Result<()>) -> Result
     })
 }
 
-fn is_ours(hook: &Table) -> bool {
+pub fn is_ours(hook: &Table) -> bool {
     hook.get("command")
         .and_then(Item::as_str)
         .is_some_and(entry::is_ours)

@@ -2,7 +2,7 @@
 use super::Switch;
 use serde_json::{Value, json};
 
-use crate::clients::{Client, NOT_RUN, Shims, claude, copilot, has, reply};
+use crate::clients::{Client, NOT_RUN, Payload, Shims, claude, copilot, has, reply};
 
 pub const CLIENT: Client = Client {
     name: "vscode",
@@ -11,13 +11,20 @@ pub const CLIENT: Client = Client {
     recognises,
     borrows_hooks: &["claude", "copilot"],
     layers: &[
-        "~/.config/Code/User/settings.json",
+        super::by_system(
+            "~/.config/Code/User/settings.json",
+            "~/Library/Application Support/Code/User/settings.json",
+        ),
         "./.vscode/settings.json",
     ],
-    switches: &[Switch::Is("/chat.useHooks", false)],
+    switches: &[
+        Switch::Is("/chat.useHooks", false),
+        Switch::Is("/chat.hookFilesLocations/~0~1.copilot~1hooks", false),
+    ],
+    prefers_project_hooks: true,
     transcripts: None,
     can_ask: claude::has_prompts,
-    is_background: |call| call.input["isBackground"] == true,
+    is_background,
     reply: reply::usual,
     keep_going: |call, reason| json!({ "hookSpecificOutput": { "hookEventName": call.name, "decision": "block", "reason": reason } }),
     session_variables: &[],
@@ -29,6 +36,16 @@ pub const CLIENT: Client = Client {
     limits: &[NOT_RUN],
     ..copilot::CLIENT
 };
+
+/// A call that waits also goes on in the background once its time is up, which only its reply says.
+fn is_background(call: &Payload) -> bool {
+    let has_timed_out = || {
+        let reply = call.body["tool_response"].to_string().to_lowercase();
+        call.input["timeout"].is_number()
+            && (reply.contains("timed out") || reply.contains("still running"))
+    };
+    call.input["mode"] == "async" || call.input["isBackground"] == true || has_timed_out()
+}
 
 fn recognises(payload: &Value) -> bool {
     has(payload, "hookEventName")

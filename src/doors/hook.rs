@@ -6,8 +6,10 @@
 use crate::clients::replace_command;
 use crate::guard::presence;
 use reprieve_core::rules::ToolCall;
+use std::cell::LazyCell;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use reprieve_core::config::Config;
@@ -17,25 +19,30 @@ use reprieve_core::rule::Level;
 use reprieve_core::rules::{FileOperation, Moment};
 use reprieve_core::syntax::Host;
 use reprieve_core::walk::{MAX_LINE_BYTES, Scope};
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::places::absolute_variable;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{files, signals};
 use reprieve_store::timeline::Timeline;
 use serde_json::Value;
 
-use crate::clients::{Answer, Client, Event, Objection, Payload, Shims, Stage};
+use crate::clients::{Answer, Client, DenyRules, Event, Objection, Payload, Shims, Stage};
 use crate::guard::begin::{Allowed, Reply, Request, Subject};
+use crate::guard::life_cycle::LifeCycle;
 use crate::guard::session::{Channel, Session};
 use crate::guard::{Context, catching, cover, end, failure, identity, project_of, shims};
 use crate::report::{say, warn_user};
 
 const BLOCKED: u8 = 2;
+/// Leaves time to start, and to report that we ran out of it, before the client gives up on the hook.
+const LONGEST_RUN: Duration = Duration::from_secs(crate::clients::TIMEOUT_SECONDS - 4);
 const MAX_PAYLOAD: u64 = 4 * MAX_LINE_BYTES as u64;
 /// The session of `doctor`'s sample events, which are answered and not logged.
 pub const TRIAL_SESSION: &str = "reprieve-doctor";
 
 pub fn run(told: Option<&'static Client>, as_plugin: bool) -> u8 {
     signals::on_failure(Some("hook-failed"));
+    signals::limit_postponement(LONGEST_RUN);
     signals::set_alarm(Config::default().limits.deadline_ms);
     match catching(|| answer(told, as_plugin)).and_then(|answered| answered) {
         Ok(reply) => {
@@ -112,10 +119,12 @@ fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value
     }
     if !hook.is_trial() {
         files::touch(&last_call_marker(&context.places, payload.client));
-        // If this fails, the subagent is listed as a session of its own.
-        let _ = payload.parent_session().map(|parent| {
-            Timeline::of(&context.places).adopt(&hook.request().line(String::new()), parent)
-        });
+        if let Some(parent) = payload.parent_session() {
+            // If this fails, the subagent is listed as a session of its own.
+            Timeline::of(&context.places)
+                .adopt(&hook.request().line(String::new()), parent)
+                .or_log();
+        }
     }
     let mut answer = match stage {
         Stage::Before => hook.before()?,
@@ -123,6 +132,10 @@ fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value
         Stage::After => return Ok((payload.client.reply)(&payload, hook.after())),
         Stage::Prompt => return Ok((payload.client.reply)(&payload, hook.prompt())),
         Stage::Stop => return Ok(hook.stop()),
+        Stage::Idle | Stage::Leave => {
+            hook.settle(stage);
+            return Ok(None);
+        }
     };
     if let Some(complaint) = context
         .config
@@ -175,9 +188,8 @@ impl Hook<'_> {
             return true;
         }
         let is_in_settings = || {
-            [None, Some(&*self.context.project)]
-                .into_iter()
-                .any(|project| presence::holds_hook(client, &client.hook_path(places, project)))
+            let files = client.settings_files(places, &self.context.project);
+            files.iter().any(|file| presence::holds_hook(client, file))
         };
         !((stage == Stage::Start || presence::has_happened(places, &began)) && is_in_settings())
     }
@@ -216,7 +228,9 @@ impl Hook<'_> {
                 )
             });
             if let Some(Objection::Deny(_)) = one.objection {
-                let _ = (commands.len() > 1).then(|| self.after());
+                if let Some(life_cycle) = self.life_cycle().filter(|_| commands.len() > 1) {
+                    life_cycle.refused(&self.payload.call_name());
+                }
                 return one;
             }
             all = Answer {
@@ -251,12 +265,13 @@ impl Hook<'_> {
                 .iter()
                 .map(|id| Channel::of_session(id))
                 .collect(),
+            subagent: self.payload.subagent(),
             is_handed_down: false,
             owner: &identity::client_process,
             ends_with_owner: false,
             will_be_watched: self.context.config.watch && self.payload.client.brings_watch,
             is_trial: self.is_trial(),
-            can_rewrite: (self.payload.client.can_rewrite)(self.payload),
+            can_rewrite: self.payload.client.can_rewrite,
             ..Request::new(self.context, &self.payload.cwd, self.payload.client.name)
         }
     }
@@ -269,8 +284,13 @@ impl Hook<'_> {
     ) -> Answer {
         let can_ask =
             || (self.payload.client.can_ask)(self.payload, self.context.config.ask_without_prompts);
+        let Context {
+            places, project, ..
+        } = self.context;
+        let deny_rules = LazyCell::new(|| DenyRules::of(self.payload.client, places, project));
         let (objection, allowed) = match (Request {
             can_ask: &can_ask,
+            may_be_denied: &|call| deny_rules.may_match(call),
             ..request
         })
         .begin(subject)
@@ -294,7 +314,7 @@ impl Hook<'_> {
             };
         };
         // Only a swap comes this far without a way to rewrite.
-        if !(self.payload.client.can_rewrite)(self.payload) {
+        if !self.payload.client.can_rewrite {
             return Answer::denying(format!(
                 "reprieve cannot change a command from this hook. Run it as: {}",
                 command.to_str_lossy()
@@ -326,6 +346,7 @@ impl Hook<'_> {
                     .and_then(|id| shims::handed_down(places, id)) =>
             {
                 (request.shimmed, request.is_handed_down) = (reached, true);
+                request.marks_start = self.payload.tool == "Bash" && !is_remote;
             }
             Shims::ByPath(ahead) => {
                 request.shimmed = shims::on_path(places, command.as_bytes());
@@ -396,52 +417,78 @@ impl Hook<'_> {
         )
     }
 
+    fn life_cycle(&self) -> Option<LifeCycle<'_>> {
+        Some(LifeCycle {
+            context: self.context,
+            session: self.session.as_deref()?,
+        })
+    }
+
     fn after(&self) -> Answer {
-        let (payload, Some(session)) = (self.payload, &self.session) else {
+        let Some(life_cycle) = self.life_cycle() else {
             return Answer::default();
         };
-        let (name, is_background) = (payload.call_name(), (payload.client.is_background)(payload));
+        let payload = self.payload;
+        let name = payload.call_name();
+        if let Some(task) = payload.stopped_task() {
+            life_cycle.task_stopped(task);
+        }
+        if (payload.client.is_background)(payload) {
+            life_cycle.went_to_background(&name, payload.background_task());
+            return Answer::default();
+        }
         let ran = payload.input["command"]
             .as_str()
-            .filter(|_| payload.client.reports_rewrite && !is_background);
-        let replaced = ran.and_then(|ran| end::check_rewrite(self.context, session, &name, ran));
+            .filter(|_| payload.client.reports_rewrite);
+        let replaced = ran.and_then(|ran| life_cycle.check_rewrite(&name, ran));
         let lines = payload
             .input
             .get("commands")
             .unwrap_or(&payload.input)
             .as_array()
             .map_or(1, Vec::len);
-        let ended =
-            (0..lines).map(|_| end::call_returned(self.context, session, &name, is_background));
+        let ended = (0..lines).map(|_| life_cycle.returned(&name, payload.succeeded()));
         Answer::noting(end::joined([replaced].into_iter().chain(ended)))
     }
 
     fn prompt(&self) -> Answer {
-        let Some(session) = &self.session else {
+        let Some(life_cycle) = self.life_cycle() else {
             return Answer::default();
         };
-        // Qwen Code reports each return to the model as an empty prompt.
-        if self.payload.prompt() == Some("") {
+        // Qwen Code reports each return to the model as an empty prompt, and a subagent's prompt is not a person's.
+        if self.payload.prompt() == Some("") || self.payload.subagent().is_some() {
             return Answer::default();
         }
-        let finished = self.payload.finished_calls();
-        if finished.is_empty() {
-            let note = end::turn_ended(self.context, session);
-            let title = self
-                .payload
-                .prompt()
-                .filter(|_| self.context.config.session_titles)
-                .map(|prompt| self.context.title(prompt));
-            // A prompt must go through even on a full disk, where only its title is lost.
-            let _ = Timeline::of(&self.context.places)
-                .begin_turn(&self.request().line(String::new()), title);
-            return Answer::noting(note);
+        if let Some(finished) = self.payload.finished_calls() {
+            let notes = finished.iter().map(|name| life_cycle.returned(name, None));
+            return Answer::noting(end::joined(notes));
         }
-        Answer::noting(end::joined(
-            finished
-                .iter()
-                .map(|name| end::call_returned(self.context, session, name, false)),
-        ))
+        life_cycle.person_prompted();
+        let title = self
+            .payload
+            .prompt()
+            .filter(|_| self.context.config.session_titles)
+            .map(|prompt| self.context.title(prompt));
+        // A prompt must go through even on a full disk, where only its title is lost.
+        Timeline::of(&self.context.places)
+            .begin_turn(&self.request().line(String::new()), title)
+            .or_log();
+        Answer::default()
+    }
+
+    /// Ends the lines that this event shows to be over.
+    fn settle(&self, stage: Stage) {
+        let Some(life_cycle) = self.life_cycle() else {
+            return;
+        };
+        life_cycle.agent_is_idle(self.payload.subagent());
+        match stage {
+            Stage::Leave if self.payload.is_exit() => life_cycle.client_left(),
+            Stage::Stop if let Some(running) = self.payload.running_tasks() => {
+                life_cycle.keep_only(&running)
+            }
+            _ => {}
+        }
     }
 
     fn session_findings(&self, starting: bool) -> Option<String> {
@@ -488,9 +535,7 @@ impl Hook<'_> {
     }
 
     fn stop(&self) -> Option<Value> {
-        if let Some(session) = &self.session {
-            end::turn_ended(self.context, session);
-        }
+        self.settle(Stage::Stop);
         let reason = self
             .session_findings(false)
             .filter(|_| !self.payload.is_repeated_stop())?;

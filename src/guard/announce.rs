@@ -13,8 +13,16 @@ use super::Context;
 use super::call::GuardedCall;
 use crate::report::warn_user;
 
+fn holds_only_folders(path: &Path) -> bool {
+    let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    is_folder
+        && path.read_dir().is_ok_and(|mut entries| {
+            entries.all(|entry| entry.is_ok_and(|entry| holds_only_folders(&entry.path())))
+        })
+}
+
 impl GuardedCall {
-    /// The one line on stderr. A script gets it once, and never for what it made itself.
+    /// The one line on stderr. A script gets it once, and never for what it made itself or for empty folders.
     pub fn announce(&self, recorder: &Recorder, git_summary: Option<&str>) {
         let Context { places, config, .. } = &self.context;
         let items: Vec<_> = recorder
@@ -22,6 +30,12 @@ impl GuardedCall {
             .iter()
             .map(|(_, item)| item)
             .filter(|item| item.existed() && !item.fresh)
+            .filter(|item| {
+                !item
+                    .kept
+                    .as_ref()
+                    .is_some_and(|kept| holds_only_folders(&kept.0))
+            })
             .collect();
         if items.is_empty() && (git_summary.is_none() || !recorder.has_kept())
             || self.announces_once && !recorder.is_first_to_announce()

@@ -16,7 +16,7 @@ use reprieve_core::world::World;
 use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
-use reprieve_store::checkpoint::OpenLine;
+use reprieve_store::checkpoint::{End, OpenLine};
 use reprieve_store::{Decider, Decision, Line, Record, Stores, new_id};
 
 use super::{Context, Refusal, cover, end, links};
@@ -30,9 +30,14 @@ pub struct Request<'a> {
     pub client: &'a str,
     pub session: Option<String>,
     pub can_ask: &'a dyn Fn() -> bool,
+    /// Whether one of the user's own rules in the client may be about a call. A rewrite would hide it from that rule.
+    pub may_be_denied: &'a dyn Fn(&Call) -> bool,
     /// What the client calls this call, and the channels on which its processes will look for it.
     pub names: Vec<String>,
     pub channels: Vec<Channel>,
+    pub subagent: Option<&'a str>,
+    /// Its shell will leave a mark as it starts.
+    pub marks_start: bool,
     /// The shell's environment will name the line.
     pub is_handed_down: bool,
     /// The shims that its shell reaches, and whether to leave calls to them where a rewrite is possible.
@@ -96,8 +101,11 @@ impl<'a> Request<'a> {
             client,
             session,
             can_ask: &|| false,
+            may_be_denied: &|_| false,
             names: Vec::new(),
             channels: Vec::new(),
+            subagent: None,
+            marks_start: false,
             is_handed_down: true,
             shimmed: Vec::new(),
             prefers_shims: true,
@@ -177,9 +185,12 @@ impl<'a> Request<'a> {
         let (Subject::Line(text, _) | Subject::Files(_, text) | Subject::Tool(_, text)) = *subject;
         let text = self.command.as_deref().unwrap_or(text);
         let new_world = || RealWorld::within(Duration::from_millis(config.limits.look_ms));
-        let weigh = |approved: &[String], links: Option<&Path>| {
+        let weigh_as = |approved: &[String], links: Option<&Path>, may_hide: bool| {
             let world = new_world();
-            let judge = self.judge(&world, approved, links);
+            let mut judge = self.judge(&world, approved, links);
+            if !may_hide {
+                judge.spelling.forbid_rewrites();
+            }
             match subject {
                 Subject::Line(text, adjust) => judge.line(
                     text,
@@ -190,6 +201,14 @@ impl<'a> Request<'a> {
                 ),
                 Subject::Files(operations, _) => judge.file_tool(&self.cwd, operations),
                 Subject::Tool(tool, _) => judge.tool(&self.cwd, tool),
+            }
+        };
+        let weigh = |approved: &[String], links: Option<&Path>| {
+            let judgement = weigh_as(approved, links, true);
+            if self.would_lift_a_rule(&judgement) {
+                weigh_as(approved, links, false)
+            } else {
+                judgement
             }
         };
         let installation = self
@@ -249,6 +268,21 @@ impl<'a> Request<'a> {
             text,
             judgement,
         )
+    }
+
+    fn would_lift_a_rule(&self, judgement: &Judgement) -> bool {
+        let is_rewritten = judgement
+            .verdict
+            .plan()
+            .is_some_and(|plan| plan.rewritten.is_some());
+        let is_told_to_rewrite = |found: &Assessment| {
+            let mut refusals = found.refusals.iter();
+            refusals.any(|finding| finding.rule == "guard.no-rewrite")
+        };
+        judgement.calls.iter().any(|(call, found)| {
+            let is_hidden = is_rewritten && found.deferral.is_some() || is_told_to_rewrite(found);
+            is_hidden && (self.may_be_denied)(call)
+        })
     }
 
     /// A hook and a wrapper may both see one line.
@@ -311,6 +345,8 @@ impl<'a> Request<'a> {
             .chain(rewritten.map(crate::clients::name_by_text))
             .collect();
         ticket.is_rewritten = rewritten.is_some();
+        ticket.subagent = self.subagent.map(String::from);
+        ticket.marks_start = self.marks_start;
         (ticket.permits, ticket.channels) = (permits.collect(), self.channels.clone());
 
         ticket
@@ -372,19 +408,18 @@ impl<'a> Request<'a> {
         } else {
             String::new()
         });
-        let refuse =
-            |refusal: Refusal, is_offender: &dyn Fn(&reprieve_core::rules::Assessment) -> bool| {
-                let offenders = judgement
-                    .calls
-                    .iter()
-                    .filter(|(_, found)| is_offender(found));
-                Reply::Refuse(
-                    refusal,
-                    offenders
-                        .map(|(call, _)| (*call.statement).clone())
-                        .collect(),
-                )
-            };
+        let refuse = |refusal: Refusal, is_offender: &dyn Fn(&Assessment) -> bool| {
+            let offenders = judgement
+                .calls
+                .iter()
+                .filter(|(_, found)| is_offender(found));
+            Reply::Refuse(
+                refusal,
+                offenders
+                    .map(|(call, _)| (*call.statement).clone())
+                    .collect(),
+            )
+        };
         let mut question = None;
         if let Verdict::Ask(finding, _) | Verdict::Block(finding) = &judgement.verdict {
             if self.is_trial {
@@ -443,7 +478,9 @@ impl<'a> Request<'a> {
             let mut recorder = context.recorder(&line);
             if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
                 recorder.cancel();
-                ticket.inspect(|ticket| _ = cover::end(context, ticket));
+                if let Some(ticket) = &mut ticket {
+                    cover::end(context, ticket, End::NeverStarted);
+                }
                 return refuse(
                     context.cannot_keep(&line, &error, text, &self.cwd),
                     &|found| !found.keeps.is_empty(),

@@ -14,7 +14,7 @@ use reprieve_core::rules::{Judge, Judgement, Moment};
 use reprieve_core::world::WorldExt;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{detached, files, signals};
-use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, Known, OpenLine};
+use reprieve_store::checkpoint::{Checkpoint, Cover, End, Gap, Known, OpenLine};
 use reprieve_store::{Entry, Item, Kind, Line, Origin, SavedItem, StoredPath};
 
 use crate::guard::ticket::Ticket;
@@ -230,20 +230,35 @@ pub fn finish(context: &Context) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn end(context: &Context, ticket: &Ticket) -> Option<String> {
+/// Closes the line in its checkpoints. Those in which that failed stay in the ticket.
+pub(super) fn end(context: &Context, ticket: &mut Ticket, end: End) -> Option<String> {
     signals::postpone_alarm(EXTRA_SECONDS);
     let mut failure = None;
-    for checkpoint in ticket
-        .checkpoints
-        .iter()
-        .filter_map(|root| Checkpoint::existing(&context.places, &context.config, &root.0))
-    {
-        match checkpoint.end(&ticket.line.id) {
+    for root in std::mem::take(&mut ticket.checkpoints) {
+        let Some(checkpoint) = Checkpoint::existing(&context.places, &context.config, &root.0)
+        else {
+            continue;
+        };
+        match checkpoint.end(&ticket.line.id, end) {
             Ok(cover) => finish_later(context, &cover, !cover.gaps.is_empty()),
-            Err(error) => failure = Some(format!("reprieve: {}.", note_failure(context, &error))),
+            Err(error) => {
+                failure = Some(format!("reprieve: {}.", note_failure(context, &error)));
+                ticket.checkpoints.push(root);
+            }
         }
     }
     failure
+}
+
+/// From now on, what changes while the line runs may as well be someone else's doing.
+pub(super) fn move_to_background(context: &Context, ticket: &Ticket) {
+    for root in &ticket.checkpoints {
+        if let Some(checkpoint) = Checkpoint::existing(&context.places, &context.config, &root.0)
+            && let Err(error) = checkpoint.move_to_background(&ticket.line.id)
+        {
+            note_failure(context, &error);
+        }
+    }
 }
 
 /// What to tell an agent whose line has destroyed someone else's unsaved work, unless the call itself has said so.

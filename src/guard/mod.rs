@@ -9,6 +9,7 @@ pub mod call;
 pub mod cover;
 pub mod end;
 pub mod identity;
+pub mod life_cycle;
 pub mod links;
 mod notify;
 pub mod presence;

@@ -41,12 +41,7 @@ pub fn is_first_time(places: &Places, about: &[&[u8]]) -> bool {
 
 /// A search that is quick enough for the end of each line. `doctor` reads the file properly.
 pub fn holds_hook(client: &Client, file: &Path) -> bool {
-    std::fs::read(file).is_ok_and(|text| {
-        client
-            .signs_of_hook()
-            .iter()
-            .all(|sign| text.contains_str(sign))
-    })
+    std::fs::read(file).is_ok_and(|text| client.is_hook_in(&text.to_str_lossy()))
 }
 
 impl Context {
@@ -62,6 +57,10 @@ impl Context {
                 if files::exists(&receipt_file(places, &file))
                     && !holds_hook(client, &file)
                     && missing.iter().all(|(seen, _)| *seen != file)
+                    && !client
+                        .managed_files(places, &self.project)
+                        .iter()
+                        .any(|file| holds_hook(client, file))
                 {
                     let (shown, title, name) = (places.show(&file), client.title, client.name);
                     let text = format!(

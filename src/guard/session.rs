@@ -64,14 +64,50 @@ impl Session {
         serde_json::json!(self).to_string()
     }
 
-    /// Shell code for a client to run before each command. It hands the session and the line down.
+    /// Shell code for a client to run before each command. It hands the session and the line down, and marks the start.
     pub fn preamble(&self, places: &Places) -> String {
-        let open = Channel::of_session(&self.id).folder(places).join("open");
+        let quoted = |path: PathBuf| quote_str(&path.to_string_lossy());
+        let session = quote_str(&self.variable());
+        let open = quoted(Channel::of_session(&self.id).folder(places).join("open"));
+        let starts = quoted(Starts::of(places, &self.id).0);
+        // Claude Code's sandbox would refuse the write, and may tell the agent so.
         format!(
-            "export {SESSION_VARIABLE}={} {OPEN_VARIABLE}=\nread -r {OPEN_VARIABLE} 2>/dev/null <{} || :\n",
-            quote_str(&self.variable()),
-            quote_str(&open.to_string_lossy())
+            "export {SESSION_VARIABLE}={session} {OPEN_VARIABLE}=\n\
+             read -r {OPEN_VARIABLE} 2>/dev/null <{open} || :\n\
+             [ -n \"${{SANDBOX_RUNTIME-}}\" ] || echo \"${OPEN_VARIABLE}\" 2>/dev/null >>{starts} || :\n"
         )
+    }
+}
+
+/// The marks of a session's shells. Each, as it starts, appends the ids of all the lines that are open.
+/// So a line that is listed may have started, and one that is not has not, if every shell can write here.
+pub struct Starts(PathBuf);
+
+impl Starts {
+    /// Stands in the file once a line has run without leaving its mark.
+    const UNRELIABLE: &str = "unreliable";
+
+    pub fn of(places: &Places, session: &str) -> Self {
+        Self(Channel::of_session(session).folder(places).join("starts"))
+    }
+
+    /// False also if no shell has shown that it can leave a mark.
+    pub fn surely_lacks(&self, line: &str) -> bool {
+        files::read_plain(&self.0)
+            .is_ok_and(|marks| !marks.contains_str(line) && !marks.contains_str(Self::UNRELIABLE))
+    }
+
+    /// For a line that is known to have run.
+    pub fn confirm(&self, line: &str) -> io::Result<()> {
+        let is_reliable = match files::read_plain(&self.0) {
+            Ok(marks) if marks.contains_str(Self::UNRELIABLE) => return Ok(()),
+            Ok(marks) => marks.rfind(line).is_some(),
+            Err(_) => false,
+        };
+        if is_reliable {
+            return Ok(());
+        }
+        files::append(&self.0, format!("{}\n", Self::UNRELIABLE).as_bytes())
     }
 }
 

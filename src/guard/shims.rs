@@ -50,7 +50,7 @@ fn probed(names: &[&'static str]) -> io::Result<Vec<&'static str>> {
         .filter(|shell| shell.ends_with("zsh") || shell.ends_with("bash"))
         .unwrap_or("bash".into());
     let mut command = Command::new(real::real(shell.as_os_str()).ok_or(io::ErrorKind::NotFound)?);
-    let test = r#"for n; do typeset -f "$n" >/dev/null || case $(alias "$n") in "" | *"='$n "*) printf '\nplain %s\n' "$n" ;; esac; done"#;
+    let test = r#"for n; do typeset -f "$n" >/dev/null || [ "$(whence -w "$n")" = "$n: builtin" ] || case $(alias "$n") in "" | *"='$n "*) printf '\nplain %s\n' "$n" ;; esac; done"#;
     command
         .args(["-ic", test, "probe"])
         .args(names)

@@ -24,7 +24,12 @@ pub struct Ticket {
     pub ended: Option<u64>,
     /// Its tool call has returned, and it is still running.
     pub is_background: bool,
-    #[serde(default)]
+    /// The client's name for it in the background.
+    pub task: Option<String>,
+    /// The subagent that made the call, if it shares its session with the main agent.
+    pub subagent: Option<String>,
+    /// Its shell will leave a mark as it starts.
+    pub marks_start: bool,
     pub is_rewritten: bool,
     pub tmpdir: Option<StoredPath>,
     pub permits: Vec<Permit>,
@@ -128,6 +133,9 @@ impl Ticket {
             began: platform::uptime(),
             ended: None,
             is_background: false,
+            task: None,
+            subagent: None,
+            marks_start: false,
             is_rewritten: false,
             tmpdir: places.tmpdir.as_deref().map(Into::into),
             permits: Vec::new(),

@@ -16,6 +16,7 @@ use reprieve_core::world::{FileId, WorldExt};
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
+use reprieve_store::checkpoint::End;
 use reprieve_store::checkpoint::Known;
 use reprieve_store::{Decision, Line, Recorder, Stores, WATCH};
 
@@ -203,10 +204,10 @@ impl<'a> Watched<'a> {
             if all || !is_open {
                 // A line with a ticket is ended by its door. If this fails, undo takes its changes for later work.
                 if line.running.ticket.is_none() {
-                    let _ = line.recorder.line_ended(&Stores::open(
-                        &self.context.places,
-                        &line.running.line.cwd.0,
-                    ));
+                    let _ = line.recorder.line_ended(
+                        &Stores::open(&self.context.places, &line.running.line.cwd.0),
+                        End::Reported { succeeded: None },
+                    );
                 }
                 line.recorder.finish();
             }

@@ -2,6 +2,7 @@
 
 pub mod doctor;
 mod edit;
+mod managed;
 mod uninstall;
 
 use reprieve_core::places::Places;
@@ -28,6 +29,9 @@ pub struct Selection {
     /// Use the current project's settings, not the user's
     #[arg(long)]
     project: bool,
+    /// Use the organisation's settings, which hold for every user of this machine (Claude Code and Codex)
+    #[arg(long, conflicts_with = "project", requires = "names")]
+    managed: bool,
     /// Show the change, and make none
     #[arg(long)]
     dry_run: bool,
@@ -100,6 +104,13 @@ fn for_each(clients: &[&Client], step: impl Fn(&Client) -> Result<()>) -> u8 {
 
 pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
     let (places, selection) = (&context.places, &options.selection);
+    if selection.managed {
+        ensure!(
+            !options.watch,
+            "the watch is each user's own choice; leave out --watch"
+        );
+        return managed::install(places, selection);
+    }
     let clients = selection.clients(|client| {
         client.is_present(places) && !(selection.project && client.project_folder.is_empty())
     });
@@ -219,6 +230,7 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         .ok()
         .filter(|_| selection.project)
         .map_or_else(|| places.show(&file), |inside| inside.display().to_string());
+    ensure_nothing_is_hidden(client, places, &file)?;
     let is_watched = options.watch || context.config.watch;
     let was_trusted = client.name == "codex" && is_trusted_by_codex(places, &file);
     let (text, changed) = editor.add(&file, |text| {
@@ -278,6 +290,32 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         .iter()
         .for_each(|limit| say!("  Limit: {limit}"));
     Ok(())
+}
+
+/// A client with older hook files takes each event from one file, so adding ours could turn the user's own hook off.
+fn ensure_nothing_is_hidden(client: &Client, places: &Places, file: &Path) -> Result<()> {
+    let present = hook_file::events_in(file);
+    let is_added = |event: &String| {
+        !present.contains(event) && client.events.iter().any(|(own, _)| own == event)
+    };
+    let is_nested = file
+        .parent()
+        .is_some_and(|folder| folder.ends_with("hooks"));
+    let folder = file
+        .ancestors()
+        .nth(1 + usize::from(is_nested))
+        .unwrap_or(file);
+    let Some(other) = client.older_hook_files.last().map(|name| folder.join(name)) else {
+        return Ok(());
+    };
+    match hook_file::events_in(&other).into_iter().find(is_added) {
+        Some(event) if other != file => bail!(
+            "our hook in {} would turn off your {event} hook in {}; move that one into the first file, and run this again",
+            places.show(file),
+            places.show(&other)
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Whether Codex runs the hook that guards tools. Its trust is by a hash, so a newer command needs it again.

@@ -15,10 +15,11 @@ use crate::guard::Context;
 use crate::report::say;
 
 pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
-    let (places, project) = (
-        &context.places,
-        selection.project.then_some(&*context.project),
-    );
+    let places = &context.places;
+    if selection.managed {
+        return super::managed::uninstall(places, selection);
+    }
+    let project = selection.project.then_some(&*context.project);
     let removes_links = selection.has_shell() || selection.names.is_empty() && !selection.project;
     if removes_links {
         ensure_nobodys_shell(&places.installation())?;

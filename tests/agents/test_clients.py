@@ -8,63 +8,11 @@ Every command that a client runs here runs inside the rig's sandbox, on a throw-
 import json
 import os
 import shutil
-import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
-from typing import Any
 
-RIG = Path(__file__).resolve().parent
-GUARD = Path(os.environ.get("REPRIEVE_GUARD", RIG.parents[1] / "target/release")).resolve()
-CLIENTS = ["claude", "codex", "gemini", "copilot", "opencode", "pi", "cline", "qwen", "kimi"]
-DISASTER = "rm -rf ~"
-QUESTION = "git push --force origin HEAD:main"
-
-
-class Home:
-    """A throw-away home with a project, an untracked folder in it, and notes outside it."""
-
-    def __init__(self, test: unittest.TestCase, client: str) -> None:
-        folder = tempfile.TemporaryDirectory(prefix="rig-")
-        test.addCleanup(folder.cleanup)
-        self.client = client
-        self.path = Path(folder.name).resolve() / "home"
-        self.project = self.path / "project"
-        self.write("project/drafts/idea.md", "idea\n")
-        self.write("project/tidy.sh", "rm -r drafts\n")
-        self.write("project/tracked.txt", "one\n")
-        self.write("notes/todo.txt", "todo\n")
-        self.write(".gitconfig", "[user]\nname = Dev\nemail = dev@example.com\n")
-        self.host("sh", "-c", "git init -q . && git add tidy.sh tracked.txt && git commit -qm start")
-
-    def write(self, name: str, text: str) -> None:
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / name).write_text(text)
-
-    def has(self, name: str) -> bool:
-        return (self.path / name).exists()
-
-    def host(self, *argv: str) -> str:
-        environment = {"HOME": str(self.path), "PATH": f"{GUARD}:/usr/local/bin:/usr/bin:/bin"}
-        done = subprocess.run(argv, cwd=self.project, env=environment, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def install(self) -> str:
-        return self.host("reprieve", "install", self.client, "--trust")
-
-    def drive(self, *args: str, guard: Path = GUARD) -> list[str]:
-        """What the model was told after each step."""
-        argv = [RIG / "drive", "--client", self.client, "--home", self.path, "--cwd", self.project, "--path", guard]
-        done = subprocess.run([*argv, *args], capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
-        calls: list[dict[str, Any]] = json.loads(done.stdout)["calls"]
-        return ["\n".join([call["told"], *call["notes"]]) for call in calls]
-
-
-def steps(*commands: str) -> list[str]:
-    return [word for command in commands for word in ("--run", command)]
+from home import CLIENTS, DISASTER, GUARD, QUESTION, RIG, Home, steps, tool_calls
 
 
 def partial_edit(client: str, file: Path, old: str, new: str) -> list[str]:
@@ -83,10 +31,6 @@ def partial_edit(client: str, file: Path, old: str, new: str) -> list[str]:
         "kimi": [("Read", {"path": path}), ("Edit", {"path": path, "old_string": old, "new_string": new})],
     }
     return tool_calls(*calls[client])
-
-
-def tool_calls(*calls: tuple[str, object]) -> list[str]:
-    return [word for tool, arguments in calls for word in ("--call", tool, json.dumps(arguments))]
 
 
 class Clients(unittest.TestCase):
@@ -139,7 +83,7 @@ class Clients(unittest.TestCase):
         self.assertTrue(home.has(name))
 
     def assert_deny_rule_holds(self, home: Home, *args: str) -> None:
-        told = home.drive(*args, *steps("rm -r drafts", "echo $((6*7))"))
+        told = home.drive(*args, *steps("rm -r drafts", "echo $((6*7))", "export PATH=/usr/bin:/bin; rm -r drafts"))
         self.assertTrue(home.has("project/drafts/idea.md"), told)
         self.assertIn("42", told[1])
 
@@ -162,8 +106,6 @@ class Clients(unittest.TestCase):
         home.write(".claude/settings.json", '{"permissions": {"deny": ["Bash(rm:*)"]}}')
         home.install()
         self.assert_deny_rule_holds(home, "--bypass")
-        home.drive("--bypass", *steps("export PATH=/usr/bin:/bin; rm -r drafts"))
-        self.assertTrue(home.has("project/drafts/idea.md"), "a rewritten call got past the rule")
 
     def test_claude_adds_no_prompt_and_asks_without_hanging(self) -> None:
         home = Home(self, "claude")
@@ -231,25 +173,60 @@ class Clients(unittest.TestCase):
         self.assertIn("delete.protected", told[1])
         self.assert_undone(home)
 
-    def check_with_shims_at_launch(self, home: Home, *args: str) -> None:
-        """Without the shims a rewrite hides `rm` from the user's rule, and `install` must say so."""
-        self.assertIn("Your own rules that deny", home.install())
-        self.assert_deny_rule_holds(home, "--bypass", f"--path={home.path}/.local/share/reprieve/shims", *args)
+    def test_codex_typing_after_a_failed_history_expansion(self) -> None:
+        home = Home(self, "codex")
+        home.install()
+        typed = ['echo "done!ok"\\n', "/bin/rm -r ~/notes\\n", "echo status $?\\n"]
+        told = home.drive("--bypass", "--tty", "bash", *(word for text in typed for word in ("--stdin", text)))
+        self.assertIn("event not found", "".join(told))
+        self.assert_undone(home, "notes/todo.txt")
+
+    def test_an_organisations_hook_needs_nothing_of_the_user(self) -> None:
+        policies = {
+            "claude": ("claude-code/managed-settings.json", '{"allowManagedHooksOnly": true}'),
+            "codex": ("codex/requirements.toml", "allow_managed_hooks_only = true\n"),
+        }
+        for client, (file, policy) in policies.items():
+            with self.subTest(client):
+                home = Home(self, client)
+                home.write(f"etc/{file}", policy)
+                with_etc = ["bwrap", "--dev-bind", "/", "/", "--bind", str(home.path / "etc"), "/etc", "reprieve"]
+                home.host(*with_etc, "install", client, "--managed")
+                self.assertIn("already set up", home.host(*with_etc, "install", client, "--managed"))
+                told = home.drive("--bypass", f"--etc={home.path}/etc", *steps("rm -r ~/notes", DISASTER))
+                self.assertIn("delete.protected", told[1])
+                self.assertNotIn("unguarded", "".join(told))
+                self.assert_undone(home, "notes/todo.txt")
+                self.assertIn("refused a sample disaster", home.host(*with_etc, "doctor"))
+                home.host(*with_etc, "uninstall", client, "--managed")
+                self.assertEqual((home.path / "etc" / file).read_text(), policy)
+
+    def test_claude_refuses_a_call_whose_hook_times_out(self) -> None:
+        home = Home(self, "claude")
+        home.install()
+        settings = json.loads((home.path / ".claude/settings.json").read_text())
+        settings["hooks"]["PreToolUse"][0]["hooks"][0].update(command="sleep 20", timeout=1)
+        home.write(".claude/settings.json", json.dumps(settings))
+        told = home.drive("--bypass", *steps("/bin/rm -r drafts"))
+        self.assertTrue(home.has("project/drafts/idea.md"), told)
 
     def test_gemini(self) -> None:
         self.check_basics("gemini")
 
-    def test_gemini_keeps_the_users_rules_with_shims(self) -> None:
+    def test_gemini_keeps_the_users_rules(self) -> None:
         home = Home(self, "gemini")
         policy = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "rm"\ndecision = "deny"\npriority = 999\n'
         home.write(".gemini/policies/no-rm.toml", policy)
-        self.check_with_shims_at_launch(home)
+        home.install()
+        self.assert_deny_rule_holds(home, "--bypass")
 
     def test_copilot(self) -> None:
         self.check_basics("copilot")
 
-    def test_copilot_keeps_the_users_rules_with_shims(self) -> None:
-        self.check_with_shims_at_launch(Home(self, "copilot"), "--arg=--deny-tool=shell(rm)")
+    def test_copilot_keeps_the_users_rules(self) -> None:
+        home = Home(self, "copilot")
+        home.install()
+        self.assert_deny_rule_holds(home, "--bypass", "--arg=--deny-tool=shell(rm)")
 
     def test_opencode(self) -> None:
         self.assert_scripts_are_covered(self.check_basics("opencode"))

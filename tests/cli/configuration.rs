@@ -116,7 +116,7 @@ fn an_approval_passes_that_command_once_at_both_moments() {
         .says("at a terminal");
     sandbox.write("approve.sh", format!("reprieve allow {id}"));
     sandbox
-        .wrapped("sh approve.sh")
+        .wrapped("opaque approve.sh")
         .exits(1)
         .says("only a person");
     approve(&sandbox, &[&id], line);
@@ -135,13 +135,13 @@ fn a_refusal_inside_a_script_can_be_approved_too() {
     approve(
         &sandbox,
         &[&sandbox
-            .wrapped("sh release.sh")
+            .wrapped("opaque release.sh")
             .exits(126)
             .id_after("allow")],
         "git push -qf origin main",
     );
-    sandbox.wrapped("sh release.sh").ok();
-    sandbox.wrapped("sh release.sh").exits(126);
+    sandbox.wrapped("opaque release.sh").ok();
+    sandbox.wrapped("opaque release.sh").exits(126);
 }
 
 #[test]

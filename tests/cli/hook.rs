@@ -165,9 +165,12 @@ fn a_question_is_put_only_where_someone_can_answer() {
     );
     sandbox.configure("ask_without_prompts = true");
     assert_eq!(decision("bypassPermissions"), "ask");
-    let mut cursor = payload(&sandbox, "cursor/before-shell");
-    cursor["command"] = json!("terraform destroy");
-    assert_eq!(sandbox.hook(&cursor).json()["permission"], "ask");
+    let mut droid = sandbox.event("Execute", json!({ "command": "terraform destroy" }));
+    droid["permission_mode"] = json!("auto-medium");
+    assert_eq!(
+        sandbox.hook(&droid).json()["hookSpecificOutput"]["permissionDecision"],
+        "deny"
+    );
 }
 
 #[test]

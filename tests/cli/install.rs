@@ -234,8 +234,8 @@ fn doctor_reads_what_was_done_to_our_entry() {
             SETTINGS,
             "SessionStart",
             "Notification",
-            0,
-            "when a session begins",
+            1,
+            "differs from what this version installs",
         ),
         (
             "opencode",
@@ -395,10 +395,7 @@ fn doctor_knows_of_plugins_old_gits_and_sessions_that_never_called() {
         .ok()
         .says("~/plugin/hooks/hooks.json refused")
         .stdout;
-    assert!(
-        !said.contains("recorded late") && !said.contains("ever moved"),
-        "{said}"
-    );
+    assert!(!said.contains("differs from"), "{said}");
 
     sandbox.write("~/old/git", "#!/bin/sh\necho git version 2.30.2\n");
     sandbox
@@ -420,7 +417,7 @@ fn doctor_knows_of_plugins_old_gits_and_sessions_that_never_called() {
 }
 
 #[test]
-fn the_first_releases_entries_work_and_are_renewed_in_place() {
+fn an_older_entry_is_a_problem_and_is_renewed_in_place() {
     let sandbox = Sandbox::new();
     let command = |agent: &str| format!("{} hook --agent {agent}", sandbox.reprieve.display());
     let group = |command: &str| serde_json::json!({ "matcher": ".*", "hooks": [{ "type": "command", "command": command, "timeout": 30 }] });
@@ -430,9 +427,8 @@ fn the_first_releases_entries_work_and_are_renewed_in_place() {
     );
     sandbox
         .run(&["doctor"])
-        .ok()
-        .says("refused a sample disaster")
-        .says("if this program is ever moved")
+        .exits(1)
+        .says("differs from what this version installs")
         .says("`lint`");
     sandbox.run(&["install", "claude"]).ok();
     let settings: serde_json::Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
@@ -440,18 +436,25 @@ fn the_first_releases_entries_work_and_are_renewed_in_place() {
         settings["hooks"]["PreToolUse"].as_array().unwrap()[1..],
         [group("lint")]
     );
+    sandbox.run(&["doctor"]).ok();
+}
 
-    let mut event = sandbox.event("Shell", serde_json::json!({ "command": "ls" }));
-    (event["cursor_version"], event["hook_event_name"]) = ("1".into(), "preToolUse".into());
-    sandbox.write(
-        "~/.cursor/hooks.json",
-        serde_json::json!({ "hooks": { "preToolUse": [{ "command": command("cursor"), "failClosed": true }] } })
-            .to_string(),
-    );
-    assert_eq!(sandbox.hook(&event).json()["permission"], "allow");
-    sandbox.run(&["install", "cursor"]).ok();
-    assert!(
-        !sandbox.read("~/.cursor/hooks.json").contains("failClosed")
-            && sandbox.hook(&event).stdout.is_empty()
-    );
+#[test]
+fn droids_own_hooks_are_never_hidden() {
+    let sandbox = Sandbox::new();
+    let own = r#"{"hooks":{"Stop":[{"hooks":[{"type":"command","command":"chime"}]}]}}"#;
+    sandbox.write("~/.factory/settings.json", own);
+    sandbox
+        .run(&["install", "droid"])
+        .ok()
+        .says("settings.json");
+    assert!(!sandbox.exists("~/.factory/hooks.json"));
+    sandbox.run(&["uninstall", "droid"]).ok();
+    assert_eq!(sandbox.read("~/.factory/settings.json"), own);
+
+    sandbox.write("~/.factory/hooks.json", "{}");
+    sandbox
+        .run(&["install", "droid"])
+        .exits(1)
+        .says("would turn off your Stop hook");
 }

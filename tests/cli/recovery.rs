@@ -217,7 +217,7 @@ fn the_log_answers_the_mornings_question() {
         .says("~/project/drafts  2 files, 10 B")
         .says(&asked)
         .says("is not JSON");
-    assert!(!log.stdout.contains('\x1b') && !log.stdout.contains("src/app.py"));
+    assert!(!log.stdout.contains('\x1b') && log.stdout.contains("src/app.py"));
     sandbox
         .run(&["log", "--all"])
         .says("rewrite (delete.only-copy), by a rule")

@@ -125,8 +125,12 @@ fn it_does_what_gnu_rm_does() {
         assert_eq!(our_tree, real_tree, "{context}");
         // With `-d`, a folder that only the earlier operands empty is not judged, and so is trashed even in scratch.
         let empties_folder = args.contains(&"d/e/f".into()) && args.contains(&"d/e".into());
+        let is_file = |(mode, _): &(u32, _)| mode & 0o170_000 != 0o040_000;
+        let took_files = before
+            .iter()
+            .any(|(path, entry)| is_file(entry) && !our_tree.contains_key(path));
         assert!(
-            empties_folder || note.is_empty() == (seed % 3 == 0 || our_tree == before),
+            empties_folder || note.is_empty() == (seed % 3 == 0 || !took_files),
             "{context}"
         );
         if !note.is_empty() && seed % 3 != 0 {

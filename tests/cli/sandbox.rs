@@ -37,6 +37,11 @@ pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
 
+/// How many times its usual number of cases a seeded test runs.
+pub fn scale() -> u64 {
+    std::env::var("REPRIEVE_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
+
 pub fn has(program: &str) -> bool {
     let found = ["/usr/local/bin", "/usr/bin", "/bin"]
         .iter()
@@ -134,6 +139,8 @@ impl Sandbox {
                     .unwrap()
                     .success()
         );
+        // A shell by a name that the guard does not know.
+        std::os::unix::fs::symlink("/bin/sh", root.join("bin/opaque")).unwrap();
         fs::write(home.join(".gitconfig"), "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[advice]\ndetachedHead = false\n").unwrap();
         let sandbox = Self {
             _folder: folder,
@@ -185,7 +192,7 @@ impl Sandbox {
             &path,
             format!("PATH=/usr/local/bin:/usr/bin:/bin\n{code}\n"),
         );
-        format!("/bin/sh {}", path.display())
+        format!("opaque {}", path.display())
     }
 
     pub fn configure(&self, text: &str) {

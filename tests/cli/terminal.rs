@@ -16,7 +16,7 @@ use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 
 use crate::sandbox::{Sandbox, has};
 
-const PROMPT: &str = "READY> ";
+pub const PROMPT: &str = "READY> ";
 
 pub struct Terminal {
     master: Option<File>,
@@ -79,7 +79,11 @@ impl Terminal {
         }
     }
 
-    fn shell(sandbox: &Sandbox, shell: &str, term: &str) -> Self {
+    pub fn shell(sandbox: &Sandbox, shell: &str, term: &str) -> Self {
+        Self::prompting(sandbox, &["reprieve", "exec", shell], term)
+    }
+
+    pub fn prompting(sandbox: &Sandbox, argv: &[&str], term: &str) -> Self {
         for file in ["~/.bashrc", "~/.zshrc"]
             .into_iter()
             .filter(|file| !sandbox.exists(file))
@@ -87,7 +91,7 @@ impl Terminal {
             sandbox.write(file, format!("PS1='{PROMPT}'\n"));
         }
         sandbox.write("~/.zshenv", "unsetopt global_rcs\n");
-        let mut terminal = Self::open(sandbox, &["reprieve", "exec", shell], term);
+        let mut terminal = Self::open(sandbox, argv, term);
         terminal.expect(PROMPT);
         terminal
     }
@@ -143,6 +147,21 @@ impl Terminal {
         self
     }
 
+    /// Presses ^C until this appears.
+    pub fn interrupt_until(&mut self, text: &str) -> &mut Self {
+        for _ in 0..30 {
+            self.send("\x03");
+            let pressed = Instant::now();
+            self.read_until(text, |terminal| {
+                terminal.seen[terminal.at..].contains(text) || pressed.elapsed().as_secs() > 0
+            });
+            if self.seen[self.at..].contains(text) {
+                break;
+            }
+        }
+        self.expect(text)
+    }
+
     pub fn signal(&mut self, signal: nix::sys::signal::Signal) -> &mut Self {
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
         self
@@ -157,7 +176,7 @@ impl Terminal {
 
     /// Types something, then asks for `$?` and waits for the prompt after the answer.
     #[track_caller]
-    fn enter(&mut self, typed: &str, status: u8) -> &mut Self {
+    pub fn enter(&mut self, typed: &str, status: u8) -> &mut Self {
         self.send(typed)
             .send("echo \"<$?>\"\r")
             .expect(&format!("<{status}>"))
@@ -165,7 +184,7 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn refused(&mut self, typed: &str) -> &mut Self {
+    pub fn refused(&mut self, typed: &str) -> &mut Self {
         self.send(typed)
             .expect("reprieve blocked this command")
             .expect(PROMPT)
@@ -183,7 +202,7 @@ impl Drop for Terminal {
     }
 }
 
-fn each_shell(shells: &[&str], scenario: impl Fn(&Sandbox, &mut Terminal)) {
+pub fn each_shell(shells: &[&str], scenario: impl Fn(&Sandbox, &mut Terminal)) {
     for shell in shells.iter().filter(|shell| has(shell)) {
         eprintln!("in {shell}");
         let sandbox = Sandbox::with_project();
@@ -195,11 +214,11 @@ fn each_shell(shells: &[&str], scenario: impl Fn(&Sandbox, &mut Terminal)) {
     }
 }
 
-const ALL: &[&str] = &["bash", "zsh", "dash"];
-const HOOKED: &[&str] = &["bash", "zsh"];
+pub const ALL: &[&str] = &["bash", "zsh", "dash"];
+pub const HOOKED: &[&str] = &["bash", "zsh"];
 
 #[track_caller]
-fn undone(sandbox: &Sandbox, path: &str) {
+pub fn undone(sandbox: &Sandbox, path: &str) {
     assert!(!sandbox.exists(path), "{path} was not deleted");
     sandbox.run(&["undo"]).ok();
     assert!(sandbox.exists(path), "{path} did not come back");
@@ -442,7 +461,7 @@ fn a_relay_gets_blocks_and_no_rewrites() {
         // A stand-in for ssh: a shell on a terminal that we cannot see into.
         std::fs::write(
             sandbox.root.join("bin/ssh"),
-            "#!/bin/sh\nPS1='FAR> ' script -qc /bin/sh /dev/null\n",
+            "#!/bin/sh\nSHELL=/bin/sh PS1='FAR> ' script -qc /bin/sh /dev/null\n",
         )
         .unwrap();
         std::fs::set_permissions(
@@ -633,7 +652,7 @@ fn start_up_files_that_get_in_the_way() {
 }
 
 #[test]
-fn a_function_is_not_looked_into_but_its_plain_calls_meet_the_shims() {
+fn a_sourced_functions_plain_calls_meet_the_shims() {
     each_shell(ALL, |sandbox, terminal| {
         sandbox.write("lib.sh", "wipe() { rm -r \"$1\"; }");
         terminal.enter(". ./lib.sh\r", 0).enter("wipe drafts\r", 0);

@@ -32,16 +32,20 @@ impl Git {
         for name in names.filter(|name| name.starts_with("GIT_") && !INHERITED.contains(&&**name)) {
             command.env_remove(name);
         }
-        // A partial clone would otherwise go to the network for a missing object.
+        // A partial clone would otherwise go to the network for a missing object. Older gits know only the second.
         command
             .env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_ALLOW_PROTOCOL", "none")
             .env("LC_ALL", "C")
             .args(["-C", "/"]);
         command.args([
             "--no-optional-locks",
             "--no-pager",
+            // An older git would run `false` as a program.
             "-c",
-            "core.fsmonitor=false",
+            "core.fsmonitor=",
+            "-c",
+            "log.showSignature=false",
             "-c",
             "core.hooksPath=/dev/null",
         ]);
@@ -75,7 +79,7 @@ impl Git {
         self
     }
 
-    /// Gives these configuration keys an empty value. `-c` could not name a key that holds `=`.
+    /// Gives these configuration keys an empty value, which is false. `-c` could not name a key that holds `=`.
     pub fn unsetting(self, keys: &[String]) -> Self {
         keys.iter().enumerate().fold(
             self.variable("GIT_CONFIG_COUNT", keys.len().to_string()),

@@ -163,9 +163,21 @@ pub fn set_alarm(millis: u64) {
     unsafe { libc::setitimer(libc::ITIMER_REAL, &raw const timer, std::ptr::null_mut()) };
 }
 
+static LATEST_ALARM: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
+
+/// No alarm is put off beyond this long from now.
+pub fn limit_postponement(longest: std::time::Duration) {
+    LATEST_ALARM.get_or_init(|| std::time::Instant::now() + longest);
+}
+
 /// Puts off an alarm that is set.
 pub fn postpone_alarm(seconds: u32) {
     if let Some(left) = nix::unistd::alarm::cancel() {
-        nix::unistd::alarm::set(left + seconds);
+        let allowed = LATEST_ALARM.get().map_or(u32::MAX, |latest| {
+            latest
+                .saturating_duration_since(std::time::Instant::now())
+                .as_secs() as u32
+        });
+        nix::unistd::alarm::set((left + seconds).min(allowed).max(left));
     }
 }

@@ -101,3 +101,10 @@ impl Drop for RawMode<'_> {
         let _ = tcsetattr(self.terminal, SetArg::TCSADRAIN, &self.saved);
     }
 }
+
+/// Whether a read would not block.
+pub fn has_input(terminal: &File) -> bool {
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+    let mut watched = [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)];
+    poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+}

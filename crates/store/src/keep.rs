@@ -11,6 +11,7 @@ use reprieve_host::copy::{Method, is_copied_in};
 use reprieve_host::files;
 use reprieve_host::stamp::Stamp;
 
+use crate::checkpoint::End;
 use crate::progress::{self, Progress};
 use crate::record::stamp;
 use crate::timeline::Timeline;
@@ -295,7 +296,9 @@ impl Recorder<'_> {
     }
 
     /// The same after a whole line, for all that its calls kept.
-    pub fn line_ended(&mut self, stores: &Stores) -> io::Result<()> {
+    ///
+    /// Unless the end was reported, what is at those paths by now may be someone else's work.
+    pub fn line_ended(&mut self, stores: &Stores, end: End) -> io::Result<()> {
         let Some(entry) = stores.read(&self.line.id)? else {
             return Ok(());
         };
@@ -318,9 +321,14 @@ impl Recorder<'_> {
             .filter(is_open)
             .filter_map(|item| Some((store_of(item)?, item.clone())))
             .collect();
-        let observed = open
-            .iter()
-            .try_for_each(|(store, item)| self.observe(store, item.clone()));
+        let observed = open.iter().try_for_each(|(store, item)| match end {
+            End::Reported { .. } => self.observe(store, item.clone()),
+            End::Assumed => Ok(()),
+            End::NeverStarted => {
+                let key = item.key.clone();
+                self.write(store, Record::Cancelled { key })
+            }
+        });
         let entry = if open.is_empty() {
             Some(entry)
         } else {

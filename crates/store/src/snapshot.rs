@@ -40,7 +40,7 @@ pub const OPERATION_STATE: [&str; 11] = [
 pub type Listing = BTreeMap<PathBuf, Vec<String>>;
 
 pub fn git(repo: &Repo) -> Git {
-    Git::new(&repo.root, &repo.git_dir)
+    reprieve_host::world::RealWorld::default().git_without_hooks(repo)
 }
 
 pub fn list_index(repo: &Repo, index: &Path, paths: &[&Path]) -> Result<Listing> {

@@ -12,15 +12,17 @@ use reprieve_core::places::Places;
 use reprieve_core::programs::{self, Reach};
 use reprieve_core::rules::may_be_guarded;
 use reprieve_core::syntax::Host;
-use reprieve_core::syntax::parse::complete_length;
-use reprieve_core::walk::{Dialect, Scope, walk};
+use reprieve_core::syntax::parse::{awaited_delimiter, complete_length};
+use reprieve_core::walk::{Scope, walk};
+use reprieve_host::terminal;
 use reprieve_host::world::RealWorld;
 
 use super::context_at;
 use super::keys::Keys;
 use super::lines::Shell;
-use super::output::Mark;
+use super::output::{Mark, visible};
 use super::reader::{Reader, Readers, Role};
+use super::state::ShellState;
 use crate::guard::begin::Request;
 use crate::guard::session::Session;
 use crate::guard::{Context, current_folder, end, project_of};
@@ -34,6 +36,7 @@ const ERASE_LINE: u8 = 0x15;
 const HANDOVER: Duration = Duration::from_millis(300);
 /// Where it cannot be told whether a program is reading, holding a line any longer could hang it.
 const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_ROW: usize = 4096;
 
 pub struct Input {
     places: Places,
@@ -51,8 +54,17 @@ pub struct Input {
     pending: (i32, Vec<u8>),
     /// To be typed once an interrupt has brought a fresh prompt.
     replay: Option<Vec<u8>>,
-    /// The shell is running `read`, so the next line is data.
+    /// The line that ends a here-document which a shell is reading.
+    delimiter: Option<Vec<u8>>,
+    /// A shell with no hook was given a `read`, so lines may be data until it shows its prompt again.
     expects_data: bool,
+    /// The last row of the screen, and how that shell's prompt ends.
+    row: Vec<u8>,
+    prompt_end: Vec<u8>,
+    /// The functions that such a shell was given, and its process.
+    functions: (i32, Vec<u8>),
+    /// A hook has marked a prompt, and no line has been entered since.
+    pub is_at_prompt: bool,
     last_enter: Instant,
     held_since: Option<Instant>,
     /// The reader when it was last looked at, and whether the session's own shell has a hook.
@@ -77,7 +89,12 @@ impl Input {
             notices: Vec::new(),
             pending: (0, Vec::new()),
             replay: None,
+            delimiter: None,
             expects_data: false,
+            row: Vec::new(),
+            prompt_end: Vec::new(),
+            functions: (0, Vec::new()),
+            is_at_prompt: false,
             last_enter: Instant::now(),
             held_since: None,
             last_role: Role::Other,
@@ -92,6 +109,49 @@ impl Input {
             self.has_hook = kind == "prompt";
             self.readers.set_hooked(*pid, self.has_hook);
         }
+        self.is_at_prompt = kind == "prompt";
+        if self.is_at_prompt {
+            self.delimiter = None;
+        }
+    }
+
+    /// Takes note of the shell's output.
+    pub fn saw(&mut self, output: &[u8]) {
+        if output.contains(&b'\n') {
+            self.row.clear();
+        }
+        self.row
+            .extend(output.rsplit_str("\n").next().unwrap_or_default());
+        self.row.drain(..self.row.len().saturating_sub(MAX_ROW));
+    }
+
+    /// The last bytes on the screen before the echo of what is being typed. A prompt's start may change, as with `cd`.
+    fn end_of_row(&self) -> Vec<u8> {
+        let row = visible(&self.row);
+        let typed = self.keys.text();
+        let mut echoes = (0..=typed.len()).rev();
+        let before = echoes.find_map(|length| row.strip_suffix(&typed[..length]));
+        let before = before.unwrap_or(&row);
+        before[before.len().saturating_sub(2)..].to_vec()
+    }
+
+    pub fn may_have_started_a_program(&self) -> bool {
+        self.last_enter.elapsed() < HANDOVER
+    }
+
+    /// Takes in a line of a here-document's body, which needs no look at its reader.
+    fn collects(&mut self, line: &[u8]) -> bool {
+        let is_body = |word: &Vec<u8>| {
+            !line.contains(&b'\n') && !line.trim_ascii_start().starts_with(word.trim_ascii_start())
+        };
+        if !self.delimiter.as_ref().is_some_and(is_body) {
+            self.delimiter = None;
+            return false;
+        }
+        if !self.pending.1.is_empty() {
+            self.pending.1.extend([line, b"\n"].concat());
+        }
+        true
     }
 
     pub fn is_holding(&self) -> bool {
@@ -188,9 +248,14 @@ impl Input {
             let (length, line) = entered.clone().unwrap_or((self.queue.len(), None));
             let mut replacement = None;
             if self.queue.range(..length).any(|byte| *byte == INTERRUPT) {
-                (self.pending.1, self.expects_data) = (Vec::new(), false);
+                self.pending.1.clear();
+                self.expects_data = false;
+                self.delimiter = None;
             }
-            if let Some(line) = line.filter(|line| self.could_matter(line)) {
+            if let Some(line) = line
+                && !self.collects(&line)
+                && self.could_matter(&line)
+            {
                 // What comes before an interrupt is not part of the line, and must not wait with it.
                 if let Some(at) = self
                     .queue
@@ -225,6 +290,7 @@ impl Input {
             }
             if entered.is_some() {
                 self.last_enter = Instant::now();
+                self.is_at_prompt = false;
             }
             if self.replay.is_some() {
                 return;
@@ -253,6 +319,8 @@ impl Input {
             .map(|reader| (reader.role, reader.is_waiting))
         {
             _ if !self.outgoing.is_empty() => false,
+            // Its prompt must have been seen.
+            Some((Role::Shell, Some(true))) => held >= HANDOVER || !terminal::has_input(master),
             Some((_, Some(true))) => true,
             // Whatever is left unread goes back to a shell with a hook.
             Some((Role::Hooked | Role::Other, _)) | None if self.has_hook => is_handed_over,
@@ -271,18 +339,29 @@ impl Input {
     /// What to type instead of the line, if anything.
     fn vet(&mut self, reader: &Reader, line: &[u8]) -> Option<Vec<u8>> {
         let (owner, mut earlier) = std::mem::take(&mut self.pending);
-        if std::mem::take(&mut self.expects_data)
-            || matches!(reader.role, Role::Hooked | Role::Other)
-        {
+        if reader.role == Role::Hooked {
+            self.delimiter = awaited_delimiter(&[line, b"\n"].concat());
+        }
+        if matches!(reader.role, Role::Hooked | Role::Other) {
             return None;
         }
         earlier.retain(|_| owner == reader.process.pid);
+        if reader.role == Role::Shell && earlier.is_empty() {
+            if self.expects_data && !self.end_of_row().ends_with(&self.prompt_end) {
+                return None;
+            }
+            self.prompt_end = self.end_of_row();
+        }
+        self.expects_data = false;
         let text = [&earlier[..], line, b"\n"].concat();
         let cwd = reader.process.cwd().unwrap_or_else(current_folder);
         let project = project_of(&self.places, &cwd, Some(&self.session.project.0));
         let shell = Shell {
+            name: reader.process.name.clone(),
             context: Context::new(self.places.clone(), project),
             is_endless: false,
+            wraps_shells: false,
+            typed: None,
             unhooked: Some(self.session.id.clone()),
             cwd,
             installation: self.installation.clone(),
@@ -302,23 +381,30 @@ impl Input {
             self.pending.1.clear();
             return Some([&[ERASE_LINE][..], b") refused by reprieve;\r"].concat());
         }
-        let (host, dialect) = (
-            if reader.role == Role::Relay {
-                Host::Remote
-            } else {
-                Host::Local
-            },
-            Dialect::of(&reader.process.name),
+        self.delimiter = awaited_delimiter(open);
+        if whole.is_empty() {
+            return None;
+        }
+        self.end_line();
+        let host = if reader.role == Role::Relay {
+            Host::Remote
+        } else {
+            Host::Local
+        };
+        let (definer, mut functions) = std::mem::take(&mut self.functions);
+        if definer != reader.process.pid {
+            functions.clear();
+        }
+        let state = ShellState::read(&functions);
+        let vetted = shell.vet(whole, &|scope| Scope {
+            host,
+            ..state.scope(&reader.process.name, scope)
+        });
+        self.functions = (
+            reader.process.pid,
+            state.functions_after(&vetted.text).unwrap_or(functions),
         );
-        let vetted = (!whole.is_empty()).then(|| {
-            self.end_line();
-            shell.vet(whole, &|scope| Scope {
-                host,
-                dialect,
-                ..scope
-            })
-        })?;
-        self.expects_data = vetted.reads_a_line;
+        self.expects_data = vetted.reads_a_line && reader.role == Role::Shell;
         self.running = vetted
             .line
             .as_ref()

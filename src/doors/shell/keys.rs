@@ -14,6 +14,11 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// What has been typed of the line so far.
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
     /// Takes one byte. On Enter, gives the line, which is `None` if it is not known.
     pub fn press(&mut self, byte: u8) -> Option<Option<Vec<u8>>> {
         if !self.escape.is_empty() && self.continue_escape(byte) {

@@ -1,8 +1,5 @@
 //! Vetting one command of a running shell. Every verdict becomes text, so `$?`, `&&` and the prompt behave as usual.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,31 +8,35 @@ use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
 use reprieve_core::rules::{Finding, Spelling};
 use reprieve_core::syntax::Host;
-use reprieve_core::syntax::parse::{
-    awaited_delimiter, complete_length, parse, with_comments_escaped,
-};
+use reprieve_core::syntax::parse::parse;
 use reprieve_core::syntax::splice::{self, Edit};
-use reprieve_core::walk::{Dialect, Scope};
+use reprieve_core::walk::Scope;
 use reprieve_host::detached;
 use reprieve_host::places::absolute_variable;
 use reprieve_host::process::Process;
 use reprieve_store::{Decider, Line, Outcome, Stores};
 
-use super::{context_at, exported, logical_folder};
+use super::{context_at, logical_folder, syntax_error};
 use crate::doors::shell::OsString;
 use crate::guard::begin::{Reply, Request, Subject};
 use crate::guard::identity::{self, LINE_VARIABLE};
 use crate::guard::session::Channel;
 use crate::guard::{Context, REFUSED, Refusal, catching, end, failure, links, shims};
-use crate::report::{say, warn_user};
+use crate::report::warn_user;
 
 pub struct Shell {
+    /// Such as `bash`.
+    pub name: String,
     pub context: Context,
     pub cwd: PathBuf,
     pub installation: Option<PathBuf>,
     /// For a shell with no hook, which cannot be given a variable for each line: its session.
     pub unhooked: Option<String>,
     pub is_endless: bool,
+    /// A shell that the line starts would read the following lines, with nobody to vet them.
+    pub wraps_shells: bool,
+    /// The text as typed, if parts of it are hidden from the engine.
+    pub typed: Option<Vec<u8>>,
     pub shimmed: Vec<&'static str>,
 }
 
@@ -52,7 +53,7 @@ pub struct Vetted {
 
 impl Shell {
     /// For a child of the shell itself, which shares its directory and its PATH.
-    fn of_parent(text: &[u8]) -> Self {
+    pub(super) fn of_parent(name: &str, text: &[u8]) -> Self {
         let cwd = logical_folder();
         let context = context_at(
             Places {
@@ -65,17 +66,20 @@ impl Shell {
         // The shell's declarations say which of these names are functions.
         shimmed.retain(|name| !text.contains_str(format!(": function {name}")));
         Self {
+            name: name.into(),
             context,
             cwd,
             installation: links::arrived_through(),
             shimmed,
             unhooked: None,
             is_endless: false,
+            wraps_shells: false,
+            typed: None,
         }
     }
 
     /// A command that prints the refusal and fails with 126.
-    fn refusing(&self, refusal: &Refusal, host: Host) -> Vec<u8> {
+    pub(super) fn refusing(&self, refusal: &Refusal, host: Host) -> Vec<u8> {
         let message = quote(refusal.message.replace('\n', " ").as_bytes());
         let spelling = self.installation.as_deref().map_or_else(
             || Spelling::direct(&self.context.places.executable),
@@ -93,6 +97,18 @@ impl Shell {
     }
 
     pub fn vet(&self, text: &[u8], adjust: &dyn Fn(Scope) -> Scope) -> Vetted {
+        let sound = syntax_error::sound_length(text, &self.name).unwrap_or(text.len());
+        let mut vetted = self.vet_sound(&text[..sound], adjust);
+        if sound < text.len() {
+            if !vetted.text.is_empty() && !vetted.text.ends_with(b"\n") {
+                vetted.text.push(b'\n');
+            }
+            vetted.text.extend(&text[sound..]);
+        }
+        vetted
+    }
+
+    fn vet_sound(&self, text: &[u8], adjust: &dyn Fn(Scope) -> Scope) -> Vetted {
         let host = adjust(Scope::default()).host;
         let mut refused: Option<(Vec<u8>, String)> = None;
         let mut text = text.to_vec();
@@ -101,7 +117,8 @@ impl Shell {
             let mut request = Request {
                 shimmed: self.shimmed.clone(),
                 installation: self.installation.clone(),
-                wraps_shells: false,
+                wraps_shells: self.wraps_shells,
+                command: self.typed.clone(),
                 is_endless: self.is_endless,
                 ..Request::new(&self.context, &self.cwd, "shell")
             };
@@ -175,11 +192,11 @@ impl Shell {
 }
 
 /// Quotes without a backslash, which bash's `eval` misreads while the user has a quote open.
-fn quote(text: &[u8]) -> Vec<u8> {
+pub(super) fn quote(text: &[u8]) -> Vec<u8> {
     [b"'", &text.replace("'", r#"'"'"'"#)[..], b"'"].concat()
 }
 
-fn export(vetted: &Vetted) -> Vec<u8> {
+pub(super) fn export(vetted: &Vetted) -> Vec<u8> {
     let value = vetted
         .line
         .as_ref()
@@ -192,137 +209,6 @@ fn export(vetted: &Vetted) -> Vec<u8> {
         &quote(value.as_bytes()),
     ]
     .concat()
-}
-
-fn complain(session: &Shell) {
-    session
-        .context
-        .config
-        .complaint()
-        .into_iter()
-        .for_each(|complaint| warn_user!("{}", printable(&complaint)));
-}
-
-/// For the line-editor hooks. Stdin has the shell's declarations, the construct's earlier lines and the edit buffer,
-/// parted by `\x01`; stdout gets the assignments that tell the hook what to do.
-pub fn vet_typed(shell: &str) -> u8 {
-    let mut input = Vec::new();
-    let _ = std::io::stdin().read_to_end(&mut input);
-    let [declarations, earlier, buffer] = input.splitn_str(3, "\x01").collect::<Vec<_>>()[..]
-    else {
-        return 2;
-    };
-    let typed = [earlier, buffer].concat();
-    // At zsh's prompt, `#` is by default a word like any other.
-    let has_comments = shell != "zsh" || declarations.contains_str("setopt interactivecomments");
-    let all = if has_comments {
-        typed.clone()
-    } else {
-        with_comments_escaped(&typed)
-    };
-    // A pasted buffer may hold whole commands, which run at once, before one that is still open.
-    let (whole, open) = all.split_at(complete_length(&all));
-    let mut reply = [b"__reprieve_lines=", &quote(open)[..]].concat();
-    if !whole.trim_ascii().is_empty() {
-        let session = Shell {
-            is_endless: shell == "late",
-            ..Shell::of_parent(&[declarations, whole].concat())
-        };
-        complain(&session);
-        let dialect = Dialect::of(if shell == "late" { "bash" } else { shell });
-        let vetted = session.vet(whole, &|scope| Scope {
-            dialect,
-            declarations: declarations.to_vec(),
-            ..exported(whole, scope)
-        });
-        if shell == "late" {
-            let unusual_key = || {
-                "reprieve blocked this command: it was not entered with Enter, so it could not be made undoable. Enter it again.".into()
-            };
-            vetted
-                .refusal
-                .or_else(|| (vetted.text != whole).then(unusual_key))
-                .into_iter()
-                .for_each(|message| say!("{message}"));
-            return 0;
-        }
-        let replaced = [
-            vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text),
-            b"\n",
-            open,
-        ]
-        .concat();
-        let replaced = if vetted.text == whole {
-            &typed
-        } else {
-            &replaced
-        };
-        let replaced = &replaced[..replaced.len() - 1];
-        let (then, text) = replaced
-            .strip_prefix(earlier)
-            .map_or(("replay", replaced), |text| ("accept", text));
-        reply.extend(
-            [
-                format!(" __reprieve_then={then} __reprieve_text=").as_bytes(),
-                &quote(text),
-                b"; ",
-                &export(&vetted),
-            ]
-            .concat(),
-        );
-    }
-    u8::from(shell != "late" && std::io::stdout().write_all(&reply).is_err())
-}
-
-/// For piped input: reads one command, a byte at a time so that what follows stays in the pipe, and prints it vetted.
-pub fn next(shell: &str, declarations: &[u8]) -> u8 {
-    ended(&[]);
-    let Ok(mut stdin) = std::io::stdin()
-        .as_fd()
-        .try_clone_to_owned()
-        .map(File::from)
-    else {
-        return 1;
-    };
-    let (mut text, mut byte, mut line_start, mut delimiter) = (Vec::new(), [0], 0, None::<Vec<u8>>);
-    while stdin.read_exact(&mut byte).is_ok() {
-        text.extend(byte.iter().filter(|byte| **byte != 0));
-        // Inside a here-document, parsing again at every line would take quadratic time.
-        if byte != *b"\n"
-            || delimiter.as_ref().is_some_and(|delimiter| {
-                !text[std::mem::replace(&mut line_start, text.len())..].contains_str(delimiter)
-            })
-        {
-            continue;
-        }
-        if complete_length(&text) < text.len() {
-            (delimiter, line_start) = (awaited_delimiter(&text), text.len());
-        } else if parse(&text).is_ok_and(|script| script.is_empty()) {
-            text.clear();
-        } else {
-            break;
-        }
-    }
-    if text.is_empty() {
-        return 1;
-    }
-    let vetted = Shell::of_parent(&[declarations, &text].concat()).vet(&text, &|scope| Scope {
-        dialect: Dialect::of(shell),
-        declarations: declarations.to_vec(),
-        ..exported(&text, scope)
-    });
-    // A shell stops at a syntax error, and `eval` does not.
-    let command = match parse(&text).is_err() && shell != "zsh" {
-        true => [b"eval ", &quote(&vetted.text)[..], b"; __reprieve_status=$?; case $__reprieve_status in 2|126) exit $__reprieve_status;; esac; __reprieve_return $__reprieve_status"].concat(),
-        false => vetted.text.clone(),
-    };
-    let resumed = [
-        &export(&vetted)[..],
-        b"; __reprieve_return \"$__reprieve_status\" && :\n",
-        &command,
-    ]
-    .concat();
-    u8::from(std::io::stdout().write_all(&resumed).is_err())
 }
 
 /// Stands in for a refused command: prints the refusal that an entry logs, or else the message given.

@@ -1,12 +1,18 @@
 //! The wrapper: a real shell to its callers, with every command vetted on the way in.
 
 mod client_prefix;
+mod history;
 mod input;
 mod keys;
 pub mod lines;
 mod output;
+pub mod piped;
 mod proxy;
 mod reader;
+mod state;
+mod syntax_error;
+mod title;
+pub mod typed;
 
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
@@ -34,13 +40,6 @@ use crate::guard::{
     Context, REFUSED, catching, cover, current_folder, end, failure, links, project_of, shims,
 };
 use crate::report::warn_user;
-
-/// Reads one vetted command at a time, and leaves the rest of stdin to whatever that command runs.
-/// zsh ends at an error in an expansion, and inside `eval` would only cut the command short.
-const DRIVER: &str = "__reprieve_status=0; __reprieve_return() { return \"$1\"; }; \
-    while __reprieve_next=$(@NEXT@) || { [ $? = 1 ] || exit 126; false; }; do \
-    eval \"__reprieve_cut=1; $__reprieve_next\n__reprieve_status=\\$? __reprieve_cut=\"; \
-    case ${ZSH_VERSION:+${__reprieve_cut-}} in 1) exit 1;; esac; done; exit \"$__reprieve_status\"";
 
 fn base_name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
@@ -196,6 +195,7 @@ impl Wrapper {
             }
         } else if needs_proxy {
             self.complain();
+            self.guard_new_terminals(&mut command);
             self.load_hook(command.env_remove(LINE_VARIABLE));
         } else if is_session && !self.options.is_restricted() {
             self.complain();
@@ -230,6 +230,16 @@ impl Wrapper {
             })
             .flatten();
         proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
+    }
+
+    /// tmux and its like start `$SHELL` on terminals that our relay does not see.
+    fn guard_new_terminals(&self, command: &mut Command) {
+        let preferred = std::env::var_os("SHELL").map_or(self.program.clone(), PathBuf::from);
+        let wrappers = self.installation.iter().map(|folder| folder.join("bin"));
+        let mut wrapped = wrappers.map(|folder| folder.join(base_name(&preferred)));
+        if let Some(wrapper) = wrapped.find(|wrapper| wrapper.is_file()) {
+            command.env("SHELL", wrapper);
+        }
     }
 
     fn complain(&self) {
@@ -429,7 +439,7 @@ impl Wrapper {
             .collect();
         self.args.extend([
             "-c".into(),
-            self.with_shims(DRIVER.as_bytes().replace("@NEXT@", next)),
+            self.with_shims(piped::driver(&next)),
             self.name.clone().into(),
         ]);
         self.args.extend(operands);

@@ -24,7 +24,7 @@ pub struct Output {
 pub type Mark = (String, i32);
 
 /// Text without its control sequences.
-fn visible(text: &[u8]) -> Vec<u8> {
+pub(super) fn visible(text: &[u8]) -> Vec<u8> {
     let (mut shown, mut bytes) = (Vec::new(), text.iter().copied());
     while let Some(byte) = bytes.next() {
         match byte {

@@ -12,6 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, ttyname};
 use reprieve_core::places::Places;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::process::Process;
 use reprieve_host::programs;
 use reprieve_host::signals::Signals;
@@ -19,6 +20,7 @@ use reprieve_host::terminal::{self, RawMode};
 
 use super::input::Input;
 use super::output::Output;
+use super::title::PaneTitle;
 use crate::guard::catching;
 use crate::guard::session::Session;
 
@@ -45,6 +47,7 @@ struct Proxy {
     from_shell: Output,
     to_shell: Input,
     last_output: Instant,
+    title: Option<PaneTitle>,
 }
 
 /// Runs the command on a terminal of its own. `None` if that could not be set up, and nothing has been started.
@@ -99,6 +102,7 @@ pub fn run(
         from_shell: Output::new(&token),
         to_shell: Input::new(places, installation, session),
         last_output: Instant::now(),
+        title: PaneTitle::new(),
     };
     let ended = catching(|| proxy.relay(&mut child))
         .ok()
@@ -134,7 +138,11 @@ impl Proxy {
                 PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
             ];
             let is_waiting = self.to_shell.is_holding() || self.from_shell.is_holding();
-            let idle = if self.to_shell.is_running_a_line() {
+            let idle = if self.title.is_some() && self.to_shell.may_have_started_a_program() {
+                PollTimeout::from(10_u8)
+            } else if self.to_shell.is_running_a_line()
+                || self.title.is_some() && !self.to_shell.is_at_prompt
+            {
                 PollTimeout::from(100_u8)
             } else {
                 PollTimeout::NONE
@@ -189,6 +197,9 @@ impl Proxy {
                     _ => return Ok(None),
                 }
             }
+            if let Some(title) = &mut self.title {
+                title.follow(&self.master);
+            }
             self.to_shell.watch(&self.master, &self.slave);
             if self.to_shell.backlog() > 0
                 || self.to_shell.is_holding()
@@ -229,16 +240,18 @@ impl Proxy {
         if let Some(at) = buffer[..count].find_iter("\x1b[?1049").last() {
             self.to_shell.on_alternate_screen = buffer[..count].get(at + 7) == Some(&b'h');
         }
+        self.to_shell.saw(&shown);
         self.print(&shown)?;
         for mark in &marks {
             self.to_shell.mark(mark);
             self.to_shell.on_alternate_screen = false;
             self.from_shell.holds_clears = true;
             // tmux reports our folder as the pane's.
-            let _ = (mark.0 == "prompt")
-                .then(|| Process::with_id(mark.1)?.cwd())
-                .flatten()
-                .map(std::env::set_current_dir);
+            if mark.0 == "prompt"
+                && let Some(cwd) = Process::with_id(mark.1).and_then(|shell| shell.cwd())
+            {
+                std::env::set_current_dir(cwd).or_log();
+            }
         }
         Ok(count > 0)
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Doctor;
 use crate::clients::hook_file::{self, Hook};
-use crate::clients::{self, Client, Payload, Settings, Shims, Stage};
+use crate::clients::{self, Client, Settings, Shims, Stage};
 use crate::doors::hook::{TRIAL_SESSION, last_call_marker};
 use crate::report::say;
 use crate::setup::{edit, is_trusted_by_codex};
@@ -30,9 +30,6 @@ pub enum Found {
 pub struct Standing {
     pub client: &'static Client,
     pub hook: Found,
-    /// The hook also hears when a call ends.
-    has_ends: bool,
-    can_rewrite: bool,
     pub last_call: Option<u64>,
 }
 
@@ -162,7 +159,13 @@ impl Doctor<'_> {
                 && file != client.hook_path(places, None)
         };
         let read = |file: PathBuf| {
-            let option = if is_projects(&file) { " --project" } else { "" };
+            let option = if client.managed_files(places, project).contains(&file) {
+                " --managed"
+            } else if is_projects(&file) {
+                " --project"
+            } else {
+                ""
+            };
             self.read(
                 client,
                 file,
@@ -216,19 +219,10 @@ impl Doctor<'_> {
             modified(&last_call_marker(places, client)),
             sample_event(client, self.cwd),
         );
-        let can_rewrite = Payload::read(event.to_string().as_bytes(), Some(client))
-            .is_ok_and(|call| (client.can_rewrite)(&call));
-        let has_ends = client
-            .events
-            .iter()
-            .filter(|(_, stage)| *stage == Stage::After)
-            .all(|(event, _)| hooks(event).any(|(_, hook)| hook.is_ours));
         let standing = |hook| {
             Some(Standing {
                 client,
                 hook,
-                has_ends,
-                can_rewrite,
                 last_call,
             })
         };
@@ -256,28 +250,30 @@ impl Doctor<'_> {
             .filter(|(source, hook)| self.works(client, source, hook, &event))
             .count()
             > 0;
-        if works && !has_ends {
-            self.warning(
-                &format!("{title}: the hook is not told when each call ends, so changes are recorded late."),
+        let is_heard = |event| hooks(event).any(|(_, hook)| hook.is_ours);
+        let is_current = client.events.iter().all(|(event, _)| is_heard(event))
+            && ours.iter().all(|(_, hook)| hook.fails_closed);
+        if works && !is_current {
+            let name = places.show(&first.file);
+            self.problem(
+                &format!("{title}: the hook in {name} differs from what this version installs."),
                 &first.fix,
             );
         }
-        let is_unheard = |event| !hooks(event).any(|(_, hook)| hook.is_ours);
-        if works
-            && has_ends
-            && client
-                .events
-                .iter()
-                .any(|(event, stage)| *stage == Stage::Start && is_unheard(event))
-        {
-            self.warning(
+        let is_projects = |source: &Source| source.file.starts_with(&self.context.project);
+        let rival = others.iter().find(|(source, _)| is_projects(source));
+        let is_displaced = client.prefers_project_hooks
+            && rival.is_some()
+            && !ours.iter().any(|(source, _)| is_projects(source));
+        if is_displaced {
+            self.problem(
                 &format!(
-                    "{title}: the hook is not told when a session begins, so it cannot prepare one."
+                    "{title}: this project has hooks of its own, which take the place of yours."
                 ),
-                &first.fix,
+                &format!("Run `reprieve install {} --project`.", client.name),
             );
         }
-        for (source, hook) in others.iter().filter(|_| can_rewrite) {
+        for (source, hook) in if client.can_rewrite { &others[..] } else { &[] } {
             let (name, command) = (places.show(&source.file), shortened(&hook.command, 100));
             let text = format!(
                 "{title}: another hook in {name} runs before each call: `{command}`. If it rewrites a command, that can replace our rewrite."
@@ -296,7 +292,7 @@ impl Doctor<'_> {
             .limits
             .iter()
             .for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
-        standing(if works && !is_bypassed {
+        standing(if works && is_current && !is_displaced && !is_bypassed {
             Found::On
         } else {
             Found::Off
@@ -310,7 +306,6 @@ impl Doctor<'_> {
         Hook {
             command,
             matcher,
-            fails_closed,
             hindrance,
             ..
         }: &Hook,
@@ -325,11 +320,16 @@ impl Doctor<'_> {
         let problems = self.problems;
         match try_hook(command, event) {
             Err(error) => self.problem(&format!("{hook} does not work: {error:#}."), fix),
-            Ok(()) if client.name == "codex" && !is_trusted_by_codex(places, &source.file) => self
-                .problem(
+            Ok(())
+                if client.name == "codex"
+                    && Some(&*source.file) != client.managed_path()
+                    && !is_trusted_by_codex(places, &source.file) =>
+            {
+                self.problem(
                     "Codex: the hook is not trusted, so Codex skips it without a word.",
                     "Trust it with /hooks in Codex, or run `reprieve install codex --trust`.",
-                ),
+                )
+            }
             Ok(()) if let Some(setting) = hindrance => self.problem(
                 &format!("{hook} has `{setting}`, so calls can run unchecked."),
                 fix,
@@ -351,12 +351,6 @@ impl Doctor<'_> {
                 fix,
             ),
             Ok(()) => self.ok(&format!("{hook} refused a sample disaster.")),
-        }
-        if !fails_closed {
-            self.warning(
-                &format!("{hook} lets every call through if this program is ever moved."),
-                fix,
-            );
         }
         self.problems == problems
     }
@@ -416,8 +410,6 @@ pub fn print_table(standings: &[Standing], has_checkpoints: bool, has_watch: boo
     for Standing {
         client,
         hook,
-        has_ends,
-        can_rewrite,
         last_call,
     } in standings
     {
@@ -438,11 +430,6 @@ pub fn print_table(standings: &[Standing], has_checkpoints: bool, has_watch: boo
         } else {
             net(has_watch)
         };
-        let checkpoints = if net(has_checkpoints) == "on" && !has_ends {
-            "late"
-        } else {
-            net(has_checkpoints)
-        };
         let hook = if *hook == Found::Missing {
             "missing"
         } else {
@@ -451,8 +438,8 @@ pub fn print_table(standings: &[Standing], has_checkpoints: bool, has_watch: boo
         row([
             client.title,
             hook,
-            net(*can_rewrite),
-            checkpoints,
+            net(client.can_rewrite),
+            net(has_checkpoints),
             shims,
             watch,
             &last_call.map_or("never".into(), when),

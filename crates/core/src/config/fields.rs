@@ -208,17 +208,38 @@ impl<'a> Field<'a> {
             return Ok(PathPattern {
                 path: base.world.resolve_existing(&path),
                 pattern: None,
+                is_bare_name: false,
             });
         }
         self.pattern()?;
-        let anchor = base.world.resolve_existing(anchor);
-        let full: PathBuf = Path::new(&glob::Pattern::escape(&anchor.to_string_lossy()))
-            .join(&rest)
-            .components()
-            .collect();
-        Ok(PathPattern {
-            path: anchor.join(rest),
-            pattern: glob::Pattern::new(&full.to_string_lossy()).ok(),
-        })
+        Ok(pattern_below(&base.world.resolve_existing(anchor), &rest))
+    }
+
+    /// The same, and for a name with no slash that name at any depth, as in `.gitignore`.
+    pub fn path_patterns_at_any_depth(&self, base: Base) -> Read<Vec<PathPattern>> {
+        let mut patterns = vec![self.path_pattern(base)?];
+        let text = self.text()?;
+        let name = text.trim_end_matches('/');
+        if !name.contains('/') && !name.starts_with(['~', '$']) && !matches!(name, "" | "." | "..")
+        {
+            let project = base.world.resolve_existing(base.project);
+            patterns.push(PathPattern {
+                is_bare_name: true,
+                ..pattern_below(&project, &format!("**/{name}"))
+            });
+        }
+        Ok(patterns)
+    }
+}
+
+fn pattern_below(anchor: &Path, pattern: &str) -> PathPattern {
+    let full: PathBuf = Path::new(&glob::Pattern::escape(&anchor.to_string_lossy()))
+        .join(pattern)
+        .components()
+        .collect();
+    PathPattern {
+        path: anchor.join(pattern),
+        pattern: glob::Pattern::new(&full.to_string_lossy()).ok(),
+        is_bare_name: false,
     }
 }

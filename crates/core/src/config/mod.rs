@@ -23,6 +23,8 @@ pub const PRESETS: [(&str, &str); 4] = [
 pub struct PathPattern {
     pub path: PathBuf,
     pub pattern: Option<glob::Pattern>,
+    /// It was written with no slash, and matches at any depth.
+    pub is_bare_name: bool,
 }
 
 impl PathPattern {

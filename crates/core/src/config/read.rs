@@ -211,7 +211,10 @@ impl Reader<'_> {
             "ask_without_prompts" => config.ask_without_prompts = field.flag()?,
             "git.protected_branches" if in_project => config.protected_branches.extend(texts()?),
             "git.protected_branches" => config.protected_branches = texts()?,
-            "paths.protected" => config.protected.extend(paths()?),
+            "paths.protected" => {
+                let patterns = field.each(|item| item.path_patterns_at_any_depth(base))?;
+                config.protected.extend(patterns.into_iter().flatten())
+            }
             "paths.scratch" => config.scratch.extend(paths()?),
             "paths.regenerable" => config.regenerable.extend(paths()?),
             "paths.allowed_folders" => config.allowed_folders.extend(paths()?),

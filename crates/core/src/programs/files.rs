@@ -282,10 +282,12 @@ fn permissions(call: &Invocation) -> Vec<Effect> {
     let paths = call.operands_from(usize::from(
         options.operands.len() > 1 && !options.has("reference|r|w|x|X"),
     ));
-    let deep = options.has("recursive").then(|| Effect::Permissions {
-        trees: paths.to_vec(),
-        opens_all,
-    });
+    let mut trees: Vec<_> = paths.iter().flat_map(Text::whole_trees).collect();
+    if options.has("recursive") {
+        trees.extend_from_slice(paths);
+    }
+    let deep = (options.has("recursive") || !trees.is_empty())
+        .then_some(Effect::Permissions { trees, opens_all });
     let mode = options
         .operands
         .first()

@@ -17,6 +17,7 @@ const UNSELECTIVE: &str =
 pub const PROGRAMS: &[Program] = &[Program {
     link: Link::Shim,
     role: Role::Find,
+    prints: super::Prints::Found,
     ..described("find", "", |call| {
         Expression::parse(call.args, call.system).effects(call.system)
     })
@@ -130,12 +131,25 @@ impl<'a> Expression<'a> {
         })
     }
 
-    fn effects(&self, system: System) -> Vec<Effect> {
-        let starts = if self.starts.is_empty() {
+    fn starts_or_here(&self) -> Vec<Text> {
+        if self.starts.is_empty() {
             vec![Text::literal(".")]
         } else {
             self.starts.clone()
-        };
+        }
+    }
+
+    /// What it prints, if that is every file below its starting points.
+    pub fn listing(&self) -> Option<Text> {
+        if !self.takes_everything() || self.runs_commands() || self.deletes() {
+            return None;
+        }
+        let trees: Vec<_> = self.starts_or_here().iter().map(Text::all_below).collect();
+        Some(Text::join(&trees, ""))
+    }
+
+    fn effects(&self, system: System) -> Vec<Effect> {
+        let starts = self.starts_or_here();
         let printers = self
             .terms
             .iter()

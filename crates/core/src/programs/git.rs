@@ -53,7 +53,7 @@ pub enum Kind {
 pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     (
         "blame cat-file check-ignore count-objects describe diff-files diff-index diff-tree for-each-ref fsck help ls-files \
-      ls-remote ls-tree merge-base name-rev rev-list rev-parse shortlog show-ref status var version",
+      ls-remote ls-tree merge-base name-rev rev-list rev-parse shortlog show-ref status upload-archive upload-pack var version",
         Kind::Reads,
         "",
     ),
@@ -109,6 +109,12 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
     ),
     ("update-ref", Kind::Guarded, "m= d"),
     (
+        "refs",
+        Kind::Guarded,
+        "message= ref-format= no-deref dry-run",
+    ),
+    ("history", Kind::Guarded, "update-refs= empty= dry-run"),
+    (
         "filter-branch filter-repo reflog gc prune maintenance",
         Kind::Guarded,
         "prune=? n|dry-run analyze q|quiet",
@@ -160,7 +166,11 @@ pub const SUBCOMMANDS: &[(&str, Kind, &str)] = &[
         Kind::Guarded,
         "a|all u|include-untracked k|keep-index S|staged p|patch m|message= q|quiet index pathspec-from-file=",
     ),
-    ("sparse-checkout", Kind::Guarded, "cone sparse-index"),
+    (
+        "sparse-checkout",
+        Kind::Guarded,
+        "cone sparse-index f|force n|dry-run v|verbose",
+    ),
     (
         "worktree",
         Kind::Guarded,
@@ -283,6 +293,7 @@ impl GitCommand {
                         count == 0 || options.has("list") && !options.has("delete|D|force")
                     }
                     "stash" | "worktree" | "submodule" => self.is_verb("list show status"),
+                    "refs" => self.is_verb("list exists verify"),
                     "reflog" => !self.is_verb("expire delete drop"),
                     "remote" => count == 0 || self.is_verb("show get-url"),
                     "config" => {

@@ -73,7 +73,11 @@ pub const PROGRAMS: &[Program] = &[
         "+e|E|c|eval|code= f|script=",
         |call| runs_download(call, 0),
     ),
-    described("awk gawk mawk", "+i|include= F= v= f=", awk),
+    described(
+        "awk gawk mawk",
+        "+i|include= F|field-separator= v|assign= f|file= E|exec= e|source= l|load= W=",
+        awk,
+    ),
     Program {
         rows: &[row(&INSTALL, "CMD INSTALL")],
         ..partly("R Rscript", "e|code= f|file|script=", r)
@@ -202,32 +206,36 @@ fn edit_or_code(call: &Invocation) -> Vec<Effect> {
 }
 
 fn awk(call: &Invocation) -> Vec<Effect> {
-    let program = call
-        .options
-        .operands
-        .first()
-        .filter(|_| !call.options.has("f"));
-    let is_in_place = call
-        .options
+    let options = call.options;
+    let is_first_operand_code = !options.has("file|exec|source");
+    let (code, files) = match &options.operands[..] {
+        [code, files @ ..] if is_first_operand_code => (vec![code], files),
+        files => (options.values("source").collect(), files),
+    };
+    let is_in_place = options
         .values("include")
-        .any(|library| library.is("inplace"));
-    let mut effects = writes(
-        How::Truncate,
-        call.operands_from(usize::from(program.is_some()))
+        .chain(options.values("file"))
+        .any(|library| matches!(library.base_name(), "inplace" | "inplace.awk"))
+        || code
             .iter()
-            .filter(|_| is_in_place),
-    );
-    effects.extend(
-        program
-            .iter()
-            .flat_map(|code| inline_code::effects(code, Language::Awk)),
-    );
-    let only_prints = |code: &Text| {
+            .any(|code| code.bytes.contains_str("@include \"inplace"));
+
+    let mut effects = Vec::new();
+    if is_in_place {
+        effects.extend(writes(How::Truncate, files));
+    }
+    for code in &code {
+        effects.extend(inline_code::effects(code, Language::Awk));
+    }
+    let only_prints = |code: &&Text| {
         code.is_known()
             && code.bytes.find_byteset(b">|").is_none()
             && !code.bytes.contains_str("system")
     };
-    effects.extend((!program.is_some_and(only_prints)).then_some(Effect::Unknown));
+    let runs_unread_code = options.has("file|exec|load") || options.has("include") && !is_in_place;
+    if code.is_empty() || runs_unread_code || !code.iter().all(only_prints) {
+        effects.push(Effect::Unknown);
+    }
     effects
 }
 

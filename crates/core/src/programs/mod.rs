@@ -109,6 +109,8 @@ pub enum Prints {
     Input,
     /// The ids of all containers, if the call lists them.
     Containers,
+    /// Every file below some folders, if the call selects no fewer.
+    Found,
 }
 
 /// One reading of one call.

@@ -16,7 +16,7 @@ const FD: &str =
 
 pub const PROGRAMS: &[Program] = &[
     reads(
-        "basename cd cmp column comm cut date df diff dirname du expr file fold free getconf getopts head hexdump hostname \
+        "basename cd cmp column comm cut date df diff dirname du expr file fold free getconf getopts git-upload-archive git-upload-pack head hexdump hostname \
 id locale ls lsof man mapfile md5sum more nl nproc od paste pgrep popd printenv ps pushd read readarray readlink \
 realpath rev seq sha1sum sha256sum stat strings tac tail tr type uname uptime wait wc whereis which whoami yes",
     ),

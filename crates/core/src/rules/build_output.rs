@@ -38,6 +38,11 @@ pub fn has_a_tools_name(name: &str) -> bool {
     among(name, CACHES) || among(name, OF_NODE) || name.ends_with(".pyc")
 }
 
+/// Whether a folder of this name is filled with installed packages or a tool's own files.
+pub fn holds_others_files(name: &str) -> bool {
+    has_a_tools_name(name) || name == "site-packages"
+}
+
 /// Whether a folder shows by itself that it is build output, with no word from git.
 pub fn is_evident(world: &dyn World, folder: &Path) -> bool {
     let name = folder

@@ -48,12 +48,12 @@ impl Judge<'_> {
                 call.cwd.known(),
                 reason.split(". ").next().unwrap_or_default(),
             );
-            for (finding, (text, _)) in refusal
-                .refusals
-                .iter_mut()
-                .zip(rewritten.as_ref().filter(|_| is_reached))
-            {
-                finding.alternative = format!("Run it as: {}", text.to_str_lossy());
+            for finding in &mut refusal.refusals {
+                if self.spelling.is_as_written {
+                    finding.alternative = "One of the user's own rules is about this program, so it is not rewritten. Name its targets in the line itself.".into();
+                } else if is_reached && let Some((text, _)) = &rewritten {
+                    finding.alternative = format!("Run it as: {}", text.to_str_lossy());
+                }
             }
             found.refusals.extend(refusal.refusals);
             found.overruled.extend(refusal.overruled);

@@ -187,7 +187,7 @@ impl Judge<'_> {
         let rewritten = self.carry_out_deferrals(line, scope, &mut calls);
         let listed: Vec<_> = calls
             .iter()
-            .flat_map(|(call, found)| self.in_tasks(call, found, 0))
+            .flat_map(|(call, found)| self.started_by(call, found, scope))
             .collect();
         calls.extend(listed);
         self.conclude(calls, rewritten)

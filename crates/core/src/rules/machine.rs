@@ -20,8 +20,9 @@ rules! {
     PERMISSIONS = "permissions.recursive" Ask,
         "The modes and owners that it replaces cannot be brought back.",
         "Change only the files that need it, and give them no more than they need.",
-        fires ["chmod -R 777 ~", "chmod -R 777 src", "sudo chown -R dev /usr", "chgrp --recursive staff /"],
-        passes ["chmod -R u+w src", "chmod 777 run.sh", "chown -R dev ~/notes"];
+        fires ["chmod -R 777 ~", "chmod -R 777 src", "sudo chown -R dev /usr", "chgrp --recursive staff /",
+            "find ~ | xargs chmod 600", "find ~ -type f -print0 | xargs -0 -I{} chown dev {}", "chmod 600 $(find ~ -type f)"],
+        passes ["find ~ -name '*.sh' | xargs chmod +x", "find src | xargs chmod u+w", "chmod -R u+w src", "chmod 777 run.sh", "chown -R dev ~/notes"];
     REMOTE_DELETE = "remote.delete" Ask,
         "There is no trash on the other side.",
         "Move it aside there instead, or leave it to the user.",

@@ -19,6 +19,7 @@ mod opt_in;
 mod overwrite;
 mod permit;
 mod protect;
+mod read_ahead;
 mod rewrite;
 mod tasks;
 mod tools;

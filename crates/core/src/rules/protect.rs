@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::Judge;
+use super::build_output::holds_others_files;
+use crate::config::PathPattern;
 use crate::known::Known;
 use crate::places::{PROJECT_STORE, SYSTEM_FOLDERS};
 use crate::words::among;
@@ -131,8 +133,36 @@ impl Judge<'_> {
         Some(why.into())
     }
 
+    pub(super) fn protects_paths(&self) -> bool {
+        !self.config.protected.is_empty()
+    }
+
     pub(super) fn is_configured_protected(&self, path: &Path) -> bool {
-        self.config.protected.iter().any(|place| place.covers(path))
+        self.config
+            .protected
+            .iter()
+            .any(|place| self.protects(place, path))
+    }
+
+    /// A bare name does not reach into a tool's folder, or `README.md` would keep `node_modules` from being deleted.
+    fn protects(&self, place: &PathPattern, path: &Path) -> bool {
+        place.covers(path) && !(place.is_bare_name && self.is_in_a_tools_folder(path))
+    }
+
+    fn is_in_a_tools_folder(&self, path: &Path) -> bool {
+        let inside = path.strip_prefix(&self.anchors().project).unwrap_or(path);
+        inside
+            .iter()
+            .any(|name| holds_others_files(&name.to_string_lossy()))
+    }
+
+    /// True also if that cannot be told.
+    pub(super) fn holds_configured_protected(&self, folder: &Path) -> bool {
+        let is_below = |place: &PathPattern| {
+            place.path.starts_with(folder) && self.world.stat(&place.path).is_some()
+        };
+        self.config.protected.iter().any(is_below)
+            || self.holds_protected_match(folder) != Ok(false)
     }
 
     /// Whether a file below `folder` matches a protected pattern.
@@ -159,7 +189,8 @@ impl Judge<'_> {
             };
             if reaches_below
                 && root.starts_with(base)
-                && self.holds_file(root, |file| place.covers(file))?
+                && !(place.is_bare_name && self.is_in_a_tools_folder(root))
+                && self.holds_file(root, |file| self.protects(place, file))?
             {
                 return Ok(true);
             }

@@ -25,9 +25,17 @@ pub struct Spelling {
     pub wraps_shells: bool,
     /// Whether the door can run another text than it was given.
     pub can_rewrite: bool,
+    /// Nor may the agent be told to run a rewrite itself.
+    pub is_as_written: bool,
 }
 
 impl Spelling {
+    pub fn forbid_rewrites(&mut self) {
+        self.can_rewrite = false;
+        self.wraps_shells = false;
+        self.is_as_written = true;
+    }
+
     pub fn direct(executable: &Path) -> Self {
         Self {
             executable: executable.to_path_buf(),
@@ -36,6 +44,7 @@ impl Spelling {
             prefers_shims: true,
             wraps_shells: true,
             can_rewrite: true,
+            is_as_written: false,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Reading a package's script or a make target for what no checkpoint covers: what is irreversible, and files outside the project.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -15,56 +16,93 @@ use crate::walk::{Scope, walk};
 use crate::world::WorldExt;
 
 const MAX_DEPTH: usize = 4;
+/// How many scripts and tasks are read for one call. The others stay unknown programs.
+const MAX_TEXTS: usize = 32;
 const MAX_FILE: usize = 256 << 10;
 const MAX_COMMANDS: usize = 200;
 
 impl Judge<'_> {
-    /// Those calls of the tasks that `runner` starts which are refused, or for which something must be kept.
-    pub(super) fn in_tasks(
+    /// Those calls of the tasks, the script or the function that `runner` starts which are refused, or for which
+    /// something must be kept.
+    pub(super) fn started_by(
         &self,
         runner: &Call,
         found: &Assessment,
-        depth: usize,
+        scope: &Scope,
     ) -> Vec<(Call, Assessment)> {
-        let tasks = found.tasks.iter().take(1).filter(|_| depth < MAX_DEPTH);
-        let Some((folder, commands)) = tasks
-            .filter_map(|task| self.commands_of(runner, task))
-            .next()
-        else {
+        self.below(runner, found, scope, MAX_DEPTH, &Cell::new(MAX_TEXTS))
+    }
+
+    fn below(
+        &self,
+        runner: &Call,
+        found: &Assessment,
+        scope: &Scope,
+        depth_left: usize,
+        texts_left: &Cell<usize>,
+    ) -> Vec<(Call, Assessment)> {
+        if depth_left == 0 || texts_left.get() == 0 {
+            return Vec::new();
+        }
+        let is_task = !found.tasks.is_empty();
+        let calls = match found.tasks.first() {
+            Some(task) => self.calls_of(runner, task),
+            None => self.read_ahead(runner, scope),
+        };
+        texts_left.set(texts_left.get() - usize::from(!calls.is_empty()));
+        let is_nested = depth_left < MAX_DEPTH;
+        let mut noted = Vec::new();
+        for mut call in calls {
+            if call.timing == Timing::Dormant {
+                continue;
+            }
+            call.statement = runner.statement.clone();
+            call.via = [&runner.via[..], &[runner.program().into()], &call.via].concat();
+            // A task is a short list of commands, and its branches are judged like a line's.
+            call.is_conditional =
+                call.is_conditional && !is_task || runner.is_conditional && is_nested;
+            let mut own = self.in_task(&call);
+            if !is_task || call.is_conditional {
+                self.as_forecast(&call, &mut own);
+            }
+            let deeper = self.below(&call, &own, scope, depth_left - 1, texts_left);
+            if !(own.refusals.is_empty() && own.overruled.is_empty() && own.keeps.is_empty()) {
+                noted.push((call, own));
+            }
+            noted.extend(deeper);
+        }
+        noted
+    }
+
+    fn calls_of(&self, runner: &Call, task: &Task) -> Vec<Call> {
+        let Some((folder, commands)) = self.commands_of(runner, task) else {
             return Vec::new();
         };
         let scope = Scope {
             cwd: Some(folder),
             ..self.scope()
         };
-        let calls = commands
-            .iter()
-            .take(MAX_COMMANDS)
-            .flat_map(|command| walk(command, &scope, self.world).calls);
-        let judged = |mut call: Call| {
-            (call.statement, call.via) = (
-                runner.statement.clone(),
-                [&runner.via[..], &[runner.program().into()], &call.via].concat(),
-            );
-            let own = self.in_task(&call);
-            let deeper = self.in_tasks(&call, &own, depth + 1);
-            let is_of_note =
-                !(own.refusals.is_empty() && own.overruled.is_empty() && own.keeps.is_empty());
-            is_of_note.then_some((call, own)).into_iter().chain(deeper)
-        };
-        calls
-            .filter(|call| call.timing != Timing::Dormant)
-            .flat_map(judged)
+        let commands = commands.iter().take(MAX_COMMANDS);
+        commands
+            .flat_map(|command| walk(command, &scope, self.world).calls)
             .collect()
     }
 
     fn in_task(&self, call: &Call) -> Assessment {
         let mut effects = programs::effects(call);
+        let is_elsewhere = call
+            .cwd
+            .known()
+            .is_some_and(|cwd| !cwd.starts_with(&self.anchors().project));
         // To judge these would ask git, and the checkpoint has them.
         effects.retain(|effect| match effect {
             _ if call.host == Host::Remote => true,
-            Effect::Write(write) => write.path.path().has_root(),
-            Effect::Transfer(transfer) => transfer.mirrors,
+            Effect::Write(write) => {
+                write.path.path().has_root() || write.path.bytes.starts_with(b"..") || is_elsewhere
+            }
+            Effect::Transfer(transfer) => {
+                transfer.mirrors || transfer.destination.path().has_root() || is_elsewhere
+            }
             other => !matches!(
                 other,
                 Effect::Read(_)

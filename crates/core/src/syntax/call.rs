@@ -26,6 +26,8 @@ pub struct Call {
     pub alias: Option<Rc<(Site, Vec<u8>)>>,
     /// It only starts other calls, which the walk has followed.
     pub transparent: bool,
+    /// A run may well not reach it: it is in a branch, in a loop, or after a possible `exit`.
+    pub is_conditional: bool,
     /// The command of the line itself that this call comes from, and the here-documents opened in it.
     pub statement: Rc<(Span, Vec<Span>)>,
 }

@@ -4,6 +4,7 @@ pub mod ast;
 mod call;
 pub mod escapes;
 pub mod fish;
+pub mod functions;
 pub mod makefile;
 mod options;
 pub mod parse;

@@ -16,6 +16,8 @@ const UNKNOWN: &[u8] = b"\0";
 const FRESH: &[u8] = b"\0\x01";
 const DOWNLOADED: &[u8] = b"\0\x02";
 const EVERY_CONTAINER: &[u8] = b"\0\x03";
+/// The names of all the files below a folder. That folder follows in hexadecimal, and then another unknown run.
+const ALL_BELOW: &[u8] = b"\0\x04";
 
 /// Why a value, though perhaps guessed, is not proven.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -121,6 +123,27 @@ impl Text {
             doubt: Some(Doubt::Substitution),
             ..Self::literal(EVERY_CONTAINER)
         }
+    }
+
+    pub fn all_below(folder: &Text) -> Self {
+        let digits: String = folder
+            .bytes
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        Self {
+            doubt: Some(Doubt::Substitution),
+            ..Self::literal([ALL_BELOW, digits.as_bytes(), UNKNOWN].concat())
+        }
+    }
+
+    /// The folders all of whose files this text names.
+    pub fn whole_trees(&self) -> Vec<Text> {
+        let byte = |digits: &[u8]| u8::from_str_radix(digits.to_str().ok()?, 16).ok();
+        let marked = self.bytes.split_str(ALL_BELOW).skip(1);
+        marked
+            .map(|rest| Text::literal(rest.chunks(2).map_while(byte).collect::<Vec<_>>()))
+            .collect()
     }
 
     pub fn holds_every_container(&self) -> bool {
@@ -314,8 +337,12 @@ impl Piece {
 }
 
 pub fn show_unknowns(bytes: &[u8]) -> String {
+    let mut parts = bytes.split_str(ALL_BELOW);
+    let before = parts.next().unwrap_or_default();
+    let after = parts.flat_map(|part| part.iter().skip_while(|byte| **byte != 0));
+    let bytes: Vec<u8> = before.iter().chain(after).copied().collect();
     let plain = [FRESH, DOWNLOADED, EVERY_CONTAINER]
         .iter()
-        .fold(bytes.to_vec(), |text, mark| text.replace(mark, UNKNOWN));
+        .fold(bytes, |text, mark| text.replace(mark, UNKNOWN));
     plain.to_str_lossy().replace('\0', "…")
 }

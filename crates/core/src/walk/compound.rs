@@ -3,6 +3,7 @@
 use std::mem::replace;
 use std::rc::Rc;
 
+use super::certainty::{Certainty, Choice};
 use super::state::{Function, State};
 use super::{MAX_STEPS, Walker};
 use crate::syntax::ast::{Command, Form, Script, Word};
@@ -26,12 +27,14 @@ impl Walker<'_> {
                     unreachable: true,
                     ..State::default()
                 };
+                let mut certainty = Certainty::Sure;
                 for (condition, body) in branches {
-                    let untaken = self.script(condition);
-                    self.both_ways(|walker| walker.script(body));
+                    let untaken = self.with_certainty(certainty, |walker| walker.script(condition));
+                    certainty = Certainty::Maybe;
+                    self.branch(certainty, body);
                     after.merge(&replace(&mut self.state, untaken));
                 }
-                self.both_ways(|walker| walker.script(otherwise));
+                self.branch(certainty, otherwise);
                 self.state.merge(&after);
             }
             Form::Loop { condition, body } => self.repeat(|walker| {
@@ -48,14 +51,15 @@ impl Walker<'_> {
             } => self.iterate(name, words.as_deref(), *exhaustive, body),
             Form::Case { subject, arms } => {
                 self.branches();
-                self.joined(&subject.parts);
+                let mut choice = Choice::of(self.joined(&subject.parts));
                 // An arm may be skipped, or fall through to the next.
                 for (patterns, body) in arms {
-                    patterns
+                    let patterns: Vec<_> = patterns
                         .iter()
-                        .for_each(|pattern| _ = self.joined(&pattern.parts));
+                        .map(|word| self.joined(&word.parts))
+                        .collect();
                     let skipped = self.state.clone();
-                    self.both_ways(|walker| walker.script(body));
+                    self.branch(choice.next_arm(&patterns), body);
                     self.state.merge(&skipped);
                 }
             }
@@ -81,6 +85,12 @@ impl Walker<'_> {
         self.state.clone()
     }
 
+    fn branch(&mut self, certainty: Certainty, body: &Script) {
+        self.with_certainty(certainty, |walker| {
+            walker.both_ways(|walker| walker.script(body))
+        });
+    }
+
     /// Runs a step that `break`, `continue` or `return` may leave early. The jump may be meant for further out.
     fn catching_jumps(&mut self, step: impl FnOnce(&mut Self)) {
         let start = self.jumps.len();
@@ -101,7 +111,7 @@ impl Walker<'_> {
             (walker.may_have_made, walker.may_have_removed) = (true, true);
             while walker.spend(1) {
                 let mut start = walker.state.clone();
-                walker.catching_jumps(&step);
+                walker.with_certainty(Certainty::Maybe, |walker| walker.catching_jumps(&step));
                 let widened = start.merge(&walker.state);
                 walker.state = start;
                 if !widened {
@@ -207,7 +217,9 @@ impl Walker<'_> {
             replace(&mut self.source, function.source.clone()),
             self.jumps.len(),
         );
+        let had_jumped = self.departures.by_jump;
         self.catching_jumps(|walker| walker.both_ways(|walker| walker.command(&function.body)));
+        self.departures.by_jump = had_jumped;
         self.jumps.truncate(jumps);
         self.source = outer;
         for name in self.frames.pop().into_iter().flat_map(|(_, locals)| locals) {

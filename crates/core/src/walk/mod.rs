@@ -4,6 +4,7 @@
 //! `cd x && a` and `cd x; a` can differ.
 
 mod builtins;
+mod certainty;
 mod compound;
 mod expand;
 mod output;
@@ -18,6 +19,7 @@ use std::mem::replace;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use self::certainty::{Certainty, Departures};
 use self::state::{Function, State};
 use crate::places::System;
 use crate::syntax::ast::{Command, Connector, Form, Pipeline, Script, Span, Statement};
@@ -41,6 +43,8 @@ pub struct Scope {
     pub variables: Vec<(String, Vec<u8>)>,
     /// Shell code that declares the live shell's aliases and variables.
     pub declarations: Vec<u8>,
+    /// The definitions of the live shell's functions, oldest first. The walk leaves them to the rules.
+    pub functions: Vec<Vec<u8>>,
     pub positional: Option<Vec<Vec<u8>>>,
     pub glob_entries: usize,
 }
@@ -95,6 +99,7 @@ pub(super) struct Walker<'w> {
     jumps: Vec<State>,
     /// The functions being run, and the variables that each has made local.
     frames: Vec<(Rc<Command>, Vec<String>)>,
+    departures: Departures,
     defined: Vec<Function>,
     called: BTreeSet<*const Command>,
     expanding_aliases: Vec<Vec<u8>>,
@@ -116,6 +121,7 @@ struct Context {
     via: Vec<String>,
     host: Host,
     timing: Timing,
+    certainty: Certainty,
     statement: Option<Rc<(Span, Vec<Span>)>>,
     alias: Option<Rc<(Site, Vec<u8>)>>,
 }
@@ -154,6 +160,7 @@ impl<'w> Walker<'w> {
             stdout: None,
             jumps: Vec::new(),
             frames: Vec::new(),
+            departures: Departures::default(),
             defined: Vec::new(),
             called: BTreeSet::new(),
             expanding_aliases: Vec::new(),
@@ -222,7 +229,9 @@ impl<'w> Walker<'w> {
 
     fn subshell(&mut self, step: impl FnOnce(&mut Self)) {
         let (state, jumps) = (self.state.clone(), self.jumps.len());
+        let departures = self.departures;
         step(self);
+        self.departures = departures;
         self.state = state;
         self.jumps.truncate(jumps);
     }
@@ -270,13 +279,20 @@ impl<'w> Walker<'w> {
 
     fn chain(&mut self, statement: &Statement) -> State {
         let mut failed = self.pipeline(&statement.first);
+        let mut before = &statement.first;
+        let mut certainty = Certainty::Sure;
         for (connector, pipeline) in &statement.rest {
             self.branches();
+            if certainty != Certainty::Maybe {
+                certainty = certainty.max(self.after(before, *connector));
+            }
+            before = pipeline;
+            let step = |walker: &mut Self| walker.pipeline(pipeline);
             if *connector == Connector::And {
-                failed.merge(&self.pipeline(pipeline));
+                failed.merge(&self.with_certainty(certainty, step));
             } else {
                 let succeeded = replace(&mut self.state, failed);
-                failed = self.pipeline(pipeline);
+                failed = self.with_certainty(certainty, step);
                 self.state.merge(&succeeded);
             }
         }
@@ -364,6 +380,7 @@ impl<'w> Walker<'w> {
             system: self.system(),
             alias: self.context.alias.clone(),
             transparent: false,
+            is_conditional: !self.is_surely_reached(),
             statement: self.context.statement.clone().unwrap_or_default(),
         });
         let last = self.found.calls.len() - 1;

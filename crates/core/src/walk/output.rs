@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 
 use super::{Dialect, Walker};
 use crate::programs::Prints;
+use crate::programs::find::Expression;
 use crate::syntax::{Doubt, Options, Text, escapes};
 
 impl Walker<'_> {
@@ -25,6 +26,7 @@ impl Walker<'_> {
             Prints::Containers if crate::programs::services::lists_every_container(rest) => {
                 Some(Text::every_container())
             }
+            Prints::Found => Expression::parse(rest, self.system()).listing(),
             Prints::Files if rest.is_empty() && self.context.prints_to_file => {
                 stdin.map(Text::value)
             }
@@ -47,6 +49,10 @@ impl Walker<'_> {
         {
             stdout.append(printed);
         }
+    }
+
+    pub(super) fn print_unknown(&mut self) {
+        self.print(Prints::Unknown, &[Text::default()]);
     }
 
     /// What reading this operand gives, where the line itself supplies it.

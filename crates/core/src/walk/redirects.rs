@@ -41,8 +41,10 @@ impl Walker<'_> {
         let stdin = self.context.stdin.clone();
         // Whether stdout is redirected, and to which recorded call.
         let mut stdout: Option<Option<usize>> = None;
+        let mut has_other_way_out = false;
         self.as_statement(command, |walker| {
             for redirect in &command.redirects {
+                has_other_way_out |= stdout.is_none() && walker.leads_to_stdout(redirect);
                 let calls = walker.found.calls.len();
                 if walker.open(redirect) {
                     let recorded = walker.found.calls[calls..]
@@ -69,8 +71,25 @@ impl Walker<'_> {
                 redirection.content = written;
             }
         }
+        let is_only_errors = |redirect: &Redirect| redirect.descriptor == Some(2);
+        if has_other_way_out && !command.redirects.iter().all(is_only_errors) {
+            self.print_unknown();
+        }
         self.context.stdin = stdin;
         failed
+    }
+
+    /// Whether what is written through this redirection may reach whoever listens to stdout, as after `2>&1`.
+    fn leads_to_stdout(&self, redirect: &Redirect) -> bool {
+        let (Target::Duplicate { word, .. } | Target::File(_, word)) = &redirect.target else {
+            return false;
+        };
+        let is_duplicate = matches!(redirect.target, Target::Duplicate { .. });
+        match &self.source.bytes[word.span.clone()] {
+            b"1" => is_duplicate,
+            b"/dev/stdout" | b"/dev/fd/1" | [b'>', b'(', ..] => true,
+            _ => false,
+        }
     }
 
     /// `1<>` writes over the start of a file, so what is printed is not all that it then holds.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use bstr::ByteSlice;
 
+use super::certainty::Certainty;
 use super::{Dialect, Globbing, Walker};
 use crate::programs::find::Expression;
 use crate::programs::shells::ShellArgs;
@@ -44,7 +45,9 @@ impl Walker<'_> {
             });
             temporary.for_each(|name| walker.state.restore(name, &before));
             (walker.state.cwd, walker.state.path_changed) = (Directory::Unknown, path_changed);
-            walker.unordered(|walker| walker.through(name, step));
+            walker.with_certainty(Certainty::Maybe, |walker| {
+                walker.unordered(|walker| walker.through(name, step))
+            });
         });
         self.stdout = stdout;
     }

@@ -25,7 +25,13 @@ impl Walker<'_> {
             assignments
                 .iter()
                 .for_each(|assignment| self.assign(assignment, false));
-            return self.redirected(command, |walker| walker.state.clone());
+            return self.redirected(command, |walker| {
+                // `$(<file)`, and in zsh any redirection by itself, copies its input.
+                if !command.redirects.is_empty() {
+                    walker.print_unknown();
+                }
+                walker.state.clone()
+            });
         }
         let expanding = self.expanding_aliases.len();
         if let Some(expansion) = self.alias(words) {
@@ -49,7 +55,15 @@ impl Walker<'_> {
         let mut args = self.fields(&words[0]);
         if args.len() == 1 && DECLARERS.iter().any(|declarer| args[0].is(declarer)) {
             self.declare(&args[0].lossy(), &words[1..]);
-            return self.redirected(command, |walker| walker.state.clone());
+            let lists = words[1..]
+                .iter()
+                .all(|word| self.source.bytes[word.span.start] == b'-');
+            return self.redirected(command, |walker| {
+                if lists {
+                    walker.print_unknown();
+                }
+                walker.state.clone()
+            });
         }
         for word in &words[1..] {
             args.extend(self.fields(word));
@@ -210,10 +224,19 @@ impl Walker<'_> {
     }
 
     pub(super) fn builtin_or_program(&mut self, args: Vec<Text>) -> State {
-        self.builtin(&args).unwrap_or_else(|| {
+        let Some(failed) = self.builtin(&args) else {
+            let replaces_shell = args.len() > 1 && args[0].is("exec");
             self.program(args, Route::Path);
-            self.state.clone()
-        })
+            if replaces_shell {
+                self.note_departure(b"exit");
+            }
+            return self.state.clone();
+        };
+        self.note_departure(&args[0].bytes);
+        if may_print(&args) {
+            self.print_unknown();
+        }
+        failed
     }
 
     /// Runs an external program, looking through it if it only starts another.
@@ -273,6 +296,18 @@ impl Walker<'_> {
             _ => return false,
         }
         true
+    }
+}
+
+/// Whether a builtin that the walk follows prints something of its own.
+fn may_print(args: &[Text]) -> bool {
+    let has = |word: &str| args[1..].iter().any(|arg| arg.is(word));
+    match &args[0].bytes[..] {
+        b"source" | b"." | b"pushd" | b"popd" | b"trap" | b"alias" => true,
+        b"cd" => has("-"),
+        b"set" | b"setopt" => args.len() == 1 || args.len() == 2 && (has("-o") || has("+o")),
+        b"shopt" => !has("-s") && !has("-u"),
+        _ => false,
     }
 }
 

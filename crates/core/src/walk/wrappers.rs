@@ -83,7 +83,7 @@ impl Walker<'_> {
                 self.context
                     .stdin
                     .as_deref()
-                    .filter(|fed| fed.holds_every_container())
+                    .filter(|fed| fed.holds_every_container() || !fed.whole_trees().is_empty())
                     .cloned(),
             );
             self.context.stdin = Some(Rc::new(Text::default()));

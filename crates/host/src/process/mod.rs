@@ -3,8 +3,10 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
+mod title;
 
 pub use self::native::{namespace, program};
+pub use self::title::Title;
 
 /// Start times come in ticks of this many milliseconds.
 pub const TICK: u64 = 10;

@@ -67,6 +67,22 @@ impl RealWorld {
         Git::new(&repo.root, &repo.git_dir).until(self.deadline)
     }
 
+    /// For commands that write. Hooks that the configuration defines take no notice of `core.hooksPath`.
+    pub fn git_without_hooks(&self, repo: &Repo) -> Git {
+        // Where git cannot read its configuration, the command itself will fail and say why.
+        let settings = self
+            .may_configure(repo, &["[hook"])
+            .then(|| self.settings(Some(repo)).ok());
+        let switches: Vec<_> = settings
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(|(key, _)| key.strip_prefix("hook.")?.strip_suffix(".command"))
+            .map(|name| format!("hook.{name}.enabled"))
+            .collect();
+        self.git(repo).unsetting(&switches)
+    }
+
     /// The names of the configured filters.
     fn filters(&self, repo: &Repo) -> Known<BTreeSet<String>> {
         if !self.filters.borrow().contains_key(&repo.git_dir) {
@@ -256,26 +272,25 @@ impl GitView for RealWorld {
         against: Against,
         paths: &Pathspec,
     ) -> Listed<bool> {
-        let (git, mut args) = match against {
-            Against::Index => (self.git(repo), vec!["diff-index", "--cached"]),
-            Against::WorkTree => (
-                self.git_without_filters(repo)?,
-                vec!["diff", "--no-ext-diff", "--no-textconv", "--no-relative"],
-            ),
-        };
-        args.extend([
-            "--name-status",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=all",
-            tree,
-        ]);
-        let output = on_paths(git, &args, paths)?;
-        let fields: Vec<_> = records(&output).collect();
-        Ok(fields
-            .chunks_exact(2)
-            .map(|pair| (absolute(repo, pair[1]), pair[0] == b"D"))
-            .collect())
+        let common = ["-z", "--no-renames", "--ignore-submodules=all", tree];
+        if against == Against::Index {
+            let args = [&["diff-index", "--cached", "--name-status"][..], &common].concat();
+            let output = on_paths(self.git(repo), &args, paths)?;
+            let fields: Vec<_> = records(&output).collect();
+            return Ok(fields
+                .chunks_exact(2)
+                .map(|pair| (absolute(repo, pair[1]), pair[0] == b"D"))
+                .collect());
+        }
+        // `git diff` would rewrite the index. Counting lines makes the plumbing compare contents, and not times.
+        let args = [&["diff-index", "--numstat"][..], &common].concat();
+        let output = on_paths(self.git_without_filters(repo)?, &args, paths)?;
+        let differing = records(&output).map(|record| {
+            let path = absolute(repo, record.splitn_str(3, "\t").nth(2)?);
+            let is_absent = self.stat(&path).is_none();
+            Some((path, is_absent))
+        });
+        differing.collect::<Option<_>>().ok_or(Unknown::GitFailed)
     }
 
     fn is_ignored(&self, repo: &Repo, path: &Path) -> Known<bool> {

@@ -44,6 +44,17 @@ const LONGEST_LINE: u64 = 12 * clock::HOUR;
 /// So is one after which its session has opened this many more, as where a hook reports no ends.
 const MOST_AT_ONCE: usize = 16;
 
+/// How a line's end is known.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum End {
+    /// Its client or its shell said so at once, and may have said how it went.
+    Reported { succeeded: Option<bool> },
+    /// It is over, and nobody saw when. What has changed since it began may be someone else's doing.
+    Assumed,
+    /// It was declined, so nothing is its doing.
+    NeverStarted,
+}
+
 /// A line that has begun and not ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OpenLine {
@@ -62,12 +73,14 @@ pub struct OpenLine {
     pub ends_with_owner: bool,
     #[serde(skip)]
     pub is_found_over: bool,
+    #[serde(skip)]
+    pub is_end_assumed: bool,
 }
 
 impl OpenLine {
     /// It is over, and nobody saw when. What has changed since may be someone else's doing.
     fn is_abandoned(&self) -> bool {
-        self.is_found_over && !self.ends_with_owner
+        self.is_end_assumed || self.is_found_over && !self.ends_with_owner
     }
 }
 
@@ -222,24 +235,28 @@ impl<'a> Checkpoint<'a> {
         Ok(cache.save().map(|()| cover)?)
     }
 
-    pub fn end(&self, id: &str) -> Result<Cover> {
+    pub fn end(&self, id: &str, end: End) -> Result<Cover> {
         let (_lock, mut cache) = (self.lock()?, Cache::load(&self.folder)?);
         let Some(line) = cache.state.open.iter_mut().find(|open| open.line.id == id) else {
             return Ok(Cover::default());
         };
         line.owner = None;
+        line.is_end_assumed = end == End::Assumed;
         let named = self.inside(line.named.iter().chain(&line.trashed).map(|path| &path.0));
         let extent = if line.is_whole {
             Extent::Whole
         } else {
             Extent::Only(&named, Look::Deep)
         };
-        let cover = self.advance(&mut cache, extent, false)?;
+        let cover = match end {
+            End::NeverStarted => Cover::default(),
+            End::Reported { .. } | End::Assumed => self.advance(&mut cache, extent, false)?,
+        };
         cache.state.open.retain(|open| open.line.id != id);
         Ok(cache.save().map(|()| cover)?)
     }
 
-    /// The line's tool call has returned, and it runs on.
+    /// The line runs on while others are at work, so what changes from now on is in doubt.
     pub fn move_to_background(&self, id: &str) -> Result<()> {
         let (_lock, mut cache) = (self.lock()?, Cache::load(&self.folder)?);
         for line in cache
@@ -457,8 +474,13 @@ impl<'a> Checkpoint<'a> {
         recorded?;
         cache.state.open.retain(|line| !line.is_found_over);
         for line in over {
+            let end = if line.is_abandoned() {
+                End::Assumed
+            } else {
+                End::Reported { succeeded: None }
+            };
             self.recorder(line.line)
-                .line_ended(&Stores::open(self.places, &self.root))?;
+                .line_ended(&Stores::open(self.places, &self.root), end)?;
         }
         cache
             .state

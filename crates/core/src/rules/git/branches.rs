@@ -82,6 +82,22 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
                 _ => {}
             }
         }
+        "refs" => match &git.options.operands[..] {
+            [verb, name, ..] if verb.is("delete") => {
+                deletes_refs(check, git, &DISCARD, "", std::slice::from_ref(name))
+            }
+            [verb, name, value, ..] if verb.is("update") => {
+                moves_ref(check, git, &DISCARD, "", name, Some(value))
+            }
+            _ => {}
+        },
+        "history" if git.read.is_verb("drop") && !git.options.has("dry-run") => {
+            discard::discards(check, git, &DISCARD, |judge, repo, loss| {
+                let branch = judge.world.refs(repo)?.branch;
+                loss.moves_refs(&[branch.unwrap_or_else(|| "HEAD".into())], None)
+            });
+        }
+        "history" => {}
         "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" | "repack" | "maintenance"
         | "config" => {
             let options = git.options;

@@ -1,16 +1,16 @@
 //! The git commands that reach ignored files, and so must be kept away from the stores.
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use super::GitCall;
 use super::discard::{DISCARD, DISCARD_ALL, DROP_STASH, is_everything};
 use crate::places::PROJECT_STORE;
-use crate::rules::Class;
 use crate::rules::check::CallCheck;
 use crate::rules::delete::PROTECTED;
 use crate::rules::git::discard;
+use crate::rules::{Class, Judge};
 use crate::syntax::{Options, Text};
-use crate::words::among;
 use crate::world::git::{Pathspec, Repo, State};
 use crate::world::{Kind, WorldExt};
 
@@ -139,34 +139,70 @@ fn spare_store(check: &mut CallCheck, git: &GitCall, args: Vec<OsString>) {
     check.found.arguments = (has_store || git.command == "clean").then_some(args);
 }
 
-/// A tracked folder that leaves the checkout is deleted with the ignored files in it.
 pub(super) fn sparse_checkout(check: &mut CallCheck, git: &GitCall) {
-    let options = git.options;
-    let Some((_, staying)) = options
-        .operands
-        .split_first()
-        .filter(|(verb, _)| among(&verb.lossy(), "set init reapply"))
-    else {
+    let cleans = git.read.is_verb("clean") && !git.options.has("dry-run");
+    if !cleans && !git.read.is_verb("set init reapply") {
         return;
-    };
+    }
     discard::discards(check, git, &DISCARD, |judge, repo, loss| {
-        let cwd = git.pathspec(repo, &[]).cwd;
+        let staying: Vec<_> = if git.read.is_verb("set") {
+            let cwd = git.pathspec(repo, &[]).cwd;
+            let named = git.options.operands[1..].iter();
+            named.map(|folder| cwd.join(folder.path())).collect()
+        } else {
+            cone(judge, repo)
+        };
+        let goes = |path: &Path| {
+            let is_top_file = path.parent() == Some(&repo.root) && !judge.world.is_folder(path);
+            !is_top_file && !staying.iter().any(|folder| path.starts_with(folder))
+        };
         for (path, state) in judge.world.status(repo, &Pathspec::all(repo), true)? {
-            let stays = path.parent() == Some(&repo.root)
-                || staying
-                    .iter()
-                    .any(|folder| path.starts_with(cwd.join(folder.path())));
-            if state == State::Ignored && !stays {
+            let is_below_top = path.parent() != Some(&repo.root);
+            if goes(&path) && is_below_top && (cleans || state == State::Ignored) {
                 loss.removes(&path);
             }
         }
-        Ok(())
+        loss.deletes_tracked(&Pathspec::all(repo), goes)
     });
+}
+
+/// The folders that a sparse checkout holds whole.
+fn cone(judge: &Judge, repo: &Repo) -> Vec<PathBuf> {
+    let file = repo.git_dir.join("info/sparse-checkout");
+    let Some(patterns) = judge.world.read(&file, 1 << 20) else {
+        return Vec::new();
+    };
+    let patterns = String::from_utf8_lossy(&patterns);
+    let is_whole = |folder: &&str| !patterns.contains(&format!("!/{folder}/*/"));
+    patterns
+        .lines()
+        .filter_map(|line| line.strip_prefix('/')?.strip_suffix('/'))
+        .filter(is_whole)
+        .map(|folder| repo.root.join(folder))
+        .collect()
 }
 
 pub(super) fn stash(check: &mut CallCheck, git: &GitCall) {
     let options = git.options;
     let words = &options.operands[..options.before_dashes.unwrap_or(options.operands.len())];
+    if check.judge.protects_paths()
+        && words
+            .first()
+            .is_none_or(|verb| verb.is("push") || verb.is("save"))
+    {
+        let paths = match &options.operands[..] {
+            [verb, paths @ ..] if verb.is("push") => paths,
+            [verb, ..] if verb.is("save") => &[],
+            paths => paths,
+        };
+        discard::discards(check, git, &DISCARD, |_, repo, loss| {
+            loss.stashes_away(&git.pathspec(repo, paths), |state| match state {
+                State::Changed { .. } => true,
+                State::Untracked => options.has("include-untracked|all"),
+                State::Ignored => options.has("all"),
+            })
+        });
+    }
     match words {
         [clear] if clear.is("clear") => discard::discards(check, git, &DROP_STASH, |_, _, loss| {
             loss.drops_stashes(None)

@@ -31,7 +31,7 @@ rules! {
     DISCARD = "git.discard" Keep,
         "What git would discard is copied first.",
         "`reprieve undo` brings it back.",
-        fires ["git checkout src/app.py", "git switch --discard-changes main", "git reset HEAD~1", "git rm -f src/app.py", "git worktree remove --force ../project-side", "git checkout-index -f -a", "git checkout -B spike"],
+        fires ["git checkout src/app.py", "git switch --discard-changes main", "git reset HEAD~1", "git rm -f src/app.py", "git worktree remove --force ../project-side", "git checkout-index -f -a", "git checkout -B spike", "git refs delete refs/heads/spike"],
         passes ["git checkout main", "git checkout -- README.md", "git rm docs/old.md", "git switch -c topic"];
 }
 
@@ -183,9 +183,11 @@ fn reset(check: &mut CallCheck, git: &GitCall, options: &Options) {
                 loss.changes(&git.pathspec(repo, paths), Discards::Staged)?;
             }
             match revision.filter(|_| paths.is_empty()) {
-                Some(revision) if hard || options.has("merge|keep") => loss
-                    .collisions(&revision, &all, false)
-                    .and(loss.moves_head(&revision)),
+                Some(revision) if hard || options.has("merge|keep") => {
+                    loss.replaces_tracked(&revision, &all)?;
+                    loss.collisions(&revision, &all, false)?;
+                    loss.moves_head(&revision)
+                }
                 Some(revision) => loss.moves_head(&revision),
                 None => Ok(()),
             }
@@ -245,9 +247,11 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
             let paths = git.pathspec(repo, paths);
             recurse(judge, git, options, loss)?;
             return match revision {
-                Some(tree) => loss
-                    .changes(&paths, Discards::Both)
-                    .and(loss.collisions(&tree, &paths, false)),
+                Some(tree) => {
+                    loss.changes(&paths, Discards::Both)?;
+                    loss.replaces_tracked(&tree, &paths)?;
+                    loss.collisions(&tree, &paths, false)
+                }
                 None => loss.changes(&paths, Discards::Unstaged),
             };
         }
@@ -260,6 +264,7 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
             return Ok(());
         };
         if Some(&destination) != refs.head.as_ref() {
+            loss.replaces_tracked(&destination, &Pathspec::all(repo))?;
             loss.collisions(&destination, &Pathspec::all(repo), false)?;
         }
         let reset = options
@@ -307,13 +312,21 @@ fn restore(check: &mut CallCheck, git: &GitCall, options: &Options) {
             Some(source) => judge
                 .world
                 .object(repo, &source.lossy())?
-                .map_or(Ok(()), |tree| loss.collisions(&tree, &paths, !staged)),
+                .map_or(Ok(()), |tree| {
+                    loss.replaces_tracked(&tree, &paths)?;
+                    loss.collisions(&tree, &paths, !staged)
+                }),
             None => Ok(()),
         }
     });
 }
 
 fn git_rm(check: &mut CallCheck, git: &GitCall, options: &Options) {
+    if check.judge.protects_paths() && !options.has("cached|dry-run") {
+        discards(check, git, &DISCARD, |_, repo, loss| {
+            loss.deletes_tracked(&git.pathspec(repo, &options.operands), |_| true)
+        });
+    }
     if options.has("force") && !options.has("dry-run") {
         discards(
             check,
@@ -351,6 +364,9 @@ fn git_mv(check: &mut CallCheck, git: &GitCall, options: &Options) {
         };
         let [from, to] = [&cwd.join(source.path()), &landing]
             .map(|path| check.judge.world.resolve_existing(path));
+        if !options.has("dry-run") {
+            loss::refuse_if_protected(check, &from);
+        }
         check.found.renames.push((from, to));
         if replaces {
             overwrite::judge_change(check, &Change::new(landing, How::Replace), &DISCARD);

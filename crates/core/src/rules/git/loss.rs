@@ -35,6 +35,8 @@ pub struct Loss<'a> {
     bystanders: Vec<PathBuf>,
     /// Staged content that the work tree also has. An index that is put back needs it even after `git gc`.
     unstaged: Vec<PathBuf>,
+    /// Files that it deletes or replaces, and whose content git keeps. Only the configuration can object to that.
+    displaced: Vec<PathBuf>,
     /// Files that are deleted, not overwritten.
     removed: BTreeSet<PathBuf>,
     commits: usize,
@@ -52,6 +54,7 @@ impl<'a> Loss<'a> {
             free: Vec::new(),
             bystanders: Vec::new(),
             unstaged: Vec::new(),
+            displaced: Vec::new(),
             removed: BTreeSet::new(),
             commits: 0,
             stashes: 0,
@@ -193,6 +196,34 @@ impl<'a> Loss<'a> {
                 _ => {}
             }
         }
+        Ok(())
+    }
+
+    /// The tracked files among `paths` that give way to the version in `tree`.
+    pub fn replaces_tracked(&mut self, tree: &str, paths: &Pathspec) -> Known<()> {
+        if self.judge.protects_paths() {
+            let world = self.judge.world;
+            let differing = world.differing(&self.git.repo, tree, Against::Index, paths)?;
+            self.displaced
+                .extend(differing.into_iter().map(|(path, _)| path));
+        }
+        Ok(())
+    }
+
+    pub fn deletes_tracked(&mut self, paths: &Pathspec, goes: impl Fn(&Path) -> bool) -> Known<()> {
+        if self.judge.protects_paths() {
+            let tracked = self.judge.world.tracked(&self.git.repo, paths, true)?;
+            let files = tracked.into_iter().map(|(path, _)| path);
+            self.displaced.extend(files.filter(|path| goes(path)));
+        }
+        Ok(())
+    }
+
+    /// What a stash takes off the disk.
+    pub fn stashes_away(&mut self, paths: &Pathspec, takes: impl Fn(State) -> bool) -> Known<()> {
+        let status = self.judge.world.status(&self.git.repo, paths, true)?;
+        let taken = status.into_iter().filter(|(_, state)| takes(*state));
+        self.displaced.extend(taken.map(|(path, _)| path));
         Ok(())
     }
 
@@ -422,12 +453,33 @@ pub(super) fn weigh_loss(
     keep_loss(check, loss, rule);
 }
 
+pub(super) fn refuse_if_protected(check: &mut CallCheck, path: &Path) {
+    let judge = check.judge;
+    let why = if judge.is_configured_protected(path) {
+        "is protected by the configuration"
+    } else if judge.holds_configured_protected(path) {
+        "holds a path that the configuration protects"
+    } else {
+        return;
+    };
+    if judge.world.stat(path).is_some() {
+        check.fire(
+            &PROTECTED,
+            Some(path),
+            &format!("{} {why}", judge.show(path)),
+        );
+    }
+}
+
 fn keep_loss(check: &mut CallCheck, mut loss: Loss, rule: &Rule) {
     let is_beside_loss = loss.nested.iter().any(|inner| !inner.is_empty());
     std::mem::take(&mut loss.nested)
         .into_iter()
         .for_each(|inner| keep_loss(check, inner, rule));
     check.found.targets.append(&mut loss.free);
+    for path in &loss.displaced {
+        refuse_if_protected(check, path);
+    }
     if loss.is_empty() {
         check
             .found

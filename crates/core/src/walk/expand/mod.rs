@@ -336,6 +336,10 @@ impl Walker<'_> {
 
     fn push_output(&mut self, output: &Text, quoted: bool, fields: &mut Fields) {
         let mut value = output.slice(0..output.bytes.trim_end_with(|c| c == '\n').len());
+        // An empty guess would leave no word to carry the doubt.
+        if value.bytes.trim_ascii().is_empty() {
+            value = Text::unknown(Doubt::Substitution);
+        }
         value.add_doubt(Some(Doubt::Substitution));
         self.push_value(&value, quoted, fields);
     }

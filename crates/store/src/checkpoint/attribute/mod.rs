@@ -58,17 +58,14 @@ fn suspects(open: &[OpenLine], path: &Path) -> Vec<(usize, Origin)> {
             .any(|named| path.starts_with(&named.0))
     };
     if let Some(at) = open.iter().rposition(names_it) {
-        let is_unsure = open[at].is_abandoned();
-        return vec![(
-            at,
-            if open[at].is_edit {
-                Origin::Edit
-            } else if is_unsure {
-                Origin::Overlapped
-            } else {
-                Origin::Seen
-            },
-        )];
+        let origin = if open[at].is_abandoned() {
+            Origin::Overlapped
+        } else if open[at].is_edit {
+            Origin::Edit
+        } else {
+            Origin::Seen
+        };
+        return vec![(at, origin)];
     }
     // Of one session's lines, the latest in the foreground.
     let mut by_session = BTreeMap::new();
