@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use reprieve_core::report::text::{self, Paint};
 use reprieve_core::rule::Level;
 use reprieve_core::rules::Finding;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Prints a line, and goes on if nobody is reading.
 macro_rules! say {
@@ -71,10 +72,34 @@ pub fn paint() -> Paint {
 
 /// On a terminal, as much of a row as fits on one line.
 pub fn fitted(row: &str) -> String {
-    let size =
-        reprieve_host::terminal::window_size(std::io::stdout()).filter(|size| size.ws_col > 20);
-    size.filter(|size| row.chars().count() > size.ws_col.into())
-        .map_or(row.into(), |size| {
-            text::shortened(row, usize::from(size.ws_col) - 1)
+    let columns = reprieve_host::terminal::window_size(std::io::stdout())
+        .map_or(0, |size| usize::from(size.ws_col));
+    if columns <= 20 || row.width() <= columns {
+        return row.into();
+    }
+    let mut width = 0;
+    let fits = |letter: &char| {
+        width += letter.width().unwrap_or(0);
+        width < columns
+    };
+    row.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// A table's rows, with its columns lined up.
+pub fn aligned<const N: usize>(table: &[[String; N]]) -> Vec<String> {
+    let widths: [usize; N] =
+        std::array::from_fn(|at| table.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    let padded =
+        |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.width()));
+    table
+        .iter()
+        .map(|row| {
+            row.iter()
+                .zip(widths)
+                .map(padded)
+                .collect::<String>()
+                .trim_end()
+                .into()
         })
+        .collect()
 }

@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::rules::{Expected, Keep};
-use reprieve_store::checkpoint::End;
+use reprieve_store::End;
 use reprieve_store::{Line, Recorder, Stores, new_id};
 
 use crate::{Bench, compare, timed};

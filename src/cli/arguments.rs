@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use reprieve_core::config::PRESETS;
 
 use super::{explain, log};
-use crate::cli::{diff, rewind, sessions, time};
+use crate::cli::{diff, history, recover, rewind, sessions};
 use crate::setup::{InstallOptions, Selection};
 
 pub fn presets() -> clap::builder::PossibleValuesParser {
@@ -20,10 +20,10 @@ macro_rules! examples {
 
 /// A guard between an AI coding agent and its shell: what would be lost is kept, and one undo brings it back
 #[derive(Parser)]
-#[command(name = "reprieve", version, after_help = examples!("reprieve install", "reprieve explain 'git clean -fd'", "reprieve log", "reprieve undo"))]
+#[command(name = "reprieve", version, after_help = examples!("reprieve install", "reprieve explain 'git clean -fd'", "reprieve status", "reprieve undo"))]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -40,7 +40,37 @@ pub enum Command {
     /// Show what would happen to a command, and run nothing
     #[command(after_help = examples!("reprieve explain 'rm -r build notes'", "reprieve explain --json --preset strict 'git push'", "reprieve explain - < script.sh"))]
     Explain(explain::Options),
-    /// Show what is missing, what waits for approval, and what each session did
+    /// Report on this project: what is missing, what waits, and what each session did
+    #[command(after_help = examples!("reprieve status", "reprieve status --short"))]
+    Status {
+        /// One line, for a prompt or a status bar
+        #[arg(long)]
+        short: bool,
+    },
+    /// Take a loss off the report; it can still be restored
+    #[command(after_help = examples!("reprieve dismiss k3f9a2mq", "reprieve dismiss notes/old.txt"))]
+    Dismiss {
+        #[arg(value_name = "ID|PATH")]
+        what: PathBuf,
+    },
+    /// Show the prompt and the session behind each line of a file
+    #[command(after_help = examples!("reprieve blame src/app.py"))]
+    Blame { path: PathBuf },
+    /// Write the whole project, as it was at some step, into a new folder
+    #[command(after_help = examples!("reprieve export k3f9a2mq /tmp/then", "reprieve export --at 'yesterday 23:00' /tmp/then"))]
+    Export(history::Options),
+    /// Verify the store and mend what can be; exits with 1 if something cannot be restored
+    #[command(after_help = examples!("reprieve check"))]
+    Check,
+    /// Delete every kept version of a file or folder, such as a secret
+    #[command(after_help = examples!("reprieve forget .env"))]
+    Forget {
+        path: PathBuf,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Report on all projects, list every decision, or tell what happened to a file
     #[command(after_help = examples!("reprieve log", "reprieve log --all --project --since 8h", "reprieve log src/app.py", "reprieve log '*meeting*' --since yesterday"))]
     Log(log::Options),
     /// Show what was kept of one command, beside today's files, or why it was refused
@@ -54,41 +84,24 @@ pub enum Command {
     /// List the agents' conversations, or the prompts and commands of one
     #[command(after_help = examples!("reprieve sessions", "reprieve sessions --since 'last night' --json", "reprieve sessions 5f2c"))]
     Sessions(sessions::Options),
-    /// Show what a command or a session changed, as a patch that `git apply` takes
+    /// Show what a command, a prompt or a session changed, as a patch that `git apply` takes
     #[command(after_help = examples!("reprieve diff k3f9a2mq", "reprieve diff --session 5f2c --stat", "reprieve diff --session 5f2c src"))]
     Diff(diff::Options),
-    /// Take back all that agents did in a session or since some moment, and keep everyone else's work
-    #[command(after_help = examples!("reprieve rewind --session 5f2c --dry-run", "reprieve rewind --to works src", "reprieve rewind --to 'yesterday 23:00'"))]
+    /// Take back a session, a prompt, or all since some moment, and keep everyone else's work
+    #[command(after_help = examples!("reprieve rewind --session 5f2c --dry-run", "reprieve rewind --turn last --patch", "reprieve rewind --to works src", "reprieve rewind --to 'yesterday 23:00'"))]
     Rewind(rewind::Options),
-    /// Save this project's uncommitted work now, with a name to rewind to
-    #[command(after_help = examples!("reprieve checkpoint works"))]
+    /// Name this moment, to rewind to it later; `list` lists the names
+    #[command(after_help = examples!("reprieve checkpoint works", "reprieve checkpoint list"))]
     Checkpoint { name: Option<String> },
     /// Browse sessions, their commands and their changes on a full screen, and take things back
     #[command(after_help = examples!("reprieve review"))]
     Review,
-    /// Reverse all that one command line destroyed
+    /// Bring back all that one command destroyed
     #[command(after_help = examples!("reprieve undo", "reprieve undo k3f9a2mq --dry-run"))]
-    Undo {
-        /// With none, the current project's latest
-        id: Option<String>,
-        /// Say what it would do, and do nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
+    Undo(recover::UndoOptions),
     /// Get one file or folder back, also from inside a trashed folder
     #[command(after_help = examples!("reprieve restore notes/todo.txt", "reprieve restore src/app.py --from k3f9a2mq --to /tmp/old"))]
-    Restore {
-        path: PathBuf,
-        /// Take the version that this command destroyed, not the latest
-        #[arg(long, value_name = "ID")]
-        from: Option<String>,
-        /// Take the version that was there at this time
-        #[arg(long, value_name = "TIME", value_parser = time::parse, conflicts_with = "from")]
-        at: Option<u64>,
-        /// Put it in this folder, not where it was
-        #[arg(long, value_name = "DIR")]
-        to: Option<PathBuf>,
-    },
+    Restore(recover::RestoreOptions),
     /// Keep what one command destroyed from ever expiring
     #[command(after_help = examples!("reprieve pin k3f9a2mq", "reprieve pin k3f9a2mq --remove"))]
     Pin {

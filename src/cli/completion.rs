@@ -6,8 +6,8 @@ use clap_complete::Shell;
 use reprieve_store::{Filter, Kind};
 
 use crate::cli::arguments::Arguments;
-use crate::cli::{Here, sessions};
 use crate::report::say;
+use crate::service::{LAST, Service};
 
 const OFFERED: usize = 200;
 
@@ -27,35 +27,43 @@ pub fn script(shell: Shell) -> Vec<u8> {
 }
 
 /// Prints what can follow `previous` in this command.
-pub fn ids(here: &Here, command: &str, previous: &str) -> Result<()> {
-    let entries = |kinds| {
-        here.stores
+pub fn ids(service: &Service, command: &str, previous: &str) -> Result<()> {
+    let stores = &service.stores;
+    let entries = |kinds| -> std::io::Result<Vec<String>> {
+        stores
             .recent(Filter {
                 kinds,
                 ..Filter::default()
-            })
+            })?
             .take(OFFERED)
-            .map(|entry| entry.line.id)
+            .map(|entry| Ok(entry?.line.id))
+            .collect()
     };
     let words: Vec<_> = match (command, previous) {
-        (_, "--session" | "sessions") => sessions::latest(here, OFFERED, |_| true)?
+        (_, "--session" | "sessions") => stores
+            .sessions(None, OFFERED, |_| true)?
             .into_iter()
             .map(|session| session.id)
             .collect(),
-        ("rewind", "--to") => here
-            .timeline()?
-            .marks(&here.stores, &here.context.project)?
-            .map(|mark| mark.name)
-            .chain(entries(Kind::KEEPING))
+        (_, "--turn") => stores
+            .events(&service.session(LAST)?.id)?
+            .into_iter()
+            .filter(|event| event.is_turn)
+            .map(|turn| turn.id)
             .collect(),
-        (_, "allow" | "deny") => here
-            .stores
-            .waiting(Filter::default())
+        ("rewind", "--to") | (_, "export") => stores
+            .marks(&service.context.project)?
+            .into_iter()
+            .map(|mark| mark.name)
+            .chain(entries(Kind::KEEPING)?)
+            .collect(),
+        (_, "allow" | "deny") => stores
+            .waiting(Filter::default())?
             .into_iter()
             .filter_map(|waiting| Some(waiting.lines.into_iter().next()?.id))
             .collect(),
-        (_, "undo" | "pin" | "diff" | "--from") => entries(Kind::KEEPING).collect(),
-        (_, "show") => entries(Kind::ALL).collect(),
+        (_, "undo" | "pin" | "diff" | "dismiss" | "--from") => entries(Kind::KEEPING)?,
+        (_, "show") => entries(Kind::ALL)?,
         _ => Vec::new(),
     };
     // A shell would put these on the command line as they are.

@@ -12,17 +12,20 @@ use reprieve_store::Entry;
 use reprieve_store::patch::{self, FileChange};
 use serde_json::{Value, json};
 
-use crate::cli::{Here, sessions};
 use crate::report::{paint, say, warn_user};
+use crate::service::{Service, Target};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A line's id, and then paths to narrow it to. With no id, the project's latest session
+    /// An id, and then paths to narrow it to. With no id, the project's latest session
     #[arg(value_name = "ID|PATH")]
     words: Vec<PathBuf>,
     /// All that this session changed
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// All that this one prompt set off
+    #[arg(long, value_name = "ID", conflicts_with = "session")]
+    turn: Option<String>,
     /// Only count the changed lines of each file
     #[arg(long)]
     stat: bool,
@@ -42,7 +45,7 @@ pub enum Tone {
 }
 
 /// A change as lines that are safe on a terminal.
-pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, String)> {
+pub fn readable(service: &Service, change: &FileChange, project: &Path) -> Vec<(Tone, String)> {
     let (mut text, name) = (
         Vec::new(),
         change
@@ -59,7 +62,7 @@ pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, 
             Tone::Heading,
             format!(
                 "{} was {}: {}",
-                here.show(&change.path),
+                service.show(&change.path),
                 change.status(),
                 printable(&error.to_string())
             ),
@@ -78,7 +81,7 @@ pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, 
         (
             tone,
             printable(
-                &here
+                &service
                     .context
                     .config
                     .keywords
@@ -89,59 +92,56 @@ pub fn readable(here: &Here, change: &FileChange, project: &Path) -> Vec<(Tone, 
     text.lines().map(toned).collect()
 }
 
-/// The entries that are meant, their project, and the words that are paths.
-fn chosen<'o>(here: &Here, options: &'o Options) -> Result<(Vec<Entry>, PathBuf, &'o [PathBuf])> {
+/// The entries that are meant, and the words that are paths.
+fn chosen<'o>(service: &Service, options: &'o Options) -> Result<(Vec<Entry>, &'o [PathBuf])> {
     let is_id = |word: &&str| {
         !word.contains(['/', '.'])
-            && (reprieve_store::is_id(word) && here.stores.entry(word).is_ok()
-                || !here.cwd.join(word).exists())
+            && (reprieve_store::is_id(word) && service.target(word).is_ok()
+                || !service.cwd.join(word).exists())
     };
-    let session = match (
-        &options.session,
-        options
-            .words
-            .first()
-            .and_then(|word| word.to_str())
-            .filter(is_id),
-    ) {
-        (Some(id), _) => here.timeline()?.session(id)?,
-        (None, Some(id)) => {
-            return here
-                .stores
-                .entry(id)
-                .map(|entry| (entry.line.project.0.clone(), entry))
-                .map(|(project, entry)| (vec![entry], project, &options.words[1..]));
-        }
-        (None, None) => {
-            let latest = sessions::latest(here, 10, |session| {
-                session.project.0 == here.context.project && session.files > 0
+    let mut words = &options.words[..];
+    let target = if let Some(id) = &options.session {
+        Target::Session(service.session(id)?)
+    } else if let Some(id) = &options.turn {
+        Target::Turn(service.turn(id)?)
+    } else if let Some(id) = words.first().and_then(|word| word.to_str()).filter(is_id) {
+        words = &words[1..];
+        service.target(id)?
+    } else {
+        let mut latest = service
+            .stores
+            .sessions(Some(&service.context.project), 1, |session| {
+                session.files > 0
             })?;
-            latest.into_iter().next().context(
+        Target::Session(
+            latest.pop().context(
                 "no session has changed this project; `reprieve sessions` lists them all",
-            )?
-        }
+            )?,
+        )
     };
-    let mut entries = here.timeline()?.entries(&here.stores, &session.id)?;
-    entries.retain(|entry| entry.line.client != "reprieve");
-    let project = entries
-        .last()
-        .map_or(session.project.0, |entry| entry.line.project.0.clone());
-    Ok((entries, project, &options.words))
+    Ok((service.entries_of(target)?, words))
 }
 
-pub fn run(here: &Here, options: &Options) -> Result<u8> {
-    let (entries, project, words) = chosen(here, options)?;
-    let paths: Vec<_> = words.iter().map(|path| here.locate(path)).collect();
-    let changes = patch::changes(entries.iter(), |path| {
+pub fn run(service: &Service, options: &Options) -> Result<u8> {
+    let (mut entries, words) = chosen(service, options)?;
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_seq));
+    let project = entries
+        .last()
+        .map_or(service.context.project.clone(), |entry| {
+            entry.line.project.0.clone()
+        });
+    let paths: Vec<_> = words.iter().map(|path| service.locate(path)).collect();
+    let changes = patch::changes(&service.stores, entries.iter(), |path| {
         paths.is_empty() || paths.iter().any(|wanted| path.starts_with(wanted))
     })?;
-    let written = match () {
-        () if options.stat || options.json => {
-            stat(here, &changes, &project, options.json);
-            Ok(())
-        }
-        () if io::stdout().is_terminal() => page(here, &changes, &project),
-        () => plain(here, &changes, &project),
+    if options.stat || options.json {
+        stat(service, &changes, &project, options.json);
+        return Ok(0);
+    }
+    let written = if io::stdout().is_terminal() {
+        page(service, &changes, &project)
+    } else {
+        plain(service, &changes, &project)
     };
     // The reader may have seen enough.
     Ok(written
@@ -155,7 +155,7 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
         .map(|()| 0)?)
 }
 
-fn stat(here: &Here, changes: &[FileChange], project: &Path, as_json: bool) {
+fn stat(service: &Service, changes: &[FileChange], project: &Path, as_json: bool) {
     let counted = changes.iter().map(|change| {
         (
             change,
@@ -164,7 +164,7 @@ fn stat(here: &Here, changes: &[FileChange], project: &Path, as_json: bool) {
         )
     });
     if as_json {
-        let row = |(change, name, counts): (&FileChange, _, Option<(usize, usize)>)| json!({ "path": here.masked(name), "status": change.status(), "added": counts.map(|it| it.0), "removed": counts.map(|it| it.1) });
+        let row = |(change, name, counts): (&FileChange, _, Option<(usize, usize)>)| json!({ "path": service.masked(name), "status": change.status(), "added": counts.map(|it| it.0), "removed": counts.map(|it| it.1) });
         return say!("{:#}", counted.map(row).collect::<Value>());
     }
     for (change, name, counts) in counted {
@@ -174,13 +174,13 @@ fn stat(here: &Here, changes: &[FileChange], project: &Path, as_json: bool) {
             counts.map_or(String::new(), |(added, removed)| format!(
                 "+{added} -{removed}"
             )),
-            here.show(name)
+            service.show(name)
         );
     }
     say!("{} changed", plural(changes.len(), "file"));
 }
 
-fn plain(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
+fn plain(service: &Service, changes: &[FileChange], project: &Path) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     for change in changes {
         let name = change
@@ -191,7 +191,7 @@ fn plain(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> 
             Ok((name, patch)) => patch.write(&mut out, name, true)?,
             Err(why) => warn_user!(
                 "reprieve: the patch leaves out {}, which was {}: {}",
-                here.show(&change.path),
+                service.show(&change.path),
                 change.status(),
                 printable(&why.to_string())
             ),
@@ -200,7 +200,7 @@ fn plain(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> 
     out.flush()
 }
 
-fn page(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
+fn page(service: &Service, changes: &[FileChange], project: &Path) -> io::Result<()> {
     let program = r#"[ -n "${PAGER+set}" ] || ! command -v less >/dev/null || PAGER=less; LESS=${LESS:-FRX}R; export LESS; eval "${PAGER:-cat}""#;
     let (mut pager, paint) = (
         Command::new("/bin/sh")
@@ -218,7 +218,7 @@ fn page(here: &Here, changes: &[FileChange], project: &Path) -> io::Result<()> {
     };
     let mut lines = changes
         .iter()
-        .flat_map(|change| readable(here, change, project));
+        .flat_map(|change| readable(service, change, project));
     let written = pager.stdin.take().map_or(Ok(()), |mut input| {
         lines.try_for_each(|(tone, text)| writeln!(input, "{}", paint.with(style(tone), &text)))
     });

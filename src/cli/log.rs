@@ -6,13 +6,16 @@ use anyhow::Result;
 use reprieve_core::report::text::{printable, shortened, size};
 use reprieve_core::words::plural;
 use reprieve_host::{clock, files};
-use reprieve_store::{Decider, Decision, Entry, Filter, Item, Kind, Line, Outcome, SavedItem};
+use reprieve_store::{
+    Decider, Decision, Entry, Filter, Item, Kind, Line, Outcome, SavedItem, missing,
+};
 use serde_json::{Value, json};
 
-use super::Here;
-use crate::cli::summary;
+use crate::cli::status::{self, Length};
 use crate::cli::time::{self, when};
 use crate::report::say;
+use crate::service::Service;
+use crate::service::report::Query;
 
 const MAX_PATHS: usize = 5;
 
@@ -43,14 +46,13 @@ pub struct Options {
     json: bool,
 }
 
-pub fn headline(here: &Here, entry: &Entry) -> String {
-    let line = &entry.line;
+pub fn headline(service: &Service, line: &Line) -> String {
     format!(
         "{}  {}  {}  {}  {}",
         line.id,
         when(line.at),
         printable(&line.client),
-        here.show(&line.cwd.0),
+        service.show(&line.cwd.0),
         printable(&shortened(&line.command, 100))
     )
 }
@@ -71,15 +73,22 @@ pub fn decided(decision: &Decision) -> String {
 }
 
 pub fn state(entry: &Entry, item: &Item) -> &'static str {
-    match () {
-        () if entry.restored.contains(&item.key) => "restored",
-        () if entry.expired.is_some() => "expired",
-        () if !item.existed() => "created",
-        () if item.saved.is_some_and(|saved| !saved.is_kept()) => "changed, with no copy kept",
-        () if !item.is_available() => "no longer in the trash",
-        () if item.trashed => "in the trash",
-        () if files::exists(&item.path.0) => "overwritten, with a copy kept",
-        () => "deleted, with a copy kept",
+    if entry.restored.contains(&item.key) {
+        "restored"
+    } else if item.is_expired {
+        "expired"
+    } else if !item.existed() {
+        "created"
+    } else if item.saved.is_some_and(|saved| !saved.is_kept()) {
+        "changed, with no copy kept"
+    } else if !item.is_available() {
+        "no longer in the trash"
+    } else if item.trashed {
+        "in the trash"
+    } else if files::exists(&item.path.0) {
+        "overwritten, with a copy kept"
+    } else {
+        "deleted, with a copy kept"
     }
 }
 
@@ -97,8 +106,9 @@ pub fn amount_and_state(entry: &Entry, item: &Item) -> String {
     amount.unwrap_or_default() + state(entry, item)
 }
 
-pub fn as_json(here: &Here, entry: &Entry) -> Value {
-    let text = |path: &Path| here.masked(path);
+pub fn as_json(service: &Service, entry: &Entry) -> Result<Value> {
+    let (losses, _) = missing::of_entry(&service.stores, entry, |_| true, None)?;
+    let text = |path: &Path| service.masked(path);
     let line = &entry.line;
     let time = clock::iso;
     let items = entry.items().map(|item| {
@@ -115,25 +125,25 @@ pub fn as_json(here: &Here, entry: &Entry) -> Value {
             None
         }
     });
-    json!({
+    Ok(json!({
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
         "project": text(&line.project.0), "cwd": text(&line.cwd.0), "command": line.command,
         "decisions": decisions.collect::<Vec<_>>(), "items": items.collect::<Vec<_>>(), "repositories": repositories.collect::<Vec<_>>(),
         "undone": entry.undone, "pinned": entry.pinned, "expired": entry.expired.is_some(), "approved": entry.approved, "denied": entry.denied,
-    "missing": entry.losses().filter(|saved| saved.differs()).count(),
-    })
+        "missing": losses.len(),
+    }))
 }
 
-pub fn describe(here: &Here, entry: &Entry, saved: &SavedItem) -> String {
+pub fn describe(service: &Service, entry: &Entry, saved: &SavedItem) -> String {
     match saved {
         SavedItem::File(item) => format!(
             "{}  {}",
-            here.show(&item.path.0),
+            service.show(&item.path.0),
             amount_and_state(entry, item)
         ),
         SavedItem::Git(git, _) => format!(
             "{}  {}",
-            here.show(&git.root.0),
+            service.show(&git.root.0),
             super::show::git_holding(git)
         ),
     }
@@ -147,15 +157,14 @@ enum Sought {
 }
 
 impl Sought {
-    fn new(here: &Here, given: &Path) -> Self {
-        let (text, path) = (given.to_string_lossy(), here.locate(given));
+    fn new(service: &Service, given: &Path) -> Self {
+        let text = given.to_string_lossy();
+        let path = service.locate(given);
         let is_kept = || {
-            here.stores
-                .recent(Filter {
-                    kinds: Kind::KEEPING,
-                    ..Filter::default()
-                })
-                .any(|entry| entry.items().any(|item| item.concerns(&path)))
+            service
+                .stores
+                .ids_concerning(&path)
+                .is_ok_and(|ids| !ids.is_empty())
         };
         let is_name =
             !text.contains('/') && !files::exists(&path) || text.contains(['*', '?', '[']);
@@ -171,11 +180,11 @@ impl Sought {
     }
 
     /// A line for each thing of the entry that is sought.
-    fn found_in(&self, here: &Here, entry: &Entry) -> Vec<String> {
+    fn found_in(&self, service: &Service, entry: &Entry) -> Vec<String> {
         let own = |item: &Item| {
             format!(
                 "{}  {}",
-                here.show(&item.path.0),
+                service.show(&item.path.0),
                 amount_and_state(entry, item)
             )
         };
@@ -206,9 +215,9 @@ impl Sought {
                     .map(|path| {
                         format!(
                             "{}  {}, inside {}",
-                            here.show(&path),
+                            service.show(&path),
                             state(entry, item),
-                            here.show(&item.path.0)
+                            service.show(&item.path.0)
                         )
                     })
                     .collect()
@@ -218,63 +227,93 @@ impl Sought {
     }
 }
 
-pub fn run(here: &Here, options: &Options) -> Result<u8> {
-    let project = options
-        .project
-        .as_ref()
-        .map(|folder| here.project_at(folder));
-    let sought = options.path.as_ref().map(|given| Sought::new(here, given));
-    let timeline = here.timeline()?;
-    let session = options.session.as_ref().map(|given| {
-        timeline
-            .session(given)
-            .map_or(given.clone(), |session| session.id)
-    });
-    let is_wanted = |line: &Line| {
-        options.until.is_none_or(|until| line.at <= until)
-            && (session.is_none() || line.session.as_ref().map(|id| timeline.root(id)) == session)
-    };
+/// The entries that are asked for, newest first, each with what was sought in it.
+fn listed(
+    service: &Service,
+    query: &Query,
+    sought: Option<&Sought>,
+    limit: usize,
+) -> Result<Vec<(Entry, Vec<String>)>> {
+    let stores = &service.stores;
     let filter = Filter {
-        project: project.as_deref(),
-        since: options.since.unwrap_or(0),
+        project: query.project,
+        since: query.since,
         kinds: if sought.is_some() {
             Kind::KEEPING
         } else {
             Kind::ALL
         },
     };
+    let entries: Box<dyn Iterator<Item = _>> = match sought {
+        Some(Sought::Path(path)) => Box::new(stores.entries(stores.ids_concerning(path)?)),
+        _ => Box::new(stores.recent(filter)?),
+    };
+    let family = query.project.map(reprieve_store::log::family_of);
+    let mut listed = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        let is_within = entry.latest() >= query.since
+            && family
+                .as_ref()
+                .is_none_or(|family| entry.family() == family || entry.line.project.0 == *family);
+        let found = sought.map(|sought| sought.found_in(service, &entry));
+        if is_within
+            && service.is_within(query, &entry.line)
+            && !found.as_ref().is_some_and(Vec::is_empty)
+        {
+            listed.push((entry, found.unwrap_or_default()));
+        }
+        if listed.len() == limit {
+            break;
+        }
+    }
+    Ok(listed)
+}
+
+pub fn run(service: &Service, options: &Options) -> Result<u8> {
+    let project = options
+        .project
+        .as_ref()
+        .map(|folder| service.project_at(folder));
+    let sought = options
+        .path
+        .as_ref()
+        .map(|given| Sought::new(service, given));
+    let session = options.session.as_ref().map(|given| {
+        service
+            .session(given)
+            .map_or(given.clone(), |session| session.id)
+    });
+    let query = Query {
+        project: project.as_deref(),
+        session: session.as_deref(),
+        since: options.since.unwrap_or(0),
+        until: options.until,
+    };
     let limit = options
         .limit
         .map(|limit| if limit == 0 { usize::MAX } else { limit });
     if !options.all && !options.json && sought.is_none() {
-        return summary::print(here, filter, &is_wanted, limit).map(|()| 0);
+        return status::print(
+            service,
+            &query,
+            limit.map_or(Length::Screen, Length::Entries),
+        );
     }
-    let with_details = |entry: Entry| match &sought {
-        Some(sought) => Some(sought.found_in(here, &entry))
-            .filter(|found| !found.is_empty())
-            .map(|found| (entry, found)),
-        None => Some((entry, Vec::new())),
-    };
     let limit = limit.unwrap_or(50);
-    let listed: Vec<_> = here
-        .stores
-        .recent(filter)
-        .filter(|entry| is_wanted(&entry.line))
-        .filter_map(with_details)
-        .take(limit)
-        .collect();
+    let listed = listed(service, &query, sought.as_ref(), limit)?;
     if options.json {
         say!(
             "{:#}",
             listed
                 .iter()
-                .map(|(entry, _)| as_json(here, entry))
-                .collect::<Value>()
+                .map(|(entry, _)| as_json(service, entry))
+                .collect::<Result<Value>>()?
         );
         return Ok(0);
     }
     for (entry, found) in &listed {
-        say!("  {}", headline(here, entry));
+        say!("  {}", headline(service, &entry.line));
         entry.decisions.iter().for_each(|it| {
             say!(
                 "      {}: {}",
@@ -291,7 +330,7 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
             .saved
             .iter()
             .filter(|_| found.is_empty())
-            .map(|saved| describe(here, entry, saved));
+            .map(|saved| describe(service, entry, saved));
         all.chain(found.iter().cloned())
             .take(most)
             .for_each(|detail| say!("      {detail}"));
@@ -314,7 +353,7 @@ pub fn run(here: &Here, options: &Options) -> Result<u8> {
             .for_each(|(_, mark)| say!("      {mark}"));
     }
     match (listed.len(), &sought) {
-        (0, Some(Sought::Path(path))) => say!("The log has nothing about {}.", here.show(path)),
+        (0, Some(Sought::Path(path))) => say!("The log has nothing about {}.", service.show(path)),
         (0, Some(Sought::Pattern(_))) => say!("The log has nothing about a file of that name."),
         (0, None) => say!("The log has nothing."),
         (count, _) if count == limit => say!("These are the latest {limit}; `-n 0` lists all."),

@@ -5,39 +5,39 @@ mod arguments;
 mod completion;
 mod diff;
 mod explain;
+mod help;
+mod history;
 mod log;
+mod plan;
 mod recover;
 mod review;
 mod rewind;
 pub mod rules;
 mod sessions;
 mod show;
-mod summary;
+mod status;
 mod time;
 mod trash;
 
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::io::{BufRead, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context as _, Result};
-use clap::Parser;
+use anyhow::Result;
+use clap::FromArgMatches;
 use reprieve_core::programs::{self, Link};
 use reprieve_core::report::text::printable;
-use reprieve_core::world::WorldExt;
-use reprieve_host::world::RealWorld;
-use reprieve_store::Stores;
-use reprieve_store::timeline::Timeline;
+use reprieve_host::debug_log::OrLog;
+use reprieve_store::retention::Occasion;
 
 use self::arguments::{Arguments, Command, TrashCommand};
-use self::recover::Wanted;
 use crate::doors::shell::{self, lines};
 use crate::doors::{call, find, hook};
-use crate::guard::restoring::Restorer;
 use crate::guard::{Context, cover, current_folder, links};
 use crate::report::warn_user;
-use crate::service::caller::Caller;
+use crate::service::Service;
 use crate::{clients, setup};
 
 pub fn main() -> u8 {
@@ -45,25 +45,29 @@ pub fn main() -> u8 {
         warn_user!("reprieve: no debug log is written: {}", printable(&cause));
     }
     let argv: Vec<OsString> = std::env::args_os().collect();
-    by_name(&argv)
-        .or_else(|| by_first_word(argv.get(1..)?))
-        .unwrap_or_else(|| match Arguments::try_parse_from(&argv) {
-            Ok(arguments) => run(arguments.command).unwrap_or_else(|error| {
-                warn_user!(
-                    "reprieve: {}",
-                    format!("{error:#}")
-                        .lines()
-                        .map(printable)
-                        .collect::<Vec<_>>()
-                        .join("\n")
-                );
-                1
-            }),
-            Err(error) => {
-                let _ = error.print();
-                error.exit_code() as u8
-            }
-        })
+    if let Some(status) = by_name(&argv).or_else(|| by_first_word(argv.get(1..)?)) {
+        return status;
+    }
+    match help::command()
+        .try_get_matches_from(&argv)
+        .and_then(|matches| Arguments::from_arg_matches(&matches))
+    {
+        Ok(arguments) => status_of(run(arguments
+            .command
+            .unwrap_or(Command::Status { short: false }))),
+        Err(error) => {
+            error.print().or_log();
+            error.exit_code() as u8
+        }
+    }
+}
+
+fn status_of(result: Result<u8>) -> u8 {
+    result.unwrap_or_else(|error| {
+        let rows: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+        warn_user!("reprieve: {}", rows.join("\n"));
+        1
+    })
 }
 
 /// Through a link, this program is a shim or the wrapper.
@@ -112,6 +116,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("keep", [option, _, words @ ..]) if option == "--check" => call::check(words),
         ("keep", _) => call::keep(after_dashes),
         ("shell", _) => shell::run(None, false, rest),
+        ("status", [only]) if only == "--short" => status_of(status::short()),
         // These are steps of the doors, and no commands for people.
         ("watched", _) => crate::doors::watch::run(rest)?,
         ("hook-failed", _) => hook::report_failure(word?),
@@ -128,85 +133,33 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
                 .is_err()
                 .into()
         }
-        ("complete-ids", [command, previous]) => {
-            completion::ids(&Here::new(), command.to_str()?, previous.to_str()?)
-                .is_err()
-                .into()
-        }
+        ("complete-ids", [command, previous]) => completion::ids(
+            &Service::at(current_folder()),
+            command.to_str()?,
+            previous.to_str()?,
+        )
+        .is_err()
+        .into(),
+        ("sweep", []) => Service::at(current_folder())
+            .sweep(Occasion::Background)
+            .or_log()
+            .is_none()
+            .into(),
         ("refuse", _) => lines::refuse(word?),
         _ => return None,
     })
 }
 
-/// Where a person's command runs.
-pub struct Here {
-    pub context: Context,
-    pub stores: Stores,
-    pub cwd: PathBuf,
-}
-
-impl Here {
-    fn new() -> Self {
-        let cwd = current_folder();
-        let context = Context::new(links::caller_places(), RealWorld::default().project(&cwd));
-        if context.places.home_store().exists() {
-            Stores::notice_move(&context.places, &context.project);
-        }
-        Self {
-            stores: Stores::open(&context.places, &cwd),
-            context,
-            cwd,
-        }
-    }
-
-    fn caller(&self) -> Caller {
-        Caller::of_this_process(&self.context.places, &self.cwd)
-    }
-
-    /// Whether the caller may take back what this session did. An agent takes back only its own session's work.
-    fn is_callers(&self, caller: &Caller, session: Option<&str>) -> bool {
-        let Some(own) = caller.own_sessions() else {
-            return true;
-        };
-        let timeline = Timeline::of(&self.context.places);
-        session.is_some_and(|session| {
-            let root = timeline.root(session);
-            own.iter().any(|own| timeline.root(own) == root)
-        })
-    }
-
-    fn restorer(&self) -> Restorer<'_> {
-        Restorer {
-            context: &self.context,
-            stores: &self.stores,
-            cwd: &self.cwd,
-        }
-    }
-
-    /// Has the journal say what lines whose end was never reported have done. With `all`, also what was nobody's doing.
+impl Service {
+    /// The latest changes that cannot be recorded must not stand between a person and the rest.
     fn caught_up(&self, all: bool) -> &Self {
-        if let Err(error) = cover::catch_up(&self.context, all)
-            && error.downcast_ref().map(std::io::Error::kind)
-                != Some(std::io::ErrorKind::ReadOnlyFilesystem)
-        {
+        if let Err(error) = self.catch_up(all) {
             warn_user!(
                 "reprieve: the latest changes could not be recorded: {}",
-                printable(&format!("{error:#}"))
+                printable(&error.to_string())
             );
         }
         self
-    }
-
-    /// A path that a person gave, as the journal would spell it.
-    fn locate(&self, path: &Path) -> PathBuf {
-        let (world, path) = (
-            RealWorld::default(),
-            self.cwd.join(path).components().collect::<PathBuf>(),
-        );
-        path.parent().zip(path.file_name()).map_or_else(
-            || world.resolve_existing(&path),
-            |(parent, name)| world.resolve_existing(parent).join(name),
-        )
     }
 
     fn show(&self, path: &Path) -> String {
@@ -223,37 +176,32 @@ impl Here {
     fn masked(&self, path: &Path) -> String {
         self.context.config.keywords.mask(&path.to_string_lossy())
     }
+}
 
-    fn project_at(&self, folder: &Path) -> PathBuf {
-        RealWorld::default().project(&self.cwd.join(folder))
-    }
+fn can_ask() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
 
-    fn timeline(&self) -> Result<Timeline> {
-        let timeline = Timeline::of(&self.context.places);
-        timeline
-            .complete(&self.stores)
-            .context("the sessions of an older store cannot be listed")?;
-        Ok(timeline)
-    }
+/// The answer in small letters, or `None` at the end of the input.
+fn ask(question: &str) -> Result<Option<String>> {
+    write!(std::io::stderr(), "{question} ")?;
+    let mut answer = String::new();
+    let length = std::io::stdin().lock().read_line(&mut answer)?;
+    Ok((length > 0).then(|| answer.trim().to_ascii_lowercase()))
 }
 
 fn confirm(question: &str) -> Result<bool> {
-    write!(std::io::stderr(), "{question} [y/N] ")?;
-    let mut answer = String::new();
-    std::io::stdin().lock().read_line(&mut answer)?;
-    Ok(std::io::stdin().is_terminal()
-        && ["y", "yes"].contains(&&*answer.trim().to_ascii_lowercase()))
+    let answer = ask(&format!("{question} [y/N]"))?;
+    Ok(std::io::stdin().is_terminal() && matches!(answer.as_deref(), Some("y" | "yes")))
 }
 
 fn run(command: Command) -> Result<u8> {
-    let here = std::cell::LazyCell::new(|| {
-        let here = Here::new();
-        here.context
-            .config
-            .complaint()
-            .into_iter()
-            .for_each(|complaint| warn_user!("{}", printable(&complaint)));
-        here
+    let service = LazyCell::new(|| {
+        let service = Service::at(current_folder());
+        if let Some(complaint) = service.context.config.complaint() {
+            warn_user!("{}", printable(&complaint));
+        }
+        service
     });
     match command {
         Command::Hook { agent, plugin } => {
@@ -265,51 +213,42 @@ fn run(command: Command) -> Result<u8> {
         Command::Shell { args } => Ok(shell::run(None, false, &args)),
         Command::Run { watch, argv } => shell::launch(&argv, watch),
         Command::Explain(options) => explain::run(&options),
-        Command::Undo { id, dry_run } => {
-            recover::undo(here.caught_up(true), id.as_deref(), dry_run)
-        }
-        Command::Restore { path, from, at, to } => recover::restore(
-            here.caught_up(true),
-            &path,
-            from.as_deref()
-                .map(Wanted::From)
-                .or(at.map(Wanted::At))
-                .unwrap_or(Wanted::Latest),
-            to.as_deref(),
-        ),
-        Command::Pin { id, remove } => recover::pin(&here, &id, !remove),
-        Command::Log(options) => log::run(here.caught_up(false), &options),
-        Command::Show { id, json } => show::run(here.caught_up(false), &id, json),
-        Command::Sessions(options) => sessions::run(here.caught_up(false), &options),
-        Command::Diff(options) => diff::run(here.caught_up(false), &options),
-        Command::Rewind(options) => rewind::run(here.caught_up(true), &options),
-        Command::Checkpoint { name } => rewind::checkpoint(&here, name.as_deref()),
-        Command::Review => review::run(here.caught_up(false)),
-        Command::Deny { id } => here
-            .caller()
-            .ensure_person("turn a command down")
-            .and_then(|()| allow::deny(&here, &id)),
-        Command::Trash(TrashCommand::List { json }) => trash::list(&here, json),
-        Command::Trash(TrashCommand::Expire) => trash::expire(&here),
-        Command::Trash(TrashCommand::Empty { yes }) => here
-            .caller()
-            .ensure_person("empty the trash")
-            .and_then(|()| trash::empty(&here, yes)),
-        Command::Allow { id, always, run } => here
-            .caller()
-            .ensure_person("approve a command")
-            .and_then(|()| allow::run(&here, &id, always, run)),
+        Command::Status { short: true } => status::short(),
+        Command::Status { short: false } => status::run(service.caught_up(false)),
+        Command::Undo(options) => recover::undo(service.caught_up(true), &options),
+        Command::Restore(options) => recover::restore(service.caught_up(true), &options),
+        Command::Pin { id, remove } => recover::pin(&service, &id, !remove),
+        Command::Dismiss { what } => recover::dismiss(service.caught_up(false), &what),
+        Command::Blame { path } => history::blame(service.caught_up(false), &path),
+        Command::Export(options) => history::export(&service, &options),
+        Command::Check => trash::check(&service),
+        Command::Forget { path, yes } => trash::forget(service.caught_up(true), &path, yes),
+        Command::Log(options) => log::run(service.caught_up(false), &options),
+        Command::Show { id, json } => show::run(service.caught_up(false), &id, json),
+        Command::Sessions(options) => sessions::run(service.caught_up(false), &options),
+        Command::Diff(options) => diff::run(service.caught_up(false), &options),
+        Command::Rewind(options) => rewind::run(service.caught_up(true), &options),
+        Command::Checkpoint { name } => rewind::checkpoint(&service, name.as_deref()),
+        Command::Review => review::run(service.caught_up(false)),
+        Command::Deny { id } => allow::deny(&service, &id),
+        Command::Trash(TrashCommand::List { json }) => trash::list(&service, json),
+        Command::Trash(TrashCommand::Expire) => trash::expire(&service),
+        Command::Trash(TrashCommand::Empty { yes }) => trash::empty(&service, yes),
+        Command::Allow { id, always, run } => allow::run(&service, &id, always, run),
         Command::Rules {
             words,
             preset,
             json,
         } => rules::run(&words, preset.as_deref(), json),
-        Command::Install(options) => setup::install(&here.context, &options),
-        Command::Uninstall(options) => here
-            .caller()
-            .ensure_person("uninstall the guard")
-            .and_then(|()| setup::uninstall(&here.context, &options)),
-        Command::Doctor => Ok(setup::doctor::run(&Here::new().context, &current_folder())),
+        Command::Install(options) => setup::install(&service.context, &options),
+        Command::Uninstall(options) => {
+            service.caller().ensure_person("uninstall the guard")?;
+            setup::uninstall(&service.context, &options)
+        }
+        Command::Doctor => Ok(setup::doctor::run(
+            &Service::at(current_folder()).context,
+            &current_folder(),
+        )),
         Command::Completions { shell } => Ok(std::io::stdout()
             .write_all(&completion::script(shell))
             .map(|()| 0)?),

@@ -6,14 +6,13 @@ use anyhow::Result;
 use reprieve_core::report::text::{Paint, printable};
 use reprieve_core::words::plural;
 use reprieve_host::files;
-use reprieve_store::plan::Thing;
-use reprieve_store::{GitItem, SavedItem};
+use reprieve_store::{GitItem, SavedItem, Thing};
 
-use super::Here;
 use super::log::decided;
 use crate::cli::log::amount_and_state;
 use crate::cli::time::when;
 use crate::report::say;
+use crate::service::{LAST, Service, Target};
 
 const MAX_FILES: usize = 200;
 
@@ -50,10 +49,13 @@ pub fn git_holding(git: &GitItem) -> String {
     )
 }
 
-pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
-    let entry = here.stores.entry(id)?;
+pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
+    if id != LAST && !matches!(service.target(id)?, Target::Command(_)) {
+        return super::sessions::one(service, id, as_json);
+    }
+    let entry = service.commands(id)?.remove(0);
     if as_json {
-        say!("{:#}", super::log::as_json(here, &entry));
+        say!("{:#}", super::log::as_json(service, &entry)?);
         return Ok(0);
     }
     let (line, paint) = (&entry.line, crate::report::paint());
@@ -66,7 +68,7 @@ pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
             .as_ref()
             .map(|session| format!(" (session {})", printable(session)))
             .unwrap_or_default(),
-        here.show(&line.cwd.0)
+        service.show(&line.cwd.0)
     );
     let expiry = entry
         .expired
@@ -97,20 +99,20 @@ pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
         match saved {
             SavedItem::Git(git, _) => say!(
                 "\n{}  {}",
-                paint.bold(&here.show(&git.root.0)),
+                paint.bold(&service.show(&git.root.0)),
                 git_holding(git)
             ),
             SavedItem::File(item) => {
                 say!(
                     "\n{}  {}",
-                    paint.bold(&here.show(&item.path.0)),
+                    paint.bold(&service.show(&item.path.0)),
                     amount_and_state(&entry, item)
                 );
                 if let Some(kept @ Thing::Stored(version, _)) = &Thing::before(item)
                     && !version.is_folder()
                     && budget > 0
                 {
-                    compare(here, kept, &item.path.0, paint)?;
+                    compare(service, kept, &item.path.0, paint)?;
                     budget -= 1;
                 }
                 let Some(root) = item.location() else {
@@ -127,7 +129,7 @@ pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
                         .components()
                         .chain(kept.strip_prefix(root)?.components())
                         .collect();
-                    compare(here, &Thing::OnDisk(kept, false), &today, paint)?;
+                    compare(service, &Thing::OnDisk(kept, false), &today, paint)?;
                     budget -= 1;
                 }
             }
@@ -139,14 +141,16 @@ pub fn run(here: &Here, id: &str, as_json: bool) -> Result<u8> {
     Ok(0)
 }
 
-fn compare(here: &Here, kept: &Thing, today: &Path, paint: Paint) -> Result<()> {
+fn compare(service: &Service, kept: &Thing, today: &Path, paint: Paint) -> Result<()> {
     let now = Thing::at(today)?;
-    let status = match () {
-        () if !files::exists(today) => "missing today",
-        () if kept.holds_same(&now) => "the same today",
-        () => "different today",
+    let status = if now.is_absent() {
+        "missing today"
+    } else if kept.holds_same(&now) {
+        "the same today"
+    } else {
+        "different today"
     };
-    say!("  {}: {status}", here.show(today));
+    say!("  {}: {status}", service.show(today));
     let text = |thing: &Thing| String::from_utf8(thing.text()?).ok();
     let Some((old, new)) = text(kept).zip(text(&now)) else {
         return Ok(());

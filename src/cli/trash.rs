@@ -1,22 +1,26 @@
-//! `reprieve trash`: list, empty and expire.
+//! `reprieve trash`: list, empty and expire; `forget`; and `check`.
 
 use std::collections::HashSet;
 use std::io::IsTerminal;
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reprieve_core::report::text::size;
 use reprieve_core::words::plural;
 use reprieve_host::{clock, platform};
-use reprieve_store::{Entry, SavedItem, retention};
+use reprieve_store::check::{self, Depth};
+use reprieve_store::retention::{self, Occasion};
+use reprieve_store::{Entry, SavedItem};
 use serde_json::{Value, json};
 
-use super::{Here, confirm};
+use super::confirm;
 use crate::cli::log::amount_and_state;
 use crate::cli::time::when;
 use crate::report::say;
+use crate::service::Service;
 
-pub fn list(here: &Here, as_json: bool) -> Result<u8> {
-    let mut entries = here.stores.every_entry()?;
+pub fn list(service: &Service, as_json: bool) -> Result<u8> {
+    let mut entries = service.stores.every_entry()?;
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.latest()));
     let (mut listed, mut rows, mut others) = (HashSet::new(), Vec::new(), 0);
     for entry in &entries {
@@ -56,7 +60,7 @@ pub fn list(here: &Here, as_json: bool) -> Result<u8> {
         )
     });
     if as_json {
-        let rows = rows.map(|(id, pinned, at, path, state)| json!({ "id": id, "time": clock::iso(at), "path": here.masked(&path), "state": state, "pinned": pinned }));
+        let rows = rows.map(|(id, pinned, at, path, state)| json!({ "id": id, "time": clock::iso(at), "path": service.masked(&path), "state": state, "pinned": pinned }));
         say!("{:#}", rows.collect::<Value>());
         return Ok(0);
     }
@@ -65,7 +69,7 @@ pub fn list(here: &Here, as_json: bool) -> Result<u8> {
             "{:8}  {}  {}  {state}{}",
             id.unwrap_or("-"),
             when(at),
-            here.show(&path),
+            service.show(&path),
             if pinned { "  pinned" } else { "" }
         )
     });
@@ -81,13 +85,11 @@ pub fn list(here: &Here, as_json: bool) -> Result<u8> {
     Ok(0)
 }
 
-pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
-    let holds_something = |entry: &Entry| entry.keeps() && entry.expired.is_none();
-    let (pinned, doomed): (Vec<_>, Vec<_>) = here
-        .stores
-        .every_entry()?
+pub fn empty(service: &Service, is_confirmed: bool) -> Result<u8> {
+    service.caller().ensure_person("empty the trash")?;
+    let (pinned, doomed): (Vec<_>, Vec<_>) = service
+        .holdings()?
         .into_iter()
-        .filter(holds_something)
         .partition(|entry| entry.pinned);
     let bytes = doomed
         .iter()
@@ -113,15 +115,7 @@ pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
     {
         return Ok(1);
     }
-    doomed.iter().try_for_each(|entry| {
-        retention::expire(entry, &here.stores, "a person emptied the trash")
-    })?;
-    retention::sweep(
-        &here.context.places,
-        &here.stores,
-        &here.context.config.retention,
-        0,
-    )?;
+    service.empty(&doomed)?;
     say!(
         "Deleted {what}.{}",
         if pinned.is_empty() {
@@ -136,25 +130,63 @@ pub fn empty(here: &Here, is_confirmed: bool) -> Result<u8> {
     Ok(0)
 }
 
-pub fn expire(here: &Here) -> Result<u8> {
-    let (places, config) = (&here.context.places, &here.context.config);
-    // A limit that could not be read may have been a generous one.
-    anyhow::ensure!(
-        !config
-            .problems
-            .iter()
-            .any(|problem| problem.starts_with(&*places.config_file().to_string_lossy())),
-        "nothing expires while the configuration has an error"
-    );
-    let swept = retention::sweep(places, &here.stores, &config.retention, 0)?;
+pub fn expire(service: &Service) -> Result<u8> {
+    let swept = service.sweep(Occasion::Asked)?;
     say!(
         "Expired what {} had kept, which freed {}. What is still kept takes up {}.",
         plural(swept.expired, "command"),
         size(swept.freed),
         size(swept.remaining)
     );
-    retention::warning(&here.stores, &config.retention)
-        .into_iter()
-        .for_each(|warning| say!("Warning: {warning}."));
+    if let Some(warning) = retention::warning(&service.stores, &service.context.config.retention) {
+        say!("Warning: {warning}.");
+    }
     Ok(0)
+}
+
+pub fn forget(service: &Service, given: &Path, is_confirmed: bool) -> Result<u8> {
+    service.caller().ensure_person("have a file forgotten")?;
+    let path = service.locate(given);
+    let shown = service.show(&path);
+    if !is_confirmed {
+        ensure!(
+            std::io::stdin().is_terminal(),
+            "this deletes every kept version of {shown} for good; give `--yes` to go ahead"
+        );
+        if !confirm(&format!("Delete for good every kept version of {shown}?"))? {
+            return Ok(1);
+        }
+    }
+    say!(
+        "Deleted {} of {shown}.",
+        plural(service.forget(&path)?, "kept version")
+    );
+    if reprieve_host::files::exists(&path) {
+        say!(
+            "It is still there, so the next checkpoint copies it again unless `checkpoint.exclude` lists it."
+        );
+    }
+    Ok(0)
+}
+
+pub fn check(service: &Service) -> Result<u8> {
+    let report = check::check(&service.stores, Depth::Thorough)?;
+    if report.mended > 0 {
+        service.caught_up(true);
+    }
+    say!(
+        "Checked {}, and mended {}.",
+        plural(report.copies, "kept version"),
+        report.mended
+    );
+    for (id, path) in &report.damaged {
+        say!(
+            "  {id}  what it kept of {} is damaged, and cannot be restored",
+            service.show(path)
+        );
+    }
+    if report.damaged.is_empty() {
+        say!("All that is kept can be restored.");
+    }
+    Ok((!report.damaged.is_empty()).into())
 }

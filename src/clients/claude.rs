@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub const CLIENT: Client = Client {
     name: "claude",
+    message_key: Some("systemMessage"),
     title: "Claude Code",
     program: "claude",
     project_folder: ".claude",

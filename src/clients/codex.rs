@@ -15,6 +15,7 @@ use crate::clients::{Client, NO_ASK, Stage, TIMEOUT_SECONDS, USUAL, folder, has,
 
 pub const CLIENT: Client = Client {
     name: "codex",
+    message_key: Some("systemMessage"),
     title: "Codex",
     program: "codex",
     project_folder: ".codex",

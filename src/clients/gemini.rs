@@ -11,6 +11,7 @@ use crate::clients::{
 
 pub const CLIENT: Client = Client {
     name: "gemini",
+    message_key: Some("systemMessage"),
     title: "Gemini CLI",
     program: "gemini",
     project_folder: ".gemini",

@@ -134,6 +134,8 @@ pub struct Client {
     pub reply: fn(&Payload, Answer) -> Option<Value>,
     /// Sends the agent back to work at the end of its turn.
     pub keep_going: fn(&Payload, &str) -> Value,
+    /// The field of a reply at a turn's end that it shows to the person.
+    pub message_key: Option<&'static str>,
     /// Variables of its shells that hold the session's id and the call's, and one of its hooks that says where it began.
     pub session_variables: &'static [&'static str],
     pub call_variable: Option<&'static str>,
@@ -210,6 +212,7 @@ const USUAL: Client = Client {
         ("UserPromptSubmit", Stage::Prompt),
         ("Stop", Stage::Stop),
     ],
+    message_key: None,
     can_ask: |_, _| false,
     can_rewrite: true,
     is_background: |_| false,

@@ -23,14 +23,14 @@ use reprieve_host::debug_log::OrLog;
 use reprieve_host::places::absolute_variable;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{files, signals};
-use reprieve_store::timeline::Timeline;
+use reprieve_store::log::sessions;
 use serde_json::Value;
 
 use crate::clients::{Answer, Client, DenyRules, Event, Objection, Payload, Shims, Stage};
 use crate::guard::begin::{Allowed, Reply, Request, Subject};
 use crate::guard::life_cycle::LifeCycle;
 use crate::guard::session::{Channel, Session};
-use crate::guard::{Context, catching, cover, end, failure, identity, project_of, shims};
+use crate::guard::{Context, catching, cover, end, failure, identity, losses, project_of, shims};
 use crate::report::{say, warn_user};
 
 const BLOCKED: u8 = 2;
@@ -121,9 +121,7 @@ fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value
         files::touch(&last_call_marker(&context.places, payload.client));
         if let Some(parent) = payload.parent_session() {
             // If this fails, the subagent is listed as a session of its own.
-            Timeline::of(&context.places)
-                .adopt(&hook.request().line(String::new()), parent)
-                .or_log();
+            sessions::adopt(&context.places, &hook.request().line(String::new()), parent).or_log();
         }
     }
     let mut answer = match stage {
@@ -184,7 +182,9 @@ impl Hook<'_> {
             b"settings",
         ];
         if !as_plugin {
-            let _ = (stage == Stage::Start).then(|| presence::is_first_time(places, &began));
+            if stage == Stage::Start {
+                presence::is_first_time(places, &began);
+            }
             return true;
         }
         let is_in_settings = || {
@@ -470,9 +470,12 @@ impl Hook<'_> {
             .filter(|_| self.context.config.session_titles)
             .map(|prompt| self.context.title(prompt));
         // A prompt must go through even on a full disk, where only its title is lost.
-        Timeline::of(&self.context.places)
-            .begin_turn(&self.request().line(String::new()), title)
-            .or_log();
+        sessions::begin_turn(
+            &self.context.places,
+            &self.request().line(String::new()),
+            title,
+        )
+        .or_log();
         Answer::default()
     }
 
@@ -520,12 +523,13 @@ impl Hook<'_> {
                 ..Session::new(client.name, &self.context.project)
             };
             // If this fails no shim is trusted, and calls are rewritten instead.
-            let _ = shims::hand_down(self.context, &session, &file, shadowed);
+            shims::hand_down(self.context, &session, &file, shadowed).or_log();
         }
         cover::prepare(self.context);
         // With only a plugin, no `install` has made it. Without it `doctor` says "never".
         let marker = last_call_marker(&self.context.places, client);
-        let _ = files::private_folder(&marker.with_file_name("")).map(|()| files::touch(&marker));
+        files::private_folder(&marker.with_file_name("")).or_log();
+        files::touch(&marker);
         Answer::noting(end::joined([
             self.session_findings(true),
             self.session
@@ -536,9 +540,18 @@ impl Hook<'_> {
 
     fn stop(&self) -> Option<Value> {
         self.settle(Stage::Stop);
-        let reason = self
-            .session_findings(false)
-            .filter(|_| !self.payload.is_repeated_stop())?;
-        Some((self.payload.client.keep_going)(self.payload, &reason))
+        let client = self.payload.client;
+        let mut reply = None;
+        if !self.payload.is_repeated_stop()
+            && let Some(reason) = self.session_findings(false)
+        {
+            reply = Some((client.keep_going)(self.payload, &reason));
+        }
+        if let Some((key, session)) = client.message_key.zip(self.session.as_ref())
+            && let Some(message) = losses::for_person(self.context, session)
+        {
+            reply.get_or_insert_default()[key] = message.into();
+        }
+        reply
     }
 }

@@ -7,7 +7,7 @@ use reprieve_core::rules::{Class, Moment};
 use reprieve_core::world::{Kind, World, WorldExt};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_store::{Recorder, Stores, retention};
+use reprieve_store::{Recorder, Stores, retention, usage};
 
 use super::Context;
 use super::call::GuardedCall;
@@ -81,7 +81,7 @@ impl GuardedCall {
     }
 
     fn full_disk_advice(&self, kept: &Path) -> Option<String> {
-        retention::is_nearly_full(kept.parent()?).then_some(())?;
+        usage::is_nearly_full(kept.parent()?).then_some(())?;
         let Context {
             places, project, ..
         } = &self.context;

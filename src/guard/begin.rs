@@ -4,7 +4,7 @@ use reprieve_core::rules::ToolCall;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reprieve_core::programs::{self, How, Link, Reach};
+use reprieve_core::programs::{self, How, Link, Reach, notable};
 use reprieve_core::rule::Level;
 use reprieve_core::rules::{
     Assessment, FileOperation, Finding, Judge, Judgement, Keep, Moment, Permit, Spelling, Verdict,
@@ -13,11 +13,12 @@ use reprieve_core::syntax::ast::Span;
 use reprieve_core::syntax::{Call, Route};
 use reprieve_core::walk::Scope;
 use reprieve_core::world::World;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
-use reprieve_store::checkpoint::{End, OpenLine};
-use reprieve_store::{Decider, Decision, Line, Record, Stores, new_id};
+use reprieve_store::checkpoint::OpenLine;
+use reprieve_store::{Decider, Decision, End, Line, Notable, Record, Stores, new_id};
 
 use super::{Context, Refusal, cover, end, links};
 use crate::guard::identity::{self, Running};
@@ -294,8 +295,8 @@ impl<'a> Request<'a> {
         let entry = within
             .and_then(|within| {
                 Stores::open(&self.context.places, &self.cwd)
-                    .entry(&within.line.id)
-                    .ok()
+                    .read(&within.line.id)
+                    .or_log()?
             })
             .unwrap_or_default();
         let is_kept = |keep: &&Keep| {
@@ -397,6 +398,7 @@ impl<'a> Request<'a> {
                 .iter()
                 .any(|(call, found)| is_second_moment(call, found));
         let is_noted = is_eventful
+            || notable_in(&judgement).next().is_some()
             || judgement.reach() == Reach::Unknown
             || judgement.touched(false).next().is_some()
             || judgement
@@ -449,8 +451,11 @@ impl<'a> Request<'a> {
         let (mut checkpoints, mut gap) = (Vec::new(), None);
         if is_open && context.config.checkpoint.enabled && !self.is_endless {
             // An agent that was started from a wrapped shell has lines of its own, which are not that line's doing.
-            identity::enclosing_line()
-                .inspect(|outer| _ = (self.client != "shell").then(|| end::end(context, outer)));
+            if self.client != "shell"
+                && let Some(outer) = identity::enclosing_line()
+            {
+                end::end(context, &outer);
+            }
             let open = OpenLine {
                 line: line.clone(),
                 is_edit,
@@ -499,15 +504,24 @@ impl<'a> Request<'a> {
             };
             // A full disk must not stop the deletion that would free it, so this may not fail the line.
             if self.within.is_none() {
-                approval.iter().chain(&rewrite).for_each(|finding| {
-                    _ = recorder
+                for finding in approval.iter().chain(&rewrite) {
+                    recorder
                         .note_at_home(Record::Decision(context.decision(finding, text, &self.cwd)))
-                });
+                        .or_log();
+                }
             }
             recorder.finish();
         }
-        // Without its ticket each call is a line of its own, and is guarded all the same.
-        let _ = ticket.map(|ticket| ticket.issue(&context.places));
+        if let Some(ticket) = ticket {
+            for what in notable_in(&judgement) {
+                context
+                    .recorder(&line)
+                    .note_at_home(Record::Notable { what })
+                    .or_log();
+            }
+            // Without its ticket each call is a line of its own, and is guarded all the same.
+            ticket.issue(&context.places).or_log();
+        }
         let finding = judgement.verdict.finding().cloned();
         let rewritten = judgement
             .verdict
@@ -531,4 +545,19 @@ impl<'a> Request<'a> {
 
 fn is_second_moment(call: &Call, found: &Assessment) -> bool {
     found.deferral.is_some() || call.route == Route::Guarded
+}
+
+/// A line that needed a person's approval does what no undo reaches, as a push does.
+fn notable_in(judgement: &Judgement) -> impl Iterator<Item = Notable> {
+    let calls = || judgement.calls.iter();
+    let is_outbound = calls().any(|(call, found)| {
+        notable::is_outbound(call) || !found.refusals.is_empty() || !found.overruled.is_empty()
+    });
+    let is_verification = calls().any(|(call, _)| notable::is_verification(call));
+    [
+        is_outbound.then_some(Notable::Outbound),
+        is_verification.then_some(Notable::Verification),
+    ]
+    .into_iter()
+    .flatten()
 }

@@ -9,13 +9,14 @@ use anyhow::Result;
 use reprieve_core::known::Unknown;
 use reprieve_core::places::Places;
 use reprieve_core::programs::Reach;
-use reprieve_core::report::text::{listed, printable, size};
+use reprieve_core::report::text::{printable, size};
 use reprieve_core::rules::{Judge, Judgement, Moment};
 use reprieve_core::world::WorldExt;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{detached, files, signals};
-use reprieve_store::checkpoint::{Checkpoint, Cover, End, Gap, Known, OpenLine};
-use reprieve_store::{Entry, Item, Kind, Line, Origin, SavedItem, StoredPath};
+use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, Known, OpenLine};
+use reprieve_store::{End, Line, StoredPath};
 
 use crate::guard::ticket::Ticket;
 use crate::guard::{Context, PathBuf};
@@ -50,21 +51,14 @@ pub(super) fn begin(
         let all: BTreeSet<_> = touched
             .filter(|path| (can_walk && path.starts_with(&project)) == inside)
             .collect();
-        all.into_iter()
-            .take(MAX_NAMED)
-            .map(|path| path.as_path().into())
-            .collect()
+        all.into_iter().map(|path| path.as_path().into()).collect()
     };
     let (named, trashed) = if is_whole {
         ([paths(true, false), paths(true, true)].concat(), Vec::new())
     } else {
         (paths(true, false), paths(true, true))
     };
-    let renames = judgement
-        .calls
-        .iter()
-        .flat_map(|(_, found)| &found.renames)
-        .take(MAX_NAMED);
+    let renames = judgement.calls.iter().flat_map(|(_, found)| &found.renames);
     let moves = renames.filter(|(from, to)| !judge.is_disposable(from) && !judge.is_disposable(to));
     let line = OpenLine {
         moves: moves
@@ -165,6 +159,10 @@ pub fn describe_gaps(places: &Places, cover: &Cover, most: usize) -> Option<Stri
             )
         }
         Gap::Unreadable => format!("{} (cannot be read)", places.show(path)),
+        Gap::History => format!(
+            "{} (its objects can be neither linked nor copied)",
+            places.show(path)
+        ),
         Gap::Late => format!("{} (not copied yet)", places.show(path)),
     };
     let mut text = cover
@@ -208,11 +206,12 @@ pub fn prepare(context: &Context) {
 
 fn start_in_background(context: &Context) {
     // If it cannot start, the next line does the work.
-    let _ = detached::start(
+    detached::start(
         detached::command(&context.places)
             .arg("finish-checkpoint")
             .current_dir(&context.project),
-    );
+    )
+    .or_log();
 }
 
 /// The background's part: short steps, between which any line can take its own checkpoint.
@@ -222,7 +221,7 @@ pub fn finish(context: &Context) -> Result<()> {
         return Ok(());
     };
     for _ in 0..MAX_STEPS {
-        if !checkpoint.take(true)?.is_unfinished {
+        if !checkpoint.take()?.is_unfinished {
             break;
         }
         std::thread::sleep(Duration::from_millis(20));
@@ -259,50 +258,6 @@ pub(super) fn move_to_background(context: &Context, ticket: &Ticket) {
             note_failure(context, &error);
         }
     }
-}
-
-/// What to tell an agent whose line has destroyed someone else's unsaved work, unless the call itself has said so.
-pub(super) fn losses(context: &Context, entry: &Entry) -> Option<String> {
-    let lost: Vec<_> = entry
-        .items()
-        .filter(|item| {
-            (item.origin != Origin::Kept || item.act == reprieve_store::WATCH)
-                && item.kind(&entry.line) == Kind::Loss
-                && !entry.restored.contains(&item.key)
-        })
-        .collect();
-    let show = |item: &&Item| {
-        item.path.0.strip_prefix(&entry.line.project.0).map_or_else(
-            |_| context.places.show(&item.path.0),
-            |inside| inside.display().to_string(),
-        )
-    };
-    let mut names: Vec<_> = lost.iter().rev().map(show).collect();
-    let drops_commits = |saved: &SavedItem| matches!(saved, SavedItem::Git(git, _) if git.origin != Origin::Kept && !git.is_routine);
-    let has_foreseen_git = entry
-        .saved
-        .iter()
-        .any(|saved| matches!(saved, SavedItem::Git(git, _) if git.origin == Origin::Kept));
-    names.extend(
-        (!has_foreseen_git && entry.saved.iter().any(drops_commits))
-            .then(|| "a branch or a stash".into()),
-    );
-    let what = if lost.iter().any(|item| item.origin == Origin::Overlapped) {
-        "while this command ran, unsaved work was destroyed"
-    } else {
-        "this command destroyed unsaved work"
-    };
-    let way = if lost.is_empty() || lost.iter().any(|item| item.is_available()) {
-        format!("to get it back: reprieve undo {}", entry.line.id)
-    } else {
-        "no checkpoint covered it, so tell the user".into()
-    };
-    (!names.is_empty()).then(|| {
-        printable(&context.config.keywords.mask(&format!(
-            "reprieve: {what} that this session did not write: {}; {way}",
-            listed(&names, 5)
-        )))
-    })
 }
 
 /// Brings the journal up to date with a project, before it is read. With `all`, also with what was nobody's doing.

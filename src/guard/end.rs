@@ -4,10 +4,10 @@ use std::process::Stdio;
 
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::{detached, platform};
+pub use reprieve_store::End;
 use reprieve_store::Stores;
-pub use reprieve_store::checkpoint::End;
 
-use super::cover;
+use super::{cover, losses};
 use crate::guard::Context;
 use crate::guard::ticket::Ticket;
 
@@ -44,12 +44,12 @@ pub(super) fn close(context: &Context, mut ticket: Ticket, end: End) -> Option<S
 
     let entry = stores.read(&ticket.line.id).or_log().flatten();
     if let Some(entry) = &entry {
-        context.notify_of_losses(entry);
+        context.notify_of_losses(&stores, entry);
     }
     if !is_reported {
         return None;
     }
-    let losses = entry.and_then(|entry| cover::losses(context, &entry));
+    let losses = entry.and_then(|entry| losses::for_agent(context, &stores, &entry));
     joined([
         losses.or(failure),
         context.news_of_hooks(ticket.line.session.as_deref().unwrap_or_default()),

@@ -11,6 +11,7 @@ pub mod end;
 pub mod identity;
 pub mod life_cycle;
 pub mod links;
+pub mod losses;
 mod notify;
 pub mod presence;
 mod refusal;

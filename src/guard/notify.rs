@@ -4,8 +4,9 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use reprieve_core::report::text::shortened;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::{clock, detached};
-use reprieve_store::{Decider, Decision, Entry, Filter, Line, SavedItem, Stores};
+use reprieve_store::{Decider, Decision, Entry, Filter, Line, Stores, missing};
 use serde_json::{Value, json};
 
 use crate::guard::Context;
@@ -20,7 +21,10 @@ impl Context {
     /// The event for a refusal that is about to be logged, unless its command waits already.
     pub(super) fn news_of_refusal(&self, line: &Line, decision: &Decision) -> Option<Value> {
         (self.config.notify.is_some() && decision.by == Decider::NobodyToAsk).then_some(())?;
-        let queue = Stores::open(&self.places, &line.cwd.0).waiting(Filter::default());
+        let queue = Stores::open(&self.places, &line.cwd.0)
+            .waiting(Filter::default())
+            .or_log()
+            .unwrap_or_default();
         let details = json!({ "command": shortened(&decision.command, MAX_TEXT), "rule": decision.rules.first(), "reason": shortened(&decision.reason, MAX_TEXT) });
         queue
             .iter()
@@ -28,25 +32,26 @@ impl Context {
             .then(|| event("waiting", line, details))
     }
 
-    pub(super) fn notify_of_losses(&self, entry: &Entry) {
-        let path = |saved: &SavedItem| match saved {
-            SavedItem::File(item) => item.path.0.clone(),
-            SavedItem::Git(git, _) => git.git_dir.0.clone(),
-        };
-        let name = |saved| {
+    pub(super) fn notify_of_losses(&self, stores: &Stores, entry: &Entry) {
+        if self.config.notify.is_none() {
+            return;
+        }
+        let (losses, _) = missing::of_entry(stores, entry, |_| true, None)
+            .or_log()
+            .unwrap_or_default();
+        let name = |loss: &missing::Loss| {
             shortened(
-                &self.config.keywords.mask(&path(saved).to_string_lossy()),
+                &self.config.keywords.mask(&loss.path.0.to_string_lossy()),
                 MAX_TEXT,
             )
         };
-        if self.config.notify.is_some()
-            && let count @ 1.. = entry.losses().count()
-        {
-            let paths: Vec<_> = entry.losses().take(MAX_PATHS).map(name).collect();
+        let mut paths: Vec<_> = losses.iter().map(name).collect();
+        paths.truncate(MAX_PATHS);
+        if !losses.is_empty() {
             self.notify(&event(
                 "loss",
                 &entry.line,
-                json!({ "count": count, "paths": paths }),
+                json!({ "count": losses.len(), "paths": paths }),
             ));
         }
     }
@@ -69,7 +74,9 @@ impl Context {
             .env_remove(LINE_VARIABLE)
             .env_remove(RUN_VARIABLE)
             .env_remove(SESSION_VARIABLE);
-        let _ = writeln!(writer, "{event}").and_then(|()| detached::start(&mut command));
+        writeln!(writer, "{event}")
+            .and_then(|()| detached::start(&mut command))
+            .or_log();
     }
 }
 

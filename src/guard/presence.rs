@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
+use reprieve_host::debug_log::OrLog;
+use reprieve_host::files;
 use reprieve_host::stamp::Stamp;
-use reprieve_host::{clock, files};
-use reprieve_store::{Decider, Decision, Line, Record, digest, new_id};
+use reprieve_store::{Decider, Decision, Line, Record, Store, digest};
 use serde_json::json;
 
 use super::{Context, notify};
@@ -139,20 +140,16 @@ impl Context {
     }
 
     pub fn note_gap(&self, reason: &str) -> Line {
-        let project = || self.project.as_path().into();
-        let (client, command) = ("reprieve".into(), "(a gap in the cover)".into());
-        let line = Line {
-            id: new_id(),
-            at: clock::now(),
-            project: project(),
-            cwd: project(),
-            client,
-            command,
-            ..Line::default()
-        };
+        let line = Line::of_our_own(&self.project, "reprieve", "(a gap in the cover)");
         let notice = Decision::notice(&line, &self.config.keywords.mask(reason), Decider::Gap);
-        // With a full disk there is nowhere to log it, and the agent is still told.
-        let _ = self.recorder(&line).note_at_home(Record::Decision(notice));
+        if self
+            .recorder(&line)
+            .note_at_home(Record::Decision(notice))
+            .or_log()
+            .is_none()
+        {
+            Store::home(&self.places).note_unrecorded();
+        }
         line
     }
 }

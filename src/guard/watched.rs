@@ -16,7 +16,7 @@ use reprieve_core::world::{FileId, WorldExt};
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
-use reprieve_store::checkpoint::End;
+use reprieve_store::End;
 use reprieve_store::checkpoint::Known;
 use reprieve_store::{Decision, Line, Recorder, Stores, WATCH};
 

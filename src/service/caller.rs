@@ -12,6 +12,7 @@ use reprieve_core::places::Places;
 use reprieve_core::syntax::{Call, Text};
 use reprieve_host::process::Process;
 
+use super::{Error, Result};
 use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
 use crate::guard::session::{OWN, Session, Variables};
 
@@ -66,16 +67,17 @@ impl Caller {
     }
 
     /// A script can hide a command from the rule that blocks it, so the command checks for itself.
-    pub fn ensure_person(&self, action: &str) -> anyhow::Result<()> {
-        match self {
-            Self::Person => Ok(()),
-            Self::Wrapped => anyhow::bail!(
-                "only a person can {action}, from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`"
-            ),
-            Self::Agent { .. } => anyhow::bail!(
-                "only a person can {action}, and this command runs in an agent's session: ask the user to run it in a terminal of their own"
-            ),
-        }
+    pub fn ensure_person(&self, action: &str) -> Result<()> {
+        let why = match self {
+            Self::Person => return Ok(()),
+            Self::Wrapped => {
+                "from a shell that reprieve does not wrap: open a terminal on /bin/bash, or run `su -s /bin/bash - \"$USER\"`"
+            }
+            Self::Agent { .. } => {
+                "and this command runs in an agent's session: ask the user to run it in a terminal of their own"
+            }
+        };
+        Err(Error::Refused(format!("only a person can {action}, {why}")))
     }
 }
 

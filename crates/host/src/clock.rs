@@ -35,3 +35,8 @@ pub fn iso(time: u64) -> Option<String> {
             .to_string(),
     )
 }
+
+pub fn micros() -> u64 {
+    let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
+    since.map_or(0, |since| since.as_micros() as u64)
+}

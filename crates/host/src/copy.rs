@@ -63,7 +63,12 @@ fn copy_entries(
         let kind = metadata.file_type();
         if kind.is_dir() {
             DirBuilder::new().mode(0o700).create(&copy)?;
+            crate::attributes::copy(&source, &copy);
             folders.push((copy, metadata));
+            continue;
+        }
+        // A socket means nothing without the program that listens on it.
+        if kind.is_socket() && source != from {
             continue;
         }
         let twin = linked
@@ -86,6 +91,7 @@ fn copy_entries(
                 metadata.rdev() as _,
             )?;
         }
+        crate::attributes::copy(&source, &copy);
         copy_attributes(&metadata, &copy)?;
         if metadata.nlink() > 1 {
             linked.insert(identity(&metadata), copy);

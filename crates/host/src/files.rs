@@ -366,3 +366,12 @@ pub fn is_temporary_name(name: &[u8]) -> bool {
                 .all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
     })
 }
+
+/// Has the system write a file or a folder to its disk. On a Mac, `sync_all` would also drain the whole drive.
+pub fn flush(file: &File) -> io::Result<()> {
+    match nix::unistd::fsync(file) {
+        // Some filesystems cannot flush a folder.
+        Err(nix::Error::EINVAL | nix::Error::ENOTSUP) => Ok(()),
+        flushed => Ok(flushed?),
+    }
+}

@@ -1,5 +1,6 @@
 //! The operating system: every `unsafe` block and every difference between Linux and macOS is in here.
 
+pub mod attributes;
 pub mod child;
 pub mod clock;
 pub mod copy;
@@ -7,6 +8,7 @@ pub mod debug_log;
 pub mod detached;
 pub mod files;
 pub mod git;
+pub mod in_use;
 pub mod places;
 pub mod platform;
 pub mod process;

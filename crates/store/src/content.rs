@@ -2,15 +2,14 @@
 //!
 //! An object is one byte for its kind and then a chunk, a compressed chunk, or the list of a larger file's chunks.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
 
 use reprieve_host::files;
-use reprieve_host::stamp::Stamp;
 use serde::{Deserialize, Serialize};
-
-use crate::PathBuf;
-use crate::io::{self, Read};
 
 const CHUNK_SIZES: (usize, usize, usize) = (16 << 10, 64 << 10, 256 << 10);
 const RAW: u8 = b'r';
@@ -96,6 +95,8 @@ fn listed(list: &[u8]) -> impl Iterator<Item = (Hash, usize)> {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Content {
     pub(crate) folder: PathBuf,
+    /// For a version that only git has: folders that may be in its repository, best first.
+    pub(crate) repositories: Vec<PathBuf>,
 }
 
 /// The right to add content. While one exists no collection starts, so what it adds is safe until it is in the journal.
@@ -103,10 +104,26 @@ pub struct Writer {
     pub content: Content,
     /// The room that the new objects take.
     pub added: u64,
-    _shared: File,
+    /// The objects that it has used since they were last flushed.
+    used: Vec<Hash>,
+    /// Those that it has seen to be sound.
+    sound: HashSet<Hash>,
+    folder: File,
 }
 
 impl Content {
+    pub(crate) fn in_folder(folder: PathBuf) -> Self {
+        Self {
+            folder,
+            repositories: Vec::new(),
+        }
+    }
+
+    /// Reads all of a copy, and fails if any of it is missing or damaged.
+    pub fn verify(&self, hash: Hash) -> io::Result<()> {
+        self.read_chunks(hash, |_, _| Ok(())).map(drop)
+    }
+
     pub(crate) fn path(&self, hash: Hash) -> PathBuf {
         self.folder.join(hex::encode(hash.0))
     }
@@ -123,14 +140,15 @@ impl Content {
         Ok(Writer {
             content: self.clone(),
             added: 0,
-            _shared: lock,
+            used: Vec::new(),
+            sound: HashSet::new(),
+            folder: lock,
         })
     }
 
-    /// An object's kind and bytes, once they are seen to match its name.
-    fn object(&self, hash: Hash) -> io::Result<(u8, Vec<u8>)> {
+    fn unpacked(&self, hash: Hash) -> io::Result<Option<(u8, Vec<u8>)>> {
         let stored = files::read_plain(&self.path(hash))?;
-        let unpacked = match stored.split_first() {
+        Ok(match stored.split_first() {
             Some((&COMPRESSED, packed)) => {
                 let mut chunk = vec![
                     0;
@@ -144,14 +162,18 @@ impl Content {
                     .map(|_| (RAW, chunk))
             }
             other => other.map(|(kind, bytes)| (*kind, bytes.to_vec())),
-        };
+        })
+    }
+
+    /// An object's kind and bytes, once they are seen to match its name.
+    fn object(&self, hash: Hash) -> io::Result<(u8, Vec<u8>)> {
         let damaged = || {
             io::Error::new(
                 io::ErrorKind::InvalidData,
                 format!("the kept copy is damaged ({})", self.path(hash).display()),
             )
         };
-        unpacked
+        self.unpacked(hash)?
             .filter(|(kind, bytes)| Hash::of(*kind, bytes) == hash)
             .ok_or_else(damaged)
     }
@@ -220,8 +242,14 @@ impl Writer {
 
     fn put_object(&mut self, hash: Hash, kind: u8, bytes: &[u8]) -> io::Result<()> {
         let path = self.content.path(hash);
-        // A new time tells a collection under way that it is in use again. A power cut can leave an object empty.
-        if Stamp::of(&path)?.is_some_and(|object| object.size > 0) {
+        self.used.push(hash);
+        if !self.sound.insert(hash) {
+            return Ok(());
+        }
+        // A damaged one is written anew. A new time tells a collection under way that it is in use again.
+        let stored = self.content.unpacked(hash);
+        if stored.is_ok_and(|stored| stored.is_some_and(|(own, held)| own == kind && held == bytes))
+        {
             return files::renew(&path);
         }
         let packed = (kind == RAW)
@@ -232,7 +260,20 @@ impl Writer {
             |packed| [&[COMPRESSED], &packed[..]].concat(),
         );
         self.added += room(object.len() as u64);
-        files::replace(&path, &object)
+        files::replace(&path, &object).inspect_err(|_| _ = self.sound.remove(&hash))
+    }
+
+    /// Sees to it that all it has put is on the disk, and would outlast a power cut.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let used = std::mem::take(&mut self.used);
+        #[cfg(target_os = "linux")]
+        if used.len() > 32 {
+            return Ok(nix::unistd::syncfs(&self.folder)?);
+        }
+        for hash in used {
+            files::flush(&File::open(self.content.path(hash))?)?;
+        }
+        files::flush(&self.folder)
     }
 }
 

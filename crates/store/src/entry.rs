@@ -3,15 +3,57 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::io;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
-use bstr::ByteSlice;
 use reprieve_host::copy::same_content;
 use reprieve_host::{files, platform};
 
+use crate::ids::new_id;
 use crate::moves::{self, Move};
-use crate::record::{Decision, GitItem, GitState, Item, Line, Observed, Outcome, Record};
-use crate::{Decider, Harm, Kind, NOBODY, Origin, PathBuf, Store, Version, Worth, trash};
+use crate::record::{
+    Decider, Decision, End, GitItem, GitState, Item, Line, NOBODY, Notable, Observed, Origin,
+    Outcome, Record,
+};
+use crate::store::{Store, number_at};
+use crate::trash;
+use crate::version::{Harm, Version, Worth};
+
+/// What sort of thing an entry is listed for. One entry may be listed for several.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// An only copy was replaced or deleted.
+    Overwrite,
+    ScriptsOwn,
+    /// A change that destroyed no only copy, a partial edit, or something that was nobody's doing.
+    Change,
+    /// Also a notice, or a failure of the guard.
+    Refusal,
+    /// A refusal that a person could lift.
+    Waiting,
+    Passage,
+}
+
+impl Kind {
+    pub const ALL: &[Self] = &[
+        Self::Overwrite,
+        Self::ScriptsOwn,
+        Self::Change,
+        Self::Refusal,
+        Self::Waiting,
+        Self::Passage,
+    ];
+    pub const KEEPING: &[Self] = &[Self::Overwrite, Self::ScriptsOwn, Self::Change];
+}
+
+/// What an entry stands for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Command,
+    Turn(Option<String>),
+    Mark(String),
+    SubagentOf(String),
+}
 
 #[derive(Debug, Clone)]
 pub enum SavedItem {
@@ -22,6 +64,19 @@ pub enum SavedItem {
 #[derive(Debug, Clone, Default)]
 pub struct Entry {
     pub line: Line,
+    pub role: Role,
+    /// The numbers of its first record, and of its last that changed or decided something.
+    pub seq: u64,
+    pub last_seq: u64,
+    /// For a line in a linked worktree, the main one.
+    pub main_worktree: Option<PathBuf>,
+    pub end: Option<End>,
+    pub notable: Vec<Notable>,
+    /// When a person first saw its losses listed, and the paths below which they do not want them back.
+    pub shown: Option<u64>,
+    pub dismissed: Vec<PathBuf>,
+    /// For a restore, what asked for it.
+    pub request: Option<serde_json::Value>,
     /// In the order in which they were kept.
     pub saved: Vec<SavedItem>,
     pub restored: HashSet<String>,
@@ -31,10 +86,11 @@ pub struct Entry {
     pub undone: bool,
     pub undone_by: Option<String>,
     pub pinned: bool,
+    /// When and why the last of its copies was deleted, if none is left.
     pub expired: Option<(u64, String)>,
     /// How many records were left out because an untrusted store aimed them outside its project.
     pub distrusted: usize,
-    pub(crate) measured: Option<(usize, u64)>,
+    pub(crate) sizes: HashMap<String, u64>,
 }
 
 impl SavedItem {
@@ -64,7 +120,36 @@ impl SavedItem {
         !matches!(self, Self::File(item) if item.is_in_place() || item.is_tree_in_place())
     }
 
-    fn at(&self) -> u64 {
+    pub fn seq(&self) -> u64 {
+        match self {
+            Self::File(item) => item.seq,
+            Self::Git(git, _) => git.seq,
+        }
+    }
+
+    /// The file, or the repository's work tree.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::File(item) => &item.path.0,
+            Self::Git(git, _) => &git.root.0,
+        }
+    }
+
+    pub fn is_expired(&self) -> bool {
+        match self {
+            Self::File(item) => item.is_expired,
+            Self::Git(git, _) => git.is_expired,
+        }
+    }
+
+    fn expire(&mut self) {
+        match self {
+            Self::File(item) => item.is_expired = true,
+            Self::Git(git, _) => git.is_expired = true,
+        }
+    }
+
+    pub fn at(&self) -> u64 {
         match self {
             Self::File(item) => item.at,
             Self::Git(git, _) => git.at,
@@ -94,10 +179,10 @@ impl Item {
 
     /// Whether what was there can still be had.
     pub fn is_available(&self) -> bool {
-        self.location().is_some()
-            || self.saved.is_some_and(|saved| {
-                saved.is_kept() && saved.content.is_none_or(|hash| self.content.has(hash))
-            })
+        let is_stored = |saved: Version| {
+            saved.is_kept() && saved.content.is_none_or(|hash| self.content.has(hash))
+        };
+        !self.is_expired && (self.location().is_some() || self.saved.is_some_and(is_stored))
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -137,19 +222,28 @@ impl Item {
 
     pub fn kind(&self, line: &Line) -> Kind {
         let is_foreseen = self.origin == Origin::Kept;
-        match () {
-            () if !self.existed() && is_foreseen => Kind::Passage,
-            () if self.fresh => Kind::ScriptsOwn,
-            () if line.client == NOBODY
-                || !is_foreseen
-                    && (self.worth == Worth::Committed || self.harm() == Harm::None) =>
-            {
-                Kind::Change
-            }
-            () if self.origin == Origin::Edit => Kind::Change,
-            () if self.harm() >= Harm::Gutted && self.worth >= Worth::Reworked => Kind::Loss,
-            () => Kind::Overwrite,
+        let lost_nothing = self.worth == Worth::Committed || self.harm() == Harm::None;
+        if !self.existed() && is_foreseen {
+            Kind::Passage
+        } else if self.fresh || self.worth == Worth::Disposable {
+            Kind::ScriptsOwn
+        } else if line.client == NOBODY
+            || self.origin == Origin::Edit
+            || !is_foreseen && lost_nothing
+        {
+            Kind::Change
+        } else {
+            Kind::Overwrite
         }
+    }
+
+    /// Whether an agent may have destroyed a person's work here. The judge of what is missing decides whether it has.
+    pub fn is_at_stake(&self, line: &Line) -> bool {
+        line.is_an_agents()
+            && self.existed()
+            && !self.fresh
+            && self.worth >= Worth::Reworked
+            && self.harm() != Harm::None
     }
 
     /// Whether it is `path`, holds it, or lies inside it.
@@ -197,11 +291,15 @@ impl Item {
 }
 
 impl GitItem {
+    pub fn is_at_stake(&self, line: &Line) -> bool {
+        line.is_an_agents() && !(self.tips.is_empty() && self.staged.is_empty())
+    }
+
     pub(crate) fn kind(&self) -> Kind {
         if self.is_routine {
             Kind::Change
         } else {
-            Kind::Loss
+            Kind::Overwrite
         }
     }
 }
@@ -233,38 +331,17 @@ fn is_confined(path: &Path, folder: &Path) -> bool {
 }
 
 impl Store {
-    fn records(&self, id: &str) -> io::Result<Vec<Record>> {
-        let text = files::read_if_there(&self.journal(id))?.unwrap_or_default();
-        let mut records: Vec<Record> = text
-            .lines()
-            .filter_map(|line| serde_json::from_slice(line).ok())
-            .collect();
-        if let Some(base) = &self.base {
-            records
-                .iter_mut()
-                .flat_map(Record::paths)
-                .for_each(|path| path.0 = base.join(&path.0).components().collect());
-        }
-        for record in &mut records {
-            if let Record::Item(item) = record {
-                item.content = self.content();
+    /// Makes the records of an untrusted store harmless, and gives how many had to go.
+    fn distrust(&self, records: &mut Vec<(u64, Record)>) -> usize {
+        let before = records.len();
+        records.retain(|(_, record)| self.permits(record));
+        // With nothing said to be the command's own, undo replaces no file.
+        for (_, record) in records.iter_mut() {
+            if let Record::Item(Item { left, .. }) | Record::Left { left, .. } = record {
+                *left = Observed::Nothing;
             }
         }
-        Ok(records)
-    }
-
-    /// Each write starts on a new line, so that one torn by a crash spoils nothing after it.
-    pub(crate) fn encode(&self, mut record: Record) -> io::Result<Vec<u8>> {
-        for path in record.paths() {
-            if let Some(inside) = self
-                .base
-                .as_ref()
-                .and_then(|base| path.0.strip_prefix(base).ok())
-            {
-                path.0 = inside.to_path_buf();
-            }
-        }
-        Ok([&b"\n"[..], &serde_json::to_vec(&record)?].concat())
+        before - records.len()
     }
 
     /// What an untrusted store may ask for: files from itself, put into its project.
@@ -282,27 +359,35 @@ impl Store {
             }
             Record::Left { left, .. } => stays_inside(left),
             Record::Git(_) | Record::Decision(_) | Record::Approved { .. } => false,
+            Record::Worktree { .. } | Record::Subagent { .. } | Record::Restoring { .. } => false,
             _ => true,
         }
     }
 }
 
+/// What later records say about earlier ones, by their keys.
+#[derive(Default)]
+struct Amendments {
+    left: HashMap<String, (Observed, Option<Harm>)>,
+    git_left: HashMap<String, GitState>,
+    cancelled: HashSet<String>,
+    expired: HashSet<String>,
+    undone: Option<u64>,
+}
+
 impl Entry {
     pub(crate) fn read(stores: &[Store], moves: &[Move], id: &str) -> io::Result<Option<Self>> {
-        let (mut entry, mut records) = (Self::default(), Vec::new());
+        let mut entry = Self::default();
+        let mut records = Vec::new();
         for store in stores {
             let mut own = store.records(id)?;
             if !own.is_empty() && !store.is_trusted() {
-                let before = own.len();
-                own.retain(|record| store.permits(record));
-                entry.distrusted += before - own.len();
-                // With nothing said to be the command's own, undo replaces no file.
-                own.iter_mut().for_each(|record| match record {
-                    Record::Item(Item { left, .. }) | Record::Left { left, .. } => {
-                        *left = Observed::Nothing
-                    }
-                    _ => {}
-                });
+                entry.distrusted += store.distrust(&mut own);
+            }
+            for (_, record) in &mut own {
+                if let Record::Item(item) = record {
+                    item.content = store.content();
+                }
             }
             records.append(&mut own);
         }
@@ -310,57 +395,160 @@ impl Entry {
             return Ok(None);
         }
         moves::follow(moves, &mut records);
-        let (mut left, mut after, mut cancelled) = (HashMap::new(), HashMap::new(), HashSet::new());
-        let mut undone_at = None;
-        for record in records {
-            match record {
-                Record::Line(line) if entry.line.at == 0 => entry.line = line,
-                Record::Line(_) => {}
-                Record::Item(item) => entry.saved.push(SavedItem::File(item)),
-                Record::Git(git) => entry.saved.push(SavedItem::Git(git.into(), None)),
-                Record::Left {
-                    key,
-                    left: found,
-                    harm,
-                } => _ = left.insert(key, (found, harm)),
-                Record::Denied { .. } => entry.denied = true,
-                Record::GitLeft { key, after: found } => _ = after.insert(key, found),
-                Record::Cancelled { key } => _ = cancelled.insert(key),
-                Record::Restored { key } => _ = entry.restored.insert(key),
-                Record::Decision(decision) => entry.decisions.push(decision),
-                Record::Approved { .. } => entry.approved = true,
-                Record::Undone { at, by } => {
-                    (undone_at, entry.undone_by) = (undone_at.max(Some(at)), by.or(entry.undone_by))
-                }
-                Record::Pinned { pinned } => entry.pinned = pinned,
-                Record::Measured { items, bytes } => entry.measured = Some((items, bytes)),
-                Record::Expired { at, why } => entry.expired = Some((at, why)),
-            }
+        let mut amendments = Amendments::default();
+        for (seq, record) in records {
+            entry.take_in(seq, record, &mut amendments);
         }
-        entry.saved.retain(|saved| !cancelled.contains(saved.key()));
+        entry.line.id = id.into();
+        entry.amend(amendments);
+        Ok(Some(entry))
+    }
+
+    fn take_in(&mut self, seq: u64, record: Record, later: &mut Amendments) {
+        // Formats 1 and 2 have only times.
+        let number = |at: u64| if seq == 0 { number_at(at) } else { seq };
+        match record {
+            Record::Line(line) if self.line.at == 0 => {
+                self.seq = number(line.at);
+                self.line = line;
+            }
+            Record::Line(_) => {}
+            Record::Item(item) => self.saved.push(SavedItem::File(Item {
+                seq: number(item.at),
+                ..item
+            })),
+            Record::Git(git) => self.saved.push(SavedItem::Git(
+                GitItem {
+                    seq: number(git.at),
+                    ..git
+                }
+                .into(),
+                None,
+            )),
+            Record::Decision(decision) => {
+                self.last_seq = self.last_seq.max(number(decision.at));
+                self.decisions.push(decision);
+            }
+            Record::Left { key, left, harm } => _ = later.left.insert(key, (left, harm)),
+            Record::GitLeft { key, after } => _ = later.git_left.insert(key, after),
+            Record::Cancelled { key } => _ = later.cancelled.insert(key),
+            Record::Restored { key } => _ = self.restored.insert(key),
+            Record::Approved { .. } => self.approved = true,
+            Record::Denied { .. } => self.denied = true,
+            Record::Undone { at, by } => {
+                later.undone = later.undone.max(Some(number(at)));
+                self.undone_by = by.or(self.undone_by.take());
+            }
+            Record::Pinned { pinned } => self.pinned = pinned,
+            Record::Sized { key, bytes } => _ = self.sizes.insert(key, bytes),
+            Record::Expired { at, why } => {
+                later
+                    .expired
+                    .extend(self.saved.iter().map(|saved| saved.key().to_owned()));
+                self.expired = Some((at, why));
+            }
+            Record::Dropped { keys, at, why } => {
+                later.expired.extend(keys);
+                self.expired = Some((at, why));
+            }
+            Record::Ended { how } => self.end = Some(how),
+            Record::Worktree { of } => self.main_worktree = Some(of.0),
+            Record::Turn { title } => self.role = Role::Turn(title),
+            Record::Mark { name } => self.role = Role::Mark(name),
+            Record::Subagent { of } => self.role = Role::SubagentOf(of),
+            Record::Notable { what } => self.notable.push(what),
+            Record::Shown { at } => self.shown = self.shown.or(Some(at)),
+            Record::Dismissed { path } => {
+                self.dismissed.push(path.map_or("/".into(), |path| path.0))
+            }
+            Record::Restoring { request } => self.request = Some(request),
+        }
+    }
+
+    fn amend(&mut self, mut later: Amendments) {
+        self.saved
+            .retain(|saved| !later.cancelled.contains(saved.key()));
         // A checkpoint has the versions from before the whole line.
-        entry
-            .saved
-            .sort_by_key(|saved| (saved.origin() == Origin::Kept).then(|| saved.at()));
-        for saved in &mut entry.saved {
+        self.saved.sort_by_key(|saved| {
+            (saved.origin() == Origin::Kept).then(|| (saved.seq(), saved.at()))
+        });
+        for saved in &mut self.saved {
+            if later.expired.contains(saved.key()) {
+                saved.expire();
+            }
             match saved {
                 SavedItem::File(item) => {
-                    (item.left, item.harm) = left
-                        .remove(&item.key)
-                        .unwrap_or((item.left.clone(), item.harm))
+                    if let Some((left, harm)) = later.left.remove(&item.key) {
+                        item.left = left;
+                        item.harm = harm;
+                    }
+                    if item.versions().any(|version| version.blob.is_some()) {
+                        let folders = [Some(&item.path.0), self.main_worktree.as_ref()];
+                        item.content.repositories =
+                            folders.into_iter().flatten().cloned().collect();
+                    }
                 }
-                SavedItem::Git(git, state) => *state = after.remove(&git.key),
+                SavedItem::Git(git, state) => *state = later.git_left.remove(&git.key),
             }
         }
-        // A line that is still running may go on to destroy more after an undo.
-        entry.undone = undone_at.is_some_and(|at| entry.saved.iter().all(|saved| saved.at() <= at));
-        entry.line.id = id.into();
-        entry.line.at = if entry.line.at == 0 {
-            entry.latest()
-        } else {
-            entry.line.at
-        };
-        Ok(Some(entry))
+        let numbers = self.saved.iter().map(SavedItem::seq);
+        self.last_seq = numbers.fold(self.last_seq.max(self.seq), u64::max);
+        // A line that is still running may go on to destroy more after an undo, or after a sweep.
+        self.undone = later
+            .undone
+            .is_some_and(|seq| self.saved.iter().all(|saved| saved.seq() <= seq));
+        if !self.saved.iter().all(SavedItem::is_expired) {
+            self.expired = None;
+        }
+        if self.line.at == 0 {
+            self.line.at = self.latest();
+            self.seq = self.last_seq;
+        }
+    }
+
+    /// The project under which it is listed: a repository and its worktrees are one.
+    pub fn family(&self) -> &Path {
+        self.main_worktree.as_ref().unwrap_or(&self.line.project.0)
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        let of_items = self.saved.iter().map(|saved| saved.kind(&self.line));
+        let of_decisions = self.decisions.iter().map(Decision::kind);
+        let is_outbound =
+            self.notable.contains(&Notable::Outbound) && self.end != Some(End::NeverStarted);
+        of_items
+            .chain(of_decisions)
+            .chain(is_outbound.then_some(Kind::Passage))
+    }
+
+    /// Whether a person has it back, or does not want it back.
+    pub fn is_settled(&self, saved_key: &str, path: &Path) -> bool {
+        self.undone
+            || self.restored.contains(saved_key)
+            || self.dismissed.iter().any(|top| path.starts_with(top))
+    }
+
+    /// Each change with the number at which it began. What a checkpoint saw of a path spans all that calls kept of it.
+    pub(crate) fn by_start(&self) -> impl Iterator<Item = (u64, &SavedItem)> {
+        let kept = self
+            .saved
+            .iter()
+            .rev()
+            .filter(|saved| saved.origin() == Origin::Kept);
+        let first_kept: HashMap<_, _> = kept.map(|saved| (saved.path(), saved.seq())).collect();
+        self.saved
+            .iter()
+            .map(move |saved| match first_kept.get(saved.path()) {
+                Some(kept) if saved.origin() != Origin::Kept => (saved.seq().min(*kept), saved),
+                _ => (saved.seq(), saved),
+            })
+    }
+
+    pub fn git_items(&self) -> impl DoubleEndedIterator<Item = (&GitItem, Option<&GitState>)> {
+        self.saved.iter().filter_map(|saved| match saved {
+            SavedItem::Git(git, after) => Some((&**git, after.as_ref())),
+            SavedItem::File(_) => None,
+        })
     }
 
     /// Our latest item in the system's trash that concerns `path`, for when the journal has lost it.
@@ -389,7 +577,7 @@ impl Entry {
             .max_by_key(|item| item.at)?;
         let command = "(in the trash, and no longer in the log)".into();
         let line = Line {
-            id: super::new_id(),
+            id: new_id(),
             at: item.at,
             command,
             ..Line::default()
@@ -434,29 +622,8 @@ impl Entry {
         !self.undone
             && self.expired.is_none()
             && self.line.undoes.is_none()
-            && self
-                .pending()
-                .any(|saved| saved.kind(&self.line) != Kind::Change && saved.differs())
-    }
-
-    /// The space that its trashed and linked things take, and whether that had to be measured now.
-    pub fn size(&self) -> (u64, bool) {
-        match self.measured {
-            _ if self.expired.is_some() || !self.keeps() => (0, false),
-            // A trash can be emptied behind our back, so a figure holds only while every item is still there.
-            Some((items, bytes))
-                if items == self.saved.iter().filter_map(SavedItem::location).count() =>
-            {
-                (bytes, false)
-            }
-            _ => (
-                self.saved
-                    .iter()
-                    .filter_map(SavedItem::location)
-                    .map(files::disk_usage)
-                    .sum(),
-                true,
-            ),
-        }
+            && self.pending().any(|saved| {
+                saved.kind(&self.line) != Kind::Change && !saved.is_expired() && saved.differs()
+            })
     }
 }

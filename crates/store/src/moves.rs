@@ -1,16 +1,19 @@
 //! Finding a project again after it has been moved or renamed.
 //!
 //! An *anchor* is something about a project that a move leaves as it is. A link of that name says where it was last seen.
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use reprieve_core::places::Places;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::stamp::{self, Stamp};
 use reprieve_host::{clock, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{PathBuf, Record, Store, StoredPath, io};
+use crate::record::{Record, StoredPath};
+use crate::store::Store;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Move {
@@ -48,9 +51,10 @@ pub(crate) fn notice(places: &Places, project: &Path) {
             Ok(seen) if record(places, &seen, project).is_err() => return,
             _ => {}
         }
-        let _ = files::remove(&link)
+        files::remove(&link)
             .and_then(|()| files::private_folder(&folder))
-            .and_then(|()| std::os::unix::fs::symlink(project, link));
+            .and_then(|()| std::os::unix::fs::symlink(project, link))
+            .or_log();
     }
 }
 
@@ -63,7 +67,7 @@ fn record(places: &Places, from: &Path, to: &Path) -> io::Result<()> {
     }
     let home = Store::home(places);
     // Without its old checkpoint the project starts a new one.
-    let _ = std::fs::rename(home.checkpoint_folder(from), home.checkpoint_folder(to));
+    std::fs::rename(home.checkpoint_folder(from), home.checkpoint_folder(to)).or_log();
     let moved = Move {
         at: reprieve_host::platform::file_clock(),
         from: from.into(),
@@ -86,8 +90,8 @@ pub(crate) fn recorded(places: &Places) -> Vec<Move> {
 }
 
 /// Brings the paths in one entry's records up to date.
-pub(crate) fn follow(moves: &[Move], records: &mut [Record]) {
-    let began = records.iter().find_map(|record| {
+pub(crate) fn follow(moves: &[Move], records: &mut [(u64, Record)]) {
+    let began = records.iter().find_map(|(_, record)| {
         if let Record::Line(line) = record {
             Some(line.at)
         } else {
@@ -98,19 +102,10 @@ pub(crate) fn follow(moves: &[Move], records: &mut [Record]) {
         .iter()
         .filter(|moved| began.is_none_or(|began| began < moved.at))
     {
-        for path in records.iter_mut().flat_map(Record::paths) {
+        for path in records.iter_mut().flat_map(|(_, record)| record.paths()) {
             if let Ok(inside) = path.0.strip_prefix(&moved.from.0) {
                 path.0 = files::below(&moved.to.0, inside);
             }
         }
     }
-}
-
-/// Every place that the project has been in.
-pub(crate) fn places_of(moves: &[Move], project: &Path) -> Vec<PathBuf> {
-    let mut places = vec![project.to_path_buf()];
-    for moved in moves.iter().rev() {
-        places.extend(places.contains(&moved.to.0).then(|| moved.from.0.clone()));
-    }
-    places
 }

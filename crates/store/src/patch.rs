@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use reprieve_host::files;
 
-use crate::checkpoint::blob_id;
-use crate::plan::Thing;
-use crate::{Entry, Item, Observed, is_text};
+use crate::entry::Entry;
+use crate::log::Stores;
+use crate::record::{Item, Observed, Origin, stamp};
+use crate::thing::Thing;
+use crate::version::{BlobId, is_text};
 
 /// A larger file is named, and left out of a patch.
 const MAX_PATCHED: u64 = 64 << 20;
@@ -55,18 +57,22 @@ fn unfolded(path: &Path, thing: Thing) -> io::Result<Vec<(PathBuf, Thing)>> {
 }
 
 /// One entry's changes. Of several items for a path, the first has it as it was, and the last as it was left.
-fn of_entry(entry: &Entry) -> io::Result<BTreeMap<PathBuf, FileChange>> {
+fn of_entry(stores: &Stores, entry: &Entry) -> io::Result<BTreeMap<PathBuf, FileChange>> {
     let mut changes = BTreeMap::new();
-    for item in entry.items().filter(|item| !item.fresh) {
-        let (path, left) = (&item.path.0, |path: &Path| match Thing::after(item) {
+    for item in entry
+        .items()
+        .filter(|item| !item.fresh && item.origin != Origin::Followed)
+    {
+        let path = &item.path.0;
+        let left = |path: &Path| match Thing::after(item) {
             Some(after) => Ok(if after.is_folder() || path != item.path.0 {
                 Thing::Absent
             } else {
                 after
             }),
             None => Thing::at(path).map(|now| if now.is_folder() { Thing::Absent } else { now }),
-        });
-        let olds = match Thing::before(item).or_else(|| restored(entry, item)) {
+        };
+        let olds = match Thing::before(item).or_else(|| restored(stores, entry, item)) {
             Some(before) => unfolded(path, before)?
                 .into_iter()
                 .map(|(path, thing)| (path, Some(thing)))
@@ -88,20 +94,32 @@ fn of_entry(entry: &Entry) -> io::Result<BTreeMap<PathBuf, FileChange>> {
     Ok(changes)
 }
 
-/// What came back from the trash is in its place again.
-fn restored(entry: &Entry, item: &Item) -> Option<Thing> {
-    (item.left == Observed::Nothing && entry.restored.contains(&item.key))
-        .then(|| Thing::at(&item.path.0).ok())?
+/// What has left the trash again is what the restore put in its place.
+fn restored(stores: &Stores, entry: &Entry, item: &Item) -> Option<Thing> {
+    if item.left != Observed::Nothing || !entry.restored.contains(&item.key) {
+        return None;
+    }
+    let path = &item.path.0;
+    let mut later = stores
+        .entries(stores.ids_concerning(path).ok()?.into_iter().rev())
+        .flatten();
+    let restore = later.find(|other| other.line.undoes.is_some() && other.last_seq > item.seq)?;
+    let put = restore.items().find(|put| put.path.0 == *path)?;
+    match &put.left {
+        Observed::Stamp(left) if stamp(path).as_ref() == Some(left) => Thing::at(path).ok(),
+        _ => Thing::after(put),
+    }
 }
 
 /// The net change of these entries, given newest first. Others' edits between them are left out where they do not touch.
 pub fn changes<'e>(
+    stores: &Stores,
     entries: impl DoubleEndedIterator<Item = &'e Entry>,
     is_wanted: impl Fn(&Path) -> bool,
 ) -> io::Result<Vec<FileChange>> {
     let mut all: BTreeMap<PathBuf, FileChange> = BTreeMap::new();
     for entry in entries.rev() {
-        for (path, mut next) in of_entry(entry)?
+        for (path, mut next) in of_entry(stores, entry)?
             .into_iter()
             .filter(|(path, _)| is_wanted(path) && !path.iter().any(|name| name == ".git"))
         {
@@ -295,10 +313,10 @@ impl Patch {
     fn write_binary(&self, out: &mut impl Write) -> io::Result<()> {
         let id = |side: &Side| {
             side.as_ref()
-                .map_or(Ok(vec![0; 20]), |(_, bytes)| {
-                    blob_id(&bytes[..], bytes.len() as u64, 20)
+                .map_or(Ok(BlobId::new(&[0; 20])), |(_, bytes)| {
+                    BlobId::of(&bytes[..], bytes.len() as u64, 20)
                 })
-                .map(hex::encode)
+                .map(String::from)
         };
         writeln!(
             out,

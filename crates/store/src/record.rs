@@ -9,10 +9,17 @@ use std::path::{Path, PathBuf};
 use reprieve_host::{clock, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Harm, Version, Worth, new_id};
+use crate::content::Content;
+use crate::ids::new_id;
+use crate::version::{Harm, Version, Worth};
+
+/// The client of an entry for what changed between lines.
+pub const NOBODY: &str = "nobody";
+/// The act of all that the watch keeps.
+pub const WATCH: &str = "watch";
 
 /// A path as a JSON string, or as an array of bytes if it is not UTF-8.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Spelled", into = "Spelled")]
 pub struct StoredPath(pub PathBuf);
 
@@ -87,14 +94,78 @@ pub enum Record {
     Denied {
         at: u64,
     },
-    Measured {
-        items: usize,
+    /// The room that a kept tree takes.
+    Sized {
+        key: String,
         bytes: u64,
     },
+    /// The copies of all that comes before this record are deleted.
     Expired {
         at: u64,
         why: String,
     },
+    /// The same for just these items.
+    Dropped {
+        keys: Vec<String>,
+        at: u64,
+        why: String,
+    },
+    Ended {
+        how: End,
+    },
+    /// The line's project is a linked worktree, and this is the main one.
+    Worktree {
+        of: StoredPath,
+    },
+    /// The entry is a person's prompt, and no command.
+    Turn {
+        title: Option<String>,
+    },
+    /// The entry is a moment that `reprieve checkpoint` has named.
+    Mark {
+        name: String,
+    },
+    /// The entry says that its session is a subagent of this one.
+    Subagent {
+        of: String,
+    },
+    Notable {
+        what: Notable,
+    },
+    /// A person has seen the entry's losses listed.
+    Shown {
+        at: u64,
+    },
+    /// A person does not want these back: what was at this path or below it, or all of the entry.
+    Dismissed {
+        path: Option<StoredPath>,
+    },
+    /// The entry is a restore, and this asked for it. Until it has ended, it can be taken up again.
+    Restoring {
+        request: serde_json::Value,
+    },
+}
+
+/// How a line's end is known.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// Its client or its shell said so at once, and may have said how it went.
+    Reported { succeeded: Option<bool> },
+    /// It is over, and nobody saw when. What has changed since it began may be someone else's doing.
+    Assumed,
+    /// It was declined, so nothing is its doing.
+    NeverStarted,
+}
+
+/// What a line does that belongs in the morning's report, whether or not it changes a file.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notable {
+    /// It sends something off the machine, as a push does.
+    Outbound,
+    /// It runs tests or a build.
+    Verification,
 }
 
 /// One command line. Everything that it destroys is kept under its id.
@@ -114,12 +185,19 @@ pub struct Line {
     pub undoes: Option<String>,
 }
 
+/// One change to one path.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Item {
     pub key: String,
+    /// Its place in the order of all changes.
+    #[serde(skip)]
+    pub seq: u64,
     /// Shared by all that one process kept.
     pub act: String,
     pub at: u64,
+    /// For a change that was seen: when the path was last known to be as it was before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
     pub path: StoredPath,
     /// What was at the path: a file or a tree that lies whole in a store, or else a version. With neither, nothing was there.
     pub kept: Option<StoredPath>,
@@ -138,6 +216,17 @@ pub struct Item {
     pub harm: Option<Harm>,
     #[serde(default)]
     pub origin: Origin,
+    /// The line named the path, or one of its processes was seen to change it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_named: bool,
+    /// It is new at this path, and what it holds is someone else's: it was moved or copied here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_brought_in: bool,
+    /// The command wrote a whole new content, with no regard to the old.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replacement: bool,
+    #[serde(skip)]
+    pub is_expired: bool,
     /// Where its versions' content is.
     #[serde(skip)]
     pub content: Content,
@@ -156,6 +245,8 @@ pub enum Origin {
     Edit,
     /// The same, while someone else may have been at work too.
     Overlapped,
+    /// The same, in a committed file that only followed `HEAD` to another commit.
+    Followed,
 }
 
 /// What the command left at the path. Anything else found there is later work.
@@ -170,9 +261,20 @@ pub enum Observed {
     Unknown,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// One change to a repository's refs, `HEAD`, index and stashes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct GitItem {
     pub key: String,
+    #[serde(skip)]
+    pub seq: u64,
+    #[serde(skip)]
+    pub is_expired: bool,
+    /// The commits that came into being here, as opposed to being fetched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub made: Vec<String>,
+    /// The files in which a person's unsaved work went into those commits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub swept: Vec<StoredPath>,
     pub act: String,
     pub at: u64,
     pub root: StoredPath,
@@ -269,8 +371,10 @@ impl Record {
             Self::Git(git) => [&mut git.root, &mut git.git_dir, &mut git.folder]
                 .into_iter()
                 .chain(&mut git.staged)
+                .chain(&mut git.swept)
                 .collect(),
             Self::Decision(decision) => vec![&mut decision.cwd],
+            Self::Worktree { of: path } | Self::Dismissed { path: Some(path) } => vec![path],
             _ => Vec::new(),
         }
     }
@@ -296,22 +400,68 @@ pub fn stamp(path: &Path) -> Option<String> {
 
 impl Item {
     pub(crate) fn new(path: &Path, act: &str, left: Observed) -> Self {
-        let (kept, saved, worth, harm, origin, content) = Default::default();
-        let (key, act, at) = (new_id(), act.into(), clock::now());
         Self {
-            key,
-            act,
-            at,
+            key: new_id(),
+            seq: 0,
+            act: act.into(),
+            at: clock::now(),
+            since: None,
             path: path.into(),
-            kept,
-            saved,
+            kept: None,
+            saved: None,
             trashed: false,
             left,
             fresh: false,
-            worth,
-            harm,
-            origin,
-            content,
+            worth: Worth::Person,
+            harm: None,
+            origin: Origin::Kept,
+            is_named: false,
+            is_brought_in: false,
+            is_replacement: false,
+            is_expired: false,
+            content: Content::default(),
+        }
+    }
+
+    /// When it happened. A change that was only seen later happened when the file says, if that can be.
+    pub fn happened(&self) -> u64 {
+        let Observed::Version(left) = self.left else {
+            return self.at;
+        };
+        let written = u64::try_from(left.modified / 1_000_000).unwrap_or(0);
+        match self.since {
+            Some(since) if (since..=self.at).contains(&written) => written,
+            _ => self.at,
+        }
+    }
+}
+
+impl Line {
+    /// A line that no agent ran, begun now.
+    pub fn of_our_own(project: &Path, client: &str, command: &str) -> Self {
+        Self {
+            id: new_id(),
+            at: clock::now(),
+            project: project.into(),
+            cwd: project.into(),
+            command: command.into(),
+            client: client.into(),
+            session: None,
+            undoes: None,
+        }
+    }
+
+    /// False for what changed between lines, and for a restore.
+    pub fn is_an_agents(&self) -> bool {
+        self.client != NOBODY && self.undoes.is_none()
+    }
+}
+
+impl Observed {
+    pub fn version(&self) -> Option<Version> {
+        match self {
+            Self::Version(version) => Some(*version),
+            _ => None,
         }
     }
 }
@@ -324,19 +474,17 @@ impl From<Option<Version>> for Observed {
 
 impl Decision {
     pub fn notice(line: &Line, reason: &str, by: Decider) -> Self {
-        let (rules, alternative, explanation, digest) = Default::default();
-        let (command, cwd) = (line.command.clone(), line.cwd.clone());
         Self {
             at: line.at,
             outcome: Outcome::Notice,
             by,
-            rules,
+            rules: Vec::new(),
             reason: reason.into(),
-            alternative,
-            explanation,
-            command,
-            cwd,
-            digest,
+            alternative: String::new(),
+            explanation: String::new(),
+            command: line.command.clone(),
+            cwd: line.cwd.clone(),
+            digest: String::new(),
             is_foreign: false,
         }
     }

@@ -22,11 +22,22 @@ pub struct Trash {
 }
 
 impl Trash {
-    pub fn of_mount(top: &Path) -> Self {
-        Self {
-            root: top.join(format!(".Trash-{}", users::owner())),
-            top: Some(top.to_path_buf()),
+    /// A mount's own trashes, best first. The specification trusts a shared `.Trash` only if it is sticky and no link.
+    pub fn of_mount(top: &Path) -> Vec<Self> {
+        const STICKY: u32 = 0o1000;
+        let shared = top.join(".Trash");
+        let mut roots = vec![top.join(format!(".Trash-{}", users::owner()))];
+        if shared
+            .symlink_metadata()
+            .is_ok_and(|folder| folder.is_dir() && folder.mode() & STICKY != 0)
+        {
+            roots.insert(0, shared.join(users::owner().to_string()));
         }
+        let trash = |root| Self {
+            root,
+            top: Some(top.to_path_buf()),
+        };
+        roots.into_iter().map(trash).collect()
     }
 
     pub fn create(&self) -> io::Result<()> {

@@ -1,36 +1,131 @@
 //! One state of one path, what it is worth, and how much of it a change has left.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::fs::File;
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use reprieve_host::files;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::stamp::Stamp;
+use reprieve_host::{attributes, files};
 use serde::{Deserialize, Serialize};
+use sha2::Digest;
 
-use crate::io::{self, Read};
-use crate::{Content, Hash, PathBuf};
+use crate::content::{Content, Hash, Writer};
+use crate::database;
 
 /// Text up to this size is compared word by word, merged and shown in diffs.
 pub const MAX_TEXT: u64 = 4 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     /// With the kind of entry, as `stat` gives it.
     pub mode: u32,
     pub size: u64,
     /// In nanoseconds.
     pub modified: i64,
-    /// A file's bytes or a link's target. Without it, such an entry was not kept.
+    /// A file's bytes or a link's target. Without it or a blob, such an entry was not kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Hash>,
+    /// What git calls it, if it was committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blob: Option<BlobId>,
+    /// Its extended attributes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Hash>,
+    #[serde(default, skip_serializing_if = "Reading::is_plain")]
+    pub reading: Reading,
+    /// Its inode, if the file had other names too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<u64>,
+}
+
+/// How a file's content was read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    #[default]
+    Plain,
+    /// As the image of a SQLite database, which stands for its logs too.
+    Image,
+    /// While a program was writing to it, so the parts of the copy may not fit each other.
+    Unsure,
+}
+
+impl Reading {
+    fn is_plain(&self) -> bool {
+        *self == Self::Plain
+    }
+}
+
+/// The id of an object in git.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, std::hash::Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct BlobId {
+    bytes: [u8; 32],
+    length: u8,
+}
+
+impl BlobId {
+    pub fn new(id: &[u8]) -> Self {
+        Self {
+            bytes: std::array::from_fn(|at| id.get(at).copied().unwrap_or(0)),
+            length: id.len().min(32) as u8,
+        }
+    }
+
+    pub fn parse(digits: &[u8]) -> Option<Self> {
+        hex::decode(digits).ok().map(|id| Self::new(&id))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+
+    /// What git calls these bytes, where its ids have `length` bytes.
+    pub fn of(source: impl Read, size: u64, length: usize) -> io::Result<Self> {
+        fn hash<D: Digest>(mut source: impl BufRead) -> io::Result<BlobId> {
+            let mut hasher = D::new();
+            while let bytes @ [_, ..] = source.fill_buf()? {
+                hasher.update(bytes);
+                let count = bytes.len();
+                source.consume(count);
+            }
+            Ok(BlobId::new(&hasher.finalize()))
+        }
+        let object = io::BufReader::new(io::Cursor::new(format!("blob {size}\0")).chain(source));
+        if length == 20 {
+            hash::<sha1::Sha1>(object)
+        } else {
+            hash::<sha2::Sha256>(object)
+        }
+    }
+
+    pub fn names(&self, source: impl Read, size: u64) -> bool {
+        Self::of(source, size, self.length.into()).is_ok_and(|own| own == *self)
+    }
+}
+
+impl From<BlobId> for String {
+    fn from(id: BlobId) -> Self {
+        hex::encode(id.as_bytes())
+    }
+}
+
+impl TryFrom<String> for BlobId {
+    type Error = &'static str;
+
+    fn try_from(digits: String) -> Result<Self, Self::Error> {
+        Self::parse(digits.as_bytes()).ok_or("not an object's id")
+    }
 }
 
 /// From least to most.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Worth {
+    /// It is probably a tool's output, by its name or its place, but nothing shows that.
+    Disposable,
     /// Git has it too.
     Committed,
     /// The session wrote all that was unsaved in it.
@@ -69,6 +164,54 @@ pub(crate) fn open(path: &Path, mode: u32) -> io::Result<Box<dyn Read>> {
     })
 }
 
+/// The content of a file or a link, ready to be read in one piece.
+pub(crate) struct Source {
+    pub bytes: Box<dyn Read>,
+    pub size: u64,
+    pub reading: Reading,
+    /// The file itself, if the bytes come straight from it.
+    pub file: Option<File>,
+}
+
+impl Source {
+    pub fn open(path: &Path, stamp: &Stamp) -> io::Result<Self> {
+        let mut source = Self {
+            bytes: Box::new(io::empty()),
+            size: stamp.size,
+            reading: Reading::Plain,
+            file: None,
+        };
+        if stamp.mode & 0o170_000 == 0o120_000 {
+            source.bytes = open(path, stamp.mode)?;
+            return Ok(source);
+        }
+        let file = files::open_plain(path)?;
+        let mut start = Vec::with_capacity(database::HEADER);
+        (&file)
+            .take(database::HEADER as u64)
+            .read_to_end(&mut start)?;
+        if database::has_header(&start) && stamp.size <= database::MAX_IMAGE {
+            if database::is_closed(path, &start) {
+                source.reading = Reading::Image;
+            } else if let Some(image) = database::image(path).or_log() {
+                source.size = image.len() as u64;
+                source.reading = Reading::Image;
+                source.bytes = Box::new(io::Cursor::new(image));
+                return Ok(source);
+            } else {
+                source.reading = Reading::Unsure;
+            }
+        }
+        source.bytes = Box::new(
+            io::Cursor::new(start)
+                .chain(file.try_clone()?)
+                .take(stamp.size),
+        );
+        source.file = Some(file);
+        Ok(source)
+    }
+}
+
 impl Version {
     pub(crate) fn new(stamp: &Stamp, content: Option<Hash>) -> Self {
         Self {
@@ -80,6 +223,8 @@ impl Version {
             },
             modified: stamp.modified,
             content,
+            shared: (has_content(stamp.mode) && stamp.names > 1).then_some(stamp.inode),
+            ..Self::default()
         }
     }
 
@@ -91,10 +236,39 @@ impl Version {
         let Some(stamp) = Stamp::of(path)? else {
             return Ok(None);
         };
-        let content = has_content(stamp.mode)
-            .then(|| digest(open(path, stamp.mode)?))
-            .transpose()?;
-        Ok(Some(Self::new(&stamp, content)))
+        if !has_content(stamp.mode) {
+            return Ok(Some(Self::new(&stamp, None)));
+        }
+        Self::read(path, &stamp, Source::open(path, &stamp)?, digest).map(Some)
+    }
+
+    pub(crate) fn read(
+        path: &Path,
+        stamp: &Stamp,
+        source: Source,
+        digest: impl FnOnce(Box<dyn Read>) -> io::Result<Hash>,
+    ) -> io::Result<Self> {
+        let mut version = Self {
+            size: source.size,
+            reading: source.reading,
+            ..Self::new(stamp, Some(digest(source.bytes)?))
+        };
+        // What is only being added to is sound up to the length that was read.
+        let is_rewritten = |now: Stamp| now.modified != stamp.modified && now.size <= stamp.size;
+        if source.file.is_some() && stamp.size > 4096 && Stamp::of(path)?.is_some_and(is_rewritten)
+        {
+            version.reading = Reading::Unsure;
+        }
+        Ok(version)
+    }
+
+    /// Copies what is at `path` into a store.
+    pub(crate) fn keep(path: &Path, writer: &mut Writer) -> io::Result<Option<Self>> {
+        let Some(mut version) = Self::at(path, |source| writer.put(source))? else {
+            return Ok(None);
+        };
+        version.attributes = keep_attributes(path, writer)?;
+        Ok(Some(version))
     }
 
     pub fn is_folder(&self) -> bool {
@@ -109,8 +283,18 @@ impl Version {
         self.mode & 0o170_000 == 0o120_000
     }
 
+    /// What tells its content from any other, if it has some.
+    pub(crate) fn identity(&self) -> Option<Vec<u8>> {
+        if self.size == 0 {
+            return None;
+        }
+        self.content
+            .map(|hash| hash.0.to_vec())
+            .or(self.blob.map(|id| id.as_bytes().to_vec()))
+    }
+
     pub fn is_kept(&self) -> bool {
-        self.content.is_some() || !has_content(self.mode)
+        self.content.is_some() || self.blob.is_some() || !has_content(self.mode)
     }
 
     /// Whether it could be the same as `other`, as far as can be told without reading.
@@ -118,16 +302,38 @@ impl Version {
         (self.mode & 0o170_000, self.size) == (other.mode & 0o170_000, other.size)
     }
 
+    /// False also where one is known only by its blob, and the other only by its content.
     pub fn holds_same(&self, other: &Self) -> bool {
-        self.resembles(other) && self.is_kept() && self.content == other.content
+        self.resembles(other)
+            && (!has_content(self.mode)
+                || self.content.is_some() && self.content == other.content
+                || self.blob.is_some() && self.blob == other.blob)
     }
 
     /// Whether `path` holds the same. What cannot be read does not.
     pub fn is_at(&self, path: &Path) -> bool {
-        Stamp::of(path)
-            .is_ok_and(|now| now.is_some_and(|now| self.resembles(&Self::new(&now, None))))
-            && Self::at(path, Hash::of_stream)
-                .is_ok_and(|now| now.is_some_and(|now| self.holds_same(&now)))
+        let Ok(Some(now)) = Stamp::of(path) else {
+            return false;
+        };
+        // A database's log counts towards its size.
+        if self.reading != Reading::Image && !self.resembles(&Self::new(&now, None)) {
+            return false;
+        }
+        match (self.content, self.blob) {
+            (None, Some(blob)) => {
+                open(path, now.mode).is_ok_and(|source| blob.names(source, now.size))
+            }
+            _ => Self::at(path, Hash::of_stream)
+                .is_ok_and(|now| now.is_some_and(|now| self.holds_same(&now))),
+        }
+    }
+}
+
+/// `None` if it has no extended attributes, or they cannot be read.
+pub(crate) fn keep_attributes(path: &Path, writer: &mut Writer) -> io::Result<Option<Hash>> {
+    match attributes::read(path).or_log() {
+        Some(packed) if !packed.is_empty() => writer.put(&packed[..]).map(Some),
+        _ => Ok(None),
     }
 }
 
@@ -143,7 +349,7 @@ impl Harm {
             Some(after) if after.is_file() == before.is_file() && !after.is_folder() => after,
             _ => return Self::Gone,
         };
-        let is_small = before.size.max(after.size) <= MAX_TEXT;
+        let is_small = before.size.max(after.size) <= MAX_TEXT && before.reading != Reading::Image;
         let read = |version: &Version| {
             version.content.and_then(|hash| {
                 if is_small {
@@ -156,11 +362,15 @@ impl Harm {
         };
         match (read(before), read(after)) {
             _ if after.size < before.size / 4 || after.size == 0 => Self::Gutted,
-            (Some(old), Some(new)) if after.size > before.size && new.starts_with(&old) => {
+            (Some(old), Some(new))
+                if after.size > before.size
+                    && new.starts_with(&old)
+                    && before.reading != Reading::Image =>
+            {
                 Self::None
             }
             (Some(old), Some(new))
-                if has_lost_rows(&old, &new)
+                if database::may_have_lost_rows(&old, &new)
                     || is_small && is_text(&old) && has_lost_most_words(&old, &new) =>
             {
                 Self::Gutted
@@ -179,22 +389,4 @@ fn has_lost_most_words(old: &[u8], new: &[u8]) -> bool {
     }
     let old = words(old);
     old.intersection(&words(new)).count() * 3 < old.len()
-}
-
-/// SQLite's header counts the pages that have been freed.
-fn has_lost_rows(old: &[u8], new: &[u8]) -> bool {
-    old.starts_with(b"SQLite format 3\0") && new.get(36..40) > old.get(36..40)
-}
-
-const DATABASE_LOGS: [&str; 2] = ["-wal", "-journal"];
-
-/// The database that `path` would be a log of, or else `path`, and then the logs that would belong to it.
-pub(crate) fn database_files(path: &Path) -> [PathBuf; 3] {
-    let name = path.as_os_str().as_bytes();
-    let main = DATABASE_LOGS
-        .iter()
-        .find_map(|log| name.strip_suffix(log.as_bytes()))
-        .unwrap_or(name);
-    ["", DATABASE_LOGS[0], DATABASE_LOGS[1]]
-        .map(|suffix| OsStr::from_bytes(&[main, suffix.as_bytes()].concat()).into())
 }

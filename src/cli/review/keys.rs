@@ -1,16 +1,15 @@
 //! What each key does.
 
-use std::ffi::OsString;
-use std::process::{Command, Stdio};
-
 use anyhow::{Context as _, Result};
 use nix::sys::signal::Signal;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use reprieve_core::report::text::printable;
 
 use crate::cli::diff::Tone;
+use crate::cli::plan::{self, Tense};
 use crate::cli::review::model::{Mode, Model, Pane};
 use crate::cli::review::view;
+use crate::service::{Prepared, Range, Request, Version};
 
 const PAGE: usize = 10;
 const PANES: [Pane; 4] = [Pane::Sessions, Pane::Lines, Pane::Files, Pane::Diff];
@@ -18,12 +17,16 @@ const HELP: &str = "j k ↓ ↑   move; PgDn PgUp g G go further
 Tab ← →   change pane; so do 1 to 4
 /         search this pane; n finds the next
 r         restore the file as it was before
-u         undo what the line destroyed
+u         undo what the command destroyed
 w         rewind the session to before here;
           in Sessions, rewind all of it
-p         pin the line, or unpin it
+t         take back just this prompt's work
+W         choose what to rewind, hunk by hunk
+x         dismiss the command's losses
+p         pin the command, or unpin it
 a  A      approve a command; A also runs it
 d         deny a waiting command
+o         show other projects too
 q         quit
 
 LOST  destroyed unsaved work, not yet restored
@@ -33,50 +36,59 @@ pub enum Next {
     Stay,
     Quit,
     Signal(Signal),
-    /// Leave the screen to a command that talks to the person itself.
-    HandOver(Vec<OsString>),
-}
-
-fn words(words: &[&str]) -> Vec<OsString> {
-    words.iter().map(Into::into).collect()
+    /// These two leave the screen, and talk to the person themselves.
+    Approve {
+        id: String,
+        runs_it: bool,
+    },
+    ChooseHunks(Range),
 }
 
 fn tell(model: &mut Model, text: &str) {
-    (model.message, model.scroll) = (
-        Some(
-            text.lines()
-                .map(|line| (Tone::Plain, printable(line)))
-                .collect(),
-        ),
-        0,
+    model.message = Some(
+        text.lines()
+            .map(|line| (Tone::Plain, printable(line)))
+            .collect(),
     );
+    model.scroll = 0;
 }
 
-/// Runs one of our commands, and shows what it printed.
-fn run(model: &mut Model, arguments: &[OsString]) -> Result<bool> {
-    let folder = model
-        .session()
-        .map(|session| &*session.project.0)
-        .filter(|project| project.is_dir())
-        .unwrap_or(&model.here.cwd);
-    let output = Command::new(&model.here.context.places.executable)
-        .args(arguments)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()?;
+/// Says what has been done, beside the lists as they are now.
+fn done(model: &mut Model, text: &str) -> Result<()> {
     model.refresh()?;
-    tell(
-        model,
-        &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()),
-    );
-    Ok(output.status.success())
+    tell(model, text);
+    Ok(())
 }
 
-fn preview(model: &mut Model, question: &str, arguments: Vec<OsString>) -> Result<()> {
-    if run(model, &[&arguments[..], &["--dry-run".into()]].concat())? {
-        model.mode = Mode::Confirming(question.into(), arguments);
-    }
+fn show_plan(model: &mut Model, prepared: &Prepared, tense: Tense) -> Result<()> {
+    let account = plan::account(model.service, prepared, tense);
+    done(model, &[account.rows, account.failures].concat().join("\n"))
+}
+
+fn preview(model: &mut Model, question: &str, request: &Request) -> Result<()> {
+    model.service.catch_up(true)?;
+    let prepared = model.service.prepare(request)?;
+    show_plan(model, &prepared, Tense::Planned)?;
+    model.mode = Mode::Confirming(question.into(), prepared.into());
     Ok(())
+}
+
+/// The selected session, from the selected command on unless the session itself is in focus.
+fn range(model: &Model) -> Result<Range> {
+    let mut range = Range {
+        session: Some(model.session().context("There is no session.")?.id.clone()),
+        ..Range::default()
+    };
+    if model.focus != Pane::Sessions {
+        range.to = Some(
+            model
+                .selected_lines()
+                .pop()
+                .context("Select a command, or a prompt that has some.")?
+                .into(),
+        );
+    }
+    Ok(range)
 }
 
 fn find(model: &mut Model, skip: usize) -> Result<()> {
@@ -103,10 +115,15 @@ pub fn press(model: &mut Model, key: KeyEvent) -> Result<Next> {
         (Mode::Searching, KeyCode::Esc) => model.search.clear(),
         (Mode::Searching, code) => {
             model.search.extend(code.as_char());
-            let _ = (code == KeyCode::Backspace).then(|| model.search.pop());
+            if code == KeyCode::Backspace {
+                model.search.pop();
+            }
             model.mode = Mode::Searching;
         }
-        (Mode::Confirming(_, arguments), KeyCode::Char('y')) => _ = run(model, &arguments)?,
+        (Mode::Confirming(_, mut prepared), KeyCode::Char('y')) => {
+            model.service.apply(&mut prepared)?;
+            show_plan(model, &prepared, Tense::Done)?;
+        }
         (mode @ Mode::Confirming(..), KeyCode::Down | KeyCode::Char('j')) => {
             (model.mode, model.scroll) = (mode, model.scroll + 1)
         }
@@ -123,17 +140,8 @@ pub fn press(model: &mut Model, key: KeyEvent) -> Result<Next> {
 
 fn browse(model: &mut Model, code: KeyCode) -> Result<Next> {
     model.message = None;
-    let (at, pane) = (model.at(model.focus), model.focus as usize);
-    let line = model
-        .entry
-        .as_ref()
-        .map(|entry| entry.line.id.clone())
-        .context("Select a line first.");
-    let first = model
-        .selected_lines()
-        .last()
-        .map(|id| (*id).to_owned())
-        .context("Select a line, or a turn that has some.");
+    let at = model.at(model.focus);
+    let pane = model.focus as usize;
     match code {
         KeyCode::Char('q') => return Ok(Next::Quit),
         KeyCode::Esc => model.search.clear(),
@@ -153,45 +161,89 @@ fn browse(model: &mut Model, code: KeyCode) -> Result<Next> {
         KeyCode::Char(digit @ '1'..='4') => model.focus = PANES[digit as usize - '1' as usize],
         KeyCode::Char('/') => (model.mode, model.search) = (Mode::Searching, String::new()),
         KeyCode::Char('n') => find(model, 1)?,
-        KeyCode::Char('r') => {
+        KeyCode::Char('o') => {
+            model.shows_all = !model.shows_all;
+            model.refresh()?;
+        }
+        KeyCode::Char(key) => return act(model, key),
+        _ => {}
+    }
+    Ok(Next::Stay)
+}
+
+/// The keys that change something.
+fn act(model: &mut Model, key: char) -> Result<Next> {
+    let service = model.service;
+    let id = model
+        .entry
+        .as_ref()
+        .map(|entry| entry.line.id.clone())
+        .context("Select a command first.");
+    match key {
+        'r' => {
             let path = model.file().context("Select a file first.")?.path.clone();
             let question = format!(
-                "Restore {} as it was before this line?",
+                "Restore {} as it was before this command?",
                 view::name(model, &path)
             );
-            model.mode = Mode::Confirming(
-                question,
-                [
-                    words(&["restore", "--from", &line?, "--"]),
-                    vec![path.into()],
-                ]
-                .concat(),
-            );
+            preview(
+                model,
+                &question,
+                &Request::Restore {
+                    path: path.as_path().into(),
+                    version: Version::From(id?),
+                    to: None,
+                },
+            )?;
         }
-        KeyCode::Char('u') => preview(model, "Undo this line?", words(&["undo", &line?]))?,
-        KeyCode::Char('w') => {
-            let session = format!(
-                "--session={}",
-                model.session().context("There is no session.")?.id
-            );
-            let to = if model.focus == Pane::Sessions {
-                Vec::new()
-            } else {
-                words(&["--to", &first?])
+        'u' => preview(
+            model,
+            "Undo this command?",
+            &Request::Undo { id: Some(id?) },
+        )?,
+        'w' => preview(model, "Rewind?", &Request::Rewind(range(model)?))?,
+        'W' => return Ok(Next::ChooseHunks(range(model)?)),
+        't' => {
+            let event = model
+                .events
+                .get(model.at(Pane::Lines))
+                .context("Select a prompt first.")?;
+            let turn = Range {
+                turn: Some(event.id.clone()),
+                ..Range::default()
             };
             preview(
                 model,
-                "Rewind?",
-                [words(&["rewind", &session]), to].concat(),
+                "Take back this prompt's work?",
+                &Request::Rewind(turn),
             )?;
         }
-        KeyCode::Char('p') if model.entry.as_ref().is_some_and(|entry| entry.pinned) => {
-            _ = run(model, &words(&["pin", "--remove", &line?]))?
+        'x' => {
+            service.dismiss(id?.as_ref())?;
+            done(model, "Dismissed. It can still be restored.")?;
         }
-        KeyCode::Char('p') => _ = run(model, &words(&["pin", &line?]))?,
-        KeyCode::Char('d') => _ = run(model, &words(&["deny", &line?]))?,
-        KeyCode::Char('a') => return Ok(Next::HandOver(words(&["allow", &line?]))),
-        KeyCode::Char('A') => return Ok(Next::HandOver(words(&["allow", "--run", &line?]))),
+        'p' => {
+            let pinned = !model.entry.as_ref().is_some_and(|entry| entry.pinned);
+            service.pin(&id?, pinned)?;
+            done(
+                model,
+                if pinned {
+                    "Pinned. It will not expire."
+                } else {
+                    "It is no longer pinned."
+                },
+            )?;
+        }
+        'd' => done(
+            model,
+            &format!("Turned down: {}", service.deny(&id?)?.command),
+        )?,
+        'a' | 'A' => {
+            return Ok(Next::Approve {
+                id: id?,
+                runs_it: key == 'A',
+            });
+        }
         _ => {}
     }
     Ok(Next::Stay)

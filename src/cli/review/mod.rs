@@ -1,22 +1,23 @@
-//! `reprieve review`: the timeline on a full screen. It changes things only by running reprieve's own commands.
+//! `reprieve review`: the timeline on a full screen. It calls the same service as the other commands.
 
 mod keys;
 mod model;
 mod view;
 
 use std::io::{self, IsTerminal};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::signals::{self, Signals};
 
 use self::keys::Next;
 use self::model::Model;
-use crate::cli::Here;
+use super::{allow, rewind, status_of};
+use crate::service::Service;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(100);
 const REFRESH: Duration = Duration::from_millis(700);
@@ -27,11 +28,11 @@ struct Screen(DefaultTerminal);
 impl Drop for Screen {
     fn drop(&mut self) {
         // After a hang-up there is no terminal to put back.
-        let _ = self.0.show_cursor().and(ratatui::try_restore());
+        self.0.show_cursor().and(ratatui::try_restore()).or_log();
     }
 }
 
-pub fn run(here: &Here) -> Result<u8> {
+pub fn run(service: &Service) -> Result<u8> {
     ensure!(
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "`review` needs a terminal; `reprieve log`, `sessions` and `diff` print the same"
@@ -43,22 +44,24 @@ pub fn run(here: &Here) -> Result<u8> {
         Signal::SIGQUIT,
         Signal::SIGTSTP,
     ])?;
-    let mut model = Model::new(here)?;
+    let mut model = Model::new(service)?;
     loop {
         let next = show(&mut model, &mut signals, Screen(ratatui::try_init()?))?;
         match next {
             Next::Signal(Signal::SIGTSTP) => nix::sys::signal::raise(Signal::SIGSTOP)?,
             Next::Signal(signal) => signals::die_by(signal as i32),
-            Next::HandOver(arguments) => {
-                Command::new(&here.context.places.executable)
-                    .args(arguments)
-                    .status()?;
-                crate::report::say!("Press Enter to go back.");
-                io::stdin().read_line(&mut String::new())?;
-            }
+            Next::Approve { id, runs_it } => outside(allow::run(service, &id, false, runs_it))?,
+            Next::ChooseHunks(range) => outside(rewind::by_hunk(service.caught_up(true), range))?,
             Next::Stay | Next::Quit => return Ok(0),
         }
     }
+}
+
+/// Leaves on the screen what a command that talked to the person has printed.
+fn outside(result: Result<u8>) -> io::Result<()> {
+    status_of(result);
+    crate::report::say!("Press Enter to go back.");
+    io::stdin().read_line(&mut String::new()).map(drop)
 }
 
 /// Runs the screen until something has to happen outside it.
@@ -77,7 +80,8 @@ fn show(model: &mut Model, signals: &mut Signals, mut screen: Screen) -> Result<
         {
             outcome = keys::press(model, key);
         } else if refreshed.elapsed() > REFRESH {
-            (outcome, refreshed) = (model.refresh().map(|()| Next::Stay), Instant::now());
+            outcome = model.refresh().map(|()| Next::Stay);
+            refreshed = Instant::now();
         }
         match outcome {
             Ok(Next::Stay) => {}

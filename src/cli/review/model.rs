@@ -1,17 +1,20 @@
 //! What the screen shows, and what is selected. Only the selected line's entry is read.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use ratatui::widgets::ListState;
 use reprieve_core::report::text::printable;
+use reprieve_store::log::family_of;
+use reprieve_store::log::sessions::{Event, Summary};
 use reprieve_store::patch::{self, FileChange};
-use reprieve_store::timeline::{Event, Summary};
 use reprieve_store::{Entry, Filter};
 
 use crate::cli::diff::{self, Tone};
-use crate::cli::{Here, log, sessions};
+use crate::cli::log;
+use crate::service::report::{Query, Session};
+use crate::service::{Prepared, Service};
 
 /// Lists are read this far beyond the selection.
 const READ_AHEAD: usize = 40;
@@ -27,13 +30,17 @@ pub enum Pane {
 pub enum Mode {
     Browsing,
     Searching,
-    /// A question, and the command that a yes runs.
-    Confirming(String, Vec<OsString>),
+    /// A question, and the plan that a yes applies.
+    Confirming(String, Box<Prepared>),
 }
 
 pub struct Model<'a> {
-    pub here: &'a Here,
-    pub sessions: Vec<Summary>,
+    pub service: &'a Service,
+    pub sessions: Vec<Session>,
+    /// The sessions of all projects are listed, and not only this one's.
+    pub shows_all: bool,
+    /// The other projects in which agents have been at work lately.
+    pub others: BTreeSet<PathBuf>,
     /// Newest first, with each turn's title above its lines.
     pub events: Vec<Event>,
     pub waiting: HashSet<String>,
@@ -51,10 +58,11 @@ pub struct Model<'a> {
     pub notice: String,
 }
 
-fn by_turn(events: impl Iterator<Item = Event>) -> Vec<Event> {
-    let (mut ordered, mut turn_starts_at) = (Vec::new(), 0);
+fn by_turn(events: Vec<Event>) -> Vec<Event> {
+    let mut ordered = Vec::new();
+    let mut turn_starts_at = 0;
     for event in events {
-        if matches!(event, Event::Turn { .. }) {
+        if event.is_turn {
             ordered.insert(turn_starts_at, event);
             turn_starts_at = ordered.len();
         } else {
@@ -64,32 +72,45 @@ fn by_turn(events: impl Iterator<Item = Event>) -> Vec<Event> {
     ordered
 }
 
-fn identity(event: &Event) -> (u64, Option<String>) {
-    match event {
-        Event::Turn { at, .. } => (*at, None),
-        Event::Line { at, id, .. } => (*at, Some(id.clone())),
-    }
+/// What of an entry the screen shows.
+fn state_of(entry: &Entry) -> (&str, usize, usize, bool, bool) {
+    (
+        &entry.line.id,
+        entry.saved.len(),
+        entry.restored.len(),
+        entry.pinned,
+        entry.approved || entry.denied,
+    )
 }
 
 impl<'a> Model<'a> {
-    pub fn new(here: &'a Here) -> Result<Self> {
-        let (sessions, events, waiting, entry, files, text, message, lists, search, notice) =
-            Default::default();
+    pub fn new(service: &'a Service) -> Result<Self> {
+        let own = family_of(&service.context.project);
+        let mut others: BTreeSet<_> = service
+            .stores
+            .sessions(None, READ_AHEAD, |_| true)?
+            .into_iter()
+            .map(|session| session.family)
+            .collect();
+        let has_own =
+            others.remove(&own) || !service.stores.sessions(Some(&own), 1, |_| true)?.is_empty();
         let mut model = Self {
-            here,
-            sessions,
-            events,
-            waiting,
-            entry,
-            files,
-            text,
-            message,
-            lists,
+            service,
+            sessions: Vec::new(),
+            shows_all: !has_own,
+            others,
+            events: Vec::new(),
+            waiting: HashSet::new(),
+            entry: None,
+            files: Vec::new(),
+            text: Vec::new(),
+            message: None,
+            lists: Default::default(),
             scroll: 0,
             focus: Pane::Lines,
             mode: Mode::Browsing,
-            search,
-            notice,
+            search: String::new(),
+            notice: String::new(),
         };
         model.refresh().map(|()| model)
     }
@@ -101,29 +122,24 @@ impl<'a> Model<'a> {
     }
 
     pub fn session(&self) -> Option<&Summary> {
-        self.sessions.get(self.at(Pane::Sessions))
+        self.sessions
+            .get(self.at(Pane::Sessions))
+            .map(|session| &session.summary)
     }
 
     pub fn file(&self) -> Option<&FileChange> {
         self.files.get(self.at(Pane::Files))
     }
 
-    /// The selected line, or all the lines of the selected turn, newest first.
+    /// The selected command, or all the commands of the selected turn, newest first.
     pub fn selected_lines(&self) -> Vec<&str> {
-        let from = self.events.get(self.at(Pane::Lines)..).unwrap_or(&[]);
-        let span = if let [Event::Turn { .. }, rest @ ..] = from {
-            rest
-        } else {
-            &from[..from.len().min(1)]
+        let span = match self.events.get(self.at(Pane::Lines)..).unwrap_or(&[]) {
+            [first, rest @ ..] if first.is_turn => rest,
+            from => &from[..from.len().min(1)],
         };
         span.iter()
-            .map_while(|event| {
-                if let Event::Line { id, .. } = event {
-                    Some(&**id)
-                } else {
-                    None
-                }
-            })
+            .take_while(|event| !event.is_turn)
+            .map(|event| &*event.id)
             .collect()
     }
 
@@ -135,97 +151,76 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// Reads the lists again. The selection stays on its row, or on the newest line if it was there.
+    fn read_sessions(&mut self, most: usize) -> Result<()> {
+        let project = (!self.shows_all).then_some(&*self.service.context.project);
+        self.sessions = self.service.sessions(
+            &Query {
+                project,
+                ..Query::default()
+            },
+            most,
+        )?;
+        Ok(())
+    }
+
+    fn selected_id(&self) -> Option<String> {
+        self.events
+            .get(self.at(Pane::Lines))
+            .map(|event| event.id.clone())
+    }
+
+    /// Reads the lists again. The selection stays on its row, or on the newest command if it was there.
     pub fn refresh(&mut self) -> Result<()> {
-        let (session, was) = (
-            self.session()
-                .map(|session| (session.id.clone(), session.files)),
-            self.events.get(self.at(Pane::Lines)).map(identity),
-        );
-        let newest = |events: &[Event]| {
-            events
-                .iter()
-                .position(|event| matches!(event, Event::Line { .. }))
-        };
+        let session = self.session().map(|session| session.id.clone());
+        let was = self.selected_id();
+        let newest = |events: &[Event]| events.iter().position(|event| !event.is_turn);
         let follows = newest(&self.events).is_none_or(|at| at == self.at(Pane::Lines));
-        self.sessions = sessions::latest(self.here, self.wanted(Pane::Sessions), |_| true)?;
-        self.lists[0].select(
-            self.sessions
-                .iter()
-                .position(|it| Some(&it.id) == session.as_ref().map(|(id, _)| id))
-                .or(Some(0)),
-        );
-        self.waiting = self
-            .here
-            .stores
-            .waiting(Filter::default())
+        self.read_sessions(self.wanted(Pane::Sessions))?;
+        let same_session = self
+            .sessions
+            .iter()
+            .position(|it| Some(&it.summary.id) == session.as_ref());
+        self.lists[0].select(same_session.or(Some(0)));
+        let waiting = self.service.stores.waiting(Filter::default())?;
+        self.waiting = waiting
             .into_iter()
             .flat_map(|waiting| waiting.lines)
             .map(|line| line.id)
             .collect();
-        self.read_events()?;
-        let same = self
-            .events
-            .iter()
-            .position(|event| Some(identity(event)) == was)
-            .filter(|_| !follows);
-        self.lists[1].select(same.or(newest(&self.events)).or(Some(0)));
-        let held = self.entry.as_ref().map(|entry| {
-            (
-                entry.saved.len(),
-                entry.restored.len(),
-                entry.pinned,
-                entry.approved || entry.denied,
-            )
-        });
-        let entry = self.read_entry()?;
-        let is_same = self.events.get(self.at(Pane::Lines)).map(identity) == was
-            && held
-                == entry.map(|entry| {
-                    (
-                        entry.saved.len(),
-                        entry.restored.len(),
-                        entry.pinned,
-                        entry.approved || entry.denied,
-                    )
-                });
-        if is_same && was.is_some() {
-            Ok(())
+        let events = self
+            .session()
+            .map(|session| self.service.stores.events(&session.id))
+            .transpose()?;
+        self.events = by_turn(events.unwrap_or_default());
+        let same = if follows {
+            None
         } else {
-            self.read_line()
-        }
-    }
-
-    fn read_events(&mut self) -> Result<()> {
-        let Some(session) = self.session() else {
-            return Ok(());
+            self.events
+                .iter()
+                .position(|event| Some(&event.id) == was.as_ref())
         };
-        self.events = by_turn(
-            self.here
-                .timeline()?
-                .events(&session.id)?
-                .take(self.wanted(Pane::Lines).max(self.events.len())),
-        );
-        Ok(())
+        self.lists[1].select(same.or(newest(&self.events)).or(Some(0)));
+        let is_same = was.is_some()
+            && self.selected_id() == was
+            && self.entry.as_ref().map(state_of) == self.read_entry()?.as_ref().map(state_of);
+        if is_same { Ok(()) } else { self.read_line() }
     }
 
     fn read_entry(&self) -> Result<Option<Entry>> {
-        let Some(Event::Line { id, .. }) = self.events.get(self.at(Pane::Lines)) else {
-            return Ok(None);
-        };
-        Ok(self.here.stores.read(id)?)
+        match self.events.get(self.at(Pane::Lines)) {
+            Some(event) if !event.is_turn => Ok(self.service.stores.read(&event.id)?),
+            _ => Ok(None),
+        }
     }
 
     fn read_line(&mut self) -> Result<()> {
         let entries = self
             .selected_lines()
             .into_iter()
-            .filter_map(|id| self.here.stores.read(id).transpose())
+            .filter_map(|id| self.service.stores.read(id).transpose())
             .collect::<Result<Vec<_>, _>>()?;
-        (self.entry, self.files) = (
-            self.read_entry()?,
-            patch::changes(entries.iter(), |_| true)?,
-        );
+        self.entry = self.read_entry()?;
+        self.files = patch::changes(&self.service.stores, entries.iter(), |_| true)?;
         self.lists[2] = ListState::default().with_selected(Some(0));
         self.read_file();
         Ok(())
@@ -233,31 +228,24 @@ impl<'a> Model<'a> {
 
     fn read_file(&mut self) {
         let mut text = Vec::new();
-        for decision in self
-            .entry
-            .iter()
-            .flat_map(|entry| &entry.decisions)
-            .filter(|_| self.files.is_empty())
+        if self.files.is_empty()
+            && let Some(entry) = &self.entry
         {
-            text.push((Tone::Heading, log::decided(decision)));
+            for decision in &entry.decisions {
+                text.push((Tone::Heading, log::decided(decision)));
+                let rows = decision.command.lines().chain(decision.reason.lines());
+                text.extend(rows.map(|row| (Tone::Plain, printable(row))));
+            }
             text.extend(
-                [&decision.command, &decision.reason]
-                    .into_iter()
-                    .flat_map(|it| it.lines())
-                    .map(|line| (Tone::Plain, printable(line))),
+                entry
+                    .saved
+                    .iter()
+                    .map(|saved| (Tone::Plain, log::describe(self.service, entry, saved))),
             );
-        }
-        for (entry, saved) in self
-            .entry
-            .iter()
-            .flat_map(|entry| entry.saved.iter().map(move |saved| (entry, saved)))
-            .filter(|_| self.files.is_empty())
-        {
-            text.push((Tone::Plain, log::describe(self.here, entry, saved)));
         }
         if let Some((file, session)) = self.file().zip(self.session()) {
             text.extend(
-                diff::readable(self.here, file, &session.project.0)
+                diff::readable(self.service, file, &session.project)
                     .into_iter()
                     .filter(|(tone, line)| {
                         *tone != Tone::Heading
@@ -279,18 +267,12 @@ impl<'a> Model<'a> {
         let within = |count: usize| Some(wanted.min(count.saturating_sub(1)));
         match self.focus {
             Pane::Sessions => {
-                self.sessions = sessions::latest(
-                    self.here,
-                    wanted.saturating_add(READ_AHEAD).max(self.sessions.len()),
-                    |_| true,
-                )?;
+                self.read_sessions(wanted.saturating_add(READ_AHEAD).max(self.sessions.len()))?;
                 self.lists[0].select(within(self.sessions.len()));
                 (self.events, self.lists[1]) = Default::default();
                 self.refresh()
             }
             Pane::Lines => {
-                self.lists[1].select(Some(wanted));
-                self.read_events()?;
                 self.lists[1].select(within(self.events.len()));
                 self.read_line()
             }

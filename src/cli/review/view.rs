@@ -7,14 +7,15 @@ use ratatui::layout::{Constraint, Layout};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, List, Paragraph, Wrap};
-use reprieve_core::report::text::printable;
+use reprieve_core::report::text::{listed, printable};
 use reprieve_core::words::plural;
 use reprieve_host::clock;
-use reprieve_store::timeline::Event;
+use reprieve_store::log::sessions::Event;
 
 use crate::cli::diff::Tone;
 use crate::cli::review::model::{Mode, Model, Pane};
-use crate::cli::{sessions, time};
+use crate::cli::time;
+use crate::service::report::Session;
 
 const KEYS: &str =
     "r restore  u undo  w rewind  p pin  a approve  d deny  / search  ? help  q quit";
@@ -32,10 +33,10 @@ fn flag(is_set: bool, text: &'static str, colour: Color) -> Span<'static> {
 }
 
 pub fn name(model: &Model, path: &Path) -> String {
-    model.here.show(
+    model.service.show(
         model
             .session()
-            .and_then(|session| path.strip_prefix(&session.project.0).ok())
+            .and_then(|session| path.strip_prefix(&session.project).ok())
             .unwrap_or(path),
     )
 }
@@ -54,42 +55,43 @@ fn toned((tone, text): &(Tone, String)) -> Line<'static> {
 pub fn rows(model: &Model, pane: Pane) -> Vec<Line<'static>> {
     let project = model
         .session()
-        .map_or(Path::new("/"), |session| &session.project.0);
-    let event = |event: &Event| match event {
-        Event::Turn { title, .. } => Line::styled(
-            format!("» {}", printable(title.as_deref().unwrap_or("a new turn"))),
-            coloured(Color::Cyan).bold(),
-        ),
-        Event::Line {
-            at,
-            id,
-            command,
-            by_subagent,
-        } => Line::from(vec![
-            clock::local(*at, "%H:%M ").dim(),
-            flag(
-                model
-                    .session()
-                    .is_some_and(|session| session.losses.contains_key(id)),
-                "LOST ",
-                Color::Red,
-            ),
-            flag(model.waiting.contains(id), "WAIT ", Color::Yellow),
-            flag(*by_subagent, "↳ ", Color::Cyan),
-            printable(&command.replace(&format!(" {}/", project.display()), " ")).into(),
-        ]),
+        .map_or(Path::new("/"), |session| &session.project);
+    let event = |event: &Event| {
+        if event.is_turn {
+            let title = printable(event.text.as_deref().unwrap_or("a new turn"));
+            return Line::styled(format!("» {title}"), coloured(Color::Cyan).bold());
+        }
+        let is_lost = model
+            .sessions
+            .iter()
+            .any(|session| session.losses.contains(&event.id));
+        let command = event
+            .text
+            .as_deref()
+            .unwrap_or_default()
+            .replace(&format!(" {}/", project.display()), " ");
+        Line::from(vec![
+            clock::local(event.at, "%H:%M ").dim(),
+            flag(is_lost, "LOST ", Color::Red),
+            flag(model.waiting.contains(&event.id), "WAIT ", Color::Yellow),
+            flag(event.by_subagent, "↳ ", Color::Cyan),
+            printable(&command).into(),
+        ])
+    };
+    let session = |Session { summary, losses }: &Session| {
+        let title = format!(
+            "{} {}",
+            summary.client,
+            summary.title.as_ref().unwrap_or(&summary.id)
+        );
+        Line::from(vec![
+            (time::brief(summary.latest) + " ").dim(),
+            flag(!losses.is_empty(), "LOST ", Color::Red),
+            printable(&title).into(),
+        ])
     };
     match pane {
-        Pane::Sessions => (model.sessions.iter())
-            .map(|it| {
-                let title = format!("{} {}", it.client, it.title.as_ref().unwrap_or(&it.id));
-                Line::from(vec![
-                    (time::brief(it.latest) + " ").dim(),
-                    flag(sessions::losses(it) > 0, "LOST ", Color::Red),
-                    printable(&title).into(),
-                ])
-            })
-            .collect(),
+        Pane::Sessions => model.sessions.iter().map(session).collect(),
         Pane::Lines => model.events.iter().map(event).collect(),
         Pane::Files => (model.files.iter())
             .map(|file| {
@@ -106,6 +108,22 @@ pub fn rows(model: &Model, pane: Pane) -> Vec<Line<'static>> {
             .collect(),
         Pane::Diff => model.shown_text().iter().map(toned).collect(),
     }
+}
+
+fn sessions_title(model: &Model) -> String {
+    if model.shows_all || model.others.is_empty() {
+        return "Sessions".into();
+    }
+    let names: Vec<_> = model
+        .others
+        .iter()
+        .map(|project| {
+            model
+                .service
+                .show(project.file_name().unwrap_or_default().as_ref())
+        })
+        .collect();
+    format!("Sessions (o: {})", listed(&names, 2))
 }
 
 pub fn draw(frame: &mut Frame, model: &mut Model) {
@@ -137,7 +155,7 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
     let place = model.session().map_or(String::new(), |it| {
         format!(
             " in {}, {}",
-            model.here.show(&it.project.0),
+            model.service.show(&it.project),
             plural(it.files, "file")
         )
     });
@@ -150,8 +168,8 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
         format!(" of {}{}", entry.line.id, marks(entry))
     });
     for (pane, area, title) in [
-        (Pane::Sessions, sessions, "Sessions".into()),
-        (Pane::Lines, lines, format!("Lines{place}")),
+        (Pane::Sessions, sessions, sessions_title(model)),
+        (Pane::Lines, lines, format!("Commands{place}")),
         (Pane::Files, files, format!("Files{owner}")),
     ] {
         let list = List::new(rows(model, pane)).block(block(pane, title));

@@ -214,9 +214,10 @@ pub(super) fn export(vetted: &Vetted) -> Vec<u8> {
 /// Stands in for a refused command: prints the refusal that an entry logs, or else the message given.
 pub fn refuse(id_or_message: &str) -> u8 {
     let entry =
-        Stores::open(&links::caller_places(), Path::new(&logical_folder())).entry(id_or_message);
+        Stores::open(&links::caller_places(), Path::new(&logical_folder())).read(id_or_message);
     let logged = entry
         .ok()
+        .flatten()
         .and_then(|entry| entry.decisions.into_iter().next_back())
         .map(|decision| {
             let action = if decision.outcome == Outcome::Ask {

@@ -14,9 +14,11 @@ use reprieve_core::rules::Moment;
 use reprieve_core::words::plural;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files, platform, programs};
+use reprieve_store::check::{self, Depth};
 use reprieve_store::checkpoint::Checkpoint;
-use reprieve_store::plan::{Mode, Plan};
-use reprieve_store::{Decider, Filter, Kind, Line, Stores, new_id, retention};
+use reprieve_store::plan::Planner;
+use reprieve_store::restore::Disk;
+use reprieve_store::{Decider, Filter, Kind, Line, Stores, new_id, usage};
 
 use crate::clients::{self};
 use crate::guard::{Context, cover};
@@ -250,7 +252,7 @@ impl Doctor<'_> {
             return true;
         };
         let taken = checkpoint
-            .take(false)
+            .take()
             .map(|found| cover::describe_gaps(places, &found, 20));
         match &taken {
             Err(error) => self.problem(
@@ -265,12 +267,6 @@ impl Doctor<'_> {
                 "A checkpoint covers all of {} but its build output.",
                 places.show(project)
             )),
-        }
-        if project.join(".git").is_dir() && !checkpoint.covers_history() {
-            self.warning(
-                "The store is on another disk, so no checkpoint would outlive the loss of `.git`.",
-                "Push your branches.",
-            );
         }
         taken.is_ok()
     }
@@ -295,12 +291,15 @@ impl Doctor<'_> {
         let attempt = || -> Result<()> {
             context.recorder(&deletion).trash(&probe, false)?;
             let stores = Stores::open(&context.places, self.cwd);
-            let entry = stores.entry(&deletion.id)?;
-            let mut plan = Plan::new(Mode::Undo);
-            plan.take_back(&entry, &[]);
-            plan.apply(&mut context.recorder(&undo));
-            stores.forget(&deletion.id);
-            stores.forget(&undo.id);
+            let entry = stores
+                .read(&deletion.id)?
+                .context("the deletion was not recorded")?;
+            let disk = Disk::default();
+            Planner::new(&disk)
+                .undo(&[entry])
+                .apply(&disk, &mut context.recorder(&undo));
+            stores.forget(&deletion.id)?;
+            stores.forget(&undo.id)?;
             ensure!(
                 std::fs::read(&probe).is_ok_and(|content| content == deletion.id.as_bytes()),
                 "the test file did not come back"
@@ -310,6 +309,25 @@ impl Doctor<'_> {
         let result = attempt();
         let _ = std::fs::remove_file(&probe);
         result
+    }
+
+    fn copies(&mut self, stores: &Stores) {
+        match check::check(stores, Depth::Quick) {
+            Ok(report) if report.damaged.is_empty() => {
+                self.ok("Each copy that the log names is there.")
+            }
+            Ok(report) => self.problem(
+                &format!(
+                    "{} in the store cannot be found.",
+                    plural(report.damaged.len(), "kept version")
+                ),
+                "Run `reprieve check`, which names them.",
+            ),
+            Err(error) => self.problem(
+                &format!("The store cannot be checked: {error}."),
+                "Make it readable and writable.",
+            ),
+        }
     }
 
     fn store(&mut self) {
@@ -325,7 +343,9 @@ impl Doctor<'_> {
                 ),
             ),
         }
-        let used = retention::usage(&Stores::open(places, self.cwd));
+        let stores = Stores::open(places, self.cwd);
+        self.copies(&stores);
+        let used = usage::total(&stores.all);
         let usage = format!(
             "What reprieve keeps takes up {} of {}.",
             size(used),
@@ -351,13 +371,22 @@ impl Doctor<'_> {
                 "Mount a volume at ~/.local. A project on its own mount has its own store, which is safe.",
             );
         }
-        let stores = Stores::open(places, self.cwd);
         let recent = stores.recent(Filter {
             kinds: &[Kind::Refusal],
             since: clock::now().saturating_sub(clock::DAY),
             ..Filter::default()
         });
-        let failures: Vec<_> = recent
+        let entries = match recent.and_then(Iterator::collect::<std::io::Result<Vec<_>>>) {
+            Ok(entries) => entries,
+            Err(error) => {
+                return self.problem(
+                    &format!("The log cannot be read: {error}."),
+                    "Run `reprieve check`.",
+                );
+            }
+        };
+        let failures: Vec<_> = entries
+            .into_iter()
             .filter_map(|entry| {
                 Some((
                     entry

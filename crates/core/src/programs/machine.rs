@@ -87,7 +87,7 @@ pub const PROGRAMS: &[Program] = &[
     tool("diskutil", "", const { &[row(&DISK, "erase*|zeroDisk|randomDisk|secureErase|partitionDisk|reformat")] }),
     Program { nature: Nature::Reads, ..tool("history", "c", const { &[row(&CLEAR_HISTORY, "").with("c")] }) },
     // What it restores, it records by itself.
-    Program { nature: Nature::Described, link: Link::Call, ..tool("reprieve", "", const { &[row(&DISABLE, "allow|deny|uninstall"), row(&DISABLE, "trash empty")] }) },
+    Program { nature: Nature::Described, link: Link::Call, ..tool("reprieve", "", const { &[row(&DISABLE, "allow|deny|dismiss|forget|uninstall"), row(&DISABLE, "trash empty")] }) },
     tool("trash-empty", "", const { &[row(&DISABLE, "")] }),
     tool("gio", "empty", const { &[row(&DISABLE, "trash").with("empty")] }),
 ];

@@ -17,6 +17,7 @@ mod inline_code;
 pub mod interpreters;
 pub mod machine;
 mod migrations;
+pub mod notable;
 pub mod packages;
 mod readers;
 mod rows;

@@ -36,6 +36,7 @@ use crate::places::Places;
 use crate::programs::{self, Deletion, Effect, Reach};
 use crate::rule::Rule;
 use crate::syntax::{Call, Host, Text, Timing};
+use crate::words::among;
 use crate::world::{World, WorldExt};
 
 pub use self::changes::Change;
@@ -194,11 +195,16 @@ impl<'a> Judge<'a> {
             .iter()
             .for_each(|effect| judge_effect(&mut check, effect));
         let runs_here = call.host != Host::Remote && call.timing != Timing::Dormant;
-        // What git does to the index and the work tree is foreseen only where it would lose something.
+        if among(call.program(), EDITORS) {
+            check
+                .found
+                .keeps
+                .iter_mut()
+                .for_each(|keep| keep.is_edit = true);
+        }
+        // What git does to the index and the work tree is foreseen only as far as it would lose something.
         let reach = |effect: &Effect| match effect {
-            Effect::Git(git) if !git.is_about_remotes() && check.found.git_losses.is_empty() => {
-                Reach::Unknown
-            }
+            Effect::Git(git) if !git.is_about_remotes() => Reach::Unknown,
             Effect::Permissions { .. } => Reach::Unknown,
             other => other.reach(),
         };
@@ -225,6 +231,9 @@ impl<'a> Judge<'a> {
         }
     }
 }
+
+/// Programs that write a file anew from its own content.
+const EDITORS: &str = "sed gsed perl ruby awk gawk yq patch sort sponge dos2unix";
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     [

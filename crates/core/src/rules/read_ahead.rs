@@ -118,6 +118,7 @@ impl Judge<'_> {
         found.keeps.retain(|keep| !is_expendable(&keep.path));
         for keep in &mut found.keeps {
             keep.expected = Expected::Unknown;
+            keep.is_edit = true;
         }
     }
 }

@@ -106,6 +106,8 @@ pub struct Keep {
     /// Nothing later in the line can write, so `expected` is all that the line leaves there.
     pub is_last: bool,
     pub fresh: bool,
+    /// The new content is made from the old, as by `sed -i`, or may be. Otherwise it replaces the old.
+    pub is_edit: bool,
     /// The name that it had when the line began, if the line has renamed it. It comes back under that one.
     pub former: Option<PathBuf>,
 }
@@ -146,6 +148,7 @@ impl Keep {
             expected,
             is_last: true,
             fresh: false,
+            is_edit: false,
             former: None,
         }
     }

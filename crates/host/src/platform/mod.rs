@@ -73,3 +73,9 @@ pub fn mount_points() -> &'static [PathBuf] {
     static MOUNTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
     MOUNTS.get_or_init(|| native::mount_points().unwrap_or_default())
 }
+
+/// Differs after the machine was started again, where the system tells. Otherwise it is empty.
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .map_or(String::new(), |id| id.trim().into())
+}

@@ -1,122 +1,93 @@
-//! What a line did to a repository: lost refs, stashes and staged work, or the whole of `.git`.
+//! What became of a repository between two checkpoints: its refs, `HEAD`, stashes and index, and the commits that were made.
 //!
-//! Git's small files are noted like any others. Its objects never change, so a *mirror* holds hard links to them.
-use std::collections::{BTreeSet, HashSet};
-use std::ffi::{OsStr, OsString};
-use std::fs;
+//! Git's small files are noted like any others. Put together again, they let git itself say what the repository held.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bstr::ByteSlice;
 use reprieve_core::rules::GitLoss;
 use reprieve_core::world::git::{Against, GitView, Pathspec, Repo};
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::{RealWorld, only_in};
 use reprieve_host::{clock, files};
 
-use crate::checkpoint::cache::{Held, Note};
-use crate::record::GitState;
-use crate::snapshot::{self, Listing};
-use crate::{
-    Content, GitItem, Origin, PathBuf, Record, Recorder, Store, StoredPath, io, new_id, project_tag,
-};
+use super::mirror::Mirror;
+use crate::content::Content;
+use crate::git::{self, Listing, git};
+use crate::ids::new_id;
+use crate::notes::{Held, Note};
+use crate::record::{GitItem, GitState, Record, StoredPath};
+use crate::recorder::Recorder;
+use crate::store::Store;
+use crate::version::BlobId;
 
-/// So many loose objects are linked at once, and the rest in the background.
-const QUICK_LINKS: usize = 100;
-
-/// A repository as it was at the last checkpoint, put together in a folder of ours so that git can be asked about it.
+/// A repository as it was at the last checkpoint, in a folder of ours.
 pub struct Past {
     pub repo: Repo,
-    mirror: PathBuf,
+    pub mirror: Mirror,
 }
 
-pub fn mirror_of(folder: &Path, root: &Path) -> PathBuf {
-    folder.join("objects").join(project_tag(root))
+/// What other worktrees work on, and so is no doing of a line in this one.
+#[derive(Default)]
+pub struct Elsewhere {
+    pub branches: HashSet<String>,
+    /// An agent has been at work in another worktree, and may have used the stashes of its branch.
+    pub has_agents: bool,
 }
 
-/// Brings a mirror up to date. False if it ran out of time. Its names are flat, with `+` for a slash.
-pub fn update_mirror(mirror: &Path, repo: &Repo, deadline: Option<Instant>) -> io::Result<bool> {
-    let objects = repo.common_dir.join("objects");
-    files::private_folder(mirror)?;
-    let mut stale: HashSet<_> = files::names_in(mirror)?.into_iter().collect();
-    let mut folders = files::names_in(&objects)?;
-    folders.retain(|name| name.len() == 2 || name == "pack");
-    folders.sort_by_key(|name| name != "pack");
-    let (mut linked, is_first) = (0, stale.is_empty());
-    let is_crowded = is_first && folders.len() > QUICK_LINKS;
-    for folder in folders {
-        if deadline.is_some() && folder != "pack" && (is_crowded || linked > QUICK_LINKS) {
-            return Ok(false);
-        }
-        for name in files::names_in(&objects.join(&folder))?
-            .into_iter()
-            .filter(|name| !name.as_bytes().starts_with(b"tmp"))
-        {
-            let flat = OsString::from_iter([&*folder, "+".as_ref(), &name]);
-            if !stale.remove(&flat) {
-                fs::hard_link(objects.join(&folder).join(name), mirror.join(flat))?;
-                linked += 1;
-            }
+impl Elsewhere {
+    fn take_out_of(&self, state: &mut GitState) {
+        state
+            .refs
+            .retain(|name, _| !self.branches.contains(name) && !name.starts_with("refs/remotes/"));
+        if self.has_agents {
+            let branch_of = |message: &str| {
+                Some(format!(
+                    "refs/heads/{}",
+                    message.split_once(':')?.0.rsplit(' ').next()?
+                ))
+            };
+            state.stashes.retain(|(_, message)| {
+                branch_of(message).is_none_or(|branch| !self.branches.contains(&branch))
+            });
         }
     }
-    stale
-        .into_iter()
-        .try_for_each(|name| files::remove(&mirror.join(name)))
-        .map(|()| true)
 }
 
-/// Whether `objects` lacks something that the mirror has. What cannot be told counts.
-pub fn has_lost_objects(mirror: &Path, objects: &Path) -> bool {
-    !files::names_in(mirror).is_ok_and(|names| {
-        names
-            .iter()
-            .all(|flat| files::exists(&unfolded(flat, objects)))
-    })
-}
-
-fn unfolded(flat: &OsStr, objects: &Path) -> PathBuf {
-    objects.join(OsStr::from_bytes(&flat.as_bytes().replacen("+", "/", 1)))
-}
-
-/// Whether HEAD last moved by a commit. What the line wrote and committed is then its own change, and no switch.
-pub fn has_just_committed(repo: &Repo) -> bool {
-    snapshot::git(repo)
-        .args(["reflog", "-1", "--format=%gs"])
-        .output()
-        .is_ok_and(|latest| latest.starts_with(b"commit"))
-}
-
-/// Lays a mirror out as git's `objects` again.
-pub fn unfold(mirror: &Path, objects: &Path) -> io::Result<()> {
-    for flat in files::names_in(mirror)? {
-        let link = unfolded(&flat, objects);
-        files::private_folder(&link.with_file_name(""))?;
-        if !files::exists(&link) {
-            fs::hard_link(mirror.join(flat), link)?;
-        }
-    }
-    Ok(())
+pub struct Change {
+    pub before: GitState,
+    pub after: GitState,
+    /// The commits that were made on a branch, oldest first. A rebase makes none: it only moves them.
+    pub own: Vec<String>,
+    /// Those that make up new stashes.
+    stashed: Vec<String>,
+    /// `HEAD` has reached commits that came from elsewhere, or has gone to another branch.
+    pub has_brought_in: bool,
+    index: Vec<(StoredPath, Vec<String>, Vec<String>)>,
+    loss: GitLoss,
 }
 
 impl Past {
     /// `files` are what the common folder held, relative to it.
     pub fn new(
         folder: &Path,
-        mirror: PathBuf,
+        mirror: Mirror,
         live: &Repo,
         files: &[(PathBuf, Note)],
         content: &Content,
     ) -> io::Result<Self> {
         let top = folder.join("past");
         files::remove(&top)?;
-        ["objects/info", "refs"]
-            .iter()
-            .try_for_each(|part| files::private_folder(&top.join(part)))?;
-        files::append(
-            &top.join("objects/info/alternates"),
-            live.common_dir.join("objects").as_os_str().as_bytes(),
-        )?;
+        for part in ["objects/info", "refs"] {
+            files::private_folder(&top.join(part))?;
+        }
+        let objects = live.common_dir.join("objects");
+        let alternates = [objects.as_os_str().as_bytes(), b"\n", &mirror.alternates()?].concat();
+        files::append(&top.join("objects/info/alternates"), &alternates)?;
         let is_needed = |path: &Path| {
             !path.starts_with("hooks")
                 && !path.starts_with("modules")
@@ -127,8 +98,10 @@ impl Past {
             .filter(|(path, note)| !note.is_folder() && is_needed(path))
         {
             match note.held() {
-                Held::Copy(hash) => files::private_folder(&top.join(path).with_file_name(""))
-                    .and_then(|()| files::append(&top.join(path), &content.read(hash)?))?,
+                Held::Copy(hash) => {
+                    files::private_folder(&top.join(path).with_file_name(""))?;
+                    files::append(&top.join(path), &content.read(hash)?)?;
+                }
                 Held::Missing(_) => {
                     return Err(io::Error::other(format!(
                         "git's {} was not kept",
@@ -144,45 +117,46 @@ impl Past {
                 .strip_prefix(&live.common_dir)
                 .unwrap_or("".as_ref()),
         );
-        Ok(Self {
-            repo: Repo {
-                root: live.root.clone(),
-                git_dir,
-                common_dir: top,
-            },
-            mirror,
-        })
+        let repo = Repo {
+            root: live.root.clone(),
+            git_dir,
+            common_dir: top,
+        };
+        Ok(Self { repo, mirror })
+    }
+
+    pub fn add_mirrored_objects(&self) -> io::Result<()> {
+        self.mirror
+            .unfold_objects(&self.repo.common_dir.join("objects"))
     }
 
     /// Runs a step again with the mirror's objects, if the repository's own were not enough.
-    pub fn with_objects<T>(&self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
+    fn with_objects<T>(&self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
         step().or_else(|_| {
-            unfold(&self.mirror, &self.repo.common_dir.join("objects"))
-                .map_err(Into::into)
-                .and_then(|()| step())
+            self.add_mirrored_objects()?;
+            step()
         })
     }
 
-    fn state(&self, repo: &Repo) -> Result<GitState> {
-        let has_stashes = ["refs/stash", "logs/refs/stash", "reftable"]
-            .iter()
-            .any(|name| repo.common_dir.join(name).exists());
-        Ok(snapshot::state(repo, has_stashes, |name, _| {
-            !name.starts_with("refs/remotes/")
-        })?)
-    }
-
     /// What has become of it in `live`, if anything.
-    pub fn compare(&self, live: &Repo, has_moved: bool) -> Result<Option<Change>> {
-        let after = self.state(live)?;
-        let before = if has_moved {
-            self.with_objects(|| self.state(&self.repo))?
+    pub fn compare(
+        &self,
+        live: &Repo,
+        has_moved: bool,
+        elsewhere: &Elsewhere,
+    ) -> Result<Option<Change>> {
+        let mut after = whole_state(live)?;
+        let mut before = if has_moved {
+            self.with_objects(|| whole_state(&self.repo))?
         } else {
             after.clone()
         };
-        let [old, new] = [&self.repo, live]
-            .map(|repo| snapshot::list_index(repo, &repo.git_dir.join("index"), &[]));
-        let (old, new) = (old?, new?);
+        let old_ids = ids(&before);
+        let new_ids = ids(&after);
+        elsewhere.take_out_of(&mut before);
+        elsewhere.take_out_of(&mut after);
+        let old = git::list_index(&self.repo, &self.repo.git_dir.join("index"), &[])?;
+        let new = git::list_index(live, &live.git_dir.join("index"), &[])?;
         let changed: BTreeSet<_> = old
             .keys()
             .chain(new.keys())
@@ -191,109 +165,175 @@ impl Past {
         if changed.is_empty() && before == after {
             return Ok(None);
         }
-        let world = RealWorld::default();
-        let staged: Vec<_> = match &before.head {
-            _ if changed.is_empty() => Vec::new(),
-            Some(head) => self
-                .with_objects(|| {
-                    Ok(world.differing(
-                        &self.repo,
-                        head,
-                        Against::Index,
-                        &Pathspec::all(&self.repo),
-                    )?)
-                })?
-                .into_iter()
-                .map(|(path, _)| path)
-                .collect(),
-            None => old.keys().map(|path| live.root.join(path)).collect(),
-        };
-        let staged: Vec<_> = staged
-            .into_iter()
-            .filter(|path| {
+
+        let mut loss = GitLoss::new(&self.repo);
+        // After a commit or a switch, the index only followed along.
+        if before.head == after.head && !changed.is_empty() {
+            loss.staged = self.staged(&before, &old)?;
+            loss.staged.retain(|path| {
                 path.strip_prefix(&live.root).is_ok_and(|path| {
                     changed.contains(&path.to_path_buf()) && old.contains_key(path)
                 })
-            })
-            .collect();
-        // After a commit or a switch, the index only followed along.
+            });
+        }
+        for id in ids(&before).into_iter().filter(|id| !new_ids.contains(id)) {
+            let lost = || {
+                Ok(RealWorld::default().commits_only_in(
+                    &self.repo,
+                    std::slice::from_ref(&id),
+                    &new_ids,
+                )?)
+            };
+            if self.with_objects(lost)? > 0 {
+                loss.tips.push(id);
+            }
+        }
+        loss.others = new_ids;
         let entries =
             |listing: &Listing, path: &PathBuf| listing.get(path).cloned().unwrap_or_default();
-        let index = changed
-            .iter()
-            .filter(|_| before.head == after.head)
-            .map(|path| {
-                (
-                    path.as_path().into(),
-                    entries(&old, path),
-                    entries(&new, path),
-                )
-            });
-        let (old_ids, new_ids) = (
-            ids(&before),
-            [ids(&after), world.refs(live)?.all.into_values().collect()].concat(),
-        );
-        let mut tips = Vec::new();
-        for id in old_ids.iter().filter(|id| !new_ids.contains(id)) {
-            let is_lost = self.with_objects(|| {
-                Ok(world.commits_only_in(&self.repo, std::slice::from_ref(id), &new_ids)? > 0)
-            })?;
-            tips.extend(is_lost.then(|| id.clone()));
-        }
-        let staged = if before.head == after.head {
-            staged
-        } else {
-            Vec::new()
-        };
-        let loss = GitLoss {
-            staged,
-            tips,
-            others: new_ids,
-            ..GitLoss::new(&self.repo)
-        };
-        let index = index.collect();
-        Ok(Some(Change {
-            index,
+        let index = changed.iter().map(|path| {
+            (
+                path.as_path().into(),
+                entries(&old, path),
+                entries(&new, path),
+            )
+        });
+        let mut change = Change {
+            index: index.collect(),
+            has_brought_in: before.branch != after.branch,
             before,
             after,
+            own: Vec::new(),
+            stashed: Vec::new(),
             loss,
-            tracked: new,
-        }))
+        };
+        change.find_new_commits(live, old_ids)?;
+        Ok(Some(change))
+    }
+
+    fn staged(&self, state: &GitState, index: &Listing) -> Result<Vec<PathBuf>> {
+        let Some(head) = &state.head else {
+            return Ok(index.keys().map(|path| self.repo.root.join(path)).collect());
+        };
+        let differing = || {
+            Ok(RealWorld::default().differing(
+                &self.repo,
+                head,
+                Against::Index,
+                &Pathspec::all(&self.repo),
+            )?)
+        };
+        Ok(self
+            .with_objects(differing)?
+            .into_iter()
+            .map(|(path, _)| path)
+            .collect())
     }
 }
 
 impl Drop for Past {
     fn drop(&mut self) {
-        let _ = files::remove(&self.repo.common_dir);
+        files::remove(&self.repo.common_dir).or_log();
     }
 }
 
+fn whole_state(repo: &Repo) -> Result<GitState> {
+    let has_stashes = ["refs/stash", "logs/refs/stash", "reftable"]
+        .iter()
+        .any(|name| repo.common_dir.join(name).exists());
+    Ok(git::state(repo, has_stashes, |_, _| true)?)
+}
+
 fn ids(state: &GitState) -> Vec<String> {
+    let stashes = state.stashes.iter().map(|(id, _)| id);
     let ids: BTreeSet<_> = state
         .refs
         .values()
         .chain(&state.head)
-        .chain(state.stashes.iter().map(|(id, _)| id))
-        .cloned()
+        .chain(stashes)
         .collect();
-    ids.into_iter().collect()
+    ids.into_iter().cloned().collect()
 }
 
-pub struct Change {
-    pub before: GitState,
-    pub after: GitState,
-    index: Vec<(StoredPath, Vec<String>, Vec<String>)>,
-    loss: GitLoss,
-    tracked: Listing,
+/// For each commit that only `tips` reach, oldest first: its id, its parents, and what a rebase leaves as it is.
+fn described(repo: &Repo, tips: &[String], others: &[String]) -> io::Result<Vec<[String; 3]>> {
+    if tips.is_empty() {
+        return Ok(Vec::new());
+    }
+    let log = git(repo).args([
+        "log",
+        "--topo-order",
+        "--reverse",
+        "--ignore-missing",
+        "--format=%H,%P,%at %ae %s",
+        "--stdin",
+    ]);
+    let rows = git::rows(log.input(only_in(tips, others)))?;
+    let fields = |row: &String| {
+        <[String; 3]>::try_from(row.splitn(3, ',').map(String::from).collect::<Vec<_>>()).ok()
+    };
+    Ok(rows.iter().filter_map(fields).collect())
 }
 
 impl Change {
-    pub fn tracks(&self, path: &Path) -> bool {
-        self.tracked.contains_key(path)
+    /// A commit was made here if nothing reached it before, and it was not fetched.
+    fn find_new_commits(&mut self, live: &Repo, mut known: Vec<String>) -> io::Result<()> {
+        let fetched = files::read_if_there(&live.git_dir.join("FETCH_HEAD"))?.unwrap_or_default();
+        known.extend(
+            fetched
+                .lines()
+                .filter_map(|row| row.split_str("\t").next())
+                .map(|id| id.to_str_lossy().into_owned()),
+        );
+        let branches = self
+            .after
+            .refs
+            .iter()
+            .filter(|(name, _)| name.starts_with("refs/heads/"))
+            .map(|(_, id)| id);
+        let tips: Vec<_> = branches
+            .chain(&self.after.head)
+            .filter(|id| !known.contains(id))
+            .cloned()
+            .collect();
+        let new = described(live, &tips, &known)?;
+        let lost = if new.is_empty() {
+            Vec::new()
+        } else {
+            described(live, &self.loss.tips, &self.loss.others)?
+        };
+        let former_parents: HashMap<_, _> = lost
+            .iter()
+            .map(|[_, parents, mark]| (mark, parents))
+            .collect();
+        for [id, parents, mark] in &new {
+            if former_parents
+                .get(mark)
+                .is_none_or(|former| *former == parents)
+            {
+                self.own.push(id.clone());
+            }
+        }
+        if let (Some(old), Some(new)) = (&self.before.head, &self.after.head)
+            && old != new
+        {
+            let reached =
+                git::commits_only_in(live, std::slice::from_ref(new), std::slice::from_ref(old))?;
+            self.has_brought_in |= reached.iter().any(|id| !self.own.contains(id));
+        }
+        let stashes = self.after.stashes.iter().map(|(id, _)| id);
+        let stashes: Vec<_> = stashes.filter(|id| !known.contains(id)).cloned().collect();
+        known.extend(tips);
+        self.stashed = described(live, &stashes, &known)?
+            .into_iter()
+            .map(|[id, ..]| id)
+            .collect();
+        Ok(())
     }
+
     /// The objects of the commits and stashes that are new. Work that is among them has been saved, and not lost.
-    pub fn saved_objects(&self, live: &Repo) -> Result<HashSet<Vec<u8>>> {
-        let listed = snapshot::git(live).args([
+    pub fn saved_objects(&self, live: &Repo) -> Result<HashSet<BlobId>> {
+        let listed = git(live).args([
             "rev-list",
             "--objects",
             "--no-object-names",
@@ -301,33 +341,30 @@ impl Change {
             "--ignore-missing",
             "--stdin",
         ]);
-        Ok(listed
+        let listed = listed
             .input(only_in(&ids(&self.after), &ids(&self.before)))
-            .output()?
-            .lines()
-            .filter_map(|id| hex::decode(id).ok())
-            .collect())
+            .output()?;
+        Ok(listed.lines().filter_map(BlobId::parse).collect())
     }
 
-    /// `changed_files` says that the work tree changed too, as it does when a stash is popped and not dropped.
+    /// `item` says who did it. `changed_files` says that the work tree changed too, as it does when a stash is popped.
     pub fn record(
         &self,
         recorder: &mut Recorder,
         store: &Store,
-        (past, live): (&Past, &Repo),
-        origin: Origin,
+        past: &Past,
+        item: GitItem,
         changed_files: bool,
     ) -> Result<()> {
-        let (key, tips) = (new_id(), &self.loss.tips);
-        let folder = if tips.is_empty() && self.loss.staged.is_empty() {
-            PathBuf::new()
-        } else {
-            recorder.folder(store)?.join(&key)
-        };
-        if folder.has_root() {
+        let key = new_id();
+        let tips = &self.loss.tips;
+        let folder = store.root.join("copies").join(&recorder.line.id).join(&key);
+        if !tips.is_empty() || !self.loss.staged.is_empty() {
+            recorder.folder(store)?;
             past.with_objects(|| {
-                files::remove(&folder).and_then(|()| files::private_folder(&folder))?;
-                snapshot::pack(&self.loss, &folder.join("objects.pack"))
+                files::remove(&folder)?;
+                files::private_folder(&folder)?;
+                git::pack(&self.loss, &folder.join("objects.pack"))
             })?;
         }
         let drops_branch = self
@@ -339,51 +376,25 @@ impl Change {
             !changed_files && self.before.stashes.iter().any(|(id, _)| tips.contains(id));
         // With thousands of tags, only those that changed are worth a record.
         let differing = |own: &GitState, other: &GitState| {
-            let refs = own
-                .refs
-                .clone()
-                .into_iter()
-                .filter(|(name, id)| other.refs.get(name) != Some(id));
-            GitState {
-                refs: refs.collect(),
-                ..own.clone()
-            }
+            let mut own = own.clone();
+            own.refs.retain(|name, id| other.refs.get(name) != Some(id));
+            own
         };
         let item = GitItem {
             key: key.clone(),
             act: recorder.act.clone(),
             at: clock::now(),
-            root: live.root.as_path().into(),
-            git_dir: live.git_dir.as_path().into(),
-            folder: if folder.has_root() {
-                folder
-            } else {
-                store.root.join("copies").join(&recorder.line.id).join(&key)
-            }
-            .as_path()
-            .into(),
+            folder: StoredPath(folder),
             before: differing(&self.before, &self.after),
-            staged: self
-                .loss
-                .staged
-                .iter()
-                .map(|path| path.as_path().into())
-                .collect(),
+            staged: self.loss.staged.iter().cloned().map(StoredPath).collect(),
             tips: tips.clone(),
-            branch_settings: Vec::new(),
-            rewrites_files: false,
-            own_stash: false,
-            origin,
+            made: [&self.own[..], &self.stashed].concat(),
             index_changes: self.index.clone(),
             is_routine: !drops_branch && !drops_stash,
+            ..item
         };
         recorder.write(store, Record::Git(item))?;
-        Ok(recorder.write(
-            store,
-            Record::GitLeft {
-                key,
-                after: differing(&self.after, &self.before),
-            },
-        )?)
+        let after = differing(&self.after, &self.before);
+        Ok(recorder.write(store, Record::GitLeft { key, after })?)
     }
 }

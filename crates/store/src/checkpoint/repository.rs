@@ -1,23 +1,23 @@
 //! What a checkpoint asks git. Nothing here writes into a repository, takes its locks, or runs its hooks or filters.
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
-use std::io::{BufRead, Read};
+use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bstr::ByteSlice;
 use reprieve_core::world::WorldExt;
 use reprieve_core::world::git::Repo;
 use reprieve_host::git::Git;
+use reprieve_host::places::absolute_variable;
 use reprieve_host::stamp::{self, Stamp};
 use reprieve_host::world::RealWorld;
-use sha2::Digest;
 
-use crate::checkpoint::cache::{Held, Note};
-use crate::content::Writer;
-use crate::{Hash, PathBuf, io, snapshot, version};
+use crate::git::git;
+use crate::notes::{Held, Note};
+use crate::version::{self, BlobId};
 
 /// By work tree, relative to the project.
 pub type Listings = HashMap<PathBuf, io::Result<Committed>>;
@@ -48,7 +48,7 @@ pub fn committed(root: &Path, deadline: Instant) -> Option<io::Result<Committed>
 
 impl Committed {
     fn ask(repo: &Repo, deadline: Instant) -> io::Result<Self> {
-        let git = || snapshot::git(repo).until(Some(deadline));
+        let git = || crate::git::git(repo).until(Some(deadline));
         let index_written =
             Stamp::of(&repo.git_dir.join("index"))?.map_or(0, |index| index.modified);
         let (listing, staged) = std::thread::scope(|scope| {
@@ -91,6 +91,9 @@ impl Committed {
         };
         if committed.may_convert(repo) {
             committed.drop_converted(git())?;
+            if RealWorld::default().may_configure(repo, &["filter"]) {
+                committed.drop_filtered(git())?;
+            }
         }
         Ok(committed)
     }
@@ -100,7 +103,13 @@ impl Committed {
     }
 
     fn may_convert(&self, repo: &Repo) -> bool {
+        let home = || Some(absolute_variable("HOME")?.join(".config"));
+        let settings = absolute_variable("XDG_CONFIG_HOME")
+            .or_else(home)
+            .unwrap_or_default();
         let files = [
+            settings.join("git/attributes"),
+            "/etc/gitattributes".into(),
             repo.root.join(".gitattributes"),
             repo.common_dir.join("info/attributes"),
         ];
@@ -112,7 +121,26 @@ impl Committed {
             || RealWorld::default().may_configure(repo, &["autocrlf", "attributesfile", "filter"])
     }
 
-    /// A filter or other line endings make the file differ from its blob, and then so do their sizes.
+    /// A filter may change a file's bytes and keep its size.
+    fn drop_filtered(&mut self, git: Git) -> io::Result<()> {
+        let names = self
+            .entries
+            .iter()
+            .flat_map(|entry| [self.path(entry), b"\0"].concat());
+        let answer = git
+            .args(["check-attr", "-z", "--stdin", "filter"])
+            .input(names.collect())
+            .output()?;
+        let values = answer.split_str("\0").skip(2).step_by(3);
+        for (entry, value) in self.entries.iter_mut().zip(values) {
+            if value != b"unspecified" && value != b"unset" {
+                entry.id = 0..0;
+            }
+        }
+        Ok(())
+    }
+
+    /// Other line endings or another encoding make the file differ from its blob, and then so do their sizes.
     fn drop_converted(&mut self, git: Git) -> io::Result<()> {
         let ids = self
             .entries
@@ -156,28 +184,26 @@ impl Committed {
         path: &Path,
         note: &Note,
         to_read: impl FnOnce() -> Option<PathBuf>,
-    ) -> Option<Vec<u8>> {
-        let entry = &self.entries[self
+    ) -> Option<BlobId> {
+        let at = self
             .entries
-            .binary_search_by(|entry| self.path(entry).cmp(path.as_os_str().as_bytes()))
-            .ok()?];
-        let (id, stamp) = (
-            hex::decode(&self.listing[entry.id.clone()])
-                .ok()
-                .filter(|id| !id.is_empty())?,
-            &note.stamp,
-        );
+            .binary_search_by(|entry| self.path(entry).cmp(path.as_os_str().as_bytes()));
+        let entry = &self.entries[at.ok()?];
+        if entry.id.is_empty() {
+            return None;
+        }
+        let id = BlobId::parse(&self.listing[entry.id.clone()])?;
+        let stamp = &note.stamp;
         let is_vouched = entry.seen == (stamp.changed, stamp.modified, stamp.size)
             && stamp.changed < self.index_written;
-        let is_same = || {
-            let source = to_read()
-                .filter(|_| entry.seen.2 == stamp.size || entry.seen.2 == 0)
-                .and_then(|file| version::open(&file, stamp.mode).ok());
-            source.is_some_and(|source| {
-                blob_id(source, stamp.size, id.len()).is_ok_and(|own| own == id)
-            })
-        };
-        (is_vouched || note.held() == Held::Blob(id.clone()) || is_same()).then_some(id)
+        if is_vouched || note.held() == Held::Blob(id) {
+            return Some(id);
+        }
+        if entry.seen.2 != stamp.size && entry.seen.2 != 0 {
+            return None;
+        }
+        let source = version::open(&to_read()?, stamp.mode).ok()?;
+        id.names(source, stamp.size).then_some(id)
     }
 }
 
@@ -207,32 +233,14 @@ fn parse_entry(listing: &[u8], at: usize) -> Option<(Tracked, usize)> {
     ))
 }
 
-/// What git calls these bytes, where its ids have `length` bytes.
-pub fn blob_id(source: impl Read, size: u64, length: usize) -> io::Result<Vec<u8>> {
-    fn hash<D: Digest>(mut source: impl BufRead) -> io::Result<Vec<u8>> {
-        let mut hasher = D::new();
-        while let bytes @ [_, ..] = source.fill_buf()? {
-            hasher.update(bytes);
-            let count = bytes.len();
-            source.consume(count);
-        }
-        Ok(hasher.finalize().to_vec())
-    }
-    let object = io::BufReader::new(io::Cursor::new(format!("blob {size}\0")).chain(source));
-    if length == 20 {
-        hash::<sha1::Sha1>(object)
-    } else {
-        hash::<sha2::Sha256>(object)
-    }
-}
-
 /// Those of `paths` that git ignores. Outside a repository, and where git fails, there are none.
 pub fn ignored<'p>(
     root: &Path,
     paths: impl Iterator<Item = &'p Path>,
     deadline: Instant,
 ) -> HashSet<PathBuf> {
-    let (world, mut asked) = (RealWorld::default(), BTreeMap::<Repo, Vec<u8>>::new());
+    let world = RealWorld::default();
+    let mut asked = BTreeMap::<Repo, Vec<u8>>::new();
     for full in paths.map(|path| root.join(path)) {
         if let Some(repo) = full.parent().and_then(|folder| world.repository(folder)) {
             asked
@@ -242,7 +250,7 @@ pub fn ignored<'p>(
         }
     }
     let answer = |(repo, names)| {
-        snapshot::git(&repo)
+        git(&repo)
             .until(Some(deadline))
             .args(["check-ignore", "--no-index", "-z", "--stdin"])
             .input(names)
@@ -267,34 +275,4 @@ pub fn ignored<'p>(
         .filter_map(answer)
         .flat_map(named)
         .collect()
-}
-
-/// Copies blobs into the store. Those that git no longer has are left out of the answer.
-pub fn fetch(
-    git: Git,
-    ids: &[&Vec<u8>],
-    writer: &mut Writer,
-) -> io::Result<HashMap<Vec<u8>, Hash>> {
-    let asked = ids
-        .iter()
-        .flat_map(|id| (hex::encode(id) + "\n").into_bytes());
-    let answer = git
-        .args(["cat-file", "--buffer", "--batch=%(objectsize)"])
-        .input(asked.collect())
-        .output()?;
-    let (mut rest, mut fetched) = (&answer[..], HashMap::new());
-    for id in ids {
-        let (heading, after) = rest
-            .split_once_str("\n")
-            .ok_or(io::ErrorKind::UnexpectedEof)?;
-        rest = after;
-        if let Ok(size) = heading.to_str_lossy().parse::<usize>() {
-            let (blob, after) = rest
-                .split_at_checked(size + 1)
-                .ok_or(io::ErrorKind::UnexpectedEof)?;
-            fetched.insert((*id).clone(), writer.put(&blob[..size])?);
-            rest = after;
-        }
-    }
-    Ok(fetched)
 }

@@ -1,23 +1,26 @@
 //! Bringing the notes up to date with the disk, and listing what has changed.
+
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bstr::ByteSlice;
 use reprieve_core::config::Config;
-use reprieve_core::places::{PROJECT_STORE, Places};
+use reprieve_core::places::PROJECT_STORE;
 use reprieve_core::rules::build_output;
 use reprieve_core::world::WorldExt;
 use reprieve_host::stamp::Stamp;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{files, platform};
 
-use super::repository;
-use crate::checkpoint::Gap;
-use crate::checkpoint::cache::{Cache, Held, Note};
-use crate::{PathBuf, StoredPath, digest, version};
+use super::{Checkpoint, Pace, repository};
+use crate::ids::digest;
+use crate::notes::{Cache, Gap, Held, Note};
+use crate::record::StoredPath;
+use crate::store::Store;
+use crate::{database, version};
 
 /// What git can do without, or keeps in a way that needs no copy.
 const GITS_OWN: [&str; 9] = [
@@ -38,21 +41,33 @@ pub struct Difference {
     pub before: Option<Note>,
 }
 
+#[derive(Default)]
+pub struct Findings {
+    pub differences: Vec<Difference>,
+    /// The files that have been committed as they were, each with its note from before.
+    pub newly_committed: Vec<(PathBuf, Note)>,
+    pub is_late: bool,
+}
+
 pub struct Scan<'a> {
     pub root: &'a Path,
     pub cache: &'a mut Cache,
     pub config: &'a Config,
+    pub store: &'a Store,
     pub deadline: Instant,
+    pub pace: Pace,
     /// The file clock before anything was looked at.
     pub now: u64,
-    pub differences: Vec<Difference>,
+    pub findings: Findings,
     /// Files whose content has yet to be accounted for.
     pub unfilled: Vec<PathBuf>,
     /// What is build output if git ignores it.
     undecided: Vec<(PathBuf, Look)>,
+    /// From this time on, a new folder is entered only once git has said that it does not ignore it.
+    hurries_from: Instant,
+    postponed: Vec<(PathBuf, Note)>,
     /// Build output that was met for the first time. Git may track files in it all the same.
     pub skipped: Vec<PathBuf>,
-    pub is_late: bool,
     stores: [PathBuf; 3],
 }
 
@@ -76,52 +91,66 @@ pub fn is_gits(path: &Path) -> bool {
 
 impl<'a> Scan<'a> {
     pub fn new(
-        root: &'a Path,
+        checkpoint: &'a Checkpoint<'a>,
         cache: &'a mut Cache,
-        places: &Places,
-        config: &'a Config,
         deadline: Instant,
+        pace: Pace,
     ) -> Self {
-        let (differences, unfilled, undecided, skipped) = Default::default();
-        let stores = [
-            places.home_store(),
-            places.home_trash(),
-            places.installation(),
-        ];
+        let places = checkpoint.places;
+        let now = Instant::now();
         Self {
-            root,
+            root: &checkpoint.root,
             cache,
-            config,
+            config: checkpoint.config,
+            store: &checkpoint.store,
             deadline,
+            pace,
             now: platform::file_clock(),
-            differences,
-            unfilled,
-            undecided,
-            skipped,
-            is_late: false,
-            stores,
+            findings: Findings::default(),
+            unfilled: Vec::new(),
+            undecided: Vec::new(),
+            hurries_from: match pace {
+                Pace::Line => now + deadline.saturating_duration_since(now) / 4,
+                Pace::Background => deadline,
+            },
+            postponed: Vec::new(),
+            skipped: Vec::new(),
+            stores: [
+                places.home_store(),
+                places.home_trash(),
+                places.installation(),
+            ],
         }
     }
 
-    pub fn whole(&mut self) {
+    /// After a change of the settings, what was left out is tried again, and what is now excluded is let go.
+    fn apply_settings(&mut self) {
         let settings =
             digest(&[
                 format!("{:?}{:?}", self.config.checkpoint, self.config.regenerable).as_bytes(),
             ]);
-        let mut suspects = self.cache.suspects(self.root);
-        if std::mem::replace(&mut self.cache.state.settings, settings.clone()) != settings {
-            let left_out = self
-                .cache
-                .all(|note| matches!(note.held(), Held::Skipped | Held::Missing(_)));
-            for (path, note) in left_out {
+        if std::mem::replace(&mut self.cache.state.settings, settings.clone()) == settings {
+            return;
+        }
+        for (path, note) in self.cache.all(|_| true) {
+            let full = self.root.join(&path);
+            let exclude = &self.config.checkpoint.exclude;
+            if !is_gits(&path) && exclude.iter().any(|pattern| pattern.covers(&full)) {
+                let is_top = exclude.iter().any(|pattern| pattern.is(&full));
+                self.cache
+                    .set(&path, is_top.then(|| Note::new(note.stamp, &Held::Skipped)));
+            } else if matches!(note.held(), Held::Skipped | Held::Missing(_)) {
                 self.cache
                     .set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
-                suspects.push(path);
             }
         }
+    }
+
+    pub fn whole(&mut self) {
+        let mut suspects = self.cache.suspects(self.root);
         suspects.sort();
         suspects.dedup();
-        if self.cache.get("".as_ref()).is_none() {
+        if !self.cache.has_whole_project() {
             self.look("".as_ref(), Look::First);
         }
         for path in suspects {
@@ -135,6 +164,7 @@ impl<'a> Scan<'a> {
 
     /// Looks only at these paths, and at all that is below them.
     pub fn only(&mut self, paths: &[PathBuf], look: Look) {
+        self.apply_settings();
         for path in paths {
             let is_skipped = path.ancestors().skip(1).any(|above| {
                 self.cache
@@ -144,6 +174,15 @@ impl<'a> Scan<'a> {
             let folder = self.root.join(path).with_file_name("");
             if !is_skipped && !folder.canonicalize().is_ok_and(|real| real != folder) {
                 self.look(path, look);
+                // A database may have changed in its log alone.
+                let [_, log, ..] = database::parts(path);
+                if self
+                    .cache
+                    .get(path)
+                    .is_some_and(|note| note.stamp.size >= 512 && !note.is_folder())
+                {
+                    self.look(&log, look);
+                }
             }
         }
         self.decide();
@@ -199,7 +238,7 @@ impl<'a> Scan<'a> {
         }
         let is_same_folder = was_folder && old.is_some_and(|old| old.stamp.mode == now.mode);
         if !was_blind && !is_same_folder {
-            self.differences.push(Difference {
+            self.findings.differences.push(Difference {
                 path: path.into(),
                 before: old,
             });
@@ -215,24 +254,28 @@ impl<'a> Scan<'a> {
         if note.is_folder() {
             // What is known of a folder that has been replaced says nothing of the new one's entries.
             let is_replaced = old.is_some_and(|old| old.stamp.inode != now.inode);
-            self.enter(
-                path,
-                note,
-                if was_blind {
-                    Look::First
-                } else if is_replaced || look == Look::First {
-                    Look::Deep
-                } else {
-                    look
-                },
-            );
+            if was_blind
+                && !is_gits(path)
+                && !path.ends_with(".git")
+                && Instant::now() > self.hurries_from
+                && self.pace == Pace::Line
+                && !path.as_os_str().is_empty()
+            {
+                self.postponed.push((path.into(), note));
+            } else if was_blind {
+                self.enter(path, note, Look::First);
+            } else if is_replaced || look == Look::First {
+                self.enter(path, note, Look::Deep);
+            } else {
+                self.enter(path, note, look);
+            }
         }
     }
 
     fn enter(&mut self, path: &Path, note: Note, look: Look) {
         let is_late = look == Look::First && Instant::now() > self.deadline;
         let Some(Ok(names)) = (!is_late).then(|| files::names_in(&self.root.join(path))) else {
-            self.is_late |= is_late;
+            self.findings.is_late |= is_late;
             return self.cache.set(
                 path,
                 Some(note.holding(&Held::Missing(if is_late {
@@ -262,7 +305,8 @@ impl<'a> Scan<'a> {
                 .for_each(|(child, note)| self.forget(&child, Some(note)));
         }
         self.cache.set(path, None);
-        self.differences
+        self.findings
+            .differences
             .extend((old.held() != Held::Skipped).then(|| Difference {
                 path: path.into(),
                 before: Some(old),
@@ -311,6 +355,7 @@ impl<'a> Scan<'a> {
             name == PROJECT_STORE.as_bytes()
                 || files::is_temporary_name(name)
                 || name.starts_with(b".Trash-")
+                || name == b".Trash"
                 || is_folder && self.stores.iter().any(|store| store == full)
         };
         // SQLite makes this one again from the log.
@@ -322,37 +367,56 @@ impl<'a> Scan<'a> {
         };
         let is_special =
             !is_folder && !version::has_content(now.mode) && now.mode & 0o170_000 != 0o010_000;
-        match () {
-            () if name.is_empty() => Some(false),
-            () if is_special
-                || is_ours()
-                || is_index_of_log()
-                || self
-                    .config
-                    .checkpoint
-                    .exclude
-                    .iter()
-                    .any(|pattern| pattern.is(full)) =>
-            {
-                Some(true)
+        if name.is_empty() {
+            return Some(false);
+        }
+        let is_excluded = || {
+            self.config
+                .checkpoint
+                .exclude
+                .iter()
+                .any(|pattern| pattern.is(full))
+        };
+        if is_special
+            || is_ours()
+            || is_index_of_log()
+            || is_excluded()
+            || is_folder && build_output::is_evident(&RealWorld::default(), full)
+        {
+            return Some(true);
+        }
+        let may_be_output = build_output::has_its_name(&name.to_str_lossy(), is_folder)
+            || self
+                .config
+                .regenerable
+                .iter()
+                .any(|pattern| pattern.is(full));
+        (!may_be_output).then_some(false)
+    }
+
+    /// Ignored folders are left to the background, so that the time goes to a person's own files.
+    fn enter_postponed(&mut self) {
+        let postponed = std::mem::take(&mut self.postponed);
+        let ignored = repository::ignored(
+            self.root,
+            postponed.iter().map(|(path, _)| &**path),
+            self.deadline,
+        );
+        for (path, note) in postponed {
+            if ignored.contains(&path) {
+                self.findings.is_late = true;
+                self.cache
+                    .set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
+            } else {
+                self.enter(&path, note, Look::First);
             }
-            () if is_folder && build_output::is_evident(&RealWorld::default(), full) => Some(true),
-            () if build_output::has_its_name(&name.to_str_lossy(), is_folder)
-                || self
-                    .config
-                    .regenerable
-                    .iter()
-                    .any(|pattern| pattern.is(full)) =>
-            {
-                None
-            }
-            () => Some(false),
         }
     }
 
     /// Asks git about all that is undecided at once. If it cannot say, the thing is covered.
     fn decide(&mut self) {
-        while !self.undecided.is_empty() {
+        while !self.undecided.is_empty() || !self.postponed.is_empty() {
+            self.enter_postponed();
             let undecided = std::mem::take(&mut self.undecided);
             let ignored = repository::ignored(
                 self.root,

@@ -1,288 +1,124 @@
 //! Deciding what becomes of each path.
-use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::Path;
 
 use anyhow::Result;
-use reprieve_host::{clock, files};
+use reprieve_core::rules::watched::is_log;
 
-use super::Mode;
-use crate::plan::{Plan, Step, Thing};
-use crate::record::stamp;
-use crate::{
-    Content, Entry, Harm, Item, MAX_TEXT, Observed, Origin, PathBuf, Version, digest, io, trash,
-    version,
-};
+use super::context::{Context, Database};
+use super::{Mode, Planner, Reason, Restoring, Step};
+use crate::content::Content;
+use crate::database;
+use crate::ids::digest;
+use crate::record::{Item, Observed, Origin};
+use crate::thing::Thing;
+use crate::version::{Harm, MAX_TEXT, Reading, Version};
 
-/// Where nothing recorded what a command wrote, a write this soon after the copy is taken to be the command's.
-const OWN_WRITE_WINDOW: u64 = 2 * clock::MINUTE;
-const IN_DOUBT: &str = "someone else may have made that change";
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Database {
-    AsLeft,
-    UsedSince,
-    /// Someone else may have made the change.
-    InDoubt,
-}
-
-/// What is known of the entry in hand as a whole.
-pub(super) struct Context<'e> {
-    pub id: &'e str,
-    pub only_missing: bool,
-    pub replaces_all: bool,
-    /// What the line made and an undo still takes away: it is in the way, a database's log, or an old file's new name.
-    pub must_go: HashSet<&'e Path>,
-    /// The databases that have logs. The parts of one fit only each other, and so share their fate.
-    pub databases: HashMap<PathBuf, Database>,
-    /// The first item for each path. It was kept before the line ran, so it may know what all of the line leaves there.
-    pub first: HashMap<&'e Path, &'e Item>,
-}
-
-impl<'e> Context<'e> {
-    pub fn new(entry: &'e Entry, plan: &mut Plan) -> Self {
-        let by_path: HashMap<_, _> = entry.items().map(|item| (&*item.path.0, item)).collect();
-        let mut databases = HashMap::new();
-        for [main, logs @ ..] in entry
-            .items()
-            .map(|item| version::database_files(&item.path.0))
-        {
-            if let Some(item) = by_path
-                .get(&*main)
-                .filter(|item| item.saved.is_some_and(|saved| saved.is_file()))
-                && logs
-                    .iter()
-                    .any(|log| by_path.contains_key(&**log) || log.exists())
-            {
-                let is_in_doubt = plan.mode == Mode::Rewind && is_in_doubt(item);
-                let has_moved_on = |path: &PathBuf| match (by_path.get(&**path), plan.now(path)) {
-                    (_, Err(_)) => true,
-                    (Some(item), Ok(now)) => {
-                        !now.is_absent()
-                            && !is_as_left(item, &now)
-                            && !Thing::before(item).is_some_and(|before| before.holds_same(&now))
-                    }
-                    (None, Ok(now)) => now
-                        .outline()
-                        .map_or(true, |log| log.is_some_and(|log| log.size > 0)),
-                };
-                let state = match () {
-                    () if is_in_doubt => Database::InDoubt,
-                    () if logs.iter().chain([&main]).any(has_moved_on) => Database::UsedSince,
-                    () => Database::AsLeft,
-                };
-                databases.insert(item.path.0.clone(), state);
-            }
-        }
-        let departed: HashSet<_> = entry
-            .items()
-            .filter(|item| item.left == Observed::Nothing)
-            .filter_map(|item| item.saved.filter(|saved| saved.size > 0)?.content)
-            .collect();
-        let mut must_go = HashSet::new();
-        for item in entry.items().filter(|item| !item.existed()) {
-            let (path, is_renamed) = (
-                &*item.path.0,
-                item.versions()
-                    .any(|left| left.content.is_some_and(|hash| departed.contains(&hash))),
-            );
-            let is_in_the_way = path.ancestors().skip(1).any(|above| {
-                by_path
-                    .get(above)
-                    .is_some_and(|it| it.saved.is_some_and(|saved| !saved.is_folder()))
-            });
-            if entry.line.undoes.is_some() {
-                must_go.insert(path);
-            } else if is_renamed {
-                must_go.extend(
-                    path.ancestors()
-                        .take_while(|above| by_path.get(above).is_some_and(|it| !it.existed())),
-                );
-            } else if is_in_the_way
-                || databases.get(&version::database_files(path)[0]) == Some(&Database::AsLeft)
-            {
-                must_go.insert(path);
-            }
-        }
-        let first = entry
-            .items()
-            .rev()
-            .map(|item| (&*item.path.0, item))
-            .collect();
-        Self {
-            id: &entry.line.id,
-            only_missing: false,
-            replaces_all: false,
-            must_go,
-            databases,
-            first,
-        }
-    }
-
-    pub fn is_database(&self, path: &Path) -> bool {
-        self.databases.contains_key(path)
-    }
-}
-
-/// Two lines ran at once, and the change destroyed nothing.
-fn is_in_doubt(item: &Item) -> bool {
-    item.origin == Origin::Overlapped && item.harm() < Harm::Gutted
-}
-
-/// Whether `now` is what the item's command left there.
-fn is_as_left(item: &Item, now: &Thing) -> bool {
-    let path = if let Thing::OnDisk(path, _) = now {
-        Some(path)
-    } else {
-        None
-    };
-    let is_recent = || {
-        now.outline().is_ok_and(|now| {
-            now.is_some_and(|now| (now.modified / 1_000_000) as u64 <= item.at + OWN_WRITE_WINDOW)
-        })
-    };
-    match &item.left {
-        Observed::Nothing => false,
-        Observed::Version(left) if !left.is_kept() => now.outline().is_ok_and(|now| {
-            now.is_some_and(|now| {
-                Version {
-                    content: None,
-                    ..now
-                } == *left
-            })
-        }),
-        Observed::Version(left) => now.is(left),
-        Observed::Stamp(left) | Observed::Moved { stamp: left, .. } => {
-            path.and_then(|path| stamp(path)).as_ref() == Some(left)
-        }
-        Observed::Content {
-            digest: left,
-            is_last,
-        } => {
-            now.bytes(MAX_TEXT)
-                .is_ok_and(|now| now.is_some_and(|now| digest(&[&now]) == *left))
-                || !is_last && is_recent()
-        }
-        Observed::Unknown => is_recent(),
-    }
-}
-
-/// The three versions of one path.
-struct Versions<'a> {
+/// One path's change, to be taken back.
+struct Reversal<'a> {
     before: Thing,
     after: Option<Thing>,
     /// What is there now is the line's own doing.
     is_own: bool,
+    /// A program changed it in passing, and destroyed little.
+    is_incidental: bool,
     context: &'a Context<'a>,
 }
 
-impl Plan {
-    /// What will be at `path` if the plan so far is applied.
-    pub(super) fn now(&mut self, path: &Path) -> io::Result<Thing> {
-        if let Some(thing) = self.wanted.get(path) {
-            return Ok(thing.clone());
-        }
-        let Some((above, thing)) = path
-            .ancestors()
-            .skip(1)
-            .find_map(|above| self.wanted.get_key_value(above))
-        else {
-            return Thing::at(path);
-        };
-        match (above.clone(), thing.clone()) {
-            // A tree that was to come back in one piece is taken apart, as far down as needed.
-            (above, ref tree @ Thing::OnDisk(ref kept, movable))
-                if let Some(outline) = tree.outline()?.filter(Version::is_folder) =>
-            {
-                self.wanted.extend(
-                    files::names_in(kept)?
-                        .into_iter()
-                        .map(|name| (above.join(&name), Thing::OnDisk(kept.join(name), movable))),
-                );
-                self.wanted
-                    .insert(above, Thing::Stored(outline, Content::default()));
-                self.now(path)
+/// What the present is, beside the two versions of a change.
+enum Now {
+    Absent,
+    AsBefore,
+    /// It is as the change left it, or holds nobody's work.
+    Replaceable,
+    /// Text with later changes that do not touch this one. This is it without the change.
+    Mergeable(Vec<u8>),
+    InTheWay(Reason),
+}
+
+impl Planner<'_> {
+    /// Whether `now` is what the item's command left there. Where nobody saw that, it is not.
+    pub(super) fn is_as_left(&self, item: &Item, now: &Thing) -> bool {
+        match &item.left {
+            Observed::Nothing | Observed::Unknown => false,
+            Observed::Version(left) if !left.is_kept() => {
+                let facts = |version: Version| (version.mode, version.size, version.modified);
+                self.present
+                    .outline(now)
+                    .is_ok_and(|now| now.map(facts) == Some(facts(*left)))
             }
-            (above, thing) if thing.is_folder() && files::is_folder(&above) => Thing::at(path),
-            _ => Ok(Thing::Absent),
+            Observed::Version(left) => self
+                .present
+                .are_same(&Thing::Stored(*left, item.content.clone()), now),
+            Observed::Stamp(left) | Observed::Moved { stamp: left, .. } => {
+                matches!(now, Thing::OnDisk(path, _) if self.present.summary(path).as_ref() == Some(left))
+            }
+            Observed::Content { digest: left, .. } => self
+                .present
+                .bytes(now, MAX_TEXT)
+                .is_some_and(|now| digest(&[&now]) == *left),
         }
     }
 
-    fn want(&mut self, path: &Path, thing: Thing) {
-        self.placed.insert(path.into());
-        self.wanted.insert(path.into(), thing);
+    fn leave(&mut self, path: &Path, reason: Reason) -> bool {
+        self.plan.steps.push(Step::Left(path.into(), reason));
+        false
     }
 
-    fn is_placed(&self, path: &Path) -> bool {
-        self.wanted.contains_key(path) && path.ancestors().any(|above| self.placed.contains(above))
-    }
-
-    /// True if the item is dealt with.
+    /// True if the item is mended.
     pub(super) fn reverse_item(&mut self, item: &Item, context: &Context) -> Result<bool> {
-        let (path, now) = (&item.path.0, self.now(&item.path.0)?);
-        let is_own = self.is_placed(path) || is_as_left(item, &now);
-        let Some(before) = Thing::before(item) else {
+        let path = &item.path.0;
+        let now = self.now(path)?;
+        let before = self.present.before(item, path);
+        let is_back = before
+            .as_ref()
+            .is_some_and(|before| self.present.are_same(before, &now));
+        let is_placed = self.is_placed(path);
+        if item.origin == Origin::Overlapped && !self.takes_doubtful && !is_placed {
+            return Ok(is_back || self.leave(path, Reason::InDoubt));
+        }
+        let Some(before) = before else {
             return Ok(self.lacks(item, &now));
         };
-        let [main, ..] = version::database_files(path);
-        match context.databases.get(&main) {
-            Some(Database::InDoubt) => {
-                self.steps
-                    .extend((*path == main).then_some(Step::Left(main, IN_DOUBT)));
-                return Ok(false);
-            }
-            Some(Database::UsedSince) => return self.put_database_alongside(path, before, context),
-            _ => {}
+        if context.databases.get(&database::parts(path)[0]) == Some(&Database::UsedSince) {
+            return self.put_database_alongside(path, before, context);
         }
+        let is_own = is_placed || self.is_as_left(item, &now);
         if before.is_absent() {
-            let is_due = self.mode == Mode::Rewind
+            let is_due = self.plan.mode == Mode::Rewind
                 || item.origin == Origin::Kept
                 || context.must_go.contains(&**path);
-            return if is_due && !context.only_missing {
-                self.take_away(item, &now, is_own)
-            } else {
-                Ok(false)
-            };
+            return Ok(is_due
+                && context.restoring != Restoring::OnlyMissing
+                && self.take_away(item, &now, is_own)?);
         }
-        if self.mode == Mode::Rewind && !self.is_placed(path) && !before.holds_same(&now) {
-            // A file that was renamed keeps its new name. A folder may be needed for what was in it.
-            let is_edited_or_renamed = item.left != Observed::Nothing
-                || item
-                    .saved
-                    .is_some_and(|saved| saved.is_file() && saved.size > 0);
-            let why = match () {
-                () if is_in_doubt(item) && is_edited_or_renamed => Some(IN_DOUBT),
-                () if now.is_absent() && matches!(item.left, Observed::Version(_)) => {
-                    Some("it has been deleted since")
-                }
-                () => None,
-            };
-            if let Some(why) = why {
-                self.steps.push(Step::Left(path.clone(), why));
-                return Ok(false);
-            }
+        if self.plan.mode == Mode::Rewind
+            && !is_placed
+            && now.is_absent()
+            && item.left.version().is_some()
+        {
+            return Ok(self.leave(path, Reason::DeletedSince));
         }
         if let Observed::Moved { from, .. } = &item.left
             && is_own
-            && !context.only_missing
+            && context.restoring != Restoring::OnlyMissing
             && self.now(&from.0)?.is_absent()
         {
             self.want(&from.0, now);
-            self.steps
+            self.plan
+                .steps
                 .push(Step::MovedBack(path.clone(), from.0.clone()));
         }
-
-        self.put_back(
-            path,
-            Versions {
-                before,
-                after: Thing::after(item),
-                is_own,
-                context,
-            },
-        )
-        .map(|()| true)
+        let reversal = Reversal {
+            before,
+            after: Thing::after(item),
+            is_own,
+            is_incidental: item.origin != Origin::Kept
+                && !item.is_named
+                && item.harm() < Harm::Gutted,
+            context,
+        };
+        self.put_back(path, reversal)
     }
 
     fn put_database_alongside(
@@ -294,19 +130,29 @@ impl Plan {
         if before.is_absent() {
             return Ok(false);
         }
-        let parts = version::database_files(part);
+        let parts = database::parts(part);
         let spare = match self.diverted.get(&parts[0]) {
             Some(spare) => spare.clone(),
-            None => self.alongside(&parts[0], "restored", context.id)?,
+            None => self.spare_name(
+                &parts[0],
+                &format!("restored-{}", context.id),
+                &Thing::Absent,
+            )?,
         };
         self.diverted.insert(parts[0].clone(), spare.clone());
-        for (own, spare) in parts.iter().zip(version::database_files(&spare)) {
+        let reason = self
+            .present
+            .user_of(&parts[0])
+            .map_or(Reason::ChangedSince, Reason::InUse);
+        for (own, spare) in parts.iter().zip(database::parts(&spare)) {
             if own == part {
                 self.want(&spare, before.clone());
-                self.steps.push(Step::Alongside(part.into(), spare));
+                self.plan
+                    .steps
+                    .push(Step::Alongside(part.into(), spare, reason.clone()));
             } else if !context.first.get(&**own).is_some_and(|item| item.existed()) {
                 // A later line's log does not fit this version.
-                self.wanted.remove(&spare);
+                self.plan.wanted.remove(&spare);
             }
         }
         Ok(true)
@@ -320,39 +166,31 @@ impl Plan {
         destination: &Path,
         context: &Context,
     ) -> Result<()> {
-        match item
-            .version_of(path)
-            .map(|kept| Thing::OnDisk(kept, false))
-            .or_else(|| Thing::before(item).filter(|_| item.kept.is_none()))
-        {
-            Some(before) => self.put_back(
-                destination,
-                Versions {
-                    before,
-                    after: None,
-                    is_own: false,
-                    context,
-                },
-            ),
+        let before = match self.present.before(item, path) {
+            Some(Thing::Absent) => return Ok(()),
+            Some(Thing::OnDisk(kept, _)) => Thing::OnDisk(kept, false),
+            Some(before) => before,
             None => {
-                self.steps
-                    .extend((!item.is_available()).then(|| Step::Gone(path.into())));
-                Ok(())
+                self.plan.steps.push(Step::Gone(path.into()));
+                return Ok(());
             }
-        }
+        };
+        let reversal = Reversal {
+            before,
+            after: None,
+            is_own: false,
+            is_incidental: false,
+            context,
+        };
+        self.put_back(destination, reversal).map(drop)
     }
 
     /// For an item whose content is not to be had.
     fn lacks(&mut self, item: &Item, now: &Thing) -> bool {
         // The act may have been cut short before it began, or an earlier undo before it was recorded.
-        let is_in_place = item.trashed
-            && item
-                .kept
-                .as_ref()
-                .is_some_and(|kept| trash::is_ours(&kept.0, &item.key))
-            && !now.is_absent();
+        let is_in_place = self.present.is_in_trash(item) && !now.is_absent();
         let path = item.path.0.clone();
-        self.steps.push(match item.saved {
+        self.plan.steps.push(match item.saved {
             _ if is_in_place => Step::Unchanged(path),
             Some(saved) if !saved.is_kept() => Step::NeverKept(path),
             _ => Step::Gone(path),
@@ -360,244 +198,221 @@ impl Plan {
         is_in_place
     }
 
+    /// The program that has the file at `path` open, unless the plan has already dealt with that path.
+    fn user_of(&self, path: &Path, now: &Thing) -> Option<String> {
+        matches!(now, Thing::OnDisk(own, _) if own == path).then(|| self.present.user_of(path))?
+    }
+
     fn take_away(&mut self, item: &Item, now: &Thing, is_own: bool) -> Result<bool> {
         let path = &item.path.0;
-        let why = match () {
-            () if now.is_absent() => return Ok(true),
-            () if !is_own => "it has changed since",
-            () if item.origin == Origin::Overlapped && self.mode == Mode::Rewind => {
-                "someone else may have made it"
+        let is_folder = self.present.is_folder(now);
+        if now.is_absent() {
+            return Ok(true);
+        } else if !is_own {
+            self.leave(path, Reason::ChangedSince);
+        } else if item.versions().any(|left| !left.is_kept()) {
+            self.leave(path, Reason::TooLarge);
+        } else if item.origin != Origin::Kept && is_folder && !self.is_emptied(path)? {
+            self.leave(path, Reason::HoldsOtherFiles);
+        } else if let Some(user) = self.user_of(path, now) {
+            return Ok(self.leave(path, Reason::InUse(user)));
+        } else {
+            if item.origin == Origin::Kept && is_folder {
+                self.plan.wanted.retain(|below, _| !below.starts_with(path));
             }
-            () if item.versions().any(|left| !left.is_kept()) => {
-                "it is too large to have been kept"
-            }
-            () if item.origin != Origin::Kept && now.is_folder() && !self.is_emptied(path)? => {
-                "it holds other files"
-            }
-            () => {
-                if item.origin == Origin::Kept && now.is_folder() {
-                    self.wanted.retain(|below, _| !below.starts_with(path));
-                }
-                self.want(path, Thing::Absent);
-                self.steps.push(Step::Removed(path.clone()));
-                return Ok(true);
-            }
-        };
-        self.steps.push(Step::Left(path.clone(), why));
+            self.want(path, Thing::Absent);
+            self.plan.steps.push(Step::Removed(path.clone()));
+        }
         Ok(true)
     }
 
-    fn is_emptied(&mut self, folder: &Path) -> io::Result<bool> {
-        let on_disk = if files::is_folder(folder) {
-            files::names_in(folder)?
-        } else {
-            Vec::new()
-        };
-        let mut planned = self
-            .wanted
-            .range(folder.to_path_buf()..)
-            .skip_while(|(path, _)| *path == folder)
-            .take_while(|(path, _)| path.starts_with(folder));
-        Ok(!matches!(self.wanted.get(folder), Some(Thing::OnDisk(..)))
-            && planned.all(|(_, thing)| thing.is_absent())
-            && on_disk
-                .iter()
-                .all(|name| self.wanted.contains_key(&folder.join(name))))
-    }
-
-    fn put_back(&mut self, path: &Path, versions: Versions) -> Result<()> {
-        let (destination, context) = (self.reachable(path, versions.context.id)?, versions.context);
-        let (now, before) = (self.now(&destination)?, versions.before.clone());
-        let (old, present) = (before.outline()?, now.outline()?);
-        let is_foreseen = |first: &&Item| {
-            matches!(first.left, Observed::Content { .. }) && is_as_left(first, &now)
-        };
-        let is_own = destination == path
-            && (versions.is_own
-                || context.replaces_all
-                || self.is_placed(path)
-                || context.first.get(path).is_some_and(is_foreseen));
-        let after_mode = versions
-            .after
-            .as_ref()
-            .and_then(|after| after.outline().ok()?)
-            .map(|after| after.mode);
-        // A mode that has been changed since stays.
-        let mode = present
-            .map(|now| now.mode)
-            .filter(|now| after_mode.map_or(!is_own, |after| after != *now))
-            .or(old.map(|old| old.mode));
-        if before.is_folder() && now.is_folder() {
-            if let (Some(old), true) = (
-                old,
-                mode != present.map(|now| now.mode) && !context.only_missing,
-            ) {
-                self.want(&destination, Thing::Stored(old, Content::default()));
-                self.steps.push(Step::Replaced(destination));
-            }
-            let Thing::OnDisk(kept, movable) = before else {
-                return Ok(());
-            };
-            let mut names = files::names_in(&kept)?;
-            names.sort();
-            return names.iter().try_for_each(|name| {
-                self.put_back(
-                    &path.join(name),
-                    Versions {
-                        before: Thing::OnDisk(kept.join(name), movable),
-                        after: None,
-                        is_own,
-                        context,
-                    },
-                )
+    fn compare(
+        &mut self,
+        path: &Path,
+        reversal: &Reversal,
+        now: &Thing,
+        changes_mode: bool,
+    ) -> Result<Now> {
+        let present = self.present;
+        if now.is_absent() {
+            return Ok(Now::Absent);
+        } else if present.are_same(&reversal.before, now) {
+            return Ok(if changes_mode {
+                Now::Replaceable
+            } else {
+                Now::AsBefore
             });
         }
-        let is_bare_folder = !now.is_folder()
-            || !matches!(versions.after, Some(Thing::Stored(..)))
-            || self.is_emptied(&destination)?;
-        let step = match () {
-            () if now.is_absent() && destination == path => Step::Restored(path.into()),
-            () if now.is_absent() => Step::Alongside(path.into(), destination.clone()),
-            () if context.only_missing => return Ok(()),
-            () if before.holds_same(&now) && mode == present.map(|now| now.mode) => {
-                self.drop_later_spare(path, path);
-                self.steps.push(Step::Unchanged(path.into()));
-                return Ok(());
-            }
-            () if is_own && is_bare_folder
-                || before.holds_same(&now)
-                || present.is_some_and(|now| now.is_file() && now.size == 0) =>
-            {
-                Step::Replaced(path.into())
-            }
-            () if let Some((merged, mode)) = merge(&versions, &now).zip(mode) => {
-                let is_done = now.text().as_ref() == Some(&merged);
-                self.steps.push(if is_done {
-                    Step::Unchanged(path.into())
-                } else {
-                    Step::Merged(path.into())
-                });
-                self.wanted
-                    .extend((!is_done).then_some((destination, Thing::Merged(merged, mode))));
-                return Ok(());
-            }
-            () => {
-                let spare = self.alongside_holding(path, &before, context.id)?;
-                self.diverted.extend(
-                    before
-                        .is_folder()
-                        .then(|| (path.to_path_buf(), spare.clone())),
-                );
-                if self.now(&spare)?.is_absent() {
-                    self.wanted.insert(spare.clone(), before);
-                }
-                self.drop_later_spare(path, &spare);
-                self.spares.insert(path.into(), spare.clone());
-                self.steps.push(Step::Alongside(path.into(), spare));
-                return Ok(());
-            }
+        // SQLite itself puts an image back, so its users need not stop.
+        let is_image =
+            matches!(&reversal.before, Thing::Stored(old, _) if old.reading == Reading::Image);
+        let has_rows = if is_image {
+            present.has_rows(now)
+        } else {
+            None
         };
-        let thing = match (before, mode) {
-            (Thing::Stored(old, content), Some(mode)) if old.mode >> 12 == mode >> 12 => {
+        if has_rows.is_none()
+            && let Some(user) = self.user_of(path, now)
+        {
+            return Ok(Now::InTheWay(Reason::InUse(user)));
+        }
+        let is_blank = has_rows == Some(false)
+            || present
+                .outline(now)?
+                .is_some_and(|now| now.is_file() && now.size == 0);
+        let holds_later_files = present.is_folder(now)
+            && matches!(reversal.after, Some(Thing::Stored(..)))
+            && !self.is_emptied(path)?;
+        if is_blank || reversal.is_own && !holds_later_files {
+            return Ok(Now::Replaceable);
+        }
+        let merged = || {
+            diffy::merge_bytes(
+                &present.text(reversal.after.as_ref()?)?,
+                &present.text(now)?,
+                &present.text(&reversal.before)?,
+            )
+            .ok()
+        };
+        Ok(merged().map_or(Now::InTheWay(Reason::ChangedSince), Now::Mergeable))
+    }
+
+    /// False if the old version is not given back.
+    fn put_back(&mut self, path: &Path, mut reversal: Reversal) -> Result<bool> {
+        let present = self.present;
+        let context = reversal.context;
+        let destination = self.reachable(path, context.id)?;
+        let now = self.now(&destination)?;
+        let is_foreseen = |first: &&Item| {
+            matches!(first.left, Observed::Content { .. }) && self.is_as_left(first, &now)
+        };
+        reversal.is_own = destination == path
+            && (reversal.is_own
+                || context.restoring == Restoring::AsItWas
+                || self.is_placed(path)
+                || context.first.get(path).is_some_and(is_foreseen));
+
+        let mode_of = |thing: &Thing| {
+            present
+                .outline(thing)
+                .map(|outline| outline.map(|version| version.mode))
+        };
+        let present_mode = mode_of(&now)?;
+        let left_mode = reversal
+            .after
+            .as_ref()
+            .and_then(|after| mode_of(after).ok()?);
+        // A mode that has been changed since stays.
+        let later_mode =
+            present_mode.filter(|now| left_mode.map_or(!reversal.is_own, |left| left != *now));
+        let mode = later_mode
+            .or(mode_of(&reversal.before)?)
+            .unwrap_or_default();
+        let changes_mode = present_mode != Some(mode);
+        if present.is_folder(&reversal.before) && present.is_folder(&now) {
+            return self.put_back_folder(path, &destination, reversal, changes_mode);
+        } else if context.restoring == Restoring::OnlyMissing && !now.is_absent() {
+            return Ok(true);
+        }
+
+        let step = match self.compare(&destination, &reversal, &now, changes_mode)? {
+            Now::Absent if destination == path => Step::Restored(path.into()),
+            Now::Absent => Step::Alongside(path.into(), destination.clone(), Reason::ChangedSince),
+            Now::Replaceable => Step::Replaced(path.into()),
+            Now::AsBefore => {
+                self.drop_later_spare(path, path);
+                self.plan.steps.push(Step::Unchanged(path.into()));
+                return Ok(true);
+            }
+            Now::Mergeable(merged) if present.text(&now).as_ref() == Some(&merged) => {
+                self.plan.steps.push(Step::Unchanged(path.into()));
+                return Ok(true);
+            }
+            Now::Mergeable(merged) => {
+                self.plan.steps.push(Step::Merged(path.into()));
+                self.plan
+                    .wanted
+                    .insert(destination, Thing::Merged(merged, mode));
+                return Ok(true);
+            }
+            Now::InTheWay(reason) => return self.put_alongside(path, reversal, reason),
+        };
+        let thing = match reversal.before {
+            Thing::Stored(old, content) if old.mode >> 12 == mode >> 12 => {
                 Thing::Stored(Version { mode, ..old }, content)
             }
-            (before, _) => before,
+            before => before,
         };
         self.want(&destination, thing);
-        self.steps.push(step);
-        Ok(())
+        self.plan.steps.push(step);
+        Ok(true)
+    }
+
+    fn put_back_folder(
+        &mut self,
+        path: &Path,
+        destination: &Path,
+        reversal: Reversal,
+        changes_mode: bool,
+    ) -> Result<bool> {
+        if changes_mode
+            && reversal.context.restoring != Restoring::OnlyMissing
+            && let Some(old) = self.present.outline(&reversal.before)?
+        {
+            self.want(destination, Thing::Stored(old, Content::default()));
+            self.plan.steps.push(Step::Replaced(destination.into()));
+        }
+        let Thing::OnDisk(kept, is_movable) = &reversal.before else {
+            return Ok(true);
+        };
+        let mut names = self.present.names_in(kept)?;
+        names.sort();
+        let mut is_mended = true;
+        for name in names {
+            let inside = Reversal {
+                before: Thing::OnDisk(kept.join(&name), *is_movable),
+                after: None,
+                ..reversal
+            };
+            is_mended &= self.put_back(&path.join(name), inside)?;
+        }
+        Ok(is_mended)
+    }
+
+    fn put_alongside(&mut self, path: &Path, reversal: Reversal, reason: Reason) -> Result<bool> {
+        if self.plan.mode == Mode::Rewind
+            && reversal.is_incidental
+            && (is_log(path) || self.present.is_ignored(path))
+        {
+            return Ok(self.leave(path, Reason::Generated));
+        }
+        let spare = self.spare_name(
+            path,
+            &format!("restored-{}", reversal.context.id),
+            &reversal.before,
+        )?;
+        if self.present.is_folder(&reversal.before) {
+            self.diverted.insert(path.into(), spare.clone());
+        }
+        if self.now(&spare)?.is_absent() {
+            self.plan.wanted.insert(spare.clone(), reversal.before);
+        }
+        self.drop_later_spare(path, &spare);
+        self.spares.insert(path.into(), spare.clone());
+        self.plan
+            .steps
+            .push(Step::Alongside(path.into(), spare, reason));
+        Ok(true)
     }
 
     /// Of the versions that a rewind passes through, only the oldest is wanted, which is now to be at `place`.
     fn drop_later_spare(&mut self, path: &Path, place: &Path) {
-        if let Some(later) = self
-            .spares
-            .remove(path)
-            .filter(|later| self.mode == Mode::Rewind && later != place)
-            && matches!(self.wanted.get(&later), Some(Thing::Stored(version, _)) if version.is_file())
+        if let Some(later) = self.spares.remove(path)
+            && self.plan.mode == Mode::Rewind
+            && later != place
+            && matches!(self.plan.wanted.get(&later), Some(Thing::Stored(version, _)) if version.is_file())
         {
-            self.wanted.remove(&later);
+            self.plan.wanted.remove(&later);
         }
     }
-
-    /// `path`, or its like below a spare name if something other than a folder is in the way.
-    fn reachable(&mut self, path: &Path, id: &str) -> io::Result<PathBuf> {
-        for above in path.ancestors().skip(1) {
-            if !self.diverted.contains_key(above) {
-                match self.now(above)? {
-                    Thing::Absent => continue,
-                    now if now.is_folder()
-                        || !self.wanted.contains_key(above)
-                            && above.is_dir()
-                            && !self.diverted.keys().any(|it| path.starts_with(it)) =>
-                    {
-                        break;
-                    }
-                    _ if self.diverted.keys().any(|it| above.starts_with(it)) => continue,
-                    _ => {
-                        _ = self
-                            .alongside(above, "restored", id)
-                            .map(|spare| self.diverted.insert(above.into(), spare))?
-                    }
-                }
-            }
-            break;
-        }
-        let diverted = path.ancestors().skip(1).find_map(|above| {
-            Some(
-                self.diverted
-                    .get(above)?
-                    .join(path.strip_prefix(above).ok()?),
-            )
-        });
-        Ok(diverted.unwrap_or(path.into()))
-    }
-
-    /// A free name beside `path` that keeps its extension.
-    pub(super) fn alongside(&mut self, path: &Path, label: &str, id: &str) -> io::Result<PathBuf> {
-        self.spare_name(path, &format!("{label}-{id}"), &Thing::Absent)
-    }
-
-    /// The same, or the name under which an earlier run has put this very thing.
-    fn alongside_holding(&mut self, path: &Path, thing: &Thing, id: &str) -> io::Result<PathBuf> {
-        self.spare_name(path, &format!("restored-{id}"), thing)
-    }
-
-    fn spare_name(&mut self, path: &Path, label: &str, thing: &Thing) -> io::Result<PathBuf> {
-        let extension = path.extension().filter(|extension| extension.len() <= 16);
-        let stem = if extension.is_some() {
-            path.file_stem()
-        } else {
-            path.file_name()
-        }
-        .unwrap_or_default()
-        .as_bytes();
-        let mut attempt = 1;
-        loop {
-            let mut name: OsString = OsStr::from_bytes(&stem[..stem.len().min(200)]).into();
-            name.push(if attempt > 1 {
-                format!(".{label}-{attempt}")
-            } else {
-                format!(".{label}")
-            });
-            extension
-                .into_iter()
-                .for_each(|extension| name.extend([".".as_ref(), extension]));
-            let there = self.now(&path.with_file_name(&name))?;
-            if there.is_absent() || there.holds_same(thing) {
-                return Ok(path.with_file_name(name));
-            }
-            attempt += 1;
-        }
-    }
-}
-
-/// Today's text without the line's change, if the two do not touch.
-fn merge(versions: &Versions, now: &Thing) -> Option<Vec<u8>> {
-    diffy::merge_bytes(
-        &versions.after.as_ref()?.text()?,
-        &now.text()?,
-        &versions.before.text()?,
-    )
-    .ok()
 }

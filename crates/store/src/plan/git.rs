@@ -1,314 +1,318 @@
 //! Putting a repository back: each ref, stash and index entry that a line changed and nobody has changed since.
+
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use reprieve_core::words::plural;
-use reprieve_core::world::World;
-use reprieve_core::world::git::{GitView, Pathspec, Repo, State, Tracking};
-use reprieve_host::files;
-use reprieve_host::world::RealWorld;
+use anyhow::{Result, ensure};
+use reprieve_core::world::git::Repo;
 
-use super::{Mode, churn};
-use crate::plan::{Plan, Step, Thing};
-use crate::record::GitState;
-use crate::snapshot::{self, Listing, OPERATION_STATE, git, list_index};
-use crate::{Entry, GitItem, Origin, PathBuf};
+use super::churn::{GitChange, MERGE_MARKS, REBASE_MARKS};
+use super::{GitStep, Mode, Planner, Reason, Step, Survey};
+use crate::entry::{Entry, SavedItem};
+use crate::git::{Listing, OPERATION_STATE};
+use crate::record::{GitItem, GitState, Origin};
+use crate::thing::Thing;
 
-/// A repository as it will be if the plan so far is applied, and the way there.
+/// A repository as it is, as it will be if the plan so far is applied, and the way there.
 pub struct GitPlan {
-    pub(super) repo: Repo,
-    /// Both now and as planned.
-    pub(super) states: [GitState; 2],
-    pub(super) indexes: [Listing; 2],
-    /// Files that differ from the index, or that git has been told to overlook.
+    pub repo: Repo,
+    pub now: GitState,
+    pub planned: GitState,
+    pub index: Listing,
+    pub planned_index: Listing,
     edited: HashSet<PathBuf>,
-    pub(super) staged: Vec<PathBuf>,
-    in_use: HashSet<String>,
-    pub(super) packs: Vec<PathBuf>,
+    pub staged: Vec<PathBuf>,
+    pub in_use: HashSet<String>,
+    pub packs: Vec<PathBuf>,
     /// A kept index that is just the planned one. It also has the flags that a listing lacks.
-    pub(super) index_file: Option<PathBuf>,
-    /// Commands that come after the refs, the index and the files.
-    pub(super) afterwards: Vec<Vec<String>>,
-    pub(super) pops_stash: bool,
-    /// The files of a merge or a rebase that was under way.
-    pub(super) operation: Vec<(PathBuf, PathBuf)>,
+    pub index_file: Option<PathBuf>,
+    /// The settings of branches that come back.
+    pub settings: Vec<(String, String)>,
+    pub pops_stash: bool,
+    /// The files of a merge or a rebase that was under way, each with its place.
+    pub operation: Vec<(PathBuf, PathBuf)>,
     /// Those of a merge that is taken back. Left there, they would make the next commit claim the other branch's work.
-    pub(super) abandoned: Vec<PathBuf>,
+    pub abandoned: Vec<PathBuf>,
     /// Staged versions that go beside their files, by blob.
-    pub(super) spares: Vec<(String, PathBuf)>,
-}
-
-fn short(name: &str) -> &str {
-    name.splitn(3, '/').nth(2).unwrap_or(name)
-}
-
-/// The branches that another worktree has checked out, or that any is rebasing.
-fn branches_in_use(repo: &Repo) -> Result<HashSet<String>> {
-    let listing = String::from_utf8_lossy(
-        &git(repo)
-            .args(["worktree", "list", "--porcelain"])
-            .output()?,
-    )
-    .into_owned();
-    let own = RealWorld::default().refs(repo)?.branch;
-    let mut used: Vec<_> = listing
-        .lines()
-        .filter_map(|line| line.strip_prefix("branch "))
-        .map(String::from)
-        .collect();
-    if let Some(at) = used.iter().position(|name| Some(name) == own.as_ref()) {
-        used.remove(at);
-    }
-    let linked = repo.common_dir.join("worktrees");
-    let names = RealWorld::default().list(&linked, usize::MAX)?;
-    for git_dir in names
-        .iter()
-        .map(|(name, _)| linked.join(name))
-        .chain([repo.common_dir.clone()])
-    {
-        for file in ["rebase-merge/head-name", "rebase-apply/head-name"] {
-            used.extend(files::read_text(&git_dir.join(file))?.map(|name| name.trim().to_owned()));
-        }
-    }
-    Ok(used.into_iter().collect())
-}
-
-fn owned(args: &[&str]) -> Vec<String> {
-    args.iter().map(|arg| (*arg).into()).collect()
+    pub spares: Vec<(String, PathBuf)>,
 }
 
 /// A path's index entries, before the line and after it.
 type ChangedEntries = (PathBuf, Vec<String>, Vec<String>);
 
-fn index_changes(item: &GitItem, git: &GitPlan) -> Result<Vec<ChangedEntries>> {
-    if item.origin != Origin::Kept {
-        return Ok(item
-            .index_changes
-            .iter()
-            .map(|(path, before, after)| (path.0.clone(), before.clone(), after.clone()))
-            .collect());
-    }
-    let (before, kept_after) = (
-        list_index(&git.repo, &item.folder.0.join("index"), &[])?,
-        item.folder.0.join("index.after"),
-    );
-    let after = if files::exists(&kept_after) {
-        list_index(&git.repo, &kept_after, &[])?
-    } else {
-        git.indexes[1].clone()
-    };
-    let changed: BTreeSet<_> = before
-        .keys()
-        .chain(after.keys())
-        .filter(|path| before.get(*path) != after.get(*path))
-        .collect();
-    Ok(changed
-        .into_iter()
-        .map(|path| (path.clone(), entries(&before, path), entries(&after, path)))
-        .collect())
-}
-
-fn entries(listing: &Listing, path: &Path) -> Vec<String> {
+pub(super) fn entries(listing: &Listing, path: &Path) -> Vec<String> {
     listing.get(path).cloned().unwrap_or_default()
 }
 
-impl Plan {
-    /// True if the item is dealt with.
+fn differing<'l>(old: &'l Listing, new: &'l Listing) -> BTreeSet<&'l PathBuf> {
+    old.keys()
+        .chain(new.keys())
+        .filter(|path| old.get(*path) != new.get(*path))
+        .collect()
+}
+
+/// What has happened in the repository since the change in hand.
+#[derive(Clone, Copy)]
+struct Since {
+    /// `HEAD` is no longer where the change left it, or what it replaced was the rewound lines' own.
+    has_moved_on: bool,
+    may_move_branches: bool,
+    /// The change was made during a merge or a rebase that the rewound lines had begun.
+    is_own_operation: bool,
+}
+
+impl Planner<'_> {
+    fn tell(&mut self, step: GitStep) {
+        self.plan.steps.push(Step::Git(step));
+    }
+
+    pub(super) fn with_repository<T>(
+        &mut self,
+        repo: Repo,
+        change: impl FnOnce(&mut Self, &mut GitPlan) -> Result<T>,
+    ) -> Result<T> {
+        let mut git = match self
+            .plan
+            .repositories
+            .iter()
+            .position(|git| git.repo == repo)
+        {
+            Some(at) => self.plan.repositories.remove(at),
+            None => GitPlan::new(self.present.git().survey(&repo)?, repo),
+        };
+        let result = change(self, &mut git);
+        self.plan.repositories.push(git);
+        result
+    }
+
+    /// True if the item is mended.
     pub(super) fn reverse_git(
         &mut self,
         entry: &Entry,
         item: &GitItem,
         after: Option<&GitState>,
     ) -> Result<bool> {
-        if !files::exists(&item.folder.0) && (item.origin == Origin::Kept || !item.tips.is_empty())
+        if (item.origin == Origin::Kept || !item.tips.is_empty())
+            && !self.present.exists(&item.folder.0)
         {
-            self.steps.push(Step::Gone(item.root.0.clone()));
+            self.plan.steps.push(Step::Gone(item.root.0.clone()));
             return Ok(false);
         }
-        let Some(repo) = item.repo() else {
-            // A worktree that this plan brings back finds its record with it.
+        if item.origin == Origin::Overlapped && !self.takes_doubtful {
+            return Ok(false);
+        }
+        if let Some(repo) = self.present.git().of_item(item) {
+            return self.with_repository(repo, |planner, git| {
+                planner.plan_git(git, GitChange { entry, item, after })
+            });
+        }
+        // A worktree that this plan brings back finds its record with it.
+        if self
+            .plan
+            .wanted
+            .keys()
+            .any(|path| item.git_dir.0.starts_with(path) || path.starts_with(&item.root.0))
+        {
+            self.plan.postponed.push(Entry {
+                line: entry.line.clone(),
+                saved: vec![SavedItem::Git(item.clone().into(), after.cloned())],
+                ..Entry::default()
+            });
+        } else {
+            let lost_nothing = self.plan.mode == Mode::Rewind && entry.main_worktree.is_some();
             ensure!(
-                self.wanted
-                    .keys()
-                    .any(|path| item.git_dir.0.starts_with(path) || path.starts_with(&item.root.0)),
+                lost_nothing,
                 "there is no longer a repository at {}",
                 item.root.0.display()
             );
-            self.postponed.push((entry.clone(), item.key.clone()));
-            return Ok(false);
-        };
-        let known = self.repositories.iter().position(|git| git.repo == repo);
-        let mut git =
-            known.map_or_else(|| GitPlan::new(repo), |at| Ok(self.repositories.remove(at)))?;
-        let planned = self.plan_git(&mut git, entry, item, after);
-        self.repositories.push(git);
-        planned.map(|()| true)
+        }
+        Ok(false)
     }
 
-    fn plan_git(
-        &mut self,
-        git: &mut GitPlan,
-        entry: &Entry,
-        item: &GitItem,
-        after: Option<&GitState>,
-    ) -> Result<()> {
-        git.packs
-            .extend(Some(item.folder.0.join("objects.pack")).filter(|pack| files::exists(pack)));
-        let now = git.states[1].clone();
-        // With no record of what the command left, nothing is known to be safe to replace.
-        let has_moved =
-            after.is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head));
-        let is_own = |(name, old): &(&String, &String)| {
-            self.churn
-                .made_ref(&entry.line, &git.repo, (name, old), now.refs.get(*name))
-        };
-        let own_refs: Vec<_> = item
+    fn plan_git(&mut self, git: &mut GitPlan, change: GitChange) -> Result<bool> {
+        let GitChange { item, after, .. } = change;
+        let pack = item.folder.0.join("objects.pack");
+        if self.present.exists(&pack) {
+            git.packs.push(pack);
+        }
+        if self.landings.is_settled(&item.root.0) {
+            let returning: Vec<_> = git
+                .planned
+                .refs
+                .keys()
+                .filter(|name| !git.now.refs.contains_key(*name))
+                .cloned()
+                .collect();
+            returning
+                .iter()
+                .for_each(|name| git.restore_settings(item, name));
+            self.plan_refs(git, change, None, |name| !name.starts_with("refs/heads/"));
+            self.plan_stashes(git, change);
+            return Ok(true);
+        }
+        let repositories = self.present.git();
+        let now = git.planned.clone();
+        let changed = item
             .before
             .refs
             .iter()
-            .filter(|(name, old)| now.refs.get(*name) != Some(old))
-            .filter(is_own)
+            .filter(|(name, old)| now.refs.get(*name) != Some(old));
+        let own_refs: Vec<_> = changed
             .map(|(name, _)| name)
+            .filter(|name| {
+                self.churn
+                    .made_ref(repositories, &git.repo, change, name, now.refs.get(*name))
+            })
             .collect();
-        let is_own_operation = self.churn.began_operation(&entry.line, &git.repo, item);
-        let moved_on = has_moved
+        let is_own_operation = self.churn.began_operation(repositories, change);
+        // With no record of what the command left, nothing is known to be safe to replace.
+        let has_moved_on = after
+            .is_none_or(|after| (&after.branch, &after.head) != (&now.branch, &now.head))
             || is_own_operation
             || item
                 .before
                 .branch
                 .as_ref()
                 .is_some_and(|branch| own_refs.contains(&branch));
-        let is_undo_of_undo = entry.line.undoes.is_some();
-        // A rewind leaves commits where they are, and so does the undo of something that was only seen afterwards.
-        let moves_branches = item.origin == Origin::Kept && (self.mode == Mode::Undo || !moved_on);
+        let since = Since {
+            has_moved_on,
+            may_move_branches: item.origin == Origin::Kept
+                && (self.plan.mode == Mode::Undo || !has_moved_on),
+            is_own_operation,
+        };
         if !is_own_operation {
-            self.plan_index(git, entry, item, moved_on)?;
+            self.plan_index(git, change, has_moved_on)?;
         }
-        if item.origin == Origin::Seen && !moved_on && item.before.head == now.head {
-            self.abandon_merge(git, entry, item);
+        if item.origin == Origin::Seen && !has_moved_on && item.before.head == now.head {
+            self.abandon_merge(git, change);
         }
-        for (name, old) in item
-            .before
-            .refs
+        self.plan_refs(git, change, Some(since), |name| !own_refs.contains(&name));
+        self.plan_head(git, change, &now, since);
+        self.plan_stashes(git, change);
+        if !has_moved_on {
+            self.pop_own_stash(git, item);
+            self.resume_operation(git, item);
+        }
+        // A commit of the lines' own may hold a person's work.
+        Ok(!own_refs
             .iter()
-            .filter(|(name, _)| !own_refs.contains(name))
-        {
-            let (left, current) = (after.map(|after| after.refs.get(name)), now.refs.get(name));
+            .any(|name| item.tips.contains(&item.before.refs[*name])))
+    }
+
+    fn plan_refs(
+        &mut self,
+        git: &mut GitPlan,
+        change: GitChange,
+        since: Option<Since>,
+        is_wanted: impl Fn(&String) -> bool,
+    ) {
+        let GitChange { entry, item, after } = change;
+        let now = git.planned.clone();
+        for (name, old) in item.before.refs.iter().filter(|(name, _)| is_wanted(name)) {
+            let left = after.map(|after| after.refs.get(name));
+            let current = now.refs.get(name);
             if current == Some(old)
                 || left.map_or(!item.tips.contains(old), |left| left == Some(old))
             {
                 continue;
             }
-            let is_worked_on =
-                moved_on && now.branch.as_ref() == Some(name) || git.in_use.contains(name);
-            if current.is_none() || left == Some(current) && !is_worked_on && moves_branches {
+            let may_move = since.is_some_and(|since| {
+                since.may_move_branches
+                    && !(since.has_moved_on && now.branch.as_ref() == Some(name))
+            });
+            if current.is_none() || left == Some(current) && may_move && !git.in_use.contains(name)
+            {
                 git.set_ref(name, old);
-                self.steps.push(Step::Git(format!(
-                    "{} to {}",
-                    short(name),
-                    &old[..old.len().min(10)]
-                )));
-                let own = item.branch_settings.iter().filter(|(key, _)| {
-                    current.is_none() && key.starts_with(&format!("branch.{}.", short(name)))
+                self.tell(GitStep::Ref {
+                    name: name.clone(),
+                    id: old.clone(),
                 });
-                git.afterwards
-                    .extend(own.map(|(key, value)| owned(&["config", key, value])));
+                if current.is_none() {
+                    git.restore_settings(item, name);
+                }
             } else if (item.origin == Origin::Kept || item.tips.contains(old))
                 && !now.refs.values().any(|id| id == old)
             {
                 let spare = format!("{name}-restored-{}", entry.line.id);
                 git.set_ref(&spare, old);
-                self.steps.push(Step::Git(format!(
-                    "{} as {}, since it has moved on",
-                    short(name),
-                    short(&spare)
-                )));
+                self.tell(GitStep::RefAlongside {
+                    name: name.clone(),
+                    spare,
+                });
             }
         }
-        let may_move_head = !moved_on && moves_branches;
-        match (&item.before.branch, &item.before.head) {
-            (Some(branch), head) if may_move_head && now.branch != item.before.branch => {
-                (git.states[1].branch, git.states[1].head) = (
-                    Some(branch.clone()),
-                    git.states[1].refs.get(branch).or(head.as_ref()).cloned(),
-                );
-                self.steps
-                    .push(Step::Git(format!("HEAD to {}", short(branch))));
-            }
-            (None, _) if now.branch.is_none() && now.head == item.before.head => {}
-            (None, Some(head)) if may_move_head => {
-                (git.states[1].branch, git.states[1].head) = (None, Some(head.clone()));
-                self.steps.push(Step::Git("the detached HEAD".into()));
-            }
-            (None, Some(head)) if item.tips.contains(head) && !is_own_operation => {
-                git.set_ref(&format!("refs/heads/restored-{}", entry.line.id), head);
-                self.steps.push(Step::Git(format!(
-                    "the detached HEAD as the branch restored-{}",
-                    entry.line.id
-                )));
-            }
-            _ => {}
-        }
-        for (name, id) in after
-            .iter()
-            .flat_map(|after| &after.refs)
-            .filter(|_| is_undo_of_undo)
+    }
+
+    fn plan_head(&mut self, git: &mut GitPlan, change: GitChange, now: &GitState, since: Since) {
+        let GitChange { entry, item, after } = change;
+        let before = &item.before;
+        let is_elsewhere =
+            now.branch != before.branch || before.branch.is_none() && now.head != before.head;
+        if is_elsewhere && since.may_move_branches && !since.has_moved_on {
+            let tip = before
+                .branch
+                .as_ref()
+                .and_then(|branch| git.planned.refs.get(branch));
+            git.planned.head = tip.or(before.head.as_ref()).cloned();
+            git.planned.branch = before.branch.clone();
+            self.tell(GitStep::Head {
+                branch: before.branch.clone(),
+            });
+        } else if is_elsewhere
+            && before.branch.is_none()
+            && !since.is_own_operation
+            && let Some(head) = before.head.as_ref().filter(|head| item.tips.contains(head))
         {
-            if !item.before.refs.contains_key(name)
-                && now.refs.get(name) == Some(id)
-                && now.branch.as_ref() != Some(name)
-                && !git.in_use.contains(name)
+            let spare = format!("refs/heads/restored-{}", entry.line.id);
+            git.set_ref(&spare, head);
+            self.tell(GitStep::RefAlongside {
+                name: "HEAD".into(),
+                spare,
+            });
+        }
+        // The refs that a restore made go again with its undo.
+        if entry.line.undoes.is_some()
+            && let Some(after) = after
+        {
+            for (name, id) in after
+                .refs
+                .iter()
+                .filter(|(name, _)| !before.refs.contains_key(*name))
             {
-                git.states[1].refs.remove(name);
-                self.steps
-                    .push(Step::Git(format!("the deletion of {}", short(name))));
+                if now.refs.get(name) == Some(id)
+                    && git.planned.branch.as_ref() != Some(name)
+                    && !git.in_use.contains(name)
+                {
+                    git.planned.refs.remove(name);
+                    self.tell(GitStep::RefDeleted { name: name.clone() });
+                }
             }
         }
-        // A checkpoint has the files as they were before the line put them into a stash of its own.
-        let seen: Vec<_> = entry
-            .items()
-            .filter(|file| file.origin == Origin::Seen && file.existed())
-            .collect();
-        let is_covered = !seen.is_empty() && seen.iter().all(|file| file.is_available());
-        let passing = item
-            .before
-            .stashes
-            .first()
-            .filter(|_| item.own_stash && is_covered);
-        let drops_new = is_undo_of_undo || self.mode == Mode::Rewind && item.origin == Origin::Seen;
-        self.plan_stashes(git, item, after, drops_new, passing);
-        if item.own_stash
-            && self.mode == Mode::Undo
-            && git.edited.is_empty()
-            && git.staged.is_empty()
-            && !moved_on
-        {
-            self.pop_own_stash(git, item);
+    }
+
+    fn resume_operation(&self, git: &mut GitPlan, item: &GitItem) {
+        for name in OPERATION_STATE {
+            let kept = item.folder.0.join("state").join(name);
+            let live = git.repo.git_dir.join(name);
+            if self.present.exists(&kept) && !self.present.exists(&live) {
+                git.operation.retain(|(_, later)| *later != live);
+                git.operation.push((kept, live));
+            }
         }
-        let operation = OPERATION_STATE.iter().map(|name| {
-            (
-                item.folder.0.join("state").join(name),
-                git.repo.git_dir.join(name),
-            )
-        });
-        for (kept, live) in operation
-            .filter(|(kept, live)| !moved_on && files::exists(kept) && !files::exists(live))
-        {
-            git.operation.retain(|(_, later)| *later != live);
-            git.operation.push((kept, live));
-        }
-        Ok(())
     }
 
     /// Ends a merge or a cherry-pick that the line began, once nothing of it is left in the index.
-    fn abandon_merge(&mut self, git: &mut GitPlan, entry: &Entry, item: &GitItem) {
+    fn abandon_merge(&mut self, git: &mut GitPlan, change: GitChange) {
+        let GitChange { entry, item, .. } = change;
         let is_taken_back = item
             .index_changes
             .iter()
-            .all(|(path, before, _)| entries(&git.indexes[1], &path.0) == *before);
+            .all(|(path, before, _)| entries(&git.planned_index, &path.0) == *before);
         let is_lines = |live: &PathBuf| {
-            churn::beginning(live).is_some_and(|began| (entry.line.at..=item.at).contains(&began))
+            self.present
+                .git()
+                .beginning(live)
+                .is_some_and(|began| (entry.line.at..=item.at).contains(&began))
         };
         let made: Vec<_> = OPERATION_STATE
             .iter()
@@ -317,216 +321,237 @@ impl Plan {
             .collect();
         let is_merge = made
             .iter()
-            .any(|live| churn::MERGE_MARKS.iter().any(|name| live.ends_with(name)));
+            .any(|live| MERGE_MARKS.iter().any(|name| live.ends_with(name)));
         // A rebase goes on from where it is, and only git can take a stash back.
-        let is_plain = !churn::REBASE_MARKS
+        let is_plain = !REBASE_MARKS
             .iter()
             .chain(&["MERGE_AUTOSTASH"])
-            .any(|name| files::exists(&git.repo.git_dir.join(name)));
+            .any(|name| self.present.exists(&git.repo.git_dir.join(name)));
         if is_taken_back && is_merge && is_plain {
             git.abandoned.extend(made);
-            self.steps.push(Step::Git(
-                "git's state from before the merge, which is abandoned".into(),
-            ));
+            self.tell(GitStep::MergeAbandoned);
         }
     }
 
-    fn plan_stashes(
-        &mut self,
-        git: &mut GitPlan,
-        item: &GitItem,
-        after: Option<&GitState>,
-        drops_new: bool,
-        passing: Option<&(String, String)>,
-    ) {
-        let (before, now) = (&item.before.stashes, git.states[1].stashes.clone());
-        let was_dropped = |stash: &(String, String)| {
-            Some(stash) != passing
-                && item.tips.contains(&stash.0)
-                && after.is_none_or(|after| !after.stashes.contains(stash))
-        };
-        let was_made = |stash: &(String, String)| {
-            drops_new && after.is_some_and(|after| after.stashes.contains(stash))
-        };
+    fn plan_stashes(&mut self, git: &mut GitPlan, change: GitChange) {
+        let GitChange { entry, item, after } = change;
+        let before = &item.before.stashes;
+        let now = git.planned.stashes.clone();
+        // A checkpoint has the files as they were before the line put them into a stash of its own.
+        let mut seen = entry
+            .items()
+            .filter(|file| file.origin == Origin::Seen && file.existed())
+            .peekable();
+        let is_covered = item.own_stash
+            && seen.peek().is_some()
+            && seen.all(|file| self.present.before(file, &file.path.0).is_some());
+        let passing = if is_covered { before.first() } else { None };
+        let drops_new = entry.line.undoes.is_some()
+            || self.plan.mode == Mode::Rewind && item.origin == Origin::Seen;
+        let is_left =
+            |stash: &(String, String)| after.is_some_and(|after| after.stashes.contains(stash));
+
         let newer = now
             .iter()
-            .filter(|stash| !before.contains(stash) && !was_made(stash));
-        let wanted: Vec<_> = newer
-            .chain(
-                before
-                    .iter()
-                    .filter(|stash| was_dropped(stash) || now.contains(stash)),
-            )
-            .cloned()
-            .collect();
-        self.steps.extend(
-            wanted
-                .iter()
-                .filter(|stash| !now.contains(stash))
-                .map(|(_, message)| Step::Git(format!("the stash \"{message}\""))),
-        );
-        self.steps.extend(
-            now.iter()
-                .filter(|stash| !wanted.contains(stash))
-                .map(|(_, message)| Step::Git(format!("the dropping of the stash \"{message}\""))),
-        );
-        if wanted.len() != now.len() || wanted.iter().any(|stash| !now.contains(stash)) {
-            git.states[1].stashes = wanted;
+            .filter(|stash| !before.contains(stash) && !(drops_new && is_left(stash)));
+        let was_dropped = |stash: &(String, String)| {
+            Some(stash) != passing && item.tips.contains(&stash.0) && !is_left(stash)
+        };
+        let older = before
+            .iter()
+            .filter(|stash| was_dropped(stash) || now.contains(stash));
+        let wanted: Vec<_> = newer.chain(older).cloned().collect();
+        let steps = self.plan.steps.len();
+        for (_, message) in wanted.iter().filter(|stash| !now.contains(stash)) {
+            self.tell(GitStep::Stash {
+                message: message.clone(),
+            });
+        }
+        for (_, message) in now.iter().filter(|stash| !wanted.contains(stash)) {
+            self.tell(GitStep::StashDropped {
+                message: message.clone(),
+            });
+        }
+        if self.plan.steps.len() > steps {
+            git.planned.stashes = wanted;
         }
     }
 
-    /// Takes back `git stash` too, if it is on top and was made from this commit. On failure git keeps the stash.
+    /// An undo takes back `git stash` too, if it is on top and was made from this commit.
     fn pop_own_stash(&mut self, git: &mut GitPlan, item: &GitItem) {
-        if git.states[1]
+        let is_clean = git.edited.is_empty() && git.staged.is_empty();
+        let is_on_top = git
+            .planned
             .stashes
             .first()
-            .is_some_and(|top| Some(top) == item.before.stashes.first())
-            && item.before.head == git.states[1].head
+            .is_some_and(|top| Some(top) == item.before.stashes.first());
+        if item.own_stash
+            && self.plan.mode == Mode::Undo
+            && is_clean
+            && is_on_top
+            && item.before.head == git.planned.head
         {
             git.pops_stash = true;
-            self.steps.push(Step::Git(
-                "the changes in that stash, which the same line had made".into(),
-            ));
+            self.tell(GitStep::StashPopped);
         }
+    }
+
+    fn index_changes(&self, git: &GitPlan, change: GitChange) -> Result<Vec<ChangedEntries>> {
+        let GitChange { item, after, .. } = change;
+        if item.origin != Origin::Kept {
+            // After a commit or a switch, the index only followed along.
+            if after.is_some_and(|after| after.head != item.before.head) {
+                return Ok(Vec::new());
+            }
+            return Ok(item
+                .index_changes
+                .iter()
+                .map(|(path, before, after)| (path.0.clone(), before.clone(), after.clone()))
+                .collect());
+        }
+        let repositories = self.present.git();
+        let before = repositories.listing(&git.repo, &item.folder.0.join("index"))?;
+        let kept_after = item.folder.0.join("index.after");
+        let after = if self.present.exists(&kept_after) {
+            repositories.listing(&git.repo, &kept_after)?
+        } else {
+            git.planned_index.clone()
+        };
+        Ok(differing(&before, &after)
+            .into_iter()
+            .map(|path| (path.clone(), entries(&before, path), entries(&after, path)))
+            .collect())
     }
 
     fn plan_index(
         &mut self,
         git: &mut GitPlan,
-        entry: &Entry,
-        item: &GitItem,
-        moved_on: bool,
+        change: GitChange,
+        has_moved_on: bool,
     ) -> Result<()> {
-        let (changes, mut count) = (index_changes(item, git)?, 0);
-        let is_as_left = !moved_on
+        let GitChange { entry, item, .. } = change;
+        let changes = self.index_changes(git, change)?;
+        let is_as_left = !has_moved_on
             && changes
                 .iter()
-                .all(|(path, _, after)| entries(&git.indexes[1], path) == *after);
+                .all(|(path, _, after)| entries(&git.planned_index, path) == *after);
+        let staged: HashSet<_> = item.staged.iter().map(|staged| &staged.0).collect();
+        let kept: HashSet<_> = entry
+            .items()
+            .filter(|file| file.act == item.act)
+            .map(|file| &file.path.0)
+            .collect();
+        let mut paths = 0;
         for (path, before, after) in changes {
-            let (now, full) = (entries(&git.indexes[1], &path), git.repo.root.join(&path));
-            let was_staged = item.staged.iter().any(|staged| staged.0 == full);
-            let is_own = now == after || self.placed.contains(&git.repo.git_dir.join(&path));
-            if now == before || moved_on && !was_staged {
+            let now = entries(&git.planned_index, &path);
+            let full = git.repo.root.join(&path);
+            let in_index = git.repo.git_dir.join(&path);
+            if now == before || has_moved_on && !staged.contains(&full) {
                 // What a later line had only passed through is not wanted after all.
-                if now == after && self.mode == Mode::Rewind {
-                    match git.indexes[0].get(&path) {
-                        Some(real) => git.indexes[1].insert(path, real.clone()),
-                        None => git.indexes[1].remove(&path),
-                    };
+                if now == after && self.plan.mode == Mode::Rewind {
+                    git.set_entries(&path, entries(&git.index, &path));
                 }
                 continue;
-            } else if !is_own {
-                if let Some(id) = before
-                    .last()
-                    .and_then(|entry| entry.split(' ').nth(1))
-                    .filter(|_| was_staged)
+            }
+            if now != after && !self.placed.contains(&in_index) {
+                if staged.contains(&full)
+                    && let Some(id) = before.last().and_then(|entry| entry.split(' ').nth(1))
                 {
-                    let spare = self.alongside(&full, "staged", &entry.line.id)?;
+                    let spare = self.spare_name(
+                        &full,
+                        &format!("staged-{}", entry.line.id),
+                        &Thing::Absent,
+                    )?;
                     git.spares.push((id.into(), spare.clone()));
-                    self.steps.push(Step::Alongside(full, spare));
+                    self.plan
+                        .steps
+                        .push(Step::Alongside(full, spare, Reason::ChangedSince));
                 }
                 continue;
             }
             // A file that matches its index entry holds nobody's work, and follows the entry back.
-            let is_planned = self
-                .wanted
-                .get(&full)
-                .is_some_and(|thing| !matches!(thing, Thing::FromIndex))
-                || entry
-                    .items()
-                    .any(|file| file.act == item.act && file.path.0 == full);
-            if item.rewrites_files
-                && !moved_on
-                && !is_planned
-                && !git.edited.contains(&full)
-                && (!now.is_empty() || !files::exists(&full))
-            {
-                self.placed.insert(full.clone());
-                self.wanted.insert(full, Thing::FromIndex);
+            let is_planned = kept.contains(&full)
+                || self
+                    .plan
+                    .wanted
+                    .get(&full)
+                    .is_some_and(|thing| !matches!(thing, Thing::FromIndex));
+            let is_clean =
+                !git.edited.contains(&full) && (!now.is_empty() || !self.present.exists(&full));
+            if item.rewrites_files && !has_moved_on && !is_planned && is_clean {
+                self.want(&full, Thing::FromIndex);
             }
-            self.placed.insert(git.repo.git_dir.join(&path));
-            if before.is_empty() {
-                git.indexes[1].remove(&path)
-            } else {
-                git.indexes[1].insert(path, before)
-            };
-            count += 1;
+            self.placed.insert(in_index);
+            git.set_entries(&path, before);
+            paths += 1;
         }
-        if count > 0 {
-            self.steps
-                .push(Step::Git(format!("the index ({})", plural(count, "path"))));
+        if paths > 0 {
+            self.tell(GitStep::Index { paths });
             let kept = item.folder.0.join("index");
-            git.index_file = (is_as_left
-                && files::exists(&kept)
-                && list_index(&git.repo, &kept, &[])? == git.indexes[1])
-                .then_some(kept);
+            let is_whole = is_as_left
+                && self.present.exists(&kept)
+                && self.present.git().listing(&git.repo, &kept)? == git.planned_index;
+            git.index_file = is_whole.then_some(kept);
         }
         Ok(())
     }
 }
 
 impl GitPlan {
-    fn new(repo: Repo) -> Result<Self> {
-        let (world, all) = (RealWorld::default(), Pathspec::all(&repo));
-        let state =
-            snapshot::state(&repo, true, |_, _| true).context("git cannot list its refs")?;
-        let status = world
-            .status(&repo, &all, false)
-            .context("git cannot tell which files hold later work")?;
-        let having = |is_wanted: fn(State) -> bool| {
-            status
-                .iter()
-                .filter(move |(_, state)| is_wanted(*state))
-                .map(|(path, _)| path.clone())
-        };
-        let hidden = world
-            .tracked(&repo, &all, false)?
-            .into_iter()
-            .filter(|(_, tracking)| *tracking == Tracking::Hidden)
-            .map(|(path, _)| path);
-        let edited = having(|state| matches!(state, State::Changed { unstaged: true, .. }))
-            .chain(hidden)
-            .collect();
-        let staged = having(|state| matches!(state, State::Changed { staged: true, .. })).collect();
-        let (index, in_use) = (
-            list_index(&repo, &repo.git_dir.join("index"), &[])?,
-            branches_in_use(&repo)?,
-        );
-        let (packs, index_file, afterwards, operation, abandoned, spares) = Default::default();
-        Ok(Self {
+    fn new(survey: Survey, repo: Repo) -> Self {
+        Self {
             repo,
-            states: [state.clone(), state],
-            indexes: [index.clone(), index],
-            edited,
-            staged,
-            in_use,
-            packs,
-            index_file,
-            afterwards,
+            planned: survey.state.clone(),
+            now: survey.state,
+            planned_index: survey.index.clone(),
+            index: survey.index,
+            edited: survey.edited,
+            staged: survey.staged,
+            in_use: survey.in_use,
+            packs: Vec::new(),
+            index_file: None,
+            settings: Vec::new(),
             pops_stash: false,
-            operation,
-            abandoned,
-            spares,
-        })
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.repo.root
+            operation: Vec::new(),
+            abandoned: Vec::new(),
+            spares: Vec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.states[0] == self.states[1]
-            && self.indexes[0] == self.indexes[1]
+        self.now == self.planned
+            && self.index == self.planned_index
             && self.spares.is_empty()
             && self.operation.is_empty()
             && self.abandoned.is_empty()
     }
 
-    fn set_ref(&mut self, name: &str, id: &str) {
-        let state = &mut self.states[1];
-        state.refs.insert(name.into(), id.into());
-        if state.branch.as_deref() == Some(name) {
-            state.head = Some(id.into());
+    pub fn changed_entries(&self) -> BTreeSet<&PathBuf> {
+        differing(&self.index, &self.planned_index)
+    }
+
+    pub(super) fn set_entries(&mut self, path: &Path, entries: Vec<String>) {
+        if entries.is_empty() {
+            self.planned_index.remove(path);
+        } else {
+            self.planned_index.insert(path.into(), entries);
         }
+    }
+
+    fn set_ref(&mut self, name: &str, id: &str) {
+        self.planned.refs.insert(name.into(), id.into());
+        if self.planned.branch.as_deref() == Some(name) {
+            self.planned.head = Some(id.into());
+        }
+    }
+
+    fn restore_settings(&mut self, item: &GitItem, branch: &str) {
+        let section = format!("branch.{}.", branch.trim_start_matches("refs/heads/"));
+        self.settings.extend(
+            item.branch_settings
+                .iter()
+                .filter(|(key, _)| key.starts_with(&section))
+                .cloned(),
+        );
     }
 }

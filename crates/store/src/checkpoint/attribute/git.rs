@@ -1,7 +1,8 @@
-//! The part that concerns a repository: what became of its history, and the old content of committed files.
+//! The part that concerns a repository: what became of its history.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -10,14 +11,14 @@ use reprieve_core::world::git::Repo;
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
 
-use super::{Attribution, Changed, merge, suspects};
-use crate::checkpoint::cache::{Held, Note};
-use crate::checkpoint::history::Past;
-use crate::checkpoint::{Gap, OpenLine};
-use crate::checkpoint::{history, repository};
-use crate::{
-    Harm, Hash, Item, MAX_TEXT, Observed, Origin, PathBuf, Record, Recorder, io, snapshot,
-};
+use super::suspects::Suspects;
+use super::{Attribution, Changed, Changes, merge};
+use crate::checkpoint::history::{Change, Elsewhere, Past};
+use crate::checkpoint::mirror::{self, Mirror};
+use crate::git;
+use crate::notes::{Gap, Held, Note};
+use crate::record::{GitItem, Item, Observed, Origin, Record, StoredPath};
+use crate::version::{Harm, MAX_TEXT, Worth};
 
 impl Attribution<'_> {
     /// What was in a repository's common folder at the last checkpoint, relative to that folder.
@@ -53,9 +54,9 @@ impl Attribution<'_> {
                 .ok()?
             {
                 if part == ".." {
-                    _ = folder.pop()
+                    folder.pop();
                 } else {
-                    folder.push(part)
+                    folder.push(part);
                 }
             }
             let is_linked_work_tree = folder.parent()?.ends_with("worktrees");
@@ -70,328 +71,240 @@ impl Attribution<'_> {
         pointed_to().unwrap_or(dot_git)
     }
 
-    fn past(
-        &self,
-        root: &Path,
-        of_git: &[Changed],
-        of_files: &[Changed],
-    ) -> io::Result<(Past, Repo)> {
+    /// The repository as it was, and as it is.
+    pub(super) fn past(&self, root: &Path, changes: &Changes) -> io::Result<(Past, Repo)> {
+        let folder = &self.checkpoint.folder;
         let live = RealWorld::default()
             .repository_at(&self.full(root))
             .unwrap_or_else(|| {
-                let git_dir = self.full(&self.former_git_dir(root, of_files));
+                let git_dir = self.full(&self.former_git_dir(root, &changes.of_files));
                 // The work tree may be gone too, and git must start somewhere.
                 Repo {
-                    root: self.checkpoint.folder.clone(),
+                    root: folder.clone(),
                     common_dir: git_dir.clone(),
                     git_dir,
                 }
             });
-        let (folder, common) = (
-            &self.checkpoint.folder,
-            live.common_dir
-                .strip_prefix(&self.checkpoint.root)
-                .unwrap_or(&live.common_dir),
-        );
-        Ok((
-            Past::new(
-                folder,
-                history::mirror_of(folder, root),
-                &live,
-                &self.files_before(common, of_git),
-                &self.writer.content,
-            )?,
-            live,
-        ))
+        let files = self.files_before(self.common_dir(&live), &changes.of_git);
+        let past = Past::new(
+            folder,
+            Mirror::of(folder, root),
+            &live,
+            &files,
+            &self.writer.content,
+        )?;
+        Ok((past, live))
+    }
+
+    /// As the notes spell it.
+    fn common_dir<'r>(&self, repo: &'r Repo) -> &'r Path {
+        repo.common_dir
+            .strip_prefix(&self.checkpoint.root)
+            .unwrap_or(&repo.common_dir)
     }
 
     pub(super) fn record_repository(
         &mut self,
         root: &Path,
-        of_git: &[Changed],
-        of_files: &mut Vec<Changed>,
-        open: &[OpenLine],
-        recorders: &mut [Recorder],
+        changes: &mut Changes,
+        suspects: &Suspects,
     ) -> Result<()> {
-        let (dot_git, store) = (self.former_git_dir(root, of_files), &self.checkpoint.store);
-        let lines = suspects(open, &self.full(&root.join(".git")));
-        let was = |name: &str| {
-            of_git
+        let dot_git = self.former_git_dir(root, &changes.of_files);
+        let lines = suspects.of(&self.full(&root.join(".git")));
+        let change_of = |name: &str| {
+            changes
+                .of_git
                 .iter()
-                .find(|it| it.path == files::below(&dot_git, name.as_ref()))
+                .find(|it| it.path == dot_git.join(name))
         };
         // `git init` writes a new description, and nothing else does.
         let modified = |note: Option<Note>| note.map(|note| note.stamp.modified);
-        let is_replaced = was("description")
+        let is_replaced = change_of("description")
             .is_some_and(|it| it.before.is_some() && modified(it.before) != modified(it.after))
-            && history::has_lost_objects(
-                &history::mirror_of(&self.checkpoint.folder, root),
-                &self.full(&dot_git).join("objects"),
-            );
-        if was("HEAD").is_some_and(|head| head.before.is_some() && head.after.is_none())
-            || is_replaced
+            && Mirror::of(&self.checkpoint.folder, root)
+                .has_more_than(&self.full(&dot_git).join("objects"));
+        if is_replaced
+            || change_of("HEAD").is_some_and(|head| head.before.is_some() && head.after.is_none())
         {
-            return self.record_destroyed(
-                root,
-                of_git,
-                of_files,
-                lines.first().map(|(at, _)| &mut recorders[*at]),
-            );
+            return self.record_destroyed(root, changes, lines.first().map(|line| line.at));
         }
+        let is_new = change_of("HEAD").is_some_and(|head| head.before.is_none());
         let Some(live) = RealWorld::default().repository_at(&self.full(root)) else {
             return Ok(());
         };
-        let common = live
-            .common_dir
-            .strip_prefix(&self.checkpoint.root)
-            .unwrap_or(&live.common_dir);
-        let own: Vec<_> = of_git
+        let own = changes
+            .of_git
             .iter()
-            .filter_map(|it| it.path.strip_prefix(common).ok())
-            .filter(|path| !path.starts_with("modules"))
-            .collect();
+            .filter_map(|it| it.path.strip_prefix(self.common_dir(&live)).ok());
+        let own: Vec<_> = own.filter(|path| !path.starts_with("modules")).collect();
         let has_moved = own.iter().any(|path| {
-            path.ends_with("HEAD")
-                || path.ends_with("stash")
-                || ["refs/heads", "refs/tags", "packed-refs", "reftable"]
-                    .iter()
-                    .any(|part| path.starts_with(part))
+            let holds_refs = ["refs/heads", "refs/tags", "packed-refs", "reftable"]
+                .iter()
+                .any(|part| path.starts_with(part));
+            holds_refs || path.ends_with("HEAD") || path.ends_with("stash")
         });
-        let is_new = was("HEAD").is_some_and(|head| head.before.is_none());
+        let is_anothers = live.git_dir != live.common_dir
+            && self.inner_projects().iter().any(|inner| inner == root);
         if lines.is_empty()
             || is_new
+            || is_anothers
             || !has_moved && !own.iter().any(|path| path.ends_with("index"))
         {
             return Ok(());
         }
-        let (past, live) = self.past(root, of_git, of_files)?;
+        let (past, live) = self.past(root, changes)?;
         // A linked work tree that the line has made has no past.
         if !past.repo.git_dir.join("HEAD").exists() {
             return Ok(());
         }
-        let Some(change) = past.compare(&live, has_moved)? else {
+        let Some(change) = past.compare(&live, has_moved, &self.elsewhere(&live)?)? else {
             return Ok(());
         };
-        if change.before.head != change.after.head
-            && !of_files.is_empty()
-            && !history::has_just_committed(&live)
-        {
-            // A plain switch of commits is noted as just that.
-            let is_in_git = |note: Option<Note>| {
-                note.is_none_or(|note| note.is_committed() || note.is_folder())
-            };
-            let still_tracked = |it: &Changed| {
-                it.after.is_none()
-                    && it.before.is_some_and(|note| note.is_committed())
-                    && change.tracks(it.path.strip_prefix(root).unwrap_or(&it.path))
-            };
-            let lost: Vec<_> = of_files
-                .iter()
-                .filter(|it| !is_in_git(it.before) || !is_in_git(it.after))
-                .map(|it| it.path.clone())
-                .collect();
-            of_files.retain(|it| {
-                !it.path.starts_with(root)
-                    || still_tracked(it)
-                    || lost.iter().any(|path| path.starts_with(&it.path))
-            });
-        }
-        let unsaved: Vec<_> = of_files
-            .iter_mut()
-            .filter(|it| {
-                it.before
-                    .is_some_and(|note| (1..=MAX_TEXT).contains(&note.copied_bytes()))
-            })
-            .collect();
-        let saved = if has_moved && !unsaved.is_empty() {
-            change.saved_objects(&live)?
+        let committed = if change.own.is_empty() {
+            Vec::new()
         } else {
-            HashSet::new()
+            git::changes_in(&live, &change.own)?
         };
-        for (it, length) in unsaved
-            .into_iter()
-            .filter_map(|it| Some((it, saved.iter().next()?.len())))
-        {
-            it.is_saved = self
-                .former_blob_id(it, length)?
-                .is_some_and(|id| saved.contains(&id));
+        self.find_followed(root, &live, &change, &committed, &mut changes.of_files)?;
+        if has_moved {
+            self.find_saved(&change, &live, &mut changes.of_files)?;
         }
-        lines.into_iter().try_for_each(|(at, origin)| {
+        let committed: HashSet<_> = committed.iter().map(|it| root.join(&it.path)).collect();
+        let edited = changes
+            .of_files
+            .iter()
+            .filter(|it| it.is_saved || committed.contains(&it.path));
+        let unedited = changes
+            .newly_committed
+            .iter()
+            .filter(|(path, _)| committed.contains(path));
+        let swept: Vec<_> = edited
+            .filter_map(|it| Some((it.path.clone(), it.before?)))
+            .chain(unedited.cloned())
+            .collect();
+        for line in lines {
+            let of_others = swept
+                .iter()
+                .filter(|(_, note)| note.worth(&suspects.open[line.at].line) >= Worth::Reworked);
+            let item = GitItem {
+                root: live.root.as_path().into(),
+                git_dir: live.git_dir.as_path().into(),
+                origin: line.origin,
+                swept: of_others
+                    .map(|(path, _)| StoredPath(self.full(path)))
+                    .collect(),
+                ..GitItem::default()
+            };
             change.record(
-                &mut recorders[at],
-                store,
-                (&past, &live),
-                origin,
-                !of_files.is_empty(),
-            )
+                &mut self.recorders[line.at],
+                &self.checkpoint.store,
+                &past,
+                item,
+                !changes.of_files.is_empty(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn elsewhere(&self, live: &Repo) -> Result<Elsewhere> {
+        let others = git::other_worktrees(live)?;
+        Ok(Elsewhere {
+            has_agents: others
+                .iter()
+                .any(|(root, _)| self.checkpoint.store.checkpoint_folder(root).exists()),
+            branches: others
+                .into_iter()
+                .filter_map(|(_, branch)| branch)
+                .collect(),
         })
+    }
+
+    /// Marks the files whose former content went into a new commit or stash.
+    fn find_saved(&self, change: &Change, live: &Repo, of_files: &mut [Changed]) -> Result<()> {
+        let was_unsaved = |it: &&mut Changed| {
+            it.before
+                .is_some_and(|note| (1..=MAX_TEXT).contains(&note.copied_bytes()))
+        };
+        let unsaved: Vec<_> = of_files.iter_mut().filter(was_unsaved).collect();
+        if unsaved.is_empty() {
+            return Ok(());
+        }
+        let saved = change.saved_objects(live)?;
+        if let Some(any) = saved.iter().next() {
+            for it in unsaved {
+                it.is_saved = self
+                    .former_blob(it, any.as_bytes().len())
+                    .is_some_and(|id| saved.contains(&id));
+            }
+        }
+        Ok(())
     }
 
     /// With its history gone, what was committed has become an only copy. A person's own deletion is left at that.
     fn record_destroyed(
         &mut self,
         root: &Path,
-        of_git: &[Changed],
-        of_files: &mut Vec<Changed>,
-        recorder: Option<&mut Recorder>,
+        changes: &mut Changes,
+        line: Option<usize>,
     ) -> Result<()> {
-        let (dot_git, store) = (self.former_git_dir(root, of_files), &self.checkpoint.store);
-        for (path, note) in self
-            .cache
-            .all(Note::is_committed)
-            .into_iter()
-            .filter(|(path, _)| path.starts_with(root))
-        {
-            self.cache
-                .set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
+        let dot_git = self.former_git_dir(root, &changes.of_files);
+        for (path, note) in self.cache.all(Note::is_committed) {
+            if path.starts_with(root) {
+                self.cache
+                    .set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
+            }
         }
-        let Some(recorder) = recorder else {
+        let Some(line) = line else {
             return Ok(());
         };
-        let item = Item {
-            origin: Origin::Seen,
-            harm: Some(Harm::Gone),
-            ..Item::new(
-                &self.full(&dot_git).join("objects"),
-                &recorder.act,
-                Observed::Nothing,
-            )
-        };
-        let kept = recorder.folder(store)?.join(&item.key);
-        files::private_folder(&kept).and_then(|()| {
-            history::unfold(&history::mirror_of(&self.checkpoint.folder, root), &kept)
-        })?;
-        recorder.write(
-            store,
-            Record::Item(Item {
-                kept: Some(kept.as_path().into()),
-                ..item
-            }),
-        )?;
-        merge(
-            of_files,
-            of_git
-                .iter()
-                .filter(|it| it.path.starts_with(&dot_git))
-                .cloned(),
-        );
+        changes.has_lost_history = true;
+        let store = &self.checkpoint.store;
+        for (part, place) in Mirror::of(&self.checkpoint.folder, root).parts() {
+            let path = self.full(&dot_git).join(place);
+            let recorder = &mut self.recorders[line];
+            let mut item = Item::new(&path, &recorder.act, Observed::Nothing);
+            let kept = recorder.folder(store)?.join(&item.key);
+            files::private_folder(&kept)?;
+            mirror::unfold(part, &kept)?;
+            item.origin = Origin::Seen;
+            item.harm = Some(Harm::Gone);
+            item.kept = Some(StoredPath(kept));
+            recorder.write(store, Record::Item(item))?;
+        }
+        let own = changes
+            .of_git
+            .iter()
+            .filter(|it| it.path.starts_with(&dot_git));
+        merge(&mut changes.of_files, own.cloned());
         Ok(())
     }
 
     /// Some files in git's folder are written by people, and so are recorded like any others.
-    pub(super) fn add_settings(&self, of_git: &[Changed], of_files: &mut Vec<Changed>) {
+    pub(super) fn add_settings(&self, changes: &mut Changes) {
         let text = |note: Option<Note>| self.writer.content.read(note?.version().content?).ok();
-        let is_a_persons = |it: &&Changed| match () {
-            () if it.path.ends_with(".git/config") => text(it.before)
-                .zip(text(it.after))
-                .is_some_and(|(old, new)| !settings(&old).is_subset(&settings(&new))),
-            () => {
-                it.path.ends_with(".git/info/exclude")
+        let is_a_persons = |it: &&Changed| {
+            if !it.path.ends_with(".git/config") {
+                return it.path.ends_with(".git/info/exclude")
                     || it
                         .path
                         .ancestors()
-                        .any(|above| above.ends_with(".git/hooks"))
+                        .any(|above| above.ends_with(".git/hooks"));
             }
+            let Some((old, new)) = text(it.before).zip(text(it.after)) else {
+                return false;
+            };
+            let [old, new] = [&old, &new].map(|text| settings(text));
+            // Those settings fit only the files beside them.
+            let changes_format = old.symmetric_difference(&new).any(|(section, row)| {
+                *section == b"[extensions]" || row.starts_with(b"repositoryformatversion")
+            });
+            !old.is_subset(&new) && !changes_format
         };
+        let existing = changes.of_git.iter().filter(|it| it.before.is_some());
         merge(
-            of_files,
-            of_git
-                .iter()
-                .filter(|it| it.before.is_some())
-                .filter(is_a_persons)
-                .cloned(),
+            &mut changes.of_files,
+            existing.filter(is_a_persons).cloned(),
         );
-    }
-
-    /// Committed text is fetched now, so that the timeline outlives `git gc`.
-    pub(super) fn fetch_blobs(
-        &mut self,
-        changed: &[Changed],
-        of_git: &[Changed],
-    ) -> io::Result<HashMap<Vec<u8>, Hash>> {
-        const BATCH_BYTES: u64 = 64 << 20;
-        let mut wanted: BTreeMap<&Path, Vec<(Vec<u8>, u64)>> = BTreeMap::new();
-        let roots = self.cache.state.repositories.clone();
-        for (path, note) in changed.iter().flat_map(|it| {
-            it.before
-                .iter()
-                .chain(&it.after)
-                .map(|note| (&it.path, note))
-        }) {
-            if let Held::Blob(id) = note.held() {
-                let root = roots
-                    .iter()
-                    .map(|root| &*root.0)
-                    .filter(|root| path.starts_with(root))
-                    .max()
-                    .unwrap_or("".as_ref());
-                wanted.entry(root).or_default().push((id, note.stamp.size));
-            }
-        }
-        let mut fetched = HashMap::new();
-        for (root, blobs) in wanted {
-            let mut sum = 0;
-            let numbered: Vec<_> = blobs
-                .iter()
-                .map(|(id, size)| {
-                    sum += size;
-                    (sum / BATCH_BYTES, id)
-                })
-                .collect();
-            for batch in numbered.chunk_by(|a, b| a.0 == b.0) {
-                let mut ids: Vec<_> = batch.iter().map(|(_, id)| *id).collect();
-                // A linked work tree that is gone has left its objects in a repository around it.
-                let top = &self.checkpoint.root;
-                for live in root.ancestors().filter_map(|above| {
-                    RealWorld::default().repository_at(&files::below(top, above))
-                }) {
-                    if !ids.is_empty() {
-                        fetched.extend(
-                            repository::fetch(snapshot::git(&live), &ids, self.writer)
-                                .into_iter()
-                                .flatten(),
-                        );
-                        ids.retain(|id| !fetched.contains_key(*id));
-                    }
-                }
-                // What cannot be had from the mirror either is recorded as not kept.
-                if let Some(Ok((past, _))) =
-                    (!ids.is_empty()).then(|| self.past(root, of_git, changed))
-                {
-                    history::unfold(
-                        &history::mirror_of(&self.checkpoint.folder, root),
-                        &past.repo.common_dir.join("objects"),
-                    )?;
-                    fetched.extend(
-                        repository::fetch(snapshot::git(&past.repo), &ids, self.writer)
-                            .into_iter()
-                            .flatten(),
-                    );
-                }
-            }
-        }
-        Ok(fetched)
-    }
-
-    /// What git would call the content that was copied before the change.
-    fn former_blob_id(&self, changed: &Changed, id_length: usize) -> io::Result<Option<Vec<u8>>> {
-        let Some(hash) = changed.before.and_then(|note| note.version().content) else {
-            return Ok(None);
-        };
-        let bytes = self.writer.content.read(hash)?;
-        repository::blob_id(&bytes[..], bytes.len() as u64, id_length).map(Some)
-    }
-
-    pub(super) fn is_in_head(
-        &self,
-        changed: &Changed,
-        in_head: &HashMap<PathBuf, Vec<u8>>,
-    ) -> bool {
-        let is_same = |id: &Vec<u8>| {
-            self.former_blob_id(changed, id.len())
-                .is_ok_and(|own| own.as_ref() == Some(id))
-        };
-        in_head.get(&changed.path).is_some_and(is_same)
     }
 }
 
@@ -411,37 +324,4 @@ fn settings(text: &[u8]) -> HashSet<(&[u8], &[u8])> {
     lines
         .filter(|(section, _)| !section.starts_with(b"[branch"))
         .collect()
-}
-
-/// The ids that `HEAD` has for these files. A few files are copied without asking git, so it is asked before one is
-/// called a loss. Without an answer they count as unsaved.
-pub(super) fn in_head(root: &Path, changed: &[Changed]) -> HashMap<PathBuf, Vec<u8>> {
-    const MAX_ASKED: usize = 200;
-    let copied = changed.iter().filter(|it| {
-        it.before
-            .is_some_and(|note| (1..=MAX_TEXT).contains(&note.copied_bytes()))
-    });
-    let paths: Vec<_> = copied.map(|it| &it.path).take(MAX_ASKED).collect();
-    let ask = |repo| {
-        snapshot::git(&repo)
-            .args(["--literal-pathspecs", "ls-tree", "-z", "HEAD", "--"])
-            .args(&paths)
-            .output()
-            .ok()
-    };
-    let Some(listing) = RealWorld::default()
-        .repository_at(root)
-        .filter(|_| !paths.is_empty())
-        .and_then(ask)
-    else {
-        return HashMap::new();
-    };
-    let entry = |line: &[u8]| {
-        let (facts, path) = line.split_once_str("\t")?;
-        Some((
-            path.to_path().ok()?.into(),
-            hex::decode(facts.rsplit_str(" ").next()?).ok()?,
-        ))
-    };
-    listing.split_str("\0").filter_map(entry).collect()
 }

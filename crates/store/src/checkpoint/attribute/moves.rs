@@ -1,15 +1,16 @@
 //! Telling a file that has only changed its place from one that was destroyed, or made.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use reprieve_host::stamp::Stamp;
 use reprieve_host::{clock, files};
 
 use super::Changed;
-use crate::checkpoint::OpenLine;
-use crate::checkpoint::cache::Note;
-use crate::{Hash, PathBuf, Version, version};
+use crate::content::Hash;
+use crate::database;
+use crate::notes::{Note, OpenLine};
+use crate::version::Version;
 
 pub struct Moves<'a> {
     root: &'a Path,
@@ -83,7 +84,7 @@ impl<'a> Moves<'a> {
                 .is_some_and(|there| (there.size, there.modified) == (before.size, before.modified))
         };
         let is_taken_in = || {
-            let [main, ..] = version::database_files(&it.path);
+            let [main, ..] = database::parts(&it.path);
             self.change_at(&main).is_some_and(|main| {
                 main.before.is_some() && main.after.is_some() && main.before != main.after
             })
@@ -102,7 +103,7 @@ impl<'a> Moves<'a> {
             .find_map(|place| self.change_at(place.strip_prefix(self.root).ok()?)?.after)
     }
 
-    /// Whose a new file stays if it was moved or copied here, and whether all of it is theirs.
+    /// The writer of the file that this new one was moved or copied from, and whether all of that was theirs.
     pub fn former_writer(&self, it: &Changed) -> Option<(u32, bool)> {
         let new = it.after.filter(|_| it.before.is_none())?;
         let is_source = |gone: &&Note| {

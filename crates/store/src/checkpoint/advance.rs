@@ -1,0 +1,235 @@
+//! One step from the last checkpoint to the next: look, copy, record, and mirror git's objects.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use reprieve_core::world::WorldExt;
+use reprieve_host::process::Process;
+use reprieve_host::world::RealWorld;
+use reprieve_host::{clock, files};
+
+use super::attribute::Attribution;
+use super::mirror::Mirror;
+use super::repository::{self, Listings};
+use super::scan::{Findings, Look, Scan, is_gits};
+use super::{Checkpoint, Cover, Extent, PATIENCE, Pace, SHORT_PATIENCE};
+use crate::content::Writer;
+use crate::log::Stores;
+use crate::notes::{Cache, Gap, Held, Note, OpenLine};
+use crate::record::End;
+use crate::retention::LONGEST_LINE;
+use crate::usage;
+
+/// A line is taken to be over once its session has opened this many more, as where a hook reports no ends.
+const MOST_AT_ONCE: usize = 16;
+
+/// Marks the lines that cannot be running any more, and gives them.
+fn find_those_over(open: &mut [OpenLine]) -> Vec<OpenLine> {
+    let mut running = HashMap::new();
+    let mut later = HashMap::new();
+    for open in open.iter_mut().rev() {
+        let is_orphan = open.owner.clone().is_some_and(|owner| {
+            !*running
+                .entry(owner)
+                .or_insert_with_key(|owner| Process::is_running(owner))
+        });
+        let mut is_superseded = false;
+        if !open.is_background
+            && !open.ends_with_owner
+            && let Some(session) = &open.line.session
+        {
+            let count = later.entry(session.clone()).or_insert(0);
+            is_superseded = *count >= MOST_AT_ONCE;
+            *count += 1;
+        }
+        open.is_found_over =
+            is_orphan || is_superseded || open.line.at + LONGEST_LINE < clock::now();
+    }
+    open.iter()
+        .filter(|line| line.is_found_over)
+        .cloned()
+        .collect()
+}
+
+impl Checkpoint<'_> {
+    pub(super) fn advance(
+        &self,
+        cache: &mut Cache,
+        mut extent: Extent,
+        pace: Pace,
+    ) -> Result<Cover> {
+        let silent = cache.state.being_restored();
+        let restorers = cache.state.restoring.len();
+        cache
+            .state
+            .restoring
+            .retain(|(process, _)| Process::is_running(process));
+        let was_cut_short = cache.state.restoring.len() < restorers && cache.has_whole_project();
+        let over = find_those_over(&mut cache.state.open);
+        if was_cut_short || over.iter().any(|line| line.is_whole) {
+            extent = Extent::Whole;
+        }
+        let is_whole = extent == Extent::Whole;
+        let is_first = is_whole && !cache.has_whole_project();
+        let began = clock::now();
+        let deadline = Instant::now()
+            + if is_whole && pace == Pace::Line {
+                PATIENCE
+            } else {
+                SHORT_PATIENCE
+            };
+
+        let mut writer = self.store.content().writer()?;
+        notice_missing_content(cache, &mut writer)?;
+        // What an open line has made at a path that it named is new, however this look came about.
+        let mut awaited = self.named_by_open_lines(cache);
+        if !is_whole {
+            let is_a_known_file =
+                |path: &&PathBuf| cache.get(path).is_some_and(|note| !note.is_folder());
+            awaited.extend(silent.iter().filter(is_a_known_file).cloned());
+        }
+        let mut scan = Scan::new(self, cache, deadline, pace);
+        let listings = self.look(&mut scan, &awaited, extent, is_first);
+        scan.fill(&mut writer, listings)?;
+        let findings = scan.findings;
+
+        let has_new_objects =
+            is_first || pace == Pace::Background || has_git_changed(&findings, cache);
+        let mut is_unfinished = findings.is_late;
+        let recorded = Attribution::new(self, cache, &mut writer).record(findings, &silent);
+        usage::account(&self.store, writer.added);
+        drop(writer);
+        recorded?;
+
+        cache.state.root = Some(self.root.as_path().into());
+        if is_whole {
+            cache.state.looked = Some(began);
+        }
+        cache.state.open.retain(|line| !line.is_found_over);
+        for line in over {
+            let end = if line.is_abandoned() {
+                End::Assumed
+            } else {
+                End::Reported { succeeded: None }
+            };
+            self.recorder(line.line)
+                .line_ended(&Stores::open(self.places, &self.root), end)?;
+        }
+        if has_new_objects {
+            is_unfinished |= !self.update_mirrors(cache, (pace == Pace::Line).then_some(deadline));
+        }
+        usage::sweep_if_due(self.places, &self.store, &self.config.retention);
+        let gaps = if is_whole {
+            self.gaps(cache)
+        } else {
+            Vec::new()
+        };
+        Ok(Cover {
+            gaps,
+            is_unfinished,
+        })
+    }
+
+    /// The first time, git is asked what it has while the project is walked.
+    fn look(
+        &self,
+        scan: &mut Scan,
+        awaited: &[PathBuf],
+        extent: Extent,
+        is_first: bool,
+    ) -> Listings {
+        let deadline = scan.deadline;
+        std::thread::scope(|scope| {
+            let asked =
+                is_first.then(|| scope.spawn(|| repository::committed(&self.root, deadline)));
+            scan.only(awaited, Look::Deep);
+            match extent {
+                Extent::Whole => scan.whole(),
+                Extent::Only(paths, look) => scan.only(paths, look),
+            }
+            let listing = asked.and_then(|asked| asked.join().ok()?);
+            listing
+                .map(|listing| (PathBuf::new(), listing))
+                .into_iter()
+                .collect()
+        })
+    }
+
+    /// False if it ran out of time.
+    fn update_mirrors(&self, cache: &mut Cache, deadline: Option<Instant>) -> bool {
+        let state = &mut cache.state;
+        state
+            .repositories
+            .retain(|root| self.root.join(&root.0).join(".git").exists());
+        state.unmirrored.clear();
+        let mut is_done = true;
+        for root in &state.repositories {
+            let Some(repo) = RealWorld::default().repository_at(&files::below(&self.root, &root.0))
+            else {
+                continue;
+            };
+            let room = || {
+                usage::room(&self.store, &self.config.retention).min(self.config.checkpoint.bytes)
+            };
+            match Mirror::of(&self.folder, &root.0).update(&repo, deadline, &room) {
+                Ok(is_whole) => is_done &= is_whole,
+                Err(error) => {
+                    log::debug!(
+                        "the objects of {} are not mirrored: {error}",
+                        repo.root.display()
+                    );
+                    state.unmirrored.push(root.clone());
+                }
+            }
+        }
+        is_done
+    }
+
+    /// The largest first.
+    fn gaps(&self, cache: &Cache) -> Vec<(PathBuf, u64, Gap)> {
+        let mut gaps = Vec::new();
+        for (path, note) in cache.all(Note::is_missing) {
+            if let Held::Missing(gap) = note.held() {
+                gaps.push((self.root.join(path), note.version().size, gap));
+            }
+        }
+        gaps.sort_by_key(|(_, size, _)| std::cmp::Reverse(*size));
+        let histories = cache
+            .state
+            .unmirrored
+            .iter()
+            .map(|root| (self.root.join(&root.0).join(".git"), 0, Gap::History));
+        histories.chain(gaps).collect()
+    }
+}
+
+fn has_git_changed(findings: &Findings, cache: &Cache) -> bool {
+    let stamp = |note: Option<Note>| note.map(|note| note.stamp);
+    let mut of_git = findings.differences.iter().filter(|it| is_gits(&it.path));
+    of_git.any(|it| stamp(it.before) != stamp(cache.get(&it.path)))
+}
+
+/// If someone has cleared the store's content, each file whose copy went with it is copied again.
+fn notice_missing_content(cache: &mut Cache, writer: &mut Writer) -> io::Result<()> {
+    let content = &writer.content;
+    if cache
+        .state
+        .witness
+        .is_some_and(|witness| content.has(witness))
+    {
+        return Ok(());
+    }
+    for (path, note) in cache.all(|note| {
+        note.version()
+            .content
+            .is_some_and(|hash| !content.has(hash))
+    }) {
+        cache.set(&path, Some(note.holding(&Held::Missing(Gap::Late))));
+    }
+    // Each checkpoint has its own, so that one does not hide the damage from another.
+    cache.state.witness = Some(writer.put(crate::ids::new_id().as_bytes())?);
+    Ok(())
+}

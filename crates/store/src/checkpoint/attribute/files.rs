@@ -1,0 +1,214 @@
+//! Writing one record for each changed file and each line that it is put down to.
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use reprieve_host::stamp::Stamp;
+
+use super::blobs::{self, Fetched};
+use super::moves::Moves;
+use super::suspects::Suspects;
+use super::{Attribution, Changed, ShareOfGit};
+use crate::entry::Entry;
+use crate::notes::{Note, writer_tag};
+use crate::record::{Item, Line, Origin, Record};
+use crate::store::Store;
+use crate::version::{self, Harm, MAX_TEXT, Version, Worth};
+
+/// A change, with all that is the same whoever made it.
+struct Facts<'c> {
+    changed: &'c Changed,
+    path: PathBuf,
+    before: Option<Version>,
+    after: Option<Version>,
+    harm: Harm,
+    /// `HEAD` has what the file held before.
+    is_in_head: bool,
+}
+
+impl Facts<'_> {
+    fn items(&self, line: &Line, evidence: Item) -> Vec<Item> {
+        let is_in_git = self.changed.is_saved || self.is_in_head;
+        let worth = match self.changed.before {
+            Some(note) if !is_in_git => note.worth(line),
+            _ => Worth::Committed,
+        };
+        let item = |before, after: Option<Version>, origin, harm| Item {
+            key: crate::ids::new_id(),
+            saved: before,
+            left: after.into(),
+            harm: Some(harm),
+            worth,
+            origin,
+            ..evidence.clone()
+        };
+        match self.changed.share_of_git {
+            ShareOfGit::Nothing => vec![item(self.before, self.after, evidence.origin, self.harm)],
+            ShareOfGit::All => vec![item(self.before, self.after, Origin::Followed, Harm::None)],
+            ShareOfGit::UpTo(base) => vec![
+                item(self.before, base, Origin::Followed, Harm::None),
+                item(base, self.after, evidence.origin, self.harm),
+            ],
+        }
+    }
+}
+
+impl Attribution<'_> {
+    pub(super) fn record_files(
+        &mut self,
+        changed: &[Changed],
+        fetched: &Fetched,
+        suspects: &Suspects,
+    ) -> io::Result<()> {
+        let checkpoint = self.checkpoint;
+        let store = &checkpoint.store;
+        let attributes = self.cache.state.attributes.clone();
+        let version = |note: Note| {
+            let mut version = note.version_with(&attributes);
+            version.content = version
+                .content
+                .or_else(|| fetched.get(&version.blob?).copied());
+            version
+        };
+        let moves = Moves::among(changed, suspects.open, &checkpoint.root, &version);
+        let in_head = LazyCell::new(|| blobs::in_head(&checkpoint.root, changed));
+        let inner_projects = self.inner_projects();
+        let mut nobody = checkpoint.nobodys_recorder();
+        let mut foreseen = HashMap::new();
+        // An undo goes through these backwards: it takes away what is new from the bottom up, and restores from the top down.
+        let (new, old): (Vec<_>, Vec<_>) = changed.iter().partition(|it| it.before.is_none());
+        for it in old.into_iter().rev().chain(new) {
+            let before = it.before.map(version);
+            let after = it.after.map(version);
+            let heir = after.or_else(|| moves.successor(it).map(version));
+            let harm = match before {
+                Some(before) if !moves.lives_on(it, &before) => {
+                    Harm::of(&before, heir.as_ref(), &self.writer.content)
+                }
+                _ => Harm::None,
+            };
+            let path = self.full(&it.path);
+            let mut lines = suspects.of(&path);
+            let is_alarming = harm >= Harm::Gutted
+                && !lines.is_empty()
+                && it.before.is_some_and(|note| note.copied_bytes() > 0);
+            let is_in_head = is_alarming
+                && in_head
+                    .get(&it.path)
+                    .is_some_and(|id| self.was_blob(it, *id));
+            let facts = Facts {
+                changed: it,
+                path,
+                before,
+                after,
+                harm,
+                is_in_head,
+            };
+            let is_anothers = inner_projects.iter().any(|root| it.path.starts_with(root));
+            let mut evidence = Item::new(&facts.path, "", after.into());
+
+            for suspect in &mut lines {
+                let open = &suspects.open[suspect.at];
+                let is_stranger = moves.is_brought_in_unnamed(it, open);
+                if is_stranger || is_anothers && !suspect.has_named_it {
+                    suspect.origin = Origin::Overlapped;
+                }
+                let kept = match foreseen.entry(suspect.at) {
+                    Occupied(known) => known.into_mut(),
+                    Vacant(place) => place.insert(Foreseen::of(store, &open.line)?),
+                };
+                let is_trashed = suspect.has_named_it
+                    && open
+                        .trashed
+                        .iter()
+                        .any(|trashed| facts.path.starts_with(&trashed.0));
+                if is_trashed || kept.has(&facts.path, before, after) {
+                    continue;
+                }
+                evidence.origin = suspect.origin;
+                evidence.is_named = suspect.has_named_it;
+                evidence.is_brought_in = is_stranger
+                    || moves
+                        .former_writer(it)
+                        .is_some_and(|writer| writer != (writer_tag(&open.line), true));
+                for item in facts.items(&open.line, evidence.clone()) {
+                    self.recorders[suspect.at].write(store, Record::Item(item))?;
+                }
+            }
+            if lines.is_empty() && !is_anothers {
+                evidence.origin = Origin::Seen;
+                evidence.since = self.cache.state.looked;
+                for item in facts.items(&nobody.line, evidence) {
+                    nobody.write(store, Record::Item(item))?;
+                }
+            }
+            let author = match lines[..] {
+                [only] if only.origin != Origin::Overlapped => Some(&suspects.open[only.at].line),
+                _ => None,
+            };
+            self.note_writer(&facts, author, &moves);
+        }
+        Ok(())
+    }
+
+    fn note_writer(&mut self, facts: &Facts, author: Option<&Line>, moves: &Moves) {
+        let it = facts.changed;
+        let Some(after) = it
+            .after
+            .filter(|after| !after.is_committed() && Some(*after) != it.before)
+        else {
+            return;
+        };
+        let is_own = author.is_some_and(|line| {
+            it.before.is_none_or(|before| {
+                before.worth(line) <= Worth::Own
+                    || facts.harm >= Harm::Gutted && before.stamp.size <= MAX_TEXT
+            })
+        });
+        let (writer, is_own) = moves
+            .former_writer(it)
+            .unwrap_or((author.map_or(0, writer_tag), is_own));
+        self.cache
+            .set(&it.path, Some(after.written_by(writer, is_own)));
+    }
+}
+
+/// The first thing that a line's own calls kept of each path.
+struct Foreseen(HashMap<PathBuf, Item>);
+
+impl Foreseen {
+    fn of(store: &Store, line: &Line) -> io::Result<Self> {
+        let entry = Entry::read(std::slice::from_ref(store), &[], &line.id)?.unwrap_or_default();
+        let kept = entry
+            .items()
+            .rev()
+            .filter(|item| item.origin == Origin::Kept);
+        Ok(Self(
+            kept.map(|item| (item.path.0.clone(), item.clone()))
+                .collect(),
+        ))
+    }
+
+    /// Whether a record of this change would only repeat one of those.
+    fn has(&self, path: &Path, before: Option<Version>, after: Option<Version>) -> bool {
+        let item = path
+            .ancestors()
+            .find_map(|above| self.0.get(above).filter(|item| item.concerns(path)));
+        let (Some(before), Some(item)) = (before, item) else {
+            return false;
+        };
+        if let Some(saved) = item.saved {
+            return saved.holds_same(&before) || !before.is_kept();
+        }
+        let is_same = |kept: Stamp| {
+            before.is_folder() && version::is_folder(kept.mode)
+                || (kept.size, kept.modified) == (before.size, before.modified)
+        };
+        let is_in_tree =
+            |kept: PathBuf| Stamp::of(&kept).is_ok_and(|kept| kept.is_some_and(is_same));
+        (after.is_none() || item.path.0 == path) && item.version_of(path).is_some_and(is_in_tree)
+    }
+}

@@ -1,0 +1,266 @@
+//! What is missing: a person's work that an agent destroyed, and that is neither on the disk nor in git.
+//!
+//! It is worked out from the log and from today's files whenever it is asked for. Nothing in the journal says that
+//! something is a loss. A verdict is remembered in the index only while all that it rests on has the same stamps.
+
+mod commits;
+mod committed;
+mod files;
+mod text;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Instant;
+
+use reprieve_core::places::Places;
+use reprieve_host::stamp::Stamp;
+use serde::{Deserialize, Serialize};
+
+use self::committed::Committed;
+use crate::entry::{Entry, SavedItem};
+use crate::log::{Filter, Stores, Subject, Waiting, attention};
+use crate::record::{Line, Origin, StoredPath};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Loss {
+    /// The line that destroyed it, or the last of several.
+    pub line: Line,
+    pub seq: u64,
+    /// The file or the folder, or a repository's work tree.
+    pub path: StoredPath,
+    pub what: What,
+    /// The changes that hold it, each as its entry's id and its key, oldest first.
+    pub sources: Vec<(String, String)>,
+    /// Nobody but agents has touched the file since.
+    pub is_as_left: bool,
+    pub has_copy: bool,
+    /// Someone else may have done it while that line ran.
+    pub is_in_doubt: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum What {
+    File,
+    Folder,
+    /// So many lines of a text.
+    Lines(usize),
+    /// What a file that is no text held.
+    Content,
+    /// The rows of these tables.
+    Rows(Vec<(String, u64)>),
+    /// A repository's `.git`.
+    History,
+    /// Branches, stashes or staged changes, in words.
+    Commits(Vec<String>),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Verdict {
+    losses: Vec<Loss>,
+    /// The files that were looked at, and their stamps then.
+    grounds: Vec<(StoredPath, String)>,
+}
+
+fn mark_of(path: &Path) -> String {
+    let stamp = Stamp::of(path).ok().flatten();
+    stamp.map_or(String::new(), |it| {
+        format!("{} {} {}", it.inode, it.size, it.changed)
+    })
+}
+
+/// An entry, with the places of its items by their paths.
+struct Indexed {
+    entry: Entry,
+    items: HashMap<PathBuf, Vec<usize>>,
+}
+
+struct Inquiry<'a> {
+    stores: &'a Stores,
+    entries: RefCell<HashMap<String, Option<Rc<Indexed>>>>,
+    repositories: RefCell<HashMap<PathBuf, Rc<Committed>>>,
+    /// What the verdict in hand has looked at.
+    grounds: RefCell<Vec<(StoredPath, String)>>,
+}
+
+/// Of a project and its worktrees, or of all. Newest first.
+pub fn all(stores: &Stores, project: Option<&Path>) -> io::Result<Vec<Loss>> {
+    let inquiry = Inquiry::new(stores);
+    let stakes = stores.stakes(project)?;
+    let state = stores.index_state()?;
+    let mut losses: Vec<Loss> = Vec::new();
+    let mut renewed = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    for mut stake in stakes {
+        let remembered = stake
+            .verdict
+            .as_ref()
+            .and_then(|text| serde_json::from_str::<Verdict>(text).ok());
+        let holds = |verdict: &Verdict| {
+            verdict
+                .grounds
+                .iter()
+                .all(|(path, mark)| mark_of(&path.0) == *mark)
+        };
+        let verdict = match remembered.filter(holds) {
+            Some(verdict) => verdict,
+            None => {
+                let verdict = inquiry.judge(&stake.subject)?;
+                stake.verdict = Some(serde_json::to_string(&verdict)?);
+                renewed.push(stake);
+                verdict
+            }
+        };
+        // A file outside any project may be at stake in several.
+        losses.extend(
+            verdict
+                .losses
+                .into_iter()
+                .filter(|loss| seen.insert((loss.path.0.clone(), loss.sources.clone()))),
+        );
+    }
+    stores.remember(&renewed, state);
+    losses.sort_by(|a, b| (b.seq, &a.path).cmp(&(a.seq, &b.path)));
+    Ok(losses)
+}
+
+/// What a person has to see to in a project.
+#[derive(Default)]
+pub struct Pending {
+    pub losses: Vec<Loss>,
+    pub waiting: Vec<Waiting>,
+}
+
+/// Looks at the log only if something may have happened since nothing was pending.
+pub fn look(places: &Places, stores: &Stores, project: &Path) -> io::Result<Pending> {
+    if !attention::is_asked(places, project) {
+        return Ok(Pending::default());
+    }
+    attention::give(places, project);
+    let filter = Filter {
+        project: Some(project),
+        ..Filter::default()
+    };
+    let pending = all(stores, Some(project)).and_then(|losses| {
+        Ok(Pending {
+            losses,
+            waiting: stores.waiting(filter)?,
+        })
+    });
+    if !pending
+        .as_ref()
+        .is_ok_and(|pending| pending.losses.is_empty() && pending.waiting.is_empty())
+    {
+        attention::ask(places, project);
+    }
+    pending
+}
+
+/// The losses that one entry had a part in, among the items that `is_asked` picks. The flag says that time ran out.
+pub fn of_entry(
+    stores: &Stores,
+    entry: &Entry,
+    is_asked: impl Fn(&SavedItem) -> bool,
+    deadline: Option<Instant>,
+) -> io::Result<(Vec<Loss>, bool)> {
+    let subject = |saved: &SavedItem| match saved {
+        SavedItem::File(item) => item
+            .is_at_stake(&entry.line)
+            .then(|| Subject::Path(item.path.0.clone())),
+        SavedItem::Git(git, _) => git
+            .is_at_stake(&entry.line)
+            .then(|| Subject::Git(entry.line.id.clone())),
+    };
+    let mut seen = std::collections::HashSet::new();
+    let asked = entry.saved.iter().rev().filter(|saved| is_asked(saved));
+    let subjects: Vec<_> = asked
+        .filter_map(subject)
+        .filter(|subject| seen.insert(subject.clone()))
+        .collect();
+    if subjects.is_empty() {
+        return Ok((Vec::new(), false));
+    }
+    stores.refresh()?;
+    let inquiry = Inquiry::new(stores);
+    let mut losses = Vec::new();
+    for subject in subjects {
+        if deadline.is_some_and(|deadline| Instant::now() > deadline) && !losses.is_empty() {
+            return Ok((losses, true));
+        }
+        let found = inquiry.judge(&subject)?.losses.into_iter();
+        losses.extend(found.filter(|loss| loss.sources.iter().any(|(id, _)| *id == entry.line.id)));
+    }
+    Ok((losses, false))
+}
+
+/// The losses at just this path.
+pub fn at(stores: &Stores, path: &Path) -> io::Result<Vec<Loss>> {
+    stores.refresh()?;
+    Ok(Inquiry::new(stores)
+        .judge(&Subject::Path(path.into()))?
+        .losses)
+}
+
+impl<'a> Inquiry<'a> {
+    fn new(stores: &'a Stores) -> Self {
+        Self {
+            stores,
+            entries: RefCell::default(),
+            repositories: RefCell::default(),
+            grounds: RefCell::default(),
+        }
+    }
+
+    fn judge(&self, subject: &Subject) -> io::Result<Verdict> {
+        let losses = match subject {
+            Subject::Path(path) => self.losses_at(path),
+            Subject::Git(id) => self.losses_in_git(id),
+        };
+        let grounds = self.grounds.take();
+        Ok(Verdict {
+            losses: losses?,
+            grounds,
+        })
+    }
+
+    /// Comes before the look itself, so that a change meanwhile spoils the verdict.
+    fn rely_on(&self, path: &Path) {
+        self.grounds.borrow_mut().push((path.into(), mark_of(path)));
+    }
+
+    fn entry(&self, id: &str) -> io::Result<Option<Rc<Indexed>>> {
+        if let Some(known) = self.entries.borrow().get(id) {
+            return Ok(known.clone());
+        }
+        let indexed = self.stores.read(id)?.map(|entry| {
+            let mut items = HashMap::<_, Vec<_>>::new();
+            for (at, saved) in entry.saved.iter().enumerate() {
+                items
+                    .entry(saved.path().to_path_buf())
+                    .or_default()
+                    .push(at);
+            }
+            Rc::new(Indexed { entry, items })
+        });
+        self.entries.borrow_mut().insert(id.into(), indexed.clone());
+        Ok(indexed)
+    }
+}
+
+impl Loss {
+    fn new(entry: &Entry, saved: &SavedItem, what: What) -> Self {
+        Self {
+            line: entry.line.clone(),
+            seq: saved.seq(),
+            path: saved.path().into(),
+            what,
+            sources: vec![(entry.line.id.clone(), saved.key().into())],
+            is_as_left: false,
+            has_copy: true,
+            is_in_doubt: saved.origin() == Origin::Overlapped,
+        }
+    }
+}

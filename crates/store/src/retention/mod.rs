@@ -1,0 +1,502 @@
+//! Bounding the stores by age and by size.
+//!
+//! Invariants:
+//!
+//! - Copies go one change at a time, so a large junk file takes nothing of a person's along.
+//! - The record of an expiry comes before the deletion, and covers only what the entry held by then.
+//! - What an open line has kept, and what is pinned, never expires.
+//! - A person's work has 72 hours. A loss has them from when a person was shown it, and no age ends it before that.
+
+mod calendar;
+mod collect;
+mod order;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use reprieve_core::config::Retention;
+use reprieve_core::places::Places;
+use reprieve_core::report::text::size;
+use reprieve_core::words::plural;
+use reprieve_host::debug_log::OrLog;
+use reprieve_host::{clock, files};
+
+use self::collect::Collection;
+use self::order::{Candidate, Rank};
+use crate::entry::{Entry, Role, SavedItem};
+use crate::log::Stores;
+use crate::record::{Decider, Decision, Line, Origin, Record};
+use crate::store::{Store, shorten_sequence};
+use crate::version::Version;
+use crate::{missing, notes, trash, usage};
+
+/// Nothing of a person's expires before they have had a weekend to notice.
+pub const GRACE: u64 = 72 * clock::HOUR;
+/// A line whose end has not come by now is taken to be over.
+pub const LONGEST_LINE: u64 = 12 * clock::HOUR;
+/// How long the log remembers an entry after its content would have expired, and how many such entries.
+const LOG_AFTERLIFE: u64 = 30 * clock::DAY;
+const MAX_EMPTY_ENTRIES: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// A person has asked for it, and so vouches for the clock.
+    Asked,
+    Background,
+    /// Room is needed for so many bytes. Nothing expires by age.
+    Room(u64),
+}
+
+#[derive(Debug, Default)]
+pub struct Swept {
+    /// How many entries have lost a copy.
+    pub expired: usize,
+    pub freed: u64,
+    pub remaining: u64,
+}
+
+/// Deletes the copies of these changes of one entry.
+pub fn expire(entry: &Entry, doomed: &[&SavedItem], stores: &Stores, why: &str) -> io::Result<()> {
+    let id = &entry.line.id;
+    let keys: Vec<_> = doomed
+        .iter()
+        .filter(|saved| !saved.is_expired())
+        .map(|saved| saved.key().to_owned())
+        .collect();
+    let is_marked = keys.is_empty();
+    let record = Record::Dropped {
+        keys,
+        at: clock::now(),
+        why: why.into(),
+    };
+    let _alone = stores.lock(id);
+    // On a full disk the room for the record has to be made first.
+    let is_marked = is_marked || stores.amend(id, &record).is_ok();
+    for saved in doomed {
+        if let Some(kept) = saved.location() {
+            files::remove(kept)?;
+            if matches!(saved, SavedItem::File(item) if item.trashed) {
+                trash::release(kept);
+            }
+        }
+    }
+    for store in stores.holding(id) {
+        let folder = store.root.join("copies").join(id);
+        if files::names_in(&folder)?
+            .iter()
+            .all(|name| name == "announced")
+        {
+            files::remove(&folder)?;
+        }
+    }
+    if is_marked {
+        Ok(())
+    } else {
+        stores.amend(id, &record)
+    }
+}
+
+pub(crate) fn make_room(
+    places: &Places,
+    stores: &Stores,
+    retention: &Retention,
+    bytes: u64,
+) -> io::Result<Swept> {
+    sweep(places, stores, retention, Occasion::Room(bytes))
+}
+
+/// What the stores hold, kept up to date as copies are given up.
+struct Holdings {
+    collections: Vec<Collection>,
+    whole_bytes: u64,
+}
+
+impl Holdings {
+    fn used(&self) -> u64 {
+        self.collections
+            .iter()
+            .map(|collection| collection.used)
+            .sum::<u64>()
+            + self.whole_bytes
+    }
+
+    fn each_version(
+        &mut self,
+        saved: &SavedItem,
+        step: fn(&mut Collection, &Version) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let SavedItem::File(item) = saved else {
+            return Ok(());
+        };
+        for collection in self
+            .collections
+            .iter_mut()
+            .filter(|collection| collection.is_of(item))
+        {
+            item.versions()
+                .try_for_each(|version| step(collection, &version))?;
+        }
+        Ok(())
+    }
+}
+
+struct Limits {
+    now: u64,
+    lifetime: u64,
+    bytes: u64,
+    /// Once the stores are near their limit, what is worth little goes down to this, so that the next line need not sweep.
+    roomy: u64,
+    is_disk_short: bool,
+}
+
+impl Limits {
+    /// Why this copy must go while the stores hold `used`, if it must.
+    fn verdict(&self, candidate: &Candidate, used: u64) -> Option<&'static str> {
+        let Candidate {
+            entry, saved, rank, ..
+        } = candidate;
+        let age = self.now.saturating_sub(saved.at());
+        let is_open = entry.line.session.is_some()
+            && entry.line.is_an_agents()
+            && entry.end.is_none()
+            && age < LONGEST_LINE;
+        if entry.pinned
+            || is_open && saved.origin() == Origin::Kept && *rank > Rank::Temporary
+            || age < GRACE && *rank >= Rank::Edited
+        {
+            return None;
+        }
+        let is_noticed =
+            *rank < Rank::Missing || entry.shown.is_some_and(|shown| self.now > shown + GRACE);
+        if *rank == Rank::Temporary && age >= GRACE {
+            Some("a script made and deleted it, or it looked like a tool's output")
+        } else if age > self.lifetime.max(GRACE) && is_noticed {
+            Some("it was older than `retention.days`")
+        } else if used
+            <= if *rank < Rank::Edited {
+                self.roomy
+            } else {
+                self.bytes
+            }
+            || candidate.bytes == 0
+        {
+            None
+        } else if self.is_disk_short {
+            Some("the disk was nearly full")
+        } else {
+            Some("the store was larger than `retention.size`")
+        }
+    }
+}
+
+pub fn sweep(
+    places: &Places,
+    stores: &Stores,
+    retention: &Retention,
+    occasion: Occasion,
+) -> io::Result<Swept> {
+    let lock = stores
+        .all
+        .iter()
+        .find_map(|store| File::open(&store.root).ok());
+    lock.as_ref().map(File::lock).transpose()?;
+    let losses = missing::all(stores, None)?;
+    let lost: HashSet<_> = losses
+        .iter()
+        .flat_map(|loss| &loss.sources)
+        .map(|(_, key)| &**key)
+        .collect();
+    let mut holdings = Holdings {
+        collections: stores
+            .all
+            .iter()
+            .map(Collection::begin)
+            .collect::<io::Result<_>>()?,
+        whole_bytes: 0,
+    };
+    let entries = stores.every_entry()?;
+    let mut candidates = Vec::new();
+    for entry in &entries {
+        // An expiry that was cut short.
+        let left_over: Vec<_> = entry
+            .saved
+            .iter()
+            .filter(|saved| saved.is_expired() && saved.location().is_some())
+            .collect();
+        if !left_over.is_empty() {
+            expire(entry, &left_over, stores, "")?;
+        }
+        for (saved, whole_bytes) in measured(entry, stores) {
+            holdings.each_version(saved, Collection::refer)?;
+            holdings.whole_bytes += whole_bytes;
+            candidates.push(Candidate {
+                entry,
+                saved,
+                rank: order::rank(entry, saved, lost.contains(saved.key())),
+                whole_bytes,
+                bytes: whole_bytes + stored_bytes(saved),
+            });
+        }
+    }
+
+    let before = holdings.used();
+    let limits = limits(stores, retention, occasion, &entries, before);
+    order::thin(&mut candidates);
+    order::sort(&mut candidates, limits.bytes);
+    let mut doomed = BTreeMap::<(&str, &str), (&Entry, Vec<&SavedItem>)>::new();
+    for candidate in &candidates {
+        let is_crowding = candidate.rank == Rank::Temporary && crowds_its_disk(candidate.saved);
+        let why = limits.verdict(candidate, holdings.used());
+        if let Some(why) =
+            why.or((is_crowding && !candidate.entry.pinned).then_some("the disk was nearly full"))
+        {
+            holdings.each_version(candidate.saved, Collection::release)?;
+            holdings.whole_bytes -= candidate.whole_bytes;
+            let group = doomed.entry((&candidate.entry.line.id, why));
+            group
+                .or_insert((candidate.entry, Vec::new()))
+                .1
+                .push(candidate.saved);
+        }
+    }
+    for ((_, why), (entry, items)) in &doomed {
+        expire(entry, items, stores, why)?;
+    }
+
+    let remaining = holdings.used();
+    let is_worth_telling = |items: &[&SavedItem]| {
+        items.iter().any(|saved| !matches!(saved, SavedItem::File(item) if item.worth == crate::version::Worth::Disposable))
+    };
+    let told: HashSet<_> = doomed
+        .iter()
+        .filter(|(_, (_, items))| is_worth_telling(items))
+        .map(|((id, _), _)| id)
+        .collect();
+    let swept = Swept {
+        expired: told.len(),
+        freed: before - remaining,
+        remaining,
+    };
+    let mut whole_bytes = holdings.whole_bytes;
+    for (store, collection) in stores
+        .all
+        .iter()
+        .zip(holdings.collections)
+        .filter(|(store, _)| store.root.is_dir())
+    {
+        let bytes = collection.used + std::mem::take(&mut whole_bytes);
+        collection.finish()?;
+        tidy(store, bytes, remaining > limits.roomy, &limits);
+    }
+    forget_empty(
+        stores,
+        &entries,
+        limits
+            .now
+            .saturating_sub(limits.lifetime.saturating_add(LOG_AFTERLIFE)),
+    )?;
+    remove_old_notes(places, limits.now);
+    leave_notice(stores, &swept).or_log();
+    Ok(swept)
+}
+
+fn limits(
+    stores: &Stores,
+    retention: &Retention,
+    occasion: Occasion,
+    entries: &[Entry],
+    used: u64,
+) -> Limits {
+    let wanted = if let Occasion::Room(bytes) = occasion {
+        bytes
+    } else {
+        0
+    };
+    let earliest = entries
+        .iter()
+        .map(|entry| entry.line.at)
+        .min()
+        .unwrap_or(u64::MAX);
+    let bytes = retention.bytes.saturating_sub(wanted);
+    let mut roomy = if used > bytes - bytes / 10 {
+        bytes - bytes / 5
+    } else {
+        bytes
+    };
+    // Only the disks that hold some of it can be helped.
+    let holders = stores.all.iter().filter(|store| usage::of(store) > 0);
+    let shortfall = holders
+        .map(usage::above_reserve)
+        .min()
+        .unwrap_or(0)
+        .min(0)
+        .unsigned_abs();
+    if shortfall > 0 {
+        roomy = roomy.min(used.saturating_sub(2 * shortfall));
+    }
+    Limits {
+        now: match occasion {
+            Occasion::Asked => clock::now(),
+            Occasion::Background | Occasion::Room(_) => {
+                calendar::believed_time(&stores.all[0], earliest)
+            }
+        },
+        lifetime: match occasion {
+            Occasion::Room(_) => u64::MAX,
+            Occasion::Asked | Occasion::Background => retention.days.saturating_mul(clock::DAY),
+        },
+        bytes,
+        roomy,
+        is_disk_short: shortfall > 0 && used <= bytes,
+    }
+}
+
+/// Whether it lies in a trash on a disk that is running short.
+fn crowds_its_disk(saved: &SavedItem) -> bool {
+    saved
+        .location()
+        .and_then(Path::parent)
+        .is_some_and(usage::is_nearly_full)
+}
+
+fn stored_bytes(saved: &SavedItem) -> u64 {
+    let SavedItem::File(item) = saved else {
+        return 0;
+    };
+    let stored = item.versions().filter(|version| version.content.is_some());
+    stored.map(|version| version.size.max(1)).max().unwrap_or(0)
+}
+
+/// The entry's changes that have not expired, each with the room that it takes outside the content store.
+fn measured<'e>(entry: &'e Entry, stores: &Stores) -> Vec<(&'e SavedItem, u64)> {
+    let measure = |saved: &'e SavedItem| {
+        let Some(kept) = saved.location() else {
+            return (saved, 0);
+        };
+        if let Some(bytes) = entry.sizes.get(saved.key()) {
+            return (saved, *bytes);
+        }
+        let bytes = files::disk_usage(kept);
+        // A tree takes long to measure, and does not change once its line is over.
+        if files::is_folder(kept) && clock::now() > saved.at() + clock::MINUTE {
+            let key = saved.key().into();
+            stores
+                .amend(&entry.line.id, &Record::Sized { key, bytes })
+                .or_log();
+        }
+        (saved, bytes)
+    };
+    entry
+        .saved
+        .iter()
+        .filter(|saved| !saved.is_expired())
+        .map(measure)
+        .collect()
+}
+
+/// All of this only saves work or room, and a full disk may refuse it.
+fn tidy(store: &Store, bytes: u64, is_full: bool, limits: &Limits) {
+    files::replace(&store.root.join("usage"), format!("{bytes}\n").as_bytes()).or_log();
+    let marker = store.root.join("full");
+    if is_full {
+        files::append(&marker, b"")
+    } else {
+        files::remove(&marker)
+    }
+    .or_log();
+    shorten_sequence(store).or_log();
+    notes::drop_unused(store, limits.now.saturating_sub(limits.lifetime.max(GRACE))).or_log();
+    let content = store.content();
+    let is_there = |hash, size| {
+        content
+            .parts(hash, size)
+            .is_ok_and(|parts| parts.into_iter().all(|part| content.has(part)))
+    };
+    notes::distrust_copies(store, is_there).or_log();
+}
+
+/// Drops the entries that hold nothing, if they are from before `since` or too many.
+fn forget_empty(stores: &Stores, entries: &[Entry], since: u64) -> io::Result<()> {
+    let holds = |entry: &Entry| entry.keeps() && entry.expired.is_none();
+    let held: HashSet<_> = entries
+        .iter()
+        .filter(|entry| holds(entry))
+        .filter_map(|entry| entry.line.session.as_ref())
+        .collect();
+    let is_needed = |entry: &Entry| {
+        entry.role != Role::Command
+            && entry
+                .line
+                .session
+                .as_ref()
+                .is_some_and(|session| held.contains(session))
+    };
+    let mut empty: Vec<_> = entries
+        .iter()
+        .filter(|entry| !holds(entry) && !is_needed(entry))
+        .collect();
+    empty.sort_by_key(|entry| Reverse(entry.last_seq));
+    for (newer, entry) in empty.into_iter().enumerate() {
+        // A line that is still running may have kept something since it was read.
+        let is_over = entry.latest() + LONGEST_LINE < clock::now() || entry.end.is_some();
+        if entry.latest() < since || newer >= MAX_EMPTY_ENTRIES && is_over {
+            stores.forget(&entry.line.id)?;
+        }
+    }
+    Ok(())
+}
+
+/// What lines and sessions left for each other, and approvals that were never used.
+fn remove_old_notes(places: &Places, now: u64) {
+    let lasting =
+        ["approvals", "live", "told"].map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
+    let brief = ["tickets", "names"].map(|name| (places.home_store().join(name), GRACE));
+    let links = (places.installation().join("lines"), LOG_AFTERLIFE);
+    for (folder, lifetime) in lasting.into_iter().chain(brief).chain([links]) {
+        for note in folder.read_dir().into_iter().flatten().flatten() {
+            let modified = note.metadata().and_then(|metadata| metadata.modified());
+            if modified.is_ok_and(|at| clock::millis(at) + lifetime < now) {
+                files::remove(&note.path()).or_log();
+            }
+        }
+    }
+}
+
+fn leave_notice(stores: &Stores, swept: &Swept) -> io::Result<()> {
+    if swept.expired == 0 {
+        return Ok(());
+    }
+    let project = stores.all.iter().find_map(|store| store.base.as_deref());
+    let line = Line::of_our_own(
+        project.unwrap_or("/".as_ref()),
+        "reprieve",
+        "reprieve trash expire",
+    );
+    let reason = format!(
+        "Expired what {} had kept, which freed {}.",
+        plural(swept.expired, "command"),
+        size(swept.freed)
+    );
+    let notice = Record::Decision(Decision::notice(&line, &reason, Decider::Rule));
+    let write = |store: &Store| store.open(&line)?.0.append(notice.clone());
+    stores
+        .all
+        .iter()
+        .find_map(|store| write(store).or_log())
+        .ok_or(io::ErrorKind::StorageFull.into())
+}
+
+/// What to tell people while the stores are over their limit.
+pub fn warning(stores: &Stores, retention: &Retention) -> Option<String> {
+    let used = usage::total(&stores.all);
+    (used > retention.bytes).then(|| {
+        format!(
+            "the store holds {}, over its limit of {}, and takes no large copies until enough of it is 72 hours old",
+            size(used),
+            size(retention.bytes)
+        )
+    })
+}

@@ -1,0 +1,82 @@
+//! How much room the stores take and may take, and starting a sweep when one is due.
+
+use std::path::Path;
+
+use bstr::ByteSlice;
+use reprieve_core::config::Retention;
+use reprieve_core::places::Places;
+use reprieve_host::debug_log::OrLog;
+use reprieve_host::{clock, detached, files};
+
+use crate::store::Store;
+
+const SWEEP_INTERVAL: u64 = 10 * clock::MINUTE;
+
+/// The last sweep's measure, plus what was kept since.
+pub fn of(store: &Store) -> u64 {
+    let Ok(text) = files::read_plain(&store.root.join("usage")) else {
+        return 0;
+    };
+    let figures = text
+        .lines()
+        .filter_map(|row| row.to_str().ok()?.parse().ok());
+    figures.fold(0, u64::saturating_add)
+}
+
+pub fn total(stores: &[Store]) -> u64 {
+    stores.iter().map(of).fold(0, u64::saturating_add)
+}
+
+/// The figure is only a trigger: a sweep measures again.
+pub(crate) fn account(store: &Store, bytes: u64) {
+    if bytes > 0 {
+        files::append(&store.root.join("usage"), format!("{bytes}\n").as_bytes()).or_log();
+    }
+}
+
+pub fn is_nearly_full(path: &Path) -> bool {
+    const ROOMY: u64 = 1 << 30;
+    files::free_space(path).is_some_and(|(free, total)| free < ROOMY.min(total / 10))
+}
+
+/// How much more is free on a store's disk than the reserve that our copies leave to the work itself. It may be less.
+pub(crate) fn above_reserve(store: &Store) -> i64 {
+    const LARGEST_RESERVE: u64 = 2 << 30;
+    let space = store.root.ancestors().find_map(files::free_space);
+    space.map_or(i64::MAX, |(free, total)| {
+        free as i64 - LARGEST_RESERVE.min(total / 5) as i64
+    })
+}
+
+/// What a checkpoint may add: what is left within `retention.size`, and above the disk's reserve.
+pub(crate) fn room(store: &Store, retention: &Retention) -> u64 {
+    let left = retention.bytes.saturating_sub(of(store));
+    left.min(above_reserve(store).max(0) as u64)
+}
+
+pub(crate) fn sweep_if_due(places: &Places, store: &Store, retention: &Retention) {
+    let marker = store.root.join("swept");
+    let swept = marker
+        .metadata()
+        .and_then(|marker| marker.modified())
+        .map_or(0, clock::millis);
+    // A clock that was set back must not put sweeps off for good.
+    let age = clock::now().abs_diff(swept);
+    let is_pressed = || {
+        let is_near_limit = of(store) > retention.bytes - retention.bytes / 10;
+        (is_near_limit || above_reserve(store) < 0) && !files::exists(&store.root.join("full"))
+    };
+    let is_due = age > SWEEP_INTERVAL || age > 2 * clock::SECOND && is_pressed();
+    if is_due
+        && files::renew(&marker)
+            .or_else(|_| files::append(&marker, b""))
+            .is_ok()
+    {
+        let mut sweep = detached::command(places);
+        sweep
+            .arg("sweep")
+            .current_dir(store.base.as_deref().unwrap_or("/".as_ref()));
+        // If it cannot start, the next one will.
+        detached::start(&mut sweep).or_log();
+    }
+}
