@@ -36,13 +36,22 @@ fn assert_imports_run_one_way(folder: &str, layers: &str) {
         for path in code.split("crate::").skip(1) {
             let names = path
                 .strip_prefix('{')
-                .map_or(path.split(|c: char| !c.is_alphanumeric()).next(), |group| {
-                    group.split('}').next()
-                })
+                .map_or(
+                    path.split(|c: char| !c.is_alphanumeric() && c != '_')
+                        .next(),
+                    |group| group.split('}').next(),
+                )
                 .unwrap();
             let later = names
                 .split(", ")
                 .find(|name| layers[own + 1..].contains(name));
+            let is_a_module =
+                |name: &str| layers.contains(&name.split([':', ' ']).next().unwrap().trim());
+            assert!(
+                folder != "crates/store/src" || names.split(", ").all(is_a_module),
+                "{} takes {names} from the root",
+                file.display()
+            );
             assert_eq!(later, None, "{} imports from a later layer", file.display());
         }
     }
@@ -53,6 +62,10 @@ fn no_module_imports_a_later_one() {
     assert_imports_run_one_way(
         "crates/core/src",
         "bytes known places rule words syntax world config programs walk rules report",
+    );
+    assert_imports_run_one_way(
+        "crates/store/src",
+        "ids progress content database version trash record store notes moves git entry thing log missing usage retention recorder checkpoint plan restore patch history check",
     );
     assert_imports_run_one_way(
         "src",

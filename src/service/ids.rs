@@ -1,6 +1,6 @@
 //! What an id means. That of a command, a turn or a session works wherever one is asked for.
 
-use reprieve_store::log::sessions::{Summary, lines_of_turn};
+use reprieve_store::log::sessions::{Event, Summary, lines_of_turn};
 use reprieve_store::{Entry, Filter, Kind, NOBODY, Role};
 
 use super::{Error, Result, Service};
@@ -20,6 +20,7 @@ impl Service {
         if given == LAST {
             return self.latest_session().map(Target::Session);
         }
+        self.stores.refresh()?;
         let ids = self.stores.ids_starting(given)?;
         let mut sessions = if ids == [given] {
             Vec::new()
@@ -118,12 +119,13 @@ impl Service {
             Target::Command(entry) => (self.session_of(&entry)?, Some(entry.line.id)),
         };
         let events = self.stores.events(&session.id)?;
-        // The prompt that asks for this has set off nothing else yet.
-        let is_asking = self.caller().own_sessions().is_some()
-            && events.first().is_some_and(|event| event.is_turn);
-        let from = command
-            .and_then(|id| events.iter().position(|event| event.id == id))
-            .unwrap_or(is_asking.into());
+        // A prompt that has set off no command, such as the one that asks for this, is passed over.
+        let is_meant = |event: &Event| {
+            command
+                .as_ref()
+                .map_or(!event.is_turn && !event.is_restore, |id| event.id == *id)
+        };
+        let from = events.iter().position(is_meant).unwrap_or(0);
         let turn = events[from..]
             .iter()
             .find(|event| event.is_turn)
@@ -134,6 +136,14 @@ impl Service {
 
     /// Its commands, newest first.
     pub fn entries_of(&self, target: Target) -> Result<Vec<Entry>> {
+        let is_one = matches!(target, Target::Command(_));
+        let mut entries = self.entries_with_restores(target)?;
+        entries.retain(|entry| is_one || entry.line.client != "reprieve");
+        Ok(entries)
+    }
+
+    /// To take back an undo repeats what the session did, so a rewind needs those too.
+    pub(super) fn entries_with_restores(&self, target: Target) -> Result<Vec<Entry>> {
         let events = match target {
             Target::Command(entry) => return Ok(vec![entry]),
             Target::Session(session) => self.stores.events(&session.id)?,
@@ -145,7 +155,7 @@ impl Service {
         };
         let ids = events
             .into_iter()
-            .filter(|event| !event.is_turn && !event.is_restore)
+            .filter(|event| !event.is_turn)
             .map(|event| event.id);
         Ok(self.stores.entries(ids).collect::<std::io::Result<_>>()?)
     }

@@ -66,12 +66,12 @@ impl Service {
             let turn = self.turn(given)?;
             *given = turn.line.id.clone();
             self.ensure_may_rewind(turn.line.session.as_deref())?;
-            self.entries_of(Target::Turn(turn))?
+            self.entries_with_restores(Target::Turn(turn))?
         } else if let Some(given) = &mut range.session {
             let session = self.session(given)?;
             *given = session.id.clone();
             self.ensure_may_rewind(Some(given))?;
-            self.entries_of(Target::Session(session))?
+            self.entries_with_restores(Target::Session(session))?
         } else {
             let (moment, project) = start
                 .as_ref()

@@ -82,8 +82,8 @@ class Clients(unittest.TestCase):
         home.host("reprieve", "undo")
         self.assertTrue(home.has(name))
 
-    def assert_deny_rule_holds(self, home: Home, *args: str) -> None:
-        told = home.drive(*args, *steps("rm -r drafts", "echo $((6*7))", "export PATH=/usr/bin:/bin; rm -r drafts"))
+    def assert_deny_rule_holds(self, home: Home, *args: str, indirectly: str = "export PATH=/usr/bin:/bin; rm -r drafts") -> None:
+        told = home.drive(*args, *steps("rm -r drafts", "echo $((6*7))", indirectly))
         self.assertTrue(home.has("project/drafts/idea.md"), told)
         self.assertIn("42", told[1])
 
@@ -141,7 +141,8 @@ class Clients(unittest.TestCase):
         home = Home(self, "codex")
         home.write(".codex/rules/default.rules", 'prefix_rule(pattern=["rm"], decision="forbidden")\n')
         home.install()
-        self.assert_deny_rule_holds(home, "--bypass")
+        # Codex matches its rules only in lines of plain commands.
+        self.assert_deny_rule_holds(home, "--bypass", indirectly="cd . && rm -r drafts")
 
     def test_codex_in_its_sandbox(self) -> None:
         home = Home(self, "codex")

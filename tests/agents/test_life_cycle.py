@@ -10,7 +10,7 @@ from mock_model import SUBAGENT_PROMPT
 
 BY_HAND = "echo by hand >> tracked.txt; echo mine > mine.txt; rm notes.md"
 # The client allows this by itself, so no person is asked.
-ROUTINE = "echo $((6*7))"
+ROUTINE = "echo 42"
 
 
 def person(does: str) -> list[str]:

@@ -79,7 +79,7 @@ fn committed_text_and_lost_branches_outlive_a_collection_by_git() {
         .session("s", ".")
         .run(&sandbox.program("tidy", code))
         .ok()
-        .says("a branch or a stash");
+        .says("side at");
     sandbox.run(&["undo"]).ok();
     assert_eq!(
         sandbox
@@ -95,14 +95,19 @@ fn a_change_while_two_sessions_overlap_is_restored_and_not_rewound() {
     let sandbox = Sandbox::with_project();
     let (one, two) = (sandbox.session("one", "."), sandbox.session("two", "."));
     let (waiting, _) = one.begin(&sandbox.program("slow", "true"));
-    two.run(&sandbox.program("work", "echo theirs > made; rm drafts/idea.md"))
-        .ok()
-        .says("while this command ran");
+    let told = two
+        .run(&sandbox.program("work", "echo theirs > made; rm drafts/idea.md"))
+        .ok();
+    assert_eq!(told.stderr, "");
     one.fire("PostToolUse", waiting);
     sandbox
         .run(&["rewind", "--session", "one"])
         .ok()
-        .says("someone else may have made it");
+        .says("someone else may have made that change");
+    sandbox
+        .run(&["status"])
+        .says("idea.md is gone (others were at work too)");
+    sandbox.run(&["undo"]).ok();
     assert_eq!(
         [sandbox.read("made"), sandbox.read("drafts/idea.md")],
         ["theirs\n", "idea\n"]
@@ -213,7 +218,7 @@ fn lines_whose_ends_are_never_reported_do_not_pile_up() {
     sandbox.bare("rm -r drafts").ok();
     (0..20).for_each(|_| begin("rm README.md"));
     sandbox.write("src/app.py", "a person's later edit\n");
-    sandbox.run(&["rewind", "--session", "s"]).ok();
+    sandbox.run(&["rewind", "--all", "--session", "s"]).ok();
     assert_eq!(
         (sandbox.read("drafts/idea.md"), sandbox.read("src/app.py")),
         ("idea\n".into(), "a person's later edit\n".into())

@@ -71,7 +71,7 @@ fn the_repository_is_as_the_session_found_it() {
 }
 
 #[test]
-fn a_finished_merge_stays_finished_and_an_amended_commit_stays_gone() {
+fn a_finished_merge_is_parked_and_an_amended_commit_stays_gone() {
     let sandbox = diverged();
     let resolve = "git checkout --theirs README.md && git add README.md";
     rewound(
@@ -84,8 +84,8 @@ fn a_finished_merge_stays_finished_and_an_amended_commit_stays_gone() {
         ],
     );
     assert_eq!(
-        sandbox.bare("git ls-files -u; git branch").stdout,
-        "* main\n  other\n"
+        sandbox.bare("git ls-files -u; git branch | cut -c -14; git log -1 --format=%s $(git branch --list '*rewound*')").stdout,
+        "* main\n  main-rewound\n  other\nmerged\n"
     );
 }
 

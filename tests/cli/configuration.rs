@@ -223,12 +223,14 @@ fn every_command_has_examples_and_is_in_the_manual_and_the_completions() {
         sandbox.run(&["completions", "zsh"]).ok().stdout,
     );
     let listed = help
-        .split_once("Commands:\n")
+        .split_once("Options:")
         .unwrap()
-        .1
+        .0
         .lines()
-        .map_while(|line| line.split_whitespace().next());
-    let commands: Vec<_> = listed.filter(|command| *command != "help").collect();
+        .filter(|line| line.starts_with("  "));
+    let commands: Vec<_> = listed
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
     assert!(commands.len() > 15);
     for command in commands {
         sandbox.run(&[command, "--help"]).ok().says("Examples:");

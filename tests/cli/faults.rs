@@ -84,7 +84,7 @@ fn killed_while_undoing() {
 #[test]
 fn killed_while_expiring() {
     let prepare = |sandbox: &Sandbox| {
-        sandbox.bare("mkdir old; echo 1 > old/a; reprieve rm -r old; sed -i 's/\"at\":[0-9]*/\"at\":1/' ~/.local/state/reprieve/journal/*").ok();
+        sandbox.bare("mkdir old; echo 1 > old/a; reprieve rm -r old; reprieve log; sed -i 's/\"at\":[0-9]*/\"at\":1/' ~/.local/state/reprieve/journal/*").ok();
         sandbox.agent("rm -r drafts").ok();
     };
     killed_at_every_step(prepare, "trash expire", |sandbox, context| {
@@ -188,12 +188,12 @@ fn a_planted_store_cannot_reach_outside_its_project() {
 #[test]
 fn a_torn_journal_loses_only_the_torn_record() {
     let sandbox = Sandbox::with_project();
-    let tear = "for f in ~/.local/state/reprieve/{journal/*,index}; do printf '\\n{\"record\":\"it\\xff' >> $f; done";
+    let tear = "for f in ~/.local/state/reprieve/{journal/*,sequence}; do printf '\\n{\"record\":\"it\\xff' >> $f; done";
     sandbox.agent("rm .env; rm -r drafts").ok();
     sandbox.bare(tear).ok();
     sandbox.agent("rm ~/notes/todo.txt").ok();
     sandbox.run(&["undo"]).ok();
-    sandbox.bare("rm ~/.local/state/reprieve/index").ok();
+    sandbox.bare("rm ~/.local/state/reprieve/index.sqlite").ok();
     is_whole_after_undo(&sandbox, "with no index");
 }
 
@@ -204,8 +204,13 @@ fn no_damage_to_a_journal_makes_a_reader_crash() {
         .agent("echo x > .env; rm -r drafts; git reset --hard")
         .ok()
         .id_after("undo");
-    for file in [format!("journal/{id}.jsonl"), "index".into()]
-        .map(|name| sandbox.path("~/.local/state/reprieve").join(name))
+    sandbox.run(&["log"]).ok();
+    for file in [
+        format!("journal/{id}.jsonl"),
+        "sequence".into(),
+        "index.sqlite".into(),
+    ]
+    .map(|name| sandbox.path("~/.local/state/reprieve").join(name))
     {
         let sound = std::fs::read(&file).unwrap();
         for seed in 0..30 {

@@ -381,7 +381,7 @@ fn what_is_written_in_place_behind_a_patch_or_a_linked_folder_is_kept() {
     let sandbox = Sandbox::with_project();
     sandbox.bare("ln -s ~/notes link").ok();
     let patch = "*** Begin Patch\n*** Update File: README.md\n*** Move to: drafts/plan.md\n@@\n+x\n*** End Patch";
-    for (event, file) in [
+    for (mut event, file) in [
         (
             sandbox.event("apply_patch", json!({ "command": patch })),
             "drafts/plan.md",
@@ -397,6 +397,8 @@ fn what_is_written_in_place_behind_a_patch_or_a_linked_folder_is_kept() {
         let before = sandbox.read(file);
         sandbox.hook(&event).ok();
         sandbox.write(file, "x\n");
+        event["hook_event_name"] = "PostToolUse".into();
+        sandbox.hook(&event).ok();
         sandbox.run(&["undo"]).ok();
         assert_eq!(sandbox.read(file), before);
     }

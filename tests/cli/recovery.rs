@@ -156,7 +156,12 @@ fn each_project_has_its_own_latest() {
     sandbox
         .bare("cd ~/a && reprieve undo && test ! -e ~/b/f")
         .ok();
-    sandbox.run(&["undo"]).ok();
+    sandbox
+        .run(&["undo"])
+        .exits(1)
+        .says("another has something");
+    let mut asked = crate::terminal::Terminal::open(&sandbox, &["reprieve", "undo"], "xterm");
+    assert!(asked.expect("Undo that?").send("y\r").wait().success());
     assert!(sandbox.exists("~/a/f") && sandbox.exists("~/b/f"));
 }
 
@@ -214,7 +219,7 @@ fn the_log_answers_the_mornings_question() {
     let log = sandbox
         .run(&["log"])
         .ok()
-        .says("~/project/drafts  2 files, 10 B")
+        .says("your files in ~/project/drafts are gone")
         .says(&asked)
         .says("is not JSON");
     assert!(!log.stdout.contains('\x1b') && log.stdout.contains("src/app.py"));
@@ -283,6 +288,7 @@ fn retention_takes_the_old_then_the_largest_and_never_the_young_or_pinned() {
     for (name, size, hours) in files {
         sandbox.write(name, vec![b'x'; size << 10]);
         let id = sandbox.run(&["rm", name]).ok().id_after("undo");
+        sandbox.run(&["log", "-n", "0"]).says(name);
         age(&sandbox, &id, hours);
         if name == "pinned" {
             sandbox.run(&["pin", &id]).ok();
@@ -317,11 +323,11 @@ fn retention_takes_the_old_then_the_largest_and_never_the_young_or_pinned() {
 #[test]
 fn a_sweep_starts_by_itself() {
     let sandbox = Sandbox::with_project();
-    age(
-        &sandbox,
-        &sandbox.run(&["rm", ".env"]).ok().id_after("undo"),
-        400,
-    );
+    let id = sandbox.run(&["rm", ".env"]).ok().id_after("undo");
+    sandbox
+        .bare("reprieve sweep && reprieve log")
+        .says(".env is gone");
+    age(&sandbox, &id, 400);
     let line = "touch -d '1 hour ago' ~/.local/state/reprieve/swept && reprieve rm -r drafts
         timeout 30 sh -c 'until reprieve log | grep -q Expired; do :; done' && ls -A ~/.local/share/Trash/files";
     assert_eq!(sandbox.bare(line).ok().stdout, "drafts\n");
@@ -338,7 +344,7 @@ fn a_store_in_format_1_opens_and_a_newer_one_is_left_alone() {
     sandbox.write(".reprieve/copies/aaaaaaaa/bbbbbbbb", "old\n");
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read("notes/a.txt"), "old\n");
-    sandbox.write(".reprieve/format", "3\n");
+    sandbox.write(".reprieve/format", "4\n");
     sandbox
         .run(&["show", "aaaaaaaa"])
         .exits(1)

@@ -1,4 +1,4 @@
-//! The store: its older format, its content, and collecting beside writers.
+//! The store: its older formats, its content, and collecting beside writers.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,7 +18,7 @@ fn a_store_that_the_first_release_wrote_opens_whole() {
         if is_written_to {
             sandbox.agent("date > ~/other; rm ~/other").ok();
             sandbox.run(&["trash", "expire"]).ok();
-            assert_eq!(sandbox.read("~/.local/state/reprieve/format"), "2\n");
+            assert_eq!(sandbox.read("~/.local/state/reprieve/format"), "3\n");
         }
         sandbox
             .run(&["log", "-n", "0"])
@@ -37,6 +37,84 @@ fn a_store_that_the_first_release_wrote_opens_whole() {
         assert_eq!(
             state.stdout,
             "idea\nsecret\napp\nedited\n600\nstaged\nspike\napp\nstashed\n"
+        );
+    }
+}
+
+fn with_format_2() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "~/old.tar",
+        include_bytes!("../../fixtures/store-format-2.tar"),
+    );
+    // It was made in another home, and some of its files are named by a hash of a path.
+    let move_in = r#"cd; tar xf old.tar; cd .local/state/reprieve
+        sed -i "s|/home/fixture|$HOME|g" journal/* timeline/*.json marks ../../share/Trash/info/*
+        tag() { printf '%s\0' "$1" | sha256sum | cut -c -12; }
+        mv checkpoints/$(tag /home/fixture/project) checkpoints/$(tag ~/project)"#;
+    sandbox.bare(move_in).ok();
+    sandbox.configure("retention.days = 100000");
+    sandbox
+}
+
+#[test]
+fn a_store_of_format_2_opens_whole() {
+    for is_written_to in [false, true] {
+        let sandbox = with_format_2();
+        if is_written_to {
+            sandbox
+                .session("new", ".")
+                .run("date > ~/other; rm ~/other")
+                .ok();
+            sandbox.run(&["trash", "expire"]).ok();
+        }
+        sandbox
+            .run(&["sessions", "night"])
+            .ok()
+            .says("Tidy the shop")
+            .says("(subagent)")
+            .says("rm -r drafts");
+        sandbox.run(&["checkpoint", "list"]).says("works");
+        sandbox
+            .run(&["log", "--all", "-n", "0"])
+            .says("pinned")
+            .says("turned down by a person")
+            .says("approved by a person");
+        sandbox
+            .run(&["log", "-n", "0"])
+            .says("drafts are gone")
+            .says("spike")
+            .says("terraform destroy");
+        sandbox.run(&["check"]).ok();
+        sandbox.run(&["rewind", "--to", "works"]).ok();
+        let state = sandbox.bare("cat drafts/idea.md .env notes.txt app.py; ls made; git show spike:spike.txt stash:app.py; git fsck --no-dangling");
+        assert_eq!(
+            state.stdout,
+            "idea\nsecret\nnotes\napp\nedited\nspike\napp\nstashed\n"
+        );
+        sandbox.run(&["log"]).says("Nothing is missing");
+    }
+}
+
+#[test]
+fn an_import_that_is_killed_is_done_again() {
+    let kills = ["write", "rename", "unlink"]
+        .into_iter()
+        .flat_map(|call| (1..6).map(move |nth| (call, nth)));
+    for (call, nth) in kills.filter(|_| crate::sandbox::has("strace")) {
+        let sandbox = with_format_2();
+        sandbox.bare(&format!(
+            "strace -o /dev/null -e inject=?{call}:signal=KILL:when={nth} reprieve sessions"
+        ));
+        let listed = sandbox
+            .run(&["sessions", "night"])
+            .ok()
+            .says("(subagent)")
+            .stdout;
+        assert_eq!(
+            listed.matches("Tidy the shop").count(),
+            2,
+            "killed at {call} number {nth}: {listed}"
         );
     }
 }
@@ -66,11 +144,11 @@ fn collections_that_are_killed_beside_sixteen_writers_lose_nothing() {
             // The agents share content, and a collection may just have found it unused.
             let text = format!("round {round}\n").repeat(20_000);
             sandbox.write(format!("{folder}/file"), &text);
-            let id = session
+            session
                 .run(&sandbox.program(&format!("p{agent}"), "rm file"))
-                .id_after("undo");
+                .ok();
             sandbox
-                .bare(&format!("cd {folder}; reprieve undo {id}"))
+                .bare(&format!("cd {folder}; reprieve undo last"))
                 .ok();
             assert!(sandbox.read(&format!("{folder}/file")) == text);
         }

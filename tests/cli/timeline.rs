@@ -118,7 +118,13 @@ fn a_rewind_confirms_keeps_commits_and_can_be_repeated() {
         .ok();
     session.run("rm -r drafts").ok();
     let after = tree(&sandbox.project);
-    let ask = || Terminal::open(&sandbox, &["reprieve", "rewind", "--session", "s"], "xterm");
+    let ask = || {
+        Terminal::open(
+            &sandbox,
+            &["reprieve", "rewind", "--keep-commits", "--session", "s"],
+            "xterm",
+        )
+    };
     assert_eq!(
         ask()
             .expect("Make it")

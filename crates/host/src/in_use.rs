@@ -27,6 +27,11 @@ pub fn may_be_written(_: &File) -> bool {
     false
 }
 
+/// False also where that cannot be told, and for another user's programs, which [`writers`] does not see.
+pub fn is_surely_idle(file: &File) -> bool {
+    cfg!(target_os = "linux") && !may_be_written(file)
+}
+
 fn other_processes() -> impl Iterator<Item = (i32, PathBuf)> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries

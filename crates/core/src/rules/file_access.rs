@@ -212,8 +212,13 @@ pub(super) fn house_rules_on(check: &mut CallCheck, change: &Change) {
         && [judge.places.home_store(), judge.places.installation()]
             .iter()
             .any(|store| reaches(store));
+    // Each shell that a hook has prepared marks its own start.
+    let marks_start = change.how == How::Extend
+        && path.ends_with("starts")
+        && path.starts_with(judge.places.home_store().join("live"));
     // A deletion in a store is refused as protected.
-    if is_own || moves_store || change.how != How::Remove && judge.is_in_store(path) {
+    if is_own || moves_store || change.how != How::Remove && judge.is_in_store(path) && !marks_start
+    {
         check.fire(
             &DISABLE,
             Some(path),

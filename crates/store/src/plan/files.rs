@@ -37,10 +37,13 @@ enum Now {
 }
 
 impl Planner<'_> {
-    /// Whether `now` is what the item's command left there. Where nobody saw that, it is not.
+    /// Whether `now` is what the item's command left there. Where nobody saw that, only what git has too counts.
     pub(super) fn is_as_left(&self, item: &Item, now: &Thing) -> bool {
         match &item.left {
-            Observed::Nothing | Observed::Unknown => false,
+            Observed::Nothing => false,
+            Observed::Unknown => {
+                matches!(now, Thing::OnDisk(path, _) if item.existed() && self.present.is_in_index(path))
+            }
             Observed::Version(left) if !left.is_kept() => {
                 let facts = |version: Version| (version.mode, version.size, version.modified);
                 self.present

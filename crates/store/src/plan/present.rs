@@ -35,6 +35,8 @@ pub trait Present {
     /// Whether it is a SQLite database, and if so whether it has any rows.
     fn has_rows(&self, thing: &Thing) -> Option<bool>;
     fn is_ignored(&self, path: &Path) -> bool;
+    /// Whether the file is just as git's index has it.
+    fn is_in_index(&self, path: &Path) -> bool;
     fn git(&self) -> &dyn Repositories;
 
     fn exists(&self, path: &Path) -> bool {

@@ -82,6 +82,9 @@ impl Present for Memory {
     fn is_ignored(&self, _: &Path) -> bool {
         false
     }
+    fn is_in_index(&self, _: &Path) -> bool {
+        false
+    }
     fn git(&self) -> &dyn Repositories {
         unreachable!("these changes are to files alone")
     }

@@ -19,7 +19,7 @@ use crate::git::{self, Listing, TreeChange, git};
 use crate::plan::{Present, Repositories, Survey};
 use crate::record::{GitItem, Item};
 use crate::thing::Thing;
-use crate::version::Version;
+use crate::version::{BlobId, Version};
 use crate::{database, record, trash};
 
 #[derive(Default)]
@@ -170,6 +170,26 @@ impl Present for Disk {
         world
             .repository(path)
             .is_some_and(|repo| world.is_ignored(&repo, path) == Ok(true))
+    }
+
+    fn is_in_index(&self, path: &Path) -> bool {
+        let staged = || {
+            let repo = RealWorld::default().repository(path)?;
+            let listing = git::list_index(&repo, &repo.git_dir.join("index"), &[path]).ok()?;
+            BlobId::parse(
+                listing
+                    .values()
+                    .next()?
+                    .first()?
+                    .split(' ')
+                    .nth(1)?
+                    .as_bytes(),
+            )
+        };
+        let is_named = |id: BlobId| {
+            files::open_plain(path).and_then(|file| Ok(id.names(&file, file.metadata()?.len())))
+        };
+        staged().is_some_and(|id| is_named(id).is_ok_and(|is_same| is_same))
     }
 
     fn git(&self) -> &dyn Repositories {

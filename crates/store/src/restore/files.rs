@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use reprieve_core::rules::{Expected, Keep};
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::stamp::Stamp;
-use reprieve_host::{files, platform};
+use reprieve_host::{files, in_use, platform};
 
 use super::write::{self, Blobs};
 use super::{Disk, Failures};
@@ -148,7 +148,7 @@ impl<'a, 'r> Placing<'a, 'r> {
         Ok(write::create(path, thing, &mut self.blobs)?)
     }
 
-    /// True if a program has the database open, and now simply sees the old rows.
+    /// True if a program may have the database open, and now simply sees the old rows.
     fn put_into_database(&mut self, path: &Path, thing: &Thing) -> Result<bool> {
         let image = thing.bytes(u64::MAX)?.context("its content was not kept")?;
         if let Err(error) = database::verify(&image) {
@@ -157,13 +157,12 @@ impl<'a, 'r> Placing<'a, 'r> {
                 format!("SQLite finds it damaged ({error})"),
             ));
         }
-        let is_open = database::is_at(path)
-            && (self.disk.user_of(path).is_some() || files::exists(&database::companions(path)[1]));
-        if is_open {
-            self.keep(path)?;
-            database::restore_into(path, &image)?;
+        if !database::is_at(path) || in_use::is_surely_idle(&files::open_plain(path)?) {
+            return Ok(false);
         }
-        Ok(is_open)
+        self.keep(path)?;
+        database::restore_into(path, &image)?;
+        Ok(true)
     }
 
     /// SQLite would apply another version's log to the database.
