@@ -15,9 +15,9 @@ use reprieve_core::walk::{Dialect, Scope, walk};
 use reprieve_core::world::{Declaration, VirtualWorld};
 use reprieve_host::world::RealWorld;
 
-/// `REPRIEVE_FUZZ=100` makes the seeded tests a hundred times longer.
+/// `REPRIEVE_TEST_SCALE=100` makes the seeded tests a hundred times longer.
 fn rounds(usual: u64) -> std::ops::Range<u64> {
-    0..usual * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+    0..usual * std::env::var("REPRIEVE_TEST_SCALE").map_or(1, |factor| factor.parse().unwrap())
 }
 
 fn demo() -> VirtualWorld {

@@ -1,7 +1,7 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, watch
+//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, watch, night
 //!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
 //! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
@@ -15,6 +15,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 mod checkpoints;
+mod night;
 mod timeline;
 mod watch;
 
@@ -169,6 +170,13 @@ impl Bench {
         compare(&what, "2, and 8 MB", 1000, harmless, || {
             self.run("small", &["/bin/true"])
         });
+        compare(
+            "`status --short`, against `/bin/true`",
+            "3",
+            500,
+            || self.run("small", &[&self.reprieve, "status", "--short"]),
+            || self.run("small", &["/bin/true"]),
+        );
         let git = ["/usr/local/bin/git", "/usr/bin/git"]
             .into_iter()
             .find(|path| Path::new(path).exists())
@@ -411,6 +419,15 @@ impl Bench {
             || until_prompt(ours, "echo \"$HOME\"\r"),
             || until_prompt(bare, "echo \"$HOME\"\r"),
         );
+        let rows = "a line of text in a here-document\r".repeat(600);
+        let document = format!("cat > typed <<'E'\r{rows}E\r");
+        compare(
+            "A typed here-document of 600 lines, against bash",
+            "3",
+            9,
+            || until_prompt(ours, &document),
+            || until_prompt(bare, &document),
+        );
         fs::write(
             self.home.join("shell/bulk"),
             "a line of ordinary build output, neither long nor short\n".repeat(300_000),
@@ -433,7 +450,14 @@ impl Bench {
 fn until_prompt(master: &mut File, typed: &str) -> f64 {
     let (mut buffer, mut tail) = (vec![0; 1 << 16], Vec::new());
     timed(|| {
-        master.write_all(typed.as_bytes()).unwrap();
+        // A long text is echoed while it is still being typed.
+        let mut keyboard = master.try_clone().unwrap();
+        if typed.len() > 1024 {
+            let typed = typed.to_owned();
+            std::thread::spawn(move || keyboard.write_all(typed.as_bytes()).unwrap());
+        } else {
+            keyboard.write_all(typed.as_bytes()).unwrap();
+        }
         while !tail
             .strip_suffix(b"\x1b[K")
             .unwrap_or(&tail)
@@ -468,6 +492,7 @@ fn main() {
         ("checkpoint", checkpoints::run),
         ("timeline", timeline::run),
         ("watch", watch::run),
+        ("night", night::run),
         ("scale", checkpoints::at_scale),
     ];
     groups

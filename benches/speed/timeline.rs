@@ -14,7 +14,8 @@ use crate::{Bench, compare, timed};
 /// Lines of three agents at a time, 200 to a session, each of which changes a file. One in 100 guts it.
 fn with_lines(bench: &Bench, count: usize) -> Bench {
     let bench = bench.with_home(&format!("lines-{count}"));
-    bench.sh("p", "git init -q");
+    bench.sh("p", "git init -q; echo rare > rare");
+    bench.run("p", &[&bench.reprieve, "shell", "-c", "rm rare"]);
     let (project, retention) = (bench.home.join("p"), Config::default().retention);
     let places = Places {
         executable: "/bin/true".into(),
@@ -84,8 +85,13 @@ fn first_frame(bench: &Bench) -> f64 {
 
 pub fn run(bench: &Bench) {
     let (long, short) = (with_lines(bench, 100_000), with_lines(bench, 1_000));
-    for command in ["log", "sessions"] {
-        let run = |bench: &Bench| bench.run("p", &[&bench.reprieve, command]);
+    for command in ["log", "sessions", "log rare", "restore rare --to old"] {
+        let run = |bench: &Bench| {
+            bench.sh("p", "rm -rf old");
+            let mut argv = vec![&*bench.reprieve];
+            argv.extend(command.split(' '));
+            bench.run("p", &argv)
+        };
         compare(
             &format!("`{command}` with 100,000 lines, against 1,000"),
             "2",

@@ -131,6 +131,8 @@ fn waits(service: &Service, Waiting { decision, lines }: &Waiting) -> Vec<String
         letters
     };
     let id = lines.first().map_or("", |line| &line.id);
+    let repetition = format!("`{}`. ", decision.command);
+    let reason = decision.reason.trim_start_matches(&repetition);
     vec![
         format!(
             "{id}  {}  {count}{}",
@@ -140,7 +142,7 @@ fn waits(service: &Service, Waiting { decision, lines }: &Waiting) -> Vec<String
         format!(
             "    in {}: {}",
             service.show(&decision.cwd.0),
-            printable(&shortened(&decision.reason, 160))
+            printable(&shortened(reason, 160))
         ),
     ]
 }

@@ -82,7 +82,9 @@ fn random_states_survive_a_random_discard_and_one_undo() {
         "checkout-index -af",
     ];
     let mut kept = 0;
-    for seed in 0..60 * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap()) {
+    for seed in
+        0..60 * std::env::var("REPRIEVE_TEST_SCALE").map_or(1, |factor| factor.parse().unwrap())
+    {
         let (mut random, sandbox) = (Rng::with_seed(seed), Sandbox::with_project());
         let mut script = "git stash -q; git switch -qc other; echo o > new; echo o > README.md; git add new README.md; git commit -qm o; git switch -q main; git stash pop -q\n".to_owned();
         for step in 0..random.usize(2..9) {

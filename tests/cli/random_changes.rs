@@ -20,7 +20,7 @@ const NAMES: [&str; 12] = [
 ];
 
 fn seeds(count: u64) -> std::ops::Range<u64> {
-    0..count * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+    0..count * std::env::var("REPRIEVE_TEST_SCALE").map_or(1, |factor| factor.parse().unwrap())
 }
 
 fn changes(random: &mut Rng, count: usize) -> String {
@@ -98,7 +98,7 @@ fn undo_gives_back_every_byte_and_rewind_the_very_tree() {
         let ran = sandbox.run(&if seed % 2 == 0 {
             ["undo", "--", id]
         } else {
-            ["rewind", "--to", &id]
+            ["rewind", "--to", id]
         });
         let context = format!("seed {seed}\n{code}\n{}{}", ran.stdout, ran.stderr);
         assert_holds(&tree(&sandbox.project), &before, &context);

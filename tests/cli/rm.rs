@@ -60,7 +60,8 @@ fn it_does_what_gnu_rm_does() {
     if !sandbox.bare("rm --version").stdout.contains("GNU") {
         return eprintln!("skipped: rm is not GNU rm");
     }
-    for seed in 0..150 * std::env::var("REPRIEVE_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+    for seed in
+        0..150 * std::env::var("REPRIEVE_TEST_SCALE").map_or(1, |factor| factor.parse().unwrap())
     {
         let mut random = Rng::with_seed(seed);
         let options: Vec<_> = OPTIONS.split_whitespace().collect();

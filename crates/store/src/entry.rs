@@ -56,6 +56,7 @@ pub enum Role {
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly all items are files")]
 pub enum SavedItem {
     File(Item),
     Git(Box<GitItem>, Option<GitState>),

@@ -25,6 +25,8 @@ struct Change {
     indexed: Rc<Indexed>,
     at: usize,
     item: Item,
+    /// Another session's command was running by then, and went on to delete the file. So this was not its own work.
+    is_swept_away: bool,
 }
 
 impl Change {
@@ -35,7 +37,10 @@ impl Change {
     fn author(&self) -> Author {
         if !self.entry().line.is_an_agents() {
             Author::Other
-        } else if self.item.origin == Origin::Overlapped || self.item.is_brought_in {
+        } else if self.item.origin == Origin::Overlapped
+            || self.item.is_brought_in
+            || self.is_swept_away
+        {
             Author::Perhaps
         } else {
             Author::Agent
@@ -72,14 +77,8 @@ impl Change {
             return false;
         };
         let shares_little = || {
-            let parts = |version: Version| {
-                Some(
-                    self.item
-                        .content
-                        .parts(version.content?, version.size)
-                        .ok()?,
-                )
-            };
+            let parts =
+                |version: Version| self.item.content.parts(version.content?, version.size).ok();
             let Some((old, new)) = parts(before).zip(parts(after)) else {
                 return false;
             };
@@ -145,6 +144,7 @@ impl Inquiry<'_> {
                         indexed: indexed.clone(),
                         at: *at,
                         item: item.clone(),
+                        is_swept_away: false,
                     });
                 }
             }
@@ -191,6 +191,7 @@ impl Inquiry<'_> {
                 None => changes.push(change),
             }
         }
+        mark_what_was_swept_away(&mut changes);
         Ok(changes)
     }
 
@@ -444,6 +445,24 @@ impl Inquiry<'_> {
             }
         }
         Ok(None)
+    }
+}
+
+fn mark_what_was_swept_away(changes: &mut [Change]) {
+    for at in 1..changes.len() {
+        let (earlier, later) = changes.split_at_mut(at);
+        let deletion = &later[0];
+        if deletion.item.left != Observed::Nothing || deletion.author() != Author::Agent {
+            continue;
+        }
+        let line = &deletion.entry().line;
+        for change in earlier
+            .iter_mut()
+            .rev()
+            .take_while(|it| it.item.at > line.at)
+        {
+            change.is_swept_away |= change.entry().line.session != line.session;
+        }
     }
 }
 

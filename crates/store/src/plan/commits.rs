@@ -303,7 +303,7 @@ impl Planner<'_> {
     fn beneath_own_commits(
         &self,
         git: &GitPlan,
-        first: &String,
+        first: &str,
         last: &String,
         made: &HashSet<&String>,
         folded: &Folded,
@@ -314,7 +314,7 @@ impl Planner<'_> {
         let gained = repositories.commits_only_in(&git.repo, from_ref(last), &local)?;
         let on_top = gained.iter().take_while(|id| made.contains(id)).count();
         Ok(if on_top == gained.len() {
-            Some(first.clone())
+            Some(first.to_owned())
         } else if gained[on_top..].iter().any(|id| made.contains(id)) {
             None
         } else {

@@ -353,7 +353,7 @@ impl Planner<'_> {
 
         let newer = now
             .iter()
-            .filter(|stash| !before.contains(stash) && !(drops_new && is_left(stash)));
+            .filter(|stash| !(before.contains(stash) || drops_new && is_left(stash)));
         let was_dropped = |stash: &(String, String)| {
             Some(stash) != passing && item.tips.contains(&stash.0) && !is_left(stash)
         };
