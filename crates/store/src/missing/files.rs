@@ -175,6 +175,11 @@ impl Inquiry<'_> {
 
         let mut changes: Vec<Change> = Vec::new();
         for (_, change) in ordered {
+            // A checkpoint that was not open for a line finds its change later, and takes it for nobody's.
+            let is_echo = |last: &Change| last.item.left == change.item.left;
+            if change.entry().line.client == NOBODY && changes.last().is_some_and(is_echo) {
+                continue;
+            }
             let is_same = |last: &Change| {
                 (last.author() == Author::Perhaps || change.author() == Author::Perhaps)
                     && last.item.left == change.item.left

@@ -22,7 +22,7 @@ pub use self::disk::Disk;
 use self::files::Placing;
 pub(crate) use self::write::{Blobs, create};
 use crate::plan::{Plan, Planner, Step};
-use crate::record::{Line, Record};
+use crate::record::Record;
 use crate::recorder::Recorder;
 use crate::trash;
 
@@ -92,7 +92,7 @@ impl Plan {
                     .ancestors()
                     .any(|above| failed.contains(above) && self.wanted.contains_key(above))
         };
-        let mut marks = BTreeMap::<&str, (&Line, Vec<Record>)>::new();
+        let mut marks = BTreeMap::<&str, Vec<Record>>::new();
         for source in self
             .sources
             .iter()
@@ -101,9 +101,7 @@ impl Plan {
             if let Some(kept) = &source.trashed {
                 clear_out(kept, &source.key);
             }
-            let (_, records) = marks
-                .entry(&source.line.id)
-                .or_insert((&source.line, Vec::new()));
+            let records = marks.entry(&source.line.id).or_default();
             records.push(Record::Restored {
                 key: source.key.clone(),
             });
@@ -117,14 +115,19 @@ impl Plan {
         {
             for line in &self.undone {
                 let by = recorder.has_kept().then(|| recorder.line.id.clone());
-                let (_, records) = marks.entry(&line.id).or_insert((line, Vec::new()));
+                let records = marks.entry(&line.id).or_default();
                 records.push(Record::Undone {
                     at: clock::now(),
                     by,
                 });
             }
         }
-        for (line, records) in marks.into_values() {
+        // Latest first, as they were planned. After a kill the oldest are left, and those find their files as they were.
+        let planned = self.sources.iter().map(|source| &source.line);
+        for line in planned.chain(&self.undone) {
+            let Some(records) = marks.remove(&*line.id) else {
+                continue;
+            };
             let mut marker = recorder.for_line(line);
             // Without its marks the plan is made again, and finds nothing left to do.
             for record in records {
