@@ -1,6 +1,7 @@
 // `reprieve install` writes this file, and `reprieve uninstall` removes it.
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 
 const REPRIEVE = "@REPRIEVE@";
 const AGENT = "@AGENT@";
@@ -10,7 +11,7 @@ const ABSENCE = "@ABSENCE@";
 const PATIENCE = ["cline"].includes(AGENT) ? 2700 : 30000;
 
 /** @param {string | undefined} path */
-export const withShims = (path) => (existsSync(`${SHIMS}/rm`) ? `${SHIMS}:${path}` : path);
+export const withShims = (path) => (existsSync(`${SHIMS}/rm`) ? `${SHIMS}:${dirname(SHIMS)}/tools:${path}` : path);
 
 /**
  * Gives the hook one event. If the hook cannot answer, the reply has a `failure` to refuse a call with.

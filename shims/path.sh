@@ -1,10 +1,12 @@
 # shellcheck shell=sh
-# Puts reprieve's shims first on PATH, once.
-__reprieve_shims=@INSTALLATION@/shims
-case $PATH in
-"$__reprieve_shims":*) ;;
-*:"$__reprieve_shims":*) PATH=$__reprieve_shims:${PATH%%:"$__reprieve_shims":*}:${PATH#*:"$__reprieve_shims":} ;;
-*) PATH=$__reprieve_shims:$PATH ;;
-esac
+# Puts reprieve's shims first on PATH, once, and those of the tools next.
+__reprieve_shims=@INSTALLATION@/tools
+for __reprieve_shims in "${REPRIEVE_TOOL_SHIMS:-$__reprieve_shims}" @INSTALLATION@/shims; do
+    case $PATH in
+        "$__reprieve_shims":* | @INSTALLATION@/shims:"$__reprieve_shims":*) ;;
+        *:"$__reprieve_shims":*) PATH=$__reprieve_shims:${PATH%%:"$__reprieve_shims":*}:${PATH#*:"$__reprieve_shims":} ;;
+        *) PATH=$__reprieve_shims:$PATH ;;
+    esac
+done
 export PATH
 unset __reprieve_shims

@@ -65,7 +65,7 @@ fn no_module_imports_a_later_one() {
     );
     assert_imports_run_one_way(
         "crates/store/src",
-        "ids progress content database version trash record store notes moves git entry thing log missing usage retention recorder checkpoint plan restore patch history check",
+        "ids stored_path progress content database version resources trash record store notes moves git entry thing log missing usage retention recorder checkpoint plan restore patch history check",
     );
     assert_imports_run_one_way(
         "src",

@@ -134,14 +134,23 @@ pub fn run(service: &Service, options: &Options) -> Result<u8> {
     let changes = patch::changes(&service.stores, entries.iter(), |path| {
         paths.is_empty() || paths.iter().any(|wanted| path.starts_with(wanted))
     })?;
+    let resources = if paths.is_empty() {
+        patch::of_resources(&entries)
+    } else {
+        Vec::new()
+    };
     if options.stat || options.json {
+        for (name, _) in resources.iter().filter(|_| !options.json) {
+            say!("{:23}  {}", "modified", printable(name));
+        }
         stat(service, &changes, &project, options.json);
         return Ok(0);
     }
+    let remarks = remarks(service, &resources);
     let written = if io::stdout().is_terminal() {
-        page(service, &changes, &project)
+        page(service, remarks, &changes, &project)
     } else {
-        plain(service, &changes, &project)
+        plain(service, &remarks, &changes, &project)
     };
     // The reader may have seen enough.
     Ok(written
@@ -153,6 +162,24 @@ pub fn run(service: &Service, options: &Options) -> Result<u8> {
             }
         })
         .map(|()| 0)?)
+}
+
+/// The changes to resources, as rows that `git apply` passes over.
+fn remarks(service: &Service, resources: &[(String, String)]) -> Vec<(Tone, String)> {
+    let mut remarks = Vec::new();
+    for (name, diff) in resources {
+        remarks.push((Tone::Heading, printable(&format!("# {name}"))));
+        for row in diff.lines() {
+            let tone = match row.as_bytes().first() {
+                Some(b'+') => Tone::Added,
+                Some(b'-') => Tone::Removed,
+                _ => Tone::Plain,
+            };
+            let text = service.context.masked(row.replace('\t', "    ").as_bytes());
+            remarks.push((tone, printable(&format!("# {text}"))));
+        }
+    }
+    remarks
 }
 
 fn stat(service: &Service, changes: &[FileChange], project: &Path, as_json: bool) {
@@ -180,8 +207,16 @@ fn stat(service: &Service, changes: &[FileChange], project: &Path, as_json: bool
     say!("{} changed", plural(changes.len(), "file"));
 }
 
-fn plain(service: &Service, changes: &[FileChange], project: &Path) -> io::Result<()> {
+fn plain(
+    service: &Service,
+    remarks: &[(Tone, String)],
+    changes: &[FileChange],
+    project: &Path,
+) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
+    for (_, remark) in remarks {
+        writeln!(out, "{remark}")?;
+    }
     for change in changes {
         let name = change
             .path
@@ -200,7 +235,12 @@ fn plain(service: &Service, changes: &[FileChange], project: &Path) -> io::Resul
     out.flush()
 }
 
-fn page(service: &Service, changes: &[FileChange], project: &Path) -> io::Result<()> {
+fn page(
+    service: &Service,
+    remarks: Vec<(Tone, String)>,
+    changes: &[FileChange],
+    project: &Path,
+) -> io::Result<()> {
     let program = r#"[ -n "${PAGER+set}" ] || ! command -v less >/dev/null || PAGER=less; LESS=${LESS:-FRX}R; export LESS; eval "${PAGER:-cat}""#;
     let (mut pager, paint) = (
         Command::new("/bin/sh")
@@ -216,9 +256,10 @@ fn page(service: &Service, changes: &[FileChange], project: &Path) -> io::Result
         Tone::Added => anstyle::AnsiColor::Green.on_default(),
         Tone::Removed => anstyle::AnsiColor::Red.on_default(),
     };
-    let mut lines = changes
+    let of_files = changes
         .iter()
         .flat_map(|change| readable(service, change, project));
+    let mut lines = remarks.into_iter().chain(of_files);
     let written = pager.stdin.take().map_or(Ok(()), |mut input| {
         lines.try_for_each(|(tone, text)| writeln!(input, "{}", paint.with(style(tone), &text)))
     });

@@ -129,6 +129,7 @@ pub fn as_json(service: &Service, entry: &Entry) -> Result<Value> {
         "id": line.id, "time": time(line.at), "client": line.client, "session": line.session,
         "project": text(&line.project.0), "cwd": text(&line.cwd.0), "command": line.command,
         "decisions": decisions.collect::<Vec<_>>(), "items": items.collect::<Vec<_>>(), "repositories": repositories.collect::<Vec<_>>(),
+        "resources": entry.resource_items().map(|item| item.resource.kind().name()).collect::<Vec<_>>(),
         "undone": entry.undone, "pinned": entry.pinned, "expired": entry.expired.is_some(), "approved": entry.approved, "denied": entry.denied,
         "missing": losses.len(),
     }))
@@ -141,6 +142,7 @@ pub fn describe(service: &Service, entry: &Entry, saved: &SavedItem) -> String {
             service.show(&item.path.0),
             amount_and_state(entry, item)
         ),
+        SavedItem::Resource(item) => printable(&item.resource.kind().name()),
         SavedItem::Git(git, _) => format!(
             "{}  {}",
             service.show(&git.root.0),

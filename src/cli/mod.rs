@@ -34,8 +34,8 @@ use reprieve_store::retention::Occasion;
 
 use self::arguments::{Arguments, Command, TrashCommand};
 use crate::doors::shell::{self, lines};
-use crate::doors::{call, find, hook};
-use crate::guard::{Context, cover, current_folder, links};
+use crate::doors::{call, find, hook, tool};
+use crate::guard::{Context, cover, current_folder, holder, links, tools};
 use crate::report::warn_user;
 use crate::service::Service;
 use crate::{clients, setup};
@@ -87,6 +87,8 @@ fn by_name(argv: &[OsString]) -> Option<u8> {
         _ if programs::link_of(name) != Link::None => {
             Some(call::run(&[&[name.into()], rest].concat(), true))
         }
+        tools::WHICH => Some(tool::which(name.as_ref(), rest)),
+        _ if tools::is_tool(name) => Some(tool::run(&[&[name.into()], rest].concat())),
         // Claude Code takes a shell only if its name holds one of these.
         _ => ["bash", "zsh"]
             .iter()
@@ -128,6 +130,7 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
                 .map_or(b"", |declarations| declarations.as_bytes()),
         ),
         ("ended", _) => lines::ended(rest),
+        ("hold", []) => holder::run().or_log().is_none().into(),
         ("finish-checkpoint", _) => {
             cover::finish(&Context::new(links::caller_places(), current_folder()))
                 .is_err()

@@ -2,7 +2,7 @@
 
 use reprieve_core::report::text::printable;
 use reprieve_core::words::plural;
-use reprieve_store::plan::{GitStep, Reason, Step};
+use reprieve_store::plan::{GitStep, Reason, ResourceStep, Step};
 use serde_json::{Value, json};
 
 use super::log::headline;
@@ -86,6 +86,22 @@ fn in_git(step: &GitStep) -> String {
     })
 }
 
+fn of_resource(name: &str, step: &ResourceStep) -> String {
+    printable(&match step {
+        ResourceStep::Restored => format!("restore   {name}"),
+        ResourceStep::Removed => format!("remove    {name}, which was not there before"),
+        ResourceStep::Merged => format!("merge     {name}, keeping the changes made since"),
+        ResourceStep::Alongside(spare) => format!(
+            "conflict  {name} has changed since and stays; the old version goes {}",
+            spare
+                .as_ref()
+                .map_or("beside it".into(), |spare| format!("to {spare}"))
+        ),
+        ResourceStep::Left(reason) => format!("leave     {name}, since {}", because(reason)),
+        ResourceStep::Failed(why) => format!("{name} could not be restored: {why}"),
+    })
+}
+
 fn describe(service: &Service, step: &Step) -> String {
     let show = |path| service.show(path);
     match step {
@@ -113,6 +129,7 @@ fn describe(service: &Service, step: &Step) -> String {
         Step::Left(path, reason) => format!("leave     {}, since {}", show(path), because(reason)),
         Step::Unchanged(path) => format!("leave     {}, which is already as it was", show(path)),
         Step::Git(step) => in_git(step),
+        Step::Resource(name, step) => of_resource(name, step),
         Step::NeverKept(path) => format!(
             "{} was not covered by a checkpoint, so there is no copy of it",
             show(path)
@@ -186,7 +203,9 @@ pub fn account(service: &Service, prepared: &Prepared, tense: Tense) -> Account 
         let text = describe(service, step);
         match step {
             _ if step.is_failure() => account.failures.push(format!("reprieve: {text}")),
-            Step::Alongside(..) | Step::Git(_) => notable.push(format!("  {text}")),
+            Step::Alongside(..) | Step::Git(_) | Step::Resource(..) => {
+                notable.push(format!("  {text}"))
+            }
             Step::Left(..) => left.push(format!("  {text}")),
             _ if step
                 .target()
@@ -212,12 +231,12 @@ pub fn account(service: &Service, prepared: &Prepared, tense: Tense) -> Account 
     if prepared.plan.steps.is_empty() {
         account.rows.push("  There was nothing to change.".into());
     }
-    if prepared
-        .plan
-        .steps
-        .iter()
-        .any(|step| matches!(step, Step::Left(_, Reason::InDoubt)))
-    {
+    if prepared.plan.steps.iter().any(|step| {
+        matches!(
+            step,
+            Step::Left(_, Reason::InDoubt) | Step::Resource(_, ResourceStep::Left(Reason::InDoubt))
+        )
+    }) {
         account
             .rows
             .push("`--all` also takes back what someone else may have done.".into());
@@ -252,6 +271,8 @@ fn step_as_json(service: &Service, step: &Step) -> Value {
         Step::Left(path, _) => ("leave", Some(path), None),
         Step::Unchanged(path) => ("unchanged", Some(path), None),
         Step::Git(_) => ("git", None, None),
+        Step::Resource(_, ResourceStep::Failed(_)) => ("failed", None, None),
+        Step::Resource(..) => ("resource", None, None),
         Step::Gone(path) => ("gone", Some(path), None),
         Step::NeverKept(path) => ("never_kept", Some(path), None),
         Step::Unsound(path, _) => ("unsound", Some(path), None),

@@ -102,6 +102,9 @@ pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
                 paint.bold(&service.show(&git.root.0)),
                 git_holding(git)
             ),
+            SavedItem::Resource(item) => {
+                say!("\n{}", paint.bold(&printable(&item.resource.kind().name())))
+            }
             SavedItem::File(item) => {
                 say!(
                     "\n{}  {}",

@@ -19,7 +19,7 @@ use reprieve_host::{files, programs as real};
 use super::{find, rm, shell};
 use crate::guard::call::{GuardedCall, needs_judging, without_found_store_files};
 use crate::guard::identity::{self, LINE_VARIABLE};
-use crate::guard::{REFUSED, catching, failure, links};
+use crate::guard::{REFUSED, catching, failure, links, tools};
 use crate::report::warn_user;
 
 pub fn texts(args: &[OsString]) -> Vec<Text> {
@@ -210,9 +210,12 @@ fn run_program(
         .then(|| links::ensure_somewhere(&guard.context.places))
         .flatten()
     {
-        command.env("PATH", real::path_with(&[installation.join("shims")]));
+        command.env(
+            "PATH",
+            real::path_with(&tools::with_shims(&guard.context.places, &installation)),
+        );
     }
-    if found.keeps.is_empty() && found.git_losses.is_empty() {
+    if found.keeps.is_empty() && found.git_losses.is_empty() && found.permission_trees.is_empty() {
         return cannot_start(&argv[0], &command.exec());
     }
     let Some(mut recorder) = guard.keep(&found) else {

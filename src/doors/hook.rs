@@ -30,7 +30,9 @@ use crate::clients::{Answer, Client, DenyRules, Event, Objection, Payload, Shims
 use crate::guard::begin::{Allowed, Reply, Request, Subject};
 use crate::guard::life_cycle::LifeCycle;
 use crate::guard::session::{Channel, Session};
-use crate::guard::{Context, catching, cover, end, failure, identity, losses, project_of, shims};
+use crate::guard::{
+    Context, catching, cover, end, failure, identity, losses, project_of, shims, tools,
+};
 use crate::report::{say, warn_user};
 
 const BLOCKED: u8 = 2;
@@ -524,6 +526,9 @@ impl Hook<'_> {
             };
             // If this fails no shim is trusted, and calls are rewritten instead.
             shims::hand_down(self.context, &session, &file, shadowed).or_log();
+        }
+        if client.brings_shims && !matches!(client.shims, Shims::ByFile(..)) {
+            tools::publish(&self.context.places).or_log();
         }
         cover::prepare(self.context);
         // With only a plugin, no `install` has made it. Without it `doctor` says "never".

@@ -5,4 +5,5 @@ pub mod find;
 pub mod hook;
 mod rm;
 pub mod shell;
+pub mod tool;
 pub mod watch;

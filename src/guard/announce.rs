@@ -7,7 +7,7 @@ use reprieve_core::rules::{Class, Moment};
 use reprieve_core::world::{Kind, World, WorldExt};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
-use reprieve_store::{Recorder, Stores, retention, usage};
+use reprieve_store::{Recorder, Stores, Worth, retention, usage};
 
 use super::Context;
 use super::call::GuardedCall;
@@ -29,7 +29,7 @@ impl GuardedCall {
             .items
             .iter()
             .map(|(_, item)| item)
-            .filter(|item| item.existed() && !item.fresh)
+            .filter(|item| item.existed() && !item.fresh && item.worth != Worth::Disposable)
             .filter(|item| {
                 !item
                     .kept

@@ -152,7 +152,9 @@ impl<'a> Request<'a> {
         approved: &[String],
         links: Option<&Path>,
     ) -> Judge<'j> {
-        let mut judge = self.context.judge(world, Moment::Before);
+        let mut judge = self
+            .context
+            .judge_in(self.session.as_deref(), world, Moment::Before);
         // A text that the agent is told to run must work without any links.
         judge.spelling = links
             .filter(|_| self.can_rewrite)
@@ -325,7 +327,9 @@ impl<'a> Request<'a> {
             let is_approved = !(found.refusals.is_empty() && found.overruled.is_empty());
             is_second_moment(call, found)
                 || call.program() == "reprieve"
-                || is_approved && programs::link_of(call.program()) == Link::Shim
+                || is_approved
+                    && (programs::link_of(call.program()) == Link::Shim
+                        || programs::named(call.program()).is_tool())
         });
         let rewritten = judgement
             .verdict
@@ -390,7 +394,18 @@ impl<'a> Request<'a> {
             .collect();
 
         let keeps = judgement.verdict.plan().map_or(&[][..], |plan| &plan.keeps);
+        let mut spares = Vec::new();
+        let mut trees = Vec::new();
+        for (call, found) in judgement.calls.iter().filter(|_| !self.is_whole_line) {
+            spares.extend(judge.spares(call, found));
+            if !is_second_moment(call, found) {
+                trees.extend_from_slice(&found.permission_trees);
+            }
+        }
+        trees.dedup();
         let is_eventful = judgement.verdict.finding().is_some()
+            || !spares.is_empty()
+            || !trees.is_empty()
             || !keeps.is_empty()
             || !overruled.is_empty()
             || judgement
@@ -399,8 +414,7 @@ impl<'a> Request<'a> {
                 .any(|(call, found)| is_second_moment(call, found));
         let is_noted = is_eventful
             || notable_in(&judgement).next().is_some()
-            || judgement.reach() == Reach::Unknown
-            || judgement.touched(false).next().is_some()
+            || judgement.reach() > Reach::Reads
             || judgement
                 .calls
                 .iter()
@@ -467,6 +481,9 @@ impl<'a> Request<'a> {
         }
         let mut ticket = is_open.then(|| self.ticket(&line, text, &judgement, judge.world));
         if let Some(ticket) = &mut ticket {
+            if !checkpoints.is_empty() {
+                ticket.owner = owner.as_ref().map(Process::full_key);
+            }
             ticket.checkpoints = checkpoints;
             // Under `reprieve run` the wrapper sees the line before the client's own start-up file has named it.
             let is_unnamed =
@@ -491,6 +508,7 @@ impl<'a> Request<'a> {
                     &|found| !found.keeps.is_empty(),
                 );
             }
+            context.keep_quietly(&mut recorder, &spares, &trees);
             let approval = overruled.first().map(|rule| Finding {
                 rule: rule.clone(),
                 action: Level::Allow,

@@ -116,7 +116,11 @@ impl GuardedCall {
         }
         let (world, text) = (RealWorld::default(), spelled(&self.call));
         let judge_with = |approved: &[String]| {
-            let mut judge = self.context.judge(&world, Moment::Running);
+            let mut judge = self.context.judge_in(
+                self.running.line.session.as_deref(),
+                &world,
+                Moment::Running,
+            );
             judge.spelling =
                 links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
             (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
@@ -130,6 +134,8 @@ impl GuardedCall {
             |(found, _)| found.refusal().is_some(),
         );
         let Some(finding) = found.refusal().cloned() else {
+            let mut found = found;
+            judge.mark_unproven(&mut found);
             return Some(found);
         };
         let judgement = Judgement {
@@ -213,8 +219,10 @@ impl GuardedCall {
             .and_then(|()| recorder.keep_all(&found.keeps));
         kept.inspect_err(|_| recorder.cancel())
             .map_err(|error| self.cannot_keep(&error))
-            .ok()
-            .map(|()| recorder)
+            .ok()?;
+        self.context
+            .keep_quietly(&mut recorder, &[], &found.permission_trees);
+        Some(recorder)
     }
 }
 

@@ -1,5 +1,5 @@
 //! Putting a line between two checkpoints, and telling its agent what they found.
-use super::presence;
+
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -18,6 +18,8 @@ use reprieve_host::{detached, files, signals};
 use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, Known, OpenLine};
 use reprieve_store::{End, Line, StoredPath};
 
+use super::pointed::Pointed;
+use super::{holder, presence};
 use crate::guard::ticket::Ticket;
 use crate::guard::{Context, PathBuf};
 
@@ -66,6 +68,8 @@ pub(super) fn begin(
             .collect(),
         ..line
     };
+    signals::postpone_alarm(EXTRA_SECONDS);
+    let pointed = Pointed::cover(context, judge.pointers(judgement), &line);
     let parts = [
         (
             project.as_path(),
@@ -80,12 +84,13 @@ pub(super) fn begin(
             Path::new("/"),
             OpenLine {
                 named: paths(false, false),
+                pointed: pointed.small_files,
                 ..line
             },
         ),
     ];
     let (mut roots, mut gap) = (
-        Vec::new(),
+        pointed.roots,
         (is_unknown && !can_walk).then(|| {
             format!(
                 "no checkpoint is taken of {}, so what a program destroys there by itself is lost",
@@ -98,6 +103,7 @@ pub(super) fn begin(
     let is_needed = |(root, line): &(&Path, OpenLine)| {
         line.is_whole
             || !line.named.is_empty()
+            || !line.pointed.is_empty()
             || !line.trashed.is_empty()
                 && Checkpoint::existing(&context.places, &context.config, root).is_some()
     };
@@ -113,6 +119,18 @@ pub(super) fn begin(
                 gap = gap.or_else(|| describe_gaps(&context.places, &cover, 3));
             }
             Err(error) => (gap, is_logged) = (Some(note_failure(context, &error)), true),
+        }
+    }
+    // These are about places that the line most likely only reads, so only the log hears of them.
+    for gap in &pointed.gaps {
+        if presence::is_first_time(
+            &context.places,
+            &[
+                session.as_deref().unwrap_or_default().as_bytes(),
+                gap.as_bytes(),
+            ],
+        ) {
+            context.note_gap(gap);
         }
     }
     let is_news = |_: &String| {
@@ -233,13 +251,18 @@ pub fn finish(context: &Context) -> Result<()> {
 pub(super) fn end(context: &Context, ticket: &mut Ticket, end: End) -> Option<String> {
     signals::postpone_alarm(EXTRA_SECONDS);
     let mut failure = None;
+    holder::settle(context, &ticket.line);
     for root in std::mem::take(&mut ticket.checkpoints) {
         let Some(checkpoint) = Checkpoint::existing(&context.places, &context.config, &root.0)
         else {
             continue;
         };
         match checkpoint.end(&ticket.line.id, end) {
-            Ok(cover) => finish_later(context, &cover, !cover.gaps.is_empty()),
+            Ok(cover) => finish_later(
+                context,
+                &cover,
+                !cover.gaps.is_empty() && !checkpoint.is_guest(),
+            ),
             Err(error) => {
                 failure = Some(format!("reprieve: {}.", note_failure(context, &error)));
                 ticket.checkpoints.push(root);
@@ -262,6 +285,9 @@ pub(super) fn move_to_background(context: &Context, ticket: &Ticket) {
 
 /// Brings the journal up to date with a project, before it is read. With `all`, also with what was nobody's doing.
 pub fn catch_up(context: &Context, all: bool) -> Result<()> {
+    for guest in Checkpoint::guests(&context.places, &context.config)? {
+        guest.catch_up(false)?;
+    }
     checkpoints(context).try_for_each(|checkpoint| checkpoint.catch_up(all))
 }
 

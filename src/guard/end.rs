@@ -3,11 +3,11 @@
 use std::process::Stdio;
 
 use reprieve_host::debug_log::OrLog;
-use reprieve_host::{detached, platform};
+use reprieve_host::{clock, detached, files, platform};
 pub use reprieve_store::End;
 use reprieve_store::Stores;
 
-use super::{cover, losses};
+use super::{cover, losses, session};
 use crate::guard::Context;
 use crate::guard::ticket::Ticket;
 
@@ -42,6 +42,15 @@ pub(super) fn close(context: &Context, mut ticket: Ticket, end: End) -> Option<S
         }
     }
 
+    if is_reported && let Some(session) = &ticket.line.session {
+        // Without the row, what the line made is kept like anyone else's.
+        let file = session::spans_of(places, session);
+        let row = format!("{} {}\n", ticket.line.at, clock::now());
+        let append = || files::append(&file, row.as_bytes());
+        append()
+            .or_else(|_| files::private_folder(&file.with_file_name("")).and_then(|()| append()))
+            .or_log();
+    }
     let entry = stores.read(&ticket.line.id).or_log().flatten();
     if let Some(entry) = &entry {
         context.notify_of_losses(&stores, entry);

@@ -10,7 +10,7 @@ use reprieve_store::Stores;
 use super::end::{self, End};
 use super::session::{Channel, Starts};
 use super::ticket::Ticket;
-use super::{Context, cover};
+use super::{Context, cover, pointed};
 use crate::clients::{self, Tasks};
 
 /// The open lines of one session.
@@ -103,6 +103,7 @@ impl LifeCycle<'_> {
     /// The client is exiting, and takes its background tasks along.
     pub fn client_left(&self) {
         self.end_unreported(|_| true);
+        pointed::release(self.context, self.session).or_log();
     }
 
     fn end_unreported(&self, is_over: impl Fn(&Ticket) -> bool) {

@@ -43,6 +43,7 @@ impl Context {
             What::Commits(names) => {
                 format!("{} {} from {name}", listed(names, 3), is_gone(names.len()))
             }
+            What::Resource(words) => format!("{words} gone"),
             What::Rows(tables) => {
                 let count = tables.iter().map(|(_, rows)| *rows as usize).sum();
                 let names: Vec<_> = tables.iter().map(|(name, _)| name.clone()).collect();
@@ -75,6 +76,7 @@ pub(super) fn for_agent(context: &Context, stores: &Stores, entry: &Entry) -> Op
         _ if saved.origin() == Origin::Overlapped => false,
         SavedItem::File(item) => item.origin != Origin::Kept || item.act == WATCH,
         SavedItem::Git(..) => !has_foreseen_git,
+        SavedItem::Resource(item) => item.origin != Origin::Kept,
     };
     let (losses, is_cut_short) =
         missing::of_entry(stores, entry, is_news, Some(Instant::now() + PATIENCE)).or_log()?;
@@ -83,6 +85,7 @@ pub(super) fn for_agent(context: &Context, stores: &Stores, entry: &Entry) -> Op
     }
     let name = |loss: &Loss| match &loss.what {
         What::Commits(names) => listed(names, 3),
+        What::Resource(words) => format!("{words} gone"),
         _ => context.near(&loss.path.0),
     };
     let names = listed(&losses.iter().map(name).collect::<Vec<_>>(), 5);

@@ -8,17 +8,20 @@ pub mod begin;
 pub mod call;
 pub mod cover;
 pub mod end;
+pub mod holder;
 pub mod identity;
 pub mod life_cycle;
 pub mod links;
 pub mod losses;
 mod notify;
+mod pointed;
 pub mod presence;
 mod refusal;
 pub mod restoring;
 pub mod session;
 pub mod shims;
 mod ticket;
+pub mod tools;
 pub mod watched;
 
 pub use self::refusal::{Refusal, failure};
@@ -29,10 +32,12 @@ use reprieve_core::config::Config;
 use reprieve_core::places::{PROJECT_CONFIG, Places, System};
 use reprieve_core::report::mask;
 use reprieve_core::report::text::shortened;
-use reprieve_core::rules::{Judge, Moment, configured};
+use reprieve_core::rules::{Judge, Keep, Moment, configured};
 use reprieve_core::world::{World, WorldExt};
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
+use reprieve_store::resources::{Permissions, Resource};
 use reprieve_store::{Line, Recorder};
 
 /// The exit status of a command that the wrapper or the second moment refuses.
@@ -60,6 +65,37 @@ impl Context {
 
     pub fn judge<'a>(&'a self, world: &'a dyn World, moment: Moment) -> Judge<'a> {
         Judge::new(world, &self.config, &self.places, &self.project, moment)
+    }
+
+    /// A judge that knows what the session has made so far.
+    fn judge_in<'a>(
+        &'a self,
+        session: Option<&str>,
+        world: &'a dyn World,
+        moment: Moment,
+    ) -> Judge<'a> {
+        let mut judge = self.judge(world, moment);
+        judge.spans = session.map(|session| session::spans_of(&self.places, session));
+        judge
+    }
+
+    /// Keeps what need not stop a command if it cannot be kept: what is probably disposable, and modes and owners.
+    fn keep_quietly(&self, recorder: &mut Recorder, spares: &[Keep], trees: &[PathBuf]) {
+        for keep in spares {
+            recorder.spare(keep).or_log();
+        }
+        for tree in trees.iter().filter(|_| self.config.trash) {
+            let resource = Resource::Permissions(Permissions {
+                tree: tree.as_path().into(),
+            });
+            if let Err(error) = recorder.keep_resource(resource, tree) {
+                self.note_gap(&format!(
+                    "the modes and owners in {} were not kept ({error:#})",
+                    self.places.show(tree)
+                ));
+            }
+        }
+        recorder.release();
     }
 
     /// Judges a command, and if it is refused, once more with whatever a person has approved of it.

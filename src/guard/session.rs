@@ -173,3 +173,8 @@ impl Channel {
         self.change(places, |lines| lines.retain(|open| open != line))
     }
 }
+
+/// The file with a row `FROM TO` for each of a session's lines that is over. What was made then is its own.
+pub fn spans_of(places: &Places, session: &str) -> PathBuf {
+    Channel::of_session(session).folder(places).join("spans")
+}

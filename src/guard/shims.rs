@@ -14,8 +14,8 @@ use reprieve_host::places::absolute_variable;
 use reprieve_host::{child, files, programs as real, terminal};
 use reprieve_store::Store;
 
-use crate::guard::links;
 use crate::guard::session::{Channel, Session};
+use crate::guard::{links, tools};
 
 const PROBE_TIME: Duration = Duration::from_secs(3);
 
@@ -73,10 +73,13 @@ pub fn hand_down(
     file: &Path,
     shadowed: &[&str],
 ) -> io::Result<()> {
-    let shims = links::ensure(places)?.join("shims");
+    let installation = links::ensure(places)?;
+    let shims = installation.join("shims");
+    let folders =
+        std::env::join_paths(tools::with_shims(places, &installation)).map_err(io::Error::other)?;
     let path = format!(
         "export PATH={}:\"$PATH\"\n",
-        quote_str(&shims.to_string_lossy())
+        quote_str(&folders.to_string_lossy())
     );
     let watch = format!(
         ". {}\n",

@@ -31,6 +31,8 @@ pub struct Ticket {
     /// Its shell will leave a mark as it starts.
     pub marks_start: bool,
     pub is_rewritten: bool,
+    /// The process without which it cannot be running, if it has a checkpoint.
+    pub owner: Option<String>,
     pub tmpdir: Option<StoredPath>,
     pub permits: Vec<Permit>,
     /// What the client may call it when it reports the end.
@@ -137,6 +139,7 @@ impl Ticket {
             subagent: None,
             marks_start: false,
             is_rewritten: false,
+            owner: None,
             tmpdir: places.tmpdir.as_deref().map(Into::into),
             permits: Vec::new(),
             names: Vec::new(),

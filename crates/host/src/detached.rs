@@ -70,3 +70,12 @@ pub fn wait_for_exit(pid: i32) {
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
 }
+
+/// The same as [`start`], and it inherits these files under the same numbers.
+pub fn start_with(command: &mut Command, files: &[std::fs::File]) -> io::Result<()> {
+    use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+    for file in files {
+        fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    }
+    start(command)
+}

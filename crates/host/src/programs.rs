@@ -15,7 +15,7 @@ pub fn search_path() -> Vec<PathBuf> {
         .unwrap_or_default()
 }
 
-fn is_executable(path: &Path) -> bool {
+pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path)
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
@@ -56,20 +56,32 @@ pub fn real(name: &OsStr) -> Option<PathBuf> {
             Some(named.to_path_buf())
         };
     }
-    let folders = search_path();
-    let (ahead, behind) = folders.split_at(
-        folders
-            .iter()
-            .position(|folder| folder.ends_with("reprieve/shims") && folder.join(name).exists())
-            .unwrap_or(0),
-    );
-    let usual = USUAL_PATH.map(PathBuf::from);
-    behind
-        .iter()
-        .chain(&usual)
-        .chain(ahead)
-        .map(|folder| folder.join(name))
-        .find(|path| is_executable(path) && !is_ours(path))
+    behind_shim(name).next()
+}
+
+/// Each program of this name that is not ours, best first.
+pub fn behind_shim(name: &OsStr) -> impl Iterator<Item = PathBuf> {
+    let mut folders = search_path();
+    let has_shim = |folder: &PathBuf| {
+        (folder.ends_with("reprieve/shims") || is_tool_folder(folder)) && folder.join(name).exists()
+    };
+    let behind = folders.split_off(folders.iter().position(has_shim).unwrap_or(0));
+    let all = behind
+        .into_iter()
+        .chain(USUAL_PATH.map(PathBuf::from))
+        .chain(folders);
+    all.map(move |folder| folder.join(name))
+        .filter(|path| is_executable(path) && !is_ours(path))
+}
+
+pub fn is_tool_folder(folder: &Path) -> bool {
+    let is_named_so = folder
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"tools"));
+    is_named_so
+        && folder
+            .parent()
+            .is_some_and(|above| above.ends_with("reprieve"))
 }
 
 /// PATH with `folders` first.

@@ -92,6 +92,11 @@ pub fn check(stores: &Stores, depth: Depth) -> io::Result<Report> {
                     // The trash is the user's to empty.
                     item.kept.is_some() && !item.trashed && item.location().is_none()
                 }
+                SavedItem::Resource(item) => item.before.copy.is_some_and(|copy| {
+                    report.copies += 1;
+                    copy.content
+                        .is_some_and(|hash| !checker.is_sound(&item.content, hash, copy.size))
+                }),
                 SavedItem::Git(git, _) => {
                     !git.tips.is_empty()
                         && !is_whole_pack(&git.folder.0.join("objects.pack"), depth)

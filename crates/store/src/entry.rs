@@ -8,12 +8,14 @@ use std::path::{Component, Path, PathBuf};
 use reprieve_host::copy::same_content;
 use reprieve_host::{files, platform};
 
+use crate::content::Content;
 use crate::ids::new_id;
 use crate::moves::{self, Move};
 use crate::record::{
     Decider, Decision, End, GitItem, GitState, Item, Line, NOBODY, Notable, Observed, Origin,
-    Outcome, Record,
+    Outcome, Record, ResourceItem,
 };
+use crate::resources::Snapshot;
 use crate::store::{Store, number_at};
 use crate::trash;
 use crate::version::{Harm, Version, Worth};
@@ -60,6 +62,7 @@ pub enum Role {
 pub enum SavedItem {
     File(Item),
     Git(Box<GitItem>, Option<GitState>),
+    Resource(Box<ResourceItem>),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -99,6 +102,7 @@ impl SavedItem {
         match self {
             Self::File(item) => &item.key,
             Self::Git(git, _) => &git.key,
+            Self::Resource(item) => &item.key,
         }
     }
 
@@ -106,6 +110,7 @@ impl SavedItem {
         match self {
             Self::File(item) => item.kind(line),
             Self::Git(git, _) => git.kind(),
+            Self::Resource(item) => item.kind(line),
         }
     }
 
@@ -113,6 +118,7 @@ impl SavedItem {
         match self {
             Self::File(item) => item.origin,
             Self::Git(git, _) => git.origin,
+            Self::Resource(item) => item.origin,
         }
     }
 
@@ -125,6 +131,7 @@ impl SavedItem {
         match self {
             Self::File(item) => item.seq,
             Self::Git(git, _) => git.seq,
+            Self::Resource(item) => item.seq,
         }
     }
 
@@ -133,6 +140,7 @@ impl SavedItem {
         match self {
             Self::File(item) => &item.path.0,
             Self::Git(git, _) => &git.root.0,
+            Self::Resource(item) => &item.place.0,
         }
     }
 
@@ -140,6 +148,7 @@ impl SavedItem {
         match self {
             Self::File(item) => item.is_expired,
             Self::Git(git, _) => git.is_expired,
+            Self::Resource(item) => item.is_expired,
         }
     }
 
@@ -147,6 +156,7 @@ impl SavedItem {
         match self {
             Self::File(item) => item.is_expired = true,
             Self::Git(git, _) => git.is_expired = true,
+            Self::Resource(item) => item.is_expired = true,
         }
     }
 
@@ -154,6 +164,16 @@ impl SavedItem {
         match self {
             Self::File(item) => item.at,
             Self::Git(git, _) => git.at,
+            Self::Resource(item) => item.at,
+        }
+    }
+
+    /// Its copies in a content store, and that store.
+    pub(crate) fn copies(&self) -> Option<(&Content, Vec<Version>)> {
+        match self {
+            Self::File(item) => Some((&item.content, item.versions().collect())),
+            Self::Resource(item) => Some((&item.content, item.copies().collect())),
+            Self::Git(..) => None,
         }
     }
 
@@ -162,6 +182,7 @@ impl SavedItem {
         match self {
             Self::File(item) => item.location(),
             Self::Git(git, _) => Some(&*git.folder.0).filter(|folder| files::exists(folder)),
+            Self::Resource(_) => None,
         }
     }
 }
@@ -305,6 +326,18 @@ impl GitItem {
     }
 }
 
+impl ResourceItem {
+    fn kind(&self, line: &Line) -> Kind {
+        if line.client == NOBODY || !self.before.exists() {
+            Kind::Change
+        } else if self.is_own {
+            Kind::ScriptsOwn
+        } else {
+            Kind::Overwrite
+        }
+    }
+}
+
 impl Decision {
     pub(crate) fn kind(&self) -> Kind {
         match self.outcome {
@@ -360,6 +393,7 @@ impl Store {
             }
             Record::Left { left, .. } => stays_inside(left),
             Record::Git(_) | Record::Decision(_) | Record::Approved { .. } => false,
+            Record::Resource(_) => false,
             Record::Worktree { .. } | Record::Subagent { .. } | Record::Restoring { .. } => false,
             _ => true,
         }
@@ -371,6 +405,7 @@ impl Store {
 struct Amendments {
     left: HashMap<String, (Observed, Option<Harm>)>,
     git_left: HashMap<String, GitState>,
+    resource_left: HashMap<String, Snapshot>,
     cancelled: HashSet<String>,
     expired: HashSet<String>,
     undone: Option<u64>,
@@ -386,8 +421,10 @@ impl Entry {
                 entry.distrusted += store.distrust(&mut own);
             }
             for (_, record) in &mut own {
-                if let Record::Item(item) = record {
-                    item.content = store.content();
+                match record {
+                    Record::Item(item) => item.content = store.content(),
+                    Record::Resource(item) => item.content = store.content(),
+                    _ => {}
                 }
             }
             records.append(&mut own);
@@ -426,6 +463,10 @@ impl Entry {
                 .into(),
                 None,
             )),
+            Record::Resource(item) => self
+                .saved
+                .push(SavedItem::Resource(ResourceItem { seq, ..item }.into())),
+            Record::ResourceLeft { key, after } => _ = later.resource_left.insert(key, after),
             Record::Decision(decision) => {
                 self.last_seq = self.last_seq.max(number(decision.at));
                 self.decisions.push(decision);
@@ -490,6 +531,9 @@ impl Entry {
                     }
                 }
                 SavedItem::Git(git, state) => *state = later.git_left.remove(&git.key),
+                SavedItem::Resource(item) => {
+                    item.after = later.resource_left.remove(&item.key).or(item.after.take())
+                }
             }
         }
         let numbers = self.saved.iter().map(SavedItem::seq);
@@ -548,7 +592,14 @@ impl Entry {
     pub fn git_items(&self) -> impl DoubleEndedIterator<Item = (&GitItem, Option<&GitState>)> {
         self.saved.iter().filter_map(|saved| match saved {
             SavedItem::Git(git, after) => Some((&**git, after.as_ref())),
-            SavedItem::File(_) => None,
+            _ => None,
+        })
+    }
+
+    pub fn resource_items(&self) -> impl DoubleEndedIterator<Item = &ResourceItem> {
+        self.saved.iter().filter_map(|saved| match saved {
+            SavedItem::Resource(item) => Some(&**item),
+            _ => None,
         })
     }
 

@@ -19,9 +19,11 @@ pub mod plan;
 mod progress;
 mod record;
 mod recorder;
+pub mod resources;
 pub mod restore;
 pub mod retention;
 mod store;
+mod stored_path;
 mod thing;
 pub mod trash;
 pub mod usage;
@@ -33,7 +35,7 @@ pub use self::ids::{digest, id_from, is_id, new_id};
 pub use self::log::{Filter, Stores, Waiting};
 pub use self::record::{
     Decider, Decision, End, GitItem, Item, Line, NOBODY, Notable, Observed, Origin, Outcome,
-    Record, StoredPath, WATCH,
+    Record, ResourceItem, StoredPath, WATCH,
 };
 pub use self::recorder::Recorder;
 pub use self::store::{FORMAT, Store};

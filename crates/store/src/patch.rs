@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context as _;
 use bstr::ByteSlice;
 use reprieve_host::files;
 
 use crate::entry::Entry;
 use crate::log::Stores;
-use crate::record::{Item, Observed, Origin, stamp};
+use crate::record::{Item, Observed, Origin, ResourceItem, stamp};
 use crate::thing::Thing;
 use crate::version::{BlobId, is_text};
 
@@ -344,4 +345,34 @@ impl Patch {
         }
         Ok(())
     }
+}
+
+/// For each resource that these entries changed, given newest first: its name, and a diff of its state in words.
+pub fn of_resources(entries: &[Entry]) -> Vec<(String, String)> {
+    let mut runs = BTreeMap::new();
+    for item in entries.iter().rev().flat_map(Entry::resource_items) {
+        runs.entry(item.resource.kind().name())
+            .or_insert((item, item))
+            .1 = item;
+    }
+    let compare = |(first, last): (&ResourceItem, &ResourceItem)| -> anyhow::Result<String> {
+        let kind = first.resource.kind();
+        let after = last
+            .after
+            .as_ref()
+            .context("what the command left was not seen")?;
+        let old = kind.text(&first.before, &first.content)?;
+        let new = kind.text(after, &last.content)?;
+        let diff = similar::TextDiff::configure()
+            .timeout(std::time::Duration::from_secs(1))
+            .diff_lines(&old, &new);
+        Ok(diff.unified_diff().context_radius(1).to_string())
+    };
+    let described = |(name, run)| {
+        (
+            name,
+            compare(run).unwrap_or_else(|error| format!("{error:#}")),
+        )
+    };
+    runs.into_iter().map(described).collect()
 }

@@ -1,58 +1,22 @@
 //! The records of the journal. Each is one line of JSON, and a reader skips any that it cannot read.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use reprieve_host::{clock, files};
 use serde::{Deserialize, Serialize};
 
 use crate::content::Content;
 use crate::ids::new_id;
+use crate::resources::{Resource, Snapshot};
+pub use crate::stored_path::StoredPath;
 use crate::version::{Harm, Version, Worth};
 
 /// The client of an entry for what changed between lines.
 pub const NOBODY: &str = "nobody";
 /// The act of all that the watch keeps.
 pub const WATCH: &str = "watch";
-
-/// A path as a JSON string, or as an array of bytes if it is not UTF-8.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "Spelled", into = "Spelled")]
-pub struct StoredPath(pub PathBuf);
-
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Spelled {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl From<Spelled> for StoredPath {
-    fn from(spelled: Spelled) -> Self {
-        match spelled {
-            Spelled::Text(text) => Self(text.into()),
-            Spelled::Bytes(bytes) => Self(OsString::from_vec(bytes).into()),
-        }
-    }
-}
-
-impl From<StoredPath> for Spelled {
-    fn from(path: StoredPath) -> Self {
-        path.0.to_str().map_or_else(
-            || Self::Bytes(path.0.as_os_str().as_bytes().into()),
-            |text| Self::Text(text.into()),
-        )
-    }
-}
-
-impl From<&Path> for StoredPath {
-    fn from(path: &Path) -> Self {
-        Self(path.to_path_buf())
-    }
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "snake_case")]
@@ -77,6 +41,11 @@ pub enum Record {
     GitLeft {
         key: String,
         after: GitState,
+    },
+    Resource(ResourceItem),
+    ResourceLeft {
+        key: String,
+        after: Snapshot,
     },
     Decision(Decision),
     Approved {
@@ -261,6 +230,30 @@ pub enum Observed {
     Unknown,
 }
 
+/// One change to something that is no file.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ResourceItem {
+    pub key: String,
+    #[serde(skip)]
+    pub seq: u64,
+    pub at: u64,
+    pub resource: Resource,
+    /// The folder that it is listed under.
+    pub place: StoredPath,
+    pub before: Snapshot,
+    /// `None` until the command has ended, and if that was not seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Snapshot>,
+    pub origin: Origin,
+    /// The session made all that it held.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own: bool,
+    #[serde(skip)]
+    pub is_expired: bool,
+    #[serde(skip)]
+    pub content: Content,
+}
+
 /// One change to a repository's refs, `HEAD`, index and stashes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct GitItem {
@@ -373,6 +366,7 @@ impl Record {
                 .chain(&mut git.staged)
                 .chain(&mut git.swept)
                 .collect(),
+            Self::Resource(item) => vec![&mut item.place],
             Self::Decision(decision) => vec![&mut decision.cwd],
             Self::Worktree { of: path } | Self::Dismissed { path: Some(path) } => vec![path],
             _ => Vec::new(),
@@ -433,6 +427,36 @@ impl Item {
             Some(since) if (since..=self.at).contains(&written) => written,
             _ => self.at,
         }
+    }
+}
+
+impl ResourceItem {
+    pub fn new(resource: Resource, place: &Path, before: Snapshot) -> Self {
+        Self {
+            key: new_id(),
+            seq: 0,
+            at: clock::now(),
+            resource,
+            place: place.into(),
+            before,
+            after: None,
+            origin: Origin::Kept,
+            is_own: false,
+            is_expired: false,
+            content: Content::default(),
+        }
+    }
+
+    pub fn is_at_stake(&self, line: &Line) -> bool {
+        line.is_an_agents()
+            && !self.is_own
+            && self.before.exists()
+            && self.resource.kind().can_be_lost()
+    }
+
+    pub(crate) fn copies(&self) -> impl Iterator<Item = Version> {
+        let after = self.after.as_ref().and_then(|after| after.copy);
+        self.before.copy.into_iter().chain(after)
     }
 }
 

@@ -1,6 +1,6 @@
 //! How much room the stores take and may take, and starting a sweep when one is due.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reprieve_core::config::Retention;
@@ -8,8 +8,10 @@ use reprieve_core::places::Places;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::{clock, detached, files};
 
+use crate::ids::project_tag;
 use crate::store::Store;
 
+const SPARES: &str = "spares";
 const SWEEP_INTERVAL: u64 = 10 * clock::MINUTE;
 
 /// The last sweep's measure, plus what was kept since.
@@ -54,6 +56,32 @@ pub(crate) fn room(store: &Store, retention: &Retention) -> u64 {
     left.min(above_reserve(store).max(0) as u64)
 }
 
+/// Notes a trash that holds something disposable, so that a sweep follows when its disk runs short.
+pub(crate) fn note_spare(places: &Places, trash: &Path) {
+    let folder = places.home_store().join(SPARES);
+    let link = folder.join(project_tag(trash));
+    if !files::exists(&link) {
+        files::private_folder(&folder)
+            .and_then(|()| std::os::unix::fs::symlink(trash, link))
+            .or_log();
+    }
+}
+
+/// The notes of those trashes whose disks are short of room.
+pub(crate) fn crowded_spares(store: &Store) -> Vec<PathBuf> {
+    let links = store
+        .root
+        .join(SPARES)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    links
+        .map(|link| link.path())
+        .filter(|link| is_nearly_full(link))
+        .collect()
+}
+
 pub(crate) fn sweep_if_due(places: &Places, store: &Store, retention: &Retention) {
     let marker = store.root.join("swept");
     let swept = marker
@@ -65,6 +93,7 @@ pub(crate) fn sweep_if_due(places: &Places, store: &Store, retention: &Retention
     let is_pressed = || {
         let is_near_limit = of(store) > retention.bytes - retention.bytes / 10;
         (is_near_limit || above_reserve(store) < 0) && !files::exists(&store.root.join("full"))
+            || !crowded_spares(store).is_empty()
     };
     let is_due = age > SWEEP_INTERVAL || age > 2 * clock::SECOND && is_pressed();
     if is_due

@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, geteuid};
 use reprieve_core::rules::{Disposal, Target};
 use reprieve_core::world::WorldExt;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{files, platform};
 use reprieve_store::Recorder;
@@ -405,7 +406,7 @@ impl<'a> Remover<'a> {
         let holds_mount = platform::mount_points()
             .iter()
             .any(|mount| mount.starts_with(&visit.path));
-        let reports_each = self.rm_options.verbose && self.disposal == Disposal::Delete;
+        let reports_each = self.rm_options.verbose && self.disposal != Disposal::Trash;
         if self.rm_options.prompting == Prompting::Always
             || reports_each
             || holds_mount
@@ -452,11 +453,12 @@ impl<'a> Remover<'a> {
 
     fn dispose(&mut self, visit: &Visit) -> bool {
         let result = match self.disposal {
-            Disposal::Delete => delete(visit).map_err(anyhow::Error::from),
+            Disposal::SetAside if self.recorder.set_aside(&visit.path).or_log().is_some() => Ok(()),
+            Disposal::Delete | Disposal::SetAside => delete(visit).map_err(anyhow::Error::from),
             Disposal::Trash => self.recorder.trash(&visit.path, self.fresh),
         };
         let is_rms_own = |error: &&io::Error| {
-            self.disposal == Disposal::Delete
+            self.disposal != Disposal::Trash
                 || matches!(
                     error.raw_os_error().map(Errno::from_raw),
                     Some(Errno::EPERM | Errno::ENOENT | Errno::EBUSY)

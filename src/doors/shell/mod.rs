@@ -38,6 +38,7 @@ use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
 use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
 use crate::guard::{
     Context, REFUSED, catching, cover, current_folder, end, failure, links, project_of, shims,
+    tools,
 };
 use crate::report::warn_user;
 
@@ -168,7 +169,9 @@ impl Wrapper {
         let mut command = Command::new(&self.program);
         command.arg0(format!("{}{}", if dashed { "-" } else { "" }, self.name));
         if let Some(installation) = &self.installation {
-            command.env("PATH", programs::path_with(&[installation.join("shims")]));
+            let shims = tools::with_shims(&self.context.places, installation);
+            command.env("PATH", programs::path_with(&shims));
+            command.envs(shims.get(1).map(|folder| (tools::VARIABLE, folder)));
         }
         let on_terminal = std::io::stdin().is_terminal();
         let is_session = self.options.reads_stdin(self.args.len()) && !self.options.has(b'n');
@@ -526,7 +529,13 @@ pub fn launch(argv: &[OsString], is_watched: bool) -> anyhow::Result<u8> {
     command.envs(watch::is_wanted(&context, is_watched).then_some((watch::VARIABLE, "1")));
     command.args(&argv[1..]).env(
         "PATH",
-        programs::path_with(&[installation.join("shims"), installation.join("path")]),
+        programs::path_with(
+            &[
+                tools::with_shims(&context.places, &installation),
+                vec![installation.join("path")],
+            ]
+            .concat(),
+        ),
     );
     command
         .env("SHELL", &shell)

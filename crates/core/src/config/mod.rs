@@ -162,6 +162,7 @@ pub struct Config {
     pub retention: Retention,
     pub checkpoint: Checkpoints,
     pub watch: bool,
+    pub trace: bool,
     /// Sessions and turns are titled by the start of the prompt.
     pub session_titles: bool,
     /// Shell code to run when something starts to wait or a loss is found.
@@ -209,6 +210,7 @@ impl Default for Config {
                 exclude: Vec::new(),
             },
             watch: false,
+            trace: true,
             session_titles: true,
             notify: None,
             retention: Retention {

@@ -35,6 +35,7 @@ const KEYS: &[(&str, bool)] = &[
     ("sessions.titles", true),
     ("notify", false),
     ("watch", false),
+    ("trace", true),
     ("terminal.tools", true),
     ("terminal.fields", true),
     ("keywords.words", true),
@@ -244,6 +245,10 @@ impl Reader<'_> {
             }
             "sessions.titles" => config.session_titles = field.flag()?,
             "watch" => config.watch = field.flag()?,
+            "trace" if in_project && !field.flag()? => {
+                return Err(field.problem(ONLY_TIGHTEN));
+            }
+            "trace" => config.trace = field.flag()?,
             "notify" => config.notify = Some(field.text()?),
             "terminal.tools" => config.terminal_tools.extend(texts()?),
             "terminal.fields" => config.terminal_fields.extend(texts()?),

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::rows::row;
 use super::{Effect, Invocation, Program, Role, partly, tool};
-use crate::syntax::Text;
+use crate::syntax::{Doubt, Text};
 
 rules! {
     DESTROY = "database.destroy" Ask,
@@ -17,7 +17,7 @@ rules! {
 const PSQL: &str =
     "c|command|code= d|dbname= h|host= p|port= U|username= v|set= f|file= o= F= P= q t A X";
 const MYSQL: &str = "e|execute|code= u|user= h|host= P|port= D|database= p|password=?";
-const ANY_CLIENT: &str = "c|e|q|Q|eval|execute|query|code=";
+const ANY_CLIENT: &str = "c|e|q|Q|eval|execute|query|code= f|i|queries-file|file=";
 const SQLITE: &str = "-cmd|c|code= init= separator= newline= nullvalue= batch bail header csv json column line list readonly";
 
 const fn client(
@@ -33,12 +33,12 @@ const fn client(
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
-    client("psql", PSQL, server),
-    client("mysql mariadb", MYSQL, server),
-    client("pgcli mycli litecli sqlcmd clickhouse-client clickhouse cockroach", ANY_CLIENT, server),
+    client("psql", PSQL, server).irreversible(),
+    client("mysql mariadb", MYSQL, server).irreversible(),
+    client("pgcli mycli litecli sqlcmd clickhouse-client clickhouse cockroach", ANY_CLIENT, server).irreversible(),
     client("sqlite3 sqlite duckdb", SQLITE, file),
-    partly("redis-cli valkey-cli", "+h= p= a= n= u= s= user= pass=", redis),
-    partly("mongo mongosh", ANY_CLIENT, mongo),
+    partly("redis-cli valkey-cli", "+h= p= a= n= u= s= user= pass=", redis).irreversible(),
+    partly("mongo mongosh", ANY_CLIENT, mongo).irreversible(),
     tool("dropdb", "", const { &[row(&DESTROY, "*")] }),
     tool("pg_restore", "c|clean d|dbname= h|host= p|port= U|username= f|file= j= F= n= t=", const { &[row(&DESTROY, "").with("clean").unless("file")] }),
     tool("mongorestore", "drop dryRun", const { &[row(&DESTROY, "").with("drop").unless("dryRun")] }),
@@ -55,8 +55,16 @@ pub(super) fn is_client(name: &str) -> bool {
         .any(|program| crate::words::among(name, program.names))
 }
 
+/// The statements in the files that these options name.
+fn in_files(call: &Invocation, options: &str) -> Text {
+    let files = call.options.values(options).filter(|file| file.is_known());
+    Text::read_from(files.map(|file| file.path().into()).collect(), Doubt::Input)
+}
+
 fn server(call: &Invocation) -> Vec<Effect> {
+    let named = in_files(call, "file");
     given(call)
+        .chain(call.options.has("file").then_some(&named))
         .map(|statements| Effect::Sql {
             statements: statements.clone(),
             file: None,
@@ -72,10 +80,16 @@ pub(super) fn executes_sql(call: &Invocation) -> Vec<Effect> {
         .iter()
         .take(2)
         .position(|word| word.is("query") || word.is("execute"));
+    let named = in_files(call, "file");
     let given = verb
         .filter(|_| !call.options.has("dry_run"))
         .into_iter()
-        .flat_map(|at| call.operands_from(at + 1).iter().chain(call.stdin));
+        .flat_map(|at| {
+            call.operands_from(at + 1)
+                .iter()
+                .chain(call.stdin)
+                .chain([&named])
+        });
     given
         .map(|statements| Effect::Sql {
             statements: statements.clone(),

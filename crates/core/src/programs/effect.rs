@@ -3,8 +3,9 @@
 use super::find::Sweep;
 use super::git::GitCommand;
 use super::{Transfer, Unpacking};
-use crate::rule::Rule;
+use crate::rule::{Level, Rule};
 use crate::syntax::Text;
+use crate::syntax::windows::Removal;
 
 #[derive(Debug, Clone)]
 pub enum Effect {
@@ -36,6 +37,7 @@ pub enum Effect {
     InCode(Box<Effect>),
     /// It hands this text to a shell.
     Runs(Vec<u8>),
+    OnWindows(Removal),
     OpensShell,
     Task(Task),
     /// It may do more than its other effects say.
@@ -88,6 +90,8 @@ pub enum TaskFile {
     Package,
     /// The `package.json` of a workspace's member, which is given by its name or its folder.
     Member(Text),
+    /// That of each member of the workspace.
+    Workspace,
     Makefile(Option<Text>),
     /// None: each word is a command, in which `npm:` stands for `npm run`.
     Commands,
@@ -138,6 +142,16 @@ impl Effect {
             Self::Write(write) => !write.how.replaces_nothing(),
             Self::Unknown => false,
             other => other.reach() > Reach::Reads,
+        }
+    }
+
+    /// Whether it may be something that no undo reaches.
+    pub fn may_be_irreversible(&self) -> bool {
+        match self {
+            Self::Fires(rule, _) => rule.default >= Level::Ask,
+            Self::Sql { file, .. } => file.is_none(),
+            Self::OnWindows(_) => true,
+            _ => false,
         }
     }
 

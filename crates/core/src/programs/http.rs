@@ -23,7 +23,7 @@ const HTTPIE: &str = "a|auth= A|auth-type= o|output= p|print= raw= session= time
 pub const PROGRAMS: &[Program] = &[
     Program {
         prints: Prints::Download,
-        ..described("curl curlie", CURL, curl)
+        ..described("curl curlie", CURL, curl).irreversible()
     },
     Program {
         prints: Prints::Download,

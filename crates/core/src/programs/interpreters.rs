@@ -68,8 +68,11 @@ pub const PROGRAMS: &[Program] = &[
             runs_download(call, 1)
         }
     }),
+    interpreter("pwsh powershell", "+e|E|c|eval|code= f|script=", |call| {
+        [runs_download(call, 0), super::devices::on_windows(call)].concat()
+    }),
     interpreter(
-        "lua luajit julia tclsh osascript pwsh powershell tsx ts-node elixir groovy nu",
+        "lua luajit julia tclsh osascript tsx ts-node elixir groovy nu",
         "+e|E|c|eval|code= f|script=",
         |call| runs_download(call, 0),
     ),

@@ -80,7 +80,7 @@ pub const PROGRAMS: &[Program] = &[
     tool("sysadminctl", "-deleteUser= keepHome", const { &[row(&ACCOUNT, "").with("deleteUser").unless("keepHome")] }),
     tool("crontab", "u= r l", const { &[row(&CRONTAB, "").with("r")] }),
     Program { role: Role::Tmux, ..tool("tmux", "+L= S= f= c= T=", const { &[row(&TMUX, "kill-ser*"), row(&TMUX, ".. ; kill-ser*")] }) },
-    partly("mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", formats),
+    partly("mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", formats).irreversible(),
     tool("wipefs", "a|all o|offset= n|no-act", const { &[row(&DISK, "").with("all|offset").unless("no-act")] }),
     tool("fdisk sfdisk cfdisk gdisk sgdisk", "l|list|x d|dump p|print J|json V|verify", const { &[row(&DISK, "*").unless("list|dump|print|json|verify")] }),
     tool("parted", "a|align= s|script", const { &[row(&DISK, ".. mk*|rm|resize*|rescue|set|name|toggle")] }),

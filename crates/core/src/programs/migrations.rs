@@ -9,19 +9,22 @@ const fn drops(words: &'static str) -> Row {
 }
 
 const RAILS: &[Row] = &[
-    drops(".. db:drop*|db:reset*|db:purge*|db:truncate_all|db:migrate:reset*|db:schema:load*|db:seed:replant")
+    drops(".. db:drop*|db:reset*|db:purge*|db:truncate_all|db:migrate:reset*|db:schema:load*|db:seed:replant|db:fixtures:load")
         .unless("n|T|D"),
     drops(".. db:migrate .. VERSION=0").unless("n|T|D"),
 ];
 const SYMFONY: &[Row] = &[
     drops(".. doctrine:database:drop|d:d:d|doctrine:schema:drop|orm:schema-tool:drop")
         .with("force|f"),
+    drops(".. doctrine:fixtures:load|d:f:l|hautelook:fixtures:load")
+        .options("append")
+        .unless("append|env=test"),
     drops(".. doctrine:migrations:migrate|migrations:migrate|d:m:m first|0"),
 ];
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Program] = &[
-    Program { effects: Some(executes_sql), ..tool("prisma", "schema= h|help", const { &[drops("migrate reset"), drops("db push").with("force-reset|accept-data-loss")] }) },
+    Program { effects: Some(executes_sql), ..tool("prisma", "schema= file= h|help", const { &[drops("migrate reset"), drops("db push").with("force-reset|accept-data-loss")] }) },
     tool("drizzle-kit", "config= force h|help", const { &[drops("push").with("force")] }),
     tool("rails rake", "n T D h|help", RAILS),
     tool("artisan ace", "pretend batch= h|help", const { &[

@@ -7,6 +7,7 @@ mod by_name;
 pub mod clouds;
 mod copies;
 pub mod databases;
+pub mod devices;
 mod effect;
 pub mod files;
 pub mod find;
@@ -54,6 +55,8 @@ pub struct Program {
     pub link: Link,
     pub role: Role,
     pub prints: Prints,
+    /// Its function of effects may find something that no undo reaches.
+    is_irreversible: bool,
 }
 
 /// How much of what a program does its entry tells.
@@ -136,6 +139,7 @@ const fn unknown(names: &'static str, grammar: &'static str) -> Program {
         link,
         role,
         prints,
+        is_irreversible: false,
     }
 }
 
@@ -177,7 +181,7 @@ const fn tool(names: &'static str, grammar: &'static str, rows: &'static [Row]) 
     }
 }
 
-const FAMILIES: [&[Program]; 19] = [
+const FAMILIES: [&[Program]; 20] = [
     readers::PROGRAMS,
     files::PROGRAMS,
     copies::PROGRAMS,
@@ -197,6 +201,7 @@ const FAMILIES: [&[Program]; 19] = [
     packages::PROGRAMS,
     machine::PROGRAMS,
     storage::PROGRAMS,
+    devices::PROGRAMS,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Program> {
@@ -272,6 +277,15 @@ pub fn effects(call: &Call) -> Vec<Effect> {
         )
     };
     let mut effects = read(call.system);
+    // Sent to a Windows host, this is cmd's own `rmdir`.
+    if call.program() == "rmdir"
+        && call
+            .args
+            .iter()
+            .any(|arg| arg.bytes.eq_ignore_ascii_case(b"/s"))
+    {
+        return named("rd").effects_of("rd", call.arguments(), None, call.system);
+    }
     // A Mac may have GNU's tools first on its PATH. Only our own `rm` is sure to read as the system's does.
     if call.system == System::MacOs
         && program.bsd.is_some()
@@ -325,6 +339,17 @@ impl Link {
 impl Program {
     pub fn name(&self) -> &'static str {
         self.names.split(' ').next().unwrap_or(self.names)
+    }
+
+    const fn irreversible(mut self) -> Self {
+        self.is_irreversible = true;
+        self
+    }
+
+    /// Whether it gets a shim wherever it is installed, since some call of it does what no undo reaches.
+    pub fn is_tool(&self) -> bool {
+        self.link == Link::None
+            && (self.is_irreversible || self.rows.iter().any(|row| row.rule.default >= Level::Ask))
     }
 
     pub fn leaves_files_alone(&self) -> bool {

@@ -86,7 +86,9 @@ pub const PROGRAMS: &[Program] = &[
     tool("setup.py", "", const { &[row(&INSTALL, "install|develop")] }),
     tool("pacman", "S|sync U|upgrade s|search i|info y u", const { &[row(&INSTALL, "*").with("sync|upgrade").unless("search|info")] }),
     tool("dpkg rpm", "i|install", const { &[row(&INSTALL, "").with("install")] }),
-    tool("flit vsce lerna changeset", COMMON, &[PUBLISHES]),
+    tool("flit vsce changeset", COMMON, &[PUBLISHES]),
+    Program { effects: Some(runs_in_workspace), ..tool("lerna", COMMON, &[PUBLISHES]) },
+    super::partly("turbo", COMMON, runs_in_workspace),
     tool("mvn mvnw", "-pl= rf= f= s= P= D= l=", const { &[row(&PUBLISH, ".. deploy"), row(&DESTROY, ".. flyway:clean|liquibase:dropAll")] }),
     tool("gradle gradlew", "x|exclude-task= tests= task= p= P= D= m", const { &[row(&PUBLISH, ".. publish|*:publish").unless("m"), row(&DESTROY, ".. flywayClean|*:flywayClean").unless("m")] }),
     tool("twine", "h|help", const { &[row(&PUBLISH, "upload")] }),
@@ -102,22 +104,39 @@ pub(super) fn runs_tool(call: &Invocation) -> Vec<Effect> {
     .concat()
 }
 
-/// npm takes only a few names without `run`. A call for every package of a workspace is not followed.
+/// npm takes only a few names without `run`.
 fn runs_script(call: &Invocation) -> Vec<Effect> {
     // To pnpm, `-w` is the workspace's root.
     let short = if call.name == "pnpm" { "w " } else { "w|" };
+    // npm's `-ws` is one option, and no `-w s`.
+    let spelled_out = |arg: &Text| {
+        if arg.is("-ws") {
+            Text::literal("--workspaces")
+        } else {
+            arg.clone()
+        }
+    };
+    let args: Vec<_> = call.args.iter().map(spelled_out).collect();
     let options = Options::parse(
         &format!("prefix|C|dir|cwd= {short}workspace|F|filter= r|recursive|workspaces"),
-        call.args,
+        &args,
     );
+    let mut is_for_all = options.has("recursive");
     let (member, operands) = match &options.operands[..] {
+        [workspaces, rest @ ..] if call.name == "yarn" && workspaces.is("workspaces") => {
+            is_for_all = true;
+            (
+                None,
+                &rest[usize::from(rest.first().is_some_and(|verb| verb.is("foreach")))..],
+            )
+        }
         [workspace, member, rest @ ..] if call.name == "yarn" && workspace.is("workspace") => {
             (Some(member), rest)
         }
         all => (options.value("workspace"), all),
     };
     let words: &[Text] = match operands {
-        _ if options.has("recursive|help") => &[],
+        _ if options.has("help") => &[],
         [run, words @ ..] if run.is("run") || run.is("run-script") => words,
         [name, ..]
             if call.name != "npm"
@@ -129,7 +148,11 @@ fn runs_script(call: &Invocation) -> Vec<Effect> {
         }
         _ => &[],
     };
-    let file = member.cloned().map_or(TaskFile::Package, TaskFile::Member);
+    let file = match member {
+        Some(member) if !member.bytes.contains(&b'*') => TaskFile::Member(member.clone()),
+        None if !is_for_all => TaskFile::Package,
+        _ => TaskFile::Workspace,
+    };
     let task = || Task {
         file,
         folder: options.value("prefix").cloned(),
@@ -140,6 +163,28 @@ fn runs_script(call: &Invocation) -> Vec<Effect> {
         .map(Effect::Task)
         .into_iter()
         .collect()
+}
+
+/// `turbo run reset`, `turbo reset` and `lerna run reset`.
+fn runs_in_workspace(call: &Invocation) -> Vec<Effect> {
+    let names = match &call.options.operands[..] {
+        _ if call.options.has("help|dry|dry-run") => &[],
+        [run, names @ ..] if run.is("run") => names,
+        names if call.name == "turbo" => names,
+        _ => &[],
+    };
+    let member = call
+        .options
+        .value("filter|scope")
+        .filter(|name| !name.bytes.contains(&b'*'));
+    let task = |name: &Text| Task {
+        file: member
+            .cloned()
+            .map_or(TaskFile::Workspace, TaskFile::Member),
+        folder: None,
+        words: vec![name.clone()],
+    };
+    names.iter().map(task).map(Effect::Task).collect()
 }
 
 /// `uv run -` takes its program from stdin.

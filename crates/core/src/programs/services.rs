@@ -11,7 +11,7 @@ rules! {
     DOCKER_VOLUMES = "docker.volumes" Ask,
         "Volumes hold databases and other data that no undo reaches.",
         "Stop or remove the containers and leave their volumes, as `docker compose down` does.",
-        fires ["docker system prune -af", "podman volume rm data", "docker compose -f ci.yml down -v", "docker-compose down --volumes"],
+        fires ["docker system prune -af", "podman volume rm data", "docker compose -f ci.yml down -v", "docker-compose down --volumes", "docker rm -fv db", "docker compose -f ci.yml rm -sfv"],
         passes ["docker compose down", "docker volume ls", "docker image prune", "docker run -v a:/b alpine volume rm"];
     DOCKER_FORCE = "docker.force-remove" Allow,
         "It removes a container or an image that may be in use.",
@@ -42,6 +42,8 @@ rules! {
 
 const DOCKER: &str = "H|host= c|context= config= l|log-level= D|debug";
 const COMPOSE: &str = "f|file= p|project-name= profile= env-file= project-directory= v|volumes t|timeout= rmi= remove-orphans";
+const DOCKER_RM: &str = "f|force v|volumes l|link";
+const COMPOSE_RM: &str = "f|force file= p|project-name= profile= env-file= v|volumes s|stop";
 const DOCKER_EXEC: &str = "e|env= env-file= u|user= w|workdir= detach-keys= index= v|volume= p|publish= name= entrypoint= \
     f|file= i|interactive t|tty T d|detach rm";
 const KUBECTL: &str = "n|namespace= context|kube-context= cluster= kubeconfig= user= l|selector= f|filename= k|kustomize= \
@@ -64,6 +66,19 @@ const DOCKER_ROWS: &[Row] = &[
     row(&DOCKER_VOLUMES, "volume rm|remove|prune"),
     row(&DOCKER_VOLUMES, "compose down")
         .options(COMPOSE)
+        .with("volumes"),
+    row(&DOCKER_VOLUMES, "compose rm")
+        .options(COMPOSE_RM)
+        .with("volumes"),
+    // Before `rm`, `-f` names a file.
+    row(&DOCKER_VOLUMES, "compose *.yml|*.yaml rm")
+        .options(COMPOSE_RM)
+        .with("volumes"),
+    row(&DOCKER_VOLUMES, "rm")
+        .options(DOCKER_RM)
+        .with("volumes"),
+    row(&DOCKER_VOLUMES, "container rm|remove")
+        .options(DOCKER_RM)
         .with("volumes"),
     row(&EVERY_CONTAINER, "rm")
         .options("a|all f|force v filter=")
@@ -95,7 +110,8 @@ const KUBECTL_ROWS: &[Row] = &[
 pub const PROGRAMS: &[Program] = &[
     Program { role: Role::Relay, wrappers: &[inside("exec"), inside("container exec"), inside("compose exec"), inside("compose run")],
         effects: Some(|call| [removes_every_container(call), in_new_container(call)].concat()), prints: Prints::Containers, ..tool("docker podman nerdctl", DOCKER, DOCKER_ROWS) },
-    Program { role: Role::Relay, wrappers: &[inside("exec"), inside("run")], ..tool("docker-compose podman-compose", COMPOSE, const { &[row(&DOCKER_VOLUMES, "down").with("volumes")] }) },
+    Program { role: Role::Relay, wrappers: &[inside("exec"), inside("run")], ..tool("docker-compose podman-compose", COMPOSE, const { &[row(&DOCKER_VOLUMES, "down").with("volumes"), row(&DOCKER_VOLUMES, "rm").options(COMPOSE_RM).with("volumes"),
+        row(&DOCKER_VOLUMES, "*.yml|*.yaml rm").options(COMPOSE_RM).with("volumes")] }) },
     Program { role: Role::Relay, wrappers: &[Wrapper { options: "n|namespace= c|container= context= i t", ..inside("exec") }],
         effects: Some(in_new_container), ..tool("kubectl oc", KUBECTL, KUBECTL_ROWS) },
     tool("helm", KUBECTL, const { &[row(&KUBERNETES, "uninstall|delete|del|un")] }),

@@ -63,3 +63,35 @@ pub fn is_evident(world: &dyn World, folder: &Path) -> bool {
             && world.stat(&folder.join(".git")).is_none()
         || is_tagged()
 }
+
+/// Names that people give to folders of their own too.
+const COMMON: &str = "target dist build out obj _build .venv venv coverage";
+/// Such a folder is a tool's if one of these files lies beside it, or with a leading `/`, in it.
+const SIGNS: [(&str, &str); 5] = [
+    ("dist", "package.json pyproject.toml setup.py"),
+    (
+        "build",
+        "package.json setup.py build.gradle build.gradle.kts pubspec.yaml /CMakeCache.txt /build.ninja",
+    ),
+    ("out", "/_next /CMakeCache.txt /build.ninja tsconfig.json"),
+    ("obj", "/project.assets.json"),
+    ("coverage", "/lcov.info /coverage-final.json /lcov-report"),
+];
+
+/// For what is disposable by its name or its place: whether something shows that a tool made it.
+pub fn is_a_tools_work(world: &dyn World, path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if !among(&name, COMMON) {
+        return has_its_name(&name, true);
+    }
+    let is_there = |sign: &str| {
+        let file = match sign.strip_prefix('/') {
+            Some(inside) => path.join(inside),
+            None => path.with_file_name(sign),
+        };
+        world.stat(&file).is_some()
+    };
+    SIGNS
+        .iter()
+        .any(|(own, signs)| *own == name && signs.split(' ').any(is_there))
+}

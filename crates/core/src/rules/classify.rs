@@ -1,12 +1,13 @@
 //! What a path is worth. The first class that fits decides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{Disposal, Judge, Moment, Target, build_output};
 use crate::known::{Known, Unknown};
-use crate::world::git::{Listed, Pathspec, Repo, State, Tracking};
+use crate::words::among;
+use crate::world::git::{Listed, Pathspec, Refs, Repo, State, Tracking};
 use crate::world::{Kind, Survey, WorldExt};
 
 /// After this many questions about one repository, one about all of it is cheaper.
@@ -466,6 +467,44 @@ impl Judge<'_> {
             .or_else(|| files.is_empty().then(|| "holds no files".into()))
     }
 
+    /// Whether a remote's main branch has the changes of all these commits. The clone still goes to the trash.
+    fn have_landed(
+        &self,
+        repo: &Repo,
+        refs: &Refs,
+        tips: &[String],
+        pushed: &[String],
+    ) -> Known<bool> {
+        let is_main = |name: &str| {
+            let branch = name
+                .strip_prefix("refs/remotes/")
+                .and_then(|rest| rest.split_once('/'));
+            branch.is_some_and(|(_, branch)| among(branch, "HEAD main master develop trunk"))
+        };
+        let mains: BTreeSet<_> = refs
+            .all
+            .iter()
+            .filter(|(name, _)| is_main(name))
+            .map(|(_, id)| id)
+            .collect();
+        if self.config.preset != "default" || !self.config.trash {
+            return Ok(false);
+        }
+        for tip in tips {
+            let mut is_safe =
+                self.world
+                    .commits_only_in(repo, std::slice::from_ref(tip), pushed)?
+                    == 0;
+            for main in &mains {
+                is_safe = is_safe || self.world.has_landed(repo, tip, main)?;
+            }
+            if !is_safe {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Whether a repository has changes, stashes or commits that no remote has. What cannot be told counts.
     fn has_unsaved_work(&self, root: &Path, in_scratch: bool) -> bool {
         let saved = || {
@@ -502,7 +541,8 @@ impl Judge<'_> {
                 .iter()
                 .all(|(path, state)| *state == State::Ignored || is_only_lacking(path, *state));
             Ok(clean
-                && self.world.commits_only_in(&repo, &tips, &others)? == 0
+                && (self.world.commits_only_in(&repo, &tips, &others)? == 0
+                    || !in_scratch && self.have_landed(&repo, &refs, &tips, &others)?)
                 && (linked || self.world.stashes(&repo)?.is_empty()))
         };
         saved() != Known::Ok(true)

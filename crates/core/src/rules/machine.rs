@@ -18,7 +18,7 @@ use crate::world::WorldExt;
 
 rules! {
     PERMISSIONS = "permissions.recursive" Ask,
-        "The modes and owners that it replaces cannot be brought back.",
+        "Wrong modes or owners on so much can lock the user out, or let anyone in.",
         "Change only the files that need it, and give them no more than they need.",
         fires ["chmod -R 777 ~", "chmod -R 777 src", "sudo chown -R dev /usr", "chgrp --recursive staff /",
             "find ~ | xargs chmod 600", "find ~ -type f -print0 | xargs -0 -I{} chown dev {}", "chmod 600 $(find ~ -type f)"],
@@ -101,6 +101,13 @@ pub(super) fn permissions(check: &mut CallCheck, trees: &[Text], opens_all: bool
             }
             continue;
         };
+        if !is_remote {
+            let resolved = paths
+                .iter()
+                .filter_map(|path| check.judge.world.follow(path));
+            let lasting = resolved.filter(|path| check.judge.evidently_expendable(path).is_none());
+            check.found.permission_trees.extend(lasting);
+        }
         let written = word
             .word
             .as_ref()
@@ -161,10 +168,7 @@ pub(super) fn can_keep_database(check: &CallCheck) -> bool {
         && !check.judge.config.sets(&DESTROY)
 }
 
-pub(super) fn local_sql(check: &mut CallCheck, statements: &Text, file: &Text) {
-    if sql::destruction(&statements.bytes).is_none() {
-        return;
-    }
+pub(super) fn keep_database(check: &mut CallCheck, file: &Text) {
     let name = file.bytes.strip_prefix(b"file:").map_or(file.clone(), |_| {
         file.slice(5..file.bytes.find_byte(b'?').unwrap_or(file.bytes.len()))
     });

@@ -6,9 +6,11 @@ mod changes;
 mod check;
 mod classify;
 mod copies;
+mod databases;
 mod deferrals;
 mod delete;
 mod earlier;
+mod evidence;
 mod example;
 mod file_access;
 mod git;
@@ -18,6 +20,7 @@ mod machine;
 mod opt_in;
 mod overwrite;
 mod permit;
+pub mod pointers;
 mod protect;
 mod read_ahead;
 mod rewrite;
@@ -25,6 +28,8 @@ mod tasks;
 mod tools;
 mod verdict;
 pub mod watched;
+mod windows;
+mod workspaces;
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
@@ -71,6 +76,8 @@ pub struct Judge<'a> {
     pub permits: Vec<Permit>,
     /// At the second moment: what was born after this time is the line's own.
     pub line_began: Option<u64>,
+    /// A file with a row `FROM TO`, in milliseconds, for each of the session's lines that is over.
+    pub spans: Option<PathBuf>,
     /// The call comes from a script, not from the text that the agent wrote.
     pub scripted: bool,
     /// The programs that cannot gain their privileges, since the line will run under the watch.
@@ -78,6 +85,7 @@ pub struct Judge<'a> {
     /// How many shell aliases of git this judgement is nested in.
     alias_depth: usize,
     anchors: OnceCell<protect::Anchors>,
+    own_times: OnceCell<Vec<std::ops::RangeInclusive<u64>>>,
     git_facts: RefCell<classify::GitFacts>,
 }
 
@@ -107,6 +115,8 @@ impl<'a> Judge<'a> {
             approved: Vec::new(),
             permits: Vec::new(),
             line_began: None,
+            spans: None,
+            own_times: OnceCell::new(),
             scripted: false,
             barred: Vec::new(),
             alias_depth: 0,
@@ -118,6 +128,22 @@ impl<'a> Judge<'a> {
     /// Judges a call whose arguments are final.
     pub fn call(&self, call: &Call) -> Assessment {
         self.assess(call, &programs::effects(call), &EarlierInLine::default())
+    }
+
+    /// Judges only what no undo reaches, for a tool that some program has started.
+    pub fn tool_call(&self, call: &Call) -> Assessment {
+        let mut effects = programs::effects(call);
+        effects.retain(Effect::may_be_irreversible);
+        let mut found = self.assess(call, &effects, &EarlierInLine::default());
+        // An approved tool may do its work through another, as terragrunt does.
+        found.refusals.retain(|finding| {
+            tasks::is_irreversible(finding)
+                && !self
+                    .permits
+                    .iter()
+                    .any(|permit| permit.is_for(&finding.rule))
+        });
+        found
     }
 
     /// Judges the paths that `find` is about to delete, as the operands of `call`.
@@ -250,6 +276,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         programs::hosting::ALL,
         programs::http::ALL,
         programs::storage::ALL,
+        programs::devices::ALL,
         programs::interpreters::ALL,
         programs::packages::ALL,
         programs::machine::ALL,
@@ -274,6 +301,8 @@ pub fn named(id: &str) -> Option<&'static Rule> {
 fn judge_effect(check: &mut CallCheck, effect: &Effect) {
     match effect {
         Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
+        Effect::Fires(rule, None)
+            if **rule == programs::databases::DESTROY && databases::keep_if_a_file(check) => {}
         Effect::Fires(rule, detail) => {
             _ = check.fire(
                 rule,
@@ -282,11 +311,8 @@ fn judge_effect(check: &mut CallCheck, effect: &Effect) {
             )
         }
         Effect::Starts(tool) => check.banned(tool),
-        Effect::Sql {
-            statements,
-            file: Some(file),
-        } if machine::can_keep_database(check) => machine::local_sql(check, statements, file),
-        Effect::Sql { statements, .. } => machine::sql(check, &statements.bytes),
+        Effect::Sql { statements, file } => databases::statements(check, statements, file.as_ref()),
+        Effect::OnWindows(removal) => windows::removal(check, removal),
         Effect::Permissions { trees, opens_all } => machine::permissions(check, trees, *opens_all),
         Effect::Git(command) => git::judge_git(check, command, 0),
         Effect::Unknown => {}

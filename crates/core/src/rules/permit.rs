@@ -52,6 +52,10 @@ impl Permit {
         }
     }
 
+    pub fn is_for(&self, rule: &str) -> bool {
+        self.rule == rule
+    }
+
     pub fn covers(&self, rule: &str, call: &Call, world: &dyn World) -> bool {
         let given = words(call).take(if self.is_open {
             self.words.len()

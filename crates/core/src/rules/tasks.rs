@@ -21,6 +21,13 @@ const MAX_TEXTS: usize = 32;
 const MAX_FILE: usize = 256 << 10;
 const MAX_COMMANDS: usize = 200;
 
+/// House rules are only about what the agent writes itself.
+pub(super) fn is_irreversible(finding: &Finding) -> bool {
+    super::named(&finding.rule).is_none_or(|rule| {
+        rule.default >= Level::Ask && *rule != check::BANNED && !file_access::ALL.contains(&rule)
+    })
+}
+
 impl Judge<'_> {
     /// Those calls of the tasks, the script or the function that `runner` starts which are refused, or for which
     /// something must be kept.
@@ -45,9 +52,18 @@ impl Judge<'_> {
             return Vec::new();
         }
         let is_task = !found.tasks.is_empty();
-        let calls = match found.tasks.first() {
-            Some(task) => self.calls_of(runner, task),
-            None => self.read_ahead(runner, scope),
+        let calls = if is_task {
+            // Each reading of the options may give the same task again.
+            let mut tasks: Vec<_> = found.tasks.iter().collect();
+            tasks.dedup_by(|a, b| {
+                a.words.first().map(|it| &it.bytes) == b.words.first().map(|it| &it.bytes)
+            });
+            tasks
+                .into_iter()
+                .flat_map(|task| self.calls_of(runner, task))
+                .collect()
+        } else {
+            self.read_ahead(runner, scope)
         };
         texts_left.set(texts_left.get() - usize::from(!calls.is_empty()));
         let is_nested = depth_left < MAX_DEPTH;
@@ -75,6 +91,21 @@ impl Judge<'_> {
     }
 
     fn calls_of(&self, runner: &Call, task: &Task) -> Vec<Call> {
+        if let TaskFile::Workspace = task.file {
+            let in_member = |folder: PathBuf| Task {
+                file: TaskFile::Package,
+                folder: Some(Text::literal(folder.as_os_str().as_encoded_bytes())),
+                words: task.words.clone(),
+            };
+            let start = match &task.folder {
+                Some(folder) => runner.cwd.resolve_one(folder),
+                None => runner.cwd.known().map(Path::to_path_buf),
+            };
+            let members = start.iter().flat_map(|start| self.members_around(start));
+            return members
+                .flat_map(|member| self.calls_of(runner, &in_member(member)))
+                .collect();
+        }
         let Some((folder, commands)) = self.commands_of(runner, task) else {
             return Vec::new();
         };
@@ -120,14 +151,6 @@ impl Judge<'_> {
                 ..EarlierInLine::default()
             },
         );
-        // House rules are about what the agent writes itself.
-        let is_irreversible = |finding: &Finding| {
-            super::named(&finding.rule).is_none_or(|rule| {
-                rule.default >= Level::Ask
-                    && *rule != check::BANNED
-                    && !file_access::ALL.contains(&rule)
-            })
-        };
         found.refusals.retain(is_irreversible);
         let is_trashed_unseen = effects
             .iter()
@@ -230,7 +253,7 @@ impl Judge<'_> {
         ))
     }
 
-    fn task_file(&self, file: &Path) -> Option<String> {
+    pub(super) fn task_file(&self, file: &Path) -> Option<String> {
         let bytes = self.world.read(&self.world.follow(file)?, MAX_FILE)?;
         Some(
             bytes
@@ -240,30 +263,12 @@ impl Judge<'_> {
         )
     }
 
-    fn package(&self, folder: PathBuf) -> Option<(PathBuf, Value)> {
+    pub(super) fn package(&self, folder: PathBuf) -> Option<(PathBuf, Value)> {
         let text = self.task_file(&folder.join("package.json"))?;
         // One that does not parse has no scripts to run, and still hides those above it.
         Some((
             self.world.resolve_existing(&folder),
             serde_json::from_str(&text).unwrap_or(Value::Null),
         ))
-    }
-
-    /// Only a folder that is named after its package is found, since to read every package would take too long.
-    fn member(&self, root: &Path, name: &str) -> Option<(PathBuf, Value)> {
-        let (_, workspace) = self.package(root.into())?;
-        let listed = workspace["workspaces"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|glob| glob.as_str()?.strip_suffix("/*"));
-        let short = name.rsplit('/').next()?;
-        let folders = listed
-            .chain(["packages", "apps", "services"])
-            .map(|parent| root.join(parent).join(short));
-        [root.join(name)]
-            .into_iter()
-            .chain(folders)
-            .find_map(|folder| self.package(folder))
     }
 }

@@ -8,7 +8,7 @@ use super::{Change, Judge, Judgement, machine, overwrite};
 use crate::config::ToolUse;
 use crate::programs::{How, Reach, http};
 use crate::syntax::splice::quote_str;
-use crate::syntax::{Call, Host, Text, powershell, sql};
+use crate::syntax::{Call, Host, Text, powershell, sql, windows};
 use crate::walk::Scope;
 use crate::words::{Says, among, is_lasting, words_of};
 
@@ -184,6 +184,16 @@ impl Judge<'_> {
                             &overwrite::FILE_TOOL,
                         );
                     }
+                }
+            }
+        }
+        if tool.is_named("powershell pwsh") {
+            // What it deletes by a path of this machine is in `script`.
+            let codes = tool.arguments.iter().flat_map(|(_, texts)| texts);
+            for (mut own, nested) in codes.map(|code| windows::of_powershell(code)) {
+                own.retain(super::windows::is_foreign);
+                for removal in own.iter().chain(&nested) {
+                    super::windows::removal(&mut check, removal);
                 }
             }
         }

@@ -73,6 +73,8 @@ pub struct Assessment {
     pub departures: Vec<PathBuf>,
     /// What it renames, and to what.
     pub renames: Vec<(PathBuf, PathBuf)>,
+    /// The trees whose modes or owners it changes.
+    pub permission_trees: Vec<PathBuf>,
     pub(super) tasks: Vec<crate::programs::Task>,
 }
 
@@ -93,6 +95,8 @@ pub struct Target {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Disposal {
     Delete,
+    /// Into a trash without a word, if a rename can do that. Otherwise it is deleted.
+    SetAside,
     Trash,
 }
 

@@ -12,6 +12,7 @@ pub mod powershell;
 pub mod splice;
 pub mod sql;
 mod text;
+pub mod windows;
 
 pub use call::{Call, Directory, Host, Redirection, Route, Timing};
 pub use options::{Options, Takes, look_up};

@@ -34,6 +34,8 @@ pub fn as_shell(code: &str) -> String {
                 Some(folder) => format!("find {folder} -name '*' -delete"),
                 None => "rm -r \"$_\"".into(),
             },
+            // Their arguments are read with PowerShell's own quoting, by `windows`.
+            () if is("cmd cmd.exe powershell powershell.exe pwsh pwsh.exe") => name.clone(),
             () if is("set-content clear-content clc out-file") => format!(": > {first}"),
             () if is("copy-item cpi copy") => format!("cp -r {all}"),
             () if is("move-item mi move") => format!("mv {all}"),

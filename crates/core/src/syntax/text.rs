@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bstr::ByteSlice;
@@ -87,6 +87,8 @@ pub struct Text {
     pub glob_matches: usize,
     /// For a process substitution, what reading it yields.
     pub content: Option<Rc<Text>>,
+    /// For unknown text: the files that it is read from. A relative one is below the call's directory.
+    pub files: Option<Rc<[PathBuf]>>,
 }
 
 impl Text {
@@ -101,6 +103,13 @@ impl Text {
         Self {
             doubt: Some(doubt),
             ..Self::literal(UNKNOWN)
+        }
+    }
+
+    pub fn read_from(files: Vec<PathBuf>, doubt: Doubt) -> Self {
+        Self {
+            files: Some(files.into()),
+            ..Self::unknown(doubt)
         }
     }
 
@@ -239,6 +248,14 @@ impl Text {
         let shift = self.bytes.len();
         self.bytes.extend_from_slice(&other.bytes);
         self.add_doubt(other.doubt);
+        if let Some(files) = &other.files {
+            let all = self
+                .files
+                .iter()
+                .flat_map(|own| own.iter())
+                .chain(files.iter());
+            self.files = Some(all.cloned().collect());
+        }
         let shifted = |piece: &Piece| Piece {
             span: piece.span.start + shift..piece.span.end + shift,
             ..piece.clone()
@@ -252,6 +269,7 @@ impl Text {
             return self.push(&other);
         }
         self.add_doubt(other.doubt);
+        self.files = other.files;
         (self.bytes, self.pieces) = (other.bytes, other.pieces);
     }
 

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::{Dialect, Walker};
 use crate::programs::Prints;
 use crate::programs::find::Expression;
-use crate::syntax::{Doubt, Options, Text, escapes};
+use crate::syntax::{Doubt, Host, Options, Text, escapes};
 
 impl Walker<'_> {
     pub(super) fn print(&mut self, prints: Prints, args: &[Text]) {
@@ -40,6 +40,11 @@ impl Walker<'_> {
         let printed = printed.unwrap_or_else(|| {
             if downloaded {
                 Text::downloaded()
+            } else if prints == Prints::Files && self.context.host == Host::Local {
+                let files = rest
+                    .iter()
+                    .filter_map(|word| self.state.cwd.resolve_one(word));
+                Text::read_from(files.collect(), Doubt::Substitution)
             } else {
                 Text::unknown(Doubt::Substitution)
             }

@@ -115,8 +115,17 @@ impl Walker<'_> {
                 Text::unknown(Doubt::Input)
             }
             Target::File(Access::Read, word) => {
-                let content = self.file(Access::Read, word, false);
-                content.map_or(Text::unknown(Doubt::Input), |content| (*content).clone())
+                let earlier = self.found.calls.len();
+                match self.file(Access::Read, word, false) {
+                    Some(content) => (*content).clone(),
+                    None => {
+                        let opened = self.found.calls[earlier..].last();
+                        let file = opened.and_then(|call| {
+                            call.cwd.resolve_one(&call.redirection.as_ref()?.target)
+                        });
+                        Text::read_from(Vec::from_iter(file), Doubt::Input)
+                    }
+                }
             }
             Target::File(access, word) => {
                 self.file(

@@ -115,7 +115,11 @@ pub trait GitView {
     fn object(&self, repo: &Repo, revision: &str) -> Known<Option<String>>;
     /// How many commits `tips` reach that `others` do not.
     fn commits_only_in(&self, repo: &Repo, tips: &[String], others: &[String]) -> Known<usize>;
-    /// The files that those same commits add, relative to the root.
+    /// Whether `upstream` has all that `tip` changed, under other commits: squashed into one, or rebased.
+    fn has_landed(&self, _: &Repo, _tip: &str, _upstream: &str) -> Known<bool> {
+        Ok(false)
+    }
+    /// The files that the commits add which only `tips` reach, relative to the root.
     fn files_added_in(
         &self,
         repo: &Repo,

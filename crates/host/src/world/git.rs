@@ -388,6 +388,44 @@ impl GitView for RealWorld {
             .or(Err(Unknown::GitFailed))
     }
 
+    fn has_landed(&self, repo: &Repo, tip: &str, upstream: &str) -> Known<bool> {
+        const MOST_SEARCHED: &str = "--max-count=500";
+        const PLAIN: [&str; 4] = ["--no-ext-diff", "--no-textconv", "--no-color", "--binary"];
+        let patch_ids = |args: &[&str]| -> Known<BTreeSet<Vec<u8>>> {
+            let patches = self
+                .git(repo)
+                .args(args)
+                .args(PLAIN)
+                .output()
+                .map_err(failed)?;
+            let git = self.git(repo).args(["patch-id", "--stable"]);
+            let ids = git.input(patches).output().map_err(failed)?;
+            Ok(ids
+                .lines()
+                .filter_map(|row| Some(row.split(u8::is_ascii_whitespace).next()?.to_vec()))
+                .collect())
+        };
+        let log = |range: &str, most| {
+            patch_ids(&[
+                "log",
+                "-p",
+                "--no-show-signature",
+                "--format=commit %H",
+                most,
+                range,
+            ])
+        };
+        let landed = log(&format!("{tip}..{upstream}"), MOST_SEARCHED)?;
+        let squashed = patch_ids(&["diff", &format!("{upstream}...{tip}")])?;
+        if !squashed.is_empty() && squashed.is_subset(&landed) {
+            return Ok(true);
+        }
+        // A merge shows no patch, and may hold work of its own.
+        let own = log(&format!("{upstream}..{tip}"), "--no-merges")?;
+        let count = self.commits_only_in(repo, &[tip.into()], &[upstream.into()])?;
+        Ok(own.len() == count && own.is_subset(&landed))
+    }
+
     fn files_added_in(
         &self,
         repo: &Repo,

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use reprieve_host::stamp::Stamp;
 use reprieve_host::{files, in_use};
 
+use super::guest::{GUEST_BYTES, LARGEST_GUEST_FILE};
 use super::priority::{Priority, Ranked, SMALL_FILE};
 use super::repository::{self, Committed, Listings};
 use super::scan::{Difference, Look, Scan, is_gits};
@@ -33,12 +34,22 @@ impl Scan<'_> {
         self.find_committed(&mut listings);
         self.fold_logs_into_images();
         let room = LazyCell::new(|| usage::room(self.store, &self.config.retention));
-        let budget = self
+        let mut budget = self
             .config
             .checkpoint
             .bytes
             .min(self.config.retention.bytes / 2);
-        let due = self.due(budget, &room);
+        if self.is_guest {
+            budget = budget.min(GUEST_BYTES);
+        }
+        let mut due = self.due(budget, &room);
+        if self.is_guest {
+            for (path, note) in due.extract_if(.., |(_, note)| note.stamp.size > LARGEST_GUEST_FILE)
+            {
+                self.cache
+                    .set(&path, Some(note.holding(&Held::Missing(Gap::TooLarge))));
+            }
+        }
         let bytes: u64 = due.iter().map(|(_, note)| note.stamp.size).sum();
         let is_little = due.len() <= WORTH_ASKING_GIT && bytes <= 64 << 10;
         let room = if is_little { u64::MAX } else { *room };

@@ -10,6 +10,7 @@
 mod advance;
 mod attribute;
 mod fill;
+mod guest;
 mod history;
 mod mirror;
 mod priority;
@@ -28,6 +29,7 @@ use reprieve_core::places::Places;
 use reprieve_host::files;
 use reprieve_host::process::Process;
 
+pub use self::guest::LARGEST_GUEST_FILE;
 use self::scan::Look;
 use crate::log::Stores;
 use crate::notes::Cache;
@@ -92,6 +94,10 @@ impl<'a> Checkpoint<'a> {
 
     pub fn of(places: &'a Places, config: &'a Config, root: &Path) -> io::Result<Self> {
         if let Some(existing) = Self::existing(places, config, root) {
+            if existing.is_guest() {
+                Stores::register(places, root);
+                files::remove(&existing.folder.join(crate::notes::GUEST))?;
+            }
             return Ok(existing);
         }
         let mut store = Store::home(places);
@@ -130,7 +136,13 @@ impl<'a> Checkpoint<'a> {
     }
 
     fn named_by_open_lines(&self, cache: &Cache) -> Vec<PathBuf> {
-        self.inside(cache.state.open.iter().flat_map(|line| &line.named))
+        self.inside(
+            cache
+                .state
+                .open
+                .iter()
+                .flat_map(|line| line.named.iter().chain(&line.pointed)),
+        )
     }
 
     fn lock(&self) -> io::Result<File> {
@@ -162,7 +174,7 @@ impl<'a> Checkpoint<'a> {
     /// Takes a checkpoint, and has the line open from then on.
     pub fn begin(&self, line: OpenLine) -> Result<Cover> {
         self.update(|cache| {
-            let named = self.inside(&line.named);
+            let named = self.inside(line.named.iter().chain(&line.pointed));
             let extent = if line.is_whole {
                 Extent::Whole
             } else {
@@ -181,7 +193,7 @@ impl<'a> Checkpoint<'a> {
             };
             line.owner = None;
             line.is_end_assumed = end == End::Assumed;
-            let named = self.inside(line.named.iter().chain(&line.trashed));
+            let named = self.inside(line.named.iter().chain(&line.trashed).chain(&line.pointed));
             let extent = if line.is_whole {
                 Extent::Whole
             } else {

@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 use reprieve_core::config::Config;
 use reprieve_core::places::PROJECT_STORE;
 use reprieve_core::rules::build_output;
+use reprieve_core::rules::pointers::is_credential;
 use reprieve_core::world::WorldExt;
 use reprieve_host::stamp::Stamp;
 use reprieve_host::world::RealWorld;
@@ -56,6 +57,7 @@ pub struct Scan<'a> {
     pub store: &'a Store,
     pub deadline: Instant,
     pub pace: Pace,
+    pub is_guest: bool,
     /// The file clock before anything was looked at.
     pub now: u64,
     pub findings: Findings,
@@ -105,6 +107,7 @@ impl<'a> Scan<'a> {
             store: &checkpoint.store,
             deadline,
             pace,
+            is_guest: checkpoint.is_guest(),
             now: platform::file_clock(),
             findings: Findings::default(),
             unfilled: Vec::new(),
@@ -125,10 +128,10 @@ impl<'a> Scan<'a> {
 
     /// After a change of the settings, what was left out is tried again, and what is now excluded is let go.
     fn apply_settings(&mut self) {
-        let settings =
-            digest(&[
-                format!("{:?}{:?}", self.config.checkpoint, self.config.regenerable).as_bytes(),
-            ]);
+        let settings = digest(&[
+            format!("{:?}{:?}", self.config.checkpoint, self.config.regenerable).as_bytes(),
+            &[u8::from(self.is_guest)],
+        ]);
         if std::mem::replace(&mut self.cache.state.settings, settings.clone()) == settings {
             return;
         }
@@ -378,6 +381,7 @@ impl<'a> Scan<'a> {
                 .any(|pattern| pattern.is(full))
         };
         if is_special
+            || self.is_guest && is_credential(full)
             || is_ours()
             || is_index_of_log()
             || is_excluded()

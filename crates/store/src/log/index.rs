@@ -482,6 +482,11 @@ fn insert_changes(index: &Connection, entry: &Entry, family: &Path) -> rusqlite:
         let [first, last] = below(&item.path.0);
         doubt.execute(params![path, first, last])?;
     }
+    for item in entry.resource_items() {
+        if item.is_at_stake(&entry.line) {
+            stake.execute(params![id.as_bytes(), bytes(family), true, item.seq as i64])?;
+        }
+    }
     for (git, _) in entry.git_items() {
         for name in &git.made {
             run(

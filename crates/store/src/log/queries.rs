@@ -29,14 +29,14 @@ pub(crate) struct Stake {
 pub(crate) enum Subject {
     Path(PathBuf),
     /// What the entry with this id did in git.
-    Git(String),
+    Entry(String),
 }
 
 impl Subject {
     fn as_bytes(&self) -> &[u8] {
         match self {
             Self::Path(path) => bytes(path),
-            Self::Git(id) => id.as_bytes(),
+            Self::Entry(id) => id.as_bytes(),
         }
     }
 }
@@ -195,7 +195,7 @@ impl Stores {
             let subject: Vec<u8> = row.get(0)?;
             Ok(Stake {
                 subject: if row.get(1)? {
-                    Subject::Git(String::from_utf8_lossy(&subject).into())
+                    Subject::Entry(String::from_utf8_lossy(&subject).into())
                 } else {
                     Subject::Path(path_from(subject))
                 },

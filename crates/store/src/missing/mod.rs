@@ -6,6 +6,7 @@
 mod commits;
 mod committed;
 mod files;
+mod resources;
 mod text;
 
 use std::cell::RefCell;
@@ -56,6 +57,8 @@ pub enum What {
     History,
     /// Branches, stashes or staged changes, in words.
     Commits(Vec<String>),
+    /// What a resource held, in words.
+    Resource(String),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -172,7 +175,10 @@ pub fn of_entry(
             .then(|| Subject::Path(item.path.0.clone())),
         SavedItem::Git(git, _) => git
             .is_at_stake(&entry.line)
-            .then(|| Subject::Git(entry.line.id.clone())),
+            .then(|| Subject::Entry(entry.line.id.clone())),
+        SavedItem::Resource(item) => item
+            .is_at_stake(&entry.line)
+            .then(|| Subject::Entry(entry.line.id.clone())),
     };
     let mut seen = std::collections::HashSet::new();
     let asked = entry.saved.iter().rev().filter(|saved| is_asked(saved));
@@ -217,7 +223,9 @@ impl<'a> Inquiry<'a> {
     fn judge(&self, subject: &Subject) -> io::Result<Verdict> {
         let losses = match subject {
             Subject::Path(path) => self.losses_at(path),
-            Subject::Git(id) => self.losses_in_git(id),
+            Subject::Entry(id) => self
+                .losses_in_git(id)
+                .and_then(|losses| Ok([losses, self.losses_in_resources(id)?].concat())),
         };
         let grounds = self.grounds.take();
         Ok(Verdict {

@@ -16,14 +16,15 @@ use crate::version::Worth;
 pub struct Known {
     cache: Cache,
     line: Line,
+    is_guest: bool,
 }
-
 impl Known {
     pub fn of(places: &Places, line: &Line) -> Option<Self> {
         let folder = Store::home(places).checkpoint_folder(&line.project.0);
         Some(Self {
             cache: folder.exists().then(|| Cache::load(&folder).ok())??,
             line: line.clone(),
+            is_guest: files::exists(&folder.join(super::GUEST)),
         })
     }
 
@@ -73,6 +74,7 @@ impl Known {
     pub fn holds(&self, path: &Path) -> bool {
         let is_same = |note: Note| {
             !note.is_missing()
+                && note.held() != Held::Skipped
                 && Stamp::of(path).is_ok_and(|now| {
                     now.is_some_and(|now| {
                         note.stamp == now || note.is_folder() && note.stamp.inode == now.inode
@@ -80,10 +82,11 @@ impl Known {
                 })
         };
         self.note(path).is_some_and(is_same)
-            || path
-                .ancestors()
-                .find_map(|above| self.note(above))
-                .is_some_and(|note| note.held() == Held::Skipped)
+            || !self.is_guest
+                && path
+                    .ancestors()
+                    .find_map(|above| self.note(above))
+                    .is_some_and(|note| note.held() == Held::Skipped)
     }
 
     /// Whether a checkpoint covers the line, and saw nothing at `path`.

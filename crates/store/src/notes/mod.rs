@@ -27,6 +27,9 @@ pub struct OpenLine {
     /// It may change anything, and not only what it names.
     pub is_whole: bool,
     pub named: Vec<StoredPath>,
+    /// The files that it may change, though it does not say so.
+    #[serde(default)]
+    pub pointed: Vec<StoredPath>,
     /// What it names and moves to the trash itself, so that no copy is needed.
     pub trashed: Vec<StoredPath>,
     /// What it says that it moves, and where to, unless either is a scratch place.
@@ -48,6 +51,9 @@ impl OpenLine {
         self.is_end_assumed || self.is_found_over && !self.ends_with_owner
     }
 }
+
+/// In a checkpoint's folder: a link to its root, if that is no project but a place that some line pointed at.
+pub const GUEST: &str = "guest";
 
 pub fn folders(store: &Store) -> io::Result<Vec<PathBuf>> {
     let top = store.root.join("checkpoints");
@@ -111,10 +117,17 @@ pub fn distrust_copies(
 pub fn drop_unused(store: &Store, since: u64) -> io::Result<()> {
     for folder in folders(store)? {
         let names = files::names_in(&folder)?;
+        // Its session has ended without a word.
+        let is_guest = names.iter().any(|name| name == GUEST);
+        let since = if is_guest {
+            since.max(clock::now() - clock::DAY)
+        } else {
+            since
+        };
         let is_recent = names.iter().any(|name| {
             let modified = folder
                 .join(name)
-                .metadata()
+                .symlink_metadata()
                 .and_then(|file| file.modified());
             modified.map_or(true, |at| clock::millis(at) >= since)
         });

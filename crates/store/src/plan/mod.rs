@@ -21,6 +21,7 @@ mod git;
 mod hunks;
 mod overlay;
 mod present;
+mod resources;
 mod rewind;
 mod step;
 #[cfg(test)]
@@ -36,8 +37,9 @@ use self::context::Context;
 pub(crate) use self::git::GitPlan;
 pub use self::hunks::Hunk;
 pub use self::present::{Present, Repositories, Survey};
+pub(crate) use self::resources::ResourcePlan;
 pub use self::rewind::Scope;
-pub use self::step::{GitStep, Reason, Step};
+pub use self::step::{GitStep, Reason, ResourceStep, Step};
 use crate::database;
 use crate::entry::{Entry, SavedItem};
 use crate::record::{Item, Line, Origin};
@@ -77,6 +79,7 @@ pub struct Plan {
     /// What is to be at each path. Any other stays as it is on the disk.
     pub(crate) wanted: BTreeMap<PathBuf, Thing>,
     pub(crate) repositories: Vec<GitPlan>,
+    pub(crate) resources: Vec<ResourcePlan>,
     /// Entries with one git item each, whose repository is there only once the files are back.
     pub(crate) postponed: Vec<Entry>,
     pub(crate) sources: Vec<Source>,
@@ -171,7 +174,8 @@ impl<'p> Planner<'p> {
             SavedItem::Git(git, after) if paths.is_empty() => {
                 self.reverse_git(entry, git, after.as_ref())
             }
-            SavedItem::Git(..) => Ok(false),
+            SavedItem::Resource(item) if paths.is_empty() => Ok(self.reverse_resource(entry, item)),
+            SavedItem::Git(..) | SavedItem::Resource(_) => Ok(false),
         };
         self.note_outcome(entry, saved, saved.path(), is_mended);
     }
@@ -306,7 +310,9 @@ impl Plan {
     }
 
     pub fn changes_nothing(&self) -> bool {
-        self.wanted.is_empty() && self.repositories.iter().all(GitPlan::is_empty)
+        self.wanted.is_empty()
+            && self.resources.is_empty()
+            && self.repositories.iter().all(GitPlan::is_empty)
     }
 
     pub fn has_failed(&self) -> bool {

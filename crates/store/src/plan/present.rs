@@ -10,6 +10,7 @@ use reprieve_core::world::git::Repo;
 
 use crate::git::{Listing, TreeChange};
 use crate::record::{GitItem, GitState, Item};
+use crate::resources::Resource;
 use crate::thing::Thing;
 use crate::version::{MAX_TEXT, Version, is_text};
 
@@ -38,6 +39,7 @@ pub trait Present {
     /// Whether the file is just as git's index has it.
     fn is_in_index(&self, path: &Path) -> bool;
     fn git(&self) -> &dyn Repositories;
+    fn mark_of(&self, resource: &Resource) -> Result<String>;
 
     fn exists(&self, path: &Path) -> bool {
         self.at(path).is_ok_and(|thing| !thing.is_absent())

@@ -16,6 +16,8 @@ pub enum Step {
     Left(PathBuf, Reason),
     Unchanged(PathBuf),
     Git(GitStep),
+    /// With the resource's name.
+    Resource(String, ResourceStep),
     /// No longer in its store.
     Gone(PathBuf),
     /// No checkpoint covered it.
@@ -38,6 +40,18 @@ pub enum Reason {
     Generated,
     TooLarge,
     HoldsOtherFiles,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ResourceStep {
+    Restored,
+    /// It was not there before.
+    Removed,
+    Merged,
+    /// It has changed since. Once the plan is applied, this has the name of the old state.
+    Alongside(Option<String>),
+    Left(Reason),
+    Failed(String),
 }
 
 /// Refs have their full names.
@@ -97,7 +111,11 @@ impl Step {
     pub fn is_failure(&self) -> bool {
         matches!(
             self,
-            Self::Failed(..) | Self::Gone(_) | Self::NeverKept(_) | Self::Unsound(..)
+            Self::Failed(..)
+                | Self::Gone(_)
+                | Self::NeverKept(_)
+                | Self::Unsound(..)
+                | Self::Resource(_, ResourceStep::Failed(_))
         )
     }
 }

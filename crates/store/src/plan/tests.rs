@@ -21,6 +21,10 @@ struct Memory {
 }
 
 impl Present for Memory {
+    fn mark_of(&self, _: &crate::resources::Resource) -> anyhow::Result<String> {
+        anyhow::bail!("there are only files")
+    }
+
     fn at(&self, path: &Path) -> io::Result<Thing> {
         let is_there = path == Path::new("/") || self.files.contains_key(path);
         Ok(if is_there {

@@ -116,6 +116,7 @@ impl Recorder<'_> {
                 saved.is_at(&item.path.0)
             }),
         };
+        let resources = std::mem::take(&mut self.resources);
         let (untouched, touched) = std::mem::take(&mut self.items)
             .into_iter()
             .partition(|(_, item)| is_untouched(item));
@@ -133,6 +134,7 @@ impl Recorder<'_> {
         }
         self.items.extend(touched);
         self.snapshots = snapshots;
+        self.resources = resources;
     }
 
     /// Sees to it that `bytes` more fit within `retention.size`. A small copy always does: the next sweep makes up for it.
@@ -212,7 +214,7 @@ impl Recorder<'_> {
         Err(failure)
     }
 
-    fn keep_whole(
+    pub(super) fn keep_whole(
         &mut self,
         store: &Store,
         source: &Path,
@@ -235,7 +237,12 @@ impl Recorder<'_> {
     }
 
     /// One item for each entry of a tree. Folders come last, so that an undo makes them first.
-    fn keep_versions(&mut self, store: &Store, source: &Path, item: Item) -> io::Result<()> {
+    pub(super) fn keep_versions(
+        &mut self,
+        store: &Store,
+        source: &Path,
+        item: Item,
+    ) -> io::Result<()> {
         let (paths, progress) = (
             files::walk(source).collect::<io::Result<Vec<_>>>()?,
             Progress::of_bytes("keeping", source),
@@ -307,6 +314,7 @@ impl Recorder<'_> {
             self.observe(&store, item).or_log();
         }
         self.close_snapshots();
+        self.close_resources();
     }
 
     /// The same after a whole line, for all that its calls kept.
@@ -343,8 +351,12 @@ impl Recorder<'_> {
                 self.write(store, Record::Cancelled { key })
             }
         });
+        let observed = observed.and(self.end_resources(&entry, stores, end));
         // Inside a sandbox, its calls could not ask.
         if entry.items().any(|item| item.is_at_stake(&self.line))
+            || entry
+                .resource_items()
+                .any(|item| item.is_at_stake(&self.line))
             || entry
                 .git_items()
                 .any(|(git, _)| git.is_at_stake(&self.line))
@@ -368,7 +380,7 @@ pub(crate) fn content_digest(path: &Path) -> Option<String> {
         .map(|content| digest(&[&content]))
 }
 
-fn predict(keep: &Keep) -> Observed {
+pub(super) fn predict(keep: &Keep) -> Observed {
     let content = |digest: String| Observed::Content {
         digest,
         is_last: keep.is_last,

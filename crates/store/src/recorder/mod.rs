@@ -1,7 +1,9 @@
 //! Writing one line's entry. The journal is always written before the act.
 
 mod keep;
+mod resources;
 mod snapshot;
+mod spares;
 mod trashing;
 
 use std::cell::OnceCell;
@@ -24,7 +26,7 @@ use crate::git::main_worktree;
 use crate::ids::new_id;
 use crate::log::{Stores, attention};
 use crate::notes::Known;
-use crate::record::{Decider, GitItem, Item, Line, Record};
+use crate::record::{Decider, GitItem, Item, Line, Record, ResourceItem};
 use crate::store::{Journal, Store};
 use crate::trash::Trash;
 use crate::usage;
@@ -55,6 +57,7 @@ pub struct Recorder<'a> {
     /// What this process has kept.
     pub items: Vec<(Store, Item)>,
     pub(crate) snapshots: Vec<(Store, GitItem)>,
+    pub(crate) resources: Vec<(Store, ResourceItem)>,
     /// The project's last checkpoint, once it has been asked about.
     known: OnceCell<Option<Known>>,
 }
@@ -74,6 +77,7 @@ impl<'a> Recorder<'a> {
             line,
             items: Vec::new(),
             snapshots: Vec::new(),
+            resources: Vec::new(),
             known: OnceCell::new(),
         }
     }
@@ -114,6 +118,7 @@ impl<'a> Recorder<'a> {
         let needs_a_look = match &record {
             Record::Item(item) => item.is_at_stake(&self.line),
             Record::Git(git) => git.is_at_stake(&self.line),
+            Record::Resource(item) => item.is_at_stake(&self.line),
             Record::Decision(decision) => decision.by == Decider::NobodyToAsk,
             _ => false,
         };
@@ -201,7 +206,10 @@ impl<'a> Recorder<'a> {
         let snapshots = std::mem::take(&mut self.snapshots)
             .into_iter()
             .map(|(store, git)| (store, git.key, Some(git.folder)));
-        for (store, key, kept) in items.chain(snapshots) {
+        let resources = std::mem::take(&mut self.resources)
+            .into_iter()
+            .map(|(store, item)| (store, item.key, None));
+        for (store, key, kept) in items.chain(snapshots).chain(resources) {
             if let Some(kept) = kept {
                 files::remove(&kept.0).or_log();
             }
@@ -276,7 +284,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn has_kept(&self) -> bool {
-        !self.items.is_empty() || !self.snapshots.is_empty()
+        !self.items.is_empty() || !self.snapshots.is_empty() || !self.resources.is_empty()
     }
 }
 

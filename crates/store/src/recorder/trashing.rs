@@ -13,7 +13,7 @@ use super::{Bin, Recorder, is_on};
 use crate::record::{Item, Observed, Record};
 use crate::store::Store;
 use crate::trash::{self, Trash};
-use crate::version::Harm;
+use crate::version::{Harm, Worth};
 use crate::{progress, usage};
 
 impl Recorder<'_> {
@@ -72,10 +72,11 @@ impl Recorder<'_> {
     /// Moves `path` to a trash. On any failure it is still whole, in its place or in the trash.
     pub fn trash(&mut self, path: &Path, fresh: bool) -> Result<()> {
         let bin = self.bin(path)?;
+        let worth = self.worth_of(path);
         let roomier = self.roomier_bin(path, &bin);
-        match roomier.map(|roomier| self.trash_into(roomier, path, fresh)) {
+        match roomier.map(|roomier| self.trash_into(roomier, path, worth, fresh)) {
             Some(Ok(())) => Ok(()),
-            _ => self.trash_into(bin, path, fresh),
+            _ => self.trash_into(bin, path, worth, fresh),
         }
     }
 
@@ -98,7 +99,13 @@ impl Recorder<'_> {
         (bytes >= WORTH_MOVING && bytes < free / 2).then_some((home, store, false))
     }
 
-    fn trash_into(&mut self, (trash, store, near): Bin, path: &Path, fresh: bool) -> Result<()> {
+    pub(super) fn trash_into(
+        &mut self,
+        (trash, store, near): Bin,
+        path: &Path,
+        worth: Worth,
+        fresh: bool,
+    ) -> Result<()> {
         let is_empty = path
             .symlink_metadata()
             .is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0);
@@ -106,7 +113,7 @@ impl Recorder<'_> {
             trashed: true,
             fresh,
             harm: is_empty.then_some(Harm::None),
-            worth: self.worth_of(path),
+            worth,
             ..Item::new(path, &self.act, Observed::Nothing)
         };
         let date = self
@@ -125,10 +132,13 @@ impl Recorder<'_> {
         } else {
             Err(io::ErrorKind::CrossesDevices.into())
         } {
-            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => self
-                .make_room(files::disk_usage(path))
-                .and_then(|()| Ok(progress::copy("keeping", path, &kept, Method::Verify)?))
-                .map(|()| false),
+            Err(error)
+                if error.kind() == io::ErrorKind::CrossesDevices && worth != Worth::Disposable =>
+            {
+                self.make_room(files::disk_usage(path))
+                    .and_then(|()| Ok(progress::copy("keeping", path, &kept, Method::Verify)?))
+                    .map(|()| false)
+            }
             renamed => renamed.map(|()| true).map_err(Into::into),
         };
         if moved.is_err() {

@@ -18,6 +18,7 @@ use reprieve_host::{clock, files, in_use, process};
 use crate::git::{self, Listing, TreeChange, git};
 use crate::plan::{Present, Repositories, Survey};
 use crate::record::{GitItem, Item};
+use crate::resources::Resource;
 use crate::thing::Thing;
 use crate::version::{BlobId, Version};
 use crate::{database, record, trash};
@@ -91,6 +92,10 @@ impl Disk {
 }
 
 impl Present for Disk {
+    fn mark_of(&self, resource: &Resource) -> Result<String> {
+        resource.mark()
+    }
+
     fn at(&self, path: &Path) -> io::Result<Thing> {
         let mut stamp = Stamp::of(path)?;
         if stamp.is_some() && self.is_misspelled(path)? {

@@ -10,6 +10,7 @@
 mod disk;
 mod files;
 mod git;
+mod resources;
 mod write;
 
 use std::collections::{BTreeMap, HashSet};
@@ -21,7 +22,7 @@ use reprieve_host::debug_log::OrLog;
 pub use self::disk::Disk;
 use self::files::Placing;
 pub(crate) use self::write::{Blobs, create};
-use crate::plan::{Plan, Planner, Step};
+use crate::plan::{Plan, Planner, ResourceStep, Step};
 use crate::record::Record;
 use crate::recorder::Recorder;
 use crate::trash;
@@ -47,6 +48,7 @@ impl Plan {
         } else {
             self.steps.clear();
             self.sources.clear();
+            self.resources.clear();
             repositories.clear();
         }
         for git in &repositories {
@@ -61,6 +63,7 @@ impl Plan {
             later.apply(&disk, recorder);
             self.steps.append(&mut later.steps);
         }
+        self.apply_resources(recorder);
         self.steps.extend(git::verify_histories(&self.wanted));
         recorder.command_ended();
         recorder.finish();
@@ -108,10 +111,12 @@ impl Plan {
         }
         // A failure may be mended, so then the entry stays the one that a plain `undo` takes.
         if failures.is_empty()
-            && !self
-                .steps
-                .iter()
-                .any(|step| matches!(step, Step::Failed(..)))
+            && !self.steps.iter().any(|step| {
+                matches!(
+                    step,
+                    Step::Failed(..) | Step::Resource(_, ResourceStep::Failed(_))
+                )
+            })
         {
             for line in &self.undone {
                 let by = recorder.has_kept().then(|| recorder.line.id.clone());

@@ -12,7 +12,7 @@ use reprieve_host::stamp::Stamp;
 
 use crate::content::{Content, Hash, room};
 use crate::notes;
-use crate::record::Item;
+
 use crate::store::Store;
 use crate::version::Version;
 
@@ -48,8 +48,8 @@ impl Collection {
         Ok(collection)
     }
 
-    pub fn is_of(&self, item: &Item) -> bool {
-        self.content.folder == item.content.folder
+    pub fn is_of(&self, content: &Content) -> bool {
+        self.content.folder == content.folder
     }
 
     fn parts(&self, version: &Version) -> io::Result<Vec<Hash>> {

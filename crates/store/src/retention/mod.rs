@@ -128,16 +128,17 @@ impl Holdings {
         saved: &SavedItem,
         step: fn(&mut Collection, &Version) -> io::Result<()>,
     ) -> io::Result<()> {
-        let SavedItem::File(item) = saved else {
+        let Some((content, versions)) = saved.copies() else {
             return Ok(());
         };
         for collection in self
             .collections
             .iter_mut()
-            .filter(|collection| collection.is_of(item))
+            .filter(|collection| collection.is_of(content))
         {
-            item.versions()
-                .try_for_each(|version| step(collection, &version))?;
+            versions
+                .iter()
+                .try_for_each(|version| step(collection, version))?;
         }
         Ok(())
     }
@@ -203,6 +204,9 @@ pub fn sweep(
         .iter()
         .find_map(|store| File::open(&store.root).ok());
     lock.as_ref().map(File::lock).transpose()?;
+    for note in usage::crowded_spares(&stores.all[0]) {
+        files::remove(&note).or_log();
+    }
     let losses = missing::all(stores, None)?;
     let lost: HashSet<_> = losses
         .iter()
@@ -363,10 +367,10 @@ fn crowds_its_disk(saved: &SavedItem) -> bool {
 }
 
 fn stored_bytes(saved: &SavedItem) -> u64 {
-    let SavedItem::File(item) = saved else {
+    let Some((_, versions)) = saved.copies() else {
         return 0;
     };
-    let stored = item.versions().filter(|version| version.content.is_some());
+    let stored = versions.iter().filter(|version| version.content.is_some());
     stored.map(|version| version.size.max(1)).max().unwrap_or(0)
 }
 

@@ -46,7 +46,10 @@ pub fn rank(entry: &Entry, saved: &SavedItem, is_missing: bool) -> Rank {
         SavedItem::Git(git, _) if git.tips.is_empty() && git.staged.is_empty() => {
             return Rank::Replaceable;
         }
-        SavedItem::Git(..) => return Rank::Edited,
+        SavedItem::Resource(item) if item.is_own || entry.line.client == NOBODY => {
+            return Rank::Own;
+        }
+        SavedItem::Git(..) | SavedItem::Resource(_) => return Rank::Edited,
         SavedItem::File(item) => item,
     };
     match (item.worth, item.harm()) {
@@ -63,13 +66,18 @@ pub fn rank(entry: &Entry, saved: &SavedItem, is_missing: bool) -> Rank {
 
 /// Lowers the rank of the versions in the middle of each path's history.
 pub fn thin(candidates: &mut [Candidate]) {
-    let mut by_path = HashMap::<&Path, Vec<usize>>::new();
+    let mut by_path = HashMap::<_, Vec<usize>>::new();
     for (at, candidate) in candidates.iter().enumerate() {
         let saved = candidate.saved;
-        if matches!(saved, SavedItem::File(item) if item.saved.is_some() && item.harm() != Harm::Gone)
-        {
-            by_path.entry(saved.path()).or_default().push(at);
-        }
+        let resource = match saved {
+            SavedItem::File(item) if item.saved.is_some() && item.harm() != Harm::Gone => None,
+            SavedItem::Resource(item) => Some(item.resource.kind().name()),
+            _ => continue,
+        };
+        by_path
+            .entry((saved.path(), resource))
+            .or_default()
+            .push(at);
     }
     for mut versions in by_path.into_values() {
         versions.sort_by_key(|at| candidates[*at].saved.seq());

@@ -18,8 +18,6 @@ pub struct Suspects<'a> {
     pub open: &'a [OpenLine],
     /// For each path that is named, the latest line that names it.
     named: HashMap<&'a Path, usize>,
-    /// For any other path.
-    at_large: Vec<Suspect>,
 }
 
 impl<'a> Suspects<'a> {
@@ -33,20 +31,28 @@ impl<'a> Suspects<'a> {
                     .map(|path| (&*path.0, at)),
             );
         }
+        Self { open, named }
+    }
+
+    /// For a path that no line has named.
+    fn at_large(&self, path: &Path) -> Vec<Suspect> {
+        let may_change_it =
+            |line: &OpenLine| line.is_whole || line.pointed.iter().any(|file| file.0 == path);
         // Of one session's lines, the latest in the foreground.
-        let mut whole: Vec<_> = open
+        let mut lines: Vec<_> = self
+            .open
             .iter()
             .enumerate()
-            .filter(|(_, line)| line.is_whole)
+            .filter(|(_, line)| may_change_it(line))
             .collect();
-        whole.sort_by_key(|(_, line)| !line.is_background);
-        let by_session: BTreeMap<_, _> = whole
+        lines.sort_by_key(|(_, line)| !line.is_background);
+        let by_session: BTreeMap<_, _> = lines
             .into_iter()
             .map(|(at, open)| (open.line.session.as_ref().unwrap_or(&open.line.id), at))
             .collect();
         let suspect = |&at: &usize| {
-            let is_sure =
-                by_session.len() == 1 && !open[at].is_background && !open[at].is_abandoned();
+            let line = &self.open[at];
+            let is_sure = by_session.len() == 1 && !line.is_background && !line.is_abandoned();
             Suspect {
                 at,
                 origin: if is_sure {
@@ -57,12 +63,7 @@ impl<'a> Suspects<'a> {
                 has_named_it: false,
             }
         };
-        let at_large = by_session.values().map(suspect).collect();
-        Self {
-            open,
-            named,
-            at_large,
-        }
+        by_session.values().map(suspect).collect()
     }
 
     pub fn of(&self, path: &Path) -> Vec<Suspect> {
@@ -71,7 +72,7 @@ impl<'a> Suspects<'a> {
             .filter_map(|above| self.named.get(above))
             .max()
         else {
-            return self.at_large.clone();
+            return self.at_large(path);
         };
         let origin = if self.open[at].is_abandoned() {
             Origin::Overlapped

@@ -1,0 +1,149 @@
+//! Statements that come from files, and resets of a database that is only a file.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::check::CallCheck;
+use super::machine;
+use crate::programs::databases::DESTROY;
+use crate::syntax::{Host, Text, sql};
+use crate::world::WorldExt;
+
+/// A dump drops each table before it fills it, so its start tells enough.
+const MAX_READ: usize = 2 << 20;
+const MAX_FILES: usize = 32;
+const INCLUDES: [&str; 6] = ["\\i ", "\\ir ", "\\include ", "source ", "\\. ", ".read "];
+
+pub(super) fn statements(check: &mut CallCheck, statements: &Text, database: Option<&Text>) {
+    let local = database.filter(|_| machine::can_keep_database(check));
+    let mut pending: Vec<PathBuf> = statements
+        .files
+        .iter()
+        .flat_map(|all| all.to_vec())
+        .collect();
+    pending.extend(included(&statements.bytes));
+    judge(check, &statements.bytes, "The SQL", local);
+
+    let mut seen = BTreeSet::new();
+    while let Some(file) = pending.pop()
+        && seen.len() < MAX_FILES
+    {
+        if let Some(text) = seen
+            .insert(file.clone())
+            .then(|| read(check, &file))
+            .flatten()
+        {
+            pending.extend(included(&text));
+            judge(check, &text, &check.judge.show(&file), local);
+        }
+    }
+}
+
+fn judge(check: &mut CallCheck, text: &[u8], source: &str, local: Option<&Text>) {
+    match (sql::destruction(text), local) {
+        (None, _) => {}
+        (Some(_), Some(file)) => machine::keep_database(check, file),
+        (Some(part), None) => _ = check.fire(&DESTROY, None, &format!("{source} holds {part}")),
+    }
+}
+
+fn read(check: &CallCheck, file: &Path) -> Option<Vec<u8>> {
+    let cwd = check.call.cwd.known();
+    let path = match cwd.filter(|_| check.call.host != Host::Remote) {
+        Some(cwd) => cwd.join(file),
+        None => file.has_root().then(|| file.to_path_buf())?,
+    };
+    let world = check.judge.world;
+    let text = world.read(&world.follow(&path)?, MAX_READ)?;
+    Some(
+        text.strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&text)
+            .to_vec(),
+    )
+}
+
+/// The files that a client's own commands have it read.
+fn included(text: &[u8]) -> impl Iterator<Item = PathBuf> {
+    text.lines().filter_map(|row| {
+        let row = row.trim_ascii();
+        let file = INCLUDES
+            .iter()
+            .find_map(|word| row.strip_prefix(word.as_bytes()))?;
+        Some(
+            file.to_str()
+                .ok()?
+                .trim_matches([' ', ';', '\'', '"'])
+                .into(),
+        )
+    })
+}
+
+/// Keeps the database that a migration tool resets, if that is a file. False if it may be a server's.
+pub(super) fn keep_if_a_file(check: &mut CallCheck) -> bool {
+    if !machine::can_keep_database(check) {
+        return false;
+    }
+    let files = named_by_url(check).or_else(|| of_prisma(check));
+    for file in files.iter().flatten() {
+        machine::keep_database(check, &Text::literal(file.as_os_str().as_encoded_bytes()));
+    }
+    files.is_some()
+}
+
+fn file_of(url: &str) -> Option<&str> {
+    let schemes = ["sqlite3://", "sqlite://", "sqlite3:", "sqlite:", "file:"];
+    let path = schemes.iter().find_map(|scheme| url.strip_prefix(scheme))?;
+    path.split('?').next()
+}
+
+fn named_by_url(check: &CallCheck) -> Option<Vec<PathBuf>> {
+    // To golang-migrate, a `file:` URL is where the migrations are.
+    let known = check.call.arguments().iter().filter(|arg| arg.is_proven());
+    let mut urls = known.filter_map(|arg| arg.bytes.to_str().ok());
+    let url = urls.find_map(|arg| arg.find("sqlite").map(|at| &arg[at..]).and_then(file_of))?;
+    Some(vec![check.call.cwd.known()?.join(url)])
+}
+
+/// What the last row that sets `key` gives it.
+fn setting<'t>(text: &'t str, key: &str) -> Option<&'t str> {
+    let mut rows = text.lines().filter_map(|row| row.split_once('='));
+    let (_, value) = rows.rfind(|(name, _)| name.trim().trim_start_matches("export ") == key)?;
+    Some(value.trim())
+}
+
+fn of_prisma(check: &CallCheck) -> Option<Vec<PathBuf>> {
+    let args = &check.call.args;
+    args.iter()
+        .find(|arg| arg.base_name().starts_with("prisma"))?;
+    let cwd = check.call.cwd.known()?;
+    let text_of = |file: &Path| Some(read(check, file)?.to_str_lossy().into_owned());
+    let options = crate::syntax::Options::parse("schema=", args);
+    let usual = ["prisma/schema.prisma", "schema.prisma"].map(Path::new);
+    let given = options.value("schema").map(|file| vec![file.path()]);
+    let mut schemas = given
+        .unwrap_or(usual.into())
+        .into_iter()
+        .map(|file| cwd.join(file));
+    let (schema, text) = schemas.find_map(|file| text_of(&file).map(|text| (file, text)))?;
+
+    let source = text.split_once("datasource ")?.1.split_once('}')?.0;
+    if !setting(source, "provider")?.starts_with("\"sqlite\"") {
+        return None;
+    }
+    let folders = [schema.parent()?, cwd];
+    let written = setting(source, "url").unwrap_or("env(\"DATABASE_URL\")");
+    let quoted = written.split('"').nth(1)?;
+    let url = if written.starts_with("env(") {
+        let mut files = folders
+            .iter()
+            .filter_map(|folder| text_of(&folder.join(".env")));
+        files.find_map(|text| Some(setting(&text, quoted)?.trim_matches(['"', '\'']).to_owned()))?
+    } else {
+        quoted.to_owned()
+    };
+    // Which of the two a relative path starts from depends on Prisma's version.
+    let file = file_of(&url)?;
+    Some(folders.iter().map(|folder| folder.join(file)).collect())
+}

@@ -1,0 +1,229 @@
+//! Where a line *points*: the places beyond the project that its unknown programs are likely to change.
+//!
+//! Those are the folders that it changes to, the paths among its arguments, the paths that stand in its inline code or
+//! its scripts, and the home's start-up files. Code in any language is only searched for text that names a path.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::{Judge, Judgement};
+use crate::programs::{self, Reach, Role};
+use crate::syntax::{Call, Host};
+use crate::words::among;
+use crate::world::{Kind, WorldExt};
+
+const START_UP_FILES: &str = ".bashrc .bash_profile .profile .zshrc .zshenv .zprofile .gitconfig .config/git/config .config/fish/config.fish";
+const SYSTEM: &str = "bin boot dev etc lib lib32 lib64 libx32 nix proc run sbin snap sys usr Applications Library System private";
+const KEY_FOLDERS: &str =
+    ".ssh .gnupg .aws .azure .kube .docker .password-store gcloud keyrings Keychains";
+const KEY_FILES: &str = ".netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .vault-token .claude.json hosts.yml auth.json token tokens.json \
+    kubeconfig logins.json key4.db rclone.conf";
+const KEY_ENDINGS: &str = "pem key p12 pfx jks keystore kdbx ppk env";
+const MAX_CODE: usize = 128 << 10;
+/// So many candidates are looked up for one line.
+const MAX_LOOKED_UP: usize = 2_000;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Pointers {
+    /// A start-up file is among these also if it does not exist.
+    pub files: BTreeSet<PathBuf>,
+    /// None lies in another. One that is in a repository stands for all of that.
+    pub folders: BTreeSet<PathBuf>,
+    /// The line names more paths than were looked up.
+    pub is_cut_short: bool,
+}
+
+/// Whether it is, by its name, a private key or a credential. Those are never copied merely in case.
+pub fn is_credential(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
+    path.iter()
+        .any(|part| among(&part.to_string_lossy(), KEY_FOLDERS))
+        || among(&name, KEY_FILES)
+        || among(ending, KEY_ENDINGS)
+        || name.contains("credentials")
+        || [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
+            .iter()
+            .any(|start| name.starts_with(start))
+}
+
+impl Judge<'_> {
+    pub fn pointers(&self, judgement: &Judgement) -> Pointers {
+        let is_unknown = |call: &Call, reach| {
+            reach == Reach::Unknown && call.host == Host::Local && !call.args.is_empty()
+        };
+        let mut candidates = BTreeSet::new();
+        let mut runs_a_program = false;
+        for (call, found) in &judgement.calls {
+            if !is_unknown(call, found.reach) {
+                continue;
+            }
+            // What these do to the paths that they name is known, and kept.
+            if !among(call.program(), "chmod chown chgrp") {
+                candidates.extend(call.cwd.candidates());
+            }
+            if programs::named(call.program()).nature == programs::Nature::Unknown
+                && call.program() != "git"
+            {
+                runs_a_program = true;
+                self.add_named(call, &mut candidates);
+            }
+        }
+        let home = &self.anchors().home;
+        let mut pointers = Pointers {
+            is_cut_short: candidates.len() > MAX_LOOKED_UP,
+            ..Pointers::default()
+        };
+        for path in candidates.iter().take(MAX_LOOKED_UP) {
+            self.add_pointer(path, &mut pointers);
+        }
+        if runs_a_program {
+            let files = START_UP_FILES
+                .split(' ')
+                .filter_map(|name| self.world.follow(&home.join(name)));
+            pointers
+                .files
+                .extend(files.filter(|file| !self.is_in_walked_project(file)));
+        }
+        let folders = pointers.folders.clone();
+        let is_within = |path: &PathBuf| {
+            path.ancestors()
+                .skip(1)
+                .any(|above| folders.contains(above))
+        };
+        pointers.files.retain(|path| !is_within(path));
+        pointers.folders.retain(|path| !is_within(path));
+        pointers
+    }
+
+    fn is_in_walked_project(&self, path: &Path) -> bool {
+        path.starts_with(&self.anchors().project) && self.can_walk_project()
+    }
+
+    fn add_named(&self, call: &Call, candidates: &mut BTreeSet<PathBuf>) {
+        let cwd = call.cwd.known();
+        for arg in call.arguments().iter().filter(|arg| arg.is_known()) {
+            let word = arg.lossy();
+            let value = word.split_once('=').map_or(&*word, |(_, value)| value);
+            candidates.extend(self.placed(value, cwd));
+            // A plain name lies in the working directory, which is a candidate itself. It may be a link, though.
+            candidates.extend(call.cwd.resolve_one(arg).filter(|path| {
+                !self.is_in_walked_project(path) || self.world.kind(path) == Some(Kind::Symlink)
+            }));
+            if word.contains(['"', '\'']) {
+                self.add_from_code(&word, cwd, candidates);
+            }
+        }
+        let fed = call
+            .stdin
+            .iter()
+            .map(|text| text.bytes[..text.bytes.len().min(MAX_CODE)].to_vec());
+        for code in fed.chain(self.script_of(call)) {
+            self.add_from_code(&code.to_str_lossy(), cwd, candidates);
+        }
+    }
+
+    fn script_of(&self, call: &Call) -> Option<Vec<u8>> {
+        let role = programs::named(call.program()).role;
+        let mut words = if matches!(role, Role::Interpreter | Role::Shell | Role::Source) {
+            call.arguments().iter()
+        } else if call.args[0].bytes.contains(&b'/') {
+            call.args[..1].iter()
+        } else {
+            return None;
+        };
+        let code = words.find_map(|word| {
+            let file = self.world.follow(&call.cwd.resolve_one(word)?)?;
+            self.world.read(&file, MAX_CODE)
+        })?;
+        (!code.contains(&0)).then_some(code)
+    }
+
+    /// The path that a piece of text means, if it starts at the root, at the home or above the working directory.
+    fn placed(&self, text: &str, cwd: Option<&Path>) -> Option<PathBuf> {
+        let (first, rest) = text.split_once('/')?;
+        let is_an_expression = first.contains(['$', '{', '%']);
+        if first == "~" || is_an_expression && first.to_lowercase().contains("home") {
+            Some(self.anchors().home.join(rest))
+        } else if first == ".." {
+            Some(cwd?.join(text))
+        } else {
+            first.is_empty().then(|| text.into())
+        }
+    }
+
+    fn add_from_code(&self, code: &str, cwd: Option<&Path>, candidates: &mut BTreeSet<PathBuf>) {
+        let lowered = code.to_ascii_lowercase();
+        let knows_home = lowered.contains("home") || lowered.contains("expanduser");
+        for (row, lowered) in code.lines().zip(lowered.lines()) {
+            let strings: Vec<_> = row.split(['"', '\'', '`']).skip(1).step_by(2).collect();
+            if row.contains('/') {
+                let words = row
+                    .split(|letter: char| letter.is_whitespace() || "\"'`=,;<>|".contains(letter));
+                let texts = strings.iter().copied().chain(words);
+                candidates.extend(texts.filter_map(|text| self.placed(text, cwd)));
+            }
+            if knows_home && (lowered.contains("home") || strings.contains(&"~")) {
+                candidates.extend(self.joined_to_home(&strings));
+            }
+        }
+    }
+
+    /// The deepest path that exists and that these strings spell in turn, as in `Path.home() / "notes" / "old"`.
+    fn joined_to_home(&self, strings: &[&str]) -> Option<PathBuf> {
+        let mut path = None::<PathBuf>;
+        for part in strings
+            .iter()
+            .map(|part| part.trim_matches('/'))
+            .filter(|part| !part.is_empty())
+        {
+            let deeper = path.as_ref().unwrap_or(&self.anchors().home).join(part);
+            if self.world.stat(&deeper).is_some() {
+                path = Some(deeper);
+            }
+        }
+        path
+    }
+
+    fn add_pointer(&self, candidate: &Path, pointers: &mut Pointers) {
+        // Of a pattern or a template, the folder before it is known.
+        let is_literal = |part: &&Path| !part.to_string_lossy().contains(['*', '$', '{']);
+        let literal = candidate.ancestors().find(is_literal);
+        let Some(path) = literal.and_then(|path| self.world.follow(path)) else {
+            return;
+        };
+        if !self.is_worth_covering(&path) {
+            return;
+        }
+        match self.world.kind(&path) {
+            Some(Kind::File) => _ = pointers.files.insert(path),
+            Some(Kind::Directory) => {
+                let root = self.world.repository(&path).map(|repo| repo.root);
+                let folder = root
+                    .filter(|root| self.is_worth_covering(root))
+                    .unwrap_or(path);
+                pointers.folders.insert(folder);
+            }
+            _ => {}
+        }
+    }
+
+    fn is_worth_covering(&self, path: &Path) -> bool {
+        let anchors = self.anchors();
+        let top = path.iter().nth(1).unwrap_or_default().to_string_lossy();
+        let is_systems = (among(&top, SYSTEM) || top == "var" && !path.starts_with("/var/www"))
+            && !path.starts_with(&anchors.home);
+        !(is_systems
+            || anchors.project.starts_with(path)
+            || self.is_in_walked_project(path)
+            || self.is_system_or_home(path)
+            || self.is_temp_root(path)
+            || self.is_in_store(path)
+            || self.stores_under(path).next().is_some()
+            || self.scratch_root(&path.join("x")).is_some()
+            || self.evidently_expendable(path).is_some()
+            || is_credential(path))
+    }
+}

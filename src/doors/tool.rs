@@ -1,0 +1,66 @@
+//! A tool's shim. It looks only for what no undo reaches, and otherwise becomes the real program at once.
+
+use std::ffi::{OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use reprieve_core::programs::{self, Effect};
+use reprieve_core::syntax::Call;
+use reprieve_host::programs as real;
+
+use super::call::{cannot_start, guarded, texts};
+use crate::guard::REFUSED;
+use crate::guard::call::GuardedCall;
+
+/// Holds a hash of the call, and how often it has come through a shim.
+const PASSAGE: &str = "REPRIEVE_PASSAGE";
+
+pub fn run(argv: &[OsString]) -> u8 {
+    guarded(|| {
+        let call = Call {
+            args: texts(argv),
+            ..Call::default()
+        };
+        if programs::effects(&call)
+            .iter()
+            .any(Effect::may_be_irreversible)
+        {
+            let mut guard = GuardedCall::new(call, true);
+            if guard.judge(|judge, call| judge.tool_call(call)).is_none() {
+                return REFUSED;
+            }
+        }
+        match command(argv) {
+            Some(mut command) => cannot_start(&argv[0], &command.exec()),
+            None => cannot_start(&argv[0], &io::ErrorKind::NotFound.into()),
+        }
+    })
+}
+
+/// A version manager's own shim may search PATH for the system's version, and find ours again. That gets the next one.
+fn command(argv: &[OsString]) -> Option<Command> {
+    let mut hasher = DefaultHasher::new();
+    (argv, std::env::current_dir().ok()).hash(&mut hasher);
+    let call = format!("{:x} ", hasher.finish());
+    let earlier = std::env::var(PASSAGE)
+        .ok()
+        .and_then(|passage| passage.strip_prefix(&call)?.parse().ok());
+    let earlier: usize = earlier.unwrap_or(0);
+    let mut command = Command::new(real::behind_shim(&argv[0]).nth(earlier)?);
+    command
+        .arg0(&argv[0])
+        .args(&argv[1..])
+        .env(PASSAGE, format!("{call}{}", earlier + 1));
+    Some(command)
+}
+
+/// Scripts find a tool's own folder by `which`, so that does not see the tools' shims.
+pub fn which(name: &OsStr, args: &[OsString]) -> u8 {
+    let mut path = real::search_path();
+    path.retain(|folder| !real::is_tool_folder(folder));
+    let mut command = super::call::command(name);
+    command.envs(std::env::join_paths(path).map(|path| ("PATH", path)));
+    cannot_start(name, &command.args(args).exec())
+}
