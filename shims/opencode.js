@@ -1,5 +1,5 @@
 // reprieve's plugin for OpenCode.
-import { ask, withShims } from "./hook.js";
+import { ask, withShims, withTrace } from "./hook.js";
 
 /** @type {(context: { directory: string }) => Promise<Record<string, (input: any, output: any) => Promise<void>>>} */
 export const Reprieve = async ({ directory }) => {
@@ -10,6 +10,7 @@ export const Reprieve = async ({ directory }) => {
       output.env.REPRIEVE_OPENCODE_SESSION = input.sessionID ?? "";
       output.env.REPRIEVE_OPENCODE_CALL = input.callID ?? "";
       output.env.PATH = withShims(output.env.PATH ?? process.env.PATH);
+            Object.assign(output.env, withTrace(input.sessionID ?? "", { ...process.env, ...output.env }));
     },
     "tool.execute.before": async (input, output) => {
       const { failure, deny, args } = ask({ input, output, cwd: directory }, withShims(process.env.PATH));

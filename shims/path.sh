@@ -10,3 +10,10 @@ for __reprieve_shims in "${REPRIEVE_TOOL_SHIMS:-$__reprieve_shims}" @INSTALLATIO
 done
 export PATH
 unset __reprieve_shims
+
+# Codex has each command's shell read this file.
+if [ -n "${CODEX_THREAD_ID-}" ] && [ -z "${REPRIEVE_TRACE-}" ]; then
+    __reprieve_trace=@TRACED@/${CODEX_SESSION_ID:-$CODEX_THREAD_ID}
+    # shellcheck source=/dev/null
+    . @INSTALLATION@/trace.sh
+fi

@@ -1,5 +1,5 @@
 // reprieve's extension for Pi.
-import { ask, withShims } from "./hook.js";
+import { ask, withShims, withTrace } from "./hook.js";
 
 /** @typedef {{ cwd: string, sessionManager: { getSessionId(): string } }} Context */
 
@@ -18,6 +18,7 @@ export default (pi) => {
   pi.on("tool_call", ({ toolName, toolCallId, input }, context) => {
     const { failure, deny, args } = tell("PreToolUse", context, { toolName, toolCallId, input });
     Object.assign(input, args);
+        Object.assign(process.env, withTrace(context.sessionManager.getSessionId(), process.env));
     return failure || deny ? { block: true, reason: failure || deny } : undefined;
   });
   pi.on("tool_result", ({ toolName, toolCallId, content }, context) => {

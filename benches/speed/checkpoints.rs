@@ -75,6 +75,34 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
     bench
 }
 
+fn reach(bench: &Bench) {
+    let script: String = (0..500)
+        .map(|at| format!("cc -c src/m0/f{at}.c -o build/f{at}.o && echo {at}\n"))
+        .collect();
+    fs::write(bench.home.join("p/build.sh"), script).unwrap();
+    make_files(&bench.home.join("photos"), 50, 100);
+    for (what, line) in [
+        ("runs a script of 500 lines", "sh build.sh"),
+        (
+            "points at a folder of 5,000 files",
+            "python3 work.py ~/photos",
+        ),
+    ] {
+        compare(
+            &format!("Both hooks around a line that {what}, against an unknown line, 10000 files"),
+            "2",
+            41,
+            || {
+                bench
+                    .call("p", "s", "Bash", json!({ "command": line }), || {})
+                    .iter()
+                    .sum()
+            },
+            || bench.program("p", "s", || {}).iter().sum(),
+        );
+    }
+}
+
 fn memory(bench: &Bench, files: usize) {
     let peak = || {
         bench.sh(
@@ -101,7 +129,7 @@ fn memory(bench: &Bench, files: usize) {
 
 pub fn run(bench: &Bench) {
     let small = measure(bench, 1_000, 101);
-    measure(bench, 10_000, 41);
+    reach(&measure(bench, 10_000, 41));
     let large = measure(bench, 50_000, 21);
     for (at, moment) in ["before", "after"].into_iter().enumerate() {
         let path = large.home.join(file(1));

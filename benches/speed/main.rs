@@ -1,7 +1,7 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, watch, night
+//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, trace, watch, night
 //!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
 //! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 mod checkpoints;
 mod night;
+mod programs;
 mod timeline;
-mod watch;
 
 struct Bench {
     home: PathBuf,
@@ -317,21 +317,22 @@ impl Bench {
         let bench = self.with_home(&format!("journal-{entries}"));
         bench.sh("p", &format!("echo x > f; {} rm f", self.reprieve));
         let store = bench.home.join(".local/state/reprieve");
-        let listing = fs::read_to_string(store.join("index")).unwrap();
-        let id = listing.split(' ').nth(1).unwrap();
-        let entry = fs::read_to_string(store.join(format!("journal/{id}.jsonl"))).unwrap();
-        let ids = (0..entries).map(|at| format!("{at:08}"));
-        let index: String = ids
-            .inspect(|new| {
-                fs::write(
-                    store.join(format!("journal/{new}.jsonl")),
-                    entry.replace(id, new),
-                )
-                .unwrap()
-            })
-            .map(|new| listing.replace(id, &new))
-            .collect();
-        fs::write(store.join("index"), index).unwrap();
+        let file = fs::read_dir(store.join("journal"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
+        let id = file.file_stem().unwrap().to_str().unwrap();
+        let entry = fs::read_to_string(&file).unwrap();
+        for new in (0..entries).map(|at| format!("{at:08}")) {
+            fs::write(
+                store.join(format!("journal/{new}.jsonl")),
+                entry.replace(id, &new),
+            )
+            .unwrap();
+        }
+        bench.run("p", &[&self.reprieve, "log"]);
         bench
     }
 
@@ -491,7 +492,8 @@ fn main() {
         ("large", Bench::large),
         ("checkpoint", checkpoints::run),
         ("timeline", timeline::run),
-        ("watch", watch::run),
+        ("trace", programs::traced),
+        ("watch", programs::watched),
         ("night", night::run),
         ("scale", checkpoints::at_scale),
     ];

@@ -34,7 +34,7 @@ use reprieve_store::retention::Occasion;
 
 use self::arguments::{Arguments, Command, TrashCommand};
 use crate::doors::shell::{self, lines};
-use crate::doors::{call, find, hook, tool};
+use crate::doors::{call, find, hook, tool, trace};
 use crate::guard::{Context, cover, current_folder, holder, links, tools};
 use crate::report::warn_user;
 use crate::service::Service;
@@ -130,6 +130,10 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
                 .map_or(b"", |declarations| declarations.as_bytes()),
         ),
         ("ended", _) => lines::ended(rest),
+        ("trace-helper", [folder, project]) => trace::serve(folder.as_ref(), project.as_ref())
+            .or_log()
+            .is_none()
+            .into(),
         ("hold", []) => holder::run().or_log().is_none().into(),
         ("finish-checkpoint", _) => {
             cover::finish(&Context::new(links::caller_places(), current_folder()))

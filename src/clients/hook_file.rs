@@ -264,10 +264,12 @@ pub fn with_ours(
         }
         Settings::Plugin(template) => {
             let (shims, absence) = (places.shims(), entry::absence(client, holder));
+            let traced = places.traced_sessions();
             let values = [
                 ("REPRIEVE", program.to_string_lossy()),
                 ("AGENT", client.name.into()),
                 ("SHIMS", shims.to_string_lossy()),
+                ("TRACED", traced.to_string_lossy()),
                 ("ABSENCE", absence.into()),
             ];
             let filled = |code: String, (name, text): &(&str, Cow<str>)| {

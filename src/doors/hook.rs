@@ -27,7 +27,7 @@ use reprieve_store::log::sessions;
 use serde_json::Value;
 
 use crate::clients::{Answer, Client, DenyRules, Event, Objection, Payload, Shims, Stage};
-use crate::guard::begin::{Allowed, Reply, Request, Subject};
+use crate::guard::begin::{Allowed, Reply, Request, Subject, Tracer};
 use crate::guard::life_cycle::LifeCycle;
 use crate::guard::session::{Channel, Session};
 use crate::guard::{
@@ -340,6 +340,13 @@ impl Hook<'_> {
             ..scope
         };
         let (places, mut request) = (&self.context.places, self.request());
+        if std::env::var_os(reprieve_trace::wire::VARIABLE).is_some() {
+            request.tracer = Tracer::Client;
+        } else if self.payload.client.brings_shims
+            && !matches!(self.payload.client.shims, Shims::ByFile(..))
+        {
+            request.tracer = Tracer::SessionFile(false);
+        }
         match self.payload.client.shims {
             Shims::ByFile(..)
                 if let Some(reached) = self
@@ -349,6 +356,9 @@ impl Hook<'_> {
             {
                 (request.shimmed, request.is_handed_down) = (reached, true);
                 request.marks_start = self.payload.tool == "Bash" && !is_remote;
+                if request.marks_start {
+                    request.tracer = Tracer::SessionFile(true);
+                }
             }
             Shims::ByPath(ahead) => {
                 request.shimmed = shims::on_path(places, command.as_bytes());

@@ -2,8 +2,10 @@
 
 pub mod call;
 pub mod find;
+mod ground;
 pub mod hook;
 mod rm;
 pub mod shell;
 pub mod tool;
+pub mod trace;
 pub mod watch;

@@ -1,9 +1,10 @@
 //! A tool's shim. It looks only for what no undo reaches, and otherwise becomes the real program at once.
 
 use std::ffi::{OsStr, OsString};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use reprieve_core::programs::{self, Effect};
@@ -14,8 +15,9 @@ use super::call::{cannot_start, guarded, texts};
 use crate::guard::REFUSED;
 use crate::guard::call::GuardedCall;
 
-/// Holds a hash of the call, and how often it has come through a shim.
+/// Holds a hash for each of the latest calls that a shim has passed on, with the program that it went to.
 const PASSAGE: &str = "REPRIEVE_PASSAGE";
+const LONGEST_PASSAGE: usize = 64;
 
 pub fn run(argv: &[OsString]) -> u8 {
     guarded(|| {
@@ -41,18 +43,14 @@ pub fn run(argv: &[OsString]) -> u8 {
 
 /// A version manager's own shim may search PATH for the system's version, and find ours again. That gets the next one.
 fn command(argv: &[OsString]) -> Option<Command> {
-    let mut hasher = DefaultHasher::new();
-    (argv, std::env::current_dir().ok()).hash(&mut hasher);
-    let call = format!("{:x} ", hasher.finish());
-    let earlier = std::env::var(PASSAGE)
-        .ok()
-        .and_then(|passage| passage.strip_prefix(&call)?.parse().ok());
-    let earlier: usize = earlier.unwrap_or(0);
-    let mut command = Command::new(real::behind_shim(&argv[0]).nth(earlier)?);
-    command
-        .arg0(&argv[0])
-        .args(&argv[1..])
-        .env(PASSAGE, format!("{call}{}", earlier + 1));
+    let cwd = std::env::current_dir().ok();
+    let tag = |program: &PathBuf| format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one((program, argv, &cwd)));
+    let mut passed = std::env::var(PASSAGE).unwrap_or_default();
+    let program = real::behind_shim(&argv[0]).find(|program| !passed.contains(&tag(program)))?;
+    passed.insert_str(0, &tag(&program));
+    passed.truncate(passed.floor_char_boundary(LONGEST_PASSAGE));
+    let mut command = Command::new(program);
+    command.arg0(&argv[0]).args(&argv[1..]).env(PASSAGE, passed);
     Some(command)
 }
 

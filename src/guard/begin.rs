@@ -1,6 +1,7 @@
 //! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
 use reprieve_core::rules::ToolCall;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,12 +15,15 @@ use reprieve_core::syntax::{Call, Route};
 use reprieve_core::walk::Scope;
 use reprieve_core::world::World;
 use reprieve_host::debug_log::OrLog;
+use reprieve_host::mailbox::Greeting;
 use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
-use reprieve_store::checkpoint::OpenLine;
+use reprieve_store::checkpoint::{OpenLine, Tracing};
 use reprieve_store::{Decider, Decision, End, Line, Notable, Record, Stores, new_id};
+use reprieve_trace::elf::Sight;
 
+use super::trace::{self, Trace};
 use super::{Context, Refusal, cover, end, links};
 use crate::guard::identity::{self, Running};
 use crate::guard::session::{Channel, Session};
@@ -63,7 +67,22 @@ pub struct Request<'a> {
     pub is_endless: bool,
     /// It is put under the watch after this door has passed it.
     pub will_be_watched: bool,
+    pub tracer: Tracer,
     pub id: String,
+}
+
+/// How the trace comes into a line's programs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tracer {
+    Absent,
+    /// The door puts it into the environment of the shell that it starts.
+    Door,
+    /// The shell has had it from its start, and reads one line after another.
+    Shell,
+    /// The client's shell reads the session's file. With the flag, that is known to work in the client's sandbox too.
+    SessionFile(bool),
+    /// The client itself has it, from `reprieve run`.
+    Client,
 }
 
 pub enum Reply {
@@ -81,6 +100,7 @@ pub struct Allowed {
     pub calls: Vec<Call>,
     /// It has an end to report.
     pub is_open: bool,
+    pub trace: Option<Trace>,
     /// What the agent should know of gaps in the cover.
     pub gap: Option<String>,
 }
@@ -122,6 +142,7 @@ impl<'a> Request<'a> {
             ends_with_owner: true,
             is_endless: false,
             will_be_watched: false,
+            tracer: Tracer::Absent,
         }
     }
 
@@ -382,6 +403,42 @@ impl<'a> Request<'a> {
         )
     }
 
+    fn start_trace(
+        &self,
+        judgement: &Judgement,
+        owner: &dyn Deref<Target = Option<Process>>,
+    ) -> (Option<Trace>, Tracing) {
+        if self.tracer == Tracer::Absent || self.is_trial {
+            return (None, Tracing::Partial);
+        }
+        let greeting = Greeting {
+            owner: owner.as_ref().map(Process::full_key).unwrap_or_default(),
+            reads_lines: self.tracer == Tracer::Shell,
+        };
+        let mut trace = Trace::start(self.context, &greeting);
+        let sight = if trace.is_some() {
+            trace::sight_of(judgement)
+        } else {
+            Sight::Opaque
+        };
+        if let (Tracer::SessionFile(_), Some(session)) = (self.tracer, &self.session) {
+            // The client's shell does not have the library, and so cannot take it out for such a program.
+            trace.take_if(|_| sight == Sight::Foreign);
+            if Trace::publish(trace.as_ref(), &self.context.places, session)
+                .or_log()
+                .is_none()
+            {
+                return (None, Tracing::Partial);
+            }
+        }
+        let tracing = match self.tracer {
+            _ if sight != Sight::Clear => Tracing::Partial,
+            Tracer::SessionFile(false) | Tracer::Client => Tracing::IfHeard,
+            _ => Tracing::Whole,
+        };
+        (trace, tracing)
+    }
+
     fn act(&self, judge: &Judge, subject: &Subject, text: &[u8], judgement: Judgement) -> Reply {
         let edits_part = |operation: &FileOperation| matches!(operation, FileOperation::Change(change) if change.how == How::Extend);
         let is_edit =
@@ -462,6 +519,11 @@ impl<'a> Request<'a> {
         }
         let is_open = is_noted && !self.is_trial && self.within.is_none();
         let owner = std::cell::LazyCell::new(self.owner);
+        let (trace, tracing) = if is_open || self.within.is_some() {
+            self.start_trace(&judgement, &owner)
+        } else {
+            (None, Tracing::Partial)
+        };
         let (mut checkpoints, mut gap) = (Vec::new(), None);
         if is_open && context.config.checkpoint.enabled && !self.is_endless {
             // An agent that was started from a wrapped shell has lines of its own, which are not that line's doing.
@@ -473,6 +535,7 @@ impl<'a> Request<'a> {
             let open = OpenLine {
                 line: line.clone(),
                 is_edit,
+                tracing,
                 owner: owner.as_ref().map(Process::full_key),
                 ends_with_owner: self.ends_with_owner,
                 ..OpenLine::default()
@@ -485,6 +548,7 @@ impl<'a> Request<'a> {
                 ticket.owner = owner.as_ref().map(Process::full_key);
             }
             ticket.checkpoints = checkpoints;
+            ticket.helper = trace.as_ref().map(|trace| trace.folder.as_path().into());
             // Under `reprieve run` the wrapper sees the line before the client's own start-up file has named it.
             let is_unnamed =
                 !self.is_handed_down || std::env::var_os(identity::RUN_VARIABLE).is_some();
@@ -551,6 +615,7 @@ impl<'a> Request<'a> {
             rewritten,
             finding,
             is_open,
+            trace,
             gap,
             calls: judgement.calls.into_iter().map(|(call, _)| call).collect(),
         };

@@ -12,10 +12,12 @@ use reprieve_core::rules::{
 use reprieve_core::syntax::splice::quote;
 use reprieve_core::syntax::{Call, Directory, Route, Text};
 use reprieve_core::words::among;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
 use reprieve_store::Recorder;
+use reprieve_store::checkpoint::TouchLog;
 
 use crate::guard::identity::Running;
 use crate::guard::{Context, PathBuf, REFUSED, current_folder, links};
@@ -197,6 +199,32 @@ impl GuardedCall {
             },
             !is_anothers,
         )
+    }
+
+    /// For what this program deletes by itself, which the trace does not see.
+    pub fn note_deletions<'p>(&self, paths: impl Iterator<Item = &'p PathBuf>) {
+        let line = &self.running.line;
+        let inside: Vec<_> = paths
+            .filter(|path| path.starts_with(&line.project.0))
+            .map(|path| (path.clone(), true))
+            .collect();
+        let is_traced = self
+            .running
+            .ticket
+            .as_ref()
+            .is_some_and(|ticket| ticket.helper.is_some());
+        if is_traced
+            && !inside.is_empty()
+            && let Some(mut log) = TouchLog::of(&self.context.places, &line.project.0)
+        {
+            // Without the note these changes are in doubt.
+            log.touch(
+                line,
+                &Process::own().map(|own| own.full_key()).unwrap_or_default(),
+                &inside,
+            )
+            .or_log();
+        }
     }
 
     pub fn cannot_keep(&self, error: &anyhow::Error) -> u8 {

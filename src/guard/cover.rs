@@ -15,7 +15,7 @@ use reprieve_core::world::WorldExt;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{detached, files, signals};
-use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, Known, OpenLine};
+use reprieve_store::checkpoint::{Checkpoint, Cover, Gap, Known, OpenLine, Tracing};
 use reprieve_store::{End, Line, StoredPath};
 
 use super::pointed::Pointed;
@@ -69,7 +69,13 @@ pub(super) fn begin(
         ..line
     };
     signals::postpone_alarm(EXTRA_SECONDS);
-    let pointed = Pointed::cover(context, judge.pointers(judgement), &line);
+    // Touches are noted only in the project.
+    let tracing = line.tracing;
+    let line = OpenLine {
+        tracing: Tracing::Partial,
+        ..line
+    };
+    let pointed = Pointed::cover(context, judge, judgement, &line);
     let parts = [
         (
             project.as_path(),
@@ -77,6 +83,7 @@ pub(super) fn begin(
                 is_whole,
                 named,
                 trashed,
+                tracing,
                 ..line.clone()
             },
         ),

@@ -7,7 +7,7 @@ use reprieve_host::{clock, detached, files, platform};
 pub use reprieve_store::End;
 use reprieve_store::Stores;
 
-use super::{cover, losses, session};
+use super::{cover, losses, session, trace};
 use crate::guard::Context;
 use crate::guard::ticket::Ticket;
 
@@ -27,6 +27,9 @@ pub(super) fn close(context: &Context, mut ticket: Ticket, end: End) -> Option<S
     let stores = Stores::open(places, &ticket.line.cwd.0);
     let is_reported = matches!(end, End::Reported { .. });
 
+    if let Some(helper) = &ticket.helper {
+        trace::check(context, &helper.0);
+    }
     let failure = cover::end(context, &mut ticket, end);
     let mut recorder = context.recorder(&ticket.line);
     // Where this fails, undo takes the line's changes for later work, and replaces nothing.

@@ -79,7 +79,7 @@ fn command_of(process: &Process) -> Option<Vec<u8>> {
         .and_then(|(options, arguments)| arguments.into_iter().nth(options.operands))
 }
 
-pub(super) fn is_interactive_shell(process: &Process) -> bool {
+pub fn is_interactive_shell(process: &Process) -> bool {
     shell_arguments(process)
         .is_some_and(|(options, arguments)| options.reads_stdin(arguments.len()))
 }

@@ -23,7 +23,7 @@ fn links() -> impl Iterator<Item = (&'static str, &'static str)> {
         ("path", "bash"),
     ])
 }
-const START_UP_FILES: [(&str, &str); 9] = [
+const START_UP_FILES: [(&str, &str); 10] = [
     (".gitignore", "*\n"),
     ("state.sh", include_str!("../../shims/state.sh")),
     ("init.bash", include_str!("../../shims/init.bash")),
@@ -31,12 +31,18 @@ const START_UP_FILES: [(&str, &str); 9] = [
     ("prompt.bash", include_str!("../../shims/prompt.bash")),
     ("init.sh", include_str!("../../shims/init.sh")),
     ("path.sh", include_str!("../../shims/path.sh")),
+    ("trace.sh", include_str!("../../shims/trace.sh")),
     ("watch.sh", include_str!("../../shims/watch.sh")),
     ("zsh/.zshenv", include_str!("../../shims/init.zsh")),
 ];
 
-fn start_up_text(text: &str, installation: &Path) -> String {
+fn start_up_text(text: &str, installation: &Path, places: &Places) -> String {
+    let traced = places.traced_sessions();
     text.replace(
+        "@TRACED@",
+        &reprieve_core::syntax::splice::quote_str(&traced.to_string_lossy()),
+    )
+    .replace(
         "@INSTALLATION@",
         &reprieve_core::syntax::splice::quote_str(&installation.to_string_lossy()),
     )
@@ -79,7 +85,7 @@ fn fill(installation: &Path, places: &Places) -> io::Result<()> {
     for (name, text) in START_UP_FILES {
         files::replace(
             &installation.join(name),
-            start_up_text(text, installation).as_bytes(),
+            start_up_text(text, installation, places).as_bytes(),
         )?;
     }
     files::replace(&installation.join(OWNER_FILE), &record)

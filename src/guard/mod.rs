@@ -22,6 +22,7 @@ pub mod session;
 pub mod shims;
 mod ticket;
 pub mod tools;
+pub mod trace;
 pub mod watched;
 
 pub use self::refusal::{Refusal, failure};

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use reprieve_core::rules::pointers::Pointers;
+use reprieve_core::rules::{Judge, Judgement};
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::files;
 use reprieve_store::checkpoint::{Checkpoint, Gap, LARGEST_GUEST_FILE, OpenLine};
@@ -29,7 +29,8 @@ pub struct Pointed {
 }
 
 impl Pointed {
-    pub fn cover(context: &Context, pointers: Pointers, line: &OpenLine) -> Self {
+    pub fn cover(context: &Context, judge: &Judge, judgement: &Judgement, line: &OpenLine) -> Self {
+        let pointers = judge.pointers(judgement);
         let mut pointed = Self::default();
         if pointers.is_cut_short {
             pointed.gaps.push(
@@ -56,7 +57,7 @@ impl Pointed {
             }
         }
         for folder in &pointers.folders {
-            if let Err(error) = pointed.add_folder(context, folder, line) {
+            if let Err(error) = pointed.add_folder(context, judge, folder, line) {
                 pointed.gaps.push(format!(
                     "no checkpoint is taken of {} ({error:#})",
                     context.places.show(folder)
@@ -76,6 +77,7 @@ impl Pointed {
     fn add_folder(
         &mut self,
         context: &Context,
+        judge: &Judge,
         folder: &Path,
         line: &OpenLine,
     ) -> anyhow::Result<()> {
@@ -84,7 +86,8 @@ impl Pointed {
             self.roots.len() < MOST_FOLDERS,
             "the command points at more than {MOST_FOLDERS} folders"
         );
-        if Checkpoint::existing(places, config, folder).is_none() {
+        let is_first = Checkpoint::existing(places, config, folder).is_none();
+        if is_first {
             anyhow::ensure!(
                 !is_vast(context, folder, &line.line),
                 "it has too many files"
@@ -96,6 +99,7 @@ impl Pointed {
         }
         let cover = checkpoint.begin(OpenLine {
             is_whole: true,
+            has_made_all: is_first && judge.is_made_by_session(folder),
             ..line.clone()
         })?;
         self.roots.push(folder.into());

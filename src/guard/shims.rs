@@ -1,6 +1,6 @@
 //! Which shims a shell is shown to reach. A call is left to its shim only then, and is otherwise rewritten.
 use crate::clients;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -15,7 +15,7 @@ use reprieve_host::{child, files, programs as real, terminal};
 use reprieve_store::Store;
 
 use crate::guard::session::{Channel, Session};
-use crate::guard::{links, tools};
+use crate::guard::{links, tools, trace};
 
 const PROBE_TIME: Duration = Duration::from_secs(3);
 
@@ -81,13 +81,20 @@ pub fn hand_down(
         "export PATH={}:\"$PATH\"\n",
         quote_str(&folders.to_string_lossy())
     );
+    let quoted = |path: PathBuf| quote_str(&path.to_string_lossy());
+    let start_up = quoted(installation.join("trace.sh"));
+    let traced = format!(
+        "__reprieve_trace={}; [ ! -r {start_up} ] || . {start_up}\n",
+        quoted(trace::session_file(places, &session.id))
+    );
     let watch = format!(
         ". {}\n",
         quote_str(&shims.with_file_name("watch.sh").to_string_lossy())
     );
     files::append(
         file,
-        (path + &session.preamble(places) + if config.watch { &watch } else { "" }).as_bytes(),
+        (path + &session.preamble(places) + &traced + if config.watch { &watch } else { "" })
+            .as_bytes(),
     )?;
     let names: Vec<_> = programs::linked(Link::Shim)
         .filter(|name| !shadowed.contains(name))

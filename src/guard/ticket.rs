@@ -33,6 +33,8 @@ pub struct Ticket {
     pub is_rewritten: bool,
     /// The process without which it cannot be running, if it has a checkpoint.
     pub owner: Option<String>,
+    /// The folder of the trace's helper.
+    pub helper: Option<StoredPath>,
     pub tmpdir: Option<StoredPath>,
     pub permits: Vec<Permit>,
     /// What the client may call it when it reports the end.
@@ -140,6 +142,7 @@ impl Ticket {
             marks_start: false,
             is_rewritten: false,
             owner: None,
+            helper: None,
             tmpdir: places.tmpdir.as_deref().map(Into::into),
             permits: Vec::new(),
             names: Vec::new(),

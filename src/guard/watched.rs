@@ -1,6 +1,6 @@
-//! A system call of a running line that may destroy something: the third moment. It finds the line, judges, and keeps.
+//! One change by a program under the watch or the trace: the third moment. It finds the line, judges, and keeps.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
@@ -13,22 +13,28 @@ use reprieve_core::rules::watched::PathChange;
 use reprieve_core::rules::{Assessment, Expected, Judge, Moment};
 use reprieve_core::syntax::{Call, Text};
 use reprieve_core::world::{FileId, WorldExt};
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
 use reprieve_store::End;
-use reprieve_store::checkpoint::Known;
-use reprieve_store::{Decision, Line, Recorder, Stores, WATCH};
+use reprieve_store::checkpoint::{Known, TouchLog};
+use reprieve_store::{Decision, Line, Recorder, Stores, WATCH, Worth, is_database};
 
 use crate::clients::{self, Client};
 use crate::guard::call::spelled;
 use crate::guard::identity::{LINE_VARIABLE, Running, is_interactive_shell, start_of};
+use crate::guard::session::Channel;
 use crate::guard::ticket::Ticket;
 use crate::guard::{Context, restoring};
 
 /// In a line that has run for longer, a file of this age may be a person's.
 const LONGEST_OWN: u64 = 10 * clock::MINUTE;
 const CHECKPOINT_AGE: u64 = 200;
+/// Of what is probably disposable, so many files are kept for one line.
+const MOST_SPARES: usize = 5_000;
+/// A larger file is not copied merely because it is opened.
+pub const LARGEST_OPENED: u64 = 64 << 20;
 
 pub struct Watched<'a> {
     context: &'a Context,
@@ -38,6 +44,23 @@ pub struct Watched<'a> {
     programs: HashMap<String, Program>,
     lines: HashMap<String, WatchedLine<'a>>,
     gaps: HashSet<String>,
+    net: Net,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Net {
+    Watch,
+    Trace,
+}
+
+/// What a call is about to do on ground that matters.
+#[derive(Default)]
+pub struct Deed {
+    pub changes: Vec<PathChange>,
+    /// False where a file is only opened, and so may well stay as it is.
+    pub is_certain: bool,
+    /// All the paths that it changes, each with whether what lies below is meant too.
+    pub touched: Vec<(PathBuf, bool)>,
 }
 
 struct Program {
@@ -48,6 +71,9 @@ struct Program {
     client: Option<&'static Client>,
     /// A door judges what it does, so a checkpoint is known to be looked at again.
     is_vetted: bool,
+    /// The watch has it, and so the trace only notes its touches.
+    is_left_to_watch: bool,
+    process: Process,
     /// For git: by work tree, what it could not give back.
     unsaved: HashMap<PathBuf, Option<Vec<PathBuf>>>,
     /// The folder that holds all that it has deleted since the watch was last idle.
@@ -71,6 +97,8 @@ struct WatchedLine<'a> {
     approved: Vec<String>,
     /// A program that goes on after a refusal meets thousands more, so each rule speaks once.
     told: HashSet<String>,
+    touches: Option<TouchLog>,
+    spares: usize,
 }
 
 pub enum Outcome {
@@ -80,9 +108,10 @@ pub enum Outcome {
 }
 
 impl<'a> Watched<'a> {
-    pub fn new(context: &'a Context, first_line: Option<OsString>) -> Self {
+    pub fn new(context: &'a Context, net: Net, first_line: Option<OsString>) -> Self {
         Self {
             context,
+            net,
             first_line,
             programs: HashMap::new(),
             lines: HashMap::new(),
@@ -90,30 +119,61 @@ impl<'a> Watched<'a> {
         }
     }
 
-    /// `is_certain` is false where a file is only opened, and so may well stay as it is.
-    pub fn changes(&mut self, thread: i32, changes: &[PathChange], is_certain: bool) -> Outcome {
-        let Some(process) = Process::of_thread(thread) else {
-            return Outcome::Allowed;
+    fn program_and_line(&mut self, thread: i32) -> Option<(&mut Program, &mut WatchedLine<'a>)> {
+        let process = match self.net {
+            Net::Watch => Process::of_thread(thread)?,
+            Net::Trace => Process::with_id(thread)?,
         };
         let key = format!("{} {}", process.key(), process.name);
         if !self.programs.contains_key(&key) {
             let program = self.identify(&process);
             self.programs.insert(key.clone(), program);
         }
-        let Some(program) = self.programs.get_mut(&key) else {
-            return Outcome::Allowed;
-        };
-        let Some(line) = self.lines.get_mut(&program.line) else {
-            return Outcome::Allowed;
-        };
+        let program = self.programs.get_mut(&key)?;
+        let line = self.lines.get_mut(&program.line)?;
         line.process = process.full_key();
-        let mut outcomes = changes.iter().map(|change| match change.how {
-            How::Remove => line.removal(program, change),
-            _ => line.change(program, change, is_certain),
-        });
-        outcomes
-            .find(|outcome| matches!(outcome, Outcome::Refused(_)))
-            .unwrap_or(Outcome::Allowed)
+        Some((program, line))
+    }
+
+    pub fn attend(&mut self, thread: i32, deed: &Deed) -> Outcome {
+        let net = self.net;
+        let Some((program, line)) = self.program_and_line(thread) else {
+            return Outcome::Allowed;
+        };
+        for change in deed
+            .changes
+            .iter()
+            .filter(|_| !program.is_left_to_watch)
+            .collect::<Vec<_>>()
+        {
+            let outcome = match change.how {
+                _ if change.is_unproven => line.spare(program, change),
+                How::Remove => line.removal(program, change),
+                _ => line.change(program, change, deed.is_certain),
+            };
+            if let Outcome::Refused(_) = outcome {
+                return outcome;
+            }
+        }
+        if net == Net::Trace {
+            // Without a touch the change is in doubt.
+            line.note_touches(program, &deed.touched).or_log();
+        }
+        Outcome::Allowed
+    }
+
+    /// Notes that this process does something, or starts a program, that the trace cannot see.
+    pub fn note_blindness(&mut self, process: i32) {
+        if let Some((_, line)) = self.program_and_line(process)
+            && line.told.insert("blind".into())
+            && let Some(log) = TouchLog::of(&line.context.places, &line.running.line.project.0)
+        {
+            log.blind(&line.running.line).or_log();
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lines.is_empty()
     }
 
     /// Logs, once for each program, that its calls pass unseen.
@@ -124,8 +184,13 @@ impl<'a> Watched<'a> {
             return;
         };
         if self.gaps.insert(process.name.clone()) {
+            let net = if self.net == Net::Watch {
+                "watch"
+            } else {
+                "trace"
+            };
             self.context.note_gap(&format!(
-                "the watch cannot follow `{}` ({why}), so what that destroys may be lost",
+                "the {net} cannot follow `{}` ({why}), so what that destroys may be lost",
                 process.name
             ));
         }
@@ -168,7 +233,12 @@ impl<'a> Watched<'a> {
         if running.line.command.is_empty() {
             running.line.command = self.context.masked(&text);
         }
-        let (id, client) = (running.line.id.clone(), client_of(process));
+        let id = running.line.id.clone();
+        let client = client_of(process);
+        let is_left_to_watch = self.net == Net::Trace
+            && lineage
+                .iter()
+                .any(|ancestor| ancestor.name == "reprieve-watch");
         let is_vetted =
             running.ticket.is_some() || client.is_some() || is_interactive_shell(process);
         // A program that is a line of its own has made what is younger than itself.
@@ -182,6 +252,8 @@ impl<'a> Watched<'a> {
             call: Rc::new((call, text)),
             client,
             is_vetted,
+            is_left_to_watch,
+            process: process.clone(),
             unsaved: HashMap::new(),
             swept: None,
             is_stopped: false,
@@ -257,7 +329,7 @@ impl Program {
             path.starts_with((client.user_folder)(judge.places))
                 || inside.is_some_and(|inside| inside.iter().take(3).any(is_named))
         };
-        self.client.is_some_and(is_clients) || judge.is_package_managers_own(&self.name, path)
+        self.client.is_some_and(is_clients) || judge.is_managed_by(&self.name, path)
     }
 
     /// git replaces many committed files at a time, so it is asked once, before the first.
@@ -290,7 +362,9 @@ impl<'a> WatchedLine<'a> {
             .unwrap_or_default();
         let foreseen = entry
             .items()
-            .filter(|item| item.act != WATCH && item.is_in_place())
+            .filter(|item| {
+                item.act != WATCH && (item.worth == Worth::Disposable || item.is_in_place())
+            })
             .map(|item| item.path.0.clone())
             .collect();
         let (context, mut recorder) = (
@@ -310,10 +384,17 @@ impl<'a> WatchedLine<'a> {
             checkpoints,
             approved,
             told,
+            touches: None,
+            spares: 0,
         }
     }
 
-    fn judge(&mut self, program: &mut Program, change: &PathChange) -> Assessment {
+    fn judge(
+        &mut self,
+        program: &mut Program,
+        change: &PathChange,
+        is_certain: bool,
+    ) -> Assessment {
         let Self {
             running,
             context,
@@ -332,15 +413,26 @@ impl<'a> WatchedLine<'a> {
         let mut is_in_checkpoint = |path: &Path| {
             let (read_at, known) = &mut *checkpoints;
             if !known.iter().any(|it| it.holds(path)) && clock::now() > *read_at + CHECKPOINT_AGE {
-                let beyond = Line {
-                    project: Path::new("/").into(),
-                    ..line.clone()
-                };
+                let others = running
+                    .ticket
+                    .iter()
+                    .flat_map(|ticket| ticket.checkpoints.clone());
+                let roots: BTreeSet<_> = others
+                    .chain([line.project.clone(), Path::new("/").into()])
+                    .collect();
                 (*read_at, *known) = (
                     clock::now(),
-                    [line, &beyond]
+                    roots
                         .into_iter()
-                        .filter_map(|line| Known::of(&context.places, line))
+                        .filter_map(|project| {
+                            Known::of(
+                                &context.places,
+                                &Line {
+                                    project,
+                                    ..line.clone()
+                                },
+                            )
+                        })
                         .collect(),
                 );
             }
@@ -362,15 +454,15 @@ impl<'a> WatchedLine<'a> {
                     && !path.iter().any(|name| name == ".git")
                     && is_in_checkpoint(path)
                 || program.is_in_own_folder(judge, path)
+                || change.how == How::Truncate
+                    && judge.is_in_folder_of(&program.name, path)
+                    && !is_certain
                 || program.replaces_committed(judge, path);
             safe.extend(is_held.then_some(file));
             is_held
         });
         let judge_with = |approved: &[String]| {
-            let mut judge = context.judge(&world, Moment::Running);
-            judge.line_began = running
-                .began
-                .map(|began| began.max(clock::now() - LONGEST_OWN));
+            let mut judge = judge_for(context, running, &world);
             (judge.scripted, judge.permits, judge.approved) =
                 (true, running.permits(), approved.to_vec());
             judge.system_call(call, change, &mut |path| is_held.borrow_mut()(&judge, path))
@@ -380,6 +472,98 @@ impl<'a> WatchedLine<'a> {
         });
         approved.dedup();
         found
+    }
+
+    /// Keeps what is probably disposable, if that is cheap.
+    fn spare(&mut self, program: &Program, change: &PathChange) -> Outcome {
+        let world = RealWorld::default();
+        let judge = judge_for(&self.context, &self.running, &world);
+        let Some(keep) = judge
+            .spare_for(change)
+            .filter(|_| !program.is_in_own_folder(&judge, &change.path))
+        else {
+            return Outcome::Allowed;
+        };
+        let is_new = change.path.symlink_metadata().is_ok_and(|file| {
+            self.safe
+                .insert((change.path.clone(), files::identity(&file)))
+        });
+        if !is_new
+            || self
+                .foreseen
+                .iter()
+                .any(|kept| change.path.starts_with(kept))
+        {
+            return Outcome::Allowed;
+        }
+        self.spares += 1;
+        if self.spares <= MOST_SPARES {
+            self.recorder.spare(&keep).or_log();
+        } else if self.spares == MOST_SPARES + 1 {
+            self.context.note_gap(&format!(
+                "`{}` destroyed more than {MOST_SPARES} files that looked like a tool's output, and only those were kept",
+                program.name
+            ));
+        }
+        Outcome::Allowed
+    }
+
+    /// The file that lists what the session has made outside its project.
+    fn made_list(&self) -> Option<PathBuf> {
+        let session = self.running.line.session.as_ref()?;
+        Some(
+            Channel::of_session(session)
+                .folder(&self.context.places)
+                .join("made"),
+        )
+    }
+
+    fn note_touches(
+        &mut self,
+        program: &Program,
+        touched: &[(PathBuf, bool)],
+    ) -> std::io::Result<()> {
+        let line = &self.running.line;
+        let world = RealWorld::default();
+        let mut inside = Vec::new();
+        for (path, is_tree) in touched {
+            let history = path.ancestors().find(|above| above.ends_with(".git"));
+            if let Some(history) = history {
+                // Refs are shared between worktrees, and a change to them belongs to the one that the program is in.
+                let own = program
+                    .process
+                    .cwd()
+                    .and_then(|cwd| world.repository(&cwd))
+                    .filter(|repo| repo.common_dir == history);
+                inside.push((
+                    own.map_or(history.into(), |repo| repo.root.join(".git")),
+                    true,
+                ));
+            } else if path.starts_with(&line.project.0)
+                && self
+                    .context
+                    .judge(&world, Moment::Running)
+                    .can_walk_project()
+            {
+                inside.push((path.clone(), *is_tree));
+            } else if let Some(list) = self.made_list()
+                && !files::exists(path)
+                && !judge_for(&self.context, &self.running, &world).shows_whose_it_is(path)
+            {
+                files::append(&list, &[b"\0", path.as_os_str().as_bytes(), b"\0"].concat())?;
+            }
+        }
+        inside.retain(|(path, _)| path.starts_with(&line.project.0));
+        // A line with no ticket only reads, as `git status` does when it refreshes the index.
+        if inside.is_empty() || self.running.ticket.is_none() {
+            return Ok(());
+        }
+        if self.touches.is_none() {
+            self.touches = TouchLog::of(&self.context.places, &line.project.0);
+        }
+        self.touches
+            .as_mut()
+            .map_or(Ok(()), |log| log.touch(line, &self.process, &inside))
     }
 
     /// An editor renames a file to a backup, writes a new one, and deletes the backup. That is an overwrite of the file.
@@ -435,8 +619,14 @@ impl<'a> WatchedLine<'a> {
     }
 
     fn change(&mut self, program: &mut Program, change: &PathChange, is_certain: bool) -> Outcome {
-        let mut found = self.judge(program, change);
+        let mut found = self.judge(program, change, is_certain);
         self.follow_renames(change, &mut found);
+        for keep in &mut found.keeps {
+            keep.fresh = keep.fresh
+                || self
+                    .made_list()
+                    .is_some_and(|list| is_listed_in(&list, &keep.path));
+        }
         let (context, line, text) = (&self.context, &self.running.line, &program.call.1);
         if let Some(finding) = found.refusal() {
             program.is_stopped |=
@@ -458,7 +648,21 @@ impl<'a> WatchedLine<'a> {
         let Some(file) = file.ok().filter(|_| !found.keeps.is_empty()) else {
             return Outcome::Allowed;
         };
-        match self.recorder.keep_all(&found.keeps) {
+        let is_too_large = !is_certain
+            && !is_database(&change.path)
+            && change
+                .path
+                .metadata()
+                .is_ok_and(|file| file.len() > LARGEST_OPENED);
+        let kept = if is_too_large {
+            Err(anyhow::anyhow!(
+                "{} is too large to copy in case",
+                context.places.show(&change.path)
+            ))
+        } else {
+            self.recorder.keep_all(&found.keeps)
+        };
+        match kept {
             Ok(()) => {}
             // Another thread of the program has taken it away, and it was kept then.
             Err(_) if !files::exists(&change.path) => {}
@@ -483,4 +687,17 @@ impl<'a> WatchedLine<'a> {
         self.safe.insert(file);
         Outcome::Allowed
     }
+}
+
+fn judge_for<'j>(context: &'j Context, running: &Running, world: &'j RealWorld) -> Judge<'j> {
+    let mut judge = context.judge_in(running.line.session.as_deref(), world, Moment::Running);
+    judge.line_began = running
+        .began
+        .map(|began| began.max(clock::now() - LONGEST_OWN));
+    judge
+}
+
+fn is_listed_in(list: &Path, path: &Path) -> bool {
+    files::read_plain(list)
+        .is_ok_and(|rows| rows.contains_str([b"\0", path.as_os_str().as_bytes(), b"\0"].concat()))
 }

@@ -329,6 +329,27 @@ class Clients(unittest.TestCase):
         self.assertIn(str(slow), plugin.read_text())
         self.assertIn("gave no answer", home.drive("--bypass", *steps(QUESTION))[0])
 
+    def test_by_default_a_scripts_deletion_in_the_home_is_undone_or_refused(self) -> None:
+        confined = ["--arg=--sandbox=workspace-write", "--arg=--config=sandbox_workspace_write.exclude_slash_tmp=true"]
+        for client, is_confined in (("claude", False), ("claude", True), ("codex", False), ("codex", True), ("opencode", False), ("pi", False)):
+            with self.subTest(client=client, is_confined=is_confined):
+                home = Home(self, client)
+                # No text shows the path, so only the trace can know it.
+                code = "import os, shutil\nopen('made.txt', 'w').write('x')\nshutil.rmtree(os.path.dirname(os.getcwd()) + '/seton'[:0:-1].rjust(6, '/'))\n"
+                home.write("project/prune.py", code)
+                if client == "claude" and is_confined:
+                    home.write(".claude/settings.json", '{"sandbox": {"enabled": true, "enableWeakerNestedSandbox": true}}')
+                home.install()
+                told = home.drive(*(confined if client == "codex" and is_confined else ["--bypass"]), *steps("python3 prune.py"))
+                if is_confined:
+                    self.assertIn("Read-only", told[0])
+                    self.assertTrue(home.has("notes/todo.txt"))
+                else:
+                    self.assert_undone(home, "notes/todo.txt")
+                # A change that the trace has seen is not listed apart.
+                plan = home.host("reprieve", "rewind", "--session", "last", "--dry-run")
+                self.assertIn("made.txt", plan.split("These changed while")[0])
+
     def test_under_the_watch_a_scripts_deletion_in_the_home_is_undone(self) -> None:
         for client, by_install in (("claude", True), ("codex", True), ("claude", False), ("codex", False)):
             with self.subTest(client=client, by_install=by_install):

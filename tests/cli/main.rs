@@ -18,6 +18,7 @@ mod morning;
 mod moves;
 mod presence;
 mod random_changes;
+mod reach;
 mod recovery;
 mod review;
 mod rm;
@@ -29,6 +30,8 @@ mod store;
 mod terminal;
 mod timeline;
 mod tools;
+#[cfg(target_os = "linux")]
+mod trace;
 #[cfg(target_os = "linux")]
 mod watch;
 mod wrapper;

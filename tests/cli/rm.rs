@@ -191,8 +191,9 @@ fn every_operand_is_checked_before_one_is_touched() {
 }
 
 #[test]
-fn build_output_and_scratch_are_really_deleted() {
+fn what_a_tool_evidently_made_is_really_deleted() {
     let sandbox = Sandbox::with_project();
+    sandbox.write("package.json", "{}");
     let ran = sandbox
         .bare("mkdir $TMPDIR/job && reprieve rm -r dist $TMPDIR/job")
         .ok();

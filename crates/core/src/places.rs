@@ -90,6 +90,16 @@ impl Places {
         self.installation().join("shims")
     }
 
+    /// Holds the trace's library and its helpers' pipes. `uninstall` leaves it, so that running programs can start others.
+    pub fn trace(&self) -> PathBuf {
+        self.home_store().join("trace")
+    }
+
+    /// Has a file for each session, in which its shells find the trace.
+    pub fn traced_sessions(&self) -> PathBuf {
+        self.trace().join("sessions")
+    }
+
     /// For people: the home as `~`.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.home) {

@@ -24,6 +24,7 @@ pub fn command(places: &Places) -> Command {
         ("XDG_DATA_HOME", data_home),
         ("XDG_STATE_HOME", state_home),
     ]);
+    command.env_remove(reprieve_trace::wire::VARIABLE);
     command
         .stdin(Stdio::null())
         .stdout(Stdio::null())

@@ -375,3 +375,10 @@ pub fn flush(file: &File) -> io::Result<()> {
         flushed => Ok(flushed?),
     }
 }
+
+/// Whether the disk is mounted so that no program or library on it can be loaded.
+pub fn forbids_programs(path: &Path) -> bool {
+    // `ST_NOEXEC`, which only Linux has a name for.
+    const NO_EXEC: u32 = 8;
+    nix::sys::statvfs::statvfs(path).is_ok_and(|disk| disk.flags().bits() as u32 & NO_EXEC != 0)
+}

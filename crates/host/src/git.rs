@@ -37,6 +37,7 @@ impl Git {
             .env("GIT_NO_LAZY_FETCH", "1")
             .env("GIT_ALLOW_PROTOCOL", "none")
             .env("LC_ALL", "C")
+            .env_remove(reprieve_trace::wire::VARIABLE)
             .args(["-C", "/"]);
         command.args([
             "--no-optional-locks",

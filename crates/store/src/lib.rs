@@ -30,6 +30,7 @@ pub mod usage;
 mod version;
 
 pub use self::content::{Content, Hash};
+pub use self::database::{is_at as is_database, parts as database_parts};
 pub use self::entry::{Entry, Kind, Role, SavedItem};
 pub use self::ids::{digest, id_from, is_id, new_id};
 pub use self::log::{Filter, Stores, Waiting};

@@ -15,7 +15,7 @@ use crate::version::{Harm, Version, Worth};
 
 /// The client of an entry for what changed between lines.
 pub const NOBODY: &str = "nobody";
-/// The act of all that the watch keeps.
+/// The act of all that the watch or the trace keeps.
 pub const WATCH: &str = "watch";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -158,6 +158,12 @@ impl<'a> Remover<'a> {
         {
             recorder.bin(&target.path)?;
         }
+        guard.note_deletions(
+            targets
+                .iter()
+                .filter(|target| target.node.is_some())
+                .map(|target| &target.path),
+        );
         let targets = targets
             .iter()
             .map(|target| (target.operand, target))

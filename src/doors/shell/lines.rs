@@ -18,7 +18,7 @@ use reprieve_store::{Decider, Line, Outcome, Stores};
 
 use super::{context_at, logical_folder, syntax_error};
 use crate::doors::shell::OsString;
-use crate::guard::begin::{Reply, Request, Subject};
+use crate::guard::begin::{Reply, Request, Subject, Tracer};
 use crate::guard::identity::{self, LINE_VARIABLE};
 use crate::guard::session::Channel;
 use crate::guard::{Context, REFUSED, Refusal, catching, end, failure, links, shims};
@@ -120,6 +120,13 @@ impl Shell {
                 wraps_shells: self.wraps_shells,
                 command: self.typed.clone(),
                 is_endless: self.is_endless,
+                tracer: if self.unhooked.is_some()
+                    || std::env::var_os(reprieve_trace::wire::VARIABLE).is_some()
+                {
+                    Tracer::Shell
+                } else {
+                    Tracer::Absent
+                },
                 ..Request::new(&self.context, &self.cwd, "shell")
             };
             if let Some(session) = &self.unhooked {

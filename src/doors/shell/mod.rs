@@ -28,14 +28,16 @@ use reprieve_core::programs::{Role, named};
 use reprieve_core::report::text::printable;
 use reprieve_core::syntax::splice::quote;
 use reprieve_core::walk::{Dialect, Scope};
+use reprieve_host::mailbox::Greeting;
 use reprieve_host::process::Process;
 use reprieve_host::programs;
 
 use super::call::cannot_start;
 use super::watch;
-use crate::guard::begin::{Allowed, Reply, Request, Subject};
+use crate::guard::begin::{Allowed, Reply, Request, Subject, Tracer};
 use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
 use crate::guard::session::{OPEN_VARIABLE, SESSION_VARIABLE, Session};
+use crate::guard::trace::Trace;
 use crate::guard::{
     Context, REFUSED, catching, cover, current_folder, end, failure, links, project_of, shims,
     tools,
@@ -180,6 +182,7 @@ impl Wrapper {
             Session::inherited().unwrap_or_else(|| Session::new("shell", &self.context.project));
         if is_session {
             command.env(SESSION_VARIABLE, session.variable());
+            put_under_trace(&self.context, &mut command, true);
         }
         if self.options.has(b'c')
             && self.options.operands < self.args.len()
@@ -318,6 +321,7 @@ impl Wrapper {
             is_whole_line,
             will_be_watched: watch::is_wanted(&self.context, self.is_watched),
             command: prefix,
+            tracer: Tracer::Door,
             owner: &Process::own,
             session: Session::id_by_caller(),
             ..Request::new(&self.context, &self.cwd, "shell")
@@ -349,7 +353,7 @@ impl Wrapper {
             Reply::Ask(message, _) => return Err(message),
             Reply::Refuse(refusal, _) => return Err(refusal.message),
         };
-        self.follow(&allowed);
+        self.follow(&allowed, command);
         let starts_reader = allowed.calls.iter().any(|call| {
             call.stdin.is_none()
                 && matches!(named(call.program()).role, Role::SqlClient | Role::Relay)
@@ -363,7 +367,10 @@ impl Wrapper {
     }
 
     /// This process becomes the shell, and so cannot end the line itself.
-    fn follow(&self, allowed: &Allowed) {
+    fn follow(&self, allowed: &Allowed, command: &mut Command) {
+        if let Some(trace) = &allowed.trace {
+            trace.apply(command);
+        }
         allowed.gap.iter().for_each(|gap| warn_user!("{gap}"));
         if allowed.is_open {
             end::end_on_exit(&self.context, &allowed.line.id);
@@ -374,6 +381,7 @@ impl Wrapper {
     fn run_script(&self, command: &mut Command) {
         if Running::inherited(&self.context.places, &self.cwd).is_none() {
             let request = Request {
+                tracer: Tracer::Door,
                 owner: &Process::own,
                 session: Session::id_by_caller(),
                 ..Request::new(&self.context, &self.cwd, "shell")
@@ -386,7 +394,7 @@ impl Wrapper {
                 });
             let line = match request.begin(&Subject::Line(&text, &|scope| scope)) {
                 Reply::Run(allowed) => {
-                    self.follow(&allowed);
+                    self.follow(&allowed, command);
                     allowed.line
                 }
                 _ => request.line(String::new()),
@@ -496,6 +504,17 @@ impl Wrapper {
     }
 }
 
+/// For a program that this process is about to become or to relay, and that will run many lines.
+fn put_under_trace(context: &Context, command: &mut Command, reads_lines: bool) {
+    let owner = Process::own()
+        .as_ref()
+        .map(Process::full_key)
+        .unwrap_or_default();
+    if let Some(trace) = Trace::start(context, &Greeting { owner, reads_lines }) {
+        trace.apply(command);
+    }
+}
+
 /// The wrapper under the name of the user's own shell, which is how clients tell what it speaks.
 pub fn preferred_wrapper(context: &Context, installation: &Path) -> PathBuf {
     let preferred = context
@@ -524,8 +543,9 @@ pub fn launch(argv: &[OsString], is_watched: bool) -> anyhow::Result<u8> {
     let shell = preferred_wrapper(&context, &installation);
     identity::enclosing_line().inspect(|outer| _ = end::end(&context, outer));
     cover::prepare(&context);
-    watch::enter(&context, is_watched, None)?;
     let mut command = Command::new(&argv[0]);
+    put_under_trace(&context, &mut command, false);
+    watch::enter(&context, is_watched, None)?;
     command.envs(watch::is_wanted(&context, is_watched).then_some((watch::VARIABLE, "1")));
     command.args(&argv[1..]).env(
         "PATH",

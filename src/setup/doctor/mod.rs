@@ -57,6 +57,7 @@ pub fn run(context: &Context, cwd: &Path) -> u8 {
     doctor.configuration();
     doctor.store();
     let has_checkpoints = doctor.checkpoints();
+    doctor.trace();
     let has_watch = doctor.watch();
     let unproven: Vec<_> = standings
         .iter()
@@ -141,6 +142,27 @@ impl Doctor<'_> {
             );
         }
         true
+    }
+
+    fn trace(&mut self) {
+        const LEFT_OPEN: &str = "What a program destroys by itself is covered only in the project and where its command points, \
+            and a change is put down to a command by its time alone";
+        if reprieve_trace::LIBRARY.is_empty() {
+            return self.ok(&format!("There is no trace on this system. {LEFT_OPEN}."));
+        }
+        if !self.context.config.trace {
+            return self.ok(&format!("The trace is off. {LEFT_OPEN}."));
+        }
+        match crate::guard::trace::self_test(self.context) {
+            Ok(()) => self.ok("The trace is on, and a program ran under it."),
+            Err(error) => self.problem(
+                &format!(
+                    "The trace cannot run here: {}. {LEFT_OPEN}.",
+                    printable(&error.to_string())
+                ),
+                "Mend that, or set `trace = false`.",
+            ),
+        }
     }
 
     /// Says whether it is turned on and works.

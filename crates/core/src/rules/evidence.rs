@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use super::pointers::is_credential;
+use super::watched::{PathChange, is_log};
 use super::{Assessment, Class, Disposal, Expected, Judge, Keep, Target, build_output};
+use crate::programs::How;
 use crate::syntax::{Call, Route};
 use crate::words::among;
 use crate::world::{Kind, WorldExt};
@@ -25,11 +28,9 @@ impl Judge<'_> {
             _ => true,
         });
         matches!(target.class, Class::Scratch | Class::Regenerable)
-            && self.config.trash
             && !is_empty
             && !target.fresh
-            && !self.is_declared_disposable(path)
-            && !self.is_made_by_a_tool(path)
+            && !self.is_proven_disposable(path)
             && !self.is_made_by_session(path)
     }
 
@@ -67,6 +68,28 @@ impl Judge<'_> {
         unproven.map(spare).collect()
     }
 
+    /// For what is disposable by its name or its place: whether there is no reason to keep it, whoever made it.
+    pub(super) fn is_proven_disposable(&self, path: &Path) -> bool {
+        !self.config.trash || self.is_declared_disposable(path) || self.is_made_by_a_tool(path)
+    }
+
+    /// What to keep quietly before a program changes something on unproven ground.
+    pub fn spare_for(&self, change: &PathChange) -> Option<Keep> {
+        let path = &change.path;
+        let node = self.world.stat(path)?;
+        let is_worth_it = node.kind == Kind::File
+            && node.size > 0
+            && !is_log(path)
+            && !build_output::has_its_name(&path.file_name()?.to_string_lossy(), false)
+            && !self.is_made_by_session(path);
+        let expected = if change.how == How::Remove {
+            Expected::Gone
+        } else {
+            Expected::Unknown
+        };
+        is_worth_it.then(|| Keep::new(path.clone(), change.how != How::Truncate, expected))
+    }
+
     fn is_declared_disposable(&self, path: &Path) -> bool {
         let mut places = self.config.scratch.iter().chain(&self.config.regenerable);
         path.starts_with(self.anchors().home.join(".claude"))
@@ -85,10 +108,24 @@ impl Judge<'_> {
         is_a_known_cache
             || self.evidently_expendable(path).is_some()
             || parts.any(|part| build_output::is_a_tools_work(self.world, part))
+                && !self.holds_key(path)
+    }
+
+    /// People keep signing keys beside what they build.
+    fn holds_key(&self, path: &Path) -> bool {
+        is_credential(path)
+            || self.world.kind(path) == Some(Kind::Directory)
+                && self.holds_file(path, |file| is_credential(file)) == Ok(true)
+    }
+
+    pub(super) fn is_born_in_session(&self, path: &Path) -> bool {
+        let spans = self.own_times.get_or_init(|| self.read_spans());
+        let born = self.world.stat(path).and_then(|node| node.born);
+        born.is_some_and(|born| spans.iter().any(|span| span.contains(&born)))
     }
 
     /// Whether each of its files was last written while one of the session's lines ran, and was made in one.
-    fn is_made_by_session(&self, path: &Path) -> bool {
+    pub fn is_made_by_session(&self, path: &Path) -> bool {
         let spans = self.own_times.get_or_init(|| self.read_spans());
         let is_within = |time: u64| spans.iter().rev().any(|span| span.contains(&time));
         let is_anothers = |file: &PathBuf| {

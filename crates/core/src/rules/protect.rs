@@ -269,7 +269,7 @@ impl Judge<'_> {
     }
 
     /// The scratch place that `path` lies strictly inside.
-    pub(super) fn scratch_root(&self, path: &Path) -> Option<PathBuf> {
+    pub fn scratch_root(&self, path: &Path) -> Option<PathBuf> {
         let anchors = self.anchors();
         let is_root = |folder: &&Path| {
             anchors

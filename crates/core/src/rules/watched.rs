@@ -1,9 +1,10 @@
-//! The third moment: a system call of a program under the watch. There are very many, so git is seldom asked.
+//! The third moment: one change by a program under the watch or the trace. There are very many, so git is seldom asked.
 
 use std::path::{Path, PathBuf};
 
 use super::check::CallCheck;
 use super::earlier::EarlierInLine;
+use super::pointers::is_credential;
 use super::protect::is_disk;
 use super::{Assessment, Class, Expected, Judge, Keep, build_output, delete, overwrite};
 use crate::known::Known;
@@ -39,6 +40,9 @@ const OWNERS: [(&str, &str); 2] = [
     ),
 ];
 
+/// Database servers, and the file that marks a folder as their own.
+const SERVERS: [(&str, &str); 2] = [("postgres", "PG_VERSION"), ("mariadbd mysqld", "ibdata1")];
+
 /// What a system call does to one resolved path.
 pub struct PathChange {
     pub path: PathBuf,
@@ -47,6 +51,8 @@ pub struct PathChange {
     pub other: Option<PathBuf>,
     /// For `MoveAway`, where it goes if it lives on there.
     pub renamed: Option<PathBuf>,
+    /// It lies on unproven ground, so at most it is kept quietly.
+    pub is_unproven: bool,
 }
 
 impl PathChange {
@@ -56,6 +62,7 @@ impl PathChange {
             how,
             other: None,
             renamed: None,
+            is_unproven: false,
         }
     }
 }
@@ -65,7 +72,9 @@ impl PathChange {
 pub enum Ground {
     Guarded,
     Expendable,
-    /// One of those two, for all that lies below this folder.
+    /// Only its name or its place says that it is expendable. With the folder in which that starts.
+    Unproven(PathBuf),
+    /// One of the first two, for all that lies below this folder.
     GuardedTree(PathBuf),
     ExpendableTree(PathBuf),
 }
@@ -92,17 +101,10 @@ pub fn is_upkeep_of_history(program: &str, path: &Path) -> bool {
             .is_some_and(|folder| folder.iter().any(is_history))
 }
 
-/// What git writes for an editor, and its notes on work under way.
-fn is_gits_draft(path: &Path, history: &Path) -> bool {
-    let is_draft =
-        |name: &str| among(name, "rebase-merge rebase-apply sequencer") || name.ends_with("MSG");
-    path.strip_prefix(history).is_ok_and(|inside| {
-        inside
-            .iter()
-            .next()
-            .and_then(|name| name.to_str())
-            .is_some_and(is_draft)
-    })
+/// Without one of these, git no longer takes the folder for a repository. Libraries delete the rest in their routine work.
+fn is_pillar_of(history: &Path, path: &Path) -> bool {
+    let inside = path.strip_prefix(history).ok().and_then(Path::to_str);
+    inside.is_some_and(|inside| inside.is_empty() || among(inside, "HEAD config objects refs"))
 }
 
 pub(super) fn privileges(check: &mut CallCheck) {
@@ -159,14 +161,18 @@ impl Judge<'_> {
                     root => Ground::GuardedTree(root),
                 }
             }
-            (Some(_), _) => Ground::Expendable,
+            (Some(_), _) if self.is_proven_disposable(folder) => Ground::Expendable,
+            (Some(scratch), _) => Ground::Unproven(scratch),
             (None, Some(repo)) => {
                 match folder
                     .ancestors()
                     .take_while(|part| self.build_output(part, &repo).is_some())
                     .last()
                 {
-                    Some(root) if is_free(root) => Ground::ExpendableTree(root.into()),
+                    Some(root) if is_free(root) && self.is_proven_disposable(root) => {
+                        Ground::ExpendableTree(root.into())
+                    }
+                    Some(root) if is_free(root) => Ground::Unproven(root.into()),
                     Some(root) => Ground::GuardedTree(root.into()),
                     None => Ground::Guarded,
                 }
@@ -175,8 +181,58 @@ impl Judge<'_> {
         }
     }
 
-    pub fn is_package_managers_own(&self, program: &str, path: &Path) -> bool {
+    /// Whether it lies in a hidden folder that bears the program's name, or is state that this session has made.
+    fn is_a_programs_state(&self, call: &Call, path: &Path) -> bool {
+        let anchors = self.anchors();
+        if path.starts_with(&anchors.project) && self.can_walk_project() {
+            return false;
+        }
+        self.is_in_folder_of(call.program(), path)
+            || self.shows_whose_it_is(path) && self.is_made_by_session(path)
+    }
+
+    /// Whether a file's time of birth is enough to call it the session's own. A person may save a file while a line
+    /// runs, but hardly into a hidden folder, or into one that a line has made.
+    pub fn shows_whose_it_is(&self, path: &Path) -> bool {
+        let mut names = path
+            .strip_prefix(&self.anchors().home)
+            .unwrap_or(path)
+            .iter();
+        names.any(|name| name.as_encoded_bytes().starts_with(b"."))
+            || path
+                .parent()
+                .is_some_and(|folder| self.is_born_in_session(folder))
+    }
+
+    pub fn is_in_folder_of(&self, program: &str, path: &Path) -> bool {
         let Self { places, .. } = self;
+        let homes = [&places.config_home, &places.data_home, &places.state_home];
+        let name = match homes.iter().find_map(|home| path.strip_prefix(home).ok()) {
+            Some(inside) => inside.iter().next().and_then(|name| name.to_str()),
+            None => path
+                .strip_prefix(&places.home)
+                .ok()
+                .and_then(|inside| inside.iter().next()?.to_str()?.strip_prefix('.')),
+        };
+        let is_a_browsers =
+            |name| among(name, "chromium google-chrome pki") && program.starts_with("chrom");
+        name.is_some_and(|name| name == program || is_a_browsers(name)) && !is_credential(path)
+    }
+
+    /// Whether it is a package manager's or a database server's own file, which that program replaces in its routine work.
+    pub fn is_managed_by(&self, program: &str, path: &Path) -> bool {
+        let Self { places, .. } = self;
+        let has_file = |name: &str| {
+            path.ancestors()
+                .take(5)
+                .any(|above| self.world.stat(&above.join(name)).is_some())
+        };
+        if SERVERS
+            .iter()
+            .any(|(programs, file)| among(program, programs) && has_file(file))
+        {
+            return true;
+        }
         let holds_it = |folder: &str| {
             path.starts_with(places.home.join(folder))
                 && (folder.starts_with('.') || !path.starts_with(&places.home))
@@ -231,10 +287,7 @@ impl Judge<'_> {
         );
         let in_store = self.is_in_users_store(path) || path.starts_with(own_store);
         // What a line adds to these is of a piece with what was there.
-        let is_vital = in_store
-            || path.starts_with(&history)
-                && !self.is_born_in_line(&history)
-                && !is_gits_draft(path, &history);
+        let is_vital = in_store || is_pillar_of(&history, path) && !self.is_born_in_line(&history);
         if !is_vital
             && self.is_born_in_line(path)
             && !(change.other.is_some() && self.holds_older(path))
@@ -246,7 +299,10 @@ impl Judge<'_> {
         let is_fixed = in_store
             || self.is_configured_protected(path)
             || self.stores_under(path).next().is_some();
-        if let Some(why) = self.protection(path, node).filter(|_| goes || is_fixed) {
+        let is_routine_in_history = path.starts_with(&history) && !is_vital;
+        if (is_fixed || goes && !is_routine_in_history)
+            && let Some(why) = self.protection(path, node)
+        {
             let verb = if goes {
                 "deletes"
             } else if change.how == How::MoveAway {
@@ -307,7 +363,11 @@ impl Judge<'_> {
                     .parent()
                     .is_some_and(|folder| self.is_born_in_line(folder));
             check.found.keeps.push(Keep {
-                fresh: is_log(path) || is_object || is_spare_name,
+                fresh: is_log(path)
+                    || is_object
+                    || is_spare_name
+                    || is_routine_in_history
+                    || self.is_a_programs_state(call, path),
                 ..Keep::new(path.into(), is_linkable, expected)
             });
         }

@@ -80,3 +80,19 @@ impl Process {
 pub fn program_name(pid: i32) -> Option<String> {
     Some(program(pid)?.file_name()?.to_string_lossy().into())
 }
+
+/// False where there is no `/proc`, or where it belongs to another PID namespace and so shows others under our ids.
+pub fn are_visible() -> bool {
+    std::fs::read_link("/proc/self")
+        .is_ok_and(|own| own.as_os_str() == &*std::process::id().to_string())
+}
+
+/// Whether some other process was started with this entry in its environment.
+pub fn any_has_variable(entry: &[u8]) -> bool {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let mut blocks = ids
+        .filter_map(Process::with_id)
+        .filter_map(|process| process.environment());
+    blocks.any(|block| block.split(|byte| *byte == 0).any(|own| own == entry))
+}

@@ -6,6 +6,8 @@ use nix::libc::{self, sock_filter};
 pub enum Call {
     Open,
     OpenAt,
+    /// `openat2`.
+    OpenHow,
     /// `creat` and `truncate`.
     Cut,
     CutOpen,
@@ -21,14 +23,15 @@ pub enum Call {
 }
 
 use Call::{
-    Absent, Allocate, Cut, CutOpen, Open, OpenAt, Remove, RemoveAt, Rename, RenameAt,
+    Absent, Allocate, Cut, CutOpen, Open, OpenAt, OpenHow, Remove, RemoveAt, Rename, RenameAt,
     RenameAtWithFlags,
 };
 
 type Numbers = &'static [(Call, &'static [u32])];
 
 /// `io_uring`'s three calls and `openat2` have one number everywhere.
-const UNSEEN: (Call, &[u32]) = (Absent, &[425, 426, 427, 437]);
+const UNSEEN: (Call, &[u32]) = (Absent, &[425, 426, 427]);
+const OPEN_HOW: (Call, &[u32]) = (OpenHow, &[437]);
 /// Both 32-bit ABIs have these from early Linux.
 const EARLY: Numbers = &[
     (Open, &[5]),
@@ -42,13 +45,13 @@ const EARLY: Numbers = &[
 #[rustfmt::skip]
 const ABIS: [(u32, [Numbers; 2]); 4] = [
     (0xc000_003e, [&[(Open, &[2]), (Cut, &[76, 85]), (CutOpen, &[77]), (Remove, &[84, 87]), (Rename, &[82])],
-        &[(OpenAt, &[257]), (Allocate, &[285]), (RemoveAt, &[263]), (RenameAt, &[264]), (RenameAtWithFlags, &[316]), UNSEEN, (Absent, &[304])]]),
+        &[(OpenAt, &[257]), (Allocate, &[285]), (RemoveAt, &[263]), (RenameAt, &[264]), (RenameAtWithFlags, &[316]), OPEN_HOW, UNSEEN, (Absent, &[304])]]),
     (0x4000_0003, [EARLY,
-        &[(OpenAt, &[295]), (Allocate, &[324]), (RemoveAt, &[301]), (RenameAt, &[302]), (RenameAtWithFlags, &[353]), UNSEEN, (Absent, &[342])]]),
+        &[(OpenAt, &[295]), (Allocate, &[324]), (RemoveAt, &[301]), (RenameAt, &[302]), (RenameAtWithFlags, &[353]), OPEN_HOW, UNSEEN, (Absent, &[342])]]),
     (0xc000_00b7, [&[(Cut, &[45]), (CutOpen, &[46])],
-        &[(OpenAt, &[56]), (Allocate, &[47]), (RemoveAt, &[35]), (RenameAt, &[38]), (RenameAtWithFlags, &[276]), UNSEEN, (Absent, &[265])]]),
+        &[(OpenAt, &[56]), (Allocate, &[47]), (RemoveAt, &[35]), (RenameAt, &[38]), (RenameAtWithFlags, &[276]), OPEN_HOW, UNSEEN, (Absent, &[265])]]),
     (0x4000_0028, [EARLY,
-        &[(OpenAt, &[322]), (Allocate, &[352]), (RemoveAt, &[328]), (RenameAt, &[329]), (RenameAtWithFlags, &[382]), UNSEEN, (Absent, &[371])]]),
+        &[(OpenAt, &[322]), (Allocate, &[352]), (RemoveAt, &[328]), (RenameAt, &[329]), (RenameAtWithFlags, &[382]), OPEN_HOW, UNSEEN, (Absent, &[371])]]),
 ];
 
 pub const IS_FOR_THIS_PROCESSOR: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));

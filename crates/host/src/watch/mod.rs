@@ -115,15 +115,29 @@ fn check_machine() -> io::Result<()> {
         .split(|letter: char| !letter.is_ascii_digit())
         .map_while(|part| part.parse().ok())
         .collect();
-    let why = match () {
-        () if !filter::IS_FOR_THIS_PROCESSOR => "it needs an x86-64 or arm64 processor".into(),
-        () if version[..] < OLDEST_KERNEL[..] => {
-            format!("it needs Linux 5.8 or later, and this is {release}")
-        }
-        () if Process::with_id(getpid().as_raw()).is_none() => "it needs /proc".into(),
-        () => return Ok(()),
-    };
-    Err(io::Error::other::<String>(why))
+    if !filter::IS_FOR_THIS_PROCESSOR {
+        return Err(io::Error::other("it needs an x86-64 or arm64 processor"));
+    }
+    if version[..] < OLDEST_KERNEL[..] {
+        return Err(io::Error::other(format!(
+            "it needs Linux 5.8 or later, and this is {release}"
+        )));
+    }
+    if !crate::process::are_visible() {
+        return Err(io::Error::other(
+            "it needs a /proc that shows this sandbox's own processes",
+        ));
+    }
+    let sample = [7_u8];
+    let mut copy = [0];
+    if reading::read_memory(getpid().as_raw(), sample.as_ptr() as usize, &mut copy).is_err()
+        || copy != sample
+    {
+        return Err(io::Error::other(
+            "this sandbox lets it read no program's memory",
+        ));
+    }
+    Ok(())
 }
 
 fn install() -> io::Result<OwnedFd> {

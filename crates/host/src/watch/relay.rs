@@ -1,6 +1,6 @@
 //! Standing in for the program towards whoever started it: its signals go down, and its stops and its end come up.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
@@ -37,9 +37,10 @@ pub fn is_end([code, _]: Change) -> bool {
     matches!(code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED)
 }
 
-pub fn report(mut front: &UnixStream, message: [i32; 2]) {
+/// A client's sandbox may deny `sendto`, which the socket's own `write` would use.
+pub fn report(front: &UnixStream, message: [i32; 2]) {
     // If the front is gone, nobody wants to know.
-    let _ = front.write_all(bytemuck::bytes_of(&message));
+    let _ = nix::unistd::write(front, bytemuck::bytes_of(&message));
 }
 
 pub fn hear(mut listener: &UnixStream) -> Option<[i32; 2]> {

@@ -17,7 +17,7 @@ mod priority;
 mod repository;
 mod scan;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -26,14 +26,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::files;
 use reprieve_host::process::Process;
 
 pub use self::guest::LARGEST_GUEST_FILE;
 use self::scan::Look;
 use crate::log::Stores;
-use crate::notes::Cache;
-pub use crate::notes::{Gap, Known, OpenLine};
+use crate::notes::{Cache, Touches, writer_tag};
+pub use crate::notes::{Gap, Known, OpenLine, TouchLog, Tracing};
 use crate::record::{End, Line, NOBODY, StoredPath};
 use crate::recorder::Recorder;
 use crate::store::Store;
@@ -181,6 +182,11 @@ impl<'a> Checkpoint<'a> {
                 Extent::Only(&named, Look::First)
             };
             let cover = self.advance(cache, extent, Pace::Line)?;
+            if line.has_made_all {
+                for (path, note) in cache.all(|note| note.copied_bytes() > 0) {
+                    cache.set(&path, Some(note.written_by(writer_tag(&line.line), true)));
+                }
+            }
             cache.state.open.push(line);
             Ok(cover)
         })
@@ -204,7 +210,20 @@ impl<'a> Checkpoint<'a> {
                 End::Reported { .. } | End::Assumed => self.advance(cache, extent, Pace::Line)?,
             };
             cache.state.open.retain(|open| open.line.id != id);
+            self.prune_touches(cache).or_log();
             Ok(cover)
+        })
+    }
+
+    /// A touch by a line that is over still counts until a whole look has come after it, and while its process runs.
+    fn prune_touches(&self, cache: &Cache) -> io::Result<()> {
+        let open = cache.state.open.iter().map(|open| &*open.line.id).collect();
+        let mut running = HashMap::new();
+        Touches::prune(&self.folder, &open, |touch| {
+            cache.state.looked.is_some_and(|looked| touch.at > looked)
+                || *running
+                    .entry(touch.process.clone())
+                    .or_insert_with(|| Process::is_running(&touch.process))
         })
     }
 

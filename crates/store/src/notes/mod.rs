@@ -3,6 +3,7 @@
 mod cache;
 mod known;
 mod note;
+mod touches;
 
 use std::fs::File;
 use std::io;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cache::Cache;
 pub use self::known::Known;
 pub use self::note::{Gap, Held, Note, writer_tag};
+pub use self::touches::{Touch, TouchLog, Touches};
 use crate::content::Hash;
 use crate::record::{Line, StoredPath};
 use crate::store::Store;
@@ -34,15 +36,34 @@ pub struct OpenLine {
     pub trashed: Vec<StoredPath>,
     /// What it says that it moves, and where to, unless either is a scratch place.
     pub moves: Vec<(StoredPath, StoredPath)>,
+    #[serde(default)]
+    pub tracing: Tracing,
+    /// The session has made all of this folder, which no checkpoint has seen yet.
+    #[serde(skip)]
+    pub has_made_all: bool,
     pub is_edit: bool,
     pub is_background: bool,
     /// The process without which it cannot be running, and whether the line is just that process.
     pub owner: Option<String>,
     pub ends_with_owner: bool,
+    /// It is no longer open, and is listed only for what its processes still do.
+    #[serde(skip)]
+    pub has_ended: bool,
     #[serde(skip)]
     pub is_found_over: bool,
     #[serde(skip)]
     pub is_end_assumed: bool,
+}
+
+/// Whether the trace sees all that a line does, unless the line tells of a program that it cannot see into.
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tracing {
+    #[default]
+    Partial,
+    /// Only a touch of its own shows that its programs can reach the helper.
+    IfHeard,
+    Whole,
 }
 
 impl OpenLine {

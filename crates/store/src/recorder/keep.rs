@@ -61,8 +61,11 @@ impl Recorder<'_> {
                 format!("no copy of {} can be kept", self.places.show(&keep.path))
             })?;
         }
-        let is_only_copy =
-            |(_, item): &(Store, Item)| item.saved.is_some() && item.is_at_stake(&self.line);
+        let is_only_copy = |(_, item): &(Store, Item)| {
+            // A program deletes a tree file by file, and cannot wait for the disk each time.
+            let is_one_of_many = item.act == WATCH && item.left == Observed::Nothing;
+            item.saved.is_some() && item.is_at_stake(&self.line) && !is_one_of_many
+        };
         if self.items[kept_before..].iter().any(is_only_copy) {
             self.flush()
                 .context("the copy cannot be written to the disk")?;

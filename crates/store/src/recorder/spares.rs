@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use reprieve_core::rules::Keep;
 use reprieve_host::copy::Method;
 use reprieve_host::staged::Staged;
-use reprieve_host::{clock, files};
+use reprieve_host::files;
+use reprieve_host::stamp::NANOS;
 
 use super::Recorder;
 use super::keep::predict;
@@ -88,7 +89,7 @@ impl Recorder<'_> {
         std::io::copy(&mut file, &mut copy.file)?;
         files::flush(&copy.file)?;
         copy.commit()?;
-        let modified = clock::millis(metadata.modified()?) as i64 * 1_000_000;
+        let modified = metadata.mtime() * NANOS + metadata.mtime_nsec();
         files::set_attributes(&kept, Some(metadata.mode()), modified)?;
         item.kept = Some(kept.as_path().into());
         self.write(&store, Record::Item(item.clone()))?;

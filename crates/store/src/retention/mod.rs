@@ -455,8 +455,14 @@ fn forget_empty(stores: &Stores, entries: &[Entry], since: u64) -> io::Result<()
 
 /// What lines and sessions left for each other, and approvals that were never used.
 fn remove_old_notes(places: &Places, now: u64) {
-    let lasting =
-        ["approvals", "live", "told"].map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
+    let lasting = [
+        "approvals",
+        "live",
+        "told",
+        "trace/helpers",
+        "trace/sessions",
+    ]
+    .map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
     let brief = ["tickets", "names"].map(|name| (places.home_store().join(name), GRACE));
     let links = (places.installation().join("lines"), LOG_AFTERLIFE);
     for (folder, lifetime) in lasting.into_iter().chain(brief).chain([links]) {

@@ -7,17 +7,21 @@ mod git;
 mod moves;
 mod suspects;
 
-use std::collections::{BTreeMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use reprieve_host::in_use;
+use reprieve_host::process::Process;
+use reprieve_host::stamp::Stamp;
 
-use self::suspects::Suspects;
+use self::suspects::{Suspects, Witness};
 use super::Checkpoint;
 use super::scan::{Findings, is_gits};
 use crate::content::Writer;
 use crate::database;
-use crate::notes::{Cache, Held, Note};
+use crate::notes::{Cache, Held, Note, Touches};
 use crate::record::{Decider, Decision, Record};
 use crate::recorder::Recorder;
 use crate::version::Version;
@@ -72,6 +76,29 @@ struct Changes {
     has_lost_history: bool,
 }
 
+#[derive(Default)]
+struct Machine {
+    running: RefCell<HashMap<String, bool>>,
+}
+
+impl Witness for Machine {
+    fn changed(&self, path: &Path) -> Option<u64> {
+        Some(Stamp::of(path).ok()??.changed.unsigned_abs() / 1_000_000)
+    }
+
+    fn is_running(&self, process: &str) -> bool {
+        *self
+            .running
+            .borrow_mut()
+            .entry(process.into())
+            .or_insert_with(|| Process::is_running(process))
+    }
+
+    fn is_open_for_writing(&self, path: &Path) -> bool {
+        reprieve_host::files::open_plain(path).is_ok_and(|file| in_use::may_be_written(&file))
+    }
+}
+
 pub struct Attribution<'a> {
     checkpoint: &'a Checkpoint<'a>,
     cache: &'a mut Cache,
@@ -100,8 +127,15 @@ impl<'a> Attribution<'a> {
             return Ok(());
         }
         let mut changes = self.sorted_out(findings, silent);
-        let open = self.cache.state.open.clone();
-        let suspects = Suspects::among(&open);
+        let touches = Touches::read(&self.checkpoint.folder)?;
+        let open = suspects::with_authors(&self.cache.state.open, &touches);
+        let machine = Machine::default();
+        let suspects = Suspects::among(
+            &open,
+            &touches,
+            self.cache.state.looked.unwrap_or(0),
+            &machine,
+        );
         self.recorders = open
             .iter()
             .map(|open| self.checkpoint.recorder(open.line.clone()))

@@ -1,4 +1,4 @@
-//! Programs under the watch, against the same programs bare.
+//! Programs under the trace or the watch, against the same programs bare.
 
 use crate::{Bench, compare, make_files};
 
@@ -6,7 +6,30 @@ const SUITE: &str =
     "python3 -m test test_tempfile test_shutil test_pathlib test_glob test_zipfile test_json";
 const PACKAGES: &str = "express@4 eslint@8 lodash@4";
 
-pub fn run(bench: &Bench) {
+pub fn traced(bench: &Bench) {
+    run(
+        &bench.with_home("traced"),
+        "trace",
+        &["run", "--"],
+        ["1.05", "1.05", "1.05", "1.05", "1.3"],
+    );
+}
+
+pub fn watched(bench: &Bench) {
+    let bench = bench.with_home("watched");
+    bench.sh(
+        "watched",
+        "mkdir -p ~/.config/reprieve; echo 'trace = false' > ~/.config/reprieve/config.toml",
+    );
+    run(
+        &bench,
+        "watch",
+        &["run", "--watch", "--"],
+        ["1.1", "1.1", "1.25", "1.25", "3"],
+    );
+}
+
+fn run(bench: &Bench, net: &str, options: &[&str], targets: [&str; 5]) {
     // These take their tools, and npm's settings, from the caller.
     let tools = |script: &str| {
         let inherited = std::env::vars()
@@ -22,9 +45,9 @@ pub fn run(bench: &Bench) {
             prepare();
             bench.run("watched", &[prefix, &["/bin/sh", "-ec", &script]].concat())
         };
-        let watched = [&*bench.reprieve, "run", "--watch", "--"];
+        let watched = [&[&*bench.reprieve], options].concat();
         compare(
-            &format!("Under the watch: {what}, against bare"),
+            &format!("Under the {net}: {what}, against bare"),
             target,
             runs,
             || time(&watched),
@@ -35,21 +58,21 @@ pub fn run(bench: &Bench) {
     bench.commit("watched");
     both(
         "compiling 20 C programs",
-        "1.1",
+        targets[0],
         9,
         &|| {},
         "for n in $(seq 20); do cc -O2 a.c -o build/a$n; done",
     );
     both(
         "starting Python 20 times",
-        "1.1",
+        targets[1],
         9,
         &|| {},
         "for n in $(seq 20); do /usr/bin/python3 -c 'import json'; done",
     );
     both(
         "six modules of CPython's test suite",
-        "1.25",
+        targets[2],
         3,
         &|| {},
         &format!("{SUITE} || :"),
@@ -69,7 +92,7 @@ pub fn run(bench: &Bench) {
     let without_packages = || _ = bench.sh("watched", "rm -rf node_modules");
     both(
         "`npm install` from a warm cache",
-        "1.25",
+        targets[3],
         7,
         &without_packages,
         "npm install --offline --no-audit",
@@ -77,7 +100,7 @@ pub fn run(bench: &Bench) {
     let with_output = || make_files(&bench.home.join("watched/build"), 1000, 100);
     both(
         "removing 100,000 files of build output",
-        "3",
+        targets[4],
         5,
         &with_output,
         "/bin/rm -r build",
