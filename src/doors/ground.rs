@@ -202,6 +202,24 @@ impl<'a> Folders<'a> {
             .filter(|_| target.is_as_we_see_it())
     }
 
+    /// SQLite removes a log once the database has taken it in.
+    fn removes(&mut self, target: &Target) -> Option<PathChange> {
+        let [main, ..] = database_parts(&target.path);
+        if main == target.path
+            || self.worth(&target.path, false) == Worth::Nothing
+            || !is_database(&main)
+        {
+            return self.destroys_target(target, How::Remove);
+        }
+        let has_rows =
+            !self.is_new(&target.path) && target.path.metadata().is_ok_and(|log| log.len() > 0);
+        if has_rows {
+            self.destroys(&main, How::Truncate)
+        } else {
+            None
+        }
+    }
+
     /// SQLite opens a database for writing even to read it. It is kept only once a write begins: when its journal is
     /// opened, or when the trace tells of the write itself. The watch cannot see a write to a `-wal` file.
     fn writes(&mut self, file: &Target, writing: Option<Writing>) -> Option<PathChange> {
@@ -224,12 +242,7 @@ impl<'a> Folders<'a> {
 
     pub fn deed(&mut self, act: &Act, thread: i32) -> Deed {
         let (mut changes, targets): (Vec<_>, _) = match act {
-            Act::Remove(target) => (
-                self.destroys_target(target, How::Remove)
-                    .into_iter()
-                    .collect(),
-                vec![target],
-            ),
+            Act::Remove(target) => (self.removes(target).into_iter().collect(), vec![target]),
             Act::Write { file, writing } => (
                 self.writes(file, Some(*writing)).into_iter().collect(),
                 vec![file],

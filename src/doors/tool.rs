@@ -44,8 +44,13 @@ pub fn run(argv: &[OsString]) -> u8 {
 /// A version manager's own shim may search PATH for the system's version, and find ours again. That gets the next one.
 fn command(argv: &[OsString]) -> Option<Command> {
     let cwd = std::env::current_dir().ok();
-    let tag = |program: &PathBuf| format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one((program, argv, &cwd)));
-    let mut passed = std::env::var(PASSAGE).unwrap_or_default();
+    let tag = |program: &PathBuf| {
+        format!(
+            "{:016x}",
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((program, argv, &cwd))
+        )
+    };
+    let mut passed = std::env::var(PASSAGE).ok().unwrap_or_default();
     let program = real::behind_shim(&argv[0]).find(|program| !passed.contains(&tag(program)))?;
     passed.insert_str(0, &tag(&program));
     passed.truncate(passed.floor_char_boundary(LONGEST_PASSAGE));

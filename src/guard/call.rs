@@ -222,6 +222,7 @@ impl GuardedCall {
                 line,
                 &Process::own().map(|own| own.full_key()).unwrap_or_default(),
                 &inside,
+                false,
             )
             .or_log();
         }

@@ -19,7 +19,7 @@ use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
 use reprieve_store::End;
 use reprieve_store::checkpoint::{Known, TouchLog};
-use reprieve_store::{Decision, Line, Recorder, Stores, WATCH, Worth, is_database};
+use reprieve_store::{Decision, Line, Recorder, Stores, WATCH, Worth, database_parts, is_database};
 
 use crate::clients::{self, Client};
 use crate::guard::call::spelled;
@@ -93,12 +93,52 @@ struct WatchedLine<'a> {
     foreseen: HashSet<PathBuf>,
     /// What the line has renamed, and the name that each had before.
     renamed: HashMap<PathBuf, PathBuf>,
-    checkpoints: (u64, Vec<Known>),
+    checkpoints: Checkpoints,
     approved: Vec<String>,
     /// A program that goes on after a refusal meets thousands more, so each rule speaks once.
     told: HashSet<String>,
     touches: Option<TouchLog>,
     spares: usize,
+    /// The SQLite databases that have been judged.
+    imaged: HashSet<PathBuf>,
+}
+
+/// The notes of a line's checkpoints, and when they were read.
+#[derive(Default)]
+struct Checkpoints {
+    read_at: u64,
+    known: Vec<Known>,
+}
+
+impl Checkpoints {
+    fn hold(&mut self, context: &Context, running: &Running, path: &Path) -> bool {
+        let line = &running.line;
+        if !self.known.iter().any(|it| it.holds(path))
+            && clock::now() > self.read_at + CHECKPOINT_AGE
+        {
+            let others = running
+                .ticket
+                .iter()
+                .flat_map(|ticket| ticket.checkpoints.clone());
+            let roots: BTreeSet<_> = others
+                .chain([line.project.clone(), Path::new("/").into()])
+                .collect();
+            self.read_at = clock::now();
+            self.known = roots
+                .into_iter()
+                .filter_map(|project| {
+                    Known::of(
+                        &context.places,
+                        &Line {
+                            project,
+                            ..line.clone()
+                        },
+                    )
+                })
+                .collect();
+        }
+        context.config.checkpoint.enabled && self.known.iter().any(|it| it.holds(path))
+    }
 }
 
 pub enum Outcome {
@@ -156,6 +196,7 @@ impl<'a> Watched<'a> {
             }
         }
         if net == Net::Trace {
+            line.carry_hold_over(program, &deed.touched);
             // Without a touch the change is in doubt.
             line.note_touches(program, &deed.touched).or_log();
         }
@@ -386,6 +427,7 @@ impl<'a> WatchedLine<'a> {
             told,
             touches: None,
             spares: 0,
+            imaged: HashSet::new(),
         }
     }
 
@@ -410,34 +452,6 @@ impl<'a> WatchedLine<'a> {
             &running.line,
         );
         let (call, text) = &*call;
-        let mut is_in_checkpoint = |path: &Path| {
-            let (read_at, known) = &mut *checkpoints;
-            if !known.iter().any(|it| it.holds(path)) && clock::now() > *read_at + CHECKPOINT_AGE {
-                let others = running
-                    .ticket
-                    .iter()
-                    .flat_map(|ticket| ticket.checkpoints.clone());
-                let roots: BTreeSet<_> = others
-                    .chain([line.project.clone(), Path::new("/").into()])
-                    .collect();
-                (*read_at, *known) = (
-                    clock::now(),
-                    roots
-                        .into_iter()
-                        .filter_map(|project| {
-                            Known::of(
-                                &context.places,
-                                &Line {
-                                    project,
-                                    ..line.clone()
-                                },
-                            )
-                        })
-                        .collect(),
-                );
-            }
-            context.config.checkpoint.enabled && known.iter().any(|it| it.holds(path))
-        };
         let is_held = std::cell::RefCell::new(|judge: &Judge, path: &Path| {
             let Ok(metadata) = path.symlink_metadata() else {
                 return false;
@@ -452,7 +466,7 @@ impl<'a> WatchedLine<'a> {
                 || foreseen.remove(path)
                 || program.is_vetted
                     && !path.iter().any(|name| name == ".git")
-                    && is_in_checkpoint(path)
+                    && checkpoints.hold(context, running, path)
                 || program.is_in_own_folder(judge, path)
                 || change.how == How::Truncate
                     && judge.is_in_folder_of(&program.name, path)
@@ -508,6 +522,29 @@ impl<'a> WatchedLine<'a> {
         Outcome::Allowed
     }
 
+    /// A new name, a new mode or an addition makes a file unlike its checkpoint, which still has it as it was before.
+    fn carry_hold_over(&mut self, program: &Program, touched: &[(PathBuf, bool)]) {
+        let Some(((first, _), (last, _))) = touched.first().zip(touched.last()) else {
+            return;
+        };
+        let Ok(file) = first
+            .symlink_metadata()
+            .map(|file| (first.clone(), files::identity(&file)))
+        else {
+            return;
+        };
+        let is_covered = program.is_vetted
+            && !first.iter().any(|name| name == ".git")
+            && !files::is_folder(first);
+        if is_covered
+            && last.starts_with(&self.running.line.project.0)
+            && (self.safe.contains(&file)
+                || self.checkpoints.hold(&self.context, &self.running, first))
+        {
+            self.safe.insert((last.clone(), file.1));
+        }
+    }
+
     /// The file that lists what the session has made outside its project.
     fn made_list(&self) -> Option<PathBuf> {
         let session = self.running.line.session.as_ref()?;
@@ -561,9 +598,10 @@ impl<'a> WatchedLine<'a> {
         if self.touches.is_none() {
             self.touches = TouchLog::of(&self.context.places, &line.project.0);
         }
-        self.touches
-            .as_mut()
-            .map_or(Ok(()), |log| log.touch(line, &self.process, &inside))
+        let is_move_within = inside.iter().filter(|(_, is_tree)| *is_tree).count() == 2;
+        self.touches.as_mut().map_or(Ok(()), |log| {
+            log.touch(line, &self.process, &inside, is_move_within)
+        })
     }
 
     /// An editor renames a file to a backup, writes a new one, and deletes the backup. That is an overwrite of the file.
@@ -619,6 +657,13 @@ impl<'a> WatchedLine<'a> {
     }
 
     fn change(&mut self, program: &mut Program, change: &PathChange, is_certain: bool) -> Outcome {
+        // A database's image stands for its logs.
+        let [main, ..] = database_parts(&change.path);
+        if main != change.path && self.imaged.contains(&main) {
+            return Outcome::Allowed;
+        }
+        self.imaged
+            .extend(is_database(&change.path).then(|| change.path.clone()));
         let mut found = self.judge(program, change, is_certain);
         self.follow_renames(change, &mut found);
         for keep in &mut found.keeps {

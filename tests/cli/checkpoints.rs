@@ -91,8 +91,9 @@ fn committed_text_and_lost_branches_outlive_a_collection_by_git() {
 }
 
 #[test]
-fn a_change_while_two_sessions_overlap_is_restored_and_not_rewound() {
+fn an_untraced_change_while_two_sessions_overlap_is_restored_and_not_rewound() {
     let sandbox = Sandbox::with_project();
+    sandbox.configure("trace = false");
     let (one, two) = (sandbox.session("one", "."), sandbox.session("two", "."));
     let (waiting, _) = one.begin(&sandbox.program("slow", "true"));
     let told = two

@@ -6,6 +6,8 @@ use crate::sandbox::Sandbox;
 #[track_caller]
 fn comes_back(prepare: &str, program: &str, look: &str) {
     let sandbox = Sandbox::with_project();
+    // The trace would stop some of these.
+    sandbox.configure("trace = false");
     sandbox.bare(prepare).ok();
     let before = sandbox.bare(look).ok();
     // The background would link loose objects later.

@@ -88,7 +88,10 @@ fn programs_keep_their_own_preload_their_descriptors_and_their_errors() {
 #[test]
 fn no_loader_complains_once_the_library_is_gone() {
     let sandbox = Sandbox::with_project();
-    let program = sandbox.program("wait", ": > ready; read -r go; printenv LD_PRELOAD || echo none");
+    let program = sandbox.program(
+        "wait",
+        ": > ready; read -r go; printenv LD_PRELOAD || echo none",
+    );
     let remover =
         "until [ -e ready ]; do sleep 0.02; done; /bin/rm ~/.local/state/reprieve/trace/*.so; echo";
     let ran = sandbox

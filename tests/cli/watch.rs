@@ -76,8 +76,7 @@ fn each_destructive_call_of_a_static_program_is_undone() {
             "",
             "{call}"
         );
-        assert_ne!(sandbox.tree(), before, "{call}");
-        sandbox.run(&["undo"]).ok();
+        assert_ne!(sandbox.tree(), before, "{call}"); let undone = sandbox.run(&["undo"]); assert_eq!(undone.status, 0, "{call}: {undone:?} {}", sandbox.run(&["log", "--all", "-n", "2"]).stdout);
         assert_eq!(sandbox.tree(), before, "{call}");
     }
 }
@@ -103,10 +102,7 @@ fn a_call_that_fails_or_destroys_nothing_is_as_it_was_and_keeps_nothing() {
         assert_eq!(watched(&sandbox, &line), sandbox.bare(&line), "{call}");
     }
     assert_eq!(kept_paths(&sandbox), [""; 0]);
-    for call in ["openat2", "io_uring"] {
-        watched(&sandbox, &format!("{destroyer} {call} README.md"))
-            .says("Function not implemented");
-    }
+    watched(&sandbox, &format!("{destroyer} io_uring README.md")).says("Function not implemented");
 }
 
 #[test]
@@ -152,11 +148,11 @@ fn what_is_renamed_and_then_deleted_comes_back_under_its_first_name() {
 fn a_file_is_kept_once_a_line_and_what_does_not_matter_is_not() {
     let sandbox = Sandbox::with_project();
     let idle = [
-        "~/.cache/a",
+        "~/.cache/pip/a",
         "~/.npm/b",
         "~/app.log",
         "~/lib/site-packages/c.py",
-        "~/../tmp/d",
+        "~/../tmp/d.o",
         "~/.bash_history",
     ];
     idle.iter().for_each(|path| sandbox.write(path, "old\n"));

@@ -191,11 +191,13 @@ pub(crate) fn written(route: PathBuf, writing: Writing, flags: i32) -> nix::Resu
         path: true_name(&opened)?,
         route: (route, true),
     };
-    Ok(Some(if is_a_disk || metadata.len() > 0 || writing == Writing::Begins {
-        Act::Write { file, writing }
-    } else {
-        Act::Touch(file)
-    }))
+    Ok(Some(
+        if is_a_disk || metadata.len() > 0 || writing == Writing::Begins {
+            Act::Write { file, writing }
+        } else {
+            Act::Touch(file)
+        },
+    ))
 }
 
 pub(crate) fn renamed(from: Target, to: Target, flags: u32) -> nix::Result<Option<Act>> {

@@ -459,7 +459,12 @@ impl<'a> Remover<'a> {
 
     fn dispose(&mut self, visit: &Visit) -> bool {
         let result = match self.disposal {
-            Disposal::SetAside if self.recorder.set_aside(&visit.path).or_log().is_some() => Ok(()),
+            Disposal::SetAside
+                if parent_of(visit).is_ok()
+                    && self.recorder.set_aside(&visit.path).or_log().is_some() =>
+            {
+                Ok(())
+            }
             Disposal::Delete | Disposal::SetAside => delete(visit).map_err(anyhow::Error::from),
             Disposal::Trash => self.recorder.trash(&visit.path, self.fresh),
         };
@@ -534,8 +539,14 @@ impl<'a> Remover<'a> {
     }
 }
 
-/// Deletes for real, through the open parent folder, once that is seen to hold the very entry that was visited.
+/// Deletes for real.
 fn delete(visit: &Visit) -> io::Result<()> {
+    let (parent, name) = parent_of(visit)?;
+    files::remove_at(&parent, name, false)
+}
+
+/// The open parent folder, once that is seen to hold the very entry that was visited, and the entry's name.
+fn parent_of(visit: &Visit) -> io::Result<(File, &Path)> {
     let (Some(folder), Some(name)) = (visit.path.parent(), visit.path.file_name()) else {
         return Err(Errno::EPERM.into());
     };
@@ -546,5 +557,5 @@ fn delete(visit: &Visit) -> io::Result<()> {
     if !is_where_it_was || present.st_ino != visit.metadata.ino() {
         return Err(io::Error::other("it changed while it was being checked"));
     }
-    files::remove_at(&parent, Path::new(name), false)
+    Ok((parent, Path::new(name)))
 }

@@ -28,6 +28,8 @@ pub struct Touch {
     pub path: StoredPath,
     /// All that lies below the path is meant too.
     pub is_tree: bool,
+    /// It is one end of a rename whose other end is in the project too.
+    pub is_move_within: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +82,7 @@ impl TouchLog {
         line: &Line,
         process: &str,
         paths: &[(PathBuf, bool)],
+        is_move_within: bool,
     ) -> io::Result<()> {
         let mut rows = Vec::new();
         // A pruning keeps a line's row only if some touch of it stays.
@@ -94,6 +97,7 @@ impl TouchLog {
                 at: clock::now(),
                 path: path.as_path().into(),
                 is_tree: *is_tree,
+                is_move_within,
             })
         }));
         self.append(&rows)?;
@@ -170,7 +174,7 @@ impl Touches {
         rows.retain(|row| match row {
             Row::Touch(touch) => {
                 let stays = (open.contains(&*touch.line) || is_needed(touch))
-                    && seen.insert((touch.process.clone(), touch.path.clone()));
+                    && seen.insert((touch.process.clone(), touch.path.clone(), touch.is_tree));
                 wanted.extend(stays.then(|| touch.line.clone()));
                 stays
             }

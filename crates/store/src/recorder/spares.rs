@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use reprieve_core::rules::Keep;
 use reprieve_host::copy::Method;
-use reprieve_host::staged::Staged;
 use reprieve_host::files;
+use reprieve_host::staged::Staged;
 use reprieve_host::stamp::NANOS;
 
 use super::Recorder;

@@ -113,7 +113,9 @@ impl Attribution<'_> {
             for suspect in &mut lines {
                 let open = &suspects.open[suspect.at];
                 let is_stranger = moves.is_brought_in_unnamed(it, open);
-                if is_stranger || is_anothers && !suspect.has_named_it {
+                if is_stranger && !suspects.has_moved_within(suspect.at, &facts.path)
+                    || is_anothers && !suspect.has_named_it
+                {
                     suspect.origin = Origin::Overlapped;
                 }
                 let kept = match foreseen.entry(suspect.at) {
@@ -201,7 +203,7 @@ impl Foreseen {
             return false;
         };
         if let Some(saved) = item.saved {
-            return saved.holds_same(&before) || !before.is_kept();
+            return saved.holds_same(&before) && saved.mode == before.mode || !before.is_kept();
         }
         let is_same = |kept: Stamp| {
             before.is_folder() && version::is_folder(kept.mode)

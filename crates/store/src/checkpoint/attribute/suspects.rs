@@ -181,6 +181,15 @@ impl<'a> Suspects<'a> {
             .collect()
     }
 
+    /// Whether that line was seen to move it here from elsewhere in the project, which another look may have noticed.
+    pub fn has_moved_within(&self, at: usize, path: &Path) -> bool {
+        let mut above = path
+            .ancestors()
+            .filter_map(|above| self.touched.get(above))
+            .flatten();
+        above.any(|(line, touch)| *line == at && touch.is_move_within)
+    }
+
     pub fn of(&self, path: &Path) -> Vec<Suspect> {
         let named = path
             .ancestors()
