@@ -84,11 +84,16 @@ fn by_name(argv: &[OsString]) -> Option<u8> {
         _ if programs::link_of(name) == Link::Wrapper => {
             Some(shell::run(Some(name.as_ref()), dashed, rest))
         }
+        _ if tools::is_tool(name)
+            && (programs::link_of(name) == Link::None || tools::has_arrived_through_one()) =>
+        {
+            Some(tool::run(&[&[name.into()], rest].concat()))
+        }
         _ if programs::link_of(name) != Link::None => {
             Some(call::run(&[&[name.into()], rest].concat(), true))
         }
         tools::WHICH => Some(tool::which(name.as_ref(), rest)),
-        _ if tools::is_tool(name) => Some(tool::run(&[&[name.into()], rest].concat())),
+
         // Claude Code takes a shell only if its name holds one of these.
         _ => ["bash", "zsh"]
             .iter()

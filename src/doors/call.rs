@@ -10,15 +10,17 @@ use std::process::{Command, ExitStatus};
 use nix::sys::signal::{Signal, kill};
 use reprieve_core::programs::{self, Effect, Link};
 use reprieve_core::report::text::printable;
-use reprieve_core::rules::Expected;
+use reprieve_core::rules::{Assessment, Expected};
 use reprieve_core::syntax::ast::Access;
 use reprieve_core::syntax::{Call, Redirection, Site, Text};
 use reprieve_host::signals::Signals;
 use reprieve_host::{files, programs as real};
+use reprieve_store::End;
 
 use super::{find, rm, shell};
 use crate::guard::call::{GuardedCall, needs_judging, without_found_store_files};
 use crate::guard::identity::{self, LINE_VARIABLE};
+use crate::guard::stakes::databases;
 use crate::guard::{REFUSED, catching, failure, links, tools};
 use crate::report::warn_user;
 
@@ -215,19 +217,43 @@ fn run_program(
             real::path_with(&tools::with_shims(&guard.context.places, &installation)),
         );
     }
-    if found.keeps.is_empty() && found.git_losses.is_empty() && found.permission_trees.is_empty() {
-        return cannot_start(&argv[0], &command.exec());
+    carry_out(guard, &found, &argv[0], command)
+}
+
+/// Keeps what is at stake, and runs the call. With nothing to see to afterwards, this process becomes it.
+pub(super) fn carry_out(
+    guard: &mut GuardedCall,
+    found: &Assessment,
+    program: &OsStr,
+    mut command: Command,
+) -> u8 {
+    let must_end_databases = guard.open_databases();
+    let keeps_nothing = found.keeps.is_empty()
+        && found.git_losses.is_empty()
+        && found.permission_trees.is_empty()
+        && !guard.prepared.has_resources();
+    if keeps_nothing && !must_end_databases {
+        return cannot_start(program, &command.exec());
     }
-    let Some(mut recorder) = guard.keep(&found) else {
+    let Some(mut recorder) = guard.keep(found) else {
         return REFUSED;
     };
     let status = match supervise(&mut command) {
         Ok(status) => status,
         Err(error) => {
             recorder.cancel();
-            return cannot_start(&argv[0], &error);
+            return cannot_start(program, &error);
         }
     };
+    if must_end_databases {
+        databases::end(
+            &guard.context,
+            &guard.running.line.id,
+            End::Reported {
+                succeeded: Some(status.success()),
+            },
+        );
+    }
     recorder.forget_untouched();
     recorder.command_ended();
     recorder.finish();

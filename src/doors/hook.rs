@@ -356,6 +356,7 @@ impl Hook<'_> {
             {
                 (request.shimmed, request.is_handed_down) = (reached, true);
                 request.marks_start = self.payload.tool == "Bash" && !is_remote;
+                request.shares_environment = request.marks_start;
                 if request.marks_start {
                     request.tracer = Tracer::SessionFile(true);
                 }

@@ -11,7 +11,7 @@ use reprieve_core::programs::{self, Effect};
 use reprieve_core::syntax::Call;
 use reprieve_host::programs as real;
 
-use super::call::{cannot_start, guarded, texts};
+use super::call::{cannot_start, carry_out, guarded, texts};
 use crate::guard::REFUSED;
 use crate::guard::call::GuardedCall;
 
@@ -25,18 +25,19 @@ pub fn run(argv: &[OsString]) -> u8 {
             args: texts(argv),
             ..Call::default()
         };
-        if programs::effects(&call)
+        let Some(mut command) = command(argv) else {
+            return cannot_start(&argv[0], &io::ErrorKind::NotFound.into());
+        };
+        if !programs::effects(&call)
             .iter()
             .any(Effect::may_be_irreversible)
         {
-            let mut guard = GuardedCall::new(call, true);
-            if guard.judge(|judge, call| judge.tool_call(call)).is_none() {
-                return REFUSED;
-            }
+            return cannot_start(&argv[0], &command.exec());
         }
-        match command(argv) {
-            Some(mut command) => cannot_start(&argv[0], &command.exec()),
-            None => cannot_start(&argv[0], &io::ErrorKind::NotFound.into()),
+        let mut guard = GuardedCall::new(call, true);
+        match guard.judge(|judge, call| judge.tool_call(call)) {
+            Some(found) => carry_out(&mut guard, &found, &argv[0], command),
+            None => REFUSED,
         }
     })
 }

@@ -1,6 +1,7 @@
 //! A line's beginning, as the hook and the wrapper share it: judge, keep, log, and leave a ticket.
 
 use reprieve_core::rules::ToolCall;
+use std::cell::RefCell;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,7 +9,8 @@ use std::time::Duration;
 use reprieve_core::programs::{self, How, Link, Reach, notable};
 use reprieve_core::rule::Level;
 use reprieve_core::rules::{
-    Assessment, FileOperation, Finding, Judge, Judgement, Keep, Moment, Permit, Spelling, Verdict,
+    Assessment, FileOperation, Finding, Judge, Judgement, Keep, Keeping, Moment, Permit, Spelling,
+    Verdict,
 };
 use reprieve_core::syntax::ast::Span;
 use reprieve_core::syntax::{Call, Route};
@@ -19,10 +21,11 @@ use reprieve_host::mailbox::Greeting;
 use reprieve_host::platform;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
-use reprieve_store::checkpoint::{OpenLine, Tracing};
+use reprieve_store::checkpoint::{OpenLine, OpenOnDatabase, Tracing};
 use reprieve_store::{Decider, Decision, End, Line, Notable, Record, Stores, new_id};
 use reprieve_trace::elf::Sight;
 
+use super::stakes::{self, databases};
 use super::trace::{self, Trace};
 use super::{Context, Refusal, cover, end, links};
 use crate::guard::identity::{self, Running};
@@ -68,6 +71,8 @@ pub struct Request<'a> {
     /// It is put under the watch after this door has passed it.
     pub will_be_watched: bool,
     pub tracer: Tracer,
+    /// The line's shell has this process's environment.
+    pub shares_environment: bool,
     pub id: String,
 }
 
@@ -143,6 +148,7 @@ impl<'a> Request<'a> {
             is_endless: false,
             will_be_watched: false,
             tracer: Tracer::Absent,
+            shares_environment: false,
         }
     }
 
@@ -209,9 +215,11 @@ impl<'a> Request<'a> {
         let (Subject::Line(text, _) | Subject::Files(_, text) | Subject::Tool(_, text)) = *subject;
         let text = self.command.as_deref().unwrap_or(text);
         let new_world = || RealWorld::within(Duration::from_millis(config.limits.look_ms));
+        let keeping = RefCell::new(Keeping::Untried);
         let weigh_as = |approved: &[String], links: Option<&Path>, may_hide: bool| {
             let world = new_world();
             let mut judge = self.judge(&world, approved, links);
+            judge.keeping = keeping.borrow().clone();
             if !may_hide {
                 judge.spelling.forbid_rewrites();
             }
@@ -228,7 +236,16 @@ impl<'a> Request<'a> {
             }
         };
         let weigh = |approved: &[String], links: Option<&Path>| {
-            let judgement = weigh_as(approved, links, true);
+            let mut judgement = weigh_as(approved, links, true);
+            let is_worth_trying = *keeping.borrow() == Keeping::Untried
+                && !self.is_trial
+                && !matches!(judgement.verdict, Verdict::Block(_));
+            if is_worth_trying
+                && let Some(found) = stakes::try_before(self.context, &judgement, self.shell())
+            {
+                keeping.replace(found);
+                judgement = weigh_as(approved, links, true);
+            }
             if self.would_lift_a_rule(&judgement) {
                 weigh_as(approved, links, false)
             } else {
@@ -294,6 +311,14 @@ impl<'a> Request<'a> {
         )
     }
 
+    fn shell(&self) -> stakes::Shell {
+        stakes::Shell {
+            shares_environment: self.shares_environment,
+            can_rewrite: self.can_rewrite,
+            reaches_gits_shim: self.shimmed.contains(&"git"),
+        }
+    }
+
     fn would_lift_a_rule(&self, judgement: &Judgement) -> bool {
         let is_rewritten = judgement
             .verdict
@@ -347,6 +372,7 @@ impl<'a> Request<'a> {
         let listed = judgement.calls.iter().filter(|(call, found)| {
             let is_approved = !(found.refusals.is_empty() && found.overruled.is_empty());
             is_second_moment(call, found)
+                || !found.stakes.is_empty()
                 || call.program() == "reprieve"
                 || is_approved
                     && (programs::link_of(call.program()) == Link::Shim
@@ -468,7 +494,7 @@ impl<'a> Request<'a> {
             || judgement
                 .calls
                 .iter()
-                .any(|(call, found)| is_second_moment(call, found));
+                .any(|(call, found)| is_second_moment(call, found) || !found.stakes.is_empty());
         let is_noted = is_eventful
             || notable_in(&judgement).next().is_some()
             || judgement.reach() > Reach::Reads
@@ -562,7 +588,11 @@ impl<'a> Request<'a> {
         }
         if is_eventful && !self.is_trial {
             let mut recorder = context.recorder(&line);
-            if let Err(error) = recorder.keep_all(&self.not_yet_kept(keeps)) {
+            let mut kept = recorder.keep_all(&self.not_yet_kept(keeps));
+            if kept.is_ok() && !self.is_whole_line {
+                kept = stakes::keep_before(context, &judgement, &mut recorder);
+            }
+            if let Err(error) = kept {
                 recorder.cancel();
                 if let Some(ticket) = &mut ticket {
                     cover::end(context, ticket, End::NeverStarted);
@@ -594,7 +624,16 @@ impl<'a> Request<'a> {
             }
             recorder.finish();
         }
-        if let Some(ticket) = ticket {
+        if let Some(mut ticket) = ticket {
+            if !self.is_endless {
+                let logins = databases::of_line(context, &judgement);
+                let open = (!logins.is_empty()).then(|| OpenOnDatabase {
+                    line: line.clone(),
+                    owner: owner.as_ref().map(Process::full_key),
+                    ends_with_owner: self.ends_with_owner,
+                });
+                ticket.has_databases = databases::begin(context, logins, open.as_ref());
+            }
             for what in notable_in(&judgement) {
                 context
                     .recorder(&line)

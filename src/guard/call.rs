@@ -1,4 +1,5 @@
 //! A call of a running line, with its final arguments: the second moment.
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -7,7 +8,7 @@ use reprieve_core::places::is_in_project_store;
 use reprieve_core::programs::{self, Effect, Link};
 use reprieve_core::report::text::printable;
 use reprieve_core::rules::{
-    Assessment, Disposal, Expected, Judge, Judgement, Keep, Moment, Spelling, Verdict,
+    Assessment, Disposal, Expected, Judge, Judgement, Keep, Keeping, Moment, Spelling, Verdict,
 };
 use reprieve_core::syntax::splice::quote;
 use reprieve_core::syntax::{Call, Directory, Route, Text};
@@ -17,9 +18,10 @@ use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
 use reprieve_store::Recorder;
-use reprieve_store::checkpoint::TouchLog;
+use reprieve_store::checkpoint::{OpenOnDatabase, TouchLog};
 
 use crate::guard::identity::Running;
+use crate::guard::stakes::{Prepared, databases};
 use crate::guard::{Context, PathBuf, REFUSED, current_folder, links};
 use crate::report::warn_user;
 
@@ -35,6 +37,7 @@ pub struct GuardedCall {
     pub announces_once: bool,
     /// Rules that a person has overruled for this very call.
     approved: Vec<String>,
+    pub prepared: Prepared,
 }
 
 /// A search of the project also turns up what its store holds, which is left alone. `None` if that was all.
@@ -108,6 +111,7 @@ impl GuardedCall {
             scripted,
             announces_once: scripted,
             approved: Vec::new(),
+            prepared: Prepared::default(),
         }
     }
 
@@ -117,6 +121,8 @@ impl GuardedCall {
             warn_user!("{}", printable(&complaint));
         }
         let (world, text) = (RealWorld::default(), spelled(&self.call));
+        let keeping = RefCell::new(Keeping::Untried);
+        let prepared = RefCell::new(Prepared::default());
         let judge_with = |approved: &[String]| {
             let mut judge = self.context.judge_in(
                 self.running.line.session.as_deref(),
@@ -127,7 +133,21 @@ impl GuardedCall {
                 links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
             (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
             (judge.permits, judge.approved) = (self.running.permits(), approved.to_vec());
-            (assess(&judge, &self.call), judge)
+            judge.keeping = keeping.borrow().clone();
+            let mut found = assess(&judge, &self.call);
+            if judge.keeping == Keeping::Untried && !found.stakes.is_empty() {
+                let (ready, outcome) = Prepared::for_call(
+                    &self.context,
+                    &self.call,
+                    &found.stakes,
+                    !self.scripted && self.running.ticket.is_some(),
+                );
+                prepared.replace(ready);
+                keeping.replace(outcome.clone());
+                judge.keeping = outcome;
+                found = assess(&judge, &self.call);
+            }
+            (found, judge)
         };
         let (found, judge) = self.context.with_approvals(
             (&text, &self.cwd),
@@ -138,6 +158,8 @@ impl GuardedCall {
         let Some(finding) = found.refusal().cloned() else {
             let mut found = found;
             judge.mark_unproven(&mut found);
+            self.prepared = prepared.take();
+            found.arguments = self.prepared.arguments.take().or(found.arguments);
             return Some(found);
         };
         let judgement = Judgement {
@@ -154,6 +176,32 @@ impl GuardedCall {
                 .message
         );
         None
+    }
+
+    /// Opens the line on the databases that the call reaches. True if no door will end it there, so that the caller must.
+    pub fn open_databases(&mut self) -> bool {
+        let logins = std::mem::take(&mut self.prepared.databases);
+        let mut ticket = self
+            .running
+            .ticket
+            .clone()
+            .filter(|ticket| ticket.ended.is_none());
+        let open = OpenOnDatabase {
+            line: self.running.line.clone(),
+            owner: ticket.as_ref().map_or_else(
+                || Process::own().map(|own| own.full_key()),
+                |ticket| ticket.owner.clone(),
+            ),
+            ends_with_owner: ticket.is_none(),
+        };
+        if !databases::begin(&self.context, logins, Some(&open)) {
+            return false;
+        }
+        let is_handed_over = ticket.as_mut().is_some_and(|ticket| {
+            std::mem::replace(&mut ticket.has_databases, true)
+                || ticket.update(&self.context.places).or_log().is_some()
+        });
+        !is_handed_over
     }
 
     pub fn recorder(&self) -> Recorder<'_> {
@@ -245,7 +293,8 @@ impl GuardedCall {
             .git_losses
             .iter()
             .try_for_each(|stake| recorder.snapshot(stake))
-            .and_then(|()| recorder.keep_all(&found.keeps));
+            .and_then(|()| recorder.keep_all(&found.keeps))
+            .and_then(|()| self.prepared.keep(&self.context, &mut recorder));
         kept.inspect_err(|_| recorder.cancel())
             .map_err(|error| self.cannot_keep(&error))
             .ok()?;

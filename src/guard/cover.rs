@@ -251,6 +251,7 @@ pub fn finish(context: &Context) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(20));
     }
+    super::stakes::databases::prepare(context);
     Ok(())
 }
 
@@ -292,6 +293,7 @@ pub(super) fn move_to_background(context: &Context, ticket: &Ticket) {
 
 /// Brings the journal up to date with a project, before it is read. With `all`, also with what was nobody's doing.
 pub fn catch_up(context: &Context, all: bool) -> Result<()> {
+    super::stakes::databases::catch_up(context);
     for guest in Checkpoint::guests(&context.places, &context.config)? {
         guest.catch_up(false)?;
     }

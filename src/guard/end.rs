@@ -7,7 +7,7 @@ use reprieve_host::{clock, detached, files, platform};
 pub use reprieve_store::End;
 use reprieve_store::Stores;
 
-use super::{cover, losses, session, trace};
+use super::{cover, losses, session, stakes, trace};
 use crate::guard::Context;
 use crate::guard::ticket::Ticket;
 
@@ -31,6 +31,9 @@ pub(super) fn close(context: &Context, mut ticket: Ticket, end: End) -> Option<S
         trace::check(context, &helper.0);
     }
     let failure = cover::end(context, &mut ticket, end);
+    if ticket.has_databases {
+        stakes::databases::end(context, &ticket.line.id, end);
+    }
     let mut recorder = context.recorder(&ticket.line);
     // Where this fails, undo takes the line's changes for later work, and replaces nothing.
     recorder.line_ended(&stores, end).or_log();

@@ -76,7 +76,7 @@ pub(super) fn for_agent(context: &Context, stores: &Stores, entry: &Entry) -> Op
         _ if saved.origin() == Origin::Overlapped => false,
         SavedItem::File(item) => item.origin != Origin::Kept || item.act == WATCH,
         SavedItem::Git(..) => !has_foreseen_git,
-        SavedItem::Resource(item) => item.origin != Origin::Kept,
+        SavedItem::Resource(_) => true,
     };
     let (losses, is_cut_short) =
         missing::of_entry(stores, entry, is_news, Some(Instant::now() + PATIENCE)).or_log()?;

@@ -20,6 +20,7 @@ mod refusal;
 pub mod restoring;
 pub mod session;
 pub mod shims;
+pub mod stakes;
 mod ticket;
 pub mod tools;
 pub mod trace;

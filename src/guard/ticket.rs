@@ -33,6 +33,8 @@ pub struct Ticket {
     pub is_rewritten: bool,
     /// The process without which it cannot be running, if it has a checkpoint.
     pub owner: Option<String>,
+    /// It is open on a database in a server.
+    pub has_databases: bool,
     /// The folder of the trace's helper.
     pub helper: Option<StoredPath>,
     pub tmpdir: Option<StoredPath>,
@@ -143,6 +145,7 @@ impl Ticket {
             is_rewritten: false,
             owner: None,
             helper: None,
+            has_databases: false,
             tmpdir: places.tmpdir.as_deref().map(Into::into),
             permits: Vec::new(),
             names: Vec::new(),

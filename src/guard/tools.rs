@@ -107,3 +107,9 @@ fn remove_old(installation: &Path) {
         }
     }
 }
+
+/// A program that has a link for rewritten calls too is judged in full only through that.
+pub fn has_arrived_through_one() -> bool {
+    reprieve_host::platform::invoked_path()
+        .is_some_and(|path| path.parent().is_some_and(real::is_tool_folder))
+}

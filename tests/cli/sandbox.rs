@@ -225,6 +225,7 @@ impl Sandbox {
             .env("HOME", &self.home)
             .env("TMPDIR", self.root.join("tmp"))
             .env("LANG", "C.UTF-8");
+        command.envs(std::env::vars().filter(|(name, _)| name == "REPRIEVE_MONITOR"));
         command.env(
             "PATH",
             format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.root.display()),

@@ -76,7 +76,14 @@ fn each_destructive_call_of_a_static_program_is_undone() {
             "",
             "{call}"
         );
-        assert_ne!(sandbox.tree(), before, "{call}"); let undone = sandbox.run(&["undo"]); assert_eq!(undone.status, 0, "{call}: {undone:?} {}", sandbox.run(&["log", "--all", "-n", "2"]).stdout);
+        assert_ne!(sandbox.tree(), before, "{call}");
+        let undone = sandbox.run(&["undo"]);
+        assert_eq!(
+            undone.status,
+            0,
+            "{call}: {undone:?} {}",
+            sandbox.run(&["log", "--all", "-n", "2"]).stdout
+        );
         assert_eq!(sandbox.tree(), before, "{call}");
     }
 }

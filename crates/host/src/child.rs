@@ -68,3 +68,49 @@ fn drain(child: &mut Child, deadline: Option<Instant>) -> io::Result<[Vec<u8>; 2
     }
     Ok(outputs)
 }
+
+/// What a program prints, given `input`. If it fails, the error has the last thing that it said.
+///
+/// It has no terminal, so it can ask nobody for a password.
+pub fn answer(
+    mut command: Command,
+    input: Option<Vec<u8>>,
+    patience: std::time::Duration,
+) -> io::Result<Vec<u8>> {
+    use std::process::Stdio;
+    let name = std::path::Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string();
+    command.stdin(if input.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    });
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.env_remove(reprieve_trace::wire::VARIABLE);
+    crate::terminal::in_new_session(&mut command, false);
+    let output = output(command, input, Some(Instant::now() + patience)).map_err(|error| {
+        io::Error::new(
+            error.kind(),
+            format!("{name}: {}", crate::files::describe(&error)),
+        )
+    })?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let rows: Vec<_> = said
+        .lines()
+        .map(str::trim)
+        .filter(|row| !row.is_empty())
+        .collect();
+    let telling = rows
+        .iter()
+        .find(|row| row.to_lowercase().contains("error"))
+        .or(rows.last());
+    Err(io::Error::other(
+        telling.map_or(format!("{name} failed"), |row| row.to_string()),
+    ))
+}

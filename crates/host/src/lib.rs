@@ -9,6 +9,7 @@ pub mod detached;
 pub mod files;
 pub mod git;
 pub mod in_use;
+pub mod listeners;
 pub mod mailbox;
 pub mod places;
 pub mod platform;

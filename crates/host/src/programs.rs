@@ -124,3 +124,16 @@ pub fn lasting_name(executable: &Path) -> PathBuf {
         .find(|name| name.canonicalize().is_ok_and(|real| real == executable))
         .unwrap_or(executable.into())
 }
+
+/// A command for the real program of this name.
+pub fn command(name: &str) -> std::io::Result<std::process::Command> {
+    let missing = || {
+        std::io::Error::new(
+            std::io::ErrorKind::NotFound,
+            format!("`{name}` is not installed"),
+        )
+    };
+    real(name.as_ref())
+        .map(std::process::Command::new)
+        .ok_or_else(missing)
+}

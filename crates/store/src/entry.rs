@@ -465,7 +465,7 @@ impl Entry {
             )),
             Record::Resource(item) => self
                 .saved
-                .push(SavedItem::Resource(ResourceItem { seq, ..item }.into())),
+                .push(SavedItem::Resource(ResourceItem { seq, ..*item }.into())),
             Record::ResourceLeft { key, after } => _ = later.resource_left.insert(key, after),
             Record::Decision(decision) => {
                 self.last_seq = self.last_seq.max(number(decision.at));

@@ -42,7 +42,7 @@ pub enum Record {
         key: String,
         after: GitState,
     },
-    Resource(ResourceItem),
+    Resource(Box<ResourceItem>),
     ResourceLeft {
         key: String,
         after: Snapshot,
@@ -245,6 +245,9 @@ pub struct ResourceItem {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<Snapshot>,
     pub origin: Origin,
+    /// How it was before the session first changed it, if that is not `before`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub theirs: Option<Snapshot>,
     /// The session made all that it held.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own: bool,
@@ -441,6 +444,7 @@ impl ResourceItem {
             before,
             after: None,
             origin: Origin::Kept,
+            theirs: None,
             is_own: false,
             is_expired: false,
             content: Content::default(),
@@ -455,8 +459,11 @@ impl ResourceItem {
     }
 
     pub(crate) fn copies(&self) -> impl Iterator<Item = Version> {
-        let after = self.after.as_ref().and_then(|after| after.copy);
-        self.before.copy.into_iter().chain(after)
+        [&self.before]
+            .into_iter()
+            .chain(&self.after)
+            .chain(&self.theirs)
+            .filter_map(|snapshot| snapshot.copy)
     }
 }
 

@@ -120,6 +120,7 @@ impl Shell {
                 wraps_shells: self.wraps_shells,
                 command: self.typed.clone(),
                 is_endless: self.is_endless,
+                shares_environment: self.unhooked.is_none(),
                 tracer: if self.unhooked.is_some()
                     || std::env::var_os(reprieve_trace::wire::VARIABLE).is_some()
                 {

@@ -321,6 +321,7 @@ impl Wrapper {
             is_whole_line,
             will_be_watched: watch::is_wanted(&self.context, self.is_watched),
             command: prefix,
+            shares_environment: !reads_files,
             tracer: Tracer::Door,
             owner: &Process::own,
             session: Session::id_by_caller(),

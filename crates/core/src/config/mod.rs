@@ -88,6 +88,8 @@ pub struct Retention {
 #[derive(Debug, Clone)]
 pub struct Checkpoints {
     pub enabled: bool,
+    /// Databases in servers on this machine are part of it.
+    pub databases: bool,
     /// The most that one project's checkpoint may hold.
     pub bytes: u64,
     pub exclude: Vec<PathPattern>,
@@ -206,6 +208,7 @@ impl Default for Config {
             },
             checkpoint: Checkpoints {
                 enabled: true,
+                databases: true,
                 bytes: 1 << 30,
                 exclude: Vec::new(),
             },

@@ -30,6 +30,7 @@ const KEYS: &[(&str, bool)] = &[
     ("retention.days", false),
     ("retention.size", false),
     ("checkpoint.enabled", true),
+    ("checkpoint.databases", true),
     ("checkpoint.size", true),
     ("checkpoint.exclude", false),
     ("sessions.titles", true),
@@ -231,10 +232,11 @@ impl Reader<'_> {
             "limits.deadline_ms" => config.limits.deadline_ms = field.count()?,
             "retention.days" => config.retention.days = field.count()?,
             "retention.size" => config.retention.bytes = field.size()?,
-            "checkpoint.enabled" if in_project && !field.flag()? => {
+            "checkpoint.enabled" | "checkpoint.databases" if in_project && !field.flag()? => {
                 return Err(field.problem(ONLY_TIGHTEN));
             }
             "checkpoint.enabled" => config.checkpoint.enabled = field.flag()?,
+            "checkpoint.databases" => config.checkpoint.databases = field.flag()?,
             "checkpoint.size" if in_project && field.size()? < config.checkpoint.bytes => {
                 return Err(field.problem(ONLY_TIGHTEN));
             }

@@ -66,9 +66,9 @@ pub const PROGRAMS: &[Program] = &[
     },
     Program {
         link: Link::Call,
-        ..described("rsync", RSYNC, rsync)
+        ..described("rsync", RSYNC, rsync).irreversible()
     },
-    described("scp", SCP, scp),
+    described("scp", SCP, scp).irreversible(),
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -8,15 +8,16 @@ use crate::syntax::{Doubt, Text};
 
 rules! {
     DESTROY = "database.destroy" Ask,
-        "No undo reaches a database server.",
-        "Give it a `WHERE` clause, use a throw-away database, or show the user the statement.",
+        "Undo reaches a database server only if it runs on this machine, and all of the database can be kept first.",
+        "Give it a `WHERE` clause, or show the user the statement.",
         fires ["psql -c 'DROP TABLE users'", "echo 'truncate users;' | mysql app", "sqlite3 app.db 'delete from users'", "psql -c 'UPDATE users SET email = NULL'", "python -m alembic downgrade base", "redis-cli FLUSHALL", "mongosh --eval 'db.users.drop()'", "dropdb shop", "npx prisma migrate reset", "bin/rails db:drop", "php artisan migrate:fresh", "python manage.py flush", "docker exec db psql -c 'drop database shop'"],
         passes ["psql -c \"SELECT 'DROP TABLE users'\"", "psql -c 'DELETE FROM jobs WHERE id = 4'", "mysql -e 'SELECT TRUNCATE(1.5, 0) -- drop table x'", "sqlite3 :memory: 'create table t(a); drop table t'", "alembic downgrade -1", "redis-cli GET flushall", "rails db:migrate"];
 }
 
 const PSQL: &str =
     "c|command|code= d|dbname= h|host= p|port= U|username= v|set= f|file= o= F= P= q t A X";
-const MYSQL: &str = "e|execute|code= u|user= h|host= P|port= D|database= p|password=?";
+const ADMIN: &str = "h|host= p|port= U|username= maintenance-db= O|owner= T|template= E|encoding= l|locale= D|tablespace= f|force if-exists";
+const MYSQL: &str = "e|execute|code= u|user= h|host= P|port= D|database= S|socket= p|password=?";
 const ANY_CLIENT: &str = "c|e|q|Q|eval|execute|query|code= f|i|queries-file|file=";
 const SQLITE: &str = "-cmd|c|code= init= separator= newline= nullvalue= batch bail header csv json column line list readonly";
 
@@ -37,19 +38,20 @@ pub const PROGRAMS: &[Program] = &[
     client("mysql mariadb", MYSQL, server).irreversible(),
     client("pgcli mycli litecli sqlcmd clickhouse-client clickhouse cockroach", ANY_CLIENT, server).irreversible(),
     client("sqlite3 sqlite duckdb", SQLITE, file),
-    partly("redis-cli valkey-cli", "+h= p= a= n= u= s= user= pass=", redis).irreversible(),
+    partly("redis-cli valkey-cli", "+h= p= a= n= u= s= c user= pass=", redis).irreversible(),
     partly("mongo mongosh", ANY_CLIENT, mongo).irreversible(),
-    tool("dropdb", "", const { &[row(&DESTROY, "*")] }),
+    partly("createdb", ADMIN, |_| vec![Effect::Sql { statements: Text::default(), file: None }]).irreversible(),
+    tool("dropdb", ADMIN, const { &[row(&DESTROY, "*")] }),
     tool("pg_restore", "c|clean d|dbname= h|host= p|port= U|username= f|file= j= F= n= t=", const { &[row(&DESTROY, "").with("clean").unless("file")] }),
     tool("mongorestore", "drop dryRun", const { &[row(&DESTROY, "").with("drop").unless("dryRun")] }),
-    tool("mysqladmin mariadb-admin", "u|user= h|host= P|port= p|password=?", const { &[row(&DESTROY, "drop")] }),
+    tool("mysqladmin mariadb-admin", "u|user= h|host= P|port= S|socket= p|password=?", const { &[row(&DESTROY, "drop")] }),
 ];
 
 fn given<'a>(call: &'a Invocation) -> impl Iterator<Item = &'a Text> {
     call.options.values("code").chain(call.stdin)
 }
 
-pub(super) fn is_client(name: &str) -> bool {
+pub fn is_client(name: &str) -> bool {
     PROGRAMS
         .iter()
         .any(|program| crate::words::among(name, program.names))

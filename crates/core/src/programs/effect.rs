@@ -38,6 +38,11 @@ pub enum Effect {
     /// It hands this text to a shell.
     Runs(Vec<u8>),
     OnWindows(Removal),
+    /// It replaces, edits or erases a table of scheduled jobs.
+    Crontab {
+        user: Option<Text>,
+        erases: bool,
+    },
     OpensShell,
     Task(Task),
     /// It may do more than its other effects say.
@@ -150,9 +155,13 @@ impl Effect {
         match self {
             Self::Fires(rule, _) => rule.default >= Level::Ask,
             Self::Sql { file, .. } => file.is_none(),
-            Self::OnWindows(_) => true,
-            _ => false,
+            Self::OnWindows(_) | Self::Crontab { .. } => true,
+            _ => self.is_upload(),
         }
+    }
+
+    pub fn is_upload(&self) -> bool {
+        matches!(self, Self::Transfer(transfer) if transfer.knows_hosts && transfer.how != How::Extend && super::far_path(&transfer.destination).is_some())
     }
 
     pub fn moves_files(&self) -> bool {

@@ -30,7 +30,7 @@ rules! {
         passes ["tmux kill-session -t mine"];
 
     CRONTAB = "system.crontab" Ask,
-        "It erases every scheduled job of the user.",
+        "It erases every scheduled job of the user, so it runs only if they can be kept first.",
         "Edit the one entry out of `crontab -l` and load the result.",
         fires ["crontab -r"],
         passes ["crontab -l"];
@@ -78,7 +78,7 @@ pub const PROGRAMS: &[Program] = &[
     tool("deluser", "remove-home remove-all-files backup backup-to=", const { &[row(&ACCOUNT, "*").with("remove-home|remove-all-files").unless("backup|backup-to")] }),
     tool("homectl pw", "r h|help", const { &[row(&ACCOUNT, "remove"), row(&ACCOUNT, "userdel").with("r")] }),
     tool("sysadminctl", "-deleteUser= keepHome", const { &[row(&ACCOUNT, "").with("deleteUser").unless("keepHome")] }),
-    tool("crontab", "u= r l", const { &[row(&CRONTAB, "").with("r")] }),
+    described("crontab", "u= r l e i n T V h", crontab).irreversible(),
     Program { role: Role::Tmux, ..tool("tmux", "+L= S= f= c= T=", const { &[row(&TMUX, "kill-ser*"), row(&TMUX, ".. ; kill-ser*")] }) },
     partly("mkfs mke2fs mkswap mkdosfs mkntfs blkdiscard", "n|no-act", formats).irreversible(),
     tool("wipefs", "a|all o|offset= n|no-act", const { &[row(&DISK, "").with("all|offset").unless("no-act")] }),
@@ -91,6 +91,16 @@ pub const PROGRAMS: &[Program] = &[
     tool("trash-empty", "", const { &[row(&DISABLE, "")] }),
     tool("gio", "empty", const { &[row(&DISABLE, "trash").with("empty")] }),
 ];
+
+fn crontab(call: &Invocation) -> Vec<Effect> {
+    if call.options.has("l|n|T|V|h|help|version") {
+        return Vec::new();
+    }
+    vec![Effect::Crontab {
+        user: call.options.value("u").cloned(),
+        erases: call.options.has("r"),
+    }]
+}
 
 /// An image is a file like any other.
 fn formats(call: &Invocation) -> Vec<Effect> {

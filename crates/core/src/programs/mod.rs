@@ -348,7 +348,8 @@ impl Program {
 
     /// Whether it gets a shim wherever it is installed, since some call of it does what no undo reaches.
     pub fn is_tool(&self) -> bool {
-        self.link == Link::None
+        matches!(self.link, Link::None | Link::Call)
+            && self.name() != "reprieve"
             && (self.is_irreversible || self.rows.iter().any(|row| row.rule.default >= Level::Ask))
     }
 

@@ -18,6 +18,8 @@ use crate::world::{Kind, WorldExt};
 const MAX_SHOWN_CALLS: usize = 40;
 const MAX_SHOWN_TARGETS: usize = 20;
 
+const MAY_BE_KEPT: &str = "When it runs, reprieve first tries to keep what it would destroy. If that works, nobody is asked, and `reprieve undo` brings it back.";
+
 #[derive(Serialize)]
 pub struct Explanation {
     pub verdict: &'static str,
@@ -241,18 +243,26 @@ impl Explanation {
             () => None,
         };
         let checkpoint = is_unknown && uncovered.is_none();
+        let mut stakes = judgement.calls.iter().flat_map(|(_, found)| &found.stakes);
+        let may_be_kept = verdict.name() == "ask"
+            && judge.keeping == crate::rules::Keeping::Untried
+            && stakes.any(|at| at.lifts_a_question);
         let cover = match uncovered {
             Some(why) => format!(
                 "Not all that it does can be read from its text, and {why}. What it destroys by itself is lost."
             ),
             None => format!(
-                "Not all that it does can be read from its text, so it runs between two checkpoints of {project}.\n  What it destroys there comes back with `reprieve undo`. Files elsewhere, build output and files past `checkpoint.size` do not."
+                "Not all that it does can be read from its text, so it runs between two checkpoints of {project}.\n  What it destroys there comes back with `reprieve undo`. So do files that it points at elsewhere, and on Linux any that the trace sees it destroy."
             ),
         };
         Self {
             effects: ["reads", "known", "unknown"][judgement.reach() as usize],
             checkpoint,
-            cover: is_unknown.then_some(cover),
+            cover: if may_be_kept {
+                Some(MAY_BE_KEPT.into())
+            } else {
+                is_unknown.then_some(cover)
+            },
             verdict: verdict.name(),
             rule: finding.map(|finding| finding.rule.clone()),
             reason: finding.map(|finding| judge.config.keywords.mask(&finding.reason)),

@@ -1,4 +1,4 @@
-//! Statements that come from files, and resets of a database that is only a file.
+//! Statements for a database, from the line or from files, and the resets of migration tools.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::check::CallCheck;
-use super::machine;
-use crate::programs::databases::DESTROY;
+use super::{Stake, machine};
+use crate::programs::databases::{DESTROY, is_client};
 use crate::syntax::{Host, Text, sql};
 use crate::world::WorldExt;
 
@@ -17,35 +17,68 @@ const MAX_FILES: usize = 32;
 const INCLUDES: [&str; 6] = ["\\i ", "\\ir ", "\\include ", "source ", "\\. ", ".read "];
 
 pub(super) fn statements(check: &mut CallCheck, statements: &Text, database: Option<&Text>) {
-    let local = database.filter(|_| machine::can_keep_database(check));
+    let mut texts = vec![("The SQL".to_owned(), statements.bytes.to_vec())];
     let mut pending: Vec<PathBuf> = statements
         .files
         .iter()
         .flat_map(|all| all.to_vec())
         .collect();
     pending.extend(included(&statements.bytes));
-    judge(check, &statements.bytes, "The SQL", local);
-
     let mut seen = BTreeSet::new();
-    while let Some(file) = pending.pop()
-        && seen.len() < MAX_FILES
-    {
-        if let Some(text) = seen
-            .insert(file.clone())
-            .then(|| read(check, &file))
-            .flatten()
-        {
-            pending.extend(included(&text));
-            judge(check, &text, &check.judge.show(&file), local);
+    let mut is_all_read = true;
+    while let Some(file) = pending.pop() {
+        if !seen.insert(file.clone()) {
+            continue;
+        }
+        match read(check, &file) {
+            Some(text) if seen.len() <= MAX_FILES => {
+                is_all_read &= text.len() + 3 < MAX_READ;
+                pending.extend(included(&text));
+                texts.push((check.judge.show(&file), text));
+            }
+            _ => is_all_read = false,
+        }
+    }
+    let destruction = texts
+        .iter()
+        .find_map(|(source, text)| Some(format!("{source} holds {}", sql::destruction(text)?)));
+    match (database, destruction) {
+        (Some(_), None) => {}
+        (Some(file), Some(_)) if machine::can_keep_database(check) => {
+            machine::keep_database(check, file)
+        }
+        (Some(_), Some(detail)) => _ = check.fire(&DESTROY, None, &detail),
+        (None, destruction) => {
+            let mut sql = bstr::join("\n", texts.iter().map(|(_, text)| text));
+            // What stands in for a file's content is no statement, and a NUL says that some are unknown.
+            if statements.files.is_some() {
+                sql.retain(|byte| *byte != 0);
+            }
+            sql.extend((!is_all_read).then_some(0));
+            match destruction {
+                Some(detail) => on_a_server(check, &detail, sql),
+                None => check.note_stake(Stake::Databases { sql }, false),
+            }
         }
     }
 }
 
-fn judge(check: &mut CallCheck, text: &[u8], source: &str, local: Option<&Text>) {
-    match (sql::destruction(text), local) {
-        (None, _) => {}
-        (Some(_), Some(file)) => machine::keep_database(check, file),
-        (Some(part), None) => _ = check.fire(&DESTROY, None, &format!("{source} holds {part}")),
+/// A tool drops, empties or resets a database. `detail` says how, if the call does not speak for itself.
+pub(super) fn reset(check: &mut CallCheck, detail: Option<&str>) {
+    if detail.is_some() || !keep_if_a_file(check) {
+        on_a_server(
+            check,
+            &detail.map_or_else(|| check.quoted(), String::from),
+            Vec::new(),
+        );
+    }
+}
+
+fn on_a_server(check: &mut CallCheck, detail: &str, sql: Vec<u8>) {
+    let is_kept = check.fire_unless_kept(&DESTROY, detail, Stake::Databases { sql });
+    // Only as it runs is it sure which server a client's environment leads to.
+    if is_kept && is_client(check.call.program()) {
+        check.defer(&DESTROY, "It changes a database on this machine");
     }
 }
 
@@ -81,7 +114,7 @@ fn included(text: &[u8]) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Keeps the database that a migration tool resets, if that is a file. False if it may be a server's.
-pub(super) fn keep_if_a_file(check: &mut CallCheck) -> bool {
+fn keep_if_a_file(check: &mut CallCheck) -> bool {
     if !machine::can_keep_database(check) {
         return false;
     }

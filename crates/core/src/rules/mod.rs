@@ -24,6 +24,7 @@ pub mod pointers;
 mod protect;
 mod read_ahead;
 mod rewrite;
+mod stakes;
 mod tasks;
 mod tools;
 mod verdict;
@@ -50,6 +51,7 @@ pub use self::delete::PROTECTED;
 pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
 pub use self::permit::Permit;
 pub use self::rewrite::{Spelling, command_word_edit};
+pub use self::stakes::{AtStake, Keeping, Stake};
 pub use self::tools::ToolCall;
 pub use self::verdict::{
     Assessment, Disposal, Expected, Finding, GitLoss, Judgement, Keep, Plan, Target, Verdict,
@@ -78,6 +80,7 @@ pub struct Judge<'a> {
     pub line_began: Option<u64>,
     /// A file with a row `FROM TO`, in milliseconds, for each of the session's lines that is over.
     pub spans: Option<PathBuf>,
+    pub keeping: Keeping,
     /// The call comes from a script, not from the text that the agent wrote.
     pub scripted: bool,
     /// The programs that cannot gain their privileges, since the line will run under the watch.
@@ -116,6 +119,7 @@ impl<'a> Judge<'a> {
             permits: Vec::new(),
             line_began: None,
             spans: None,
+            keeping: Keeping::Untried,
             own_times: OnceCell::new(),
             scripted: false,
             barred: Vec::new(),
@@ -301,8 +305,10 @@ pub fn named(id: &str) -> Option<&'static Rule> {
 fn judge_effect(check: &mut CallCheck, effect: &Effect) {
     match effect {
         Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
-        Effect::Fires(rule, None)
-            if **rule == programs::databases::DESTROY && databases::keep_if_a_file(check) => {}
+        Effect::Fires(rule, detail) if **rule == programs::databases::DESTROY => {
+            databases::reset(check, detail.as_deref())
+        }
+        Effect::Crontab { user, erases } => stakes::crontab(check, user.as_ref(), *erases),
         Effect::Fires(rule, detail) => {
             _ = check.fire(
                 rule,
@@ -331,6 +337,9 @@ fn judge_effect(check: &mut CallCheck, effect: &Effect) {
         Effect::Delete(deletion) => delete::deletion(check, deletion),
         Effect::Sweep(sweep) => delete::find(check, sweep),
         Effect::Write(_) | Effect::Transfer(_) | Effect::Unpack(_) => {
+            if effect.is_upload() {
+                stakes::upload(check);
+            }
             overwrite::overwrites(check, effect)
         }
         Effect::InCode(inner) => inline::in_code(check, inner),

@@ -112,6 +112,7 @@ impl Judge<'_> {
         if call.is_conditional || call.program() == "git" && !is_in_place {
             found.refusals.clear();
             found.overruled.clear();
+            found.stakes.clear();
         }
         let is_expendable =
             |path: &Path| watched::is_log(path) || self.evidently_expendable(path).is_some();

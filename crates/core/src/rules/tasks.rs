@@ -82,7 +82,11 @@ impl Judge<'_> {
                 self.as_forecast(&call, &mut own);
             }
             let deeper = self.below(&call, &own, scope, depth_left - 1, texts_left);
-            if !(own.refusals.is_empty() && own.overruled.is_empty() && own.keeps.is_empty()) {
+            if !(own.refusals.is_empty()
+                && own.overruled.is_empty()
+                && own.keeps.is_empty()
+                && own.stakes.is_empty())
+            {
                 noted.push((call, own));
             }
             noted.extend(deeper);
@@ -170,6 +174,7 @@ impl Judge<'_> {
             overruled,
             keeps,
             tasks,
+            stakes,
             ..
         } = found;
         Assessment {
@@ -177,6 +182,7 @@ impl Judge<'_> {
             overruled,
             keeps,
             tasks,
+            stakes,
             writes: true,
             ..Assessment::default()
         }

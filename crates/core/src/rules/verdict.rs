@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::Class;
+use super::{AtStake, Class};
 use crate::programs::Reach;
 use crate::rule::{Level, Rule};
 use crate::syntax::ast::Span;
@@ -75,6 +75,7 @@ pub struct Assessment {
     pub renames: Vec<(PathBuf, PathBuf)>,
     /// The trees whose modes or owners it changes.
     pub permission_trees: Vec<PathBuf>,
+    pub stakes: Vec<AtStake>,
     pub(super) tasks: Vec<crate::programs::Task>,
 }
 

@@ -13,7 +13,7 @@ pub struct Call {
     pub args: Vec<Text>,
     pub redirection: Option<Redirection>,
     pub cwd: Directory,
-    /// The `GIT_*` and `REPRIEVE_*` variables that the line sets for it.
+    /// The variables that the line sets for it, of those that steer git, a database's client or reprieve.
     pub environment: Vec<(String, Text)>,
     pub stdin: Option<Rc<Text>>,
     /// The wrappers and shells that it runs through, outermost first.

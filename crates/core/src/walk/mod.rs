@@ -86,6 +86,23 @@ pub fn walk(line: &[u8], scope: &Scope, world: &dyn World) -> Walk {
     walker.found
 }
 
+/// How the names of variables start that decide where a call goes.
+const STEERING: [&str; 13] = [
+    "GIT_",
+    "REPRIEVE_",
+    "PG",
+    "DATABASE_",
+    "DB_",
+    "POSTGRES",
+    "MYSQL",
+    "MARIADB",
+    "REDIS",
+    "RAILS_ENV",
+    "RACK_ENV",
+    "APP_ENV",
+    "DJANGO_",
+];
+
 pub(super) struct Walker<'w> {
     pub world: &'w dyn World,
     pub source: Rc<Source>,
@@ -354,7 +371,7 @@ impl<'w> Walker<'w> {
     }
 
     fn record(&mut self, args: Vec<Text>, route: Route) -> &mut Call {
-        let steering = ["GIT_", "REPRIEVE_"].into_iter().flat_map(|prefix| {
+        let steering = STEERING.into_iter().flat_map(|prefix| {
             let from = (
                 std::ops::Bound::Included(prefix),
                 std::ops::Bound::Unbounded,

@@ -103,8 +103,7 @@ impl State {
         let earlier = self.variables.get(name);
         // Absent means unknown, except for the few whose mere presence changes what the line does.
         let steers = matches!(name, "IFS" | "CDPATH")
-            || name.starts_with("GIT_")
-            || name.starts_with("REPRIEVE_");
+            || super::STEERING.iter().any(|start| name.starts_with(start));
         if earlier.is_none() && self.variables.len() >= MAX_VARIABLES * if steers { 2 } else { 1 } {
             return;
         }

@@ -89,10 +89,12 @@ pub fn are_visible() -> bool {
 
 /// Whether some other process was started with this entry in its environment.
 pub fn any_has_variable(entry: &[u8]) -> bool {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut blocks = ids
-        .filter_map(Process::with_id)
-        .filter_map(|process| process.environment());
+    let mut blocks = all().filter_map(|process| process.environment());
     blocks.any(|block| block.split(|byte| *byte == 0).any(|own| own == entry))
+}
+
+/// Only Linux lists them.
+pub fn all() -> impl Iterator<Item = Process> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Process::with_id(entry.file_name().to_str()?.parse().ok()?))
 }

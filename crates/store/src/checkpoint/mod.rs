@@ -16,6 +16,7 @@ mod mirror;
 mod priority;
 mod repository;
 mod scan;
+mod servers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, TryLockError};
@@ -32,7 +33,9 @@ use reprieve_host::process::Process;
 
 pub use self::guest::LARGEST_GUEST_FILE;
 use self::scan::Look;
+pub use self::servers::Databases;
 use crate::log::Stores;
+pub use crate::notes::servers::OpenOnDatabase;
 use crate::notes::{Cache, Touches, writer_tag};
 pub use crate::notes::{Gap, Known, OpenLine, TouchLog, Tracing};
 use crate::record::{End, Line, NOBODY, StoredPath};

@@ -31,7 +31,7 @@ impl Inquiry<'_> {
             };
             // What cannot be compared is not known to be there.
             let words = kind
-                .loss(change)
+                .loss(change, item.theirs.as_ref())
                 .unwrap_or_else(|_| Some(format!("what {} held may be", kind.name())));
             losses.extend(words.map(|words| Loss::new(entry, saved, What::Resource(words))));
         }

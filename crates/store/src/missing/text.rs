@@ -140,8 +140,11 @@ impl Ledger {
         let lost_rows = gone.iter().filter(|(line, _)| vanished(line) > 0).count();
         let lost_words: usize = gone.iter().map(|(line, _)| vanished(line)).sum();
         let all_words: usize = part.iter().map(|(_, (line, _))| words(line).count()).sum();
-        let is_mostly_gone =
+        // Changing one row of several is an edit, however short the text is.
+        let is_one_edit = lost_rows == 1 && part.len() > 1;
+        let is_much =
             lost_words * 2 > all_words || lost_rows * 2 >= part.len() && lost_words * 3 > all_words;
+        let is_mostly_gone = is_much && !is_one_edit;
 
         let rows = match steps.iter().map(|step| manner(*step)).max()? {
             // Where most of it lives on, the file was moved and edited.

@@ -3,6 +3,7 @@
 mod cache;
 mod known;
 mod note;
+pub mod servers;
 mod touches;
 
 use std::fs::File;
@@ -98,6 +99,13 @@ pub fn versions_held(store: &Store) -> io::Result<Vec<Version>> {
             ..Version::default()
         });
     }
+    for (_, note) in servers::DatabaseNote::all(store)? {
+        let snapshots = note
+            .snapshot
+            .into_iter()
+            .chain(note.theirs.map(|(_, snapshot)| snapshot));
+        versions.extend(snapshots.filter_map(|snapshot| snapshot.copy));
+    }
     Ok(versions)
 }
 
@@ -136,6 +144,11 @@ pub fn distrust_copies(
 
 /// Drops the checkpoints that no line has used since then.
 pub fn drop_unused(store: &Store, since: u64) -> io::Result<()> {
+    for (file, _) in servers::DatabaseNote::all(store)? {
+        if clock::millis(file.metadata()?.modified()?) < since {
+            files::remove(&file)?;
+        }
+    }
     for folder in folders(store)? {
         let names = files::names_in(&folder)?;
         // Its session has ended without a word.
@@ -162,6 +175,12 @@ pub fn drop_unused(store: &Store, since: u64) -> io::Result<()> {
 
 /// Drops the checkpoints whose projects are gone.
 pub fn drop_orphans(store: &Store) -> io::Result<()> {
+    // A database may be gone too, and only its server knows. The next line copies it again.
+    for (file, note) in servers::DatabaseNote::all(store)? {
+        if note.open.is_empty() {
+            files::remove(&file)?;
+        }
+    }
     for folder in folders(store)? {
         let lock = File::open(&folder)?;
         lock.lock()?;

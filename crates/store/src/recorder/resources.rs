@@ -27,7 +27,7 @@ impl Recorder<'_> {
     }
 
     pub(crate) fn record_resource(&mut self, store: &Store, item: ResourceItem) -> Result<()> {
-        self.write(store, Record::Resource(item.clone()))?;
+        self.write(store, Record::Resource(Box::new(item.clone())))?;
         if item.is_at_stake(&self.line) {
             self.flush()?;
         }

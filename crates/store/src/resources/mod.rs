@@ -3,12 +3,20 @@
 //! A kind can tell the present state by a *mark*, keep a copy of it, and put an earlier one back. Equal marks mean
 //! equal states. The log, the planner and the report know resources only through [`Kind`].
 
+mod crontab;
 mod permissions;
+mod remote_branch;
+mod remote_files;
+pub mod servers;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub use self::crontab::Crontab;
 pub use self::permissions::Permissions;
+pub use self::remote_branch::RemoteBranch;
+pub use self::remote_files::RemoteFiles;
+use self::servers::{Mariadb, Postgres, Redis};
 use crate::content::{Content, Hash, Writer};
 use crate::version::Version;
 
@@ -17,6 +25,12 @@ use crate::version::Version;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Resource {
     Permissions(Permissions),
+    Crontab(Crontab),
+    RemoteBranch(RemoteBranch),
+    RemoteFiles(RemoteFiles),
+    Postgres(Postgres),
+    Mariadb(Mariadb),
+    Redis(Redis),
 }
 
 /// One state of a resource. The default is that of one which does not exist.
@@ -65,7 +79,9 @@ pub trait Kind {
     }
 
     /// What the change destroyed, in words that "gone" can follow. `None` if that is nothing to tell of.
-    fn loss(&self, _change: Change) -> Result<Option<String>> {
+    ///
+    /// `theirs` is the state before the session first changed it, if that differs. Only what was in there counts.
+    fn loss(&self, _change: Change, _theirs: Option<&Snapshot>) -> Result<Option<String>> {
         Ok(None)
     }
 
@@ -81,6 +97,12 @@ impl Resource {
     pub fn kind(&self) -> &dyn Kind {
         match self {
             Self::Permissions(kind) => kind,
+            Self::Crontab(kind) => kind,
+            Self::RemoteBranch(kind) => kind,
+            Self::RemoteFiles(kind) => kind,
+            Self::Postgres(kind) => kind,
+            Self::Mariadb(kind) => kind,
+            Self::Redis(kind) => kind,
         }
     }
 

@@ -7,6 +7,7 @@ use super::{GitCall, Settings};
 use crate::known::{Known, Unknown};
 use crate::rules::check::CallCheck;
 use crate::rules::file_access::is_env_file;
+use crate::rules::{Keeping, Stake};
 use crate::syntax::{Host, Options, Text};
 use crate::words::among;
 use crate::world::WorldExt;
@@ -14,7 +15,7 @@ use crate::world::git::{Pathspec, Refs, Repo, State};
 
 rules! {
     FORCE_PUSH = "git.force-push" Ask,
-        "It can erase commits on the remote, where no undo reaches.",
+        "It can erase commits on the remote. It runs unasked only if those are this clone's own, on an unprotected branch, and can be kept.",
         "Push to a new branch, or use `--force-with-lease` on a branch of your own.",
         fires ["git push -f", "git push origin +spike:main", "git push --mirror", "git push origin --delete spike"],
         passes ["git push origin feature", "git push -f --dry-run", "git push --force-with-lease"];
@@ -29,7 +30,7 @@ rules! {
         fires ["git push --force-with-lease origin HEAD:main"],
         passes ["git push --force-with-lease origin feature"];
     RENEWED_LEASE = "git.renewed-lease" Ask,
-        "The fetch renews the lease, so the push erases whatever others have pushed.",
+        "A fetch renews the lease, so the push erases whatever others have pushed.",
         "Add `--force-if-includes`, or look at what the fetch brings before you push.",
         fires ["git fetch && git push --force-with-lease", "git remote update; git push --force-with-lease origin feature"],
         passes ["git fetch origin main && git rebase origin/main && git push --force-with-lease", "git fetch && git push --force-with-lease --force-if-includes"];
@@ -267,9 +268,40 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         .map(|update| (is_protected(update), update))
         .collect();
     ordered.sort_by_key(|(protected, _)| !protected);
-    ordered
-        .into_iter()
-        .for_each(|(protected, update)| push_update(check, update, options, protected, is_own));
+    // Of a tag, a pattern or a protected branch, the question stays.
+    let branch_of = |(protected, update): &(bool, &Update)| {
+        Some((
+            update.branch.clone().filter(|_| !protected)?,
+            update.source.clone(),
+        ))
+    };
+    let branches: Option<Vec<_>> = ordered.iter().map(branch_of).collect();
+    let stake = branches
+        .zip(git.cwd.clone())
+        .filter(|_| !mirrors && !is_unsure)
+        .map(|(branches, folder)| {
+            let has_lease = options.has("force-with-lease")
+                && !options.has("force|delete")
+                && updates
+                    .iter()
+                    .all(|update| !update.forced && !update.source.is_empty());
+            Stake::Push {
+                folder,
+                remote: remote.clone(),
+                branches,
+                has_lease,
+            }
+        });
+    for (protected, update) in ordered {
+        push_update(check, update, options, protected, stake.as_ref());
+        if protected && is_own {
+            check.fire(
+                &PUSH_PROTECTED,
+                None,
+                &format!("It pushes to {}", name_of(update, protected)),
+            );
+        }
+    }
     let checks_inclusion = options.has("force-if-includes")
         || settings
             .as_ref()
@@ -316,42 +348,72 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     true
 }
 
+fn name_of(update: &Update, protected: bool) -> String {
+    let Some(name) = &update.branch else {
+        return "a ref".into();
+    };
+    format!(
+        "the {}branch {}",
+        if protected { "protected " } else { "" },
+        crate::syntax::show_unknowns(name.as_bytes())
+    )
+}
+
 fn push_update(
     check: &mut CallCheck,
     update: &Update,
     options: &Options,
     protected: bool,
-    is_own: bool,
+    stake: Option<&Stake>,
 ) {
-    let name = match &update.branch {
-        Some(name) => format!(
-            "the {}branch {}",
-            if protected { "protected " } else { "" },
-            crate::syntax::show_unknowns(name.as_bytes())
-        ),
-        None => "a ref".into(),
-    };
-    if update.source.is_empty() && update.branch.is_some() {
-        check.fire(
+    let name = name_of(update, protected);
+    let (rule, detail) = if update.source.is_empty() && update.branch.is_some() {
+        (
             if protected {
                 &PROTECTED_BRANCH
             } else {
                 &FORCE_PUSH
             },
-            None,
-            &format!("It deletes {name} on the remote"),
-        );
+            format!("It deletes {name} on the remote"),
+        )
     } else if update.forced || options.has("force") {
-        check.fire(&FORCE_PUSH, None, &format!("It force-pushes to {name}"));
+        (&FORCE_PUSH, format!("It force-pushes to {name}"))
     } else if options.has("force-with-lease") {
-        check.fire(
+        (
             if protected { &LEASE_PROTECTED } else { &LEASE },
-            None,
-            &format!("It force-pushes to {name}, with a lease"),
-        );
+            format!("It force-pushes to {name}, with a lease"),
+        )
+    } else {
+        return;
+    };
+    match stake {
+        Some(stake) if *rule == FORCE_PUSH => {
+            if check.fire_unless_kept(rule, &detail, stake.clone()) {
+                check.defer(rule, &detail);
+            }
+        }
+        Some(stake) => {
+            check.fire(rule, None, &detail);
+            keep_under_lease(check, options, stake, &detail);
+        }
+        None => _ = check.fire(rule, None, &detail),
     }
-    if protected && is_own {
-        check.fire(&PUSH_PROTECTED, None, &format!("It pushes to {name}"));
+}
+
+/// A lease that names no commit is renewed by any fetch, and then holds nothing back.
+fn keep_under_lease(check: &mut CallCheck, options: &Options, stake: &Stake, detail: &str) {
+    check.note_stake(stake.clone(), false);
+    let names_commit = options
+        .values("force-with-lease")
+        .any(|lease| lease.bytes.contains(&b':'));
+    match &check.judge.keeping {
+        Keeping::ErasesOthersWork(why)
+            if !names_commit && check.is_left_at_default(&RENEWED_LEASE) =>
+        {
+            check.fire(&RENEWED_LEASE, None, &format!("{detail}, and {why}"));
+        }
+        Keeping::Untried => {}
+        _ => check.defer_to_keep(&LEASE, detail),
     }
 }
 
