@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::{Bench, compare, make_files};
+use crate::{Bench, compare, make_files, median};
+
+const SMALL: usize = 2_000;
+const LARGE: usize = 80_000;
 
 fn source(at: usize, version: usize) -> String {
     (0..40)
@@ -58,21 +61,122 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
         status,
     );
     bench.run("p", &[&bench.reprieve, "checkpoint"]);
-    for (at, moment) in ["before", "after"].into_iter().enumerate() {
-        let line = || {
-            bench.program("p", "s", || {
-                fs::write(bench.home.join("p/new0.js"), fastrand::u64(..).to_string()).unwrap()
-            })[at]
+    warm_up(&bench);
+    compare(
+        &format!("Both hooks around an unknown line, {files} files, against `git status`"),
+        if files >= LARGE { "0.15" } else { "2" },
+        runs,
+        || unknown_line(&bench, "s"),
+        status,
+    );
+    bench
+}
+
+fn unknown_line(bench: &Bench, session: &str) -> f64 {
+    let work = || fs::write(bench.home.join("p/new0.js"), fastrand::u64(..).to_string()).unwrap();
+    bench.program("p", session, work).iter().sum()
+}
+
+/// A session's first lines walk, while its monitor starts.
+fn warm_up(bench: &Bench) {
+    for _ in 0..4 {
+        unknown_line(bench, "s");
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+}
+
+fn against_small(bench: &Bench, files: usize, small: &Bench) {
+    warm_up(bench);
+    compare(
+        &format!("Both hooks around an unknown line, {files} files, against {SMALL} files"),
+        "2",
+        101,
+        || unknown_line(bench, "s"),
+        || unknown_line(small, "s"),
+    );
+}
+
+fn crowd(bench: &Bench) {
+    let hooks = |agents: usize| {
+        let agent = |at: usize| {
+            (0..10)
+                .flat_map(|_| bench.program("p", &format!("s{at}"), || {}))
+                .collect::<Vec<_>>()
         };
+        std::thread::scope(|scope| {
+            let running: Vec<_> = (0..agents)
+                .map(|at| scope.spawn(move || agent(at)))
+                .collect();
+            median(
+                running
+                    .into_iter()
+                    .flat_map(|agent| agent.join().unwrap())
+                    .collect(),
+            )
+        })
+    };
+    compare(
+        &format!("The median hook of 16 agents at once, {LARGE} files, against one agent's"),
+        "10",
+        7,
+        || hooks(16),
+        || hooks(1),
+    );
+    bench.sh(
+        "p",
+        &format!("! {} status | grep 'no checkpoint'", bench.reprieve),
+    );
+}
+
+/// Only where jj is installed.
+fn against_jj(bench: &Bench) {
+    if bench
+        .command("p", &["jj", "git", "init", "--colocate"])
+        .status()
+        .is_ok_and(|status| status.success())
+    {
+        warm_up(bench);
+        let what =
+            format!("Both hooks around an unknown line, {LARGE} files, against jj's snapshot");
         compare(
-            &format!("Hook {moment} an unknown line, {files} files, against `git status`"),
-            "1",
-            runs,
-            line,
-            status,
+            &what,
+            "",
+            11,
+            || unknown_line(bench, "s"),
+            || bench.run("p", &["jj", "status"]),
         );
     }
-    bench
+}
+
+#[cfg(target_os = "linux")]
+fn monitor(bench: &Bench, files: usize) {
+    let ending = format!("\0monitor\0{}\0", bench.home.join("p").display());
+    let mut processes = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.path());
+    let is_it = |folder: &std::path::PathBuf| {
+        fs::read(folder.join("cmdline")).is_ok_and(|words| words.ends_with(ending.as_bytes()))
+    };
+    let folder = processes.find(is_it).expect("a monitor runs");
+    let number = |file: &str, label: &str| -> f64 {
+        let text = fs::read_to_string(folder.join(file)).unwrap();
+        text.split_once(label)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    let before = number("schedstat", "");
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    println!(
+        "| The monitor, {files} files: {:.0} MB at its peak, and {:.1} ms of processor time in 10 idle seconds | | | | 100 MB |",
+        number("status", "VmHWM:") / 1e3,
+        (number("schedstat", "") - before) / 1e6
+    );
 }
 
 fn reach(bench: &Bench) {
@@ -128,9 +232,11 @@ fn memory(bench: &Bench, files: usize) {
 }
 
 pub fn run(bench: &Bench) {
-    let small = measure(bench, 1_000, 101);
+    let small = measure(bench, SMALL, 101);
     reach(&measure(bench, 10_000, 41));
-    let large = measure(bench, 50_000, 21);
+    let large = measure(bench, LARGE, 21);
+    against_small(&large, LARGE, &small);
+    crowd(&large);
     for (at, moment) in ["before", "after"].into_iter().enumerate() {
         let path = large.home.join(file(1));
         let input = json!({ "file_path": path, "old_string": "a", "new_string": "b" });
@@ -140,14 +246,15 @@ pub fn run(bench: &Bench) {
             })[at]
         };
         compare(
-            &format!("Hook {moment} an edit, 50000 files, against `/bin/true`"),
+            &format!("Hook {moment} an edit, {LARGE} files, against `/bin/true`"),
             "3",
             201,
             edit,
             || large.run("p", &["/bin/true"]),
         );
     }
-    memory(&large, 50_000);
+    memory(&large, LARGE);
+    against_jj(&large);
     small.sh("p", "rm -rf ~/.local/state");
     for line in 0..1000 {
         small.program("p", "s", || {
@@ -169,5 +276,10 @@ pub fn run(bench: &Bench) {
 }
 
 pub fn at_scale(bench: &Bench) {
-    memory(&measure(bench, 500_000, 5), 500_000);
+    const HUGE: usize = 500_000;
+    let huge = measure(bench, HUGE, 5);
+    against_small(&huge, HUGE, &project(&bench.with_home("beside"), SMALL));
+    #[cfg(target_os = "linux")]
+    monitor(&huge, HUGE);
+    memory(&huge, HUGE);
 }

@@ -1,7 +1,7 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, trace, watch, night
+//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, trace, watch, night, database
 //!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
 //! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
@@ -15,6 +15,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 mod checkpoints;
+mod databases;
 mod night;
 mod programs;
 mod timeline;
@@ -495,6 +496,7 @@ fn main() {
         ("trace", programs::traced),
         ("watch", programs::watched),
         ("night", night::run),
+        ("database", databases::run),
         ("scale", checkpoints::at_scale),
     ];
     groups

@@ -108,11 +108,20 @@ fn chosen<'o>(service: &Service, options: &'o Options) -> Result<(Vec<Entry>, &'
         words = &words[1..];
         service.target(id)?
     } else {
+        let has_changes = |session: &reprieve_store::sessions::Summary| {
+            let has_resources = |entries: Vec<Entry>| {
+                entries
+                    .iter()
+                    .any(|entry| entry.resource_items().next().is_some())
+            };
+            session.files > 0
+                || service
+                    .entries_of(Target::Session(session.clone()))
+                    .is_ok_and(has_resources)
+        };
         let mut latest = service
             .stores
-            .sessions(Some(&service.context.project), 1, |session| {
-                session.files > 0
-            })?;
+            .sessions(Some(&service.context.project), 1, has_changes)?;
         Target::Session(
             latest.pop().context(
                 "no session has changed this project; `reprieve sessions` lists them all",

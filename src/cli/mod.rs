@@ -140,6 +140,12 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
             .is_none()
             .into(),
         ("hold", []) => holder::run().or_log().is_none().into(),
+        ("monitor", [project]) => {
+            cover::monitor(&Context::new(links::caller_places(), project.into()))
+                .or_log()
+                .is_none()
+                .into()
+        }
         ("finish-checkpoint", _) => {
             cover::finish(&Context::new(links::caller_places(), current_folder()))
                 .is_err()

@@ -505,6 +505,9 @@ impl Hook<'_> {
             }
             _ => {}
         }
+        if matches!(stage, Stage::Stop) && self.payload.subagent().is_none() {
+            cover::verify(life_cycle.context);
+        }
     }
 
     fn session_findings(&self, starting: bool) -> Option<String> {

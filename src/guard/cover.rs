@@ -26,7 +26,7 @@ use crate::guard::{Context, PathBuf};
 /// Beyond this many named paths, looking at the whole project is quicker.
 const MAX_NAMED: usize = 200;
 /// A checkpoint bounds its own time, and must not make a hook block for lack of it.
-const EXTRA_SECONDS: u32 = 15;
+const EXTRA_SECONDS: u32 = 25;
 /// A project that keeps changing is never finished.
 pub const MAX_STEPS: usize = 500;
 
@@ -227,6 +227,19 @@ pub fn prepare(context: &Context) {
     {
         start_in_background(context);
     }
+}
+
+/// A monitor only gives hints, so when a turn ends, the project is walked once in the background.
+pub fn verify(context: &Context) {
+    let checkpoint = Checkpoint::existing(&context.places, &context.config, &context.project);
+    if checkpoint.is_some_and(|checkpoint| checkpoint.has_a_monitor()) {
+        start_in_background(context);
+    }
+}
+
+pub fn monitor(context: &Context) -> Result<()> {
+    let checkpoint = Checkpoint::existing(&context.places, &context.config, &context.project);
+    Ok(checkpoint.map_or(Ok(()), |checkpoint| checkpoint.monitor())?)
 }
 
 fn start_in_background(context: &Context) {

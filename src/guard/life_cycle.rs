@@ -104,6 +104,9 @@ impl LifeCycle<'_> {
     pub fn client_left(&self) {
         self.end_unreported(|_| true);
         pointed::release(self.context, self.session).or_log();
+        for checkpoint in cover::checkpoints(self.context) {
+            checkpoint.tell_monitor_of_end(self.session);
+        }
     }
 
     fn end_unreported(&self, is_over: impl Fn(&Ticket) -> bool) {

@@ -14,6 +14,8 @@ mod hook;
 mod identity;
 mod install;
 mod model;
+#[cfg(target_os = "linux")]
+mod monitor;
 mod morning;
 mod moves;
 mod presence;

@@ -10,7 +10,10 @@ pub mod files;
 pub mod git;
 pub mod in_use;
 pub mod listeners;
+pub mod locks;
 pub mod mailbox;
+#[cfg_attr(not(target_os = "linux"), path = "notifications/elsewhere.rs")]
+pub mod notifications;
 pub mod places;
 pub mod platform;
 pub mod process;

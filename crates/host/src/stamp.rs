@@ -72,6 +72,11 @@ pub use memmap2::Mmap as Mapped;
 
 /// For a file that is only ever replaced whole.
 pub fn map(file: &File) -> io::Result<Mapped> {
+    const READ_IN_FULL: u64 = 512 << 10;
+    let mut options = memmap2::MmapOptions::new();
+    if file.metadata()?.len() <= READ_IN_FULL {
+        options.populate();
+    }
     // SAFETY: nothing writes into such a file, so the mapped bytes do not change.
-    unsafe { memmap2::MmapOptions::new().populate().map(file) }
+    unsafe { options.map(file) }
 }

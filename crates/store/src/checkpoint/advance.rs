@@ -7,15 +7,17 @@ use std::time::Instant;
 
 use anyhow::Result;
 use reprieve_core::world::WorldExt;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::process::Process;
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files};
 
 use super::attribute::Attribution;
+use super::backlog::Backlog;
 use super::mirror::Mirror;
 use super::repository::{self, Listings};
 use super::scan::{Findings, Look, Scan, is_gits};
-use super::{Checkpoint, Cover, Extent, PATIENCE, Pace, SHORT_PATIENCE};
+use super::{Checkpoint, Cover, Extent, PATIENCE, Pace, SHORT_PATIENCE, Walk};
 use crate::content::Writer;
 use crate::log::Stores;
 use crate::notes::{Cache, Gap, Held, Note, OpenLine};
@@ -55,6 +57,7 @@ fn find_those_over(open: &mut [OpenLine]) -> Vec<OpenLine> {
 }
 
 impl Checkpoint<'_> {
+    /// The cover that this gives may have a backlog, for [`Self::work_off`].
     pub(super) fn advance(
         &self,
         cache: &mut Cache,
@@ -70,9 +73,9 @@ impl Checkpoint<'_> {
         let was_cut_short = cache.state.restoring.len() < restorers && cache.has_whole_project();
         let over = find_those_over(&mut cache.state.open);
         if was_cut_short || over.iter().any(|line| line.is_whole) {
-            extent = Extent::Whole;
+            extent = Extent::Whole(Walk::Always);
         }
-        let is_whole = extent == Extent::Whole;
+        let is_whole = matches!(extent, Extent::Whole(_));
         let is_first = is_whole && !cache.has_whole_project();
         let began = clock::now();
         let deadline = Instant::now()
@@ -81,7 +84,6 @@ impl Checkpoint<'_> {
             } else {
                 SHORT_PATIENCE
             };
-
         let mut writer = self.store.content().writer()?;
         notice_missing_content(cache, &mut writer)?;
         // What an open line has made at a path that it named is new, however this look came about.
@@ -94,20 +96,59 @@ impl Checkpoint<'_> {
         let mut scan = Scan::new(self, cache, deadline, pace);
         let listings = self.look(&mut scan, &awaited, extent, is_first);
         scan.fill(&mut writer, listings)?;
-        let findings = scan.findings;
-
+        let mut findings = scan.findings;
         let has_new_objects =
             is_first || pace == Pace::Background || has_git_changed(&findings, cache);
+        let files = std::mem::take(&mut findings.backlog);
         let mut is_unfinished = findings.is_late;
         let recorded = Attribution::new(self, cache, &mut writer).record(findings, &silent);
         usage::account(&self.store, writer.added);
         drop(writer);
         recorded?;
-
         cache.state.root = Some(self.root.as_path().into());
+        self.close(cache, over)?;
+        if has_new_objects {
+            is_unfinished |= !self.update_mirrors(cache, (pace == Pace::Line).then_some(deadline));
+        }
+        usage::sweep_if_due(self.places, &self.store, &self.config.retention);
+        let mut gaps = Vec::new();
         if is_whole {
             cache.state.looked = Some(began);
+            self.start_monitor(cache).or_log();
+            gaps = self.gaps(cache);
         }
+        let backlog = Backlog {
+            files,
+            deadline,
+            pace,
+            lists_gaps: is_whole,
+        };
+        Ok(Cover {
+            gaps,
+            is_unfinished,
+            backlog: Some(backlog),
+        })
+    }
+
+    /// In place of a look of our own: the cover of one that another line has just taken.
+    pub(super) fn share_look(&self, cache: &Cache) -> Cover {
+        let mut files = cache.missing();
+        files.retain(|(_, note)| note.held() == Held::Missing(Gap::Late) && !note.is_folder());
+        files.sort_by_key(|(_, note)| note.stamp.size);
+        let backlog = Backlog {
+            files,
+            deadline: Instant::now() + PATIENCE,
+            pace: Pace::Line,
+            lists_gaps: true,
+        };
+        Cover {
+            gaps: self.gaps(cache),
+            is_unfinished: false,
+            backlog: Some(backlog),
+        }
+    }
+
+    fn close(&self, cache: &mut Cache, over: Vec<OpenLine>) -> Result<()> {
         cache.state.open.retain(|line| !line.is_found_over);
         for line in over {
             let end = if line.is_abandoned() {
@@ -118,19 +159,7 @@ impl Checkpoint<'_> {
             self.recorder(line.line)
                 .line_ended(&Stores::open(self.places, &self.root), end)?;
         }
-        if has_new_objects {
-            is_unfinished |= !self.update_mirrors(cache, (pace == Pace::Line).then_some(deadline));
-        }
-        usage::sweep_if_due(self.places, &self.store, &self.config.retention);
-        let gaps = if is_whole {
-            self.gaps(cache)
-        } else {
-            Vec::new()
-        };
-        Ok(Cover {
-            gaps,
-            is_unfinished,
-        })
+        Ok(())
     }
 
     /// The first time, git is asked what it has while the project is walked.
@@ -147,7 +176,11 @@ impl Checkpoint<'_> {
                 is_first.then(|| scope.spawn(|| repository::committed(&self.root, deadline)));
             scan.only(awaited, Look::Deep);
             match extent {
-                Extent::Whole => scan.whole(),
+                Extent::Whole(Walk::Always) => scan.whole(None),
+                Extent::Whole(Walk::UnlessMonitored) => {
+                    let hints = self.hints(scan.cache);
+                    scan.whole(hints.as_deref());
+                }
                 Extent::Only(paths, look) => scan.only(paths, look),
             }
             let listing = asked.and_then(|asked| asked.join().ok()?);
@@ -189,9 +222,9 @@ impl Checkpoint<'_> {
     }
 
     /// The largest first.
-    fn gaps(&self, cache: &Cache) -> Vec<(PathBuf, u64, Gap)> {
+    pub(super) fn gaps(&self, cache: &Cache) -> Vec<(PathBuf, u64, Gap)> {
         let mut gaps = Vec::new();
-        for (path, note) in cache.all(Note::is_missing) {
+        for (path, note) in cache.missing() {
             if let Held::Missing(gap) = note.held() {
                 gaps.push((self.root.join(path), note.version().size, gap));
             }

@@ -14,8 +14,8 @@ use super::priority::{Priority, Ranked, SMALL_FILE};
 use super::repository::{self, Committed, Listings};
 use super::scan::{Difference, Look, Scan, is_gits};
 use super::{PATIENCE, Pace};
-use crate::content::Writer;
-use crate::notes::{Gap, Held, Note};
+use crate::content::{Hash, Writer};
+use crate::notes::{Cache, Gap, Held, Note};
 use crate::version::{self, Reading, Source, Version};
 use crate::{database, usage};
 
@@ -26,6 +26,62 @@ const COPY_RATE: u64 = 100 << 10;
 /// So many files and bytes are copied in any order, since all of them will be done in time.
 const FEW_FILES: usize = 200;
 const FEW_BYTES: u64 = 32 << 20;
+
+pub fn has_time_for(note: &Note, deadline: Instant) -> bool {
+    Instant::now() + Duration::from_millis(note.stamp.size / COPY_RATE) <= deadline
+}
+
+pub fn leave_out(cache: &mut Cache, path: &Path, note: Note) {
+    let smallest = cache.state.smallest_left_out.get_or_insert(u64::MAX);
+    *smallest = note.stamp.size.min(*smallest);
+    cache.set(path, Some(note.holding(&Held::Missing(Gap::TooLarge))));
+}
+
+/// What came of copying a file into the store.
+pub enum Copied {
+    Unreadable,
+    Whole {
+        copy: Version,
+        attributes: Option<Hash>,
+        is_mapped: bool,
+    },
+}
+
+impl Copied {
+    pub fn take(
+        file: &Path,
+        note: &Note,
+        writer: &mut Writer,
+        mapped: &impl std::ops::Deref<Target = HashSet<u64>>,
+    ) -> io::Result<Self> {
+        let Ok(source) = Source::open(file, &note.stamp) else {
+            return Ok(Self::Unreadable);
+        };
+        // A write through a map moves none of the file's times.
+        let is_mapped = source.file.as_ref().is_some_and(in_use::may_be_written)
+            && mapped.contains(&note.stamp.inode);
+        Ok(Self::Whole {
+            copy: Version::read(file, &note.stamp, source, |bytes| writer.put(bytes))?,
+            attributes: version::keep_attributes(file, writer)?,
+            is_mapped,
+        })
+    }
+
+    pub fn note_in(self, cache: &mut Cache, path: &Path, mut note: Note) {
+        match self {
+            Self::Unreadable => note = note.holding(&Held::Missing(Gap::Unreadable)),
+            Self::Whole {
+                copy,
+                attributes,
+                is_mapped,
+            } => {
+                note = note.holding_copy(&copy, cache.number_of(attributes));
+                note.is_racy |= u8::from(is_mapped);
+            }
+        }
+        cache.set(path, Some(note));
+    }
+}
 
 impl Scan<'_> {
     /// `listings` has what git has committed in the repositories that were asked in advance.
@@ -66,6 +122,15 @@ impl Scan<'_> {
             };
             due.into_iter().map(unranked).collect()
         };
+        self.copy_in_order(queue, room, writer)
+    }
+
+    fn copy_in_order(
+        &mut self,
+        queue: Vec<Ranked>,
+        room: u64,
+        writer: &mut Writer,
+    ) -> io::Result<()> {
         let mapped = LazyCell::new(in_use::mapped_inodes);
         let mut is_first = true;
         for Ranked {
@@ -75,19 +140,19 @@ impl Scan<'_> {
         } in queue
         {
             let size = note.stamp.size;
+            let full = self.root.join(&path);
             // The next sweep makes up for these.
             let is_always_taken = priority < Priority::Bulk && size <= SMALL_FILE;
             let may_overrun = self.pace == Pace::Background && is_first;
             if writer.added + size > room && !is_always_taken {
-                self.leave_out(&path, note);
-            } else if Instant::now() + Duration::from_millis(size / COPY_RATE) > self.deadline
-                && !may_overrun
-            {
-                self.findings.is_late = true;
-            } else {
+                leave_out(self.cache, &path, note);
+            } else if priority == Priority::Bulk || size > FEW_BYTES && !database::is_at(&full) {
+                self.findings.backlog.push((path, note));
+            } else if has_time_for(&note, self.deadline) || may_overrun {
                 is_first = false;
-                let copied = self.copy(&path, note, writer, &mapped)?;
-                self.cache.set(&path, Some(copied));
+                Copied::take(&full, &note, writer, &mapped)?.note_in(self.cache, &path, note);
+            } else {
+                self.findings.is_late = true;
             }
         }
         Ok(())
@@ -132,7 +197,7 @@ impl Scan<'_> {
         let mut queue = Vec::new();
         for file in self.rank(due) {
             if file.note.stamp.size > left {
-                self.leave_out(&file.path, file.note);
+                leave_out(self.cache, &file.path, file.note);
                 continue;
             }
             left -= file.note.stamp.size;
@@ -141,34 +206,6 @@ impl Scan<'_> {
             }
         }
         queue
-    }
-
-    fn leave_out(&mut self, path: &Path, note: Note) {
-        let smallest = self.cache.state.smallest_left_out.get_or_insert(u64::MAX);
-        *smallest = note.stamp.size.min(*smallest);
-        self.cache
-            .set(path, Some(note.holding(&Held::Missing(Gap::TooLarge))));
-    }
-
-    fn copy(
-        &mut self,
-        path: &Path,
-        note: Note,
-        writer: &mut Writer,
-        mapped: &impl std::ops::Deref<Target = HashSet<u64>>,
-    ) -> io::Result<Note> {
-        let full = self.root.join(path);
-        let Ok(source) = Source::open(&full, &note.stamp) else {
-            return Ok(note.holding(&Held::Missing(Gap::Unreadable)));
-        };
-        // A write through a map moves none of the file's times.
-        let is_mapped = source.file.as_ref().is_some_and(in_use::may_be_written)
-            && mapped.contains(&note.stamp.inode);
-        let copy = Version::read(&full, &note.stamp, source, |bytes| writer.put(bytes))?;
-        let attributes = version::keep_attributes(&full, writer)?;
-        let mut copied = note.holding_copy(&copy, self.cache.number_of(attributes));
-        copied.is_racy |= u8::from(is_mapped);
-        Ok(copied)
     }
 
     /// A SQLite database and its logs are one thing. A change to a log is one to the database.

@@ -6,30 +6,33 @@
 //!   into an entry of nobody's.
 //! - That record is written before the notes are saved. So a kill repeats a record, and never drops one.
 //! - A line waits for a bounded time. What did not fit into it is a gap, and is finished in the background.
+//! - Lines that wait for the lock together share one look, and nobody copies bulk while holding it.
 
 mod advance;
 mod attribute;
+mod backlog;
 mod fill;
 mod guest;
 mod history;
 mod mirror;
+mod monitor;
 mod priority;
 mod repository;
 mod scan;
 mod servers;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_host::debug_log::OrLog;
-use reprieve_host::files;
 use reprieve_host::process::Process;
+use reprieve_host::{clock, files, locks};
 
 pub use self::guest::LARGEST_GUEST_FILE;
 use self::scan::Look;
@@ -45,6 +48,8 @@ use crate::store::Store;
 /// How long a line waits for a whole checkpoint, and for the paths that it names.
 pub const PATIENCE: Duration = Duration::from_millis(2_500);
 const SHORT_PATIENCE: Duration = Duration::from_millis(800);
+/// How long a line waits for its turn. Going without would cost it all its cover.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What a checkpoint leaves out, by absolute paths.
 #[derive(Default)]
@@ -52,12 +57,19 @@ pub struct Cover {
     pub gaps: Vec<(PathBuf, u64, Gap)>,
     /// There is more to do than there was time for.
     pub is_unfinished: bool,
+    backlog: Option<backlog::Backlog>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Extent<'a> {
-    Whole,
+    Whole(Walk),
     Only(&'a [PathBuf], Look),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Walk {
+    Always,
+    UnlessMonitored,
 }
 
 /// Who waits for a checkpoint.
@@ -150,20 +162,21 @@ impl<'a> Checkpoint<'a> {
     }
 
     fn lock(&self) -> io::Result<File> {
-        let lock = File::open(&self.folder)?;
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            match lock.try_lock() {
-                Ok(()) => return Ok(lock),
-                Err(TryLockError::Error(error)) => return Err(error),
-                Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
-                    return Err(io::Error::other(
-                        "another checkpoint of this project is taking too long",
-                    ));
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
-            }
+        locks::within(File::open(&self.folder)?, LOCK_PATIENCE)?.ok_or_else(|| {
+            io::Error::other("another checkpoint of this project is taking too long")
+        })
+    }
+
+    /// Looks at the whole project for a line, unless another look has begun since that line `arrived`.
+    fn look_for_a_line(&self, cache: &mut Cache, arrived: u64) -> Result<Cover> {
+        if cache
+            .state
+            .looked
+            .is_some_and(|looked| arrived < looked && looked <= clock::now())
+        {
+            return Ok(self.share_look(cache));
         }
+        self.advance(cache, Extent::Whole(Walk::UnlessMonitored), Pace::Line)
     }
 
     /// Changes the notes under the lock.
@@ -177,45 +190,44 @@ impl<'a> Checkpoint<'a> {
 
     /// Takes a checkpoint, and has the line open from then on.
     pub fn begin(&self, line: OpenLine) -> Result<Cover> {
-        self.update(|cache| {
-            let named = self.inside(line.named.iter().chain(&line.pointed));
-            let extent = if line.is_whole {
-                Extent::Whole
+        let arrived = clock::now();
+        let cover = self.update(|cache| {
+            let cover = if line.is_whole {
+                self.look_for_a_line(cache, arrived)?
             } else {
-                Extent::Only(&named, Look::First)
+                let named = self.inside(line.named.iter().chain(&line.pointed));
+                self.advance(cache, Extent::Only(&named, Look::First), Pace::Line)?
             };
-            let cover = self.advance(cache, extent, Pace::Line)?;
             if line.has_made_all {
-                for (path, note) in cache.all(|note| note.copied_bytes() > 0) {
+                for (path, note) in cache.all(|note| note.copied_bytes() > 0 || note.is_missing()) {
                     cache.set(&path, Some(note.written_by(writer_tag(&line.line), true)));
                 }
             }
             cache.state.open.push(line);
             Ok(cover)
-        })
+        })?;
+        self.work_off(cover)
     }
 
     pub fn end(&self, id: &str, end: End) -> Result<Cover> {
-        self.update(|cache| {
+        let arrived = clock::now();
+        let cover = self.update(|cache| {
             let Some(line) = cache.state.open.iter_mut().find(|open| open.line.id == id) else {
                 return Ok(Cover::default());
             };
             line.owner = None;
             line.is_end_assumed = end == End::Assumed;
             let named = self.inside(line.named.iter().chain(&line.trashed).chain(&line.pointed));
-            let extent = if line.is_whole {
-                Extent::Whole
-            } else {
-                Extent::Only(&named, Look::Deep)
-            };
             let cover = match end {
                 End::NeverStarted => Cover::default(),
-                End::Reported { .. } | End::Assumed => self.advance(cache, extent, Pace::Line)?,
+                _ if line.is_whole => self.look_for_a_line(cache, arrived)?,
+                _ => self.advance(cache, Extent::Only(&named, Look::Deep), Pace::Line)?,
             };
             cache.state.open.retain(|open| open.line.id != id);
             self.prune_touches(cache).or_log();
             Ok(cover)
-        })
+        })?;
+        self.work_off(cover)
     }
 
     /// A touch by a line that is over still counts until a whole look has come after it, and while its process runs.
@@ -248,12 +260,16 @@ impl<'a> Checkpoint<'a> {
 
     /// Takes a checkpoint outside any line.
     pub fn take(&self) -> Result<Cover> {
-        self.update(|cache| self.advance(cache, Extent::Whole, Pace::Background))
+        self.work_off(
+            self.update(|cache| {
+                self.advance(cache, Extent::Whole(Walk::Always), Pace::Background)
+            })?,
+        )
     }
 
     /// Records what open lines have done so far, and closes those that are over. With `all`, also what was nobody's doing.
     pub fn catch_up(&self, all: bool) -> Result<()> {
-        let _alone = self.lock()?;
+        let alone = self.lock()?;
         let mut cache = Cache::load(&self.folder)?;
         let is_whole =
             cache.has_whole_project() && (all || cache.state.open.iter().any(|line| line.is_whole));
@@ -262,12 +278,14 @@ impl<'a> Checkpoint<'a> {
         }
         let named = self.named_by_open_lines(&cache);
         let extent = if is_whole {
-            Extent::Whole
+            Extent::Whole(Walk::Always)
         } else {
             Extent::Only(&named, Look::Deep)
         };
-        self.advance(&mut cache, extent, Pace::Line)?;
-        Ok(cache.save()?)
+        let cover = self.advance(&mut cache, extent, Pace::Line)?;
+        cache.save()?;
+        drop(alone);
+        self.work_off(cover).map(drop)
     }
 
     /// Says that this process is about to restore these paths. Even if it is killed, they are not put down to an open line.
@@ -287,21 +305,22 @@ impl<'a> Checkpoint<'a> {
 
     /// Takes in what was announced.
     pub fn adopt(&self) -> Result<()> {
-        self.update(|cache| {
+        let cover = self.update(|cache| {
             let mut known = cache.state.being_restored();
             known.retain(|path| cache.get(path).is_some());
             let extent = if cache.has_whole_project() {
-                Extent::Whole
+                Extent::Whole(Walk::Always)
             } else {
                 Extent::Only(&known, Look::Deep)
             };
-            self.advance(cache, extent, Pace::Line)?;
+            let cover = self.advance(cache, extent, Pace::Line)?;
             cache
                 .state
                 .restoring
                 .retain(|(process, _)| *process != own_key());
-            Ok(())
-        })
+            Ok(cover)
+        })?;
+        self.work_off(cover).map(drop)
     }
 
     /// `None` if another process is already finishing this checkpoint.

@@ -47,6 +47,8 @@ pub struct Findings {
     pub differences: Vec<Difference>,
     /// The files that have been committed as they were, each with its note from before.
     pub newly_committed: Vec<(PathBuf, Note)>,
+    /// Bulk, which is copied once the lock is free.
+    pub backlog: Vec<(PathBuf, Note)>,
     pub is_late: bool,
 }
 
@@ -149,8 +151,29 @@ impl<'a> Scan<'a> {
         }
     }
 
-    pub fn whole(&mut self) {
-        let mut suspects = self.cache.suspects(self.root);
+    /// `hints` are the only paths that may have changed, if that is known.
+    pub fn whole(&mut self, hints: Option<&[PathBuf]>) {
+        if let Some(hints) = hints {
+            self.look_again(self.cache.suspects_among(self.root, hints));
+        }
+        if hints.is_none() || self.has_met_a_new_link() {
+            self.look_again(self.cache.suspects(self.root));
+        }
+    }
+
+    /// No notice tells of the file's other names.
+    fn has_met_a_new_link(&self) -> bool {
+        self.findings.differences.iter().any(|it| {
+            let identity = |note: Note| (note.stamp.inode, note.stamp.names);
+            self.cache.get(&it.path).is_some_and(|now| {
+                !now.is_folder()
+                    && now.stamp.names > 1
+                    && it.before.map(identity) != Some(identity(now))
+            })
+        })
+    }
+
+    fn look_again(&mut self, mut suspects: Vec<PathBuf>) {
         suspects.sort();
         suspects.dedup();
         if !self.cache.has_whole_project() {

@@ -57,13 +57,25 @@ impl Databases<'_> {
 
     /// Fails unless all of it is kept as it is now, and this user could put that back.
     pub fn ensure_restorable(&self, login: &Login) -> Result<()> {
+        let snapshot = self.update(login, Occasion::Danger, |_| {})?;
+        self.ensure_no_obstacle(login, &snapshot)
+    }
+
+    fn ensure_no_obstacle(&self, login: &Login, snapshot: &Snapshot) -> Result<()> {
         let server = login
             .server()
             .context("it is no database of a checkpoint")?;
-        let snapshot = self.update(login, Occasion::Danger, |_| {})?;
-        server
-            .obstacle(&dump_of(&snapshot, &self.store().content())?)?
-            .map_or(Ok(()), |why| Err(anyhow!(why)))
+        let obstacle = server.obstacle(&dump_of(snapshot, &self.store().content())?)?;
+        obstacle.map_or(Ok(()), |why| Err(anyhow!(why)))
+    }
+
+    fn can_restore_as_noted(&self, note: &mut DatabaseNote) -> bool {
+        if !note.is_login_proven
+            && let Some(snapshot) = &note.snapshot
+        {
+            note.is_login_proven = self.ensure_no_obstacle(&note.login, snapshot).is_ok();
+        }
+        note.is_login_proven && note.login.ensure_local().is_ok()
     }
 
     /// Records what the line did to each database that it is open on. Gives each failure.
@@ -139,6 +151,7 @@ impl Databases<'_> {
             .join(digest(&[probe.server.as_bytes(), login.name.as_bytes()]));
         let mut note = DatabaseNote::load(&file)?.unwrap_or_else(|| DatabaseNote {
             login: login.clone(),
+            is_login_proven: false,
             snapshot: None,
             wide: String::new(),
             narrow: None,
@@ -146,9 +159,10 @@ impl Databases<'_> {
             theirs: None,
             open: Vec::new(),
         });
-        // Records name it in one way, for as long as that way leads there.
-        if note.login != *login && note.login.ensure_local().is_err() {
+        // Records name it in one way, for as long as a restore would work that way.
+        if note.login != *login && !self.can_restore_as_noted(&mut note) {
             note.login = login.clone();
+            note.is_login_proven = false;
         }
         if let Occasion::EndOf(id, End::NeverStarted) = occasion {
             note.open.retain(|open| open.line.id != id);

@@ -1,7 +1,7 @@
 //! A project's last checkpoint on disk: a sorted table that is mapped and not parsed, and a log of what changed since.
 //!
 //! Both are in this machine's byte order. Neither holds history: without them the next checkpoint starts afresh.
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
@@ -22,9 +22,12 @@ use crate::record::StoredPath;
 use crate::version::Version;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"rprvchk1");
-/// Past this many bytes of log, the table is written anew.
-const MAX_LOG: usize = 24 << 10;
+/// Past this many bytes, the log is written anew. So is the table, if the log's notes alone take half of that.
+const MAX_LOG: usize = 32 << 10;
+/// So many rows without a copy are remembered by number, which saves reading all rows to list them.
+const MOST_MISSING_ROWS: usize = 64;
 const ENTRIES_PER_THREAD: usize = 400;
+const MOST_THREADS: usize = 8;
 
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -51,6 +54,10 @@ pub struct State {
     /// The project, and when it was last looked at as a whole.
     pub root: Option<StoredPath>,
     pub looked: Option<u64>,
+    /// Up to where the monitor's notices have been taken in.
+    pub monitored: Option<Bookmark>,
+    /// The table's rows that are gaps, if they are few.
+    missing_rows: Option<Vec<usize>>,
     /// The sets of extended attributes that its files have.
     pub attributes: Vec<Hash>,
     /// An object that it once put into the store. If that is gone, others may be too.
@@ -66,6 +73,13 @@ pub struct State {
     pub settings: String,
     /// What reprieve itself is restoring, which is no line's change, by the process that does it.
     pub restoring: Vec<(String, Vec<StoredPath>)>,
+}
+
+/// A moment in the life of one monitor.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub monitor: u64,
+    pub round: u64,
 }
 
 impl State {
@@ -95,6 +109,22 @@ fn parts(key: &[u8]) -> (&Path, &Path) {
 fn path(key: &[u8]) -> PathBuf {
     let (folder, name) = parts(key);
     folder.join(name)
+}
+
+fn log_record(log: &mut Vec<u8>, kind: u8, parts: &[&[u8]]) {
+    let length: usize = parts.iter().map(|part| part.len()).sum();
+    log.push(kind);
+    log.extend((length as u32).to_le_bytes());
+    for part in parts {
+        log.extend_from_slice(part);
+    }
+}
+
+fn log_note(log: &mut Vec<u8>, key: &[u8], note: &Option<Note>) {
+    match note {
+        Some(note) => log_record(log, b'n', &[bytemuck::bytes_of(note), key]),
+        None => log_record(log, b'x', &[key]),
+    }
 }
 
 pub struct Cache {
@@ -170,15 +200,6 @@ impl Cache {
             .unwrap_or_default();
     }
 
-    fn log(&mut self, kind: u8, parts: &[&[u8]]) {
-        self.unsaved.push(kind);
-        self.unsaved
-            .extend((parts.iter().map(|part| part.len()).sum::<usize>() as u32).to_le_bytes());
-        parts
-            .iter()
-            .for_each(|part| self.unsaved.extend_from_slice(part));
-    }
-
     fn rows(&self) -> &[Row] {
         let start = size_of::<Header>();
         self.table.as_ref().map_or(&[], |table| {
@@ -236,10 +257,8 @@ impl Cache {
 
     pub fn set(&mut self, path: &Path, note: Option<Note>) {
         let key = key(path);
-        match &note {
-            _ if self.unsaved.len() > MAX_LOG => {}
-            Some(note) => self.log(b'n', &[bytemuck::bytes_of(note), &key]),
-            None => self.log(b'x', &[&key]),
+        if self.unsaved.len() <= MAX_LOG {
+            log_note(&mut self.unsaved, &key, &note);
         }
         self.newer.insert(key, note);
     }
@@ -281,6 +300,42 @@ impl Cache {
             .collect()
     }
 
+    /// Every note, with its folder and its name. The entries of one folder come together.
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Path, Note)> {
+        self.starting(b"").map(|(key, note)| {
+            let (folder, name) = parts(key);
+            (folder, name, note)
+        })
+    }
+
+    /// The notes that are newer than the table.
+    pub fn recent(&self) -> impl Iterator<Item = (PathBuf, Note)> {
+        self.newer
+            .iter()
+            .filter_map(|(key, note)| Some((path(key), (*note)?)))
+    }
+
+    /// Equal only for caches that have the same table.
+    pub fn generation(&self) -> u64 {
+        self.header.generation
+    }
+
+    /// About how many notes there are.
+    pub fn size(&self) -> usize {
+        self.rows().len().max(self.newer.len())
+    }
+
+    pub fn missing(&self) -> Vec<(PathBuf, Note)> {
+        let Some(numbers) = &self.state.missing_rows else {
+            return self.all(Note::is_missing);
+        };
+        let rows = numbers.iter().filter_map(|number| self.rows().get(*number));
+        rows.filter(|row| !self.newer.contains_key(self.key_of(row)))
+            .map(|row| (path(self.key_of(row)), row.note))
+            .chain(self.recent().filter(|(_, note)| note.is_missing()))
+            .collect()
+    }
+
     pub fn copied_bytes(&self) -> u64 {
         let bytes = |note: Option<Note>| note.map_or(0, |note| note.copied_bytes());
         self.newer
@@ -290,85 +345,78 @@ impl Cache {
             })
     }
 
-    /// The paths whose stamps are no longer as noted. This is nearly all that an ordinary checkpoint costs.
+    /// The paths whose stamps are no longer as noted. This is *the walk*, and nearly all that a checkpoint costs.
     pub fn suspects(&self, root: &Path) -> Vec<PathBuf> {
-        let check = |notes: &mut dyn Iterator<Item = (&[u8], &Note)>| {
-            let mut open: Option<(&Path, io::Result<OwnedFd>)> = None;
-            let mut suspects = Vec::new();
-            for (key, note) in notes {
-                let (folder, name) = parts(key);
-                let (_, descriptor) = match &open {
-                    Some(open) if open.0.as_os_str() == folder.as_os_str() => open,
-                    _ => open.insert((folder, stamp::open_folder(&root.join(folder)))),
-                };
-                let name = if name.as_os_str().is_empty() {
-                    Path::new(".")
-                } else {
-                    name
-                };
-                if !descriptor.as_ref().is_ok_and(|folder| {
-                    Stamp::within(folder, name)
-                        .is_ok_and(|now| now.is_some_and(|now| note.vouches_for(&now)))
-                }) {
-                    suspects.push(path(key));
-                }
-            }
-            suspects
-        };
         // Each thread takes the next batch, so that one which starts late holds nothing up.
         let batches = Mutex::new(self.rows().chunks(ENTRIES_PER_THREAD / 4));
         let work = || {
             let rows = std::iter::from_fn(|| batches.lock().ok()?.next()).flatten();
-            check(
-                &mut rows
-                    .map(|row| (self.key_of(row), &row.note))
-                    .filter(|(key, _)| !self.newer.contains_key(*key)),
+            let notes = rows.map(|row| (self.key_of(row), row.note));
+            outdated(
+                root,
+                notes.filter(|(key, _)| !self.newer.contains_key(*key)),
             )
         };
-        let wanted = self.rows().len() / ENTRIES_PER_THREAD;
-        let threads = if wanted > 1 {
-            platform::processors().min(wanted).min(8)
-        } else {
-            1
+        let threads = match self.rows().len() / ENTRIES_PER_THREAD {
+            0 | 1 => 1,
+            wanted => platform::processors().min(wanted).min(MOST_THREADS),
         };
         std::thread::scope(|scope| {
             let helpers: Vec<_> = (1..threads)
                 .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok())
                 .collect();
-            let own = [
-                check(
-                    &mut self
-                        .newer
-                        .iter()
-                        .filter_map(|(key, note)| Some((&key[..], note.as_ref()?))),
-                ),
-                work(),
-            ];
-            own.into_iter()
-                .chain(helpers.into_iter().map(|helper| {
+            let mut suspects = self.suspects_among(root, &[]);
+            suspects.extend(work());
+            for helper in helpers {
+                suspects.extend(
                     helper
                         .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                }))
-                .flatten()
-                .collect()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                );
+            }
+            suspects
         })
     }
 
+    /// The same, of these paths and those with recent notes.
+    pub fn suspects_among(&self, root: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let keys: BTreeSet<_> = paths.iter().map(|path| key(path)).collect();
+        let older = keys
+            .iter()
+            .filter(|key| !self.newer.contains_key(*key))
+            .filter_map(|key| Some((&key[..], self.in_table(key)?)));
+        let newer = self
+            .newer
+            .iter()
+            .filter_map(|(key, note)| Some((&key[..], (*note)?)));
+        outdated(root, newer.chain(older))
+    }
+
     pub fn save(mut self) -> io::Result<()> {
+        let file = self.log_file(self.header.generation);
         let state = serde_json::to_vec(&self.state)?;
         if self.logged + self.unsaved.len() <= MAX_LOG {
-            self.log(b's', &[&state]);
-            let log = files::open_to_change(&self.log_file(self.header.generation))?;
+            log_record(&mut self.unsaved, b's', &[&state]);
+            let log = files::open_to_change(&file)?;
             if log.metadata()?.len() > self.logged as u64 {
                 log.set_len(self.logged as u64)?;
             }
             return log.write_all_at(&self.unsaved, self.logged as u64);
         }
-        let (mut rows, mut keys) = (
-            Vec::with_capacity(self.rows().len() + self.newer.len()),
-            Vec::new(),
-        );
+        let mut log = Vec::new();
+        for (key, note) in &self.newer {
+            log_note(&mut log, key, note);
+            if log.len() > MAX_LOG / 2 {
+                return self.save_as_table();
+            }
+        }
+        log_record(&mut log, b's', &[&state]);
+        files::replace(&file, &log)
+    }
+
+    fn save_as_table(&self) -> io::Result<()> {
+        let mut rows = Vec::with_capacity(self.rows().len() + self.newer.len());
+        let mut keys = Vec::new();
         for (key, note) in self.starting(b"") {
             rows.push(Row {
                 note,
@@ -377,28 +425,57 @@ impl Cache {
             });
             keys.extend_from_slice(key);
         }
-        let (old, copied_bytes) = (
-            self.header.generation,
-            rows.iter().map(|row| row.note.copied_bytes()).sum(),
-        );
         let header = Header {
             magic: MAGIC,
-            generation: old + 1,
+            generation: fastrand::u64(1..),
             rows: rows.len() as u64,
-            copied_bytes,
+            copied_bytes: rows.iter().map(|row| row.note.copied_bytes()).sum(),
         };
-        self.unsaved.clear();
-        self.log(b's', &[&state]);
-        files::replace(&self.log_file(header.generation), &self.unsaved)?;
+        let missing: Vec<_> = (0..rows.len())
+            .filter(|at| rows[*at].note.is_missing())
+            .collect();
+        let state = State {
+            missing_rows: (missing.len() <= MOST_MISSING_ROWS).then_some(missing),
+            ..self.state.clone()
+        };
+        let mut log = Vec::new();
+        log_record(&mut log, b's', &[&serde_json::to_vec(&state)?]);
+        files::replace(&self.log_file(header.generation), &log)?;
         let mut table = Staged::beside(&self.folder.join("table"))?;
-        [
+        for part in [
             bytemuck::bytes_of(&header),
             bytemuck::cast_slice(&rows),
             &keys,
-        ]
-        .into_iter()
-        .try_for_each(|part| table.file.write_all(part))?;
+        ] {
+            table.file.write_all(part)?;
+        }
         table.commit()?;
-        files::remove(&self.log_file(old))
+        files::remove(&self.log_file(self.header.generation))
     }
+}
+
+/// Those of the notes that do not vouch for what is on the disk now.
+fn outdated<'k>(root: &Path, notes: impl Iterator<Item = (&'k [u8], Note)>) -> Vec<PathBuf> {
+    let mut open: Option<(&Path, io::Result<OwnedFd>)> = None;
+    let mut outdated = Vec::new();
+    for (key, note) in notes {
+        let (folder, name) = parts(key);
+        let (_, descriptor) = match &open {
+            Some(open) if open.0.as_os_str() == folder.as_os_str() => open,
+            _ => open.insert((folder, stamp::open_folder(&root.join(folder)))),
+        };
+        let name = if name.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            name
+        };
+        let now = descriptor
+            .as_ref()
+            .ok()
+            .and_then(|folder| Stamp::within(folder, name).ok()?);
+        if !now.is_some_and(|now| note.vouches_for(&now)) {
+            outdated.push(path(key));
+        }
+    }
+    outdated
 }

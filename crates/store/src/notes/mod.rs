@@ -14,7 +14,7 @@ use reprieve_host::stamp::Stamp;
 use reprieve_host::{clock, files};
 use serde::{Deserialize, Serialize};
 
-pub use self::cache::Cache;
+pub use self::cache::{Bookmark, Cache};
 pub use self::known::Known;
 pub use self::note::{Gap, Held, Note, writer_tag};
 pub use self::touches::{Touch, TouchLog, Touches};

@@ -19,7 +19,12 @@ pub(crate) struct ResourcePlan {
 impl Planner<'_> {
     /// True if the change is taken back.
     pub(super) fn reverse_resource(&mut self, entry: &Entry, item: &ResourceItem) -> bool {
-        if self.plan.mode == Mode::Undo && !item.before.exists() && entry.line.undoes.is_none() {
+        // An undo leaves what a command made, unless that stands in the place of something that it destroyed.
+        let was_there = |own: &ResourceItem| own.resource == item.resource && own.before.exists();
+        if self.plan.mode == Mode::Undo
+            && !entry.resource_items().any(was_there)
+            && entry.line.undoes.is_none()
+        {
             return false;
         }
         let name = item.resource.kind().name();

@@ -400,8 +400,9 @@ impl Search<'_> {
             .flat_map(|row| [row, "\n"])
             .collect();
         let is_by_url = code.contains("dj_database_url") || code.contains("env.db(");
+        let is_assigned = |rest: &str| rest.trim_start().starts_with('=');
         if code.contains("import *")
-            || code.matches("DATABASES").count() != 1
+            || !code.split("DATABASES").skip(1).all(is_assigned)
             || !is_by_url && !code.contains("ENGINE")
         {
             self.candidates
@@ -411,11 +412,12 @@ impl Search<'_> {
         for url in quoted_in(&code) {
             self.add_url(url);
         }
-        let databases = code
-            .split_once("DATABASES")
-            .and_then(|(_, rest)| rest.split("\n}").next())
-            .unwrap_or_default()
-            .replace('\'', "\"");
+        // A later assignment, or one under a condition, may be the one that counts.
+        let assignments = code
+            .split("DATABASES")
+            .skip(1)
+            .filter_map(|rest| rest.split("\n}").next());
+        let databases = assignments.collect::<String>().replace('\'', "\"");
         for entry in databases
             .split('{')
             .filter(|entry| entry.contains("\"ENGINE\""))
