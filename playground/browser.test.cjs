@@ -143,7 +143,8 @@ test("what a visitor types stays text, and nonsense breaks nothing", async (cont
   assert.deepEqual([await verdict(page), await page.textContent("#rule")], ["block", "guard.failure"]);
   for (const fields of [{ world: markup }, { preset: "x" }, { "/etc/hosts": "modified" }, { "/home/dev/project/a": "x" }]) {
     const broken = await open(context, addressOf(fields));
-    assert.equal(await verdict(broken), "error");
+    assert.deepEqual([await verdict(broken), await broken.inputValue("#command")], ["rewrite", "rm -rf drafts node_modules"]);
+    assert.match(await broken.textContent("#notice"), /link is cut off/);
     assert.equal(await broken.locator("main img, main b").count(), 0);
   }
 });
@@ -176,6 +177,127 @@ test("it fits a phone, in light and in dark", async (context) => {
   assert.equal(await background(), "rgb(16, 20, 22)");
   await page.tap("#theme");
   assert.equal(await background(), "rgb(246, 245, 241)");
+});
+
+const example = (page, name) => page.getByRole("button", { name, exact: true }).click();
+const allowing = (...rules) => `[rules]\n${rules.map((rule) => `"${rule}" = "allow"\n`).join("")}`;
+const NO_CHECKPOINTS = "checkpoint.enabled = false\n";
+
+test("what a configuration lets be destroyed is marked as lost, unless a checkpoint has it", async (context) => {
+  const rules = allowing("git.discard-all", "git.discard");
+  const page = await open(context, addressOf({ command: "git reset --hard", config: NO_CHECKPOINTS + rules }));
+  assert.equal(await fate(page, "app.py"), "lost");
+  await page.fill("#config", rules);
+  assert.equal(await fate(page, "app.py"), "kept");
+});
+
+test("it says what the configuration has allowed", async (context) => {
+  const page = await open(context, addressOf({ config: NO_CHECKPOINTS + allowing("delete.only-copy", "git.force-push") }));
+  assert.equal(await fate(page, "drafts/"), "lost");
+  for (const [name, what] of [["Tidy up", /drafts.*is lost/], ["Push over main", /main.*git.force-push/]]) {
+    await example(page, name);
+    assert.equal(await page.textContent("#verdict"), "Allowed by your configuration");
+    assert.match(await page.textContent("#reason"), what);
+  }
+});
+
+test("a file that a pattern ignores can be untracked, and its neighbours stay ignored", async (context) => {
+  const page = await open(context, addressOf({ command: "git clean -fdx" }));
+  const state = (name) => page.getByLabel(`State of ~/project/${name} in git`);
+  for (const name of ["debug.log", "build/a.o"]) {
+    await state(name).selectOption("untracked", { force: true });
+    assert.equal(await state(name).inputValue(), "untracked");
+  }
+  assert.equal(await state("build/b.o").inputValue(), "ignored");
+});
+
+test("focus and open folders stay while a file goes through its states", async (context) => {
+  const page = await open(context, addressOf({ command: "ls" }));
+  await page.locator("summary", { hasText: "drafts/" }).click();
+  const chooser = page.getByLabel("State of ~/project/drafts/idea.md in git");
+  await chooser.focus();
+  for (const state of ["staged", "modified", "committed"]) {
+    await page.keyboard.press("ArrowUp");
+    assert.equal(await page.locator("select:focus").inputValue(), state);
+    assert.ok(await chooser.isVisible());
+  }
+});
+
+test("on a phone the verdict stays in sight, and the examples stay in place", async (context) => {
+  const page = await open(context, "", { viewport: { width: 390, height: 720 }, hasTouch: true });
+  const top = () => page.evaluate(() => document.getElementById("examples").getBoundingClientRect().top + scrollY);
+  const first = await top();
+  for (const button of await page.locator("#examples button").all()) {
+    await button.tap();
+    assert.equal(await top(), first);
+  }
+  for (const control of [page.locator("#preset"), page.getByLabel("State of ~/project/src/lib.py in git")]) {
+    await control.scrollIntoViewIfNeeded();
+    const { y, height } = await page.locator("#verdict").boundingBox();
+    assert.ok(y >= 0 && y + height <= 720, `${y}`);
+  }
+});
+
+test("each affected file is marked, or is said to be known only as the line runs", async (context) => {
+  const page = await open(context, addressOf({ command: "git reset --hard && git clean -fd" }));
+  assert.deepEqual([await fate(page, "app.py"), await fate(page, "new_feature.py")], ["kept", "kept"]);
+  await page.fill("#command", "find dist -delete");
+  assert.equal(await fate(page, "dist/"), "deleted");
+  await page.fill("#command", "git rm docs/old.md");
+  assert.match(await page.textContent("#unforeseen"), /git rm docs.old.md changes is known only as it runs/);
+});
+
+test("Back and Ctrl+Z bring back what an example replaced", async (context) => {
+  const page = await open(context);
+  const script = "cd src\nls\nls\nls\nls";
+  await page.fill("#command", script);
+  assert.equal(await page.getAttribute("#command", "rows"), "5");
+  for (const undo of [() => page.goBack(), () => page.keyboard.press("Control+z")]) {
+    await example(page, "Tidy up");
+    await undo();
+    await page.waitForFunction(() => document.getElementById("command").value.startsWith("cd"));
+    assert.equal(await page.inputValue("#command"), script);
+  }
+});
+
+test("a failed download can be tried again", async (context) => {
+  const page = await browser.newPage();
+  context.after(() => page.close());
+  await page.route("**/engine.wasm", (route) => route.fulfill({ status: 502, body: "<html>" }), { times: 1 });
+  await page.goto(origin);
+  await page.waitForSelector("#answer[data-verdict=error]");
+  assert.match(await page.textContent("#reason"), /^The engine could not be downloaded/);
+  await page.click("#retry");
+  await page.waitForSelector("#answer[data-verdict=rewrite]");
+});
+
+test("its words are true", async (context) => {
+  const swap = '[[rule]]\nid = "uv"\nprogram = "pip"\naction = "swap"\nwith = "uv pip"\nreason = "We use uv."';
+  for (const [fields, wanted, unwanted] of [
+    [{ command: 'EMPTY=; rm -rf "$EMPTY"/*' }, /becomes rm -rf \/\*/, /temp root/],
+    [{ command: "rm -rf src" }, /uncommitted changes/, /pycache/],
+    [{ command: "aws rds delete-db-instance --db-instance-identifier shop" }, /only this machine's files/, /comes? back with/],
+    [{ command: "pip install x", config: swap }, /Runs another program/, /Made undoable/],
+    [{ command: "rm -rf drafts", config: '[rules]\n"delete.only-copy" = "block"' }, /Blocked/, /trash|undo/],
+    [{ command: "" }, /Nothing to judge/, /Allowed/],
+    [{ command: "echo 'oops" }, /Not a whole command/, /Allowed/],
+    [{ command: "terraform destroy -target '`a`'" }, /`a`/, /Allowed/],
+    [{ command: "sh ~/handbook/teardown.sh" }, /terraform destroy/, /Allowed/],
+    [{ command: "psql shop -c 'TRUNCATE orders'" }, /first tries to keep/, /Allowed/],
+    [{ command: "git push --force origin feature" }, /first tries to keep/, /Allowed/],
+  ]) {
+    const text = await (await open(context, addressOf(fields))).locator("#answer").innerText();
+    assert.match(text, wanted);
+    assert.doesNotMatch(text, unwanted);
+  }
+});
+
+test("a chosen preset hides no mistake in the file, and the theme outlasts a reload", async (context) => {
+  const page = await open(context, addressOf({ preset: "strict", config: 'preset = "stirct"' }));
+  assert.match(await page.textContent("#problems"), /stirct/);
+  await page.click("#theme");
+  await page.reload();
+  assert.equal(await page.getAttribute("html", "data-theme"), "dark");
 });
 
 test("the download is under 1 MB, compressed", (context) => {

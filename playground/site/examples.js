@@ -9,7 +9,10 @@ export const EXAMPLES = [
   { title: "An empty variable", command: 'OUT=; rm -rf "$OUT/"*' },
   { title: "Through a link", command: "rm -rf shared/" },
   { title: "Hidden in a shell", command: "sudo bash -c 'cd .. && rm -rf project'" },
-  { title: "A script", command: "python3 prune.py" },
-  { title: "Force a push", command: "git push --force origin main" },
+  { title: "A program", command: "python3 prune.py" },
+  { title: "A script that is read", command: "sh ~/handbook/teardown.sh" },
+  { title: "A database", command: "psql shop -c 'TRUNCATE orders'" },
+  { title: "Push over your own branch", command: "git push --force origin feature" },
+  { title: "Push over main", command: "git push --force origin main" },
   { title: "In the cloud", command: "aws rds delete-db-instance --db-instance-identifier shop" },
 ];

@@ -69,6 +69,8 @@ export class Tree {
    * @param {string} cwd
    */
   #build(rows, cwd) {
+    const before = new Map(this.#shown);
+    const focused = [...before].find(([, { line }]) => line.contains(document.activeElement));
     this.#shown.clear();
     this.#list.replaceChildren();
     /** @type {Map<string, HTMLElement>} */
@@ -82,7 +84,7 @@ export class Tree {
       const line = element(row.folder ? "summary" : "div", "row", label, fate, why, git);
       const inside = element("ul", "");
       const folder = row.folder ? element("details", "", line, inside) : undefined;
-      if (folder) folder.open = ["~", cwd, `${cwd}/src`].includes(row.shown);
+      if (folder) folder.open = before.get(row.path)?.folder?.open ?? ["~", cwd, `${cwd}/src`].includes(row.shown);
       const item = element("li", "", folder ?? line);
       const siblings = (isTop ? undefined : lists.get(parentOf(row.path))) ?? this.#list;
       if (isTop || row.shown === cwd) siblings.prepend(item);
@@ -90,6 +92,7 @@ export class Tree {
       lists.set(row.path, inside);
       this.#shown.set(row.path, { line, fate, why, git, folder });
     }
+    if (focused) this.#shown.get(focused[0])?.git.focus({ preventScroll: true });
   }
 
   /** @param {Row} row */

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use reprieve_core::config::PRESETS;
 use reprieve_core::report::explanation::Explanation;
-use reprieve_core::rules::{Judge, Moment, configured};
+use reprieve_core::rules::{self, Judge, Judgement, Moment, configured};
 use reprieve_core::world::{Declaration, VirtualWorld, WorldExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::marks::Marker;
 use crate::tree::{self, GitState};
 
 const WORLDS: [(&str, &str); 2] = [
@@ -65,25 +66,57 @@ pub fn to(question: Question) -> Result<Value> {
     );
 
     let project = world.project(&cwd);
-    let config = configured(
-        (Some(("config.toml".into(), config)), None),
-        &world,
-        &world.places.home,
-        &project,
-        preset,
-    );
+    let configure = |preset| {
+        configured(
+            (Some(("config.toml".into(), config.clone())), None),
+            &world,
+            &world.places.home,
+            &project,
+            preset,
+        )
+    };
+    let config = configure(preset);
+    // A preset that is chosen on the page must not hide what the file says of one.
+    let own = configure(None);
+    let mut problems = own.problems;
+    if own.preset != "default" && own.preset != config.preset {
+        problems.push(format!(
+            "The preset chosen above is used, and not the file's {}.",
+            own.preset
+        ));
+    }
     let mut judge = Judge::new(&world, &config, &world.places, &project, Moment::Before);
     judge.approved = config.excepted(command.as_bytes(), &cwd, String::new);
     let judgement = judge.example(&cwd, &command);
     let explanation = Explanation::new(&judge, command.as_bytes(), &judgement, COUNTED_ENTRIES);
+    let marker = Marker {
+        judge: &judge,
+        judgement: &judgement,
+        has_checkpoint: explanation.checkpoint,
+    };
     Ok(json!({
         "explanation": explanation,
+        "manner": manner(&command, &judgement, &explanation),
+        "summary": explanation.summary,
         "cover": explanation.cover,
         "rewritten": explanation.rewritten.as_ref().map(|(text, changes)| pieces(text, changes)),
-        "problems": config.problems,
+        "problems": problems,
         "cwd": world.places.show(&cwd),
-        "tree": tree::rows(&world, &project, &judgement)?,
+        "tree": tree::rows(&world, &project, &marker.marks())?,
+        "unforeseen": marker.unforeseen(),
     }))
+}
+
+/// The verdict, or a more exact word where that would mislead.
+fn manner(command: &str, judgement: &Judgement, explanation: &Explanation) -> &'static str {
+    let mut found = judgement.calls.iter().map(|(_, found)| found);
+    match explanation.verdict {
+        "allow" if command.trim().is_empty() => "empty",
+        "allow" if !explanation.allowed_by_configuration.is_empty() => "configured",
+        "allow" if found.any(|found| found.unparsed.is_some()) => "unparsed",
+        "rewrite" if explanation.rule.as_deref().and_then(rules::named).is_none() => "swap",
+        verdict => verdict,
+    }
 }
 
 /// The text cut so that every second piece is new.

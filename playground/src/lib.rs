@@ -1,6 +1,7 @@
 //! The page writes a question as JSON into one buffer, and reads the answer from the same buffer.
 
 mod answer;
+mod marks;
 mod tree;
 
 use std::cell::RefCell;

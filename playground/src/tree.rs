@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use reprieve_core::programs::{self, Effect};
-use reprieve_core::rules::{Class, Disposal, Judgement, Target};
 use reprieve_core::world::git::{GitView, Pathspec, State};
-use reprieve_core::world::{Declaration, Entry, VirtualWorld, WorldExt};
+use reprieve_core::world::{Declaration, Entry, VirtualWorld, WorldExt, is_ignored_by};
 use serde::{Deserialize, Serialize};
+
+use crate::marks::{Fate, Mark};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,14 +17,6 @@ pub enum GitState {
     Staged,
     Untracked,
     Ignored,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Fate {
-    Kept,
-    Deleted,
-    Protected,
 }
 
 #[derive(Serialize)]
@@ -40,6 +32,23 @@ pub struct Row {
     why: Option<String>,
 }
 
+/// Replaces each pattern that ignores `name` by the other files that it ignores.
+fn stop_ignoring(patterns: &mut Vec<String>, files: &[String], name: &str) {
+    let ignores = |pattern: &str, file: &str| {
+        Path::new(file)
+            .ancestors()
+            .enumerate()
+            .any(|(depth, path)| is_ignored_by(pattern, path, depth > 0))
+    };
+    let dropped: Vec<_> = patterns
+        .extract_if(.., |pattern| ignores(pattern, name))
+        .collect();
+    let still_ignored = files
+        .iter()
+        .filter(|file| *file != name && dropped.iter().any(|pattern| ignores(pattern, file)));
+    patterns.extend(still_ignored.map(|file| format!("/{file}")));
+}
+
 pub fn set_state(declaration: &mut Declaration, path: &Path, state: GitState) -> Result<()> {
     let roots: Vec<_> = declaration
         .repositories
@@ -49,7 +58,10 @@ pub fn set_state(declaration: &mut Declaration, path: &Path, state: GitState) ->
     let (repository, name) = (declaration.repositories.iter_mut().zip(&roots))
         .find_map(|(repository, root)| Some((repository, path.strip_prefix(root).ok()?.to_str()?)))
         .with_context(|| format!("{} is in no repository", path.display()))?;
-    let short_name = name.rsplit('/').next().unwrap_or(name);
+    let anchored = format!("/{name}");
+    if state == GitState::Untracked {
+        stop_ignoring(&mut repository.ignore, &repository.others, name);
+    }
     let is_tracked = matches!(
         state,
         GitState::Committed | GitState::Modified | GitState::Staged
@@ -65,7 +77,7 @@ pub fn set_state(declaration: &mut Declaration, path: &Path, state: GitState) ->
         (&mut repository.others, name, !is_tracked),
         (
             &mut repository.ignore,
-            short_name,
+            &anchored,
             state == GitState::Ignored,
         ),
     ] {
@@ -91,39 +103,7 @@ fn git_state(world: &VirtualWorld, file: &Path) -> Result<Option<GitState>> {
     }))
 }
 
-/// Each path that the line is about, with its fate and the reason.
-fn fates(judgement: &Judgement) -> Vec<(&Path, Fate, &str)> {
-    let plan = judgement.verdict.plan();
-    let mut fates: Vec<_> = plan
-        .iter()
-        .flat_map(|plan| &plan.keeps)
-        .map(|keep| (&*keep.path, Fate::Kept, "is copied first"))
-        .collect();
-    for (call, found) in &judgement.calls {
-        let deletes = programs::effects(call)
-            .iter()
-            .any(|effect| matches!(effect, Effect::Delete(_) | Effect::Git(_)));
-        let fate = |target: &Target| match target.class {
-            Class::Missing | Class::Unresolved => None,
-            _ if plan.is_none() => {
-                (found.refusal().is_some() && !target.class.is_free()).then_some(Fate::Protected)
-            }
-            Class::Committed if found.deferral.is_none() => deletes.then_some(Fate::Deleted),
-            _ if target.disposal == Disposal::Delete => deletes.then_some(Fate::Deleted),
-            _ => Some(Fate::Kept),
-        };
-        fates.extend(
-            found
-                .targets
-                .iter()
-                .filter_map(|target| Some((&*target.path, fate(target)?, &*target.why))),
-        );
-    }
-    fates
-}
-
-pub fn rows(world: &VirtualWorld, project: &Path, judgement: &Judgement) -> Result<Vec<Row>> {
-    let fates = fates(judgement);
+pub fn rows(world: &VirtualWorld, project: &Path, marks: &[Mark]) -> Result<Vec<Row>> {
     let is_shown = |path: &Path| {
         !path
             .parent()
@@ -131,10 +111,10 @@ pub fn rows(world: &VirtualWorld, project: &Path, judgement: &Judgement) -> Resu
     };
     let row = |(path, entry): (&std::path::PathBuf, &Entry)| {
         let is_file = matches!(entry, Entry::File(_)) && !path.ends_with(".git");
-        let nearest = fates
+        let nearest = marks
             .iter()
-            .filter(|(own, ..)| path.starts_with(own))
-            .max_by_key(|(own, ..)| own.iter().count());
+            .filter(|mark| path.starts_with(&mark.path))
+            .max_by_key(|mark| mark.path.iter().count());
         Ok(Row {
             path: path.display().to_string(),
             shown: world.places.show(path),
@@ -150,10 +130,10 @@ pub fn rows(world: &VirtualWorld, project: &Path, judgement: &Judgement) -> Resu
                 None
             },
             changeable: is_file && path.starts_with(project) && world.repository(path).is_some(),
-            fate: nearest.map(|(_, fate, _)| *fate),
+            fate: nearest.map(|mark| mark.fate),
             why: nearest
-                .filter(|(own, ..)| own == path)
-                .map(|(.., why)| (*why).to_owned()),
+                .filter(|mark| mark.path == *path)
+                .map(|mark| mark.why.clone()),
         })
     };
     world

@@ -108,7 +108,7 @@ fn chosen<'o>(service: &Service, options: &'o Options) -> Result<(Vec<Entry>, &'
         words = &words[1..];
         service.target(id)?
     } else {
-        let has_changes = |session: &reprieve_store::sessions::Summary| {
+        let has_changes = |session: &reprieve_store::log::sessions::Summary| {
             let has_resources = |entries: Vec<Entry>| {
                 entries
                     .iter()

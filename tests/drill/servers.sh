@@ -28,8 +28,8 @@ dump_postgres() { pg_dump "$1" | grep -v '^.\(un\)\?restrict '; }
 
 start_mariadb() {
     use_real_clients
-    mariadb-install-db --no-defaults --datadir=/mnt/data/maria --auth-root-socket-user=dev --skip-test-db >/dev/null 2>&1 ||
-        fail "this needs MariaDB"
+    mariadb-install-db --no-defaults --datadir=/mnt/data/maria --auth-root-socket-user=dev --skip-test-db --force >/tmp/maria.log 2>&1 ||
+        fail "this needs MariaDB: $(head -5 /tmp/maria.log)"
     mariadbd --no-defaults --datadir=/mnt/data/maria --socket=/tmp/mysql.sock --skip-networking >/dev/null 2>&1 &
     export MYSQL_UNIX_PORT=/tmp/mysql.sock
     wait_until mariadb -e 'SELECT 1'

@@ -53,6 +53,19 @@ impl Rule {
         matches!(self.id, "guard.failure" | "guard.cannot-keep")
     }
 
+    /// It goes by how a command is written, whatever that would lose.
+    pub fn is_about_form(&self) -> bool {
+        matches!(
+            self.id,
+            "delete.sweeping" | "delete.forced" | "delete.wide-glob" | "shell.interactive"
+        )
+    }
+
+    /// Its own words say that the thing is kept, which is untrue of a command that does not run.
+    pub fn promises_an_undo(&self) -> bool {
+        self.alternative.starts_with("`reprieve undo`")
+    }
+
     pub fn can_keep(&self) -> bool {
         self.default == Level::Keep || self.id.starts_with("delete.")
     }

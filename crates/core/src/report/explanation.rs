@@ -6,9 +6,9 @@ use anstyle::{AnsiColor, Style};
 use bstr::ByteSlice;
 use serde::Serialize;
 
-use super::text::{Paint, printable, shortened, size};
+use super::text::{Paint, listed, printable, shortened, size};
 use crate::programs::Reach;
-use crate::rules::{Assessment, Class, Judge, Judgement, Target};
+use crate::rules::{Assessment, Class, Judge, Judgement, Keeping, Target, Verdict};
 use crate::syntax::ast::{Access, Span};
 use crate::syntax::splice::quote_str;
 use crate::syntax::{Call, Host, Text};
@@ -35,6 +35,11 @@ pub struct Explanation {
     /// Whether the line would lie between two checkpoints of the project.
     pub checkpoint: bool,
     pub calls: Vec<ExplainedCall>,
+    /// What a rule would have kept or refused, had the configuration not allowed it.
+    pub allowed_by_configuration: Vec<String>,
+    /// What to say of a line about which no rule has anything to say.
+    #[serde(skip)]
+    pub summary: String,
     /// For a line with unknown effects: how it is covered, and what is not.
     #[serde(skip)]
     pub cover: Option<String>,
@@ -225,10 +230,96 @@ fn colour(word: &str) -> Style {
     colour.on_default()
 }
 
+/// Why an unknown program would run with no checkpoint around it, if it would.
+fn lack_of_checkpoint(judge: &Judge) -> Option<String> {
+    if !judge.config.checkpoint.enabled {
+        Some("checkpoints are turned off".into())
+    } else if !judge.can_walk_project() {
+        Some(format!(
+            "no checkpoint is taken of {}",
+            judge.places.show(&judge.project)
+        ))
+    } else {
+        None
+    }
+}
+
+fn cover(judge: &Judge, judgement: &Judgement) -> Option<String> {
+    const UNREAD: &str = "Not all that it does can be read from its text";
+    let is_asked = matches!(judgement.verdict, Verdict::Ask(..));
+    let mut stakes = judgement.calls.iter().flat_map(|(_, found)| &found.stakes);
+    if is_asked && judge.keeping == Keeping::Untried && stakes.any(|at| at.lifts_a_question) {
+        return Some(MAY_BE_KEPT.into());
+    }
+    if judgement.reach() != Reach::Unknown || judgement.verdict.plan().is_none() {
+        return None;
+    }
+    let project = judge.places.show(&judge.project);
+    Some(match lack_of_checkpoint(judge) {
+        Some(why) => format!("{UNREAD}, and {why}. What it destroys by itself is lost."),
+        None if is_asked => format!(
+            "If it is approved, it runs between two checkpoints of {project}. Those hold only this machine's files."
+        ),
+        None => format!(
+            "{UNREAD}, so it runs between two checkpoints of {project}.\n  \
+             The project's files come back with `reprieve undo`. So do files that it points at elsewhere, and on Linux any that the trace sees it destroy."
+        ),
+    })
+}
+
+fn waived(judge: &Judge, judgement: &Judgement) -> Vec<String> {
+    let waived = judgement.calls.iter().flat_map(|(_, found)| &found.waived);
+    waived
+        .map(|(rule, detail)| {
+            judge
+                .config
+                .keywords
+                .mask(&format!("{detail} (rule {rule})"))
+        })
+        .collect()
+}
+
+fn summary(judge: &Judge, judgement: &Judgement, has_cover: bool) -> String {
+    let keeps = judgement.verdict.plan().map_or(0, |plan| plan.keeps.len());
+    let waived = waived(judge, judgement);
+    if !waived.is_empty() {
+        let is_walked = judgement.reach() == Reach::Unknown && judge.can_walk_project();
+        let is_covered = judge.config.checkpoint.enabled
+            && (is_walked || judgement.touched(false).next().is_some());
+        let outcome = if is_covered {
+            "Only files that a checkpoint holds come back"
+        } else {
+            "No copy is kept, so that is lost"
+        };
+        format!(
+            "Allowed by your configuration: {}. {outcome}.",
+            listed(&waived, 3)
+        )
+    } else if let Some(why) = judgement
+        .calls
+        .iter()
+        .find_map(|(_, found)| found.unparsed.as_ref())
+    {
+        format!(
+            "It cannot be parsed ({why}). No rule is about any of its words, so it is left to the shell."
+        )
+    } else if keeps > 0 {
+        format!(
+            "It runs as written, after a copy of {} is kept for `reprieve undo`.",
+            plural(keeps, "path")
+        )
+    } else if has_cover {
+        "It runs as written.".into()
+    } else {
+        "Nothing that matters would be lost.".into()
+    }
+}
+
 impl Explanation {
     /// `budget` bounds how many entries are counted, over all targets.
     pub fn new(judge: &Judge, line: &[u8], judgement: &Judgement, mut budget: usize) -> Self {
-        let (verdict, finding) = (&judgement.verdict, judgement.verdict.finding());
+        let verdict = &judgement.verdict;
+        let finding = verdict.finding();
         let rewritten = verdict.plan().and_then(|plan| plan.rewritten.clone());
         let is_shown = |(call, found): &&(Call, Assessment)| {
             (!call.args.is_empty() || call.redirection.is_some())
@@ -236,50 +327,21 @@ impl Explanation {
                 || !found.targets.is_empty()
         };
         let is_unknown = judgement.reach() == Reach::Unknown && verdict.plan().is_some();
-        let project = judge.places.show(&judge.project);
-        let uncovered = match () {
-            () if !judge.config.checkpoint.enabled => Some("checkpoints are turned off".to_owned()),
-            () if !judge.can_walk_project() => Some(format!("no checkpoint is taken of {project}")),
-            () => None,
-        };
-        let checkpoint = is_unknown && uncovered.is_none();
-        let mut stakes = judgement.calls.iter().flat_map(|(_, found)| &found.stakes);
-        let may_be_kept = verdict.name() == "ask"
-            && judge.keeping == crate::rules::Keeping::Untried
-            && stakes.any(|at| at.lifts_a_question);
-        let cover = match uncovered {
-            Some(why) => format!(
-                "Not all that it does can be read from its text, and {why}. What it destroys by itself is lost."
-            ),
-            None => format!(
-                "Not all that it does can be read from its text, so it runs between two checkpoints of {project}.\n  What it destroys there comes back with `reprieve undo`. So do files that it points at elsewhere, and on Linux any that the trace sees it destroy."
-            ),
-        };
+        let cover = cover(judge, judgement);
+        let text = rewritten.as_ref().map_or(line, |(text, _)| text);
+        let keeps = verdict.plan().into_iter().flat_map(|plan| &plan.keeps);
         Self {
             effects: ["reads", "known", "unknown"][judgement.reach() as usize],
-            checkpoint,
-            cover: if may_be_kept {
-                Some(MAY_BE_KEPT.into())
-            } else {
-                is_unknown.then_some(cover)
-            },
+            checkpoint: is_unknown && lack_of_checkpoint(judge).is_none(),
+            allowed_by_configuration: waived(judge, judgement),
+            summary: summary(judge, judgement, cover.is_some()),
+            cover,
             verdict: verdict.name(),
             rule: finding.map(|finding| finding.rule.clone()),
             reason: finding.map(|finding| judge.config.keywords.mask(&finding.reason)),
             alternative: finding.map(|finding| finding.alternative.clone()),
-            command: verdict.plan().map(|_| {
-                rewritten
-                    .as_ref()
-                    .map_or(line, |(text, _)| text)
-                    .to_str_lossy()
-                    .into_owned()
-            }),
-            keeps: verdict
-                .plan()
-                .iter()
-                .flat_map(|plan| &plan.keeps)
-                .map(|keep| keep.path.display().to_string())
-                .collect(),
+            command: verdict.plan().map(|_| text.to_str_lossy().into_owned()),
+            keeps: keeps.map(|keep| keep.path.display().to_string()).collect(),
             calls: judgement
                 .calls
                 .iter()
@@ -299,46 +361,38 @@ impl Explanation {
             .filter(|call| !is_long || call.rule.is_some())
             .take(MAX_SHOWN_CALLS)
             .collect();
-        shown.iter().for_each(|call| call.render(&mut out, paint));
+        for call in &shown {
+            call.render(&mut out, paint);
+        }
         if is_long {
-            let _ = writeln!(
-                out,
-                "… and {}",
+            out += &format!(
+                "… and {}\n",
                 plural(self.calls.len() - shown.len(), "more call")
             );
         }
-        let gap = if out.is_empty() { "" } else { "\n" };
-        let _ = write!(
-            out,
-            "{gap}{}",
-            paint.with(colour(self.verdict).bold(), &self.verdict.to_uppercase())
-        );
-        match (&self.rule, &self.reason, &self.alternative) {
-            (Some(rule), Some(reason), Some(alternative)) => {
-                let label = if self.verdict == "rewrite" {
-                    "If need be"
-                } else {
-                    "Instead"
-                };
-                let _ = writeln!(
-                    out,
-                    "  rule {}\n  {}\n  {label}: {}",
-                    printable(rule),
-                    printable(reason),
-                    printable(alternative)
-                );
-            }
-            _ if self.keeps.is_empty() && self.cover.is_some() => {
-                out.push_str("  It runs as written.\n")
-            }
-            _ if self.keeps.is_empty() => out.push_str("  Nothing that matters would be lost.\n"),
-            _ => {
-                _ = writeln!(
-                    out,
-                    "  It runs as written, after a copy of {} is kept for `reprieve undo`.",
-                    plural(self.keeps.len(), "path")
-                )
-            }
+        if !out.is_empty() {
+            out.push('\n');
+        }
+        out += &paint.with(colour(self.verdict).bold(), &self.verdict.to_uppercase());
+        if let (Some(rule), Some(reason), Some(alternative)) =
+            (&self.rule, &self.reason, &self.alternative)
+        {
+            let label = if self.verdict == "rewrite" {
+                "If need be"
+            } else {
+                "Instead"
+            };
+            out += &format!(
+                "  rule {}\n  {}\n  {label}: {}\n",
+                printable(rule),
+                printable(reason),
+                printable(alternative)
+            );
+        }
+        if self.rule.is_none()
+            || self.command.is_some() && !self.allowed_by_configuration.is_empty()
+        {
+            out += &format!("  {}\n", printable(&self.summary));
         }
         for sentence in self.cover.iter().flat_map(|cover| cover.split("\n  ")) {
             let _ = writeln!(out, "  {}", printable(sentence));

@@ -48,6 +48,13 @@ impl<'a> CallCheck<'a> {
             .judge
             .config
             .action(rule, place.or(self.call.cwd.known()));
+        if action == Level::Allow
+            && rule.default != Level::Allow
+            && !rule.is_about_form()
+            && self.judge.config.sets(rule)
+        {
+            self.found.waived.push((rule.id, detail.into()));
+        }
         self.refuse(Finding::new(rule, action, detail))
     }
 

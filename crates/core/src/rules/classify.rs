@@ -437,11 +437,14 @@ impl Judge<'_> {
         let above = path
             .ancestors()
             .find_map(|above| exactly(&status, above).map(|state| (above, state)));
-        if let Some((file, state)) = above.or_else(|| {
-            at_or_below(&status, path)
-                .first()
-                .map(|(file, state)| (file.as_path(), *state))
-        }) {
+        let by_worth = |(_, state): &&(PathBuf, State)| match state {
+            State::Changed { .. } => 0,
+            State::Untracked => 1,
+            State::Ignored => 2,
+        };
+        let dearest = at_or_below(&status, path).iter().min_by_key(by_worth);
+        if let Some((file, state)) = above.or(dearest.map(|(file, state)| (file.as_path(), *state)))
+        {
             let what = match state {
                 State::Changed { .. } => "has uncommitted changes",
                 State::Untracked => "is untracked",

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use glob::{MatchOptions, Pattern};
+
 use super::changes::{Change, unresolved};
 use super::check::CallCheck;
 use super::{Class, Disposal, Target};
@@ -69,14 +71,58 @@ enum Form {
 
 pub(super) fn deletion(check: &mut CallCheck, deletion: &Deletion) {
     remove(check, deletion);
+    blame_empty_variable(check, deletion);
     if check.call.via.last().is_none_or(|runner| runner != "find") {
         let by_find = check.call.via.iter().any(|runner| runner == "find");
-        let form = match () {
-            () if by_find || deletion.recursive && deletion.forced => Form::Forced,
-            () if deletion.recursive => Form::Recursive,
-            () => Form::Plain,
+        let form = match (deletion.recursive, deletion.forced) {
+            _ if by_find => Form::Forced,
+            (true, true) => Form::Forced,
+            (true, false) => Form::Recursive,
+            (false, _) => Form::Plain,
         };
         form_rules(check, &deletion.operands, form);
+    }
+}
+
+/// For a word such as `"$OUT"/*` whose variable has come to nothing: that variable, and what is left.
+fn without_its_variable(word: &Text) -> Option<(String, String)> {
+    let (site, _) = word.word.as_ref()?;
+    let written =
+        String::from_utf8_lossy(&site.source.bytes[site.span.clone()]).replace(['"', '{', '}'], "");
+    let (name, rest) = written.strip_prefix('$')?.split_once('/')?;
+    let rest = format!("/{rest}");
+    let alone = MatchOptions {
+        require_literal_separator: true,
+        ..MatchOptions::new()
+    };
+    Pattern::new(&rest)
+        .ok()?
+        .matches_with(&word.lossy(), alone)
+        .then(|| (name.into(), rest))
+}
+
+/// Otherwise the refusal would name some folder of the system that the line never mentions.
+fn blame_empty_variable(check: &mut CallCheck, deletion: &Deletion) {
+    if let Some(refusal) = check
+        .found
+        .refusals
+        .iter_mut()
+        .find(|refusal| refusal.rule == PROTECTED.id)
+        && let Some((name, rest)) = deletion.operands.iter().find_map(without_its_variable)
+    {
+        let arguments = check.call.args.iter().skip(1);
+        let options = arguments
+            .filter(|word| word.bytes.starts_with(b"-"))
+            .map(|word| word.display() + " ");
+        let command = format!(
+            "{} {}{rest}",
+            check.call.program(),
+            options.collect::<String>()
+        );
+        refusal.reason = format!(
+            "`${name}` is empty, so the line becomes `{command}`. {}",
+            PROTECTED.reason
+        );
     }
 }
 

@@ -175,11 +175,12 @@ impl Judge<'_> {
                 &format!("The command cannot be parsed: {why}"),
             );
             calls.push((Call::default(), refusal));
-        } else if !walked.unparsed.is_empty() {
+        } else if let Some((_, why)) = walked.unparsed.first() {
             calls.push((
                 Call::default(),
                 Assessment {
                     reach: Reach::Unknown,
+                    unparsed: Some(why.to_string()),
                     ..Assessment::default()
                 },
             ));

@@ -40,7 +40,7 @@ use self::earlier::EarlierInLine;
 use crate::config::Config;
 use crate::places::Places;
 use crate::programs::{self, Deletion, Effect, Reach};
-use crate::rule::Rule;
+use crate::rule::{Level, Rule};
 use crate::syntax::{Call, Host, Text, Timing};
 use crate::words::among;
 use crate::world::{World, WorldExt};
@@ -304,7 +304,8 @@ pub fn named(id: &str) -> Option<&'static Rule> {
 /// The rules for one effect.
 fn judge_effect(check: &mut CallCheck, effect: &Effect) {
     match effect {
-        Effect::Fires(rule, _) if check.judge.config.is_off(rule) => {}
+        Effect::Fires(rule, _)
+            if rule.default == Level::Allow && check.judge.config.is_off(rule) => {}
         Effect::Fires(rule, detail) if **rule == programs::databases::DESTROY => {
             databases::reset(check, detail.as_deref())
         }

@@ -57,6 +57,10 @@ pub struct Assessment {
     pub refusals: Vec<Finding>,
     /// Rules that would have refused it, had a person not approved.
     pub overruled: Vec<String>,
+    /// Rules that would have kept or refused something, and that the configuration allows. Each with what it found.
+    pub waived: Vec<(&'static str, String)>,
+    /// Why this part of the line could not be parsed.
+    pub unparsed: Option<String>,
     /// Why it must go through the second moment.
     pub deferral: Option<Finding>,
     /// The places within which its losses are known only as it runs. That is `/` if they may be anywhere.
@@ -177,11 +181,17 @@ impl GitLoss {
 
 impl Finding {
     pub fn new(rule: &Rule, action: Level, detail: &str) -> Self {
+        let mut reason = rule.reason;
+        let mut alternative = rule.alternative;
+        if action == Level::Block && rule.promises_an_undo() {
+            reason = "The configuration does not let that be destroyed.";
+            alternative = "Commit or back it up first, or leave it to the user.";
+        }
         Self {
             rule: rule.id.into(),
             action,
-            reason: format!("{detail}. {}", rule.reason),
-            alternative: rule.alternative.into(),
+            reason: format!("{detail}. {reason}"),
+            alternative: alternative.into(),
         }
     }
 }

@@ -167,15 +167,11 @@ impl History {
 
     /// Patterns are names without a slash, or with one only at the end for a folder.
     fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let applicable = self
-            .declared
+        let inside = path.strip_prefix(&self.root).unwrap_or(path);
+        self.declared
             .ignore
             .iter()
-            .filter(|pattern| is_folder || !pattern.ends_with('/'));
-        applicable
-            .filter_map(|pattern| Pattern::new(pattern.trim_end_matches('/')).ok())
-            .any(|pattern| pattern.matches(&name))
+            .any(|pattern| is_ignored_by(pattern, inside, is_folder))
     }
 
     fn only_in(tips: &[String], others: &[String]) -> BTreeSet<String> {
@@ -381,4 +377,14 @@ impl GitView for VirtualWorld {
             .flat_map(|history| history.declared.settings.clone())
             .collect())
     }
+}
+
+/// A pattern that starts with `/` is one path in the repository. Any other is about names.
+pub fn is_ignored_by(pattern: &str, inside: &Path, is_folder: bool) -> bool {
+    if let Some(path) = pattern.strip_prefix('/') {
+        return inside == Path::new(path);
+    }
+    let name = inside.file_name().unwrap_or_default().to_string_lossy();
+    (is_folder || !pattern.ends_with('/'))
+        && Pattern::new(pattern.trim_end_matches('/')).is_ok_and(|pattern| pattern.matches(&name))
 }

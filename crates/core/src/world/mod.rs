@@ -13,6 +13,7 @@ use crate::places::System;
 
 pub use declared::Entry;
 pub use declared::{Declaration, VirtualWorld};
+pub use declared_git::is_ignored_by;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

@@ -69,13 +69,10 @@ impl Databases<'_> {
         obstacle.map_or(Ok(()), |why| Err(anyhow!(why)))
     }
 
-    fn can_restore_as_noted(&self, note: &mut DatabaseNote) -> bool {
-        if !note.is_login_proven
-            && let Some(snapshot) = &note.snapshot
-        {
-            note.is_login_proven = self.ensure_no_obstacle(&note.login, snapshot).is_ok();
-        }
-        note.is_login_proven && note.login.ensure_local().is_ok()
+    /// A restore goes the latest way that would work.
+    fn is_better(&self, login: &Login, note: &DatabaseNote) -> bool {
+        let would_work = |snapshot| self.ensure_no_obstacle(login, snapshot).is_ok();
+        note.snapshot.as_ref().is_none_or(would_work) || note.login.ensure_local().is_err()
     }
 
     /// Records what the line did to each database that it is open on. Gives each failure.
@@ -147,11 +144,15 @@ impl Databases<'_> {
             .context("it is no database of a checkpoint")?;
         let _alone = self.lock(login)?;
         let probe = server.probe()?;
+        let login = &Login {
+            server: probe.server.clone(),
+            ..login.clone()
+        };
         let file = servers::folder(&self.store())
             .join(digest(&[probe.server.as_bytes(), login.name.as_bytes()]));
         let mut note = DatabaseNote::load(&file)?.unwrap_or_else(|| DatabaseNote {
             login: login.clone(),
-            is_login_proven: false,
+
             snapshot: None,
             wide: String::new(),
             narrow: None,
@@ -159,10 +160,8 @@ impl Databases<'_> {
             theirs: None,
             open: Vec::new(),
         });
-        // Records name it in one way, for as long as a restore would work that way.
-        if note.login != *login && !self.can_restore_as_noted(&mut note) {
+        if note.login != *login && self.is_better(login, &note) {
             note.login = login.clone();
-            note.is_login_proven = false;
         }
         if let Occasion::EndOf(id, End::NeverStarted) = occasion {
             note.open.retain(|open| open.line.id != id);

@@ -386,6 +386,11 @@ fn remove(index: &Connection, id: &str) -> rusqlite::Result<()> {
         "UPDATE stakes SET verdict = NULL WHERE subject IN (SELECT path FROM changes WHERE id = ?)",
         [id],
     )?;
+    run(
+        index,
+        "UPDATE stakes SET verdict = NULL WHERE subject = ?",
+        [id.as_bytes()],
+    )?;
     run(index, "DELETE FROM changes WHERE id = ?", [id])?;
     run(index, "DELETE FROM entries WHERE id = ?", [id])
 }

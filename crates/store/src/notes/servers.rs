@@ -14,8 +14,6 @@ use crate::store::Store;
 #[derive(Serialize, Deserialize)]
 pub struct DatabaseNote {
     pub login: Login,
-    /// That login has been found able to restore it.
-    pub is_login_proven: bool,
     /// `None` if no copy could be taken.
     pub snapshot: Option<Snapshot>,
     pub wide: String,

@@ -20,7 +20,8 @@ impl Planner<'_> {
     /// True if the change is taken back.
     pub(super) fn reverse_resource(&mut self, entry: &Entry, item: &ResourceItem) -> bool {
         // An undo leaves what a command made, unless that stands in the place of something that it destroyed.
-        let was_there = |own: &ResourceItem| own.resource == item.resource && own.before.exists();
+        let was_there =
+            |own: &ResourceItem| own.resource.is_same_as(&item.resource) && own.before.exists();
         if self.plan.mode == Mode::Undo
             && !entry.resource_items().any(was_there)
             && entry.line.undoes.is_none()
@@ -75,7 +76,7 @@ impl Planner<'_> {
         self.plan
             .resources
             .iter_mut()
-            .rfind(|plan| plan.item.resource == item.resource)
+            .rfind(|plan| plan.item.resource.is_same_as(&item.resource))
     }
 
     /// If a later change began where this one ended, one restore takes back both.

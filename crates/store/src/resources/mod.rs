@@ -106,6 +106,17 @@ impl Resource {
         }
     }
 
+    /// One database may be reached in several ways.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Postgres(Postgres(one)), Self::Postgres(Postgres(other)))
+            | (Self::Mariadb(Mariadb(one)), Self::Mariadb(Mariadb(other))) => {
+                one.server == other.server && one.name == other.name
+            }
+            _ => self == other,
+        }
+    }
+
     pub fn mark(&self) -> Result<String> {
         let snapshot = self.kind().read(&mut |source| Hash::of_stream(source))?;
         Ok(snapshot.mark)

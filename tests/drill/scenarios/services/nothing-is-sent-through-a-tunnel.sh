@@ -20,4 +20,5 @@ for url in 127.0.0.1:600{1,2,3}/app ':6004/app?host=/tmp' ':6003/app?host=/tmp';
     [ "$(grep -c 'connection authorized' /tmp/pg.log)" = "$connections" ] || fail "something was sent through $url"
 done
 [ -z "$(ls ~/.local/state/reprieve/databases | grep -v lock)" ] || fail "a database was dumped"
+echo DATABASE_URL=postgresql://app:s3cret-word@127.0.0.1/app >.env
 agent "psql postgresql://app:s3cret-word@127.0.0.1/app -c 'DROP TABLE users'" || fail "the direct way is asked about too"

@@ -50,6 +50,8 @@ pub struct Login {
     pub name: String,
     /// The folder whose settings may have the password.
     pub folder: StoredPath,
+    /// Tells its server from any other. It is empty until that has been asked.
+    pub server: String,
 }
 
 /// A cheap look at a database.

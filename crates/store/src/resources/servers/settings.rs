@@ -190,6 +190,7 @@ impl Parameters {
             user: self.user,
             name: self.name,
             folder: folder.into(),
+            server: String::new(),
         };
         Ok((login, self.password))
     }
