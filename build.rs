@@ -28,7 +28,10 @@ fn main() -> std::io::Result<()> {
             .to_string_lossy()
             .contains("crt-static");
     let archives: Option<Vec<_>> = ARCHIVES.into_iter().map(archive).collect();
-    let Some(archives) = archives.filter(|_| is_native && is_wanted) else {
+    if !is_native || !is_wanted {
+        return Ok(());
+    }
+    let Some(archives) = archives else {
         return Ok(());
     };
     // The standard library asks for these as shared libraries. Found here first, each names the archives instead.

@@ -52,11 +52,9 @@ impl std::error::Error for Error {}
 impl Line {
     /// Follows `text` as a shell in `cwd` would, expanding its globs against the disk. Nothing is run or changed.
     pub fn parse(text: &str, cwd: &Path) -> Result<Self, Error> {
-        let (world, config, places) = (
-            RealWorld::default(),
-            Config::default(),
-            reprieve_host::places::from_environment(),
-        );
+        let world = RealWorld::default();
+        let config = Config::default();
+        let places = reprieve_host::places::from_environment();
         let cwd = std::path::absolute(cwd).map_err(|error| Error::Unreadable(error.to_string()))?;
         let scope = Scope {
             cwd: Some(cwd.clone()),
@@ -106,12 +104,9 @@ impl Call<'_> {
         {
             return Err(Error::TooManyTargets);
         }
-        let path = |word| {
-            self.0
-                .cwd
-                .resolve_one(word)
-                .filter(|_| word.is_proven())
-                .ok_or_else(|| Error::Unresolved(word.display()))
+        let path = |word| match self.0.cwd.resolve_one(word) {
+            Some(path) if word.is_proven() => Ok(path),
+            _ => Err(Error::Unresolved(word.display())),
         };
         operands.iter().map(path).collect()
     }

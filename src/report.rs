@@ -26,11 +26,9 @@ pub(crate) use {say, warn_user};
 
 /// What an agent is told about a refused command. `id` is the entry that a person could approve.
 pub fn refusal(finding: &Finding, id: Option<&str>) -> String {
-    let (rule, reason, alternative) = (
-        &finding.rule,
-        text::printable(&finding.reason),
-        text::printable(&finding.alternative),
-    );
+    let rule = &finding.rule;
+    let reason = text::printable(&finding.reason);
+    let alternative = text::printable(&finding.alternative);
     let opening = match finding.action {
         Level::Ask => format!(
             "reprieve blocked this command (rule {rule}): it needs a person's approval, and there is nobody to ask."
@@ -51,10 +49,8 @@ pub fn question(finding: &Finding, id: Option<&str>) -> String {
     let approval = id
         .map(|id| format!(" A person can also approve it with `reprieve allow {id}`."))
         .unwrap_or_default();
-    let (reason, alternative) = (
-        text::printable(&finding.reason),
-        text::printable(&finding.alternative),
-    );
+    let reason = text::printable(&finding.reason);
+    let alternative = text::printable(&finding.alternative);
     format!(
         "reprieve asks first (rule {}). {reason}\nInstead: {alternative}\nIf it is not approved, do not work around it.{approval}",
         finding.rule
@@ -102,4 +98,11 @@ pub fn aligned<const N: usize>(table: &[[String; N]]) -> Vec<String> {
                 .into()
         })
         .collect()
+}
+
+pub fn joined(notes: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    notes
+        .into_iter()
+        .flatten()
+        .reduce(|all, note| all + "\n" + &note)
 }

@@ -52,7 +52,7 @@ impl Marker<'_> {
         let settings = &self.judge.config.checkpoint;
         let is_named = self
             .judgement
-            .touched(false)
+            .changed_in_place()
             .any(|named| path.starts_with(named));
         settings.enabled
             && (is_named || self.has_checkpoint && path.starts_with(&self.judge.project))

@@ -4,15 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use reprieve_core::config::PRESETS;
 
 use super::{explain, log};
 use crate::cli::{diff, history, recover, rewind, sessions};
 use crate::setup::{InstallOptions, Selection};
-
-pub fn presets() -> clap::builder::PossibleValuesParser {
-    PRESETS.map(|(name, _)| name).into()
-}
 
 macro_rules! examples {
     ($($line:literal),+) => { concat!("Examples:", $("\n  ", $line),+) };
@@ -134,7 +129,7 @@ pub enum Command {
         #[arg(value_name = "WHAT")]
         words: Vec<String>,
         /// Use this preset instead of the configured one
-        #[arg(long, value_name = "NAME", value_parser = presets())]
+        #[arg(long, value_name = "NAME", value_parser = explain::presets())]
         preset: Option<String>,
         /// Print the list as JSON
         #[arg(long)]
@@ -211,10 +206,8 @@ pub enum TrashCommand {
 
 /// One page, with each command's help under the overview.
 pub fn man_page() -> std::io::Result<Vec<u8>> {
-    let (mut page, mut root) = (
-        Vec::new(),
-        Arguments::command().disable_help_subcommand(true),
-    );
+    let mut page = Vec::new();
+    let mut root = Arguments::command().disable_help_subcommand(true);
     root.build();
     let overview = clap_mangen::Man::new(root.clone());
     overview.render_title(&mut page)?;

@@ -46,14 +46,12 @@ pub enum Tone {
 
 /// A change as lines that are safe on a terminal.
 pub fn readable(service: &Service, change: &FileChange, project: &Path) -> Vec<(Tone, String)> {
-    let (mut text, name) = (
-        Vec::new(),
-        change
-            .path
-            .strip_prefix(project)
-            .or(change.path.strip_prefix("/"))
-            .unwrap_or(&change.path),
-    );
+    let mut text = Vec::new();
+    let name = change
+        .path
+        .strip_prefix(project)
+        .or(change.path.strip_prefix("/"))
+        .unwrap_or(&change.path);
     if let Err(error) = change
         .patch()
         .and_then(|patch| patch.write(&mut text, name, false))
@@ -149,8 +147,10 @@ pub fn run(service: &Service, options: &Options) -> Result<u8> {
         Vec::new()
     };
     if options.stat || options.json {
-        for (name, _) in resources.iter().filter(|_| !options.json) {
-            say!("{:23}  {}", "modified", printable(name));
+        if !options.json {
+            for (name, _) in resources.iter() {
+                say!("{:23}  {}", "modified", printable(name));
+            }
         }
         stat(service, &changes, &project, options.json);
         return Ok(0);
@@ -251,13 +251,11 @@ fn page(
     project: &Path,
 ) -> io::Result<()> {
     let program = r#"[ -n "${PAGER+set}" ] || ! command -v less >/dev/null || PAGER=less; LESS=${LESS:-FRX}R; export LESS; eval "${PAGER:-cat}""#;
-    let (mut pager, paint) = (
-        Command::new("/bin/sh")
-            .args(["-c", program])
-            .stdin(Stdio::piped())
-            .spawn()?,
-        paint(),
-    );
+    let mut pager = Command::new("/bin/sh")
+        .args(["-c", program])
+        .stdin(Stdio::piped())
+        .spawn()?;
+    let paint = paint();
     let style = |tone| match tone {
         Tone::Plain => anstyle::Style::new(),
         Tone::Heading => anstyle::Style::new().bold(),

@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", requires = "world")]
     config: Option<PathBuf>,
     /// Use this preset instead of the configured one
-    #[arg(long, value_name = "NAME", value_parser = super::arguments::presets())]
+    #[arg(long, value_name = "NAME", value_parser = presets())]
     preset: Option<String>,
     /// The command line, quoted as one argument; `-` reads it from stdin
     #[arg(required = true, trailing_var_arg = true)]
@@ -72,7 +72,8 @@ fn line(words: &[OsString]) -> Result<Vec<u8>> {
 }
 
 pub fn run(options: &Options) -> Result<u8> {
-    let (line, preset) = (line(&options.command)?, options.preset.as_deref());
+    let line = line(&options.command)?;
+    let preset = options.preset.as_deref();
     let explain = |world: &dyn World,
                    places: &Places,
                    cwd: PathBuf,
@@ -154,4 +155,8 @@ pub fn run(options: &Options) -> Result<u8> {
             preset,
         )
     })
+}
+
+pub fn presets() -> clap::builder::PossibleValuesParser {
+    reprieve_core::config::PRESETS.map(|(name, _)| name).into()
 }

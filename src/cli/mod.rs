@@ -4,6 +4,7 @@ mod allow;
 mod arguments;
 mod completion;
 mod diff;
+mod entries;
 mod explain;
 mod help;
 mod history;

@@ -5,7 +5,7 @@ use reprieve_core::words::plural;
 use reprieve_store::plan::{GitStep, Reason, ResourceStep, Step};
 use serde_json::{Value, json};
 
-use super::log::headline;
+use super::entries::headline;
 use super::time;
 use crate::report::{say, warn_user};
 use crate::service::{Error, Prepared, Request, Service};

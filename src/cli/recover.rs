@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use reprieve_core::report::text::printable;
 use reprieve_store::StoredPath;
 
-use super::log::headline;
+use super::entries::headline;
 use super::plan::{self, Tense};
 use super::{can_ask, confirm, time};
 use crate::report::say;

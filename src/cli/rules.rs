@@ -19,11 +19,9 @@ use crate::report::{say, warn_user};
 pub const DEMO_WORLD: &str = include_str!("../../fixtures/demo.toml");
 
 pub fn run(words: &[String], preset: Option<&str>, as_json: bool) -> Result<u8> {
-    let (world, places, cwd) = (
-        RealWorld::default(),
-        reprieve_host::places::from_environment(),
-        current_folder(),
-    );
+    let world = RealWorld::default();
+    let places = reprieve_host::places::from_environment();
+    let cwd = current_folder();
     let config = load_config(&places, &world.project(&cwd), preset);
     config
         .complaint()

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use reprieve_core::report::text::{Paint, printable};
-use reprieve_core::words::plural;
 use reprieve_host::files;
-use reprieve_store::{GitItem, SavedItem, Thing};
+use reprieve_store::{SavedItem, Thing};
 
-use super::log::decided;
-use crate::cli::log::amount_and_state;
+use super::entries::decided;
+use super::entries::git_holding;
+use crate::cli::entries::amount_and_state;
 use crate::cli::time::when;
 use crate::report::say;
 use crate::service::{LAST, Service, Target};
@@ -18,47 +18,17 @@ const MAX_FILES: usize = 200;
 
 const MAX_DIFF_LINES: usize = 200;
 
-pub fn git_holding(git: &GitItem) -> String {
-    let named = git
-        .before
-        .refs
-        .iter()
-        .filter(|(_, id)| git.tips.contains(id))
-        .map(|(name, id)| {
-            format!(
-                "{} at {}",
-                name.trim_start_matches("refs/heads/"),
-                &id[..id.len().min(10)]
-            )
-        });
-    let stashes = git
-        .before
-        .stashes
-        .iter()
-        .filter(|(id, _)| git.tips.contains(id))
-        .map(|(_, message)| format!("the stash \"{message}\""));
-    let staged = (!git.staged.is_empty()).then(|| plural(git.staged.len(), "staged change"));
-    printable(
-        &["git's index and HEAD".to_owned()]
-            .into_iter()
-            .chain(staged)
-            .chain(named)
-            .chain(stashes)
-            .collect::<Vec<_>>()
-            .join(", "),
-    )
-}
-
 pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
     if id != LAST && !matches!(service.target(id)?, Target::Command(_)) {
         return super::sessions::one(service, id, as_json);
     }
     let entry = service.commands(id)?.remove(0);
     if as_json {
-        say!("{:#}", super::log::as_json(service, &entry)?);
+        say!("{:#}", super::entries::as_json(service, &entry)?);
         return Ok(0);
     }
-    let (line, paint) = (&entry.line, crate::report::paint());
+    let line = &entry.line;
+    let paint = crate::report::paint();
     say!("{}  {}", paint.bold(&line.id), printable(&line.command));
     say!(
         "{}, by {}{}, in {}",

@@ -9,7 +9,7 @@ use reprieve_store::log::attention;
 use reprieve_store::missing::{self, Loss};
 use reprieve_store::{Stores, Waiting};
 
-use super::log::headline;
+use super::entries::headline;
 use super::{sessions, time};
 use crate::guard::{current_folder, links};
 use crate::report::{fitted, paint, say};

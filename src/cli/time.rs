@@ -57,7 +57,7 @@ fn at(text: &str, now: &jiff::ZonedDateTime) -> Option<Timestamp> {
     text.parse()
         .ok()
         .or_else(local)
-        .or_else(|| ago().filter(|_| !is_time_of_day))
+        .or_else(|| if is_time_of_day { None } else { ago() })
         .or_else(in_words)
 }
 

@@ -14,7 +14,7 @@ use reprieve_store::{Entry, SavedItem};
 use serde_json::{Value, json};
 
 use super::confirm;
-use crate::cli::log::amount_and_state;
+use crate::cli::entries::amount_and_state;
 use crate::cli::time::when;
 use crate::report::say;
 use crate::service::Service;
@@ -22,7 +22,9 @@ use crate::service::Service;
 pub fn list(service: &Service, as_json: bool) -> Result<u8> {
     let mut entries = service.stores.every_entry()?;
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.latest()));
-    let (mut listed, mut rows, mut others) = (HashSet::new(), Vec::new(), 0);
+    let mut listed = HashSet::new();
+    let mut rows = Vec::new();
+    let mut others = 0;
     for entry in &entries {
         for item in entry
             .items()

@@ -97,10 +97,12 @@ fn spell_out_worktree_removal(body: &mut Value) {
     let world = RealWorld::default();
     let is_removal =
         body["tool_name"] == "ExitWorktree" && body["tool_input"]["action"] == "remove";
-    let repo = body["cwd"]
-        .as_str()
-        .filter(|_| is_removal)
-        .and_then(|cwd| world.repository(&world.resolve_existing(cwd.as_ref())));
+    let cwd = if is_removal {
+        body["cwd"].as_str()
+    } else {
+        None
+    };
+    let repo = cwd.and_then(|cwd| world.repository(&world.resolve_existing(cwd.as_ref())));
     let Some(repo) = repo.filter(|repo| repo.git_dir != repo.common_dir) else {
         return;
     };

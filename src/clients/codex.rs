@@ -109,10 +109,7 @@ pub fn identities(file: &Path, settings: &Value) -> Vec<(String, String)> {
                 if let Some(matcher) = group.get("matcher") {
                     identity["matcher"] = matcher.clone();
                 }
-                let hash: String = Sha256::digest(identity.to_string())
-                    .iter()
-                    .map(|byte| format!("{byte:02x}"))
-                    .collect();
+                let hash = hex::encode(Sha256::digest(identity.to_string()));
                 found.push((
                     format!("{}:{name}:{group_at}:{hook_at}", file.display()),
                     format!("sha256:{hash}"),
@@ -165,7 +162,8 @@ pub fn with_ours(
             }
         }
         if let Some(script) = start_up {
-            let (policy, wanted) = (table(root, &POLICY)?, script.to_string_lossy());
+            let policy = table(root, &POLICY)?;
+            let wanted = script.to_string_lossy();
             if policy.get(START_UP_VARIABLE).is_none_or(|set| {
                 set.as_str()
                     .is_some_and(|set| set != wanted && is_our_start_up(set.as_ref()))

@@ -23,11 +23,9 @@ pub fn absence(client: &Client, holder: &str) -> String {
 impl Client {
     /// It tries `program` if that is absolute, and then PATH. Only builtins run before the `exec`.
     pub fn hook_command(&self, program: &Path, stage: Stage, holder: &str) -> String {
-        let (agent, quoted, message) = (
-            self.agent(),
-            quote_str(&program.to_string_lossy()),
-            absence(self, holder),
-        );
+        let agent = self.agent();
+        let quoted = quote_str(&program.to_string_lossy());
+        let message = absence(self, holder);
         let first = if program.has_root() {
             format!("test -x {quoted} && exec {quoted} hook --agent {agent}; ")
         } else {

@@ -10,9 +10,9 @@ use reprieve_core::syntax::splice::quote_str;
 use reprieve_core::words::among;
 use serde_json::{Value, json};
 
+use super::payload::SHELL_TOOLS;
 use super::payload::{Payload, text};
 
-pub(super) const SHELL_TOOLS: &str = "Bash bash Monitor Shell shell local_shell exec_command run_shell_command run_in_terminal runTerminalCommand run_commands Execute terminal";
 const WRITE_TOOLS: &str = "Write write write_file Create create create_file createFile";
 const EDIT_TOOLS: &str = "Edit edit MultiEdit multiedit NotebookEdit StrReplace replace str_replace_editor str_replace_based_edit_tool \
     replace_string_in_file multi_replace_string_in_file insert_edit_into_file editFiles apply_patch ApplyPatch patch editor notebook_edit";
@@ -48,7 +48,8 @@ pub enum Event {
 
 impl Payload {
     pub fn event(&self, config: &Config, home: &Path) -> Result<Event, String> {
-        let (tool, input) = (&*self.tool, &self.input);
+        let tool = &*self.tool;
+        let input = &self.input;
         let path = |name: &str| {
             Path::new(name).strip_prefix("~").map_or_else(
                 |_| self.cwd.join(name.strip_prefix("file://").unwrap_or(name)),
@@ -62,67 +63,67 @@ impl Payload {
                 arguments: arguments("", input),
             })
         };
-        Ok(match () {
-            () if tool.is_empty() => return Err("the hook's input names no tool".into()),
-            () if among(tool, SHELL_TOOLS) => match commands(input) {
+        Ok(if tool.is_empty() {
+            return Err("the hook's input names no tool".into());
+        } else if among(tool, SHELL_TOOLS) {
+            match commands(input) {
                 Some(commands) => Event::Shell(commands),
                 None if tool == "Monitor" => Event::Passive,
                 None => return Err(format!("the input of the tool {tool} holds no command")),
-            },
-            () if config
-                .terminal_tools
+            }
+        } else if config
+            .terminal_tools
+            .iter()
+            .any(|ending| tool.ends_with(ending))
+        {
+            let typed = |field: &String| {
+                Some(Event::Typed(
+                    input.get(field)?.as_str()?.into(),
+                    format!("/{field}"),
+                ))
+            };
+            config
+                .terminal_fields
                 .iter()
-                .any(|ending| tool.ends_with(ending)) =>
-            {
-                let typed = |field: &String| {
-                    Some(Event::Typed(
-                        input.get(field)?.as_str()?.into(),
-                        format!("/{field}"),
-                    ))
-                };
-                config
-                    .terminal_fields
-                    .iter()
-                    .find_map(typed)
-                    .unwrap_or(Event::Passive)
-            }
-            () if is_passive(tool) => Event::Passive,
-            () if among(tool, READ_TOOLS) => {
-                Event::Files(named.map(FileOperation::Read).into_iter().collect())
-            }
-            () if among(tool, SEARCH_TOOLS) => {
-                Event::Files(named.map(FileOperation::Search).into_iter().collect())
-            }
-            () if among(tool, DELETE_TOOLS) => named.map_or_else(other, |path| {
+                .find_map(typed)
+                .unwrap_or(Event::Passive)
+        } else if is_passive(tool) {
+            Event::Passive
+        } else if among(tool, READ_TOOLS) {
+            Event::Files(named.map(FileOperation::Read).into_iter().collect())
+        } else if among(tool, SEARCH_TOOLS) {
+            Event::Files(named.map(FileOperation::Search).into_iter().collect())
+        } else if among(tool, DELETE_TOOLS) {
+            named.map_or_else(other, |path| {
                 Event::Files(vec![FileOperation::Change(Change::new(path, How::Remove))])
-            }),
-            () if among(tool, WRITE_TOOLS) || among(tool, EDIT_TOOLS) => {
-                let patch = input
-                    .as_str()
-                    .or_else(|| text(input, "command patchText patch input"))
-                    .filter(|patch| patch.contains("*** Begin Patch"));
-                // Cline's editor replaces a file if it is told of no old text and no line.
-                let writes_whole = among(tool, WRITE_TOOLS)
-                    || tool == "editor"
-                        && input["old_text"].is_null()
-                        && input["insert_line"].is_null();
-                let changes = patch.map_or_else(
-                    || edits(input, named, writes_whole, &path),
-                    |patch| patched(patch, &path),
-                );
-                // Text under keys that we do not know is another tool of the same name.
-                let has_text = input
-                    .as_object()
-                    .is_some_and(|fields| fields.values().any(Value::is_string));
-                match changes.is_empty() {
-                    true if among(tool, WRITE_TOOLS) && !has_text => {
-                        return Err(format!("the input of the tool {tool} names no file"));
-                    }
-                    true => other(),
-                    false => Event::Files(changes.into_iter().map(FileOperation::Change).collect()),
+            })
+        } else if among(tool, WRITE_TOOLS) || among(tool, EDIT_TOOLS) {
+            let patch = input
+                .as_str()
+                .or_else(|| text(input, "command patchText patch input"))
+                .filter(|patch| patch.contains("*** Begin Patch"));
+            // Cline's editor replaces a file if it is told of no old text and no line.
+            let writes_whole = among(tool, WRITE_TOOLS)
+                || tool == "editor"
+                    && input["old_text"].is_null()
+                    && input["insert_line"].is_null();
+            let changes = patch.map_or_else(
+                || edits(input, named, writes_whole, &path),
+                |patch| patched(patch, &path),
+            );
+            // Text under keys that we do not know is another tool of the same name.
+            let has_text = input
+                .as_object()
+                .is_some_and(|fields| fields.values().any(Value::is_string));
+            match changes.is_empty() {
+                true if among(tool, WRITE_TOOLS) && !has_text => {
+                    return Err(format!("the input of the tool {tool} names no file"));
                 }
+                true => other(),
+                false => Event::Files(changes.into_iter().map(FileOperation::Change).collect()),
             }
-            () => other(),
+        } else {
+            other()
         })
     }
 }
@@ -264,8 +265,11 @@ fn patched(patch: &str, path: &dyn Fn(&str) -> PathBuf) -> Vec<Change> {
             .find_map(|(header, how)| Some((line.trim().strip_prefix(header)?.trim(), *how)))
         {
             let mut change = Change::new(path(name), how);
-            if let Some(source) = changes.last_mut().filter(|_| line.trim().starts_with(MOVE)) {
-                (source.how, source.other) = (How::MoveAway, Some(change.path.clone()));
+            if let Some(source) = changes.last_mut()
+                && line.trim().starts_with(MOVE)
+            {
+                source.how = How::MoveAway;
+                source.other = Some(change.path.clone());
                 change.content = Some(Text::unknown(reprieve_core::syntax::Doubt::Input));
             }
             changes.push(change);

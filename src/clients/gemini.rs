@@ -83,10 +83,8 @@ fn word(call: &Payload, answer: Answer) -> Option<Value> {
 /// The last pattern that covers the project says whether an extension is on there.
 fn extensions(user: &Path, project: &Path, _: &[Value]) -> Vec<PathBuf> {
     let read = |file: PathBuf| serde_json::from_slice::<Value>(&std::fs::read(file).ok()?).ok();
-    let (choices, here) = (
-        read(user.join("extensions/extension-enablement.json")),
-        format!("{}/", project.display()),
-    );
+    let choices = read(user.join("extensions/extension-enablement.json"));
+    let here = format!("{}/", project.display());
     let is_enabled = |folder: &PathBuf| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let mut patterns = choices

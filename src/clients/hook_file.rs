@@ -100,12 +100,10 @@ fn with_hooks(
             .context("its `hooks` is not an object")?,
     };
     for (event, stage) in events {
-        let (list, entry) = (
-            hooks
-                .array_value_or_create(event)
-                .with_context(|| format!("its `hooks.{event}` is not a list"))?,
-            entry(*stage),
-        );
+        let list = hooks
+            .array_value_or_create(event)
+            .with_context(|| format!("its `hooks.{event}` is not a list"))?;
+        let entry = entry(*stage);
         if !list
             .elements()
             .iter()
@@ -263,7 +261,8 @@ pub fn with_ours(
             bail!("it is not reprieve's plugin")
         }
         Settings::Plugin(template) => {
-            let (shims, absence) = (places.shims(), entry::absence(client, holder));
+            let shims = places.shims();
+            let absence = entry::absence(client, holder);
             let traced = places.traced_sessions();
             let values = [
                 ("REPRIEVE", program.to_string_lossy()),

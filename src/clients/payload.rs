@@ -1,6 +1,5 @@
 //! Every client's payload, read into one type.
 
-use super::events::SHELL_TOOLS;
 use serde::Deserialize;
 use serde_json::json;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -11,6 +10,8 @@ use serde_json::Value;
 
 use super::Client;
 use crate::clients::Stage;
+
+pub(super) const SHELL_TOOLS: &str = "Bash bash Monitor Shell shell local_shell exec_command run_shell_command run_in_terminal runTerminalCommand run_commands Execute terminal";
 
 pub struct Payload {
     pub client: &'static Client,
@@ -52,7 +53,8 @@ fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
         )
         .ok()
     };
-    let (mut mended, mut at) = (json.to_vec(), 0);
+    let mut mended = json.to_vec();
+    let mut at = 0;
     while at < json.len() {
         at += match (unit(at), unit(at + 6)) {
             (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
@@ -82,9 +84,9 @@ impl Payload {
         (client.translate)(&mut payload);
         let tool = text(&payload, "tool_name toolName")
             .or_else(|| payload.pointer("/input/tool")?.as_str());
-        let name = text(&payload, "hook_event_name hookEventName").or(tool
-            .filter(|_| payload.get("toolResult").is_none())
-            .map(|_| "PreToolUse"));
+        let is_before_a_tool = tool.is_some() && payload.get("toolResult").is_none();
+        let name = text(&payload, "hook_event_name hookEventName")
+            .or(is_before_a_tool.then_some("PreToolUse"));
         let name = name
             .or(payload.get("sessionId").map(|_| ""))
             .ok_or("the hook's input names no event and no tool")?;
@@ -112,8 +114,11 @@ impl Payload {
         .components()
         .collect();
         let tool = tool.unwrap_or_default();
-        let per_call = text(&input, "dir_path workdir working_directory directory cwd")
-            .filter(|_| among(tool, SHELL_TOOLS));
+        let per_call = if among(tool, SHELL_TOOLS) {
+            text(&input, "dir_path workdir working_directory directory cwd")
+        } else {
+            None
+        };
         let cwd: PathBuf = base
             .join(per_call.unwrap_or_default())
             .components()
@@ -154,8 +159,11 @@ impl Payload {
     /// The subagent that this event is about, where it shares the session and its client reports when it stops.
     pub fn subagent(&self) -> Option<&str> {
         let events = self.client.events;
-        text(&self.body, "agent_id")
-            .filter(|_| events.iter().any(|(event, _)| *event == "SubagentStop"))
+        if events.iter().any(|(event, _)| *event == "SubagentStop") {
+            text(&self.body, "agent_id")
+        } else {
+            None
+        }
     }
 
     /// Whether a call that has returned went well, where the event tells.
@@ -181,7 +189,11 @@ impl Payload {
 
     /// The background task that this call has stopped.
     pub fn stopped_task(&self) -> Option<&str> {
-        text(&self.body["tool_response"], "task_id").filter(|_| self.tool == "TaskStop")
+        if self.tool == "TaskStop" {
+            text(&self.body["tool_response"], "task_id")
+        } else {
+            None
+        }
     }
 
     /// The background tasks and subagents that are still running, if the event lists them.

@@ -140,9 +140,12 @@ impl Client {
                 Switch::OnlyManaged(_) => values
                     .find(|(file, _)| file.is_managed)
                     .filter(|(_, value)| *value == true),
-                Switch::OnlyManagedOrPlugins(_) => values
-                    .find(|(file, value)| file.is_managed && covers_hooks(value))
-                    .filter(|_| !self.has_our_plugin(places, project, &files)),
+                Switch::OnlyManagedOrPlugins(_) if self.has_our_plugin(places, project, &files) => {
+                    None
+                }
+                Switch::OnlyManagedOrPlugins(_) => {
+                    values.find(|(file, value)| file.is_managed && covers_hooks(value))
+                }
             }?;
             Some((file.path.clone(), switch.keys().join(".")))
         })

@@ -4,31 +4,22 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
-use nix::sys::signal::{Signal, kill};
 use reprieve_core::programs::{self, Effect, Link};
-use reprieve_core::report::text::printable;
 use reprieve_core::rules::{Assessment, Expected};
 use reprieve_core::syntax::ast::Access;
 use reprieve_core::syntax::{Call, Redirection, Site, Text};
-use reprieve_host::signals::Signals;
-use reprieve_host::{files, programs as real};
+use reprieve_host::programs as real;
 use reprieve_store::End;
 
+use super::launch::{cannot_start, command, exec, guarded, supervise, texts};
 use super::{find, rm, shell};
 use crate::guard::call::{GuardedCall, needs_judging, without_found_store_files};
 use crate::guard::identity::{self, LINE_VARIABLE};
 use crate::guard::stakes::databases;
-use crate::guard::{REFUSED, catching, failure, links, tools};
+use crate::guard::{REFUSED, links, tools};
 use crate::report::warn_user;
-
-pub fn texts(args: &[OsString]) -> Vec<Text> {
-    args.iter()
-        .map(|arg| Text::literal(arg.as_bytes()))
-        .collect()
-}
 
 /// Runs `argv` under guard. `by_shim` says that it came through a link, which a script may have found on PATH.
 pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
@@ -66,13 +57,6 @@ pub fn run(argv: &[OsString], by_shim: bool) -> u8 {
                     .any(|effect| matches!(effect, Effect::InCode(_))),
             ),
         }
-    })
-}
-
-pub fn guarded(step: impl FnOnce() -> u8) -> u8 {
-    catching(step).unwrap_or_else(|cause| {
-        warn_user!("{}", failure("shell", &cause));
-        REFUSED
     })
 }
 
@@ -130,61 +114,6 @@ fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
         };
         u8::from(std::io::stdout().write_all(&output).is_err())
     })
-}
-
-pub fn command(program: &OsStr) -> Command {
-    let mut command = Command::new(
-        real::real(program).unwrap_or_else(|| Path::new("/nonexistent").join(program)),
-    );
-    command.arg0(if real::is_ours(Path::new(program)) {
-        Path::new(program).file_name().unwrap_or(program)
-    } else {
-        program
-    });
-    command
-}
-
-pub fn cannot_start(program: &OsStr, error: &std::io::Error) -> u8 {
-    let is_missing = error.kind() == std::io::ErrorKind::NotFound;
-    warn_user!(
-        "reprieve: {}: {}",
-        printable(&program.to_string_lossy()),
-        if is_missing {
-            "command not found".into()
-        } else {
-            files::describe(error)
-        }
-    );
-    if is_missing { 127 } else { 126 }
-}
-
-/// Becomes the real program.
-pub fn exec(program: &OsStr, args: &[OsString]) -> u8 {
-    cannot_start(program, &command(program).args(args).exec())
-}
-
-/// Runs a program to its end. A terminal's signals reach it directly, and any others are passed on.
-fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
-    let mut signals = Signals::catch(&[
-        Signal::SIGINT,
-        Signal::SIGQUIT,
-        Signal::SIGTERM,
-        Signal::SIGHUP,
-        Signal::SIGCHLD,
-    ])?;
-    let mut child = command.spawn()?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        for signal in signals
-            .wait()
-            .into_iter()
-            .filter(|signal| matches!(signal, Signal::SIGTERM | Signal::SIGHUP))
-        {
-            let _ = kill(nix::unistd::Pid::from_raw(child.id() as i32), signal);
-        }
-    }
 }
 
 /// `argv` is the program behind any runners, and `args` follow it.

@@ -8,23 +8,20 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use reprieve_core::places::is_in_project_store;
 use reprieve_core::programs::find::Expression;
 use reprieve_core::syntax::{Call, Text};
 use reprieve_host::{files, programs};
 
-use super::call::{cannot_start, command, exec, guarded, texts};
+use super::launch::{cannot_start, command, exec, guarded, texts};
 use super::rm::{Prompting, Remover, RmOptions};
 use crate::guard::call::GuardedCall;
 use crate::guard::identity::{self, LINE_VARIABLE};
 use crate::guard::{REFUSED, links};
 
 pub fn run(guard: &mut GuardedCall) -> u8 {
-    let (program, args) = (
-        guard.call.args[0].os().to_owned(),
-        guard.call.arguments().to_vec(),
-    );
+    let program = guard.call.args[0].os().to_owned();
+    let args = guard.call.arguments().to_vec();
     let expression = Expression::parse(&args, guard.call.system);
     // `-fprint` may overwrite a file.
     let Some(mut recorder) = guard
@@ -56,61 +53,73 @@ pub fn run(guard: &mut GuardedCall) -> u8 {
         }
         words
     };
-    // With these, what matches depends on what has already been deleted, so each file goes as it is found.
-    if expression.has("-empty -links") || expression.runs_commands() || !cfg!(target_os = "linux") {
-        let ours = links::arrived_through()
-            .map_or(guard.context.places.executable.clone(), |links| {
-                links.join("calls/reprieve")
-            });
-        let action = [
-            "-exec".into(),
-            ours.into(),
-            "delete-found".into(),
-            "{}".into(),
-            ";".into(),
-        ];
-        let status = command(&program)
-            .args(replacing_delete(&action))
-            .env(
-                LINE_VARIABLE,
-                identity::variable(&guard.running.line, guard.running.began, false),
-            )
-            .status();
-        return status.map_or_else(
-            |error| cannot_start(&program, &error),
-            programs::relay_status,
-        );
-    }
-    let collect = || -> io::Result<_> {
-        let (mut reader, writer) = io::pipe()?;
-        fcntl(&writer, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let mut child = command(&program)
-            .args(replacing_delete(&[
-                "-fprint0".into(),
-                format!("/dev/fd/{}", writer.as_raw_fd()).into(),
-            ]))
-            .spawn()?;
-        drop(writer);
-        let mut found = Vec::new();
-        reader.read_to_end(&mut found)?;
-        Ok((child.wait()?, found))
+    // With these, what matches depends on what has already been deleted.
+    let outcome = if expression.has("-empty -links") || expression.runs_commands() {
+        delete_each_as_found(guard, &program, replacing_delete)
+    } else {
+        collect_and_delete(guard, &program, replacing_delete)
     };
-    match collect() {
-        Err(error) => cannot_start(&program, &error),
-        Ok((status, found)) => {
-            // A name cut short by a signal is not a name.
-            let whole = found
-                .split_inclusive(|byte| *byte == 0)
-                .filter_map(|name| name.strip_suffix(b"\0"));
-            delete(
-                guard,
-                &whole
-                    .map(|name| Path::new(OsStr::from_bytes(name)))
-                    .collect::<Vec<_>>(),
-            )
-            .max(programs::relay_status(status))
-        }
+    outcome.unwrap_or_else(|error| cannot_start(&program, &error))
+}
+
+/// `with_action` gives the arguments for `find`, with another action in place of `-delete`.
+fn delete_each_as_found(
+    guard: &GuardedCall,
+    program: &OsStr,
+    with_action: impl Fn(&[OsString]) -> Vec<OsString>,
+) -> io::Result<u8> {
+    let ours = links::arrived_through().map_or(guard.context.places.executable.clone(), |links| {
+        links.join("calls/reprieve")
+    });
+    let action = [
+        "-exec".into(),
+        ours.into(),
+        "delete-found".into(),
+        "{}".into(),
+        ";".into(),
+    ];
+    let line = identity::variable(&guard.running.line, guard.running.began, false);
+    let status = command(program)
+        .args(with_action(&action))
+        .env(LINE_VARIABLE, line)
+        .status()?;
+    Ok(programs::relay_status(status))
+}
+
+fn collect_and_delete(
+    guard: &mut GuardedCall,
+    program: &OsStr,
+    with_action: impl Fn(&[OsString]) -> Vec<OsString>,
+) -> io::Result<u8> {
+    let (mut reader, writer) = io::pipe()?;
+    files::hand_down(&writer)?;
+    // Only GNU's `find` has `-fprint0`.
+    let print = format!("printf '%s\\0' \"$@\" >>/dev/fd/{}", writer.as_raw_fd());
+    let action = ["-exec", "/bin/sh", "-c", &print, "sh", "{}", "+"].map(OsString::from);
+    let mut child = command(program).args(with_action(&action)).spawn()?;
+    drop(writer);
+    let mut listing = Vec::new();
+    reader.read_to_end(&mut listing)?;
+    let status = programs::relay_status(child.wait()?);
+    // A name cut short by a signal is not a name.
+    let names = listing
+        .split_inclusive(|byte| *byte == 0)
+        .filter_map(|name| name.strip_suffix(b"\0"));
+    let mut found: Vec<_> = names
+        .map(|name| Path::new(OsStr::from_bytes(name)))
+        .collect();
+    // Each `-delete` lists its own matches, so a folder could come before its contents.
+    if guard
+        .call
+        .arguments()
+        .iter()
+        .filter(|word| word.is("-delete"))
+        .count()
+        > 1
+    {
+        found.sort_by_key(|path| std::cmp::Reverse(path.iter().count()));
     }
+    Ok(delete(guard, &found).max(status))
 }
 
 /// Stands in for `-delete` on one file.
@@ -135,7 +144,8 @@ pub fn delete_found(paths: &[OsString]) -> u8 {
 
 /// `found` has each folder after its contents. A folder that matched with all of them goes whole.
 fn delete(guard: &mut GuardedCall, found: &[&Path]) -> u8 {
-    let (mut going, mut staying) = (HashSet::new(), Vec::new());
+    let mut going = HashSet::new();
+    let mut staying = Vec::new();
     for &path in found
         .iter()
         .filter(|path| path.as_os_str() != "." && !is_in_project_store(path))
@@ -177,6 +187,6 @@ fn delete(guard: &mut GuardedCall, found: &[&Path]) -> u8 {
         .for_each(|(at, operand)| remover.operand(at, operand.path()));
     staying
         .into_iter()
-        .for_each(|folder| _ = remover.cannot_remove(folder, &nix::Error::ENOTEMPTY.into()));
+        .for_each(|folder| _ = remover.cannot_remove(folder, &files::Errno::ENOTEMPTY.into()));
     remover.finish()
 }

@@ -198,8 +198,11 @@ impl<'a> Folders<'a> {
     }
 
     fn destroys_target(&mut self, target: &Target, how: How) -> Option<PathChange> {
-        self.destroys(&target.path, how)
-            .filter(|_| target.is_as_we_see_it())
+        if target.is_as_we_see_it() {
+            self.destroys(&target.path, how)
+        } else {
+            None
+        }
     }
 
     /// SQLite removes a log once the database has taken it in.

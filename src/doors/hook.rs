@@ -27,12 +27,11 @@ use reprieve_store::log::sessions;
 use serde_json::Value;
 
 use crate::clients::{Answer, Client, DenyRules, Event, Objection, Payload, Shims, Stage};
+use crate::guard::begin::Door;
 use crate::guard::begin::{Allowed, Reply, Request, Subject, Tracer};
 use crate::guard::life_cycle::LifeCycle;
 use crate::guard::session::{Channel, Session};
-use crate::guard::{
-    Context, catching, cover, end, failure, identity, losses, project_of, shims, tools,
-};
+use crate::guard::{Context, catching, cover, failure, identity, losses, project_of, shims, tools};
 use crate::report::{say, warn_user};
 
 const BLOCKED: u8 = 2;
@@ -102,10 +101,8 @@ fn answer(told: Option<&'static Client>, as_plugin: bool) -> Result<Option<Value
     let Some(stage) = payload.stage else {
         return Ok(None);
     };
-    let (places, start) = (
-        reprieve_host::places::from_environment(),
-        payload.client.project_variable.and_then(absolute_variable),
-    );
+    let places = reprieve_host::places::from_environment();
+    let start = payload.client.project_variable.and_then(absolute_variable);
     let project = project_of(&places, &payload.base, start.as_deref());
     let context = Context::new(places, project);
     if context.config.limits.deadline_ms != Config::default().limits.deadline_ms {
@@ -178,7 +175,8 @@ impl Hook<'_> {
 
     /// Where both a plugin and the settings start the hook, the plugin's stands back. Settings that change count only from the next session.
     fn is_to_act(&self, stage: Stage, as_plugin: bool) -> bool {
-        let (places, client) = (&self.context.places, self.payload.client);
+        let places = &self.context.places;
+        let client = self.payload.client;
         let began = [
             self.session.as_deref().unwrap_or_default().as_bytes(),
             b"settings",
@@ -230,7 +228,9 @@ impl Hook<'_> {
                 )
             });
             if let Some(Objection::Deny(_)) = one.objection {
-                if let Some(life_cycle) = self.life_cycle().filter(|_| commands.len() > 1) {
+                if let Some(life_cycle) = self.life_cycle()
+                    && commands.len() > 1
+                {
                     life_cycle.refused(&self.payload.call_name());
                 }
                 return one;
@@ -238,7 +238,7 @@ impl Hook<'_> {
             all = Answer {
                 objection: all.objection.or(one.objection),
                 input: one.input.or(all.input),
-                note: end::joined([all.note, one.note]),
+                note: crate::report::joined([all.note, one.note]),
             };
         }
         all
@@ -246,11 +246,9 @@ impl Hook<'_> {
 
     fn tool(&self, tool: &ToolCall) -> Answer {
         let description = format!("{} {}", tool.name, self.payload.input);
-        let request = Request {
-            is_handed_down: true,
-            can_rewrite: false,
-            ..self.request()
-        };
+        let mut request = self.request();
+        request.shell.is_handed_down = true;
+        request.door.can_rewrite = false;
         self.vet(
             request,
             &Subject::Tool(tool, description.as_bytes()),
@@ -259,23 +257,23 @@ impl Hook<'_> {
     }
 
     fn request(&self) -> Request<'_> {
-        Request {
-            session: self.session.clone(),
-            names: vec![self.payload.call_name()],
-            channels: self
-                .session
-                .iter()
-                .map(|id| Channel::of_session(id))
-                .collect(),
-            subagent: self.payload.subagent(),
-            is_handed_down: false,
-            owner: &identity::client_process,
-            ends_with_owner: false,
-            will_be_watched: self.context.config.watch && self.payload.client.brings_watch,
-            is_trial: self.is_trial(),
-            can_rewrite: self.payload.client.can_rewrite,
-            ..Request::new(self.context, &self.payload.cwd, self.payload.client.name)
-        }
+        let mut request = Request::new(self.context, &self.payload.cwd, self.payload.client.name);
+        request.session = self.session.clone();
+        request.call.names = vec![self.payload.call_name()];
+        request.call.channels = self
+            .session
+            .iter()
+            .map(|id| Channel::of_session(id))
+            .collect();
+        request.call.subagent = self.payload.subagent();
+        request.shell.is_handed_down = false;
+        request.life.owner = &identity::client_process;
+        request.life.ends_with_owner = false;
+        request.door.will_be_watched =
+            self.context.config.watch && self.payload.client.brings_watch;
+        request.door.is_trial = self.is_trial();
+        request.door.can_rewrite = self.payload.client.can_rewrite;
+        request
     }
 
     fn vet(
@@ -290,13 +288,13 @@ impl Hook<'_> {
             places, project, ..
         } = self.context;
         let deny_rules = LazyCell::new(|| DenyRules::of(self.payload.client, places, project));
-        let (objection, allowed) = match (Request {
+        let may_be_denied = |call: &reprieve_core::syntax::Call| deny_rules.may_match(call);
+        let door = Door {
             can_ask: &can_ask,
-            may_be_denied: &|call| deny_rules.may_match(call),
-            ..request
-        })
-        .begin(subject)
-        {
+            may_be_denied: &may_be_denied,
+            ..request.door
+        };
+        let (objection, allowed) = match (Request { door, ..request }).begin(subject) {
             Reply::Refuse(refusal, _) => return Answer::denying(refusal.message),
             Reply::Ask(question, allowed) => (Some(Objection::Ask(question)), allowed),
             Reply::Run(allowed) => (None, allowed),
@@ -329,7 +327,7 @@ impl Hook<'_> {
         Answer {
             objection,
             input: Some(rewrite(&command)),
-            note: end::joined([note, gap]),
+            note: crate::report::joined([note, gap]),
         }
     }
 
@@ -339,13 +337,14 @@ impl Hook<'_> {
             host: if is_remote { Host::Remote } else { Host::Local },
             ..scope
         };
-        let (places, mut request) = (&self.context.places, self.request());
+        let places = &self.context.places;
+        let mut request = self.request();
         if std::env::var_os(reprieve_trace::wire::VARIABLE).is_some() {
-            request.tracer = Tracer::Client;
+            request.shell.tracer = Tracer::Client;
         } else if self.payload.client.brings_shims
             && !matches!(self.payload.client.shims, Shims::ByFile(..))
         {
-            request.tracer = Tracer::SessionFile(false);
+            request.shell.tracer = Tracer::SessionFile(false);
         }
         match self.payload.client.shims {
             Shims::ByFile(..)
@@ -354,16 +353,17 @@ impl Hook<'_> {
                     .as_ref()
                     .and_then(|id| shims::handed_down(places, id)) =>
             {
-                (request.shimmed, request.is_handed_down) = (reached, true);
-                request.marks_start = self.payload.tool == "Bash" && !is_remote;
-                request.shares_environment = request.marks_start;
-                if request.marks_start {
-                    request.tracer = Tracer::SessionFile(true);
+                request.shell.shimmed = reached;
+                request.shell.is_handed_down = true;
+                request.shell.marks_start = self.payload.tool == "Bash" && !is_remote;
+                request.shell.shares_environment = request.shell.marks_start;
+                if request.shell.marks_start {
+                    request.shell.tracer = Tracer::SessionFile(true);
                 }
             }
             Shims::ByPath(ahead) => {
-                request.shimmed = shims::on_path(places, command.as_bytes());
-                request.shimmed.retain(|name| {
+                request.shell.shimmed = shims::on_path(places, command.as_bytes());
+                request.shell.shimmed.retain(|name| {
                     !ahead
                         .iter()
                         .any(|folder| Path::new(folder).join(name).exists())
@@ -419,12 +419,11 @@ impl Hook<'_> {
             self.payload.tool,
             operations.iter().map(path).collect::<Vec<_>>().join(" ")
         );
+        let mut request = self.request();
         // A file tool starts no process that would look for its line.
+        request.shell.is_handed_down = true;
         self.vet(
-            Request {
-                is_handed_down: true,
-                ..self.request()
-            },
+            request,
             &Subject::Files(operations, description.as_bytes()),
             |_| Value::Null,
         )
@@ -450,9 +449,11 @@ impl Hook<'_> {
             life_cycle.went_to_background(&name, payload.background_task());
             return Answer::default();
         }
-        let ran = payload.input["command"]
-            .as_str()
-            .filter(|_| payload.client.reports_rewrite);
+        let ran = if payload.client.reports_rewrite {
+            payload.input["command"].as_str()
+        } else {
+            None
+        };
         let replaced = ran.and_then(|ran| life_cycle.check_rewrite(&name, ran));
         let lines = payload
             .input
@@ -461,7 +462,7 @@ impl Hook<'_> {
             .as_array()
             .map_or(1, Vec::len);
         let ended = (0..lines).map(|_| life_cycle.returned(&name, payload.succeeded()));
-        Answer::noting(end::joined([replaced].into_iter().chain(ended)))
+        Answer::noting(crate::report::joined([replaced].into_iter().chain(ended)))
     }
 
     fn prompt(&self) -> Answer {
@@ -474,14 +475,13 @@ impl Hook<'_> {
         }
         if let Some(finished) = self.payload.finished_calls() {
             let notes = finished.iter().map(|name| life_cycle.returned(name, None));
-            return Answer::noting(end::joined(notes));
+            return Answer::noting(crate::report::joined(notes));
         }
         life_cycle.person_prompted();
-        let title = self
-            .payload
-            .prompt()
-            .filter(|_| self.context.config.session_titles)
-            .map(|prompt| self.context.title(prompt));
+        let title = match self.payload.prompt() {
+            Some(prompt) if self.context.config.session_titles => Some(self.context.title(prompt)),
+            _ => None,
+        };
         // A prompt must go through even on a full disk, where only its title is lost.
         sessions::begin_turn(
             &self.context.places,
@@ -511,7 +511,8 @@ impl Hook<'_> {
     }
 
     fn session_findings(&self, starting: bool) -> Option<String> {
-        let (config, world) = (&self.context.config, RealWorld::default());
+        let config = &self.context.config;
+        let world = RealWorld::default();
         let findings = self.context.judge(&world, Moment::Before).session(
             &self.payload.cwd,
             self.payload.client.project_settings,
@@ -549,7 +550,7 @@ impl Hook<'_> {
         let marker = last_call_marker(&self.context.places, client);
         files::private_folder(&marker.with_file_name("")).or_log();
         files::touch(&marker);
-        Answer::noting(end::joined([
+        Answer::noting(crate::report::joined([
             self.session_findings(true),
             self.session
                 .as_ref()

@@ -4,6 +4,7 @@ pub mod call;
 pub mod find;
 mod ground;
 pub mod hook;
+mod launch;
 mod rm;
 pub mod shell;
 pub mod tool;

@@ -11,7 +11,8 @@ use reprieve_core::programs::{self, Effect};
 use reprieve_core::syntax::Call;
 use reprieve_host::programs as real;
 
-use super::call::{cannot_start, carry_out, guarded, texts};
+use super::call::carry_out;
+use super::launch::{cannot_start, guarded, texts};
 use crate::guard::REFUSED;
 use crate::guard::call::GuardedCall;
 
@@ -64,7 +65,7 @@ fn command(argv: &[OsString]) -> Option<Command> {
 pub fn which(name: &OsStr, args: &[OsString]) -> u8 {
     let mut path = real::search_path();
     path.retain(|folder| !real::is_tool_folder(folder));
-    let mut command = super::call::command(name);
+    let mut command = super::launch::command(name);
     command.envs(std::env::join_paths(path).map(|path| ("PATH", path)));
     cannot_start(name, &command.args(args).exec())
 }

@@ -70,7 +70,7 @@ pub fn run(argv: &[OsString]) -> Option<u8> {
         std::env::var_os(crate::guard::identity::LINE_VARIABLE),
     )
     .ok()?;
-    Some(super::call::exec(program, args))
+    Some(super::launch::exec(program, args))
 }
 
 fn listen(listener: &Listener, context: &Context, line: Option<OsString>) {

@@ -61,10 +61,13 @@ impl GuardedCall {
             None if is_trashed => format!("moved {names} to the trash"),
             None => format!("kept a copy of {names}"),
         };
-        let full_disk = items
-            .first()
-            .filter(|_| is_trashed)
-            .and_then(|item| self.full_disk_advice(&item.kept.as_ref()?.0));
+        let full_disk = match items.first() {
+            Some(item) if is_trashed => item
+                .kept
+                .as_ref()
+                .and_then(|kept| self.full_disk_advice(&kept.0)),
+            _ => None,
+        };
         let over_limit = retention::warning(&Stores::open(places, &self.cwd), &config.retention);
         let remarks: String = full_disk
             .into_iter()

@@ -33,9 +33,8 @@ pub fn grant(places: &Places, digest: &str, rules: &[String]) -> io::Result<()> 
 /// The rules that a person has overruled for this command, once. Only the process that removes the file gets them.
 pub fn take(places: &Places, digest: &str) -> Vec<String> {
     let file = file(places, digest);
-    let Some(text) = std::fs::read_to_string(&file)
-        .ok()
-        .filter(|_| std::fs::remove_file(&file).is_ok())
+    let Ok(text) =
+        std::fs::read_to_string(&file).and_then(|text| std::fs::remove_file(&file).map(|()| text))
     else {
         return Vec::new();
     };
@@ -44,7 +43,10 @@ pub fn take(places: &Places, digest: &str) -> Vec<String> {
         .next()
         .and_then(|until| until.parse().ok())
         .is_some_and(|until: u64| clock::now() <= until);
-    lines.filter(|_| is_valid).map(String::from).collect()
+    if !is_valid {
+        return Vec::new();
+    }
+    lines.map(String::from).collect()
 }
 
 /// The rules that the user's configuration overrules for this command.

@@ -53,7 +53,7 @@ pub fn without_found_store_files(argv: &[OsString]) -> Option<Vec<OsString>> {
             .map(|arg| Text::literal(arg.as_bytes()))
             .collect();
         let changes_each = |effect: &Effect| matches!(effect, Effect::Delete(_) | Effect::Write(_));
-        let parent = Process::with_id(nix::unistd::getppid().as_raw());
+        let parent = Process::with_id(reprieve_host::process::parent_id());
         programs::effects(&Call {
             args,
             ..Call::default()
@@ -73,7 +73,8 @@ pub fn without_found_store_files(argv: &[OsString]) -> Option<Vec<OsString>> {
 
 impl GuardedCall {
     pub fn new(mut call: Call, by_shim: bool) -> Self {
-        let (mut places, cwd) = (links::caller_places(), current_folder());
+        let mut places = links::caller_places();
+        let cwd = current_folder();
         call.cwd = Directory::Known(cwd.as_path().into());
         let mut running = Running::current(&places, &cwd, &call, by_shim);
         let is_listed = running
@@ -117,10 +118,13 @@ impl GuardedCall {
 
     /// Judges the call. A refusal is logged and printed here, and gives `None`.
     pub fn judge(&mut self, assess: impl Fn(&Judge, &Call) -> Assessment) -> Option<Assessment> {
-        if let Some(complaint) = self.context.config.complaint().filter(|_| !self.scripted) {
+        if let Some(complaint) = self.context.config.complaint()
+            && !self.scripted
+        {
             warn_user!("{}", printable(&complaint));
         }
-        let (world, text) = (RealWorld::default(), spelled(&self.call));
+        let world = RealWorld::default();
+        let text = spelled(&self.call);
         let keeping = RefCell::new(Keeping::Untried);
         let prepared = RefCell::new(Prepared::default());
         let judge_with = |approved: &[String]| {
@@ -131,8 +135,10 @@ impl GuardedCall {
             );
             judge.spelling =
                 links::arrived_through().map_or(judge.spelling, |links| Spelling::linked(&links));
-            (judge.line_began, judge.scripted) = (self.running.began, self.scripted);
-            (judge.permits, judge.approved) = (self.running.permits(), approved.to_vec());
+            judge.line_began = self.running.began;
+            judge.scripted = self.scripted;
+            judge.permits = self.running.permits();
+            judge.approved = approved.to_vec();
             judge.keeping = keeping.borrow().clone();
             let mut found = assess(&judge, &self.call);
             if judge.keeping == Keeping::Untried && !found.stakes.is_empty() {
@@ -215,7 +221,9 @@ impl GuardedCall {
         let Some(known) = recorder.known() else {
             return (Disposal::Trash, true);
         };
-        let (mut is_new, mut is_anothers, mut bytes) = (true, false, 0);
+        let mut is_new = true;
+        let mut is_anothers = false;
+        let mut bytes = 0;
         for entry in files::walk(path) {
             let Ok((part, metadata)) = entry else {
                 return (Disposal::Trash, true);

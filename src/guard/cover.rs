@@ -30,102 +30,115 @@ const EXTRA_SECONDS: u32 = 25;
 /// A project that keeps changing is never finished.
 pub const MAX_STEPS: usize = 500;
 
+/// The line as the project's checkpoint has it, and as that of single files elsewhere has it.
+fn divide(
+    context: &Context,
+    judge: &Judge,
+    judgement: &Judgement,
+    project: &Path,
+    line: OpenLine,
+) -> [OpenLine; 2] {
+    let can_walk = judge.can_walk_project();
+    let is_whole = can_walk
+        && (judgement.reach() == Reach::Unknown
+            || judgement.changed_in_place().count() > MAX_NAMED);
+    // Half of a move must not be taken back alone, so then none of the line's paths is followed.
+    let is_followed = is_whole || !names_unseen_tree(context, judgement, &line.line);
+    let is_inside = |path: &StoredPath| can_walk && path.0.starts_with(project);
+    let stored = |paths: BTreeSet<&PathBuf>| {
+        paths
+            .into_iter()
+            .map(|path| StoredPath::from(path.as_path()))
+            .collect::<Vec<_>>()
+    };
+    let changed = if is_followed {
+        stored(judgement.changed_in_place().collect())
+    } else {
+        Vec::new()
+    };
+    let (mut named, elsewhere): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_inside);
+    let mut trashed = stored(judgement.kept_as_taken().collect());
+    trashed.retain(is_inside);
+    if is_whole {
+        named.append(&mut trashed);
+    }
+    [
+        OpenLine {
+            is_whole,
+            named,
+            trashed,
+            ..line.clone()
+        },
+        // Touches are noted only in the project.
+        OpenLine {
+            named: elsewhere,
+            tracing: Tracing::Partial,
+            ..line
+        },
+    ]
+}
+
+fn is_needed(context: &Context, root: &Path, line: &OpenLine) -> bool {
+    // What goes to the trash needs no copy, but a checkpoint that holds it must learn whose doing its absence is.
+    line.is_whole
+        || !line.named.is_empty()
+        || !line.pointed.is_empty()
+        || !line.trashed.is_empty()
+            && Checkpoint::existing(&context.places, &context.config, root).is_some()
+}
+
 /// Opens the line in each checkpoint that it needs. Gives their roots, and what is new to say of gaps.
 pub(super) fn begin(
     context: &Context,
     judge: &Judge,
     judgement: &Judgement,
-    line: OpenLine,
+    mut line: OpenLine,
 ) -> (Vec<StoredPath>, Option<String>) {
-    let (project, session) = (
-        RealWorld::default().resolve_existing(&context.project),
-        line.line.session.clone(),
-    );
-    let can_walk = judge.can_walk_project();
-    let is_unknown = judgement.reach() == Reach::Unknown;
-    let is_whole = can_walk && (is_unknown || judgement.touched(false).count() > MAX_NAMED);
-    // Half of a move must not be taken back alone, so then none of the line's paths is followed.
-    let is_followed = is_whole || !names_unseen_tree(context, judgement, &line.line);
-    let paths = |inside: bool, trashed: bool| -> Vec<StoredPath> {
-        let touched = judgement
-            .touched(trashed)
-            .filter(|_| trashed || is_followed);
-        let all: BTreeSet<_> = touched
-            .filter(|path| (can_walk && path.starts_with(&project)) == inside)
-            .collect();
-        all.into_iter().map(|path| path.as_path().into()).collect()
-    };
-    let (named, trashed) = if is_whole {
-        ([paths(true, false), paths(true, true)].concat(), Vec::new())
-    } else {
-        (paths(true, false), paths(true, true))
-    };
+    let project = RealWorld::default().resolve_existing(&context.project);
+    let session = line.line.session.clone();
     let renames = judgement.calls.iter().flat_map(|(_, found)| &found.renames);
     let moves = renames.filter(|(from, to)| !judge.is_disposable(from) && !judge.is_disposable(to));
-    let line = OpenLine {
-        moves: moves
-            .map(|(from, to)| (from.as_path().into(), to.as_path().into()))
-            .collect(),
-        ..line
-    };
+    line.moves = moves
+        .map(|(from, to)| (from.as_path().into(), to.as_path().into()))
+        .collect();
     signals::postpone_alarm(EXTRA_SECONDS);
-    // Touches are noted only in the project.
-    let tracing = line.tracing;
-    let line = OpenLine {
-        tracing: Tracing::Partial,
-        ..line
-    };
-    let pointed = Pointed::cover(context, judge, judgement, &line);
-    let parts = [
-        (
-            project.as_path(),
-            OpenLine {
-                is_whole,
-                named,
-                trashed,
-                tracing,
-                ..line.clone()
-            },
-        ),
-        (
-            Path::new("/"),
-            OpenLine {
-                named: paths(false, false),
-                pointed: pointed.small_files,
-                ..line
-            },
-        ),
-    ];
-    let (mut roots, mut gap) = (
-        pointed.roots,
-        (is_unknown && !can_walk).then(|| {
-            format!(
-                "no checkpoint is taken of {}, so what a program destroys there by itself is lost",
-                context.places.show(&project)
-            )
-        }),
+    let pointed = Pointed::cover(
+        context,
+        judge,
+        judgement,
+        &OpenLine {
+            tracing: Tracing::Partial,
+            ..line.clone()
+        },
     );
-    let mut is_logged = false;
-    // What goes to the trash needs no copy, but a checkpoint that holds it must learn whose doing its absence is.
-    let is_needed = |(root, line): &(&Path, OpenLine)| {
-        line.is_whole
-            || !line.named.is_empty()
-            || !line.pointed.is_empty()
-            || !line.trashed.is_empty()
-                && Checkpoint::existing(&context.places, &context.config, root).is_some()
-    };
-    for (root, line) in parts.into_iter().filter(is_needed) {
+    let [inside, mut outside] = divide(context, judge, judgement, &project, line);
+    outside.pointed = pointed.small_files;
+    let mut roots = pointed.roots;
+    let mut gap = None;
+    if judgement.reach() == Reach::Unknown && !judge.can_walk_project() {
+        gap = Some(format!(
+            "no checkpoint is taken of {}, so what a program destroys there by itself is lost",
+            context.places.show(&project)
+        ));
+    }
+    let mut failure = None;
+    for (root, line) in [(&*project, inside), (Path::new("/"), outside)] {
+        if !is_needed(context, root, &line) {
+            continue;
+        }
         signals::postpone_alarm(EXTRA_SECONDS);
-        match Checkpoint::of(&context.places, &context.config, root)
+        let is_whole = line.is_whole;
+        let checkpoint = Checkpoint::of(&context.places, &context.config, root);
+        match checkpoint
             .map_err(Into::into)
             .and_then(|checkpoint| checkpoint.begin(line))
         {
             Ok(cover) => {
                 roots.push(root.into());
-                finish_later(context, &cover, is_whole && root == project);
+                finish_later(context, &cover, is_whole);
                 gap = gap.or_else(|| describe_gaps(&context.places, &cover, 3));
             }
-            Err(error) => (gap, is_logged) = (Some(note_failure(context, &error)), true),
+            Err(error) => failure = Some(note_failure(context, &error)),
         }
     }
     // These are about places that the line most likely only reads, so only the log hears of them.
@@ -140,22 +153,36 @@ pub(super) fn begin(
             context.note_gap(gap);
         }
     }
-    let is_news = |_: &String| {
-        session
-            .is_some_and(|session| presence::is_first_time(&context.places, &[session.as_bytes()]))
-    };
     (
         roots,
-        gap.filter(is_news)
-            .inspect(|gap| _ = (!is_logged).then(|| context.note_gap(gap)))
-            .map(|gap| printable(&context.config.keywords.mask(&format!("reprieve: {gap}.")))),
+        session.and_then(|session| news(context, &session, gap, failure)),
     )
+}
+
+/// An agent hears of a gap once in its session. A `failure` is in the log already.
+fn news(
+    context: &Context,
+    session: &str,
+    gap: Option<String>,
+    failure: Option<String>,
+) -> Option<String> {
+    let text = failure.as_ref().or(gap.as_ref())?;
+    if !presence::is_first_time(&context.places, &[session.as_bytes()]) {
+        return None;
+    }
+    if failure.is_none() {
+        context.note_gap(text);
+    }
+    Some(printable(
+        &context.config.keywords.mask(&format!("reprieve: {text}.")),
+    ))
 }
 
 /// Whether the line names more files than can be copied unnoticed, of which no checkpoint knows. If so, the log says it.
 /// What such a line replaces is kept all the same.
 fn names_unseen_tree(context: &Context, judgement: &Judgement, line: &Line) -> bool {
-    let (world, mut left) = (RealWorld::default(), context.config.limits.walk_entries);
+    let world = RealWorld::default();
+    let mut left = context.config.limits.walk_entries;
     let known = LazyCell::new(|| Known::of(&context.places, line));
     let is_unseen = |path: &&PathBuf| {
         files::is_folder(path) && !known.as_ref().is_some_and(|known| known.holds(path))
@@ -163,7 +190,10 @@ fn names_unseen_tree(context: &Context, judgement: &Judgement, line: &Line) -> b
     let is_too_much = |path: &&PathBuf| {
         world.each_file(path, left, &mut |_, _| left -= 1).gap == Some(Unknown::OverBudget)
     };
-    let tree = judgement.touched(false).filter(is_unseen).find(is_too_much);
+    let tree = judgement
+        .changed_in_place()
+        .filter(is_unseen)
+        .find(is_too_much);
     tree.inspect(|tree| {
         context.note_gap(&format!(
             "{} has too many files for a quick checkpoint, so `rewind` does not take back what line {} moved or added",

@@ -10,6 +10,7 @@ use reprieve_store::Stores;
 use super::{cover, losses, session, stakes, trace};
 use crate::guard::Context;
 use crate::guard::ticket::Ticket;
+use crate::report::joined;
 
 /// Ends a line that its shell has just seen finish, and gives what its agent should be told.
 pub fn end(context: &Context, id: &str) -> Option<String> {
@@ -69,13 +70,6 @@ pub(super) fn close(context: &Context, mut ticket: Ticket, end: End) -> Option<S
         losses.or(failure),
         context.news_of_hooks(ticket.line.session.as_deref().unwrap_or_default()),
     ])
-}
-
-pub fn joined(notes: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    notes
-        .into_iter()
-        .flatten()
-        .reduce(|all, note| all + "\n" + &note)
 }
 
 /// For a line that is about to become another program: has a process of ours wait for that to exit, and end the line.

@@ -41,7 +41,7 @@ pub struct Running {
 }
 
 fn session() -> i32 {
-    nix::unistd::getsid(None).map_or(0, nix::unistd::Pid::as_raw)
+    reprieve_host::process::session_id()
 }
 
 /// The value of [`LINE_VARIABLE`]. It holds in one session only: an agent started from a line has lines of its own.
@@ -109,10 +109,8 @@ impl Running {
         else {
             return None;
         };
-        let (id, owner) = (
-            id.to_str().ok().filter(|id| is_id(id))?,
-            owner.to_str().ok()?.parse::<i32>().ok()?,
-        );
+        let id = id.to_str().ok().filter(|id| is_id(id))?;
+        let owner = owner.to_str().ok()?.parse::<i32>().ok()?;
         (owner == -1 || is_own_session(owner)).then_some(())?;
         let ticket = Ticket::with_id(places, id);
         let own = || Line {
@@ -274,14 +272,21 @@ impl Running {
         };
         let own = &lineage[..count.max(1).min(lineage.len())];
         let root = own.last();
-        let key = root.map_or_else(|| nix::unistd::getppid().to_string(), Process::key);
+        let key = root.map_or_else(
+            || reprieve_host::process::parent_id().to_string(),
+            Process::key,
+        );
         let hash = digest(&[key.as_bytes(), process::namespace().as_bytes()]);
         let id = u64::from_str_radix(&hash[..16], 16).map_or_else(|_| new_id(), id_from);
         // The line's shell may have left its project by now; whatever started that shell has not.
         let world = RealWorld::default();
-        let started_in = lineage
-            .get(own.len())
-            .filter(|_| own.len() > 1)
+        let has_ancestors = own.len() > 1;
+        let starter = if has_ancestors {
+            lineage.get(own.len())
+        } else {
+            None
+        };
+        let started_in = starter
             .and_then(Process::cwd)
             .filter(|parent| cwd.starts_with(parent) && world.repository(parent).is_some());
         let session = Session::handed(variables);
@@ -309,9 +314,12 @@ impl Running {
         };
         Self {
             line,
-            began: root
-                .filter(|_| own.len() > 1)
-                .map(|root| start_of(root) - if by_shim { TICK } else { 0 }),
+            began: match root {
+                Some(root) if has_ancestors => {
+                    Some(start_of(root) - if by_shim { TICK } else { 0 })
+                }
+                _ => None,
+            },
             ticket: None,
         }
     }
@@ -448,7 +456,7 @@ fn process_offers(places: &Places, lineage: &[Process]) -> Vec<Offer> {
 }
 
 fn nearest_ancestors() -> impl Iterator<Item = Process> {
-    Process::with_id(nix::unistd::getppid().as_raw())
+    Process::with_id(reprieve_host::process::parent_id())
         .into_iter()
         .flat_map(Process::and_ancestors)
         .take(4)

@@ -86,15 +86,17 @@ impl Context {
         for keep in spares {
             recorder.spare(keep).or_log();
         }
-        for tree in trees.iter().filter(|_| self.config.trash) {
-            let resource = Resource::Permissions(Permissions {
-                tree: tree.as_path().into(),
-            });
-            if let Err(error) = recorder.keep_resource(resource, tree) {
-                self.note_gap(&format!(
-                    "the modes and owners in {} were not kept ({error:#})",
-                    self.places.show(tree)
-                ));
+        if self.config.trash {
+            for tree in trees.iter() {
+                let resource = Resource::Permissions(Permissions {
+                    tree: tree.as_path().into(),
+                });
+                if let Err(error) = recorder.keep_resource(resource, tree) {
+                    self.note_gap(&format!(
+                        "the modes and owners in {} were not kept ({error:#})",
+                        self.places.show(tree)
+                    ));
+                }
             }
         }
         recorder.release();

@@ -48,7 +48,8 @@ pub fn holds_hook(client: &Client, file: &Path) -> bool {
 impl Context {
     /// Each file that `install` put a hook into and that no longer has it, with what to say about it.
     pub fn missing_hooks(&self) -> Vec<(PathBuf, String)> {
-        let (places, mut missing) = (&self.places, Vec::<(PathBuf, String)>::new());
+        let places = &self.places;
+        let mut missing = Vec::<(PathBuf, String)>::new();
         for client in clients::ALL
             .into_iter()
             .filter(|client| client.shares_file_with.is_none())
@@ -63,7 +64,9 @@ impl Context {
                         .iter()
                         .any(|file| holds_hook(client, file))
                 {
-                    let (shown, title, name) = (places.show(&file), client.title, client.name);
+                    let shown = places.show(&file);
+                    let title = client.title;
+                    let name = client.name;
                     let text = format!(
                         "the hook is gone from {shown}, so {title} runs unguarded. The user can put it back with \
                          `reprieve install {name}{option}`, or let it go with `reprieve uninstall {name}{option}`"
@@ -77,7 +80,8 @@ impl Context {
 
     /// Each file with a setting that turns an installed hook off, with what to say about it.
     fn disabled_hooks(&self) -> impl Iterator<Item = (PathBuf, String)> {
-        let (places, project) = (&self.places, &*self.project);
+        let places = &self.places;
+        let project = &*self.project;
         let is_installed = move |client: &&Client| {
             let has_receipt =
                 |project| files::exists(&receipt_file(places, &client.hook_path(places, project)));
@@ -122,7 +126,7 @@ impl Context {
             )
         };
         let absent = self.missing_or_disabled_hooks();
-        super::end::joined(
+        crate::report::joined(
             absent
                 .filter(is_news)
                 .map(|(_, text)| Some(self.alarm(&text))),

@@ -122,7 +122,8 @@ impl Context {
     /// Logs a refusal and words it.
     pub fn refusal(&self, line: &Line, finding: &Finding, decision: Decision) -> Refusal {
         let can_be_approved = decision.by != Decider::GuardFailure;
-        let (mut recorder, news) = (self.recorder(line), self.news_of_refusal(line, &decision));
+        let mut recorder = self.recorder(line);
+        let news = self.news_of_refusal(line, &decision);
         let id = recorder
             .note(Record::Decision(decision))
             .is_ok()
@@ -133,7 +134,7 @@ impl Context {
             reason: self.masked(finding.reason.as_bytes()),
             ..finding.clone()
         };
-        let approvable = id.as_deref().filter(|_| can_be_approved);
+        let approvable = if can_be_approved { id.as_deref() } else { None };
         Refusal {
             message: report::refusal(&finding, approvable),
             question: report::question(&finding, approvable),

@@ -46,7 +46,7 @@ impl Session {
     /// The session of a wrapper that runs one command: all that the same caller runs in this way.
     pub fn id_by_caller() -> Option<String> {
         let caller = || {
-            Process::with_id(nix::unistd::getppid().as_raw())
+            Process::with_id(reprieve_host::process::parent_id())
                 .map(|caller| digest(&[caller.full_key().as_bytes()])[..8].to_owned())
         };
         Self::inherited().map(|session| session.id).or_else(caller)

@@ -79,19 +79,18 @@ impl Fingerprint {
 
     fn is_in(&self, text: &[u8]) -> bool {
         let bytes: Vec<_> = Self::unquoted(text).collect();
-        let Some((first, rest)) = bytes
-            .split_at_checked(self.length)
-            .filter(|_| self.length > 0)
-        else {
+        if self.length == 0 {
+            return false;
+        }
+        let Some((first, rest)) = bytes.split_at_checked(self.length) else {
             return false;
         };
-        let (mut hash, weight) = (
-            Self::of(first).hash,
-            Self::BASE.wrapping_pow(self.length as u32),
-        );
+        let mut hash = Self::of(first).hash;
+        let weight = Self::BASE.wrapping_pow(self.length as u32);
         hash == self.hash
             || rest.iter().zip(&bytes).any(|(entering, leaving)| {
-                let (entering, leaving) = (u64::from(*entering), u64::from(*leaving));
+                let entering = u64::from(*entering);
+                let leaving = u64::from(*leaving);
                 hash = hash
                     .wrapping_mul(Self::BASE)
                     .wrapping_add(entering)
@@ -157,7 +156,8 @@ impl Ticket {
     }
 
     pub fn issue(&self, places: &Places) -> io::Result<()> {
-        let (file, text) = (file(places, &self.line.id), serde_json::to_vec(self)?);
+        let file = file(places, &self.line.id);
+        let text = serde_json::to_vec(self)?;
         files::append(&file, &text).or_else(|_| {
             Store::home(places).create()?;
             files::private_folder(&file.with_file_name(""))?;

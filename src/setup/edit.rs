@@ -56,10 +56,8 @@ impl Editor<'_> {
     }
 
     fn issue(&self, file: &Path, receipt: &Receipt) -> Result<()> {
-        let (path, text) = (
-            receipt_file(self.places, file),
-            serde_json::to_vec(receipt)?,
-        );
+        let path = receipt_file(self.places, file);
+        let text = serde_json::to_vec(receipt)?;
         // Without it `uninstall` still takes out what is ours.
         let _ = files::private_folder(&path.with_file_name(""))
             .and_then(|()| files::replace(&path, &text));
@@ -144,7 +142,11 @@ impl Editor<'_> {
             let Some(old) = read(file)? else {
                 return Ok(false);
             };
-            let receipt = self.receipt(file, Some(&old)).filter(|_| is_last);
+            let receipt = if is_last {
+                self.receipt(file, Some(&old))
+            } else {
+                None
+            };
             let new = receipt
                 .as_ref()
                 .map_or_else(|| change(&old), |receipt| Ok(receipt.original.clone()))?;

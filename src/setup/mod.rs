@@ -103,7 +103,8 @@ fn for_each(clients: &[&Client], step: impl Fn(&Client) -> Result<()>) -> u8 {
 }
 
 pub fn install(context: &Context, options: &InstallOptions) -> Result<u8> {
-    let (places, selection) = (&context.places, &options.selection);
+    let places = &context.places;
+    let selection = &options.selection;
     if selection.managed {
         ensure!(
             !options.watch,
@@ -204,11 +205,10 @@ fn turn_watch_on(places: &Places, selection: &Selection) -> Result<()> {
 }
 
 fn install_client(context: &Context, client: &Client, options: &InstallOptions) -> Result<()> {
-    let (places, selection) = (&context.places, &options.selection);
-    let (editor, file) = (
-        selection.editor(places),
-        client.hook_path(places, selection.project.then_some(&context.project)),
-    );
+    let places = &context.places;
+    let selection = &options.selection;
+    let editor = selection.editor(places);
+    let file = client.hook_path(places, selection.project.then_some(&context.project));
     ensure!(
         !selection.project || !client.project_folder.is_empty(),
         "it takes no hooks from a project; leave out --project"
@@ -225,11 +225,10 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
     } else {
         programs::lasting_name(&places.executable)
     };
-    let holder = file
-        .strip_prefix(&context.project)
-        .ok()
-        .filter(|_| selection.project)
-        .map_or_else(|| places.show(&file), |inside| inside.display().to_string());
+    let holder = match file.strip_prefix(&context.project) {
+        Ok(inside) if selection.project => inside.display().to_string(),
+        _ => places.show(&file),
+    };
     ensure_nothing_is_hidden(client, places, &file)?;
     let is_watched = options.watch || context.config.watch;
     let was_trusted = client.name == "codex" && is_trusted_by_codex(places, &file);

@@ -67,7 +67,8 @@ pub fn uninstall(context: &Context, selection: &Selection) -> Result<u8> {
 
 /// Says whether anything of ours was there.
 fn take_out(editor: &Editor, client: &Client, project: Option<&Path>) -> Result<bool> {
-    let (places, mut removed) = (editor.places, false);
+    let places = editor.places;
+    let mut removed = false;
     let file = client.hook_path(places, project);
     if client.name == "codex" {
         let ours = edit::read(&file)?.filter(|text| text.contains("reprieve"));

@@ -1,6 +1,7 @@
 //! The queue of commands that wait for a person, and the notice that one can wire up.
 
 use crate::sandbox::Sandbox;
+use crate::sandbox::eventually;
 use crate::terminal::Terminal;
 
 const RULE: &str = "[[rule]]\nid = 'own'\nprogram = 'touch'\naction = 'ask'\n";
@@ -69,7 +70,11 @@ fn the_users_command_hears_of_a_new_question_and_of_a_loss() {
     let session = sandbox.session("s", ".");
     session.run("echo own > own; rm own").ok();
     session.run(&sandbox.program("p", "rm drafts/idea.md")).ok();
-    let text = sandbox.bare("timeout 30 sh -c 'until grep -q loss ~/events && grep -q waiting ~/events; do sleep 0.05; done'; sort ~/events").stdout;
+    let text = sandbox
+        .bare(
+            &(eventually("grep -q loss ~/events && grep -q waiting ~/events") + "; sort ~/events"),
+        )
+        .stdout;
     let events: Vec<serde_json::Value> = text
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())

@@ -167,6 +167,7 @@ fn always_writes_a_narrow_exception_without_the_credential() {
 #[test]
 fn what_a_person_approved_in_the_client_is_not_refused_again_and_nothing_else_passes() {
     let sandbox = with_remote();
+    sandbox.configure("rules.'git.force-push' = 'ask'");
     let mut event = sandbox.event("Bash", json!({ "command": "git push -qf origin b" }));
     event["permission_mode"] = json!("default");
     sandbox.bare("git branch b").ok();

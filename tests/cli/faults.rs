@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use crate::sandbox::for_this_sed;
 use crate::sandbox::{Sandbox, finish, has, with_mounts};
 
 const CHANGING_CALLS: [&str; 9] = [
@@ -84,7 +85,7 @@ fn killed_while_undoing() {
 #[test]
 fn killed_while_expiring() {
     let prepare = |sandbox: &Sandbox| {
-        sandbox.bare("mkdir old; echo 1 > old/a; reprieve rm -r old; reprieve log; sed -i 's/\"at\":[0-9]*/\"at\":1/' ~/.local/state/reprieve/journal/*").ok();
+        sandbox.bare(&for_this_sed("mkdir old; echo 1 > old/a; reprieve rm -r old; reprieve log; sed -i 's/\"at\":[0-9]*/\"at\":1/' ~/.local/state/reprieve/journal/*")).ok();
         sandbox.agent("rm -r drafts").ok();
     };
     killed_at_every_step(prepare, "trash expire", |sandbox, context| {
@@ -318,7 +319,7 @@ fn a_target_swapped_for_a_link_after_the_check_is_not_deleted() {
 fn hard_links_holes_fifos_and_a_closed_stdout() {
     let sandbox = Sandbox::with_project();
     sandbox
-        .bare("ln .env twin; truncate -s 30M sparse; echo end >> sparse; mkfifo fifo")
+        .bare("ln .env twin; dd if=/dev/null of=sparse bs=1048576 seek=30; echo end >> sparse; mkfifo fifo")
         .ok();
     assert_eq!(sandbox.verdict("echo x > fifo"), "allow");
     sandbox

@@ -312,7 +312,7 @@ fn what_git_deletes_to_make_way_is_kept() {
 fn a_file_behind_a_clean_filter_is_not_proven_committed() {
     let sandbox = Sandbox::with_project();
     let set_up = "git config filter.strip.clean 'grep -v OUTPUT'; echo '*.nb filter=strip' > .gitattributes
-        printf 'a\\nOUTPUT\\n' > x.nb; touch -d yesterday x.nb; git add x.nb .gitattributes; git commit -qm x";
+        printf 'a\\nOUTPUT\\n' > x.nb; touch -t 202001010000 x.nb; git add x.nb .gitattributes; git commit -qm x";
     sandbox.bare(set_up).ok();
     assert_eq!(
         [sandbox.verdict("rm x.nb"), sandbox.verdict("rm README.md")],

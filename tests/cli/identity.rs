@@ -86,7 +86,8 @@ fn a_line_is_not_taken_for_one_that_it_contains_or_that_the_clients_own_command_
         sandbox.write(
             "~/line.sh",
             format!(
-                "setsid -w bash -c '. {}; {line}'",
+                "{} --ignored --exact identity::in_a_session_of_its_own <<<'. {}; {line}'",
+                sandbox.copy_of_the_tests().display(),
                 session.env_file.display()
             ),
         );
@@ -247,4 +248,14 @@ fn an_agent_cannot_undo_another_sessions_command_by_its_id() {
     assert!(!sandbox.exists("drafts"));
     one.run(&undo).ok();
     assert!(sandbox.exists("drafts/idea.md"));
+}
+
+/// Stands in for `setsid`, which a Mac lacks.
+#[test]
+#[ignore = "another test runs it"]
+fn in_a_session_of_its_own() {
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["-c", &std::io::read_to_string(std::io::stdin()).unwrap()]);
+    reprieve_host::terminal::in_new_session(&mut shell, false);
+    assert!(shell.status().unwrap().success());
 }

@@ -405,7 +405,7 @@ fn doctor_knows_of_plugins_old_gits_and_sessions_that_never_called() {
 
     sandbox.run(&["install", "claude"]).ok();
     sandbox
-        .bare("touch -d yesterday ~/.claude/settings.json")
+        .bare("touch -t 202001010000 ~/.claude/settings.json")
         .ok();
     sandbox.write("~/.claude/projects/shop/1.jsonl", "");
     sandbox

@@ -166,7 +166,7 @@ impl Night<'_> {
                 assert!(!limited.ok().stdout.contains("deny"), "a full disk blocks a line: {}", self.story);
             }
             Step::Damage(nth) => {
-                sandbox.bare(&format!("cd {STORE}; set -- content/*; shift $(({nth} % $#)); truncate -c -s 3 index.sqlite $1"));
+                sandbox.bare(&format!("cd {STORE}; set -- content/*; shift $(({nth} % $#)); for f in index.sqlite $1; do [ -f $f ] && dd if=/dev/null of=$f bs=1 seek=3; done"));
                 self.is_damaged |= sandbox.run(&["check"]).status != 0;
             }
         }

@@ -61,9 +61,10 @@ impl Project {
     }
 
     fn checkpoint(&self) -> PathBuf {
-        let mut all =
-            fs::read_dir(self.sandbox.path("~/.local/state/reprieve/checkpoints")).unwrap();
-        all.next().unwrap().unwrap().path()
+        let all = fs::read_dir(self.sandbox.path("~/.local/state/reprieve/checkpoints")).unwrap();
+        all.map(|entry| entry.unwrap().path())
+            .find(|folder| folder.join("table").exists())
+            .unwrap()
     }
 
     fn monitors(&self) -> Vec<Pid> {

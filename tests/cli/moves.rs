@@ -1,5 +1,6 @@
 //! Content that only changes its place: between names, across a project's edge, and from a log into its database.
 
+use crate::sandbox::for_this_sed;
 use crate::sandbox::{Sandbox, has};
 
 #[test]
@@ -166,7 +167,7 @@ fn a_rename_with_an_edit_is_no_loss() {
         sandbox.bare("seq 100 >> src/app.py").ok();
         let line = format!(
             "{mover} src/app.py src/z.py && {}",
-            sandbox.program("edit", "sed -i s/^7$/seven/ src/z.py")
+            sandbox.program("edit", &for_this_sed("sed -i s/^7$/seven/ src/z.py"))
         );
         assert!(
             !sandbox
@@ -189,7 +190,7 @@ fn a_file_named_like_an_npm_package_keeps_its_name_in_a_move() {
         .ok();
     let line = format!(
         "git mv @acme/cli src && {}",
-        sandbox.program("edit", "sed -i s/^7$/seven/ src/cli")
+        sandbox.program("edit", &for_this_sed("sed -i s/^7$/seven/ src/cli"))
     );
     assert!(
         !sandbox

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::sandbox::eventually;
 use crate::sandbox::{Ran, Sandbox, finish};
 
 /// Starts the installed entry for an event as a client does, with no reprieve on PATH but in `folder`.
@@ -65,9 +66,7 @@ fn a_hook_that_is_taken_away_is_reported_to_each_session_once() {
     assert_eq!(one.run(&silent).stderr, "");
     sandbox.run(&["log"]).says("the hook is gone");
     sandbox.run(&["doctor"]).exits(1).says("the hook is gone");
-    sandbox
-        .bare("timeout 30 sh -c 'until grep -qs gap ~/event; do sleep .05; done'")
-        .ok();
+    sandbox.bare(&eventually("grep -qs gap ~/event")).ok();
     sandbox.run(&["uninstall", "claude"]).ok();
     assert!(!sandbox.run(&["doctor"]).stdout.contains("the hook is gone"));
 }

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use crate::sandbox::for_this_sed;
 use crate::sandbox::{Sandbox, Tree, tree};
 
 const NAMES: [&str; 12] = [
@@ -35,7 +36,7 @@ fn changes(random: &mut Rng, count: usize) -> String {
         "mkdir -p $A",
         "rm -rf $A; ln -s nowhere/$N $A",
         "[ -L $A ] || chmod 700 $A",
-        "mv -T $A $B",
+        "rmdir $B; [ -d $B ] || mv $A $B",
         ": > $A",
         "rm -rf $A; mkfifo $A; rm $A",
         "rm -rf $A; echo $N > $A",
@@ -125,8 +126,8 @@ fn a_rewind_loses_nothing_that_others_wrote_and_can_be_undone() {
     const STEPS: [&str; 7] = [
         "echo $W >> $F",
         "sed -i \"$L s/.*/$W/\" $F",
-        "sed -i \"$L a $W\" $F",
-        "sed -i \"$L a $W\" $F",
+        "sed -i \"$L a\\\\\n$W\n\" $F",
+        "sed -i \"$L a\\\\\n$W\n\" $F",
         "echo $W > $F",
         "rm -f $F",
         "mv $F $F.$L",
@@ -153,7 +154,8 @@ fn a_rewind_loses_nothing_that_others_wrote_and_can_be_undone() {
                 .unwrap()
                 .replace("$F", random.choice(FILES).unwrap())
                 .replace("$L", &random.u8(1..20).to_string());
-            let step = step.replace("$W", &format!("{}-{at}", ["bad", "good", "person"][who]));
+            let step = for_this_sed(&step)
+                .replace("$W", &format!("{}-{at}", ["bad", "good", "person"][who]));
             story += &format!("{who}: {step}\n");
             match sessions.get(who) {
                 Some(session) if random.bool() => session.run(&step),

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, has};
+use crate::sandbox::{eventually, for_this_sed};
 
 #[test]
 fn one_undo_reverses_a_whole_line_and_only_that_line() {
@@ -11,7 +12,7 @@ fn one_undo_reverses_a_whole_line_and_only_that_line() {
         "rm README.md; rm -r drafts",
         "echo x 1<>.env",
         "rm .env && cp README.md .env",
-        "sed -i s/s/S/ .env && sed -i s/e/E/ .env && rm .env",
+        &for_this_sed("sed -i s/s/S/ .env && sed -i s/e/E/ .env && rm .env"),
         "rm -r drafts && mkdir drafts && echo new > drafts/idea.md",
         "mv drafts/idea.md drafts/plan.md",
         "f=$(echo .env); echo x > \"$f\"; cp README.md \"$(echo drafts)/idea.md\"",
@@ -54,7 +55,7 @@ fn later_work_stays_and_the_old_version_goes_alongside() {
     for line in [
         "rm -r drafts",
         "echo x > drafts/idea.md",
-        "sed -i s/i/I/ drafts/idea.md",
+        &for_this_sed("sed -i s/i/I/ drafts/idea.md"),
     ] {
         let sandbox = Sandbox::with_project();
         sandbox.agent(line).ok();
@@ -328,8 +329,11 @@ fn a_sweep_starts_by_itself() {
         .bare("reprieve sweep && reprieve log")
         .says(".env is gone");
     age(&sandbox, &id, 400);
-    let line = "touch -d '1 hour ago' ~/.local/state/reprieve/swept && reprieve rm -r drafts
-        timeout 30 sh -c 'until reprieve log | grep -q Expired; do :; done' && ls -A ~/.local/share/Trash/files";
+    let line = &format!(
+        "touch -t 202001010000 ~/.local/state/reprieve/swept && reprieve rm -r drafts
+        {} && ls -A ~/.local/share/Trash/files",
+        eventually("reprieve log | grep -q Expired")
+    );
     assert_eq!(sandbox.bare(line).ok().stdout, "drafts\n");
 }
 
@@ -408,7 +412,7 @@ fn searches_step_around_the_projects_store() {
         "find . -name 'p*.md' -delete",
         "find . -name 'p*.md' -exec rm {} +",
         "find . -name 'p*.md' | xargs rm",
-        "find . -name 'p*.md' -exec sed -i d {} \\;",
+        &for_this_sed("find . -name 'p*.md' -exec sed -i d {} \\;"),
     ] {
         sandbox.write("page.md", "text");
         sandbox.agent(line).ok();

@@ -56,6 +56,22 @@ pub fn has(program: &str) -> bool {
     found
 }
 
+/// The line with each `sed -i` as this machine's `sed` takes it. BSD's needs a suffix, even an empty one.
+pub fn for_this_sed(line: &str) -> String {
+    let is_gnu = Command::new("sed")
+        .arg("--version")
+        .output()
+        .unwrap()
+        .status
+        .success();
+    line.replace("sed -i ", if is_gnu { "sed -i " } else { "sed -i '' " })
+}
+
+/// A line that waits until `condition` holds, and fails if it never does.
+pub fn eventually(condition: &str) -> String {
+    format!("(n=0; until {condition}; do [ $((n += 1)) -lt 600 ] || exit 1; sleep 0.05; done)")
+}
+
 pub fn finish(command: &mut Command, stdin: &[u8]) -> Ran {
     let mut child = command
         .stdin(Stdio::piped())
@@ -169,6 +185,20 @@ impl Sandbox {
             )
             .ok();
         sandbox
+    }
+
+    /// This very program, where the sandbox's user can run it.
+    pub fn copy_of_the_tests(&self) -> PathBuf {
+        let copy = self.root.join("bin/tests");
+        assert!(
+            Command::new("cp")
+                .arg(std::env::current_exe().unwrap())
+                .arg(&copy)
+                .status()
+                .unwrap()
+                .success()
+        );
+        copy
     }
 
     pub fn own(&self, path: &Path) {

@@ -38,15 +38,11 @@ impl Session<'_> {
             reply["permissionDecision"].is_null(),
             "{line:?} was refused: {reply}"
         );
-        let mut shell = self.sandbox.command("setsid");
+        let mut shell = self.sandbox.command("bash");
+        reprieve_host::terminal::in_new_session(&mut shell, false);
         let text = reply["updatedInput"]["command"].as_str().unwrap_or(line);
         shell
-            .args([
-                "-w",
-                "bash",
-                "-c",
-                &format!(". {}\n{text}", self.env_file.display()),
-            ])
+            .args(["-c", &format!(". {}\n{text}", self.env_file.display())])
             .current_dir(&self.cwd);
         call["tool_input"]["command"] = text.into();
         (call, shell)

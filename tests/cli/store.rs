@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::sandbox::Sandbox;
+use crate::sandbox::for_this_sed;
+use sha2::{Digest, Sha256};
 
 #[test]
 fn a_store_that_the_first_release_wrote_opens_whole() {
@@ -13,7 +15,7 @@ fn a_store_that_the_first_release_wrote_opens_whole() {
             include_bytes!("../../fixtures/store-format-1.tar"),
         );
         // It was made in another home. Its index names projects by a hash of their paths.
-        sandbox.bare("cd; tar xf old.tar; cd .local; sed -i \"s|/home/fixture|$HOME|g\" state/reprieve/journal/* share/Trash/info/*").ok();
+        sandbox.bare(&for_this_sed("cd; tar xf old.tar; cd .local; sed -i \"s|/home/fixture|$HOME|g\" state/reprieve/journal/* share/Trash/info/*")).ok();
         sandbox.configure("retention.days = 100000");
         if is_written_to {
             sandbox.agent("date > ~/other; rm ~/other").ok();
@@ -33,10 +35,10 @@ fn a_store_that_the_first_release_wrote_opens_whole() {
         {
             sandbox.run(&["undo", entry["id"].as_str().unwrap()]).ok();
         }
-        let state = sandbox.bare("cat drafts/idea.md .env app.py; stat -c %a .env; git show :config.py spike:spike.txt stash:app.py; git fsck --no-dangling").ok();
+        let state = sandbox.bare("cat drafts/idea.md .env app.py; find .env -perm 600; git show :config.py spike:spike.txt stash:app.py; git fsck --no-dangling").ok();
         assert_eq!(
             state.stdout,
-            "idea\nsecret\napp\nedited\n600\nstaged\nspike\napp\nstashed\n"
+            "idea\nsecret\napp\nedited\n.env\nstaged\nspike\napp\nstashed\n"
         );
     }
 }
@@ -50,9 +52,16 @@ fn with_format_2() -> Sandbox {
     // It was made in another home, and some of its files are named by a hash of a path.
     let move_in = r#"cd; tar xf old.tar; cd .local/state/reprieve
         sed -i "s|/home/fixture|$HOME|g" journal/* timeline/*.json marks ../../share/Trash/info/*
-        tag() { printf '%s\0' "$1" | sha256sum | cut -c -12; }
-        mv checkpoints/$(tag /home/fixture/project) checkpoints/$(tag ~/project)"#;
-    sandbox.bare(move_in).ok();
+        mv checkpoints/$OLD checkpoints/$NEW"#;
+    let tag =
+        |path: &std::path::Path| hex::encode(&Sha256::digest(format!("{}\0", path.display()))[..6]);
+    sandbox
+        .bare(&for_this_sed(
+            &move_in
+                .replace("$OLD", &tag("/home/fixture/project".as_ref()))
+                .replace("$NEW", &tag(&sandbox.project)),
+        ))
+        .ok();
     sandbox.configure("retention.days = 100000");
     sandbox
 }
@@ -124,7 +133,9 @@ fn a_damaged_copy_is_never_restored() {
     let sandbox = Sandbox::with_project();
     sandbox.session("s", ".").run("echo new > .env").ok();
     sandbox
-        .bare("sed -i s/secret/sacret/ ~/.local/state/reprieve/content/*")
+        .bare(&for_this_sed(
+            "LC_ALL=C sed -i s/secret/sacret/ ~/.local/state/reprieve/content/*",
+        ))
         .ok();
     sandbox.run(&["undo"]).exits(1).says("damaged");
     assert_eq!(

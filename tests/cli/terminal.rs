@@ -551,7 +551,7 @@ fn typed_through_tmux() {
     if has("tmux") {
         let sandbox = Sandbox::with_project();
         let line = "export SHELL=/bin/sh; t() { tmux -S \"$TMPDIR/s\" \"$@\"; }; t new -d 'reprieve shell --norc'
-            t send-keys '/bin/rm -rf .git; echo $? > status; /bin/rm -r drafts; tmux wait-for -S end' Enter; timeout 30 tmux -S \"$TMPDIR/s\" wait-for end; t kill-session";
+            t send-keys '/bin/rm -rf .git; echo $? > status; /bin/rm -r drafts; : > ~/end' Enter; for n in $(seq 600); do [ -e ~/end ] || sleep 0.05; done; t kill-session";
         sandbox.bare(line).ok();
         assert_eq!(sandbox.read("status"), "126\n");
         undone(&sandbox, "drafts");
@@ -618,11 +618,7 @@ fn it_ends_as_the_shell_does_and_restores_the_terminal() {
             .enter("", 0)
             .master = None;
         terminal.wait();
-        assert!(
-            !std::path::Path::new("/proc")
-                .join(sandbox.read("pid").trim())
-                .exists()
-        );
+        assert!(sandbox.bare("kill -0 $(cat pid)").status != 0);
     });
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::sandbox::for_this_sed;
 use crate::sandbox::{Sandbox, has, tree, with_mounts};
 use crate::terminal::Terminal;
 
@@ -70,7 +71,7 @@ fn git_applies_a_diff_of_any_kind_of_file_in_both_directions() {
     let before = tree(&sandbox.project);
     let session = sandbox.session("s", ".");
     session.run("rm -r drafts; mv README.md 'read me'").ok();
-    let code = "head -c 99 /dev/urandom >> blob; ln -sf b link; printf d >> crlf; rm empty type; ln -s t type; chmod +x src/app.py; echo q > \"$(printf 'q\"\\t\\377')\"; touch none";
+    let code = "head -c 99 /dev/urandom >> blob; ln -sf b link; printf d >> crlf; rm empty type; ln -s t type; chmod +x src/app.py; echo q > \"$(printf 'q\"\\t\\303\\251')\"; touch none";
     session.run(&sandbox.program("p", code)).ok();
     let after = tree(&sandbox.project);
     sandbox
@@ -91,7 +92,7 @@ fn a_sessions_diff_leaves_out_others_edits_and_is_safe_on_a_terminal() {
     sandbox.bare("seq 40 > list").ok();
     let session = sandbox.session("s", ".");
     session.edit("list", "3\n", "\x1b]0;three\x07\n");
-    sandbox.bare("sed -i s/^20$/mine/ list").ok();
+    sandbox.bare(&for_this_sed("sed -i s/^20$/mine/ list")).ok();
     session.edit("list", "38\n", "late\n");
     assert!(
         !sandbox

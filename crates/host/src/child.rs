@@ -38,7 +38,8 @@ fn drain(child: &mut Child, deadline: Option<Instant>) -> io::Result<[Vec<u8>; 2
         child.stdout.take().map(|pipe| as_file(pipe.into())),
         child.stderr.take().map(|pipe| as_file(pipe.into())),
     ];
-    let (mut outputs, mut buffer) = ([Vec::new(), Vec::new()], [0; 1 << 16]);
+    let mut outputs = [Vec::new(), Vec::new()];
+    let mut buffer = [0; 1 << 16];
     while pipes.iter().any(Option::is_some) {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let timeout = left.map_or(PollTimeout::NONE, |left| {

@@ -14,8 +14,9 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{Whence, lseek};
 use reprieve_core::world::FileId;
 
-use super::files::{identity, open_plain, remove, rename_new, walk};
+use super::files::{create_new, flush, identity, open_plain, remove, rename_new, walk};
 use super::platform;
+use crate::debug_log::OrLog;
 
 const CHUNK: usize = 1 << 18;
 
@@ -37,8 +38,17 @@ pub fn copy_tree(
 ) -> io::Result<()> {
     let partial = crate::staged::waiting_room(to);
     remove(&partial)?;
-    let copied =
-        copy_entries(from, &partial, method, progress).and_then(|()| rename_new(&partial, to));
+    let copied = copy_entries(from, &partial, method, progress).and_then(|()| {
+        // On a Mac only this drains the drive, and it is too slow for each file. A network disk refuses it.
+        if method == Method::Verify
+            && let Some(folder) = partial.parent()
+        {
+            fs::File::open(folder)
+                .and_then(|folder| folder.sync_all())
+                .or_log();
+        }
+        rename_new(&partial, to)
+    });
     copied.inspect_err(|_| _ = remove(&partial))
 }
 
@@ -48,7 +58,8 @@ fn copy_entries(
     method: Method,
     progress: &mut dyn FnMut(u64),
 ) -> io::Result<()> {
-    let (mut folders, mut linked) = (Vec::new(), HashMap::<FileId, PathBuf>::new());
+    let mut folders = Vec::new();
+    let mut linked = HashMap::<FileId, PathBuf>::new();
     for entry in walk(from) {
         let (source, metadata) = entry?;
         let copy: PathBuf = to
@@ -129,10 +140,11 @@ fn copy_file(
     progress: &mut dyn FnMut(u64),
 ) -> io::Result<()> {
     let source = open_plain(from)?;
-    let (copy, is_clone) = platform::create_clone(&source, to)?;
+    let (copy, is_clone) = platform::create_clone(&source, to, create_new)?;
     if !is_clone {
         let length = source.metadata()?.len();
-        let (mut buffer, mut at) = (vec![0; CHUNK.min(length as usize + 1)], 0);
+        let mut buffer = vec![0; CHUNK.min(length as usize + 1)];
+        let mut at = 0;
         // Holes are skipped. A filesystem that cannot find them reports all of the file as data.
         while let Some(start) = lseek(&source, at as i64, Whence::SeekData).map_or_else(
             |error| (error != nix::Error::ENXIO).then_some(at),
@@ -148,7 +160,7 @@ fn copy_file(
         }
         copy.set_len(length.max(at))?;
     }
-    if method == Method::Verify && !copy.sync_all().map(|()| same_content(from, to))? {
+    if method == Method::Verify && !flush(&copy).map(|()| same_content(from, to))? {
         return Err(io::Error::other(format!(
             "the copy of {} differs from it",
             from.display()
@@ -177,7 +189,8 @@ pub fn is_copied_in(original: &Path, copy: &Path) -> bool {
 /// Whether two files, or two symlinks, hold the same.
 pub fn same_content(a: &Path, b: &Path) -> bool {
     let compare = || -> io::Result<bool> {
-        let (first, second) = (a.symlink_metadata()?, b.symlink_metadata()?);
+        let first = a.symlink_metadata()?;
+        let second = b.symlink_metadata()?;
         if identity(&first) == identity(&second)
             || first.file_type() != second.file_type()
             || first.len() != second.len()
@@ -187,10 +200,8 @@ pub fn same_content(a: &Path, b: &Path) -> bool {
         if !first.is_file() {
             return Ok(!first.is_dir() && fs::read_link(a).ok() == fs::read_link(b).ok());
         }
-        let (mut files, size) = (
-            [open_plain(a)?, open_plain(b)?],
-            CHUNK.min(first.len() as usize + 1),
-        );
+        let mut files = [open_plain(a)?, open_plain(b)?];
+        let size = CHUNK.min(first.len() as usize + 1);
         let mut buffers = [vec![0; size], vec![0; size]];
         loop {
             let count = files[0].read(&mut buffers[0])?;

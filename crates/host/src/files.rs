@@ -16,6 +16,10 @@ use reprieve_core::world::FileId;
 use walkdir::WalkDir;
 
 use super::{platform, users};
+pub use nix::errno::Errno;
+pub use nix::fcntl::AT_FDCWD as WORKING_FOLDER;
+pub use nix::libc::O_NOFOLLOW as NO_LINK;
+pub use nix::unistd::AccessFlags;
 
 pub fn identity(metadata: &Metadata) -> FileId {
     (metadata.dev(), metadata.ino())
@@ -381,4 +385,23 @@ pub fn forbids_programs(path: &Path) -> bool {
     // `ST_NOEXEC`, which only Linux has a name for.
     const NO_EXEC: u32 = 8;
     nix::sys::statvfs::statvfs(path).is_ok_and(|disk| disk.flags().bits() as u32 & NO_EXEC != 0)
+}
+
+/// Leaves the file open in the programs that this one starts.
+pub fn hand_down(file: impl AsFd) -> io::Result<()> {
+    nix::fcntl::fcntl(
+        file,
+        nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::empty()),
+    )?;
+    Ok(())
+}
+
+pub fn make_pipe(path: &Path) -> io::Result<()> {
+    Ok(nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRUSR)?)
+}
+
+/// Flushes all of the disk that holds this file.
+#[cfg(target_os = "linux")]
+pub fn flush_disk(file: &File) -> io::Result<()> {
+    Ok(nix::unistd::syncfs(file)?)
 }

@@ -18,6 +18,7 @@ pub mod places;
 pub mod platform;
 pub mod process;
 pub mod programs;
+pub mod readiness;
 pub mod signals;
 pub mod staged;
 pub mod stamp;

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+pub use nix::sys::signal::Signal;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, raise, sigaction};
 
 fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
     // SAFETY: the only handler passed in is `note_signal`, which is async-signal-safe.
@@ -24,7 +25,8 @@ fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
 static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
 
 extern "C" fn note_signal(signal: libc::c_int) {
-    let (errno, byte) = (nix::errno::Errno::last_raw(), signal as u8);
+    let errno = nix::errno::Errno::last_raw();
+    let byte = signal as u8;
     // SAFETY: `write` is async-signal-safe, and the descriptor is never closed.
     unsafe {
         libc::write(
@@ -180,4 +182,14 @@ pub fn postpone_alarm(seconds: u32) {
         });
         nix::unistd::alarm::set((left + seconds).min(allowed).max(left));
     }
+}
+
+/// A child that has just exited needs none.
+pub fn pass_on(signal: Signal, child: &std::process::Child) {
+    let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal);
+}
+
+/// Returns once this process is continued.
+pub fn suspend() -> io::Result<()> {
+    Ok(raise(Signal::SIGSTOP)?)
 }

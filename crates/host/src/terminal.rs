@@ -5,12 +5,14 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::Winsize;
-use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
+use nix::sys::termios::{LocalFlags, SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
+
+use crate::readiness::{self, Interest};
 
 pub fn window_size(terminal: impl AsFd) -> Option<Winsize> {
     let mut size = Winsize {
@@ -44,10 +46,7 @@ pub fn resize(terminal: impl AsFd, size: &Winsize) {
 /// How many typed bytes nobody has read yet.
 pub fn unread_input(terminal: impl AsFd) -> usize {
     // The kernel hands input over in the background. A poll waits for that, and the count does not.
-    let _ = poll(
-        &mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)],
-        PollTimeout::ZERO,
-    );
+    has_input(&terminal);
     let mut count: libc::c_int = 0;
     // SAFETY: the request fills in exactly one `int`.
     unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::FIONREAD, &raw mut count) };
@@ -103,8 +102,24 @@ impl Drop for RawMode<'_> {
 }
 
 /// Whether a read would not block.
-pub fn has_input(terminal: &File) -> bool {
-    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-    let mut watched = [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)];
-    poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+pub fn has_input(terminal: impl AsFd) -> bool {
+    readiness::wait(
+        [Interest::in_reading(terminal.as_fd())],
+        Some(Duration::ZERO),
+    )
+    .is_ok_and(|[is_ready]| is_ready)
+}
+
+/// The process group that has the terminal.
+pub fn foreground(master: &File) -> Option<i32> {
+    Some(nix::unistd::tcgetpgrp(master).ok()?.as_raw())
+}
+
+/// Whether its reader takes each key as it comes.
+pub fn is_raw(master: &File) -> bool {
+    tcgetattr(master).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON))
+}
+
+pub fn name(terminal: impl AsFd) -> Option<std::path::PathBuf> {
+    nix::unistd::ttyname(terminal).ok()
 }

@@ -32,7 +32,8 @@ pub fn find(wanted: impl Fn(&Account) -> bool) -> Option<Account> {
 /// Under `sudo`, the user who ran it.
 pub fn invoker() -> Option<(Uid, Gid)> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<u32>().ok();
-    let (uid, gid) = (number("SUDO_UID")?, number("SUDO_GID")?);
+    let uid = number("SUDO_UID")?;
+    let gid = number("SUDO_GID")?;
     (geteuid().is_root() && uid != 0).then(|| (Uid::from_raw(uid), Gid::from_raw(gid)))
 }
 
@@ -59,4 +60,13 @@ pub fn login_shell() -> Option<PathBuf> {
                     .into(),
             )
         })
+}
+
+/// The user whose rights this process has.
+pub fn effective() -> u32 {
+    nix::unistd::geteuid().as_raw()
+}
+
+pub fn is_root() -> bool {
+    effective() == 0
 }

@@ -210,7 +210,11 @@ impl Content {
     /// The first chunk.
     pub(crate) fn start_of(&self, hash: Hash) -> io::Result<Vec<u8>> {
         let (kind, bytes) = self.object(hash)?;
-        let first = listed(&bytes).next().filter(|_| kind == LIST);
+        let first = if kind == LIST {
+            listed(&bytes).next()
+        } else {
+            None
+        };
         match first {
             Some((ZEROS, _)) => Ok(Vec::new()),
             Some((chunk, _)) => Ok(self.object(chunk)?.1),
@@ -268,7 +272,7 @@ impl Writer {
         let used = std::mem::take(&mut self.used);
         #[cfg(target_os = "linux")]
         if used.len() > 32 {
-            return Ok(nix::unistd::syncfs(&self.folder)?);
+            return files::flush_disk(&self.folder);
         }
         for hash in used {
             files::flush(&File::open(self.content.path(hash))?)?;

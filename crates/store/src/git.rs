@@ -85,7 +85,8 @@ fn intended(repo: &Repo, index: &Path) -> io::Result<Vec<PathBuf>> {
         .variable("GIT_INDEX_FILE", index)
         .args(["ls-files", "--debug", "-z"])
         .output()?;
-    let (mut paths, mut rest) = (Vec::new(), &listing[..]);
+    let mut paths = Vec::new();
+    let mut rest = &listing[..];
     while let Some((path, after)) = rest.split_once_str("\0")
         && let Some((_, after)) = after.split_once_str("flags: ")
         && let Some((flags, after)) = after.split_once_str("\n")
@@ -309,7 +310,8 @@ impl GitItem {
             return false;
         };
         let listing = |index: &Path| list_index(&repo, index, &[]).ok();
-        let (kept, live) = (self.folder.0.join("index"), repo.git_dir.join("index"));
+        let kept = self.folder.0.join("index");
+        let live = repo.git_dir.join("index");
         let same_operation = OPERATION_STATE.iter().all(|name| {
             files::exists(&self.folder.0.join("state").join(name))
                 == files::exists(&repo.git_dir.join(name))
@@ -330,18 +332,19 @@ impl GitItem {
 
 pub fn pack(loss: &GitLoss, file: &Path) -> Result<()> {
     const MAX_NAMED: usize = 200;
-    let (repo, mut objects) = (&loss.repo, loss.tips.clone());
+    let repo = &loss.repo;
+    let mut objects = loss.tips.clone();
     if !loss.staged.is_empty() {
         let staged: HashSet<_> = loss
             .staged
             .iter()
             .filter_map(|path| path.strip_prefix(&repo.root).ok())
             .collect();
-        let named: Vec<_> = staged
-            .iter()
-            .copied()
-            .filter(|_| staged.len() <= MAX_NAMED)
-            .collect();
+        let named: Vec<_> = if staged.len() <= MAX_NAMED {
+            staged.iter().copied().collect()
+        } else {
+            Vec::new()
+        };
         let entries = list_index(repo, &repo.git_dir.join("index"), &named)?
             .into_iter()
             .filter(|(path, _)| staged.contains(&**path));

@@ -222,7 +222,8 @@ fn bytes(side: &Side) -> &[u8] {
 
 impl Patch {
     fn lines(&self) -> Option<similar::TextDiff<'_, '_, [u8]>> {
-        let (old, new) = (bytes(&self.before), bytes(&self.after));
+        let old = bytes(&self.before);
+        let new = bytes(&self.after);
         // Only a newline ends a line for git.
         let split = |text| <[u8]>::split_inclusive(text, |byte| *byte == b'\n').collect::<Vec<_>>();
         (is_text(old) && is_text(new)).then(|| {
@@ -328,7 +329,8 @@ impl Patch {
         for content in [bytes(&self.after), bytes(&self.before)] {
             writeln!(out, "literal {}", content.len())?;
             for chunk in miniz_oxide::deflate::compress_to_vec_zlib(content, 1).chunks(52) {
-                let (mut padded, length) = (chunk.to_vec(), chunk.len() as u8);
+                let mut padded = chunk.to_vec();
+                let length = chunk.len() as u8;
                 padded.resize(chunk.len().next_multiple_of(4), 0);
                 writeln!(
                     out,

@@ -169,7 +169,7 @@ impl Store {
         let open = |path: PathBuf| {
             let mut options = File::options();
             options.read(true).append(true).create(true).mode(0o600);
-            options.custom_flags(nix::libc::O_NOFOLLOW).open(path)
+            options.custom_flags(files::NO_LINK).open(path)
         };
         Ok(Journal {
             store: self.clone(),

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use reprieve_host::{files, users};
 
 /// Leaves room for a suffix and `.trashinfo` within a file name's 255 bytes.
@@ -75,12 +76,14 @@ impl Trash {
         plain_name: bool,
     ) -> io::Result<PathBuf> {
         let name = path.file_name().unwrap_or_default().as_bytes();
-        let cut = name
-            .char_indices()
-            .map(|(start, ..)| start)
-            .take_while(|start| *start <= MAX_NAME)
-            .last()
-            .filter(|_| name.len() > MAX_NAME);
+        let cut = if name.len() > MAX_NAME {
+            name.char_indices()
+                .map(|(start, ..)| start)
+                .take_while(|start| *start <= MAX_NAME)
+                .last()
+        } else {
+            None
+        };
         let short = &name[..cut.unwrap_or(name.len())];
         let place = |name: Vec<u8>| self.root.join("files").join(OsString::from_vec(name));
         let plain = plain_name
@@ -113,16 +116,13 @@ impl Trash {
 }
 
 fn percent_encoded(path: &Path) -> String {
-    path.as_os_str()
-        .as_bytes()
-        .iter()
-        .fold(String::new(), |mut text, &byte| {
-            match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-                true => text.push(byte.into()),
-                false => text.push_str(&format!("%{byte:02X}")),
-            }
-            text
-        })
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
+    percent_encode(path.as_os_str().as_bytes(), RESERVED).to_string()
 }
 
 fn info_file(kept: &Path) -> PathBuf {

@@ -1,9 +1,9 @@
 //! What each key does.
 
 use anyhow::{Context as _, Result};
-use nix::sys::signal::Signal;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use reprieve_core::report::text::printable;
+use reprieve_host::signals::Signal;
 
 use crate::cli::diff::Tone;
 use crate::cli::plan::{self, Tense};
@@ -93,7 +93,8 @@ fn range(model: &Model) -> Result<Range> {
 
 fn find(model: &mut Model, skip: usize) -> Result<()> {
     model.refresh()?;
-    let (rows, sought) = (view::rows(model, model.focus), model.search.to_lowercase());
+    let rows = view::rows(model, model.focus);
+    let sought = model.search.to_lowercase();
     let mut order = (0..rows.len())
         .cycle()
         .skip(model.at(model.focus) + skip)

@@ -8,10 +8,10 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use nix::sys::signal::Signal;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use reprieve_host::debug_log::OrLog;
+use reprieve_host::signals::Signal;
 use reprieve_host::signals::{self, Signals};
 
 use self::keys::Next;
@@ -48,7 +48,7 @@ pub fn run(service: &Service) -> Result<u8> {
     loop {
         let next = show(&mut model, &mut signals, Screen(ratatui::try_init()?))?;
         match next {
-            Next::Signal(Signal::SIGTSTP) => nix::sys::signal::raise(Signal::SIGSTOP)?,
+            Next::Signal(Signal::SIGTSTP) => reprieve_host::signals::suspend()?,
             Next::Signal(signal) => signals::die_by(signal as i32),
             Next::Approve { id, runs_it } => outside(allow::run(service, &id, false, runs_it))?,
             Next::ChooseHunks(range) => outside(rewind::by_hunk(service.caught_up(true), range))?,

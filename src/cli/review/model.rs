@@ -12,7 +12,7 @@ use reprieve_store::patch::{self, FileChange};
 use reprieve_store::{Entry, Filter};
 
 use crate::cli::diff::{self, Tone};
-use crate::cli::log;
+use crate::cli::entries::{decided, describe};
 use crate::service::report::{Query, Session};
 use crate::service::{Prepared, Service};
 
@@ -232,7 +232,7 @@ impl<'a> Model<'a> {
             && let Some(entry) = &self.entry
         {
             for decision in &entry.decisions {
-                text.push((Tone::Heading, log::decided(decision)));
+                text.push((Tone::Heading, decided(decision)));
                 let rows = decision.command.lines().chain(decision.reason.lines());
                 text.extend(rows.map(|row| (Tone::Plain, printable(row))));
             }
@@ -240,7 +240,7 @@ impl<'a> Model<'a> {
                 entry
                     .saved
                     .iter()
-                    .map(|saved| (Tone::Plain, log::describe(self.service, entry, saved))),
+                    .map(|saved| (Tone::Plain, describe(self.service, entry, saved))),
             );
         }
         if let Some((file, session)) = self.file().zip(self.session()) {
@@ -255,7 +255,8 @@ impl<'a> Model<'a> {
                     }),
             );
         }
-        (self.text, self.scroll) = (text, 0);
+        self.text = text;
+        self.scroll = 0;
     }
 
     pub fn shown_text(&self) -> &[(Tone, String)] {

@@ -137,10 +137,8 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
         ])
         .areas(area)
     };
-    let ([sessions, lines], [files, diff]) = (
-        split(left, model.sessions.len()),
-        split(right, model.files.len()),
-    );
+    let [sessions, lines] = split(left, model.sessions.len());
+    let [files, diff] = split(right, model.files.len());
     let focus = model.focus;
     let block = |pane: Pane, title: String| {
         let block = Block::bordered().title(format!(" {} {title} ", pane as usize + 1));

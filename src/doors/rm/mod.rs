@@ -9,7 +9,7 @@ use reprieve_core::programs;
 use reprieve_core::syntax::{Options, Text};
 use reprieve_core::words::among;
 
-use super::call::exec;
+use super::launch::exec;
 use crate::guard::REFUSED;
 use crate::guard::call::GuardedCall;
 
@@ -18,14 +18,12 @@ pub use self::remover::{Prompting, Remover, RmOptions};
 
 /// How the options combine, and whether to ask once. `None` if GNU rm would not go on to delete.
 fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
-    let (mut rm_options, mut asks_once) = (
-        RmOptions {
-            recursive: options.has("recursive"),
-            empty_folders: options.has("dir"),
-            ..RmOptions::named("rm")
-        },
-        false,
-    );
+    let mut rm_options = RmOptions {
+        recursive: options.has("recursive"),
+        empty_folders: options.has("dir"),
+        ..RmOptions::named("rm")
+    };
+    let mut asks_once = false;
     for given in &options.given {
         let value = given.value.as_ref().map(Text::lossy);
         let when = match &value {
@@ -86,10 +84,15 @@ pub fn run(guard: &mut GuardedCall) -> u8 {
                 false,
             )
         }),
-        false => rm_options(&options).filter(|_| {
-            !(options.operands.is_empty()
-                || options.has("no-preserve-root") && args.iter().any(is_abbreviated))
-        }),
+        false => {
+            if options.operands.is_empty()
+                || options.has("no-preserve-root") && args.iter().any(is_abbreviated)
+            {
+                None
+            } else {
+                rm_options(&options)
+            }
+        }
     };
     let Some((rm_options, asks_once)) = read else {
         // The real program words the complaint, and is given no operand that it could delete.
@@ -97,11 +100,11 @@ pub fn run(guard: &mut GuardedCall) -> u8 {
             .iter()
             .take_while(|arg| !arg.is("--"))
             .filter(|arg| matches!(arg.bytes[..], [b'-', _, ..]));
-        let extra = options
-            .operands
-            .iter()
-            .take(2)
-            .filter(|_| is_unlink && options.operands.len() > 1);
+        let extra = match &options.operands[..] {
+            [first, second, ..] if is_unlink => vec![first, second],
+            _ => Vec::new(),
+        }
+        .into_iter();
         let words: Vec<OsString> = flags
             .map(|flag| flag.os().into())
             .chain(["--".into()])

@@ -40,7 +40,8 @@ pub fn quoted(path: &Path) -> Vec<u8> {
     if name.contains(&b'\'') && characters.iter().enumerate().all(is_tame) {
         return [b"\"", name, b"\""].concat();
     }
-    let (mut text, mut in_escapes) = (vec![b'\''], false);
+    let mut text = vec![b'\''];
+    let mut in_escapes = false;
     for (bytes, is_printable) in characters {
         match (is_printable, in_escapes) {
             _ if bytes == b"'" => text.extend(b"'\\'"),

@@ -9,8 +9,6 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use nix::errno::Errno;
-use nix::unistd::{AccessFlags, geteuid};
 use reprieve_core::rules::{Disposal, Target};
 use reprieve_core::world::WorldExt;
 use reprieve_host::debug_log::OrLog;
@@ -21,6 +19,9 @@ use reprieve_store::Recorder;
 use super::quoted;
 use crate::guard::REFUSED;
 use crate::guard::call::GuardedCall;
+use reprieve_host::files::{AccessFlags, Errno};
+use reprieve_host::stamp::Stamp;
+use reprieve_host::users;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Prompting {
@@ -46,7 +47,8 @@ impl RmOptions {
     pub fn named(program: &'static str) -> Self {
         let (recursive, empty_folders, ignores_missing, verbose, one_file_system, spares_mounts) =
             Default::default();
-        let (prompting, has_terminal) = (Prompting::IfWriteProtected, io::stdin().is_terminal());
+        let prompting = Prompting::IfWriteProtected;
+        let has_terminal = io::stdin().is_terminal();
         Self {
             program,
             recursive,
@@ -108,12 +110,10 @@ fn may(path: &Path, what: AccessFlags) -> io::Result<()> {
 fn permission_to_unlink(path: &Path, metadata: &Metadata) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     may(folder, AccessFlags::W_OK | AccessFlags::X_OK)?;
-    let user = geteuid();
+    let user = users::effective();
     let is_guarded_by_sticky_bit =
-        |folder: Metadata| folder.mode() & 0o1000 != 0 && folder.uid() != user.as_raw();
-    if !user.is_root()
-        && metadata.uid() != user.as_raw()
-        && folder.metadata().is_ok_and(is_guarded_by_sticky_bit)
+        |folder: Metadata| folder.mode() & 0o1000 != 0 && folder.uid() != user;
+    if user != 0 && metadata.uid() != user && folder.metadata().is_ok_and(is_guarded_by_sticky_bit)
     {
         return Err(Errno::EPERM.into());
     }
@@ -335,7 +335,7 @@ impl<'a> Remover<'a> {
     fn is_write_protected(&self, path: &Path, metadata: &Metadata) -> bool {
         self.rm_options.may_prompt()
             && !metadata.is_symlink()
-            && !geteuid().is_root()
+            && !users::is_root()
             && reprieve_host::platform::may_write(path) == Err(Errno::EACCES)
     }
 
@@ -366,7 +366,8 @@ impl<'a> Remover<'a> {
                 .collect::<Vec<_>>()
         });
         for name in names.iter().flatten() {
-            let (shown, path) = (child(&visit.shown, name), visit.path.join(name));
+            let shown = child(&visit.shown, name);
+            let path = visit.path.join(name);
             may_go &= match path.symlink_metadata() {
                 Err(error) => self.cannot_remove(&shown, &error),
                 Ok(metadata)
@@ -421,17 +422,21 @@ impl<'a> Remover<'a> {
         {
             return false;
         }
-        let (user, mut pending) = (geteuid(), vec![visit.path.clone()]);
-        while let Some(folder) = pending.pop().filter(|_| !user.is_root()) {
+        if users::is_root() {
+            return true;
+        }
+        let user = users::effective();
+        let mut pending = vec![visit.path.clone()];
+        while let Some(folder) = pending.pop() {
             let entries = match fs::read_dir(&folder) {
                 Ok(entries) => entries,
                 // Deeper than a path can name. A rename does not care.
                 Err(error) if error.kind() == io::ErrorKind::InvalidFilename => continue,
                 Err(_) => return false,
             };
-            let is_shared = folder.metadata().is_ok_and(|metadata| {
-                metadata.mode() & 0o1000 != 0 && metadata.uid() != user.as_raw()
-            });
+            let is_shared = folder
+                .metadata()
+                .is_ok_and(|metadata| metadata.mode() & 0o1000 != 0 && metadata.uid() != user);
             if is_shared || may(&folder, AccessFlags::W_OK | AccessFlags::X_OK).is_err() {
                 return false;
             }
@@ -477,18 +482,21 @@ impl<'a> Remover<'a> {
         };
         match result {
             Ok(()) => {
-                let trashed = self
-                    .recorder
-                    .items
-                    .last()
-                    .and_then(|(_, item)| item.kept.clone())
-                    .filter(|_| self.rm_options.verbose);
+                let trashed = if self.rm_options.verbose {
+                    self.recorder
+                        .items
+                        .last()
+                        .and_then(|(_, item)| item.kept.clone())
+                } else {
+                    None
+                };
                 self.report_tree(
                     &visit.shown,
-                    trashed
-                        .as_ref()
-                        .map(|kept| &*kept.0)
-                        .filter(|_| self.disposal == Disposal::Trash),
+                    if self.disposal == Disposal::Trash {
+                        trashed.as_ref().map(|kept| &*kept.0)
+                    } else {
+                        None
+                    },
                     visit.metadata.is_dir(),
                 );
                 true
@@ -509,8 +517,8 @@ impl<'a> Remover<'a> {
 
     /// Names each entry of a tree that is now at `kept`, contents first.
     fn report_tree(&mut self, shown: &Path, kept: Option<&Path>, is_folder: bool) {
-        for entry in kept
-            .filter(|_| is_folder)
+        let folder = if is_folder { kept } else { None };
+        for entry in folder
             .into_iter()
             .flat_map(fs::read_dir)
             .flatten()
@@ -551,10 +559,10 @@ fn parent_of(visit: &Visit) -> io::Result<(File, &Path)> {
         return Err(Errno::EPERM.into());
     };
     let parent = File::open(folder)?;
-    let present = nix::sys::stat::fstatat(&parent, name, nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW)?;
+    let present = Stamp::within(&parent, name.as_ref())?.ok_or(Errno::ENOENT)?;
     let is_where_it_was = folder.canonicalize()? == folder
         && files::identity(&parent.metadata()?) == files::identity(&folder.symlink_metadata()?);
-    if !is_where_it_was || present.st_ino != visit.metadata.ino() {
+    if !is_where_it_was || present.inode != visit.metadata.ino() {
         return Err(io::Error::other("it changed while it was being checked"));
     }
     Ok((parent, Path::new(name)))

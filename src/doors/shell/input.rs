@@ -405,11 +405,10 @@ impl Input {
             state.functions_after(&vetted.text).unwrap_or(functions),
         );
         self.expects_data = vetted.reads_a_line && reader.role == Role::Shell;
-        self.running = vetted
-            .line
-            .as_ref()
-            .filter(|_| vetted.is_open)
-            .map(|line| (line.id.clone(), Instant::now()));
+        self.running = match &vetted.line {
+            Some(line) if vetted.is_open => Some((line.id.clone(), Instant::now())),
+            _ => None,
+        };
         let replaced = [
             vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text),
             b"\n",

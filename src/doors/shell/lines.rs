@@ -114,29 +114,26 @@ impl Shell {
         let mut text = text.to_vec();
         // What is left of the line once the offending commands are out of it still has to be vetted.
         for attempt in 0..3 {
-            let mut request = Request {
-                shimmed: self.shimmed.clone(),
-                installation: self.installation.clone(),
-                wraps_shells: self.wraps_shells,
-                command: self.typed.clone(),
-                is_endless: self.is_endless,
-                shares_environment: self.unhooked.is_none(),
-                tracer: if self.unhooked.is_some()
-                    || std::env::var_os(reprieve_trace::wire::VARIABLE).is_some()
-                {
-                    Tracer::Shell
-                } else {
-                    Tracer::Absent
-                },
-                ..Request::new(&self.context, &self.cwd, "shell")
+            let mut request = Request::new(&self.context, &self.cwd, "shell");
+            request.shell.shimmed = self.shimmed.clone();
+            request.shell.installation = self.installation.clone();
+            request.door.wraps_shells = self.wraps_shells;
+            request.part.command = self.typed.clone();
+            request.life.is_endless = self.is_endless;
+            request.shell.shares_environment = self.unhooked.is_none();
+            request.shell.tracer = if self.unhooked.is_some()
+                || std::env::var_os(reprieve_trace::wire::VARIABLE).is_some()
+            {
+                Tracer::Shell
+            } else {
+                Tracer::Absent
             };
+
             if let Some(session) = &self.unhooked {
-                (request.session, request.channels, request.is_handed_down) = (
-                    Some(session.clone()),
-                    vec![Channel::of_session(session)],
-                    false,
-                );
-                request.owner = &Process::own;
+                request.session = Some(session.clone());
+                request.call.channels = vec![Channel::of_session(session)];
+                request.shell.is_handed_down = false;
+                request.life.owner = &Process::own;
             }
             let reply = catching(|| request.begin(&Subject::Line(&text, adjust)));
             let (refusal, mut offenders) = match reply {

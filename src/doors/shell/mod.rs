@@ -32,7 +32,7 @@ use reprieve_host::mailbox::Greeting;
 use reprieve_host::process::Process;
 use reprieve_host::programs;
 
-use super::call::cannot_start;
+use super::launch::cannot_start;
 use super::watch;
 use crate::guard::begin::{Allowed, Reply, Request, Subject, Tracer};
 use crate::guard::identity::{self, LINE_VARIABLE, RUN_VARIABLE, Running};
@@ -51,8 +51,11 @@ fn base_name(path: &Path) -> &str {
 /// A shell's `$TMPDIR` is believed, unless it comes from a line that is already running and may have set it.
 fn shell_places() -> Places {
     let places = links::caller_places();
-    let tmpdir = reprieve_host::places::absolute_variable("TMPDIR")
-        .filter(|_| std::env::var_os(LINE_VARIABLE).is_none());
+    let tmpdir = if std::env::var_os(LINE_VARIABLE).is_none() {
+        reprieve_host::places::absolute_variable("TMPDIR")
+    } else {
+        None
+    };
     Places {
         tmpdir: tmpdir.or(places.tmpdir),
         ..places
@@ -136,7 +139,8 @@ pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
         return 127;
     };
     let parse = |args: &[OsString]| ShellArgs::parse(args.iter().map(|arg| arg.as_bytes()));
-    let (mut options, mut args) = (parse(args), args.to_vec());
+    let mut options = parse(args);
+    let mut args = args.to_vec();
     if !options.has(b'c')
         && args
             .get(options.operands)
@@ -148,10 +152,8 @@ pub fn run(called: Option<&OsStr>, dashed: bool, args: &[OsString]) -> u8 {
         );
         options = parse(&args);
     }
-    let (name, installation) = (
-        base_name(&program).to_owned(),
-        links::ensure_somewhere(&context.places),
-    );
+    let name = base_name(&program).to_owned();
+    let installation = links::ensure_somewhere(&context.places);
     Wrapper {
         login: dashed || options.is_login(),
         args,
@@ -311,22 +313,22 @@ impl Wrapper {
         let reads_files = self.login || self.options.has(b'i');
         let is_reached =
             |name: &&str| self.installation.is_some() && (prefix.is_none() || *name != "find");
-        let request = Request {
-            shimmed: shims::unshadowed(&self.context.places)
-                .filter(is_reached)
-                .collect(),
-            prefers_shims: within.is_some() && !is_whole_line && !reads_files && prefix.is_none(),
-            installation: self.installation.clone(),
-            within,
-            is_whole_line,
-            will_be_watched: watch::is_wanted(&self.context, self.is_watched),
-            command: prefix,
-            shares_environment: !reads_files,
-            tracer: Tracer::Door,
-            owner: &Process::own,
-            session: Session::id_by_caller(),
-            ..Request::new(&self.context, &self.cwd, "shell")
-        };
+        let mut request = Request::new(&self.context, &self.cwd, "shell");
+        request.shell.shimmed = shims::unshadowed(&self.context.places)
+            .filter(is_reached)
+            .collect();
+        request.door.prefers_shims =
+            within.is_some() && !is_whole_line && !reads_files && prefix.is_none();
+        request.shell.installation = self.installation.clone();
+        request.part.within = within;
+        request.part.is_whole_line = is_whole_line;
+        request.door.will_be_watched = watch::is_wanted(&self.context, self.is_watched);
+        request.part.command = prefix;
+        request.shell.shares_environment = !reads_files;
+        request.shell.tracer = Tracer::Door;
+        request.life.owner = &Process::own;
+        request.session = Session::id_by_caller();
+
         let mut positional: Vec<_> = self.args[at + 1..]
             .iter()
             .map(|arg| arg.as_bytes().to_vec())
@@ -381,12 +383,11 @@ impl Wrapper {
     /// A script is one line, and is not read: its calls meet the shims.
     fn run_script(&self, command: &mut Command) {
         if Running::inherited(&self.context.places, &self.cwd).is_none() {
-            let request = Request {
-                tracer: Tracer::Door,
-                owner: &Process::own,
-                session: Session::id_by_caller(),
-                ..Request::new(&self.context, &self.cwd, "shell")
-            };
+            let mut request = Request::new(&self.context, &self.cwd, "shell");
+            request.shell.tracer = Tracer::Door;
+            request.life.owner = &Process::own;
+            request.session = Session::id_by_caller();
+
             let text = self
                 .args
                 .iter()
@@ -402,10 +403,9 @@ impl Wrapper {
             };
             command.env(LINE_VARIABLE, identity::variable(&line, None, false));
         }
-        if let Some(installation) = self
-            .installation
-            .as_ref()
-            .filter(|_| self.login && std::env::var_os("BASH_ENV").is_none())
+        if let Some(installation) = self.installation.as_ref()
+            && self.login
+            && std::env::var_os("BASH_ENV").is_none()
         {
             command.env("BASH_ENV", installation.join("path.sh"));
         }
@@ -459,11 +459,10 @@ impl Wrapper {
 
     /// Has an interactive shell read a start-up file of ours, which reads the user's own.
     fn load_hook(&mut self, command: &mut Command) {
-        let Some(installation) = self
-            .installation
-            .as_ref()
-            .filter(|_| !self.options.has_long("posix"))
-        else {
+        if self.options.has_long("posix") {
+            return;
+        }
+        let Some(installation) = self.installation.as_ref() else {
             return;
         };
         let (variable, file) = match &*self.name {

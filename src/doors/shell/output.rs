@@ -25,7 +25,8 @@ pub type Mark = (String, i32);
 
 /// Text without its control sequences.
 pub(super) fn visible(text: &[u8]) -> Vec<u8> {
-    let (mut shown, mut bytes) = (Vec::new(), text.iter().copied());
+    let mut shown = Vec::new();
+    let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         match byte {
             0x1b if bytes.next() == Some(b']') => _ = bytes.find(|byte| *byte == 7),
@@ -185,7 +186,9 @@ mod tests {
         ] {
             let output = output.replace('<', "\x1b]7717;t;").into_bytes();
             for cut in (0..output.len()).filter(|cut| !(5..9).contains(cut)) {
-                let (mut screen, mut out, mut marks) = (Output::new("t"), Vec::new(), Vec::new());
+                let mut screen = Output::new("t");
+                let mut out = Vec::new();
+                let mut marks = Vec::new();
                 screen.holds_clears = true;
                 screen.feed(&output[..cut], &mut out, &mut marks);
                 screen.feed(&output[cut..], &mut out, &mut marks);

@@ -8,14 +8,13 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, ttyname};
 use reprieve_core::places::Places;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::process::Process;
 use reprieve_host::programs;
+use reprieve_host::readiness::{self, Interest};
 use reprieve_host::signals::Signals;
+use reprieve_host::signals::{self, Signal};
 use reprieve_host::terminal::{self, RawMode};
 
 use super::input::Input;
@@ -60,17 +59,25 @@ pub fn run(
     let stdin = io::stdin();
     let (master, slave) = terminal::open_like(&stdin).ok()?;
     let duplicate = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from);
-    let output = match () {
-        () if io::stdout().is_terminal() => duplicate(&io::stdout()),
-        () if io::stderr().is_terminal() => duplicate(&io::stderr()),
-        () => File::options().write(true).open(ttyname(&stdin).ok()?).ok(),
+    let output = if io::stdout().is_terminal() {
+        duplicate(&io::stdout())
+    } else if io::stderr().is_terminal() {
+        duplicate(&io::stderr())
+    } else {
+        File::options()
+            .write(true)
+            .open(terminal::name(&stdin)?)
+            .ok()
     };
-    let (input, output, token) = (duplicate(&stdin)?, output?, reprieve_store::new_id());
+    let input = duplicate(&stdin)?;
+    let output = output?;
+    let token = reprieve_store::new_id();
     let signals =
         Signals::catch(&[&PASSED_ON[..], &[Signal::SIGCHLD, Signal::SIGWINCH]].concat()).ok()?;
     let [for_stdin, for_stdout, for_stderr] =
         [duplicate(&slave)?, duplicate(&slave)?, duplicate(&slave)?];
-    let (name, raw) = (ttyname(&slave).ok()?, RawMode::enter(stdin.as_fd()).ok()?);
+    let name = terminal::name(&slave)?;
+    let raw = RawMode::enter(stdin.as_fd()).ok()?;
     // A redirected stream stays redirected.
     command
         .env("REPRIEVE_MARK", &token)
@@ -87,7 +94,7 @@ pub fn run(
         Ok(child) => child,
         Err(error) => {
             drop(raw);
-            return Some(crate::doors::call::cannot_start(
+            return Some(crate::doors::launch::cannot_start(
                 command.get_program(),
                 &error,
             ));
@@ -119,46 +126,43 @@ pub fn run(
 
 impl Proxy {
     /// Gives the shell's status, or `None` once the caller's terminal is gone.
+    /// How soon there is something to look at, even if no byte moves.
+    fn patience(&self) -> Option<Duration> {
+        let follows_title = self.title.is_some();
+        if self.to_shell.is_holding() || self.from_shell.is_holding() {
+            Some(Duration::from_millis(2))
+        } else if follows_title && self.to_shell.may_have_started_a_program() {
+            Some(Duration::from_millis(10))
+        } else if self.to_shell.is_running_a_line() || follows_title && !self.to_shell.is_at_prompt
+        {
+            Some(Duration::from_millis(100))
+        } else {
+            None
+        }
+    }
+
+    /// Whether something was typed, the shell's side is ready, and a signal has come.
+    fn wait(&self) -> io::Result<[bool; 3]> {
+        let keys = Interest {
+            file: self.input.as_fd(),
+            reads: self.to_shell.backlog() < MAX_BACKLOG,
+            writes: false,
+        };
+        let shell = Interest {
+            file: self.master.as_fd(),
+            reads: true,
+            writes: !self.to_shell.outgoing.is_empty(),
+        };
+        readiness::wait(
+            [keys, shell, Interest::in_reading(self.signals.0.as_fd())],
+            self.patience(),
+        )
+    }
+
     fn relay(&mut self, child: &mut Child) -> io::Result<Option<ExitStatus>> {
         let mut buffer = vec![0; 1 << 16];
         loop {
-            let wanted = |flags: PollFlags, is_wanted: bool| {
-                if is_wanted { flags } else { PollFlags::empty() }
-            };
-            let mut watched = [
-                PollFd::new(
-                    self.input.as_fd(),
-                    wanted(PollFlags::POLLIN, self.to_shell.backlog() < MAX_BACKLOG),
-                ),
-                PollFd::new(
-                    self.master.as_fd(),
-                    PollFlags::POLLIN
-                        | wanted(PollFlags::POLLOUT, !self.to_shell.outgoing.is_empty()),
-                ),
-                PollFd::new(self.signals.0.as_fd(), PollFlags::POLLIN),
-            ];
-            let is_waiting = self.to_shell.is_holding() || self.from_shell.is_holding();
-            let idle = if self.title.is_some() && self.to_shell.may_have_started_a_program() {
-                PollTimeout::from(10_u8)
-            } else if self.to_shell.is_running_a_line()
-                || self.title.is_some() && !self.to_shell.is_at_prompt
-            {
-                PollTimeout::from(100_u8)
-            } else {
-                PollTimeout::NONE
-            };
-            match poll(
-                &mut watched,
-                if is_waiting {
-                    PollTimeout::from(2_u8)
-                } else {
-                    idle
-                },
-            ) {
-                Ok(_) | Err(nix::Error::EINTR) => {}
-                Err(error) => return Err(error.into()),
-            }
-            let [typed, printed, signalled] = watched.map(|watched| watched.any().unwrap_or(true));
+            let [typed, printed, signalled] = self.wait()?;
             if printed {
                 self.show(&mut buffer)?;
             } else if self.from_shell.is_holding() && self.last_output.elapsed() > SCREEN_PATIENCE {
@@ -183,7 +187,7 @@ impl Proxy {
                         let _ = self.flush_screen();
                         return Ok(Some(status));
                     }
-                    _ => _ = kill(Pid::from_raw(child.id() as i32), signal),
+                    _ => signals::pass_on(signal, child),
                 }
             }
             if typed {
@@ -233,7 +237,8 @@ impl Proxy {
             }
             read => read?,
         };
-        let (mut shown, mut marks) = (Vec::with_capacity(count), Vec::new());
+        let mut shown = Vec::with_capacity(count);
+        let mut marks = Vec::new();
         self.from_shell
             .feed(&buffer[..count], &mut shown, &mut marks);
         self.last_output = Instant::now();
@@ -270,10 +275,14 @@ impl Proxy {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) =>
                 {
-                    let _ = poll(
-                        &mut [PollFd::new(self.output.as_fd(), PollFlags::POLLOUT)],
-                        PollTimeout::NONE,
-                    );
+                    readiness::wait(
+                        [Interest {
+                            file: self.output.as_fd(),
+                            reads: false,
+                            writes: true,
+                        }],
+                        None,
+                    )?;
                 }
                 Err(error) => return Err(error),
             }

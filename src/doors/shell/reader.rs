@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fs::File;
 
 use bstr::ByteSlice;
-use nix::sys::termios::{LocalFlags, tcgetattr};
 use reprieve_core::programs::Role as Program;
 use reprieve_core::programs::shells::ShellArgs;
 use reprieve_host::process::{Process, program};
@@ -65,44 +64,43 @@ fn is_vetting(process: &Process) -> bool {
 
 impl Readers {
     pub fn set_hooked(&mut self, pid: i32, is_hooked: bool) {
-        match Process::with_id(pid).filter(|_| is_hooked) {
-            Some(process) => self
+        match Process::with_id(pid) {
+            Some(process) if is_hooked => self
                 .hooked
                 .insert(pid, (process.arguments(), process.environment())),
-            None => self.hooked.remove(&pid),
+            _ => self.hooked.remove(&pid),
         };
     }
 
     fn role(&self, process: &Process) -> Role {
         let arguments = process.arguments();
         let name = arguments.first().map_or("", |first| name_in(first));
-        match () {
-            () if is_in_passing(process) => Role::Other,
-            () if role_of(&process.name) == Program::Relay => Role::Relay,
-            () if role_of(&process.name) == Program::SqlClient => Role::Sql,
-            () if role_of(name) != Program::Shell
-                || !ShellArgs::parse(arguments[1..].iter().map(|argument| &argument[..]))
-                    .reads_stdin(arguments.len() - 1) =>
-            {
-                Role::Other
-            }
-            () if self
-                .hooked
-                .get(&process.pid)
-                .is_some_and(|(own, environment)| {
-                    *own == arguments && *environment == process.environment()
-                }) =>
-            {
-                Role::Hooked
-            }
+        if is_in_passing(process) {
+            Role::Other
+        } else if role_of(&process.name) == Program::Relay {
+            Role::Relay
+        } else if role_of(&process.name) == Program::SqlClient {
+            Role::Sql
+        } else if role_of(name) != Program::Shell
+            || !ShellArgs::parse(arguments[1..].iter().map(|argument| &argument[..]))
+                .reads_stdin(arguments.len() - 1)
+        {
+            Role::Other
+        } else if self
+            .hooked
+            .get(&process.pid)
+            .is_some_and(|(own, environment)| {
+                *own == arguments && *environment == process.environment()
+            })
+        {
+            Role::Hooked
+        } else if Process::with_id(process.parent).is_some_and(|parent| {
+            parent.name == "su" && !process.is_root() && !reprieve_host::users::is_root()
+        }) {
             // `su` has asked for a password, so this is a person's shell: their way to `reprieve allow`.
-            () if Process::with_id(process.parent).is_some_and(|parent| {
-                parent.name == "su" && !process.is_root() && !nix::unistd::getuid().is_root()
-            }) =>
-            {
-                Role::Other
-            }
-            () => Role::Shell,
+            Role::Other
+        } else {
+            Role::Shell
         }
     }
 
@@ -110,10 +108,12 @@ impl Readers {
     pub fn current(&self, master: &File, slave: &File) -> Option<Reader> {
         // Asked first, or a reader seen asleep could take the input before this is counted.
         let has_unread = terminal::unread_input(slave) > 0;
-        let group = nix::unistd::tcgetpgrp(master).ok()?.as_raw();
+        let group = terminal::foreground(master)?;
         let mut family = vec![Process::with_id(group)?];
         let mut at = 0;
-        while let Some(parent) = family.get(at).filter(|_| family.len() < 64).cloned() {
+        while family.len() < 64
+            && let Some(parent) = family.get(at).cloned()
+        {
             // `sudo` gives its command a terminal of its own. Any other child outside the group is a background job.
             let relays_all = parent.name == "sudo";
             family.extend(
@@ -129,23 +129,23 @@ impl Readers {
             .iter()
             .position(|role| matches!(role, Role::Sql | Role::Relay))
             .unwrap_or(family.len() - 1);
-        let is_raw =
-            tcgetattr(master).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON));
+        let is_raw = terminal::is_raw(master);
         let reading: Vec<_> = family.iter().map(Process::is_reading_terminal).collect();
         // A line editor leaves the terminal raw while its hook runs.
         let is_in_hook = roles.iter().zip(&reading).next_back()
             == Some((&Role::Hooked, &Some(false)))
             || is_in_passing(&family[chosen])
             || family.iter().any(is_vetting);
-        let is_waiting = match () {
-            () if has_unread => Some(false),
-            () if is_raw && family[chosen].state == 'S' && !is_in_hook
-                || reading.contains(&Some(true)) =>
-            {
-                Some(true)
-            }
-            () if reading.contains(&None) => None,
-            () => Some(false),
+        let is_waiting = if has_unread {
+            Some(false)
+        } else if is_raw && family[chosen].state == 'S' && !is_in_hook
+            || reading.contains(&Some(true))
+        {
+            Some(true)
+        } else if reading.contains(&None) {
+            None
+        } else {
+            Some(false)
         };
         let is_busy = family
             .iter()

@@ -22,8 +22,7 @@ impl PaneTitle {
 
     /// Takes the name of the program in the foreground of our own terminal.
     pub fn follow(&mut self, master: &File) {
-        let leader = nix::unistd::tcgetpgrp(master).ok();
-        let leader = leader.and_then(|group| Process::with_id(group.as_raw()));
+        let leader = reprieve_host::terminal::foreground(master).and_then(Process::with_id);
         let Some(path) = leader.and_then(|process| process.arguments().into_iter().next()) else {
             return;
         };

@@ -153,7 +153,8 @@ impl Doctor<'_> {
 
     /// From least to most binding, and then its plugins.
     fn sources(&mut self, client: &Client) -> Vec<Source> {
-        let (places, project) = (&self.context.places, &self.context.project);
+        let places = &self.context.places;
+        let project = &self.context.project;
         let is_projects = |file: &Path| {
             file == client.hook_path(places, Some(project))
                 && file != client.hook_path(places, None)
@@ -195,7 +196,8 @@ impl Doctor<'_> {
 
     /// `None` if the client is not on this machine and has no hook.
     pub(super) fn client(&mut self, client: &'static Client) -> Option<Standing> {
-        let (places, title) = (&self.context.places, client.title);
+        let places = &self.context.places;
+        let title = client.title;
         let is_present = client.is_present(places);
         // Two clients share a file, and the second is reported only where it is in use.
         (is_present
@@ -215,10 +217,8 @@ impl Doctor<'_> {
         };
         let (ours, others): (Vec<_>, Vec<_>) =
             hooks(client.events[0].0).partition(|(_, hook)| hook.is_ours);
-        let (last_call, event) = (
-            modified(&last_call_marker(places, client)),
-            sample_event(client, self.cwd),
-        );
+        let last_call = modified(&last_call_marker(places, client));
+        let event = sample_event(client, self.cwd);
         let standing = |hook| {
             Some(Standing {
                 client,
@@ -274,7 +274,8 @@ impl Doctor<'_> {
             );
         }
         for (source, hook) in if client.can_rewrite { &others[..] } else { &[] } {
-            let (name, command) = (places.show(&source.file), shortened(&hook.command, 100));
+            let name = places.show(&source.file);
+            let command = shortened(&hook.command, 100);
             let text = format!(
                 "{title}: another hook in {name} runs before each call: `{command}`. If it rewrites a command, that can replace our rewrite."
             );
@@ -311,7 +312,8 @@ impl Doctor<'_> {
         }: &Hook,
         event: &Value,
     ) -> bool {
-        let (places, fix) = (&self.context.places, &source.fix);
+        let places = &self.context.places;
+        let fix = &source.fix;
         let hook = format!(
             "{}: the hook in {}",
             client.title,
@@ -358,9 +360,11 @@ impl Doctor<'_> {
     /// Whether the client has begun a session, since it got the hook, that never called it.
     fn was_bypassed(&mut self, client: &Client, hook_file: &Path, last_call: Option<u64>) -> bool {
         let places = &self.context.places;
-        let pattern = client
-            .transcripts
-            .filter(|_| hook_file == client.hook_path(places, None));
+        let pattern = if hook_file == client.hook_path(places, None) {
+            client.transcripts
+        } else {
+            None
+        };
         let transcripts = pattern
             .into_iter()
             .flat_map(|pattern| clients::matching(&(client.user_folder)(places), pattern));

@@ -239,14 +239,12 @@ impl Doctor<'_> {
 
     /// Says whether they are taken here.
     fn checkpoints(&mut self) -> bool {
-        let (
-            Context {
-                places,
-                config,
-                project,
-            },
-            world,
-        ) = (self.context, RealWorld::default());
+        let Context {
+            places,
+            config,
+            project,
+        } = self.context;
+        let world = RealWorld::default();
         if !config.checkpoint.enabled {
             self.warning(
                 "Checkpoints are turned off, so what a program destroys by itself is lost.",
@@ -302,7 +300,8 @@ impl Doctor<'_> {
             command: "reprieve doctor".into(),
             ..Line::default()
         };
-        let (deletion, undo) = (line(), line());
+        let deletion = line();
+        let undo = line();
         let folders = [&context.project, &context.places.home];
         let mut probes = folders
             .into_iter()
@@ -353,7 +352,8 @@ impl Doctor<'_> {
     }
 
     fn store(&mut self) {
-        let (places, config) = (&self.context.places, &self.context.config);
+        let places = &self.context.places;
+        let config = &self.context.config;
         match self.round_trip() {
             Ok(()) => self.ok("A test file went to the trash and came back."),
             Err(error) => self.problem(

@@ -191,7 +191,8 @@ impl Reader<'_> {
             Some((_, false)) if in_project => return Err(field.problem(ONLY_TIGHTEN)),
             Some(_) => {}
         }
-        let (config, base) = (&mut *self.config, self.base);
+        let config = &mut *self.config;
+        let base = self.base;
         let paths = || field.each(|item| item.path_pattern(base));
         let texts = || field.each(Field::text);
         let lowered = |limit: usize| match field.count()? as usize {
@@ -382,11 +383,9 @@ impl Reader<'_> {
             given,
             unless,
         ] = field.members(keys)?;
-        let (id, programs, action) = (
-            field.required(id, "id")?,
-            field.required(program, "program")?.each(Field::text)?,
-            field.required(action, "action")?,
-        );
+        let id = field.required(id, "id")?;
+        let programs = field.required(program, "program")?.each(Field::text)?;
+        let action = field.required(action, "action")?;
         if self.built_in(&id.text()?).is_some() {
             return Err(id.problem("a built-in rule has this id"));
         }
@@ -422,7 +421,9 @@ impl Reader<'_> {
                     .collect::<Vec<_>>()
             })
         };
-        let (options, given, unless) = (names(options)?, names(given)?, names(unless)?);
+        let options = names(options)?;
+        let given = names(given)?;
+        let unless = names(unless)?;
         // An option that is only named takes a value if one is asked for.
         let named = given.iter().chain(&unless).map(|name| {
             name.split_inclusive('=')

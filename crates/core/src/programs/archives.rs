@@ -135,11 +135,13 @@ fn tar(call: &Invocation) -> Vec<Effect> {
     let into = options
         .values("directory|one-top-level")
         .fold(Text::literal("."), below);
-    let removed = options
-        .operands
-        .iter()
-        .filter(|_| options.has("remove-files"));
+    let removed = if options.has("remove-files") {
+        &options.operands[..]
+    } else {
+        &[]
+    };
     let mut effects: Vec<_> = removed
+        .iter()
         .map(|name| Effect::Write(Write::new(&below(into.clone(), name), How::Remove)))
         .collect();
     effects.extend(call.outputs("index-file"));
@@ -185,11 +187,10 @@ fn tar(call: &Invocation) -> Vec<Effect> {
 
 fn unzip(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
-    let Some((archive, chosen)) = options
-        .operands
-        .split_first()
-        .filter(|_| !options.has("l|t|v|p|c|Z"))
-    else {
+    if options.has("l|t|v|p|c|Z") {
+        return Vec::new();
+    }
+    let Some((archive, chosen)) = options.operands.split_first() else {
         return Vec::new();
     };
     let unpacking = Unpacking {
@@ -216,9 +217,11 @@ fn unzip(call: &Invocation) -> Vec<Effect> {
 fn zip(call: &Invocation) -> Vec<Effect> {
     writes(
         How::Remove,
-        call.operands_from(1)
-            .iter()
-            .filter(|_| call.options.has("move")),
+        if call.options.has("move") {
+            call.operands_from(1)
+        } else {
+            &[]
+        },
     )
 }
 

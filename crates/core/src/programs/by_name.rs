@@ -12,9 +12,13 @@ const fn hashed(hash: usize, byte: u8) -> usize {
 }
 
 const fn table() -> [(u8, u8); SLOTS] {
-    let (mut table, mut family, mut place) = ([(0, 0); SLOTS], 0, 0);
+    let mut table = [(0, 0); SLOTS];
+    let mut family = 0;
+    let mut place = 0;
     while family < FAMILIES.len() {
-        let (names, mut at, mut slot) = (FAMILIES[family][place].names.as_bytes(), 0, 0);
+        let names = FAMILIES[family][place].names.as_bytes();
+        let mut at = 0;
+        let mut slot = 0;
         while at <= names.len() {
             if at < names.len() && names[at] != b' ' {
                 slot = hashed(slot, names[at]);

@@ -141,10 +141,12 @@ fn effect(transfer: Option<Transfer>, adjust: impl FnOnce(Transfer) -> Transfer)
 }
 
 fn cp(call: &Invocation) -> Vec<Effect> {
-    let how = match () {
-        () if call.options.ends_with("no-clobber", "interactive") => How::Extend,
-        () if call.options.has("remove-destination") => How::Replace,
-        () => How::Truncate,
+    let how = if call.options.ends_with("no-clobber", "interactive") {
+        How::Extend
+    } else if call.options.has("remove-destination") {
+        How::Replace
+    } else {
+        How::Truncate
     };
     effect(transfer(call, how), |copy| Transfer {
         keeps_parents: call.options.has("parents"),
@@ -200,20 +202,24 @@ fn rsync(call: &Invocation) -> Vec<Effect> {
             .into_iter()
             .collect();
     }
-    let how = match () {
-        () if options.has("ignore-existing") => How::Extend,
-        () if options.has("inplace|append|append-verify") => How::Truncate,
-        () => How::Replace,
+    let how = if options.has("ignore-existing") {
+        How::Extend
+    } else if options.has("inplace|append|append-verify") {
+        How::Truncate
+    } else {
+        How::Replace
     };
     let copy = transfer(call, how);
     let sent = copy
         .iter()
         .flat_map(|copy| &copy.sources)
         .filter(|source| far_path(source).is_none());
-    let removals = writes(
-        How::Remove,
-        sent.filter(|_| options.has("remove-source-files")),
-    );
+    let removed: Vec<_> = if options.has("remove-source-files") {
+        sent.collect()
+    } else {
+        Vec::new()
+    };
+    let removals = writes(How::Remove, removed);
     let copies = effect(copy, |copy| Transfer {
         keeps_parents: options.has("relative"),
         knows_hosts: true,
@@ -221,11 +227,11 @@ fn rsync(call: &Invocation) -> Vec<Effect> {
         mirrors: options.has(
             "delete|del|delete-before|delete-during|delete-delay|delete-after|delete-excluded",
         ),
-        excluded: options
-            .values("exclude")
-            .filter(|_| !options.has("delete-excluded|include"))
-            .cloned()
-            .collect(),
+        excluded: if options.has("delete-excluded|include") {
+            Vec::new()
+        } else {
+            options.values("exclude").cloned().collect()
+        },
         ..copy
     });
     [removals, copies].concat()
@@ -241,7 +247,11 @@ pub(super) fn mirrors_bucket(call: &Invocation, deletes: &str) -> Vec<Effect> {
         && call.options.has(deletes)
         && !call.options.has("dryrun|dry-run|n");
     effect(
-        transfer(call, How::Replace).filter(|_| is_download && is_due),
+        if is_download && is_due {
+            transfer(call, How::Replace)
+        } else {
+            None
+        },
         |copy| Transfer {
             sources: vec![Text::join(&[bucket.value(), Text::default()], "/")],
             recursive: true,

@@ -83,15 +83,17 @@ pub(super) fn executes_sql(call: &Invocation) -> Vec<Effect> {
         .take(2)
         .position(|word| word.is("query") || word.is("execute"));
     let named = in_files(call, "file");
-    let given = verb
-        .filter(|_| !call.options.has("dry_run"))
-        .into_iter()
-        .flat_map(|at| {
-            call.operands_from(at + 1)
-                .iter()
-                .chain(call.stdin)
-                .chain([&named])
-        });
+    let verb = if call.options.has("dry_run") {
+        None
+    } else {
+        verb
+    };
+    let given = verb.into_iter().flat_map(|at| {
+        call.operands_from(at + 1)
+            .iter()
+            .chain(call.stdin)
+            .chain([&named])
+    });
     given
         .map(|statements| Effect::Sql {
             statements: statements.clone(),

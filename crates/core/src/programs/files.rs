@@ -249,10 +249,11 @@ pub(super) fn edits_in_place(files: &[Text], scripts: &[&Text]) -> Vec<Effect> {
 fn yq(call: &Invocation) -> Vec<Effect> {
     writes(
         How::Truncate,
-        call.options
-            .operands
-            .last()
-            .filter(|_| call.options.has("i")),
+        if call.options.has("i") {
+            call.options.operands.last()
+        } else {
+            None
+        },
     )
 }
 
@@ -288,10 +289,11 @@ fn permissions(call: &Invocation) -> Vec<Effect> {
     }
     let deep = (options.has("recursive") || !trees.is_empty())
         .then_some(Effect::Permissions { trees, opens_all });
-    let mode = options
-        .operands
-        .first()
-        .filter(|_| call.name == "chmod" && paths.len() < options.operands.len());
+    let mode = if call.name == "chmod" && paths.len() < options.operands.len() {
+        options.operands.first()
+    } else {
+        None
+    };
     paths
         .iter()
         .map(|path| {

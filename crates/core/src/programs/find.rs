@@ -45,7 +45,9 @@ pub struct Expression<'a> {
 
 impl<'a> Expression<'a> {
     pub fn parse(args: &'a [Text], system: System) -> Self {
-        let (mut at, mut follows_links, mut starts) = (0, false, Vec::new());
+        let mut at = 0;
+        let mut follows_links = false;
+        let mut starts = Vec::new();
         while let Some([b'-', letters @ ..]) = args.get(at).map(|arg| &arg.bytes[..]) {
             // BSD's options may be clustered, and `-f` names a starting point.
             let flags = letters
@@ -84,13 +86,16 @@ impl<'a> Expression<'a> {
             let name = term.lossy();
             let ends_command =
                 |end: &usize| args[*end].is(";") || args[*end].is("+") && args[end - 1].is("{}");
-            let end = match () {
-                () if among(&name, RUNNERS) => (at + 1..args.len())
+            let end = if among(&name, RUNNERS) {
+                (at + 1..args.len())
                     .find(ends_command)
-                    .map_or(args.len(), |end| end + 1),
-                () if name == "-fprintf" => at + 3,
-                () if among(&name, WITH_ONE_VALUE) || name.starts_with("-newer") => at + 2,
-                () => at + 1,
+                    .map_or(args.len(), |end| end + 1)
+            } else if name == "-fprintf" {
+                at + 3
+            } else if among(&name, WITH_ONE_VALUE) || name.starts_with("-newer") {
+                at + 2
+            } else {
+                at + 1
             };
             terms.push((at, &args[at..end.min(args.len())]));
             at = end;
@@ -202,9 +207,10 @@ impl<'a> Expression<'a> {
             .terms
             .iter()
             .take_while(|(_, term)| !term[0].is("-delete") && !among(&term[0].lossy(), RUNNERS));
-        let (_, test) = before_action
-            .find(|(_, term)| term[0].is("-name"))
-            .filter(|_| !self.has("-o -or , ! -not"))?;
+        if self.has("-o -or , ! -not") {
+            return None;
+        }
+        let (_, test) = before_action.find(|(_, term)| term[0].is("-name"))?;
         test.get(1).cloned()
     }
 

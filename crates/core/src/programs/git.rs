@@ -284,7 +284,8 @@ impl GitCommand {
     }
 
     fn only_reads(&self) -> bool {
-        let (options, count) = (&self.options, self.options.operands.len());
+        let options = &self.options;
+        let count = self.options.operands.len();
         let is_sure = self.args.iter().all(Text::is_known);
         self.kind == Kind::Reads
             || is_sure

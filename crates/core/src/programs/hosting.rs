@@ -93,12 +93,12 @@ fn sql_in_option(call: &Invocation) -> Vec<Effect> {
         .operands
         .first()
         .is_some_and(|first| first.is("pg:psql") || first.is("psql") || first.is("d1"));
-    let given = call
-        .options
-        .values("command")
-        .chain(call.stdin)
-        .filter(|_| is_sql);
+    let mut given = Vec::new();
+    if is_sql {
+        given.extend(call.options.values("command").chain(call.stdin));
+    }
     given
+        .into_iter()
         .map(|statements| Effect::Sql {
             statements: statements.clone(),
             file: None,

@@ -37,11 +37,11 @@ pub const PROGRAMS: &[Program] = &[
 
 fn curl(call: &Invocation) -> Vec<Effect> {
     let options = call.options;
-    let urls = options
-        .operands
-        .iter()
-        .chain(options.values("url"))
-        .filter(|_| !options.has("unix-socket"));
+    let mut urls = Vec::new();
+    if !options.has("unix-socket") {
+        urls.extend(options.operands.iter().chain(options.values("url")));
+    }
+    let urls = urls.into_iter();
     let bodies: Vec<_> = options
         .values("data|data-raw|data-binary|json")
         .chain(call.stdin)
@@ -90,12 +90,15 @@ fn httpie(call: &Invocation) -> Vec<Effect> {
 
 pub(super) fn azure_rest(call: &Invocation) -> Vec<Effect> {
     let options = Options::parse("m|method= u|url|uri=", call.args);
-    let path = options.value("url").filter(|_| {
-        options
-            .operands
-            .first()
-            .is_some_and(|first| first.is("rest"))
-    });
+    let path = if options
+        .operands
+        .first()
+        .is_some_and(|first| first.is("rest"))
+    {
+        options.value("url")
+    } else {
+        None
+    };
     path.and_then(|path| deletion(options.value("method"), path, []))
         .map(|thing| Effect::Fires(&DELETE, Some(thing)))
         .into_iter()
@@ -146,7 +149,8 @@ pub(super) fn deletion<'a>(
     bodies: impl IntoIterator<Item = &'a Text>,
 ) -> Option<String> {
     let without_query = |url: &str| url.split(['?', '#']).next().unwrap_or_default().to_owned();
-    let (path, target) = (without_query(&url.lossy()), without_query(&url.display()));
+    let path = without_query(&url.lossy());
+    let target = without_query(&url.display());
     if method.is_some_and(|method| method.bytes.eq_ignore_ascii_case(b"DELETE"))
         && names_lasting_thing(&path)
     {

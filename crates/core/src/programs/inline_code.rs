@@ -35,13 +35,15 @@ enum Token {
 }
 
 fn tokens(code: &[u8], comment: &[u8]) -> Vec<Token> {
-    let (mut tokens, mut rest) = (Vec::new(), code);
+    let mut tokens = Vec::new();
+    let mut rest = code;
     while let Some(&byte) = rest.first() {
         let length = if rest.starts_with(comment) {
             rest.find_byte(b'\n').unwrap_or(rest.len())
         } else if b"'\"`".contains(&byte) {
             let delimiter = &rest[..if rest.starts_with(&[byte; 3]) { 3 } else { 1 }];
-            let (mut at, mut literal) = (delimiter.len(), Vec::new());
+            let mut at = delimiter.len();
+            let mut literal = Vec::new();
             while at < rest.len() && !rest[at..].starts_with(delimiter) {
                 at += usize::from(rest[at] == b'\\' && at + 1 < rest.len());
                 literal.push(rest[at]);
@@ -110,7 +112,8 @@ impl<'a> Reader<'a> {
 
     /// The literals in an argument list, up to the first that is not one.
     fn arguments(&self, name: usize) -> Vec<&'a [u8]> {
-        let (mut values, mut at) = (Vec::new(), name + 1);
+        let mut values = Vec::new();
+        let mut at = name + 1;
         while let Some((value, end)) = self.literal(at) {
             values.push(value);
             if !self.is_mark(Some(end), b",") {
@@ -156,13 +159,11 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
             b"#"
         },
     );
-    let (mut reader, mut effects) = (
-        Reader {
-            tokens: &tokens,
-            variables: BTreeMap::new(),
-        },
-        Vec::new(),
-    );
+    let mut reader = Reader {
+        tokens: &tokens,
+        variables: BTreeMap::new(),
+    };
+    let mut effects = Vec::new();
     let write = |path: &[u8], how| {
         Effect::Write(Write {
             erases: how == How::Remove,
@@ -175,7 +176,8 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
             .iter()
             .any(|name| code.bytes.contains_str(name));
     for at in 0..tokens.len() {
-        let (name, owner) = (reader.name(Some(at)), reader.name(at.checked_sub(2)));
+        let name = reader.name(Some(at));
+        let owner = reader.name(at.checked_sub(2));
         // awk's `print > "FILE"`.
         if let [
             Token::Name(_) | Token::Literal(_) | Token::Mark(b')'),
@@ -202,11 +204,11 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
             effects.extend(paths.into_iter().map(|path| write(path, How::Remove)));
         } else if among(name, WRITERS) || (owner, name) == ("File", "write") {
             let path = reader.receiver(at).or_else(|| {
-                reader
-                    .arguments(at)
-                    .first()
-                    .copied()
-                    .filter(|_| !name.starts_with("write_"))
+                if name.starts_with("write_") {
+                    None
+                } else {
+                    reader.arguments(at).first().copied()
+                }
             });
             effects.extend(path.map(|path| write(path, How::Truncate)));
         } else if name == "open"

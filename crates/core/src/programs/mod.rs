@@ -8,6 +8,7 @@ pub mod clouds;
 mod copies;
 pub mod databases;
 pub mod devices;
+pub mod downloads;
 mod effect;
 pub mod files;
 pub mod find;
@@ -127,7 +128,9 @@ struct Invocation<'a> {
 }
 
 const fn unknown(names: &'static str, grammar: &'static str) -> Program {
-    let (link, role, prints) = (Link::None, Role::Other, Prints::Unknown);
+    let link = Link::None;
+    let role = Role::Other;
+    let prints = Prints::Unknown;
     Program {
         names,
         grammar,
@@ -365,9 +368,10 @@ impl Program {
     }
 
     pub fn grammar_on(&self, system: System, name: &str) -> &'static str {
-        self.bsd
-            .filter(|_| system == System::MacOs && name == self.name())
-            .unwrap_or(self.grammar)
+        match self.bsd {
+            Some(bsd) if system == System::MacOs && name == self.name() => bsd,
+            _ => self.grammar,
+        }
     }
 
     fn effects_of(
@@ -377,7 +381,8 @@ impl Program {
         stdin: Option<&Text>,
         system: System,
     ) -> Vec<Effect> {
-        let (mut effects, mut is_unknown) = (Vec::new(), self.nature == Nature::Unknown);
+        let mut effects = Vec::new();
+        let mut is_unknown = self.nature == Nature::Unknown;
         if let Some(effects_of) = self.effects {
             for options in &Options::readings(self.grammar_on(system, name), args) {
                 // An unknown word may turn out to be any option, but a call that could lose by that is judged again.

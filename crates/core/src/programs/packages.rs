@@ -54,7 +54,7 @@ const EXEC: Wrapper = Wrapper {
 const DLX: Wrapper = Wrapper {
     subcommand: "dlx",
     options: "package=",
-    ..super::runners::BY_NAME
+    ..super::wrappers::BY_NAME
 };
 const RUN: Wrapper = Wrapper {
     subcommand: "run",
@@ -191,7 +191,7 @@ fn runs_in_workspace(call: &Invocation) -> Vec<Effect> {
 fn runs_python(call: &Invocation) -> Vec<Effect> {
     let is_run = call.options.operands.len() > 1 && call.options.operands[0].is("run");
     if is_run {
-        super::interpreters::runs_download(call, 1)
+        super::downloads::runs_download(call, 1)
     } else {
         Vec::new()
     }

@@ -2,15 +2,10 @@
 
 use super::packages::PUBLISH;
 use super::rows::row;
-use super::wrappers::{WRAPS, Wrapper, wrapper};
+use super::wrappers::{BY_NAME, WRAPS, Wrapper, wrapper};
 use super::{Effect, Invocation, Program, Task, TaskFile, partly, tool};
 use crate::syntax::Text;
 
-pub(super) const BY_NAME: Wrapper = Wrapper {
-    by_name: true,
-    resets_path: "*",
-    ..WRAPS
-};
 const OWN_PATH: Wrapper = Wrapper {
     resets_path: "*",
     ..WRAPS

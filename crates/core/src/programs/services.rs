@@ -195,8 +195,10 @@ fn github_api(call: &Invocation) -> Vec<Effect> {
         return Vec::new();
     };
     let bodies = call.options.values("field").chain(call.stdin);
+    if !api.is("api") {
+        return Vec::new();
+    }
     http::deletion(call.options.value("method"), path, bodies)
-        .filter(|_| api.is("api"))
         .map(|thing| Effect::Fires(&GITHUB, Some(thing)))
         .into_iter()
         .collect()

@@ -70,9 +70,9 @@ impl ShellArgs {
                         .iter()
                         .filter(|letter| b"oO".contains(letter))
                         .count();
-                    parsed
-                        .letters
-                        .extend(letters.iter().filter(|_| *sign == b'-'));
+                    if *sign == b'-' {
+                        parsed.letters.extend(letters.iter());
+                    }
                 }
                 _ => break,
             }

@@ -161,14 +161,16 @@ impl Wrapper {
             if self.after.is_empty() { &grammar } else { "+" },
             &rest[start..],
         );
-        for options in readings.iter_mut().filter(|_| self.skip > 0) {
-            // More options may follow the skipped operand, as in `ssh host -t command`.
-            let after = Options::parse(
-                &grammar,
-                &options.operands[self.skip.min(options.operands.len())..],
-            );
-            options.given.extend(after.given);
-            options.operands = after.operands;
+        if self.skip > 0 {
+            for options in readings.iter_mut() {
+                // More options may follow the skipped operand, as in `ssh host -t command`.
+                let after = Options::parse(
+                    &grammar,
+                    &options.operands[self.skip.min(options.operands.len())..],
+                );
+                options.given.extend(after.given);
+                options.operands = after.operands;
+            }
         }
         readings.retain(|options| !options.has(self.idle));
         readings
@@ -198,3 +200,9 @@ pub fn behind_runners(args: &[Text]) -> usize {
         _ => 0,
     }
 }
+
+pub(super) const BY_NAME: Wrapper = Wrapper {
+    by_name: true,
+    resets_path: "*",
+    ..WRAPS
+};

@@ -88,30 +88,28 @@ fn explain_target(
     let world = judge.world;
     let is_counted =
         target.class != Class::Protected && !target.path.iter().any(|name| name == ".git");
-    let survey = target
-        .node
-        .filter(|_| is_counted)
-        .map(|node| match node.kind {
-            Kind::Directory => {
-                let survey = world.survey(&target.path, *budget, true);
-                *budget = if survey.gap.is_none() {
-                    budget.saturating_sub(survey.files.len())
-                } else {
-                    *budget / 2
-                };
-                (
-                    survey.files.len(),
-                    survey
-                        .files
-                        .iter()
-                        .filter_map(|file| world.stat(file))
-                        .map(|node| node.size)
-                        .sum(),
-                    survey.gap.is_none(),
-                )
-            }
-            _ => (1, node.size, true),
-        });
+    let counted = if is_counted { target.node } else { None };
+    let survey = counted.map(|node| match node.kind {
+        Kind::Directory => {
+            let survey = world.survey(&target.path, *budget, true);
+            *budget = if survey.gap.is_none() {
+                budget.saturating_sub(survey.files.len())
+            } else {
+                *budget / 2
+            };
+            (
+                survey.files.len(),
+                survey
+                    .files
+                    .iter()
+                    .filter_map(|file| world.stat(file))
+                    .map(|node| node.size)
+                    .sum(),
+                survey.gap.is_none(),
+            )
+        }
+        _ => (1, node.size, true),
+    });
     let near = call
         .cwd
         .known()
@@ -285,7 +283,7 @@ fn summary(judge: &Judge, judgement: &Judgement, has_cover: bool) -> String {
     if !waived.is_empty() {
         let is_walked = judgement.reach() == Reach::Unknown && judge.can_walk_project();
         let is_covered = judge.config.checkpoint.enabled
-            && (is_walked || judgement.touched(false).next().is_some());
+            && (is_walked || judgement.changed_in_place().next().is_some());
         let outcome = if is_covered {
             "Only files that a checkpoint holds come back"
         } else {
@@ -457,17 +455,17 @@ impl ExplainedCall {
 fn render_changes(out: &mut String, text: &[u8], changes: &[Span], paint: Paint) {
     let mut start = 0;
     for line in text.split_str("\n") {
-        let (mut shown, mut carets, mut at, end) =
-            (String::new(), String::new(), start, start + line.len());
+        let mut shown = String::new();
+        let mut carets = String::new();
+        let mut at = start;
+        let end = start + line.len();
         let inside = changes
             .iter()
             .filter(|change| change.start < end && change.end > start)
             .map(|change| change.start.max(start)..change.end.min(end));
         for change in inside.chain(std::iter::once(end..end)) {
-            let (same, new) = (
-                printable(&text[at..change.start].to_str_lossy()),
-                printable(&text[change.clone()].to_str_lossy()),
-            );
+            let same = printable(&text[at..change.start].to_str_lossy());
+            let new = printable(&text[change.clone()].to_str_lossy());
             carets.extend([
                 " ".repeat(same.chars().count()),
                 "^".repeat(new.chars().count()),

@@ -78,7 +78,8 @@ pub fn credentials(text: &str) -> String {
     let attached_password = ["mysql", "mariadb", "sshpass", "mongo", " login", "twine"]
         .iter()
         .any(|client| text.contains(client));
-    let (mut masked, mut rest) = (String::new(), text);
+    let mut masked = String::new();
+    let mut rest = text;
     while let Some(start) = rest.find(is_word_part) {
         masked.push_str(&rest[..start]);
         rest = &rest[start..];
@@ -107,39 +108,38 @@ pub fn credentials(text: &str) -> String {
             .strip_prefix(':')
             .map(|value| after.len() - value.trim_start_matches(' ').len());
         // How far past the word a secret value starts.
-        let offset = match () {
-            () if word.len() >= 16
-                && SECRET_PREFIXES
-                    .iter()
-                    .any(|prefix| word.starts_with(prefix)) =>
+        let offset = if word.len() >= 16
+            && SECRET_PREFIXES
+                .iter()
+                .any(|prefix| word.starts_with(prefix))
+        {
+            Some(0)
+        } else if word.len() > 2 && word.starts_with("-p") && attached_password {
+            Some(2)
+        } else if after.starts_with('=') && names_secret(word) {
+            Some(word.len() + 1)
+        } else if gap > 0 && (takes_next || is_sql || is_header_value || is_login) {
+            Some(word.len() + gap)
+        } else if let Some(address) = after.strip_prefix("://") {
+            let authority = &address[value_in(address)];
+            if let Some(at) = authority
+                .split('/')
+                .next()
+                .and_then(|authority| authority.rfind('@'))
             {
-                Some(0)
+                let user = authority[..at].find(':').map_or(0, |colon| colon + 1);
+                masked.extend([word, "://", &authority[..user], MASK]);
+                rest = &after[3 + at..];
+                continue;
             }
-            () if word.len() > 2 && word.starts_with("-p") && attached_password => Some(2),
-            () if after.starts_with('=') && names_secret(word) => Some(word.len() + 1),
-            () if gap > 0 && (takes_next || is_sql || is_header_value || is_login) => {
-                Some(word.len() + gap)
-            }
-            () if after.starts_with("://") => {
-                let authority = &after[3..][value_in(&after[3..])];
-                if let Some(at) = authority
-                    .split('/')
-                    .next()
-                    .and_then(|authority| authority.rfind('@'))
-                {
-                    let user = authority[..at].find(':').map_or(0, |colon| colon + 1);
-                    masked.extend([word, "://", &authority[..user], MASK]);
-                    rest = &after[3 + at..];
-                    continue;
-                }
-                None
-            }
-            () => key_end
+            None
+        } else {
+            key_end
                 .filter(|end| {
                     names_secret(word)
                         && !is_scheme(after[*end..].split(' ').next().unwrap_or_default())
                 })
-                .map(|end| word.len() + end),
+                .map(|end| word.len() + end)
         };
         let value = offset
             .map(|offset| (offset, value_in(&rest[offset..])))

@@ -13,14 +13,11 @@ use crate::world::{Kind, WorldExt};
 
 /// Lists the archive only if there is something at the destination to lose.
 pub(super) fn unpack(check: &CallCheck, changes: &mut Changes, unpacking: &Unpacking) {
-    let (judge, world) = (check.judge, check.judge.world);
-    let proven = |word: &Text| {
-        check
-            .call
-            .cwd
-            .resolve_one(word)
-            .filter(|_| word.is_proven())
-            .ok_or_else(|| unresolved(word))
+    let judge = check.judge;
+    let world = check.judge.world;
+    let proven = |word: &Text| match check.call.cwd.resolve_one(word) {
+        Some(path) if word.is_proven() => Ok(path),
+        _ => Err(unresolved(word)),
     };
     let mut find = || -> Result<(), String> {
         let into = world.resolve_existing(&proven(&unpacking.into)?);

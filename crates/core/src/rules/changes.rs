@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::Keep;
 use super::check::CallCheck;
-use crate::programs::{Carrier, Effect, How};
-use crate::rules::{archives, copies};
+use crate::programs::{Carrier, How};
+
 use crate::syntax::Text;
 
 #[derive(Debug, Clone)]
@@ -67,13 +67,9 @@ pub(super) fn add_word(
     changes.is_incomplete |= !word.is_fresh_path() && (paths.is_none() || !word.is_proven());
     if let Some(known @ 1..) = word.bytes.iter().position(|byte| *byte == 0) {
         let start = Text::literal([&word.bytes[..known], "…".as_bytes()].concat());
-        changes.partial.extend(
-            check
-                .call
-                .cwd
-                .resolve_one(&start)
-                .filter(|_| how != How::Remove),
-        );
+        if how != How::Remove {
+            changes.partial.extend(check.call.cwd.resolve_one(&start));
+        }
     }
     let content = content.map(Text::value);
     changes
@@ -82,23 +78,6 @@ pub(super) fn add_word(
             content: content.clone(),
             ..Change::new(path, how)
         }));
-}
-
-pub(super) fn changes_of(check: &CallCheck, effect: &Effect) -> Changes {
-    let mut changes = Changes::default();
-    match effect {
-        Effect::Write(write) => add_word(
-            check,
-            &mut changes,
-            &write.path,
-            write.how,
-            write.content.as_ref(),
-        ),
-        Effect::Transfer(transfer) => copies::copies(check, &mut changes, transfer),
-        Effect::Unpack(unpacking) => archives::unpack(check, &mut changes, unpacking),
-        _ => {}
-    }
-    changes
 }
 
 pub fn unresolved(word: &Text) -> String {

@@ -195,7 +195,10 @@ impl Judge<'_> {
             .each_file(folder, self.walk_budget(), &mut |folder, name| {
                 is_found = is_found || is_sought(&folder.join(name))
             });
-        survey.gap.filter(|_| !is_found).map_or(Ok(is_found), Err)
+        match survey.gap {
+            Some(gap) if !is_found => Err(gap),
+            _ => Ok(is_found),
+        }
     }
 
     /// Of a large tree it lists no files, which leaves it unproven. To trash it is one rename.
@@ -207,7 +210,8 @@ impl Judge<'_> {
                 gap: None,
             };
         }
-        let (mut files, most) = (Vec::new(), self.config.limits.walk_entries);
+        let mut files = Vec::new();
+        let most = self.config.limits.walk_entries;
         let survey = self
             .world
             .each_file(path, self.walk_budget(), &mut |folder, name| {
@@ -246,7 +250,8 @@ impl Judge<'_> {
             .parent()
             .and_then(|parent| self.world.repository(parent));
         let is_root = kind == Kind::Directory && self.world.stat(&path.join(".git")).is_some();
-        if let Some(repo) = repo.as_ref().filter(|_| !is_root)
+        if let Some(repo) = repo.as_ref()
+            && !is_root
             && let Some(name) = self.build_output(path, repo)
             && self.is_ignored(path, repo)
         {
@@ -255,9 +260,9 @@ impl Judge<'_> {
                 format!("is build output ({name}) that git ignores"),
             );
         }
-        if let Some(folder) = self
-            .evident_build_output(path)
-            .filter(|_| repo.is_none() && !is_root)
+        if let Some(folder) = self.evident_build_output(path)
+            && repo.is_none()
+            && !is_root
         {
             return (
                 Class::Regenerable,

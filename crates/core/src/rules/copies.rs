@@ -8,11 +8,9 @@ use glob::Pattern;
 
 use super::changes::{Change, Changes, unresolved};
 use super::check::CallCheck;
-use super::delete::SWEEPING;
 use crate::known::{Known, Unknown};
 use crate::places::PROJECT_STORE;
 use crate::programs::{Carrier, How, Transfer, far_path};
-use crate::rules::machine;
 use crate::syntax::Text;
 use crate::world::{Kind, WorldExt};
 
@@ -27,11 +25,11 @@ pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transf
     if far_part(transfer, destination).is_some() {
         return;
     }
-    let destinations = check
-        .call
-        .cwd
-        .resolve(destination)
-        .filter(|_| destination.is_proven());
+    let destinations = if destination.is_proven() {
+        check.call.cwd.resolve(destination)
+    } else {
+        None
+    };
     let can_lose = *carrier == Carrier::Move
         || !destination.is_fresh_path() && (*how != How::Extend || transfer.mirrors);
     changes.is_incomplete |= destinations.is_none() && !destination.is_fresh_path()
@@ -97,7 +95,8 @@ fn landing(
     into: bool,
     transfer: &Transfer,
 ) -> Option<PathBuf> {
-    let (far, keeps_parents) = (far_part(transfer, source), transfer.keeps_parents);
+    let far = far_part(transfer, source);
+    let keeps_parents = transfer.keeps_parents;
     let local = far.as_ref().unwrap_or(source);
     let contents_only = local.bytes.ends_with(b"/.")
         || local.is(".")
@@ -133,7 +132,11 @@ fn land(
     transfer: &Transfer,
 ) {
     let is_here = transfer.carrier != Carrier::Link && far_part(transfer, source).is_none();
-    let origin = check.call.cwd.resolve_one(source).filter(|_| is_here);
+    let origin = if is_here {
+        check.call.cwd.resolve_one(source)
+    } else {
+        None
+    };
     if transfer.carrier == Carrier::Move {
         match &origin {
             Some(origin) => changes.list.push(Change {
@@ -212,10 +215,8 @@ fn overlay(
             {
                 continue;
             }
-            let (path, origin) = (
-                landing.join(&name),
-                source.as_ref().map(|source| source.join(&name)),
-            );
+            let path = landing.join(&name);
+            let origin = source.as_ref().map(|source| source.join(&name));
             match offered.as_ref().map(|offered| offered.get(&name)) {
                 Some(None) if transfer.mirrors => changes.list.push(Change::new(path, How::Remove)),
                 Some(None) => {}
@@ -235,45 +236,10 @@ fn overlay(
     Ok(())
 }
 
-/// A mirroring `rsync` goes through the second moment, which keeps it away from a store in the destination.
-pub(super) fn mirrors(check: &mut CallCheck, transfer: &Transfer) {
-    check.fire(
-        &SWEEPING,
-        None,
-        &format!("{} deletes whatever the source lacks", check.quoted()),
-    );
-    if let Some(far) = far_part(transfer, &transfer.destination) {
-        return machine::remote_deletion(check, &[far], "".as_ref());
+pub(super) fn far_part(transfer: &Transfer, operand: &Text) -> Option<Text> {
+    if transfer.knows_hosts {
+        far_path(operand)
+    } else {
+        None
     }
-    let is_rsync = check.call.program() == "rsync";
-    let Some(destination) = check
-        .call
-        .cwd
-        .resolve_one(&transfer.destination)
-        .filter(|_| is_rsync)
-    else {
-        return;
-    };
-    if check
-        .judge
-        .anchors()
-        .project
-        .starts_with(check.judge.world.resolve_existing(&destination))
-    {
-        check.defer(
-            &SWEEPING,
-            "It mirrors over the project, where reprieve may keep copies in `.reprieve`",
-        );
-        let spared = OsString::from(format!("--filter=protect {PROJECT_STORE}/"));
-        check.found.arguments = Some(
-            [spared]
-                .into_iter()
-                .chain(check.call.arguments().iter().map(|arg| arg.os().into()))
-                .collect(),
-        );
-    }
-}
-
-fn far_part(transfer: &Transfer, operand: &Text) -> Option<Text> {
-    far_path(operand).filter(|_| transfer.knows_hosts)
 }

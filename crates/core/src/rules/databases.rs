@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use super::Stake;
 use super::check::CallCheck;
-use super::{Stake, machine};
+use super::overwrite;
 use crate::programs::databases::{DESTROY, is_client};
+use crate::programs::{Effect, How, Write};
 use crate::syntax::{Host, Text, sql};
 use crate::world::WorldExt;
 
@@ -44,9 +46,7 @@ pub(super) fn statements(check: &mut CallCheck, statements: &Text, database: Opt
         .find_map(|(source, text)| Some(format!("{source} holds {}", sql::destruction(text)?)));
     match (database, destruction) {
         (Some(_), None) => {}
-        (Some(file), Some(_)) if machine::can_keep_database(check) => {
-            machine::keep_database(check, file)
-        }
+        (Some(file), Some(_)) if can_keep_database(check) => keep_database(check, file),
         (Some(_), Some(detail)) => _ = check.fire(&DESTROY, None, &detail),
         (None, destruction) => {
             let mut sql = bstr::join("\n", texts.iter().map(|(_, text)| text));
@@ -84,9 +84,9 @@ fn on_a_server(check: &mut CallCheck, detail: &str, sql: Vec<u8>) {
 
 fn read(check: &CallCheck, file: &Path) -> Option<Vec<u8>> {
     let cwd = check.call.cwd.known();
-    let path = match cwd.filter(|_| check.call.host != Host::Remote) {
-        Some(cwd) => cwd.join(file),
-        None => file.has_root().then(|| file.to_path_buf())?,
+    let path = match cwd {
+        Some(cwd) if check.call.host != Host::Remote => cwd.join(file),
+        _ => file.has_root().then(|| file.to_path_buf())?,
     };
     let world = check.judge.world;
     let text = world.read(&world.follow(&path)?, MAX_READ)?;
@@ -115,12 +115,12 @@ fn included(text: &[u8]) -> impl Iterator<Item = PathBuf> {
 
 /// Keeps the database that a migration tool resets, if that is a file. False if it may be a server's.
 fn keep_if_a_file(check: &mut CallCheck) -> bool {
-    if !machine::can_keep_database(check) {
+    if !can_keep_database(check) {
         return false;
     }
     let files = named_by_url(check).or_else(|| of_prisma(check));
     for file in files.iter().flatten() {
-        machine::keep_database(check, &Text::literal(file.as_os_str().as_encoded_bytes()));
+        keep_database(check, &Text::literal(file.as_os_str().as_encoded_bytes()));
     }
     files.is_some()
 }
@@ -179,4 +179,24 @@ fn of_prisma(check: &CallCheck) -> Option<Vec<PathBuf>> {
     // Which of the two a relative path starts from depends on Prisma's version.
     let file = file_of(&url)?;
     Some(folders.iter().map(|folder| folder.join(file)).collect())
+}
+
+/// A database file can be kept like any other, unless the configuration has a say about SQL.
+fn can_keep_database(check: &CallCheck) -> bool {
+    check.call.host != Host::Remote
+        && check.judge.config.trash
+        && !check.judge.config.sets(&DESTROY)
+}
+
+fn keep_database(check: &mut CallCheck, file: &Text) {
+    let name = file.bytes.strip_prefix(b"file:").map_or(file.clone(), |_| {
+        file.slice(5..file.bytes.find_byte(b'?').unwrap_or(file.bytes.len()))
+    });
+    for log in ["", "-wal", "-journal", ".wal"] {
+        let write = Write::new(
+            &Text::join(&[name.clone(), Text::literal(log)], ""),
+            How::Truncate,
+        );
+        overwrite::overwrites(check, &Effect::Write(write));
+    }
 }

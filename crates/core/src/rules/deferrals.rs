@@ -58,7 +58,7 @@ impl Judge<'_> {
             found.refusals.extend(refusal.refusals);
             found.overruled.extend(refusal.overruled);
         }
-        rewritten.filter(|_| can_rewrite)
+        if can_rewrite { rewritten } else { None }
     }
 
     fn is_due(&self, call: &Call, found: &Assessment) -> bool {
@@ -129,15 +129,16 @@ impl Judge<'_> {
             return false;
         }
 
-        let taken = found
-            .targets
-            .iter()
-            .filter(|_| found.deletes || found.sweeps)
-            .filter(|target| {
-                target.disposal == Disposal::Trash
-                    && target.node.is_some()
-                    && !target.class.loses_nothing()
-            });
+        let targets = if found.deletes || found.sweeps {
+            &found.targets[..]
+        } else {
+            &[]
+        };
+        let taken = targets.iter().filter(|target| {
+            target.disposal == Disposal::Trash
+                && target.node.is_some()
+                && !target.class.loses_nothing()
+        });
         let keeps: Vec<_> = taken
             .map(|target| Keep::new(target.path.clone(), true, Expected::Gone))
             .collect();

@@ -40,13 +40,15 @@ impl EarlierInLine {
     }
 
     pub fn add(&mut self, call: &Call, effects: &[Effect]) {
-        for effect in effects.iter().filter(|_| call.host != Host::Remote) {
-            match effect {
-                Effect::Git(git) => self.add_git(git),
-                Effect::Delete(_) => self.deleted = true,
-                Effect::Sweep(sweep) => self.deleted |= sweep.deletes_itself,
-                _ if programs::named(call.program()).nature == Nature::Adds => {}
-                effect => self.wrote_files |= effect.reach() > Reach::Reads,
+        if call.host != Host::Remote {
+            for effect in effects.iter() {
+                match effect {
+                    Effect::Git(git) => self.add_git(git),
+                    Effect::Delete(_) => self.deleted = true,
+                    Effect::Sweep(sweep) => self.deleted |= sweep.deletes_itself,
+                    _ if programs::named(call.program()).nature == Nature::Adds => {}
+                    effect => self.wrote_files |= effect.reach() > Reach::Reads,
+                }
             }
         }
         self.wrote |= self.wrote_files;
@@ -61,12 +63,13 @@ impl EarlierInLine {
         if git.command == "fetch" && !git.options.has("dry-run")
             || git.command == "remote" && git.is_verb("update")
         {
-            let named = git
-                .options
-                .operands
-                .iter()
-                .skip(1)
-                .filter(|_| git.command == "fetch" && !git.options.has("multiple"));
+            let names_refs = git.command == "fetch" && !git.options.has("multiple");
+            let operands = if names_refs {
+                &git.options.operands[..]
+            } else {
+                &[]
+            };
+            let named = operands.iter().skip(1);
             let branch = |spec: &Text| {
                 spec.lossy()
                     .split(':')

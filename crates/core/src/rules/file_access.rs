@@ -80,7 +80,8 @@ fn file_name(path: &Path) -> &str {
 }
 
 pub(super) fn house_rules(check: &mut CallCheck) {
-    let (call, config) = (check.call, check.judge.config);
+    let call = check.call;
+    let config = check.judge.config;
     if check.is_before()
         && !call.args.is_empty()
         && call.variable("REPRIEVE_LINE").is_some_and(Text::is_known)
@@ -101,11 +102,13 @@ pub(super) fn house_rules(check: &mut CallCheck) {
     let role = programs::named(call.program()).role;
     let is_sourced = role == Role::Source;
     // The first operand may be a filter, in which `.env` is a key.
-    let filter = call
-        .arguments()
-        .iter()
-        .position(|arg| !arg.bytes.starts_with(b"-"))
-        .filter(|_| role == Role::Filter);
+    let filter = if role == Role::Filter {
+        call.arguments()
+            .iter()
+            .position(|arg| !arg.bytes.starts_with(b"-"))
+    } else {
+        None
+    };
     for word in call
         .arguments()
         .iter()
@@ -197,7 +200,8 @@ pub(super) fn writes_env_file(check: &mut CallCheck, change: &Change) {
 
 /// The rules about changing a path, however that is done.
 pub(super) fn house_rules_on(check: &mut CallCheck, change: &Change) {
-    let (judge, path) = (check.judge, &change.path);
+    let judge = check.judge;
+    let path = &change.path;
     let takes_away = matches!(change.how, How::Remove | How::MoveAway);
     let exists = |path: &Path| judge.world.stat(path).is_some();
     let reaches = |place: &Path| {
@@ -319,7 +323,8 @@ pub(super) fn wide_search(check: &mut CallCheck, root: &Text) {
 }
 
 pub(super) fn searches(check: &mut CallCheck, root: &Path) {
-    let (judge, root) = (check.judge, check.judge.world.resolve_existing(root));
+    let judge = check.judge;
+    let root = check.judge.world.resolve_existing(root);
     let is_homes =
         |homes: &&str| root == Path::new(homes) || root.parent() == Some(Path::new(homes));
     if judge.anchors().home.starts_with(&root) || ["/home", "/Users"].iter().any(is_homes) {

@@ -2,20 +2,13 @@
 
 use super::changes::Change;
 use super::check::CallCheck;
+use super::overwrite::OPAQUE;
 use super::{Disposal, Expected, Finding, Keep, overwrite};
 use crate::programs::{self, Effect, How, Link};
 use crate::rule::Level;
 use crate::rules::{Class, Target};
 use crate::syntax::{Route, Text};
 use crate::walk::{Scope, walk};
-
-rules! {
-    OPAQUE = "delete.opaque" Keep,
-        "This deletion cannot be sent to the trash, so a copy is kept before it starts.",
-        "Delete with `rm`, which goes to the trash.",
-        fires ["shred -u .env", "python3 -c \"import shutil; shutil.rmtree('drafts')\"", "node -e \"fs.rmSync('.env')\"", "perl -e 'unlink \".env\"'", "ruby -e 'FileUtils.rm_rf(\"drafts\")'"],
-        passes ["python3 -c 'print(\"shutil.rmtree(drafts)\")'", "python3 -c \"names.remove('drafts')\"", "python3 -c \"import shutil; shutil.rmtree('dist')\""];
-}
 
 pub(super) fn in_code(check: &mut CallCheck, effect: &Effect) {
     check.in_code = true;
@@ -99,7 +92,8 @@ pub(super) fn shell_out(check: &mut CallCheck, line: &[u8]) {
                 .all(|target| target.class != Class::Unresolved);
         let is_shimmed =
             call.route == Route::Path && programs::link_of(call.program()) == Link::Shim;
-        match inner.deferral.filter(|_| !is_foreseen) {
+        match inner.deferral {
+            _ if is_foreseen => {}
             Some(deferral) if is_shimmed => _ = check.found.deferral.get_or_insert(deferral),
             Some(_) if inner.keeps.is_empty() && inner.git_losses.is_empty() => {
                 cannot_reach(check, "The code runs a command whose targets are not known")

@@ -72,7 +72,8 @@ pub fn may_be_guarded(code: &[u8], config: &Config) -> bool {
         .split(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte))
         .collect();
     let truncates = plain.find_iter(">").any(|at| {
-        let (before, after) = (&plain[..at], &plain[at + 1..]);
+        let before = &plain[..at];
+        let after = &plain[at + 1..];
         let duplicates = matches!(after, [b'&', b'0'..=b'9' | b'-', ..]);
         !before.ends_with(b">")
             && !after.starts_with(b">")
@@ -113,7 +114,10 @@ impl Judge<'_> {
             .filter_map(|(call, found)| Some((call, found.swap.clone()?)))
             .collect();
         let is_blocked = matches!(judgement.verdict, Verdict::Block(_));
-        let Some((_, (_, finding))) = swaps.first().cloned().filter(|_| !is_blocked) else {
+        if is_blocked {
+            return judgement;
+        }
+        let Some((_, (_, finding))) = swaps.first().cloned() else {
             return judgement;
         };
         let edits = swaps
@@ -195,14 +199,16 @@ impl Judge<'_> {
     }
 
     pub(super) fn refusal_of(&self, rule: &Rule, cwd: Option<&Path>, detail: &str) -> Assessment {
-        let (call, earlier) = (Call::default(), EarlierInLine::default());
+        let call = Call::default();
+        let earlier = EarlierInLine::default();
         let mut check = CallCheck::new(self, &call, &earlier);
         check.fire(rule, cwd, detail);
         check.found
     }
 
     fn assess_in_order(&self, calls: Vec<Call>) -> Vec<(Call, Assessment)> {
-        let (mut earlier, mut anywhere) = (EarlierInLine::default(), EarlierInLine::default());
+        let mut earlier = EarlierInLine::default();
+        let mut anywhere = EarlierInLine::default();
         let effects: Vec<_> = calls.iter().map(programs::effects).collect();
         calls
             .iter()
@@ -235,7 +241,8 @@ impl Judge<'_> {
             if earlier.arrivals.len() > MAX_ARRIVALS
                 || effects.iter().any(Effect::moves_files) && found.deferral.is_some()
             {
-                (earlier.moved, earlier.arrivals) = (true, Vec::new());
+                earlier.moved = true;
+                earlier.arrivals = Vec::new();
             }
             if call.timing == Timing::Dormant {
                 // It does not run now. A shim would judge it when it does, and so can a rewrite.
@@ -245,10 +252,13 @@ impl Judge<'_> {
                 });
                 found = Assessment {
                     uncertain: vec!["/".into()],
-                    deferral: found.deferral.or(refusal).filter(|_| {
-                        programs::link_of(call.program()) == Link::Shim
-                            && call.host != crate::syntax::Host::Remote
-                    }),
+                    deferral: if programs::link_of(call.program()) == Link::Shim
+                        && call.host != crate::syntax::Host::Remote
+                    {
+                        found.deferral.or(refusal)
+                    } else {
+                        None
+                    },
                     ..Assessment::default()
                 };
             }
@@ -258,13 +268,16 @@ impl Judge<'_> {
         // One undo brings back all that a line deletes, so beside a real loss committed files go to the trash too.
 
         let loss = assessed.iter().find_map(|(_, found)| {
-            found.deferral.clone().filter(|_| {
-                found.deletes
-                    && found
-                        .targets
-                        .iter()
-                        .any(|target| target.class == Class::OnlyCopy)
-            })
+            if found.deletes
+                && found
+                    .targets
+                    .iter()
+                    .any(|target| target.class == Class::OnlyCopy)
+            {
+                found.deferral.clone()
+            } else {
+                None
+            }
         });
         for (call, found) in assessed.iter_mut().filter(|(_, found)| {
             found.deletes
@@ -273,10 +286,9 @@ impl Judge<'_> {
                     .iter()
                     .any(|target| target.class == Class::Committed)
         }) {
-            found.deferral = found
-                .deferral
-                .take()
-                .or_else(|| loss.clone().filter(|_| self.spelling.edits(call).is_some()));
+            if found.deferral.is_none() && loss.is_some() && self.spelling.edits(call).is_some() {
+                found.deferral = loss.clone();
+            }
         }
         assessed
     }
@@ -287,7 +299,8 @@ impl Judge<'_> {
         rewritten: Option<(Vec<u8>, Vec<Span>)>,
     ) -> Judgement {
         // The second moment keeps what a deferred or already guarded call destroys.
-        let (mut keeps, mut is_written_later) = (Vec::new(), false);
+        let mut keeps = Vec::new();
+        let mut is_written_later = false;
         for (call, found) in calls.iter().rev() {
             if found.deferral.is_none() && call.route != Route::Guarded {
                 let is_last = !is_written_later && call.timing == Timing::InOrder;

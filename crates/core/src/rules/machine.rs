@@ -4,15 +4,15 @@ use std::path::{Component, Path};
 
 use bstr::ByteSlice;
 
+use super::build_output;
 use super::changes::unresolved;
 use super::check::CallCheck;
 use super::protect::is_disk;
-use super::{build_output, overwrite};
+use super::writes;
 use crate::places::System;
 use crate::programs::databases::DESTROY;
 use crate::programs::machine::DISK;
-use crate::programs::{Effect, How, Write, far_path};
-use crate::rules::changes;
+use crate::programs::{Effect, How, far_path};
 use crate::syntax::{Host, Text, sql};
 use crate::world::WorldExt;
 
@@ -74,7 +74,7 @@ pub(super) fn on_another_host(check: &mut CallCheck, effect: &Effect) {
         {
             remote_deletion(check, &[far], "".as_ref());
         }
-        _ if changes::changes_of(check, effect)
+        _ if writes::changes_of(check, effect)
             .list
             .iter()
             .any(|change| change.how != How::Attributes && is_disk(&change.path, None)) =>
@@ -158,25 +158,5 @@ pub(super) fn remote_deletion(check: &mut CallCheck, targets: &[Text], cwd: &Pat
             None,
             &format!("{} deletes files on another host", check.quoted()),
         );
-    }
-}
-
-/// A database file can be kept like any other, unless the configuration has a say about SQL.
-pub(super) fn can_keep_database(check: &CallCheck) -> bool {
-    check.call.host != Host::Remote
-        && check.judge.config.trash
-        && !check.judge.config.sets(&DESTROY)
-}
-
-pub(super) fn keep_database(check: &mut CallCheck, file: &Text) {
-    let name = file.bytes.strip_prefix(b"file:").map_or(file.clone(), |_| {
-        file.slice(5..file.bytes.find_byte(b'?').unwrap_or(file.bytes.len()))
-    });
-    for log in ["", "-wal", "-journal", ".wal"] {
-        let write = Write::new(
-            &Text::join(&[name.clone(), Text::literal(log)], ""),
-            How::Truncate,
-        );
-        overwrite::overwrites(check, &Effect::Write(write));
     }
 }

@@ -17,6 +17,7 @@ mod git;
 mod inline;
 mod line;
 mod machine;
+mod mirrors;
 mod opt_in;
 mod overwrite;
 mod permit;
@@ -31,6 +32,7 @@ mod verdict;
 pub mod watched;
 mod windows;
 mod workspaces;
+mod writes;
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
@@ -167,7 +169,8 @@ impl<'a> Judge<'a> {
     }
 
     pub fn file_tool(&self, cwd: &Path, operations: &[FileOperation]) -> Judgement {
-        let (call, earlier) = (Call::at(cwd), EarlierInLine::default());
+        let call = Call::at(cwd);
+        let earlier = EarlierInLine::default();
         let mut check = CallCheck::new(self, &call, &earlier);
         for operation in operations {
             match operation {
@@ -194,7 +197,8 @@ impl<'a> Judge<'a> {
 
     /// Judges a statement typed into a database's own prompt.
     pub fn sql(&self, cwd: &Path, statement: &[u8]) -> Option<Finding> {
-        let (call, earlier) = (Call::at(cwd), EarlierInLine::default());
+        let call = Call::at(cwd);
+        let earlier = EarlierInLine::default();
         let mut check = CallCheck::new(self, &call, &earlier);
         machine::sql(&mut check, statement);
         check.found.refusals.pop()
@@ -202,7 +206,8 @@ impl<'a> Judge<'a> {
 
     /// What is wrong with the session as a whole, where `settings` is the client's file in the project.
     pub fn session(&self, cwd: &Path, settings: &[&str], starting: bool) -> Vec<Finding> {
-        let (call, earlier) = (Call::at(cwd), EarlierInLine::default());
+        let call = Call::at(cwd);
+        let earlier = EarlierInLine::default();
         let mut check = CallCheck::new(self, &call, &earlier);
         opt_in::session(&mut check, cwd, settings, starting);
         check.found.refusals
@@ -215,7 +220,7 @@ impl<'a> Judge<'a> {
         watched::privileges(&mut check);
         if call.args.first().is_some_and(Text::is_download) {
             check.fire(
-                &programs::interpreters::DOWNLOAD,
+                &programs::downloads::DOWNLOAD,
                 None,
                 "A download is handed to a shell",
             );
@@ -268,7 +273,6 @@ const EDITORS: &str = "sed gsed perl ruby awk gawk yq patch sort sponge dos2unix
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     [
         delete::ALL,
-        inline::ALL,
         overwrite::ALL,
         git::discard::ALL,
         git::branches::ALL,
@@ -281,7 +285,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         programs::http::ALL,
         programs::storage::ALL,
         programs::devices::ALL,
-        programs::interpreters::ALL,
+        programs::downloads::ALL,
         programs::packages::ALL,
         programs::machine::ALL,
         machine::ALL,

@@ -63,7 +63,8 @@ impl Keywords {
     /// `text` without the words, for messages and the log.
     pub fn mask(&self, text: &str) -> String {
         self.all().fold(text.to_owned(), |text, word| {
-            let (mut masked, mut at) = (String::new(), 0);
+            let mut masked = String::new();
+            let mut at = 0;
             for found in matches(&text, word) {
                 if found.start >= at {
                     masked.extend([&text[at..found.start], "***"]);
@@ -76,7 +77,8 @@ impl Keywords {
 }
 
 pub(super) fn placement(check: &mut CallCheck, change: &Change) {
-    let (judge, path) = (check.judge, &change.path);
+    let judge = check.judge;
+    let path = &change.path;
     if let Some((_, belongs)) = judge
         .config
         .misplaced
@@ -124,10 +126,8 @@ pub(super) fn placement(check: &mut CallCheck, change: &Change) {
 }
 
 fn may_be_shared(check: &CallCheck, repo: &Repo, path: &Path) -> bool {
-    let (world, allowed) = (
-        check.judge.world,
-        &check.judge.config.keywords.allowed_origins,
-    );
+    let world = check.judge.world;
+    let allowed = &check.judge.config.keywords.allowed_origins;
     let origin = world
         .settings(Some(repo))
         .into_iter()
@@ -156,23 +156,22 @@ pub(super) fn session(check: &mut CallCheck, cwd: &Path, settings: &[&str], star
         }
         return;
     };
-    for name in settings
-        .iter()
-        .filter(|_| judge.config.keywords.all().next().is_some())
-    {
-        let file = repo.root.join(name);
-        let content = judge.world.read(&file, MAX_SEARCHED).unwrap_or_default();
-        if judge
-            .config
-            .keywords
-            .are_in("", &String::from_utf8_lossy(&content))
-            && may_be_shared(check, &repo, &file)
-        {
-            check.fire(
-                &KEYWORD,
-                Some(&file),
-                &format!("{name} holds a configured keyword"),
-            );
+    if judge.config.keywords.all().next().is_some() {
+        for name in settings.iter() {
+            let file = repo.root.join(name);
+            let content = judge.world.read(&file, MAX_SEARCHED).unwrap_or_default();
+            if judge
+                .config
+                .keywords
+                .are_in("", &String::from_utf8_lossy(&content))
+                && may_be_shared(check, &repo, &file)
+            {
+                check.fire(
+                    &KEYWORD,
+                    Some(&file),
+                    &format!("{name} holds a configured keyword"),
+                );
+            }
         }
     }
 }

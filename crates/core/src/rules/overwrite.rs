@@ -5,18 +5,26 @@ use std::path::Path;
 use super::changes::Change;
 use super::check::CallCheck;
 use super::delete::{PROTECTED, REPOSITORY};
-use super::inline::OPAQUE;
+
+use super::mirrors;
 use super::protect::is_disk;
+use super::writes;
 use super::{Class, Expected, Judge, Keep};
 use crate::programs::machine::DISK;
 use crate::programs::{Carrier, Effect, How, Transfer};
 use crate::rule::Rule;
-use crate::rules::{Reach, changes, copies, file_access, opt_in};
+use crate::rules::{Reach, file_access, opt_in};
 use crate::syntax::Host;
 use crate::words::among;
 use crate::world::{Kind, WorldExt};
 
 rules! {
+    OPAQUE = "delete.opaque" Keep,
+        "This deletion cannot be sent to the trash, so a copy is kept before it starts.",
+        "Delete with `rm`, which goes to the trash.",
+        fires ["shred -u .env", "python3 -c \"import shutil; shutil.rmtree('drafts')\"", "node -e \"fs.rmSync('.env')\"", "perl -e 'unlink \".env\"'", "ruby -e 'FileUtils.rm_rf(\"drafts\")'"],
+        passes ["python3 -c 'print(\"shutil.rmtree(drafts)\")'", "python3 -c \"names.remove('drafts')\"", "python3 -c \"import shutil; shutil.rmtree('dist')\""];
+
     ONLY_COPY = "overwrite.only-copy" Keep,
         "What exists nowhere else is copied before it is replaced.",
         "`reprieve undo` brings it back.",
@@ -52,9 +60,9 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
         return;
     }
     if let Effect::Transfer(transfer @ Transfer { mirrors: true, .. }) = effect {
-        copies::mirrors(check, transfer);
+        mirrors::mirrors(check, transfer);
     }
-    let changes = changes::changes_of(check, effect);
+    let changes = writes::changes_of(check, effect);
     let rule = if matches!(effect, Effect::Write(write) if write.erases) {
         &OPAQUE
     } else {
@@ -74,7 +82,9 @@ pub(super) fn overwrites(check: &mut CallCheck, effect: &Effect) {
         .partial
         .into_iter()
         .for_each(|start| opt_in::placement(check, &Change::new(start, How::Extend)));
-    if let Some(gap) = changes.gap.filter(|_| !check.judge.config.is_off(rule)) {
+    if let Some(gap) = changes.gap
+        && !check.judge.config.is_off(rule)
+    {
         check.defer_within(rule, changes.bound.as_deref().unwrap_or("/".as_ref()), &gap);
     }
 }
@@ -181,11 +191,9 @@ fn keep_if_only_copy(
     let judge = check.judge;
     let target = judge.classify(path, true);
     let detail = format!("{} {}", judge.show(path), target.why);
-    let (class, fresh, size) = (
-        target.class,
-        target.fresh && judge.scripted,
-        target.node.map_or(0, |node| node.size),
-    );
+    let class = target.class;
+    let fresh = target.fresh && judge.scripted;
+    let size = target.node.map_or(0, |node| node.size);
     let is_folder = target.node.is_some_and(|node| node.kind == Kind::Directory);
     // Writing in place also changes the file under its other names.
     let is_shared = change.how == How::Truncate

@@ -28,7 +28,8 @@ impl Judge<'_> {
     pub(super) fn anchors(&self) -> &Anchors {
         self.anchors.get_or_init(|| {
             let settle = |path: &Path| self.world.resolve_existing(path);
-            let (home, project) = (settle(&self.places.home), settle(&self.project));
+            let home = settle(&self.places.home);
+            let project = settle(&self.project);
             let tmpdir = self.places.tmpdir.as_deref().map(settle);
             // After `TMPDIR=$(mktemp -d)` it is only a folder of the line's own.
             let tmpdir = tmpdir.filter(|tmpdir| {
@@ -110,25 +111,27 @@ impl Judge<'_> {
 
     /// Why `path` must never be deleted, if that is so.
     pub(super) fn protection(&self, path: &Path, node: Node) -> Option<String> {
-        let why = match () {
-            () if path.parent().is_none() => "is the root of the filesystem",
-            () if is_disk(path, Some(node.kind)) => "is a disk",
-            () if path.parent() == Some(Path::new("/dev")) && node.kind == Kind::Special => {
-                "is a device"
-            }
-            () if self.is_in_store(path) => "is part of what reprieve keeps for undo",
-            () if self.is_configured_protected(path) => "is protected by the configuration",
-            () if self
-                .history_of(path)
-                .is_some_and(|root| root == self.anchors().project) =>
-            {
-                "is part of the project's history"
-            }
-            () if node.kind == Kind::Directory && self.identities().contains_key(&node.id) => {
-                return self.identities().get(&node.id).cloned();
-            }
-            () if self.stores_under(path).next().is_some() => "is where reprieve keeps its copies",
-            () => return system_or_home(path, node.kind).map(String::from),
+        let why = if path.parent().is_none() {
+            "is the root of the filesystem"
+        } else if is_disk(path, Some(node.kind)) {
+            "is a disk"
+        } else if path.parent() == Some(Path::new("/dev")) && node.kind == Kind::Special {
+            "is a device"
+        } else if self.is_in_store(path) {
+            "is part of what reprieve keeps for undo"
+        } else if self.is_configured_protected(path) {
+            "is protected by the configuration"
+        } else if self
+            .history_of(path)
+            .is_some_and(|root| root == self.anchors().project)
+        {
+            "is part of the project's history"
+        } else if node.kind == Kind::Directory && self.identities().contains_key(&node.id) {
+            return self.identities().get(&node.id).cloned();
+        } else if self.stores_under(path).next().is_some() {
+            "is where reprieve keeps its copies"
+        } else {
+            return system_or_home(path, node.kind).map(String::from);
         };
         Some(why.into())
     }
@@ -231,7 +234,11 @@ impl Judge<'_> {
             && self.world.list(path, 0).is_ok();
         let is_vital =
             vital || holds_objects && !name.ends_with(".lock") && !name.starts_with("tmp_");
-        history.parent().filter(|_| is_vital && !is_empty_subfolder)
+        if is_vital && !is_empty_subfolder {
+            history.parent()
+        } else {
+            None
+        }
     }
 
     /// Whether `path` is the root, a system directory or a home, or holds a home.

@@ -79,7 +79,10 @@ fn shell_of(script: &[u8]) -> Option<&str> {
 }
 
 fn function(caller: &Call, scope: &Scope) -> Option<(Vec<u8>, Scope)> {
-    let name = caller.args.first().filter(|_| caller.via.is_empty())?;
+    if !caller.via.is_empty() {
+        return None;
+    }
+    let name = caller.args.first()?;
     // One that does not parse must not hide the others.
     let known: Vec<_> = scope
         .functions

@@ -124,10 +124,13 @@ impl Spelling {
                 };
                 return (!written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
             }
-            let whole = redirection
-                .word
-                .replace(&[&opening, written, b")\""].concat())
-                .filter(|_| !written.contains(&0));
+            let whole = if written.contains(&0) {
+                None
+            } else {
+                redirection
+                    .word
+                    .replace(&[&opening, written, b")\""].concat())
+            };
             return whole.map(|edit| vec![edit]).or_else(|| {
                 Some(vec![
                     redirection.word.prefix(&opening)?,
@@ -135,19 +138,24 @@ impl Spelling {
                 ])
             });
         }
-        let (word, program) = (call.args.first()?, call.program());
+        let word = call.args.first()?;
+        let program = call.program();
         // Any other path may be a different program from the one on PATH, so it stays in the line.
         let is_usual =
             word.is(program) || program == "rm" && (word.is("/bin/rm") || word.is("/usr/bin/rm"));
-        let replaced = self
-            .word_for(program)
-            .filter(|_| is_usual && word.is_proven())
-            .and_then(|text| command_word_edit(call, &text));
+        let replaced = match self.word_for(program) {
+            Some(text) if is_usual && word.is_proven() => command_word_edit(call, &text),
+            _ => None,
+        };
         // With `alias cp='cp -i'`, the alias is written out.
         let unaliased = || {
             let (site, value) = call.alias.as_deref()?;
             let rest = value.strip_prefix(&word.bytes[..])?;
-            let own = self.word_for(program).filter(|_| is_usual);
+            let own = if is_usual {
+                self.word_for(program)
+            } else {
+                None
+            };
             site.replace(&own.map_or_else(
                 || [&self.reprieve("exec "), &value[..]].concat(),
                 |own| [&own, rest].concat(),

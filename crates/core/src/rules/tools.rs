@@ -104,7 +104,9 @@ impl ToolCall {
 
 impl Judge<'_> {
     pub fn tool(&self, cwd: &Path, tool: &ToolCall) -> Judgement {
-        let (call, earlier, says) = (Call::at(cwd), EarlierInLine::default(), tool.says());
+        let call = Call::at(cwd);
+        let earlier = EarlierInLine::default();
+        let says = tool.says();
         let mut check = CallCheck::new(self, &call, &earlier);
         let mut uses: Vec<_> = self
             .config

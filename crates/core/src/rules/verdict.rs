@@ -224,23 +224,29 @@ impl Verdict {
 }
 
 impl Judgement {
-    /// The paths that the line may change: those that the second moment will keep whole as it takes them away, or else the others.
-    pub fn touched(&self, by_second_moment: bool) -> impl Iterator<Item = &PathBuf> {
-        self.calls.iter().flat_map(move |(call, found)| {
-            let is_taken = (found.deletes || !found.git_losses.is_empty())
-                && (found.deferral.is_some() || call.route == Route::Guarded);
-            let kept = found
-                .keeps
-                .iter()
-                .map(|keep| &keep.path)
-                .filter(move |_| is_taken);
+    /// The paths that the second moment will keep whole as it takes them away.
+    pub fn kept_as_taken(&self) -> impl Iterator<Item = &PathBuf> {
+        let taking = self
+            .calls
+            .iter()
+            .filter(|(call, found)| found.keeps_as_it_takes(call));
+        taking.flat_map(|(_, found)| {
             found
                 .touched
                 .iter()
-                .chain(kept)
-                .filter(move |_| is_taken == by_second_moment)
+                .chain(found.keeps.iter().map(|keep| &keep.path))
         })
     }
+
+    /// The other paths that the line may change.
+    pub fn changed_in_place(&self) -> impl Iterator<Item = &PathBuf> {
+        let others = self
+            .calls
+            .iter()
+            .filter(|(call, found)| !found.keeps_as_it_takes(call));
+        others.flat_map(|(_, found)| &found.touched)
+    }
+
     pub fn reach(&self) -> Reach {
         self.calls
             .iter()
@@ -250,6 +256,11 @@ impl Judgement {
 }
 
 impl Assessment {
+    fn keeps_as_it_takes(&self, call: &Call) -> bool {
+        (self.deletes || !self.git_losses.is_empty())
+            && (self.deferral.is_some() || call.route == Route::Guarded)
+    }
+
     /// The first of the sternest refusals.
     pub fn refusal(&self) -> Option<&Finding> {
         self.refusals

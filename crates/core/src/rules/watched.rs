@@ -133,10 +133,13 @@ impl Judge<'_> {
         let mut folders = folder.ancestors().take_while(|above| {
             !anchors.project.starts_with(above) && !anchors.home.starts_with(above)
         });
-        folders
-            .find(is_download)
-            .or_else(|| self.evident_build_output(folder))
-            .filter(|_| !self.is_in_store(folder))
+        if self.is_in_store(folder) {
+            None
+        } else {
+            folders
+                .find(is_download)
+                .or_else(|| self.evident_build_output(folder))
+        }
     }
 
     /// `folder` is resolved. What was born since `line_began` is left to [`Self::system_call`], which needs no git for it.
@@ -268,7 +271,9 @@ impl Judge<'_> {
         change: &PathChange,
         is_held: &mut dyn FnMut(&Path) -> bool,
     ) -> Assessment {
-        let (earlier, path, anchors) = (EarlierInLine::default(), &*change.path, self.anchors());
+        let earlier = EarlierInLine::default();
+        let path = &*change.path;
+        let anchors = self.anchors();
         let mut check = CallCheck::new(self, call, &earlier);
         let Some(node) = self.world.stat(path) else {
             return check.found;
@@ -281,10 +286,8 @@ impl Judge<'_> {
             );
             return check.found;
         }
-        let (history, own_store) = (
-            anchors.project.join(".git"),
-            anchors.project.join(PROJECT_STORE),
-        );
+        let history = anchors.project.join(".git");
+        let own_store = anchors.project.join(PROJECT_STORE);
         let in_store = self.is_in_users_store(path) || path.starts_with(own_store);
         // What a line adds to these is of a piece with what was there.
         let is_vital = in_store || is_pillar_of(&history, path) && !self.is_born_in_line(&history);

@@ -41,7 +41,7 @@ pub fn decode(text: &[u8]) -> (Vec<u8>, usize) {
         }
         b'u' | b'U' => {
             let (value, end) = number(2, 16, if letter == b'u' { 4 } else { 8 });
-            let character = char::from_u32(value).filter(|_| end > 2);
+            let character = if end > 2 { char::from_u32(value) } else { None };
             return (
                 character.map_or_else(|| text[..end].to_vec(), |c| c.to_string().into_bytes()),
                 end,

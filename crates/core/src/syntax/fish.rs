@@ -7,8 +7,12 @@ use crate::words::among;
 
 /// Any of the commands may or may not run, and a variable that is set becomes unknown.
 pub fn as_posix(code: &Text) -> Text {
-    let (bytes, mut posix) = (&code.bytes, Text::default());
-    let (mut at, mut copied, mut quote, mut starts_command) = (0, 0, None, true);
+    let bytes = &code.bytes;
+    let mut posix = Text::default();
+    let mut at = 0;
+    let mut copied = 0;
+    let mut quote = None;
+    let mut starts_command = true;
     let word_at = |at: usize| {
         let start = at
             + bytes[at..]
@@ -67,7 +71,9 @@ pub fn as_posix(code: &Text) -> Text {
             }
             .bytes(),
         );
-        (at, copied, starts_command) = (next, next, replacement.is_empty() || replacement == "$(");
+        at = next;
+        copied = next;
+        starts_command = replacement.is_empty() || replacement == "$(";
     }
     posix.push(&code.after(copied));
     posix

@@ -36,12 +36,11 @@ pub fn commands(text: &str, words: &[String]) -> Vec<String> {
                 .cloned(),
         );
     }
-    let (mut seen, mut commands) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut commands = Vec::new();
     while let Some(target) = pending.pop() {
-        if let Some((needs, recipe)) = file
-            .rules
-            .get(&target)
-            .filter(|_| seen.insert(target.clone()))
+        if let Some((needs, recipe)) = file.rules.get(&target)
+            && seen.insert(target.clone())
         {
             pending.extend(needs.iter().cloned());
             commands.extend(recipe.iter().map(|line| {
@@ -68,7 +67,8 @@ impl Makefile {
                 .into(),
             ..Self::default()
         };
-        let (mut targets, mut is_defining) = (Vec::<String>::new(), false);
+        let mut targets = Vec::<String>::new();
+        let mut is_defining = false;
         for line in text.replace("\r\n", "\n").replace("\\\n", " ").lines() {
             let was_defining = is_defining;
             is_defining = line.starts_with("define ") || was_defining && !line.starts_with("endef");
@@ -96,7 +96,8 @@ impl Makefile {
                             .collect::<Vec<_>>()
                     };
                     let needs = words(needs);
-                    (targets, recipe) = (words(&code[..at]), inline);
+                    targets = words(&code[..at]);
+                    recipe = inline;
                     file.first = file.first.or_else(|| {
                         targets
                             .iter()
@@ -144,9 +145,8 @@ impl Makefile {
 
     fn expand(&self, mut text: &str, depth: usize) -> String {
         let mut expanded = String::new();
-        while let Some((before, after)) = text
-            .split_once('$')
-            .filter(|_| expanded.len() < MAX_EXPANSION)
+        while let Some((before, after)) = text.split_once('$')
+            && expanded.len() < MAX_EXPANSION
         {
             let mut open = 0;
             let closes = |(_, letter): &(usize, char)| {
@@ -159,10 +159,12 @@ impl Makefile {
                     .find(closes)
                     .map_or(after.len(), |(at, letter)| at + letter.len_utf8()),
             );
-            let value = self
-                .variables
-                .get(reference.trim_matches(['(', ')', '{', '}']))
-                .filter(|_| depth < 4);
+            let value = if depth < 4 {
+                self.variables
+                    .get(reference.trim_matches(['(', ')', '{', '}']))
+            } else {
+                None
+            };
             expanded += before;
             expanded += &if reference == "$" {
                 "$".into()

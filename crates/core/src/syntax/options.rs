@@ -64,7 +64,10 @@ pub fn look_up<'g>(grammar: &'g str, name: &str, long: bool) -> Option<(&'g str,
             .split('|')
             .any(|own| own.len() > 1 && own.starts_with(name))
     });
-    abbreviated.next().filter(|_| abbreviated.next().is_none())
+    match (abbreviated.next(), abbreviated.next()) {
+        (only, None) => only,
+        _ => None,
+    }
 }
 
 impl Options {
@@ -175,10 +178,10 @@ impl<'a> Reading<'a> {
         let name = option.bytes[..equals.unwrap_or(option.bytes.len())].to_str_lossy();
         let found = look_up(self.grammar, &name, true);
         // Git's `--no-force` takes back an earlier `--force`.
-        let negated = name
-            .strip_prefix("no-")
-            .filter(|_| found.is_none())
-            .and_then(|name| look_up(self.grammar, name, true));
+        let negated = match name.strip_prefix("no-") {
+            Some(name) if found.is_none() => look_up(self.grammar, name, true),
+            _ => None,
+        };
         let (names, takes) = match (found, negated) {
             (Some(found), _) => found,
             (None, None) if equals.is_none() => (&*name, self.guess(false)),
@@ -217,7 +220,8 @@ impl<'a> Reading<'a> {
 
     fn cluster(&mut self, arg: &Text) {
         for at in 1..arg.bytes.len() {
-            let (name, has_more) = (arg.bytes[at..=at].to_str_lossy(), at + 1 < arg.bytes.len());
+            let name = arg.bytes[at..=at].to_str_lossy();
+            let has_more = at + 1 < arg.bytes.len();
             let found = look_up(self.grammar, &name, false);
             let (names, takes) = found.unwrap_or_else(|| (&name, self.guess(has_more)));
             let value = match takes {

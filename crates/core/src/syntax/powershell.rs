@@ -6,7 +6,8 @@ use crate::words::among;
 const WITH_VALUE: &str = "-value -encoding -filter -include -exclude -erroraction -ea -itemtype -inputobject -depth -width";
 
 pub fn as_shell(code: &str) -> String {
-    let (mut script, mut listed) = (String::new(), None);
+    let mut script = String::new();
+    let mut listed = None;
     for (words, ending) in statements(code) {
         let Some((name, rest)) = words.split_first() else {
             continue;
@@ -24,37 +25,42 @@ pub fn as_shell(code: &str) -> String {
             .filter(is_path)
             .map(|(word, _)| &**word)
             .collect();
-        let (all, first) = (paths.join(" "), paths.first().unwrap_or(&"."));
+        let all = paths.join(" ");
+        let first = paths.first().unwrap_or(&".");
         let name = name.to_lowercase();
         let is = |names: &str| among(&name, names);
-        script += &match () {
-            () if has("-whatif") && name.contains('-') => ":".into(),
-            () if is("remove-item ri rm del erase rd rmdir") => match &listed {
+        script += &if has("-whatif") && name.contains('-') {
+            ":".into()
+        } else if is("remove-item ri rm del erase rd rmdir") {
+            match &listed {
                 _ if !paths.is_empty() => format!("rm -r {all}"),
                 Some(folder) => format!("find {folder} -name '*' -delete"),
                 None => "rm -r \"$_\"".into(),
-            },
-            // Their arguments are read with PowerShell's own quoting, by `windows`.
-            () if is("cmd cmd.exe powershell powershell.exe pwsh pwsh.exe") => name.clone(),
-            () if is("set-content clear-content clc out-file") => format!(": > {first}"),
-            () if is("copy-item cpi copy") => format!("cp -r {all}"),
-            () if is("move-item mi move") => format!("mv {all}"),
-            () if is("set-location sl chdir push-location") => format!("cd {first}"),
-            () if is(
-                "get-childitem gci dir ls where-object ? if else elseif for while do until function",
-            ) =>
-            {
-                ":".into()
             }
-            () => words.join(" "),
+        } else if is("cmd cmd.exe powershell powershell.exe pwsh pwsh.exe") {
+            // Their arguments are read with PowerShell's own quoting, by `windows`.
+            name.clone()
+        } else if is("set-content clear-content clc out-file") {
+            format!(": > {first}")
+        } else if is("copy-item cpi copy") {
+            format!("cp -r {all}")
+        } else if is("move-item mi move") {
+            format!("mv {all}")
+        } else if is("set-location sl chdir push-location") {
+            format!("cd {first}")
+        } else if is(
+            "get-childitem gci dir ls where-object ? if else elseif for while do until function",
+        ) {
+            ":".into()
+        } else {
+            words.join(" ")
         };
         script.push('\n');
-        listed = if is("get-childitem gci dir ls") {
-            Some(first.to_string())
-        } else {
-            listed
+        if !"|{}()".contains(ending) {
+            listed = None;
+        } else if is("get-childitem gci dir ls") {
+            listed = Some(first.to_string());
         }
-        .filter(|_| "|{}()".contains(ending));
     }
     script
 }
@@ -67,8 +73,10 @@ fn statements(code: &str) -> Vec<(Vec<String>, char)> {
         .replace("$null", "/dev/null")
         .replace("2>&1", "")
         .replace('\\', "/");
-    let (mut statements, mut words, mut word, mut quote) =
-        (Vec::new(), Vec::new(), String::new(), None);
+    let mut statements = Vec::new();
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quote = None;
     let mut letters = code.chars().chain(['\n']);
     while let Some(letter) = letters.next() {
         match (quote, letter) {
@@ -81,7 +89,9 @@ fn statements(code: &str) -> Vec<(Vec<String>, char)> {
             ),
             (Some(open), _) => {
                 word.push(letter);
-                quote = quote.filter(|_| letter != open);
+                if letter == open {
+                    quote = None;
+                }
             }
             (None, ' ' | '\t' | '\r' | ',' | ';' | '\n' | '|' | '&' | '{' | '}' | '(' | ')') => {
                 words.extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty()));

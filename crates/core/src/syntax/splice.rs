@@ -76,7 +76,8 @@ impl Site {
             {
                 return None;
             }
-            (covered.end, outer.end) = (part.end, written.end);
+            covered.end = part.end;
+            outer.end = written.end;
         }
         let site = Site {
             source: head.written.source.clone(),
@@ -144,7 +145,9 @@ impl Site {
 pub fn apply(line: &[u8], mut edits: Vec<Edit>) -> Option<(Vec<u8>, Vec<Span>)> {
     edits.sort_by_key(|edit| (edit.span.start, edit.span.end));
     edits.dedup();
-    let (mut edited, mut changes, mut at) = (Vec::new(), Vec::new(), 0);
+    let mut edited = Vec::new();
+    let mut changes = Vec::new();
+    let mut at = 0;
     for edit in edits {
         edited.extend_from_slice(line.get(at..edit.span.start)?);
         changes.push(edited.len()..edited.len() + edit.text.len());

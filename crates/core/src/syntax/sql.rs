@@ -15,8 +15,10 @@ type Word = (String, usize, usize);
 
 /// The words of each statement, without comments. A string or a quoted name is an empty word.
 fn statements(sql: &[u8]) -> Vec<Vec<Word>> {
-    let (mut statements, mut words, mut depth, mut rest) =
-        (Vec::new(), Vec::<Word>::new(), 0_usize, sql);
+    let mut statements = Vec::new();
+    let mut words = Vec::<Word>::new();
+    let mut depth = 0_usize;
+    let mut rest = sql;
     let through = |rest: &[u8], skip: usize, end: &[u8]| {
         rest[skip..]
             .find(end)

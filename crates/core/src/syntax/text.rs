@@ -135,11 +135,7 @@ impl Text {
     }
 
     pub fn all_below(folder: &Text) -> Self {
-        let digits: String = folder
-            .bytes
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let digits = hex::encode(&folder.bytes);
         Self {
             doubt: Some(Doubt::Substitution),
             ..Self::literal([ALL_BELOW, digits.as_bytes(), UNKNOWN].concat())
@@ -270,7 +266,8 @@ impl Text {
         }
         self.add_doubt(other.doubt);
         self.files = other.files;
-        (self.bytes, self.pieces) = (other.bytes, other.pieces);
+        self.bytes = other.bytes;
+        self.pieces = other.pieces;
     }
 
     pub fn slice(&self, range: Span) -> Text {

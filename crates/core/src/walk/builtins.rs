@@ -44,7 +44,8 @@ impl Walker<'_> {
             }
             "source" | "." => {
                 self.record(args.to_vec(), Route::Path);
-                (self.may_have_made, self.may_have_removed) = (true, true);
+                self.may_have_made = true;
+                self.may_have_removed = true;
                 if let Some(code) = rest.first().and_then(|file| self.content_of(file)) {
                     self.through("source", |walker| walker.code(code));
                 }

@@ -108,7 +108,8 @@ impl Walker<'_> {
     fn repeat(&mut self, step: impl Fn(&mut Self)) {
         self.branches();
         self.unordered(|walker| {
-            (walker.may_have_made, walker.may_have_removed) = (true, true);
+            walker.may_have_made = true;
+            walker.may_have_removed = true;
             while walker.spend(1) {
                 let mut start = walker.state.clone();
                 walker.with_certainty(Certainty::Maybe, |walker| walker.catching_jumps(&step));
@@ -213,10 +214,8 @@ impl Walker<'_> {
         }
         self.called.insert(Rc::as_ptr(&function.body));
         self.frames.push((function.body.clone(), Vec::new()));
-        let (outer, jumps) = (
-            replace(&mut self.source, function.source.clone()),
-            self.jumps.len(),
-        );
+        let outer = replace(&mut self.source, function.source.clone());
+        let jumps = self.jumps.len();
         let had_jumped = self.departures.by_jump;
         self.catching_jumps(|walker| walker.both_ways(|walker| walker.command(&function.body)));
         self.departures.by_jump = had_jumped;

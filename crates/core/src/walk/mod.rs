@@ -245,7 +245,8 @@ impl<'w> Walker<'w> {
     }
 
     fn subshell(&mut self, step: impl FnOnce(&mut Self)) {
-        let (state, jumps) = (self.state.clone(), self.jumps.len());
+        let state = self.state.clone();
+        let jumps = self.jumps.len();
         let departures = self.departures;
         step(self);
         self.departures = departures;
@@ -321,7 +322,8 @@ impl<'w> Walker<'w> {
             None => self.state.clone(),
             Some((only, [])) => self.command(only),
             Some((last, earlier)) => {
-                let (stdin, before) = (self.context.stdin.clone(), self.state.clone());
+                let stdin = self.context.stdin.clone();
+                let before = self.state.clone();
                 self.unordered(|walker| {
                     for command in earlier {
                         walker.context.stdin = Some(Rc::new(

@@ -93,7 +93,8 @@ fn printf(args: &[Text]) -> Option<Text> {
     let format = unescape(format);
     let mut printed = Text::default();
     loop {
-        let (before, mut at) = (values.len(), 0);
+        let before = values.len();
+        let mut at = 0;
         while let Some(percent) = format.bytes[at..].find_byte(b'%').map(|offset| at + offset) {
             printed.push(&format.slice(at..percent));
             match format.bytes.get(percent + 1)? {
@@ -117,7 +118,8 @@ fn printf(args: &[Text]) -> Option<Text> {
 }
 
 fn unescape(text: &Text) -> Text {
-    let (mut plain, mut at) = (Text::default(), 0);
+    let mut plain = Text::default();
+    let mut at = 0;
     while let Some(backslash) = text.bytes[at..].find_byte(b'\\').map(|offset| at + offset) {
         plain.push(&text.slice(at..backslash));
         let (bytes, length) = escapes::decode(&text.bytes[backslash..]);

@@ -173,7 +173,8 @@ impl Walker<'_> {
             && fields.iter().all(Text::is_proven)
             && self.spend(fields.len() / 16)
         {
-            let (target, word) = (fields.pop()?, self.site(word.span.clone()));
+            let target = fields.pop()?;
+            let word = self.site(word.span.clone());
             self.record(Vec::new(), route).redirection = Some(Redirection {
                 access,
                 target,

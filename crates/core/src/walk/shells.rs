@@ -44,7 +44,8 @@ impl Walker<'_> {
                     .is_some_and(|value| value.is_fresh_path())
             });
             temporary.for_each(|name| walker.state.restore(name, &before));
-            (walker.state.cwd, walker.state.path_changed) = (Directory::Unknown, path_changed);
+            walker.state.cwd = Directory::Unknown;
+            walker.state.path_changed = path_changed;
             walker.with_certainty(Certainty::Maybe, |walker| {
                 walker.unordered(|walker| walker.through(name, step))
             });
@@ -209,33 +210,31 @@ fn typed(options: &Options) -> Text {
 
 /// `arg` with each `placeholder` in it standing for text supplied at run time.
 pub(super) fn with_input(arg: &Text, placeholder: &[u8]) -> Text {
-    let (mut filled, mut at) = (
-        Text {
-            word: arg.word.clone(),
-            ..Text::default()
-        },
-        0,
-    );
-    for found in arg
-        .bytes
-        .find_iter(placeholder)
-        .filter(|_| !placeholder.is_empty())
-    {
-        filled.push(&arg.slice(at..found));
-        let mut pieces = arg.slice(found..found + placeholder.len()).pieces;
-        let piece = pieces
-            .pop()
-            .filter(|_| pieces.is_empty())
-            .map(|piece| Piece {
+    let mut filled = Text {
+        word: arg.word.clone(),
+        ..Text::default()
+    };
+    let mut at = 0;
+    if !placeholder.is_empty() {
+        for found in arg.bytes.find_iter(placeholder) {
+            filled.push(&arg.slice(at..found));
+            let mut pieces = arg.slice(found..found + placeholder.len()).pieces;
+            let only = if pieces.len() == 1 {
+                pieces.pop()
+            } else {
+                None
+            };
+            let piece = only.map(|piece| Piece {
                 span: 0..1,
                 is_value: true,
                 ..piece
             });
-        filled.push(&Text {
-            pieces: piece.into_iter().collect(),
-            ..Text::unknown(Doubt::Input)
-        });
-        at = found + placeholder.len();
+            filled.push(&Text {
+                pieces: piece.into_iter().collect(),
+                ..Text::unknown(Doubt::Input)
+            });
+            at = found + placeholder.len();
+        }
     }
     filled.push(&arg.after(at));
     filled

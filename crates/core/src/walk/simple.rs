@@ -36,10 +36,8 @@ impl Walker<'_> {
         let expanding = self.expanding_aliases.len();
         if let Some(expansion) = self.alias(words) {
             let failed = self.redirected(command, |walker| {
-                let (outer, site) = (
-                    walker.context.alias.take(),
-                    walker.site(words[0].span.clone()),
-                );
+                let outer = walker.context.alias.take();
+                let site = walker.site(words[0].span.clone());
                 let alias = walker
                     .state
                     .aliases
@@ -89,7 +87,8 @@ impl Walker<'_> {
     /// The command with its aliases put in, which are then marked as being expanded.
     fn alias(&mut self, words: &[Word]) -> Option<Text> {
         (!self.state.aliases.is_empty()).then_some(())?;
-        let (mut expansion, mut used) = (Text::default(), Vec::new());
+        let mut expansion = Text::default();
+        let mut used = Vec::new();
         for (at, word) in words.iter().enumerate() {
             let name = &self.source.bytes[word.span.clone()];
             let is_open = self.expanding_aliases.iter().any(|open| open == name);
@@ -151,7 +150,8 @@ impl Walker<'_> {
 
     /// `export` and its kin, whose arguments are assignments and so are not split.
     fn declare(&mut self, declarer: &str, words: &[Word]) {
-        let (mut export, mut transformed) = (declarer == "export", false);
+        let mut export = declarer == "export";
+        let mut transformed = false;
         let mut local = matches!(declarer, "local" | "declare" | "typeset");
         for word in words {
             let array = if let Some(Part::Array(words)) = word.parts.last() {
@@ -263,7 +263,8 @@ impl Walker<'_> {
         if self.reprieve(&args) {
             return;
         }
-        let (program, index) = (programs::named(first.base_name()), self.found.calls.len());
+        let program = programs::named(first.base_name());
+        let index = self.found.calls.len();
         self.record(args.iter().map(Text::as_argument).collect(), route);
         if self.wrapper(program, &args, route) || self.shell(program, &args) {
             self.found.calls[index].transparent = true;
@@ -285,11 +286,9 @@ impl Walker<'_> {
             Some(b"exec") => self.program(args[2..].to_vec(), Route::Guarded),
             Some(b"keep") => {
                 self.keeps_seen += 1;
-                if let (Some(stdout), Some(word)) = (
-                    &mut self.stdout,
-                    args.last()
-                        .filter(|_| !args.get(2).is_some_and(|option| option.is("--check"))),
-                ) {
+                if let (Some(stdout), Some(word)) = (&mut self.stdout, args.last())
+                    && !args.get(2).is_some_and(|option| option.is("--check"))
+                {
                     stdout.push(word);
                 }
             }

@@ -85,10 +85,10 @@ fn unknown() -> Rc<[Text]> {
 
 impl State {
     pub fn elements(&self, name: &str) -> Option<&[Text]> {
-        self.variables
-            .get(name)
-            .filter(|_| !self.has_references)
-            .map(|variable| &*variable.elements)
+        if self.has_references {
+            return None;
+        }
+        self.variables.get(name).map(|variable| &*variable.elements)
     }
 
     pub fn scalar(&self, name: &str) -> Option<Text> {

@@ -75,7 +75,8 @@ impl Walker<'_> {
             self.state.cwd = Directory::Unknown;
         }
         if wrapper.remote || options.has(wrapper.goes_remote) {
-            (self.context.host, self.state) = (Host::Remote, Self::remote_state());
+            self.context.host = Host::Remote;
+            self.state = Self::remote_state();
         }
         if wrapper.adds_input {
             command = with_inputs(command, options);
@@ -90,7 +91,9 @@ impl Walker<'_> {
             self.context.timing = self.context.timing.max(Timing::Unordered);
         }
         // No path can stand in for such a name, so a rewrite goes before the runner.
-        if let Some(program) = command.first_mut().filter(|_| wrapper.by_name) {
+        if let Some(program) = command.first_mut()
+            && wrapper.by_name
+        {
             program.word = runner.word.clone().map(|(site, _)| (site, false));
         }
         let route = if wrapper.by_name && route == Route::Guarded {

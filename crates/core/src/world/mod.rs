@@ -1,7 +1,6 @@
 //! All that the walk and the rules know of the machine. Every method only reads.
 
 mod declared;
-mod declared_git;
 pub mod git;
 
 use std::ffi::OsString;
@@ -12,8 +11,8 @@ use crate::known::{Known, Unknown};
 use crate::places::System;
 
 pub use declared::Entry;
+pub use declared::is_ignored_by;
 pub use declared::{Declaration, VirtualWorld};
-pub use declared_git::is_ignored_by;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -54,10 +53,10 @@ pub trait World: GitView {
     /// The name under which the disk keeps `path`, if it ignores case as a Mac's does.
     fn spelling(&self, path: &Path) -> Option<OsString> {
         let folded = |name: &std::ffi::OsStr| name.to_str().map(str::to_lowercase);
-        let wanted = folded(
-            path.file_name()
-                .filter(|_| self.system() == System::MacOs)?,
-        )?;
+        if self.system() != System::MacOs {
+            return None;
+        }
+        let wanted = folded(path.file_name()?)?;
         let names = self
             .list(path.parent()?, usize::MAX)
             .ok()?
@@ -153,7 +152,8 @@ pub trait WorldExt: World {
         mut budget: usize,
         take: &mut dyn FnMut(&Path, OsString),
     ) -> Survey {
-        let (mut survey, mut folders) = (Survey::default(), vec![root.to_path_buf()]);
+        let mut survey = Survey::default();
+        let mut folders = vec![root.to_path_buf()];
         while let Some(folder) = folders.pop() {
             let has = |name: &str| self.stat(&folder.join(name)).is_some();
             let is_bare = folder
@@ -161,9 +161,11 @@ pub trait WorldExt: World {
                 .is_some_and(|extension| extension == "git")
                 && has("HEAD")
                 && has("objects");
-            let (mut is_repository, mut is_spent) = (is_bare, false);
+            let mut is_repository = is_bare;
+            let mut is_spent = false;
             let listed = self.visit(&folder, &mut |name, kind| {
-                (is_spent, budget) = (budget == 0, budget.saturating_sub(1));
+                is_spent = budget == 0;
+                budget = budget.saturating_sub(1);
                 match kind {
                     _ if name == ".git" || name == ".jj" => is_repository = true,
                     _ if is_bare || is_spent => {}
@@ -242,7 +244,9 @@ fn resolve<W: World + ?Sized>(world: &W, path: &Path, follow_last: bool) -> Opti
             .map(|part| part.as_os_str().to_owned())
             .collect()
     };
-    let (mut resolved, mut pending, mut links) = (PathBuf::from("/"), names(path), 0);
+    let mut resolved = PathBuf::from("/");
+    let mut pending = names(path);
+    let mut links = 0;
     while let Some(name) = pending.pop() {
         if name == ".." {
             resolved.pop();

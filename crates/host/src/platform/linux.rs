@@ -44,8 +44,12 @@ pub fn rename_exclusive(_: BorrowedFd, _: &Path, _: &Path) -> nix::Result<()> {
 }
 
 /// Makes the new file `to`, and says whether it shares the blocks of `from`. If not, it is empty.
-pub fn create_clone(from: &File, to: &Path) -> io::Result<(File, bool)> {
-    let copy = crate::files::create_new(to)?;
+pub fn create_clone(
+    from: &File,
+    to: &Path,
+    create: fn(&Path) -> io::Result<File>,
+) -> io::Result<(File, bool)> {
+    let copy = create(to)?;
     // SAFETY: both descriptors are open, and the request takes the source's by value.
     let is_clone = unsafe { libc::ioctl(copy.as_raw_fd(), libc::FICLONE, from.as_raw_fd()) == 0 };
     Ok((copy, is_clone))

@@ -35,19 +35,22 @@ pub fn rename_exclusive(folder: BorrowedFd, name: &Path, to: &Path) -> nix::Resu
 }
 
 /// APFS makes a clone only together with its name.
-pub fn create_clone(from: &File, to: &Path) -> io::Result<(File, bool)> {
+pub fn create_clone(
+    from: &File,
+    to: &Path,
+    create: fn(&Path) -> io::Result<File>,
+) -> io::Result<(File, bool)> {
     // SAFETY: the descriptor is open, and the call only reads the C string.
     let clone =
         |to: &CStr| unsafe { libc::fclonefileat(from.as_raw_fd(), libc::AT_FDCWD, to.as_ptr(), 0) };
-    let is_clone = to.with_nix_path(clone)? == 0;
-    Ok((
-        if is_clone {
-            crate::files::open_plain(to)?
-        } else {
-            crate::files::create_new(to)?
-        },
-        is_clone,
-    ))
+    if to.with_nix_path(clone)? != 0 {
+        return Ok((create(to)?, false));
+    }
+    let copy = File::open(to)?;
+    // A clone inherits flags such as `uchg`, with which it could be neither changed nor removed.
+    // SAFETY: the descriptor is open.
+    Errno::result(unsafe { libc::fchflags(copy.as_raw_fd(), 0) })?;
+    Ok((copy, true))
 }
 
 pub fn nameless_file(_: &Path) -> io::Result<File> {
@@ -69,7 +72,8 @@ pub fn spelling(path: &Path) -> Option<OsString> {
     };
     // SAFETY: the call reads one request, and writes no more than the reply's length.
     let ask = |path: &CStr| unsafe {
-        let (request, length) = ((&raw mut request).cast(), reply.len());
+        let request = (&raw mut request).cast();
+        let length = reply.len();
         libc::getattrlist(
             path.as_ptr(),
             request,

@@ -1,4 +1,4 @@
-//! Through `libproc`, which tells only of the user's own processes.
+//! Through `sysctl`, and through `libproc`, which tells only of the user's own processes.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -17,10 +17,8 @@ const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
 /// `T` must be the C structure that goes with `flavour`.
 fn info<T>(pid: i32, flavour: c_int) -> Option<T> {
-    let (mut info, size) = (
-        std::mem::MaybeUninit::<T>::zeroed(),
-        size_of::<T>() as c_int,
-    );
+    let mut info = std::mem::MaybeUninit::<T>::zeroed();
+    let size = size_of::<T>() as c_int;
     // SAFETY: the call writes no more than `size` bytes, and each of those structures holds only integers.
     unsafe {
         (libc::proc_pidinfo(pid, flavour, 0, info.as_mut_ptr().cast(), size) == size)
@@ -36,9 +34,48 @@ fn until_nul(letters: &[c_char]) -> Vec<u8> {
         .collect()
 }
 
+/// The parts of `struct kinfo_proc` that are needed. Unlike `libproc`, it is given for any user's process.
+#[repr(C)]
+struct Facts {
+    started_seconds: u64,
+    started_micros: u32,
+    _before_flags: [u8; 20],
+    flags: u32,
+    status: u8,
+    _before_name: [u8; 206],
+    name: [c_char; 17],
+    _before_user: [u8; 160],
+    user: u32,
+    _before_parent: [u8; 136],
+    parent: i32,
+    group: i32,
+    _rest: [u8; 80],
+}
+
+const _: () = assert!(size_of::<Facts>() == 648);
+
+fn facts(pid: i32) -> Option<Facts> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid];
+    let mut facts = std::mem::MaybeUninit::<Facts>::zeroed();
+    let mut length = size_of::<Facts>();
+    // SAFETY: the call reads four integers and writes no more than `length` bytes, into a structure of integers.
+    unsafe {
+        let status = libc::sysctl(
+            name.as_mut_ptr(),
+            4,
+            facts.as_mut_ptr().cast(),
+            &raw mut length,
+            std::ptr::null_mut(),
+            0,
+        );
+        // For a process that does not exist, it succeeds and gives nothing.
+        (status == 0 && length == size_of::<Facts>()).then(|| facts.assume_init())
+    }
+}
+
 impl Process {
     pub fn with_id(pid: i32) -> Option<Self> {
-        let facts: libc::proc_bsdinfo = info(pid, libc::PROC_PIDTBSDINFO)?;
+        let facts = facts(pid)?;
         // Its status says that it runs even while all of its threads sleep.
         let is_working = || {
             info(pid, libc::PROC_PIDTASKINFO)
@@ -46,13 +83,14 @@ impl Process {
         };
         Some(Self {
             pid,
-            parent: facts.pbi_ppid.cast_signed(),
-            group: facts.pbi_pgid.cast_signed(),
+            parent: facts.parent,
+            group: facts.group,
             session: getsid(Some(Pid::from_raw(pid))).ok()?.as_raw(),
-            started: (facts.pbi_start_tvsec * 1000 + facts.pbi_start_tvusec / 1000) / TICK * TICK,
-            name: until_nul(&facts.pbi_comm).to_str_lossy().into_owned(),
-            is_fork: facts.pbi_flags & HAS_CALLED_EXEC == 0,
-            state: match facts.pbi_status {
+            started: (facts.started_seconds * 1000 + u64::from(facts.started_micros) / 1000) / TICK
+                * TICK,
+            name: until_nul(&facts.name).to_str_lossy().into_owned(),
+            is_fork: facts.flags & HAS_CALLED_EXEC == 0,
+            state: match u32::from(facts.status) {
                 libc::SZOMB => 'Z',
                 libc::SSTOP => 'T',
                 _ if is_working() => 'R',
@@ -68,10 +106,8 @@ impl Process {
 
     /// The number of arguments, and the arguments and the environment, each ended by a NUL.
     fn strings(&self) -> Option<(usize, Vec<u8>)> {
-        let (mut name, mut bytes) = (
-            [libc::CTL_KERN, libc::KERN_PROCARGS2, self.pid],
-            vec![0_u8; MAX_ARGUMENT_BYTES],
-        );
+        let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, self.pid];
+        let mut bytes = vec![0_u8; MAX_ARGUMENT_BYTES];
         let mut length = bytes.len();
         // SAFETY: the call reads three integers, and writes no more than `length` bytes.
         let status = unsafe {
@@ -84,10 +120,10 @@ impl Process {
                 0,
             )
         };
-        let (count, rest) = bytes
-            .get(..length)
-            .filter(|_| status == 0)?
-            .split_first_chunk()?;
+        if status != 0 {
+            return None;
+        }
+        let (count, rest) = bytes.get(..length)?.split_first_chunk()?;
         // The program's path and some padding come first.
         let strings = rest
             .iter()
@@ -121,8 +157,7 @@ impl Process {
     }
 
     pub fn is_root(&self) -> bool {
-        info(self.pid, libc::PROC_PIDTBSDINFO)
-            .is_some_and(|facts: libc::proc_bsdinfo| facts.pbi_uid == 0)
+        facts(self.pid).is_some_and(|facts| facts.user == 0)
     }
 
     /// Only a debugger is told what a process waits for.

@@ -98,3 +98,12 @@ pub fn all() -> impl Iterator<Item = Process> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Process::with_id(entry.file_name().to_str()?.parse().ok()?))
 }
+
+pub fn parent_id() -> i32 {
+    nix::unistd::getppid().as_raw()
+}
+
+/// 0 if it cannot be told.
+pub fn session_id() -> i32 {
+    nix::unistd::getsid(None).map_or(0, nix::unistd::Pid::as_raw)
+}

@@ -106,7 +106,8 @@ pub fn pass(socket: &UnixStream, fd: &OwnedFd) -> nix::Result<()> {
 
 /// `None` if the other end was closed with nothing passed.
 pub fn take(socket: &UnixStream) -> Option<OwnedFd> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!(RawFd));
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!(RawFd);
     let mut buffers = [IoSliceMut::new(&mut byte)];
     let message = recvmsg::<()>(
         socket.as_raw_fd(),
@@ -166,10 +167,8 @@ pub fn hold_only(kept: &[RawFd]) -> io::Result<()> {
 
 /// Zeroed numbers that all later forks of this process share.
 pub fn shared_numbers(count: usize) -> nix::Result<&'static [AtomicU64]> {
-    let (access, sharing) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_SHARED | libc::MAP_ANONYMOUS,
-    );
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let sharing = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
     // SAFETY: a new mapping is zeroed and aligned, and this one is never unmapped.
     unsafe {
         let start = libc::mmap(

@@ -61,8 +61,10 @@ pub fn enter(listen: impl Fn(&Listener)) -> io::Result<()> {
         return Ok(());
     }
     check_machine()?;
-    let ((to_listener, to_front), shared) = (UnixStream::pair()?, slot::shared(1 + WAITING)?);
-    let (front, signals) = (getpid(), relay::signals(&SigSet::all())?);
+    let (to_listener, to_front) = UnixStream::pair()?;
+    let shared = slot::shared(1 + WAITING)?;
+    let front = getpid();
+    let signals = relay::signals(&SigSet::all())?;
     prctl::set_child_subreaper(true)?;
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let forked = UnixStream::pair().and_then(|handover| Ok((kernel::fork()?, handover)));
@@ -142,10 +144,8 @@ fn check_machine() -> io::Result<()> {
 
 fn install() -> io::Result<OwnedFd> {
     const WAIT_KILLABLE: libc::c_ulong = 1 << 5;
-    let (program, flags) = (
-        filter::program(),
-        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-    );
+    let program = filter::program();
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // Before Linux 5.19 the flag is unknown, and a signal can interrupt a call all the while that it waits.
     let attempt = || match kernel::install(&program, flags | WAIT_KILLABLE) {
         Err(Errno::EINVAL) => kernel::install(&program, flags),
@@ -183,7 +183,8 @@ impl Listener {
     /// Returns in whichever process is to listen: first in this one, and after its death in its keeper.
     fn leave_keeper(&mut self) -> Option<PipeWriter> {
         loop {
-            let (listener, (end, lifeline)) = (getpid(), io::pipe().ok()?);
+            let listener = getpid();
+            let (end, lifeline) = io::pipe().ok()?;
             if kernel::fork().ok()?.is_some() {
                 return Some(lifeline);
             }
@@ -291,10 +292,8 @@ impl Listener {
 
     /// Acts as a parent until no watched process is left. It must run on the first thread, to which orphans go.
     pub fn attend(&self) {
-        let (children, mut family) = (
-            relay::signals(&Signal::SIGCHLD.into()).ok(),
-            self.family.as_ref(),
-        );
+        let children = relay::signals(&Signal::SIGCHLD.into()).ok();
+        let mut family = self.family.as_ref();
         loop {
             relay::reap(family.map(|(program, ..)| *program), |change| {
                 let Some((_, front, socket)) = family else {
@@ -304,7 +303,9 @@ impl Listener {
                 if change[0] != libc::CLD_STOPPED {
                     kernel::signal(*front, libc::SIGCONT);
                 }
-                family = family.filter(|_| !relay::is_end(change));
+                if relay::is_end(change) {
+                    family = None;
+                }
             });
             if family.is_none() && self.is_over() {
                 return;

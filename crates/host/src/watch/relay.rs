@@ -69,8 +69,9 @@ fn imitate(program: Pid, [code, status]: Change) {
         (libc::CLD_STOPPED, Ok(signal))
             if Process::with_id(program.as_raw()).is_some_and(|it| it.state == 'T') =>
         {
-            let _ = unblocked(signal)
-                .and_then(|()| raise(signal))
+            // It is raised first: one that is pending already must not stop us once, and then this one again.
+            let _ = raise(signal)
+                .and_then(|()| unblocked(signal))
                 .and_then(|()| SigSet::from(signal).thread_block());
         }
         _ => {}

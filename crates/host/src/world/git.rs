@@ -323,7 +323,8 @@ impl GitView for RealWorld {
             {
                 refs.all.insert(name.to_owned(), id.to_owned());
                 if line.starts_with('*') {
-                    (refs.branch, refs.head) = (Some(name.to_owned()), Some(id.to_owned()));
+                    refs.branch = Some(name.to_owned());
+                    refs.head = Some(id.to_owned());
                 }
             }
         }

@@ -41,12 +41,16 @@ impl RealWorld {
 }
 
 fn kind_of(file_type: FileType) -> Kind {
-    match () {
-        () if file_type.is_file() => Kind::File,
-        () if file_type.is_dir() => Kind::Directory,
-        () if file_type.is_symlink() => Kind::Symlink,
-        () if file_type.is_block_device() => Kind::Disk,
-        () => Kind::Special,
+    if file_type.is_file() {
+        Kind::File
+    } else if file_type.is_dir() {
+        Kind::Directory
+    } else if file_type.is_symlink() {
+        Kind::Symlink
+    } else if file_type.is_block_device() {
+        Kind::Disk
+    } else {
+        Kind::Special
     }
 }
 
@@ -159,7 +163,10 @@ impl World for RealWorld {
         };
         // Listing a FIFO would use it up. unzip completes a name by itself.
         let is_listable = archive.is_file() || matches!(format, Archive::Zip) && !archive.exists();
-        let Some(program) = programs::real(program.as_ref()).filter(|_| is_listable) else {
+        if !is_listable {
+            return Ok(Vec::new());
+        }
+        let Some(program) = programs::real(program.as_ref()) else {
             return Ok(Vec::new());
         };
         let mut command = Command::new(program);

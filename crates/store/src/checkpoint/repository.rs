@@ -72,9 +72,11 @@ impl Committed {
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
-        let (listing, staged) = (listing?, staged?);
+        let listing = listing?;
+        let staged = staged?;
         let staged: HashSet<_> = staged.split_str("\0").collect();
-        let (mut entries, mut at) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut at = 0;
         while at < listing.len() {
             let (mut tracked, end) = parse_entry(&listing, at)
                 .ok_or_else(|| io::Error::other("git's listing of its index cannot be read"))?;

@@ -215,7 +215,8 @@ impl<'a> Scan<'a> {
     }
 
     fn look(&mut self, path: &Path, look: Look) {
-        let (old, full) = (self.cache.get(path), files::below(self.root, path));
+        let old = self.cache.get(path);
+        let full = files::below(self.root, path);
         // What cannot be looked at is not gone: its last version stays.
         let Ok(now) = Stamp::of(&full) else { return };
         let Some(now) = now else {
@@ -358,10 +359,8 @@ impl<'a> Scan<'a> {
 
     /// `None` if that depends on whether git ignores it.
     fn is_left_out(&self, path: &Path, full: &Path, now: &Stamp) -> Option<bool> {
-        let (name, is_folder) = (
-            path.file_name().unwrap_or_default().as_bytes(),
-            version::is_folder(now.mode),
-        );
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        let is_folder = version::is_folder(now.mode);
         if is_gits(path) {
             // A branch or a submodule may bear such a name too.
             let is_own = |own: &&str| {

@@ -183,7 +183,8 @@ impl Databases<'_> {
         // No collection starts before the note refers to the new copy.
         let mut writer = content.writer()?;
         if is_whole && is_untouched && note.failure.is_none() {
-            (note.wide, note.narrow) = (probe.wide, probe.narrow);
+            note.wide = probe.wide;
+            note.narrow = probe.narrow;
         } else if !is_resting {
             match self.copy(login, &mut writer) {
                 Ok(snapshot) => self.take_in(&mut note, snapshot, &*server, probe, occasion)?,
@@ -220,7 +221,11 @@ impl Databases<'_> {
     ) -> Result<()> {
         // Our own dump is a session, so the narrow mark is taken after it. That holds only if nothing was written meanwhile.
         let after = server.probe()?;
-        note.narrow = after.narrow.filter(|_| after.wide == before.wide);
+        note.narrow = if after.wide == before.wide {
+            after.narrow
+        } else {
+            None
+        };
         note.wide = before.wide;
         let was_unseen = note.failure.take().is_some();
         match note.snapshot.replace(now.clone()) {

@@ -361,7 +361,9 @@ impl Inquiry<'_> {
         let mut sought = text::rows(old);
         sought.retain(|row| !present.contains(row));
         for other in self.stores.paths_changed_near(change.entry())? {
-            if let Some(text) = Thing::at(&other)?.text().filter(|_| other != path) {
+            if let Some(text) = Thing::at(&other)?.text()
+                && other != path
+            {
                 let shared = text::rows(&text).intersection(&sought).count();
                 if shared * 2 > sought.len() || shared >= ENOUGH_ROWS {
                     self.rely_on(&other);

@@ -177,7 +177,9 @@ impl Cache {
 
     /// A record is a kind, a length and its bytes. Notes count only once the state after them is there too.
     fn replay(&mut self, log: &[u8]) {
-        let (mut rest, mut batch, mut state) = (log, Vec::new(), None);
+        let mut rest = log;
+        let mut batch = Vec::new();
+        let mut state = None;
         while let Some(([kind, length @ ..], after)) = rest.split_first_chunk::<5>()
             && let Some((bytes, after)) =
                 after.split_at_checked(u32::from_le_bytes(*length) as usize)
@@ -190,7 +192,8 @@ impl Cache {
                 (b'x', _) => batch.push((bytes.to_vec(), None)),
                 (b's', _) => {
                     self.newer.extend(batch.drain(..));
-                    (state, self.logged) = (Some(bytes), log.len() - rest.len());
+                    state = Some(bytes);
+                    self.logged = log.len() - rest.len();
                 }
                 _ => break,
             }

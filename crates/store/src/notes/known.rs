@@ -70,8 +70,23 @@ impl Known {
             && self.note(path).is_none()
     }
 
+    fn is_awaited(&self, path: &Path) -> bool {
+        let own = self
+            .cache
+            .state
+            .open
+            .iter()
+            .filter(|open| open.line.id == self.line.id);
+        own.flat_map(|open| open.named.iter().chain(&open.pointed))
+            .any(|named| path.starts_with(&named.0))
+    }
+
     /// Whether it has what is at `path` now, or leaves that out on purpose.
     pub fn holds(&self, path: &Path) -> bool {
+        // Of single files outside any project, only those that a line names are looked at again when it ends.
+        if self.line.project.0.parent().is_none() && !self.is_awaited(path) {
+            return false;
+        }
         let is_same = |note: Note| {
             !note.is_missing()
                 && note.held() != Held::Skipped

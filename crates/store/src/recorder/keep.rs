@@ -160,7 +160,8 @@ impl Recorder<'_> {
     }
 
     fn keep(&mut self, keep: &Keep) -> Result<()> {
-        let (bytes, metadata) = (files::disk_usage(&keep.path), keep.path.symlink_metadata()?);
+        let bytes = files::disk_usage(&keep.path);
+        let metadata = keep.path.symlink_metadata()?;
         // What lives on in scratch may be written in place there, and a link would change with it.
         let links = match keep.expected {
             Expected::MovedAway => bytes > LARGE,
@@ -246,10 +247,8 @@ impl Recorder<'_> {
         source: &Path,
         item: Item,
     ) -> io::Result<()> {
-        let (paths, progress) = (
-            files::walk(source).collect::<io::Result<Vec<_>>>()?,
-            Progress::of_bytes("keeping", source),
-        );
+        let paths = files::walk(source).collect::<io::Result<Vec<_>>>()?;
+        let progress = Progress::of_bytes("keeping", source);
         for (path, metadata) in paths.iter().rev() {
             let Some(saved) = Version::keep(path, self.writer(store)?)? else {
                 continue;

@@ -49,7 +49,8 @@ impl Recorder<'_> {
     }
 
     fn snapshot_into(&mut self, store: &Store, loss: &GitLoss) -> Result<()> {
-        let (repo, key) = (&loss.repo, new_id());
+        let repo = &loss.repo;
+        let key = new_id();
         let folder = self.folder(store)?.join(&key);
         let before = state(repo, loss.stashes, |_, id| {
             loss.tips.iter().any(|tip| tip == id)
@@ -109,7 +110,7 @@ impl Recorder<'_> {
                 item.before.refs.contains_key(name)
             })
             .ok()
-            .filter(|_| keep_index(&repo, &item.folder.0.join("index.after")).is_ok())
+                && keep_index(&repo, &item.folder.0.join("index.after")).is_ok()
             {
                 self.write(
                     &store,

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::{fs, io};
 
 use anyhow::{Result, anyhow};
-use nix::fcntl::AT_FDCWD;
 use reprieve_host::copy::Method;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::{clock, files, platform};
@@ -18,7 +17,8 @@ use crate::{progress, usage};
 
 impl Recorder<'_> {
     fn bins_for(&self, mount: &Path) -> Vec<Bin> {
-        let (home, project) = (Store::home(self.places), self.project_store(Some(mount)));
+        let home = Store::home(self.places);
+        let project = self.project_store(Some(mount));
         let home_trash = Trash {
             root: self.places.home_trash(),
             top: None,
@@ -83,19 +83,18 @@ impl Recorder<'_> {
     /// On a nearly full disk a rename frees nothing, so the home's trash is better if it is on another that has room.
     fn roomier_bin(&mut self, path: &Path, (trash, ..): &Bin) -> Option<Bin> {
         const WORTH_MOVING: u64 = 1 << 20;
-        let (home, store) = (
-            Trash {
-                root: self.places.home_trash(),
-                top: None,
-            },
-            Store::home(self.places),
-        );
+        let store = Store::home(self.places);
+        let home = Trash {
+            root: self.places.home_trash(),
+            top: None,
+        };
         (*trash != home && usage::is_nearly_full(&trash.root)).then_some(())?;
         self.open(&store)
             .map(drop)
             .and_then(|()| home.create())
             .ok()?;
-        let (bytes, (free, _)) = (files::disk_usage(path), files::free_space(&home.root)?);
+        let bytes = files::disk_usage(path);
+        let (free, _) = files::free_space(&home.root)?;
         (bytes >= WORTH_MOVING && bytes < free / 2).then_some((home, store, false))
     }
 
@@ -151,7 +150,7 @@ impl Recorder<'_> {
         if moved? {
             Ok(())
         } else {
-            Ok(files::remove_at(AT_FDCWD, path, false)?)
+            Ok(files::remove_at(files::WORKING_FOLDER, path, false)?)
         }
     }
 }

@@ -34,7 +34,7 @@ fn jobs(table: &[u8]) -> Vec<&[u8]> {
 impl Crontab {
     fn command(&self) -> std::io::Result<Command> {
         let mut command = programs::command("crontab")?;
-        if self.user.is_some() && !nix::unistd::geteuid().is_root() {
+        if self.user.is_some() && !reprieve_host::users::is_root() {
             let crontab = std::mem::replace(&mut command, programs::command("sudo")?);
             command.arg("-n").arg(crontab.get_program());
         }

@@ -169,7 +169,7 @@ pub fn create(path: &Path, thing: &Thing, blobs: &mut Blobs) -> io::Result<()> {
             attributes::write(path, &present.unwrap_or_default());
         }
         _ => {
-            nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRUSR)?;
+            files::make_pipe(path)?;
             files::set_attributes(path, Some(wanted.mode), wanted.modified)?;
         }
     }

@@ -33,7 +33,8 @@ pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
         );
         crate::rules::machine::remote_deletion(check, &[Text::literal(".")], &folder);
     }
-    let (ignored_only, takes_ignored) = (options.has("X"), options.has("x|X"));
+    let ignored_only = options.has("X");
+    let takes_ignored = options.has("x|X");
     let is_whole =
         options.has("d") && options.operands.is_empty() || is_everything(git, &options.operands);
     if let Some(cwd) = git

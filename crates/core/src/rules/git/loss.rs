@@ -87,7 +87,8 @@ impl<'a> Loss<'a> {
 
     /// What a plain `git stash` destroys: untracked things in the place of the tracked files that it puts back.
     pub fn obstacles(&mut self) -> Known<()> {
-        let (world, repo) = (self.judge.world, &self.git.repo);
+        let world = self.judge.world;
+        let repo = &self.git.repo;
         for (path, _) in world.status(repo, &Pathspec::all(repo), false)? {
             if self.obstacle_above(&path).is_some() || world.kind(&path) == Some(Kind::Directory) {
                 self.file(path, "stands where git has a file");
@@ -136,7 +137,8 @@ impl<'a> Loss<'a> {
     }
 
     pub fn changes(&mut self, paths: &Pathspec, discards: Discards) -> Known<()> {
-        let (world, repo) = (self.judge.world, self.git.repo.clone());
+        let world = self.judge.world;
+        let repo = self.git.repo.clone();
         self.git.rewrites_files |= discards != Discards::Staged;
         for (path, state) in world.status(&repo, paths, false)? {
             let State::Changed { staged, unstaged } = state else {
@@ -170,7 +172,8 @@ impl<'a> Loss<'a> {
 
     /// Files that git does not track now, and that stand where `tree` has one.
     pub fn collisions(&mut self, tree: &str, paths: &Pathspec, behind_index: bool) -> Known<()> {
-        let (world, root) = (self.judge.world, self.git.repo.root.clone());
+        let world = self.judge.world;
+        let root = self.git.repo.root.clone();
         self.git.rewrites_files = true;
         for (path, only_in_tree) in world.differing(&self.git.repo, tree, Against::Index, paths)? {
             let is_obstacle = |part: &&Path| {
@@ -267,8 +270,8 @@ impl<'a> Loss<'a> {
     pub fn names_refs<'r>(&mut self, ids: impl Iterator<Item = &'r String>, refs: &Refs) {
         if self.git.tips.is_empty() {
             self.git.tips.extend(ids.cloned());
-            (self.names, self.git.others) =
-                (self.git.tips.len(), refs.all.values().cloned().collect());
+            self.names = self.git.tips.len();
+            self.git.others = refs.all.values().cloned().collect();
         }
     }
 
@@ -297,10 +300,10 @@ impl<'a> Loss<'a> {
                 )?
                 .born
         };
-        let newest = stashes
-            .first()
-            .filter(|_| which.is_none_or(|which| which == 0))
-            .and_then(|(id, _)| born(id));
+        let newest = match which {
+            None | Some(0) => stashes.first().and_then(|(id, _)| born(id)),
+            Some(_) => None,
+        };
         self.git.own_stash = newest
             .zip(self.judge.line_began)
             .is_some_and(|(born, began)| born > began);
@@ -349,7 +352,8 @@ impl<'a> Loss<'a> {
 
     /// For a command that deletes this whole work tree. If any of it is unsaved, all but build output is kept.
     pub fn removes_work_tree(&mut self) -> Known<()> {
-        let (world, repo) = (self.judge.world, self.git.repo.clone());
+        let world = self.judge.world;
+        let repo = self.git.repo.clone();
         let status = world.status(&repo, &Pathspec::all(&repo), true)?;
         if world.refs(&repo)?.branch.is_none() {
             self.moves_refs(&["HEAD".into()], None)?;

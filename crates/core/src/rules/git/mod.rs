@@ -5,6 +5,7 @@ mod clean_stash;
 pub mod discard;
 mod loss;
 pub mod push;
+mod work;
 mod work_trees;
 
 use std::ffi::OsString;
@@ -37,22 +38,25 @@ pub struct GitCall<'a> {
 impl GitCall<'_> {
     /// Finds the repository. `cwd` stays unknown if anything that selects it is.
     fn locate(&mut self, call: &Call, judge: &Judge) -> Option<()> {
-        let mut cwd = call
-            .cwd
-            .known()
-            .filter(|_| call.host == Host::Local)
-            .map(PathBuf::from);
+        let mut cwd = if call.host == Host::Local {
+            call.cwd.known().map(PathBuf::from)
+        } else {
+            None
+        };
         for step in self.read.global_options.values("C") {
             cwd = if step.path().has_root() {
                 Some(step.path().into())
             } else {
                 cwd.map(|cwd| cwd.join(step.path()))
             };
-            cwd = cwd.filter(|_| step.is_proven());
+            if !step.is_proven() {
+                cwd = None;
+            }
         }
-        let cwd = judge
-            .world
-            .resolve_existing(&cwd.filter(|_| call.host != Host::Remote)?);
+        if call.host == Host::Remote {
+            return None;
+        }
+        let cwd = judge.world.resolve_existing(&cwd?);
         let chosen = |option: &'static str, variable: &str| match self
             .read
             .global_options
@@ -64,10 +68,8 @@ impl GitCall<'_> {
                 .then(|| Some(judge.world.resolve_existing(&cwd.join(path.path())))),
             None => Some(None),
         };
-        let (git_dir, work_tree) = (
-            chosen("git-dir", "GIT_DIR")?,
-            chosen("work-tree", "GIT_WORK_TREE")?,
-        );
+        let git_dir = chosen("git-dir", "GIT_DIR")?;
+        let work_tree = chosen("work-tree", "GIT_WORK_TREE")?;
         let found = match git_dir {
             Some(git_dir) => judge.world.open_repository(
                 &cwd,
@@ -81,10 +83,13 @@ impl GitCall<'_> {
             {
                 judge.world.open_repository(&cwd, cwd.clone())
             }
-            None => judge
-                .world
-                .repository(&cwd)
-                .filter(|_| judge.world.is_folder(&cwd)),
+            None => {
+                if judge.world.is_folder(&cwd) {
+                    judge.world.repository(&cwd)
+                } else {
+                    None
+                }
+            }
         };
         self.repo = found.map(|repo| Repo {
             root: work_tree.unwrap_or(repo.root),
@@ -172,7 +177,7 @@ pub fn judge_git(check: &mut CallCheck, command: &GitCommand, aliases: usize) {
     if is_scripts_own
         || push::push_rules(check, &git)
         || branches::branch_rules(check, &git)
-        || discard::discard_rules(check, &git)
+        || work::discard_rules(check, &git)
         || check.call.host == Host::Remote
     {
         return;
@@ -186,10 +191,10 @@ pub fn judge_git(check: &mut CallCheck, command: &GitCommand, aliases: usize) {
     let Ok(settings) = git.settings(check.judge) else {
         return check.defer(&discard::DISCARD, "Git's aliases could not be read in time");
     };
-    let Some(alias) = settings
-        .get(&format!("alias.{}", git.command))
-        .filter(|_| aliases < MAX_ALIAS_DEPTH)
-    else {
+    if aliases >= MAX_ALIAS_DEPTH {
+        return;
+    }
+    let Some(alias) = settings.get(&format!("alias.{}", git.command)) else {
         return;
     };
     if let Some(code) = alias.strip_prefix('!') {
@@ -222,9 +227,12 @@ fn shell_alias(check: &mut CallCheck, git: &GitCall, code: &str) {
         &judge.project,
         Moment::Before,
     );
-    (before.approved, before.spelling) = (judge.approved.clone(), judge.spelling.clone());
-    (before.spelling.shimmed, before.spelling.wraps_shells) = (Vec::new(), false);
-    (before.permits, before.spelling.can_rewrite) = (judge.permits.clone(), true);
+    before.approved = judge.approved.clone();
+    before.spelling = judge.spelling.clone();
+    before.spelling.shimmed = Vec::new();
+    before.spelling.wraps_shells = false;
+    before.permits = judge.permits.clone();
+    before.spelling.can_rewrite = true;
     before.alias_depth = judge.alias_depth + 1;
     if before.alias_depth > 2 {
         return;
@@ -287,10 +295,12 @@ fn settled_repo(check: &mut CallCheck, git: &GitCall, rule: &super::Rule) -> Opt
         }
         None => return git.repo.clone(),
     };
-    match git.repo.as_ref().filter(|_| {
-        !among(git.command, "branch update-ref") || git.args.iter().all(Text::is_proven)
-    }) {
-        Some(repo) if git.command != "worktree" => defer_in(check, rule, repo, &doubt),
+    let is_readable =
+        !among(git.command, "branch update-ref") || git.args.iter().all(Text::is_proven);
+    match &git.repo {
+        Some(repo) if is_readable && git.command != "worktree" => {
+            defer_in(check, rule, repo, &doubt)
+        }
         _ => check.defer(rule, &doubt),
     }
     None

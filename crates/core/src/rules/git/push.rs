@@ -152,9 +152,8 @@ fn updates(
             && !deletes
             && matches!(settings.get("push.default"), Some("upstream" | "tracking"))
     };
-    if let Some(settings) = settings
-        .filter(follows_upstream)
-        .filter(|_| !among(spec, "HEAD @"))
+    if let Some(settings) = settings.filter(follows_upstream)
+        && !among(spec, "HEAD @")
     {
         destination = destination
             .and_then(|name| settings.get(&format!("branch.{name}.merge")))
@@ -270,28 +269,26 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     ordered.sort_by_key(|(protected, _)| !protected);
     // Of a tag, a pattern or a protected branch, the question stays.
     let branch_of = |(protected, update): &(bool, &Update)| {
-        Some((
-            update.branch.clone().filter(|_| !protected)?,
-            update.source.clone(),
-        ))
+        if *protected {
+            return None;
+        }
+        Some((update.branch.clone()?, update.source.clone()))
     };
     let branches: Option<Vec<_>> = ordered.iter().map(branch_of).collect();
-    let stake = branches
-        .zip(git.cwd.clone())
-        .filter(|_| !mirrors && !is_unsure)
-        .map(|(branches, folder)| {
-            let has_lease = options.has("force-with-lease")
-                && !options.has("force|delete")
-                && updates
-                    .iter()
-                    .all(|update| !update.forced && !update.source.is_empty());
-            Stake::Push {
-                folder,
-                remote: remote.clone(),
-                branches,
-                has_lease,
-            }
-        });
+    let branches = if mirrors || is_unsure { None } else { branches };
+    let stake = branches.zip(git.cwd.clone()).map(|(branches, folder)| {
+        let has_lease = options.has("force-with-lease")
+            && !options.has("force|delete")
+            && updates
+                .iter()
+                .all(|update| !update.forced && !update.source.is_empty());
+        Stake::Push {
+            folder,
+            remote: remote.clone(),
+            branches,
+            has_lease,
+        }
+    });
     for (protected, update) in ordered {
         push_update(check, update, options, protected, stake.as_ref());
         if protected && is_own {
@@ -302,13 +299,32 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
             );
         }
     }
+    renewed_lease(check, options, settings.as_ref(), &remote, &updates);
+    if let Some(repo) = git.repo.as_ref()
+        && !check.judge.config.is_off(&PUSH_SECRET)
+        && secrets(check, repo, &refs, &remote, &updates).is_err()
+    {
+        check.defer(
+            &PUSH_SECRET,
+            "What the push carries is known only as it runs",
+        );
+    }
+    true
+}
+
+/// A fetch earlier in the line renews a lease that names no commit.
+fn renewed_lease(
+    check: &mut CallCheck,
+    options: &Options,
+    settings: Option<&Settings>,
+    remote: &str,
+    updates: &[Update],
+) {
     let checks_inclusion = options.has("force-if-includes")
-        || settings
-            .as_ref()
-            .is_some_and(|settings| settings.is_on("push.useForceIfIncludes"));
-    let names_commit = options
-        .values("force-with-lease")
-        .any(|lease| lease.bytes.contains(&b':'));
+        || settings.is_some_and(|settings| settings.is_on("push.useForceIfIncludes"));
+    if !options.has("force-with-lease") || checks_inclusion || names_commit(options) {
+        return;
+    }
     let is_renewed = |update: &&Update| {
         check
             .earlier
@@ -316,11 +332,7 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
             .iter()
             .any(|name| name == "*" || Some(name) == update.branch.as_ref())
     };
-    if let Some(update) = updates
-        .iter()
-        .find(is_renewed)
-        .filter(|_| options.has("force-with-lease") && !checks_inclusion && !names_commit)
-    {
+    if let Some(update) = updates.iter().find(is_renewed) {
         let branch = crate::syntax::show_unknowns(
             update
                 .branch
@@ -334,18 +346,12 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
             &format!("It fetches, and then force-pushes to {branch} on {remote}"),
         );
     }
-    if let Some(repo) = git
-        .repo
-        .as_ref()
-        .filter(|_| !check.judge.config.is_off(&PUSH_SECRET))
-        && secrets(check, repo, &refs, &remote, &updates).is_err()
-    {
-        check.defer(
-            &PUSH_SECRET,
-            "What the push carries is known only as it runs",
-        );
-    }
-    true
+}
+
+fn names_commit(options: &Options) -> bool {
+    options
+        .values("force-with-lease")
+        .any(|lease| lease.bytes.contains(&b':'))
 }
 
 fn name_of(update: &Update, protected: bool) -> String {
@@ -403,12 +409,10 @@ fn push_update(
 /// A lease that names no commit is renewed by any fetch, and then holds nothing back.
 fn keep_under_lease(check: &mut CallCheck, options: &Options, stake: &Stake, detail: &str) {
     check.note_stake(stake.clone(), false);
-    let names_commit = options
-        .values("force-with-lease")
-        .any(|lease| lease.bytes.contains(&b':'));
+
     match &check.judge.keeping {
         Keeping::ErasesOthersWork(why)
-            if !names_commit && check.is_left_at_default(&RENEWED_LEASE) =>
+            if !names_commit(options) && check.is_left_at_default(&RENEWED_LEASE) =>
         {
             check.fire(&RENEWED_LEASE, None, &format!("{detail}, and {why}"));
         }

@@ -76,11 +76,10 @@ pub(super) fn worktree(check: &mut CallCheck, git: &GitCall) {
 }
 
 pub(super) fn submodule(check: &mut CallCheck, git: &GitCall, options: &Options) {
-    let Some((action, paths)) = options
-        .operands
-        .split_first()
-        .filter(|_| options.has("force"))
-    else {
+    if !options.has("force") {
+        return;
+    }
+    let Some((action, paths)) = options.operands.split_first() else {
         return;
     };
     if action.is("deinit") {

@@ -98,7 +98,8 @@ impl Parser<'_> {
 
     fn iteration(&mut self, mut exhaustive: bool) -> Parsed<Form> {
         self.skip_blanks();
-        let (mut name, mut words) = (String::new(), None);
+        let mut name = String::new();
+        let mut words = None;
         if self.sees("((") {
             words = Some(vec![self.arithmetic_word()?]);
             exhaustive = false;

@@ -282,10 +282,12 @@ impl<'a> Parser<'a> {
             background: false,
         };
         loop {
-            let connector = match () {
-                () if self.eat("&&") => Connector::And,
-                () if self.eat("||") => Connector::Or,
-                () => return Ok(statement),
+            let connector = if self.eat("&&") {
+                Connector::And
+            } else if self.eat("||") {
+                Connector::Or
+            } else {
+                return Ok(statement);
             };
             self.skip_lines()?;
             statement.rest.push((connector, self.pipeline()?));
@@ -343,7 +345,9 @@ impl<'a> Parser<'a> {
     }
 
     fn simple_command(&mut self) -> Parsed<Command> {
-        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::new(), Vec::new());
+        let mut assignments = Vec::new();
+        let mut words = Vec::new();
+        let mut redirects = Vec::new();
         let mut span = self.at..self.at;
         if self.at_script_end() {
             return Err(self.unexpected());

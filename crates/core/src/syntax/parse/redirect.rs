@@ -200,7 +200,8 @@ impl<'a> Parser<'a> {
 
 /// A delimiter has its quotes removed, and nothing in it is expanded.
 fn unquote(written: &[u8]) -> Vec<u8> {
-    let (mut plain, mut quote) = (Vec::new(), None);
+    let mut plain = Vec::new();
+    let mut quote = None;
     let mut bytes = written.iter().copied().peekable();
     while let Some(byte) = bytes.next() {
         match (quote, byte) {

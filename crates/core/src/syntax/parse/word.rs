@@ -135,7 +135,8 @@ impl Parser<'_> {
 
     /// The offset just past the match of the bracket under the cursor, by a scan that knows only quotes.
     pub(super) fn closing(&self, open: u8, close: u8) -> Option<usize> {
-        let (mut depth, mut quote) = (0_usize, None);
+        let mut depth = 0_usize;
+        let mut quote = None;
         let mut bytes = self.rest().iter().enumerate();
         while let Some((offset, &byte)) = bytes.next() {
             match (quote, byte) {
@@ -180,7 +181,8 @@ impl Parser<'_> {
                     self.literal_byte(quoting, parts);
                     let plain = plain_length(self.rest(), context);
                     if let Some(Part::Text(span, _)) = parts.last_mut() {
-                        (span.end, self.at) = (span.end + plain, self.at + plain);
+                        span.end += plain;
+                        self.at += plain;
                     }
                 }
             }

@@ -47,7 +47,8 @@ pub fn expand(parts: &[Part], source: &[u8]) -> Braces {
     if first_group(&atoms).is_none() {
         return Braces::None;
     }
-    let (mut words, mut pending) = (Vec::new(), vec![atoms]);
+    let mut words = Vec::new();
+    let mut pending = vec![atoms];
     while let Some(atoms) = pending.pop() {
         match first_group(&atoms) {
             Some((open, close, items)) => {
@@ -73,7 +74,9 @@ fn first_group<'a>(atoms: &[Atom<'a>]) -> Option<Group<'a>> {
     (0..atoms.len())
         .filter(|at| matches!(atoms[*at], Atom::Byte(b'{')))
         .find_map(|open| {
-            let (mut depth, mut start, mut items) = (0, open + 1, Vec::new());
+            let mut depth = 0;
+            let mut start = open + 1;
+            let mut items = Vec::new();
             for (at, atom) in atoms.iter().enumerate().skip(open + 1) {
                 match atom {
                     Atom::Byte(b'{') => depth += 1,
@@ -121,7 +124,9 @@ fn sequence<'a>(atoms: &[Atom]) -> Option<Vec<Vec<Atom<'a>>>> {
             end.parse::<i64>().ok().map(i128::from)
         }
     };
-    let (first, last, step) = (value(from)?, value(to)?, i128::from(step));
+    let first = value(from)?;
+    let last = value(to)?;
+    let step = i128::from(step);
     let padded = [from, to].iter().any(|end| {
         end.trim_start_matches('-').starts_with('0') && end.trim_start_matches('-').len() > 1
     });

@@ -242,11 +242,10 @@ impl Walker<'_> {
                     fields.push(&Text::literal(&bytes[used..]), false);
                 }
                 Part::Expanded(span, quoting) => {
-                    let text = fields
-                        .open
-                        .as_mut()
-                        .filter(|_| fields_before == previous.0)
-                        .map(|open| &mut open.text);
+                    let text = match &mut fields.open {
+                        Some(open) if fields_before == previous.0 => Some(&mut open.text),
+                        _ => None,
+                    };
                     if let Some(text) = text.filter(|text| {
                         start < text.bytes.len()
                             && text.pieces.last().is_none_or(|last| last.span.end <= start)

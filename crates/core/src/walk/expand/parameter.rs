@@ -52,8 +52,11 @@ impl Walker<'_> {
                 Operator::Default { .. } | Operator::Require => _ = self.joined(operand),
                 Operator::TrimStart { .. } | Operator::TrimEnd { .. } => {
                     let pattern = self.unsplit(operand);
-                    let pattern =
-                        glob::compile(&pattern.marked()).filter(|_| pattern.text.is_proven());
+                    let pattern = if pattern.text.is_proven() {
+                        glob::compile(&pattern.marked())
+                    } else {
+                        None
+                    };
                     let trim = |value: &Text| trimmed(value, pattern.as_ref()?, *operator);
                     values = values.and_then(|values| values.iter().map(trim).collect());
                 }
@@ -143,11 +146,8 @@ impl Walker<'_> {
         };
         let index = match subscript {
             Some(subscript) if subscript.is("@") || subscript.is("*") => return Some(all.to_vec()),
-            Some(subscript) => subscript
-                .lossy()
-                .parse()
-                .ok()
-                .filter(|_| all.iter().all(Text::is_known))?,
+            Some(_) if !all.iter().all(Text::is_known) => return None,
+            Some(subscript) => subscript.lossy().parse().ok()?,
             None => 0,
         };
         let mut value = all.get(index).cloned();

@@ -23,7 +23,8 @@ use crate::version::{Harm, MAX_TEXT, Worth};
 impl Attribution<'_> {
     /// What was in a repository's common folder at the last checkpoint, relative to that folder.
     fn files_before(&self, common: &Path, of_git: &[Changed]) -> Vec<(PathBuf, Note)> {
-        let (mut notes, mut folders) = (BTreeMap::new(), vec![common.to_path_buf()]);
+        let mut notes = BTreeMap::new();
+        let mut folders = vec![common.to_path_buf()];
         while let Some(folder) = folders.pop() {
             for (path, note) in self.cache.children(&folder) {
                 folders.extend(note.is_folder().then(|| path.clone()));
@@ -60,13 +61,10 @@ impl Attribution<'_> {
                 }
             }
             let is_linked_work_tree = folder.parent()?.ends_with("worktrees");
-            Some(
-                folder
-                    .strip_prefix(&self.checkpoint.root)
-                    .ok()
-                    .filter(|_| !is_linked_work_tree)?
-                    .into(),
-            )
+            if is_linked_work_tree {
+                return None;
+            }
+            Some(folder.strip_prefix(&self.checkpoint.root).ok()?.into())
         };
         pointed_to().unwrap_or(dot_git)
     }

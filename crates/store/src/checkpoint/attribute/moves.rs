@@ -105,7 +105,9 @@ impl<'a> Moves<'a> {
 
     /// The writer of the file that this new one was moved or copied from, and whether all of that was theirs.
     pub fn former_writer(&self, it: &Changed) -> Option<(u32, bool)> {
-        let new = it.after.filter(|_| it.before.is_none())?;
+        let (None, Some(new)) = (it.before, it.after) else {
+            return None;
+        };
         let is_source = |gone: &&Note| {
             gone.stamp.inode == new.stamp.inode || gone.stamp.size > 0 && !gone.is_committed()
         };

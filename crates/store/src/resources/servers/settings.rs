@@ -174,7 +174,7 @@ impl Parameters {
         };
         if self.user.is_empty() && engine != Engine::Redis {
             let own = reprieve_host::users::find(|account| {
-                account.uid == nix::unistd::geteuid().as_raw()
+                account.uid == reprieve_host::users::effective()
             });
             self.user = own
                 .map(|account| account.name)
@@ -530,11 +530,10 @@ pub fn password_of(login: &Login) -> Option<String> {
 
 fn in_password_file(login: &Login, variables: &Variables) -> Option<String> {
     let usual = || Some(Path::new(variables.get("HOME")?).join(".pgpass"));
-    let file = variables
-        .get("PGPASSFILE")
-        .map(Into::into)
-        .or_else(usual)
-        .filter(|_| login.engine == Engine::Postgres)?;
+    if login.engine != Engine::Postgres {
+        return None;
+    }
+    let file = variables.get("PGPASSFILE").map(Into::into).or_else(usual)?;
     let (host, port) = match &login.endpoint {
         Endpoint::Tcp { host, port } => (host.clone(), port.to_string()),
         Endpoint::Socket(socket) => ("localhost".into(), socket.0.extension()?.to_str()?.into()),
@@ -545,12 +544,9 @@ fn in_password_file(login: &Login, variables: &Variables) -> Option<String> {
             .iter()
             .zip([&host, &port, &login.name, &login.user])
             .all(|(field, own)| *field == "*" || field == own);
-        Some(
-            fields
-                .get(4)
-                .filter(|_| fits)?
-                .replace("\\:", ":")
-                .replace("\\\\", "\\"),
-        )
+        if !fits {
+            return None;
+        }
+        Some(fields.get(4)?.replace("\\:", ":").replace("\\\\", "\\"))
     })
 }

@@ -96,7 +96,11 @@ fn of_postgres(program: &str, options: &Options) -> Result<Parameters, String> {
         return Err("it chooses its database in a way that reprieve does not follow".into());
     }
     let mut parameters = Parameters::default();
-    let mut operands = options.operands.iter().filter(|_| program != "pg_restore");
+    let mut operands = if program == "pg_restore" {
+        [].iter()
+    } else {
+        options.operands.iter()
+    };
     let database = options
         .value("dbname")
         .or_else(|| operands.next())

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use glob::Pattern;
 use serde::Deserialize;
 
-use super::WorldExt;
-use super::declared::{Declaration, Entry, VirtualWorld};
-use super::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
+use super::{Declaration, Entry, VirtualWorld};
 use crate::known::{Known, Unknown};
+use crate::world::WorldExt;
+use crate::world::git::{Against, GitView, Pathspec, Refs, Repo, State, Tracking};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -55,7 +55,8 @@ impl History {
         world: &mut VirtualWorld,
     ) -> Result<Self> {
         let root = declaration.path(&own.root);
-        let (mut declared, mut git_dir) = (own.clone(), root.join(".git"));
+        let mut declared = own.clone();
+        let mut git_dir = root.join(".git");
         if let Some(main) = &own.worktree_of {
             let main = world
                 .histories
@@ -242,7 +243,8 @@ impl GitView for VirtualWorld {
         with_untracked: bool,
     ) -> Known<Vec<(PathBuf, State)>> {
         let history = self.history(repo)?;
-        let (index, mut entries) = (history.index(), BTreeMap::new());
+        let index = history.index();
+        let mut entries = BTreeMap::new();
         for (path, _) in self
             .below(&repo.root)
             .filter(|(path, entry)| !matches!(entry, Entry::Folder) && self.selects(paths, path))
@@ -252,10 +254,8 @@ impl GitView for VirtualWorld {
                 .unwrap_or(path)
                 .to_string_lossy()
                 .into_owned();
-            let (staged, unstaged) = (
-                history.declared.staged.contains(&name),
-                history.declared.modified.contains(&name),
-            );
+            let staged = history.declared.staged.contains(&name);
+            let unstaged = history.declared.modified.contains(&name);
             if staged || unstaged {
                 entries.insert(path.clone(), State::Changed { staged, unstaged });
             } else if with_untracked
@@ -293,13 +293,15 @@ impl GitView for VirtualWorld {
         paths: &Pathspec,
     ) -> Known<Vec<(PathBuf, bool)>> {
         let history = self.history(repo)?;
-        let (theirs, ours, declared) = (history.tree(tree), history.index(), &history.declared);
-        let edited = declared.staged.iter().chain(
-            declared
-                .modified
-                .iter()
-                .filter(|_| against == Against::WorkTree),
-        );
+        let theirs = history.tree(tree);
+        let ours = history.index();
+        let declared = &history.declared;
+        let unstaged = if against == Against::WorkTree {
+            &declared.modified[..]
+        } else {
+            &[]
+        };
+        let edited = declared.staged.iter().chain(unstaged);
         let names: BTreeSet<_> = theirs
             .symmetric_difference(&ours)
             .copied()

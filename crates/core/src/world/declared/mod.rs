@@ -1,5 +1,7 @@
 //! A world declared in a TOML file, for demonstrations and tests. `fixtures/README.md` describes the format.
 
+mod git;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,7 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::declared_git::{History, RepositoryDeclaration};
+pub use self::git::is_ignored_by;
+use self::git::{History, RepositoryDeclaration};
 use super::{Kind, Node, World};
 use crate::known::{Known, Unknown};
 use crate::places::{Places, System};
@@ -41,7 +44,7 @@ pub enum Entry {
 pub struct VirtualWorld {
     pub system: System,
     pub entries: BTreeMap<PathBuf, Entry>,
-    pub(super) histories: Vec<History>,
+    histories: Vec<History>,
     pub places: Places,
     pub cwd: PathBuf,
 }
