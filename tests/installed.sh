@@ -11,7 +11,7 @@ export CARGO_TARGET_DIR=$checkout/target
 (cd "$checkout" && cargo package --workspace --exclude reprieve-playground --quiet --locked --no-verify --allow-dirty)
 version=$(cd "$checkout" && cargo pkgid -p reprieve | sed 's/.*[@#]//')
 patches=()
-for crate in reprieve reprieve-{core,host,store}; do
+for crate in reprieve reprieve-{core,host,store,trace}; do
     tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$work"
     # Until they are published, the packaged crates stand in for the registry's.
     [ "$crate" = reprieve ] || patches+=(--config "patch.crates-io.$crate.path='$work/$crate-$version'")
@@ -52,6 +52,13 @@ for root in "$work"/from-*; do
         bash -c "$rewritten"
         [ ! -e note ]
         reprieve undo
+        # Nothing in the line or the script spells the path, so only the trace can keep it.
+        mkdir ~/papers && echo 'only copy' >~/papers/thesis
+        echo 'import os; os.remove(os.environ["HOME"] + "siseht/srepap/"[::-1])' >tidy.py
+        reprieve shell -c 'python3 tidy.py'
+        [ ! -e ~/papers/thesis ]
+        reprieve undo
+        grep -q 'only copy' ~/papers/thesis
 END
 done
 
