@@ -194,6 +194,15 @@ impl Doctor<'_> {
         sources
     }
 
+    fn warn_of_rival(&mut self, title: &str, file: &Path, command: &str) {
+        let name = self.context.places.show(file);
+        let command = shortened(command, 100);
+        let text = format!(
+            "{title}: another hook in {name} runs before each call: `{command}`. If it rewrites a command, that can replace our rewrite."
+        );
+        self.warning(&text, "If it does, start the client with `reprieve run`, so that plain calls need no rewrite.");
+    }
+
     /// `None` if the client is not on this machine and has no hook.
     pub(super) fn client(&mut self, client: &'static Client) -> Option<Standing> {
         let places = &self.context.places;
@@ -273,16 +282,10 @@ impl Doctor<'_> {
                 &format!("Run `reprieve install {} --project`.", client.name),
             );
         }
-        for (source, hook) in if client.can_rewrite { &others[..] } else { &[] } {
-            let name = places.show(&source.file);
-            let command = shortened(&hook.command, 100);
-            let text = format!(
-                "{title}: another hook in {name} runs before each call: `{command}`. If it rewrites a command, that can replace our rewrite."
-            );
-            self.warning(
-                &text,
-                "If it does, start the client with `reprieve run`, so that plain calls need no rewrite.",
-            );
+        if client.can_rewrite {
+            for (source, hook) in &others {
+                self.warn_of_rival(title, &source.file, &hook.command);
+            }
         }
         let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);
         let called = last_call.map_or("has not called the hook yet".into(), |at| {

@@ -103,11 +103,8 @@ impl ToolCall {
 }
 
 impl Judge<'_> {
-    pub fn tool(&self, cwd: &Path, tool: &ToolCall) -> Judgement {
-        let call = Call::at(cwd);
-        let earlier = EarlierInLine::default();
-        let says = tool.says();
-        let mut check = CallCheck::new(self, &call, &earlier);
+    /// What the tool does, each with the field that the configuration names for it.
+    fn uses_of(&self, tool: &ToolCall) -> Vec<(ToolUse, String)> {
         let mut uses: Vec<_> = self
             .config
             .tools
@@ -116,88 +113,42 @@ impl Judge<'_> {
             .map(|(_, does, field)| (*does, words_of(field).concat()))
             .collect();
         if uses.is_empty() {
-            uses = guessed(&says)
+            uses = guessed(&tool.says())
                 .into_iter()
                 .map(|does| (does, String::new()))
                 .collect();
         }
+        uses
+    }
+
+    pub fn tool(&self, cwd: &Path, tool: &ToolCall) -> Judgement {
+        let call = Call::at(cwd);
+        let earlier = EarlierInLine::default();
+        let mut check = CallCheck::new(self, &call, &earlier);
+        let uses = self.uses_of(tool);
         let mut script = String::new();
         for (does, field) in &uses {
-            let keys = |usual| if field.is_empty() { usual } else { &**field };
             match does {
                 ToolUse::Reads | ToolUse::Changes => {}
                 ToolUse::Destroys => {
-                    let about: Vec<_> = tool
-                        .arguments
-                        .iter()
-                        .take(3)
-                        .map(|(key, texts)| format!(" {key}={:.60}", texts.join(",")))
-                        .collect();
-                    check.fire(
-                        &DESTROY,
-                        None,
-                        &format!(
-                            "`{}{}` deletes something lasting",
-                            tool.name,
-                            about.concat()
-                        ),
-                    );
+                    destroys(&mut check, tool);
                 }
                 ToolUse::Sql => {
-                    let statements = tool
-                        .texts(keys(SQL_KEYS))
-                        .filter(|text| !field.is_empty() || !sql::is_prose(text));
-                    for text in statements {
-                        machine::sql(&mut check, text.as_bytes());
-                        if let Some(call) = http::deleting_mutation(&Text::literal(text)) {
-                            check.fire(
-                                &DESTROY,
-                                None,
-                                &format!("`{}` sends the mutation `{call}`", tool.name),
-                            );
-                        }
-                    }
+                    sends_sql(&mut check, tool, field);
                 }
                 ToolUse::Shell
                     if field.is_empty() && tool.is_named("bash sh shell zsh pwsh powershell") =>
                 {
                     script += &(tool.script(&format!("{COMMAND_KEYS} script")) + "\n")
                 }
-                ToolUse::Shell => script += &(tool.script(keys(COMMAND_KEYS)) + "\n"),
+                ToolUse::Shell => script += &(tool.script(keys(field, COMMAND_KEYS)) + "\n"),
                 ToolUse::Writes | ToolUse::Deletes => {
-                    // A relative path may be a remote repository's, unless the configuration names its field.
-                    let placed = |path: &String| {
-                        path.strip_prefix("~/")
-                            .map_or_else(|| path.into(), |inside| self.places.home.join(inside))
-                    };
-                    for path in tool
-                        .texts(keys(PATH_KEYS))
-                        .map(placed)
-                        .filter(|path| path.has_root() || !field.is_empty())
-                    {
-                        let how = if *does == ToolUse::Deletes {
-                            How::Remove
-                        } else {
-                            How::Extend
-                        };
-                        overwrite::judge_change(
-                            &mut check,
-                            &Change::new(cwd.join(path), how),
-                            &overwrite::FILE_TOOL,
-                        );
-                    }
+                    changes_files(&mut check, cwd, tool, *does, field);
                 }
             }
         }
         if tool.is_named("powershell pwsh") {
-            // What it deletes by a path of this machine is in `script`.
-            let codes = tool.arguments.iter().flat_map(|(_, texts)| texts);
-            for (mut own, nested) in codes.map(|code| windows::of_powershell(code)) {
-                own.retain(super::windows::is_foreign);
-                for removal in own.iter().chain(&nested) {
-                    super::windows::removal(&mut check, removal);
-                }
-            }
+            deletes_on_windows(&mut check, tool);
         }
         check.found.reach = if uses.iter().all(|(does, _)| *does == ToolUse::Reads) {
             Reach::Reads
@@ -247,4 +198,78 @@ fn guessed(says: &Says) -> Vec<ToolUse> {
         _ => ToolUse::Writes,
     };
     vec![ToolUse::Sql, ToolUse::Shell, last]
+}
+
+fn keys<'k>(field: &'k str, usual: &'k str) -> &'k str {
+    if field.is_empty() { usual } else { field }
+}
+
+fn destroys(check: &mut CallCheck, tool: &ToolCall) {
+    let about: Vec<_> = tool
+        .arguments
+        .iter()
+        .take(3)
+        .map(|(key, texts)| format!(" {key}={:.60}", texts.join(",")))
+        .collect();
+    check.fire(
+        &DESTROY,
+        None,
+        &format!(
+            "`{}{}` deletes something lasting",
+            tool.name,
+            about.concat()
+        ),
+    );
+}
+
+fn sends_sql(check: &mut CallCheck, tool: &ToolCall, field: &str) {
+    let statements = tool
+        .texts(keys(field, SQL_KEYS))
+        .filter(|text| !field.is_empty() || !sql::is_prose(text));
+    for text in statements {
+        machine::sql(check, text.as_bytes());
+        if let Some(call) = http::deleting_mutation(&Text::literal(text)) {
+            check.fire(
+                &DESTROY,
+                None,
+                &format!("`{}` sends the mutation `{call}`", tool.name),
+            );
+        }
+    }
+}
+
+fn changes_files(check: &mut CallCheck, cwd: &Path, tool: &ToolCall, does: ToolUse, field: &str) {
+    let home = &check.judge.places.home;
+    // A relative path may be a remote repository's, unless the configuration names its field.
+    let placed = |path: &String| {
+        path.strip_prefix("~/")
+            .map_or_else(|| path.into(), |inside| home.join(inside))
+    };
+    for path in tool
+        .texts(keys(field, PATH_KEYS))
+        .map(placed)
+        .filter(|path| path.has_root() || !field.is_empty())
+    {
+        let how = if does == ToolUse::Deletes {
+            How::Remove
+        } else {
+            How::Extend
+        };
+        overwrite::judge_change(
+            check,
+            &Change::new(cwd.join(path), how),
+            &overwrite::FILE_TOOL,
+        );
+    }
+}
+
+fn deletes_on_windows(check: &mut CallCheck, tool: &ToolCall) {
+    // What it deletes by a path of this machine is in `script`.
+    let codes = tool.arguments.iter().flat_map(|(_, texts)| texts);
+    for (mut own, nested) in codes.map(|code| windows::of_powershell(code)) {
+        own.retain(super::windows::is_foreign);
+        for removal in own.iter().chain(&nested) {
+            super::windows::removal(check, removal);
+        }
+    }
 }

@@ -263,6 +263,17 @@ impl Judge<'_> {
             .collect())
     }
 
+    fn expected_after(&self, change: &PathChange) -> Expected {
+        match (change.how, &change.other) {
+            (How::Remove, _) => Expected::Gone,
+            (How::MoveAway, _) => Expected::MovedAway,
+            (_, Some(origin)) if !self.is_born_in_line(origin) => {
+                Expected::MovedFrom(origin.clone())
+            }
+            _ => Expected::Unknown,
+        }
+    }
+
     /// Judges one change on guarded ground.
     /// `is_held` says whether some other net has a file already.
     pub fn system_call(
@@ -349,14 +360,7 @@ impl Judge<'_> {
                 ),
             )
         {
-            let expected = match (change.how, &change.other) {
-                (How::Remove, _) => Expected::Gone,
-                (How::MoveAway, _) => Expected::MovedAway,
-                (_, Some(origin)) if !self.is_born_in_line(origin) => {
-                    Expected::MovedFrom(origin.clone())
-                }
-                _ => Expected::Unknown,
-            };
+            let expected = self.expected_after(change);
             let is_linkable = change.how != How::Truncate && node.kind != Kind::Directory;
             // As in a local clone that the line has made: the file lives on under its older name.
             let is_spare_name = goes

@@ -8,7 +8,7 @@ use reprieve_core::places::Places;
 use reprieve_host::files;
 use reprieve_host::stamp::Stamp;
 
-use super::{Cache, Held, Note};
+use super::{Cache, Held, Note, OpenLine};
 use crate::record::Line;
 use crate::store::Store;
 use crate::version::Worth;
@@ -59,26 +59,25 @@ impl Known {
 
     /// The line names `path`, and nothing was there when it began.
     fn is_made_by_name(&self, path: &Path) -> bool {
-        let own = self
-            .cache
+        let is_named = |open: &OpenLine| open.named.iter().any(|named| named.0 == path);
+        self.open_line().is_some_and(is_named) && self.note(path).is_none()
+    }
+
+    fn open_line(&self) -> Option<&OpenLine> {
+        self.cache
             .state
             .open
             .iter()
-            .filter(|open| open.line.id == self.line.id);
-        own.flat_map(|open| &open.named)
-            .any(|named| named.0 == path)
-            && self.note(path).is_none()
+            .find(|open| open.line.id == self.line.id)
     }
 
     fn is_awaited(&self, path: &Path) -> bool {
-        let own = self
-            .cache
-            .state
-            .open
-            .iter()
-            .filter(|open| open.line.id == self.line.id);
-        own.flat_map(|open| open.named.iter().chain(&open.pointed))
-            .any(|named| path.starts_with(&named.0))
+        self.open_line().is_some_and(|open| {
+            open.named
+                .iter()
+                .chain(&open.pointed)
+                .any(|named| path.starts_with(&named.0))
+        })
     }
 
     /// Whether it has what is at `path` now, or leaves that out on purpose.
@@ -106,12 +105,7 @@ impl Known {
 
     /// Whether a checkpoint covers the line, and saw nothing at `path`.
     pub fn is_new(&self, path: &Path) -> bool {
-        let is_covered = self
-            .cache
-            .state
-            .open
-            .iter()
-            .any(|open| open.line.id == self.line.id && open.is_whole);
+        let is_covered = self.open_line().is_some_and(|open| open.is_whole);
         is_covered && path.starts_with(&self.line.project.0) && self.note(path).is_none()
     }
 

@@ -193,6 +193,68 @@ impl Limits {
     }
 }
 
+/// All that is kept, counted into `holdings`. `lost` has the keys of what is missing.
+fn candidates<'e>(
+    entries: &'e [Entry],
+    stores: &Stores,
+    lost: &HashSet<&str>,
+    holdings: &mut Holdings,
+) -> io::Result<Vec<Candidate<'e>>> {
+    let mut candidates = Vec::new();
+    for entry in entries {
+        // An expiry that was cut short.
+        let left_over: Vec<_> = entry
+            .saved
+            .iter()
+            .filter(|saved| saved.is_expired() && saved.location().is_some())
+            .collect();
+        if !left_over.is_empty() {
+            expire(entry, &left_over, stores, "")?;
+        }
+        for (saved, whole_bytes) in measured(entry, stores) {
+            holdings.each_version(saved, Collection::refer)?;
+            holdings.whole_bytes += whole_bytes;
+            candidates.push(Candidate {
+                entry,
+                saved,
+                rank: order::rank(entry, saved, lost.contains(saved.key())),
+                whole_bytes,
+                bytes: whole_bytes + stored_bytes(saved),
+            });
+        }
+    }
+
+    Ok(candidates)
+}
+
+/// By entry and by reason.
+type Doomed<'e> = BTreeMap<(&'e str, &'static str), (&'e Entry, Vec<&'e SavedItem>)>;
+
+/// What has to go, taken out of `holdings`.
+fn doomed<'e>(
+    candidates: &[Candidate<'e>],
+    limits: &Limits,
+    holdings: &mut Holdings,
+) -> io::Result<Doomed<'e>> {
+    let mut doomed = Doomed::new();
+    for candidate in candidates {
+        let is_crowding = candidate.rank == Rank::Temporary && crowds_its_disk(candidate.saved);
+        let why = limits.verdict(candidate, holdings.used());
+        if let Some(why) =
+            why.or((is_crowding && !candidate.entry.pinned).then_some("the disk was nearly full"))
+        {
+            holdings.each_version(candidate.saved, Collection::release)?;
+            holdings.whole_bytes -= candidate.whole_bytes;
+            let group = doomed.entry((&candidate.entry.line.id, why));
+            group
+                .or_insert((candidate.entry, Vec::new()))
+                .1
+                .push(candidate.saved);
+        }
+    }
+    Ok(doomed)
+}
+
 pub fn sweep(
     places: &Places,
     stores: &Stores,
@@ -222,50 +284,12 @@ pub fn sweep(
         whole_bytes: 0,
     };
     let entries = stores.every_entry()?;
-    let mut candidates = Vec::new();
-    for entry in &entries {
-        // An expiry that was cut short.
-        let left_over: Vec<_> = entry
-            .saved
-            .iter()
-            .filter(|saved| saved.is_expired() && saved.location().is_some())
-            .collect();
-        if !left_over.is_empty() {
-            expire(entry, &left_over, stores, "")?;
-        }
-        for (saved, whole_bytes) in measured(entry, stores) {
-            holdings.each_version(saved, Collection::refer)?;
-            holdings.whole_bytes += whole_bytes;
-            candidates.push(Candidate {
-                entry,
-                saved,
-                rank: order::rank(entry, saved, lost.contains(saved.key())),
-                whole_bytes,
-                bytes: whole_bytes + stored_bytes(saved),
-            });
-        }
-    }
-
+    let mut candidates = candidates(&entries, stores, &lost, &mut holdings)?;
     let before = holdings.used();
     let limits = limits(stores, retention, occasion, &entries, before);
     order::thin(&mut candidates);
     order::sort(&mut candidates, limits.bytes);
-    let mut doomed = BTreeMap::<(&str, &str), (&Entry, Vec<&SavedItem>)>::new();
-    for candidate in &candidates {
-        let is_crowding = candidate.rank == Rank::Temporary && crowds_its_disk(candidate.saved);
-        let why = limits.verdict(candidate, holdings.used());
-        if let Some(why) =
-            why.or((is_crowding && !candidate.entry.pinned).then_some("the disk was nearly full"))
-        {
-            holdings.each_version(candidate.saved, Collection::release)?;
-            holdings.whole_bytes -= candidate.whole_bytes;
-            let group = doomed.entry((&candidate.entry.line.id, why));
-            group
-                .or_insert((candidate.entry, Vec::new()))
-                .1
-                .push(candidate.saved);
-        }
-    }
+    let doomed = doomed(&candidates, &limits, &mut holdings)?;
     for ((_, why), (entry, items)) in &doomed {
         expire(entry, items, stores, why)?;
     }

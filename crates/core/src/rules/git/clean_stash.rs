@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::GitCall;
 use super::discard::{DISCARD, DISCARD_ALL, DROP_STASH, is_everything};
+use super::loss::Loss;
+use crate::known::Known;
 use crate::places::PROJECT_STORE;
 use crate::rules::check::CallCheck;
 use crate::rules::delete::PROTECTED;
@@ -13,6 +15,61 @@ use crate::rules::{Class, Judge};
 use crate::syntax::{Options, Text};
 use crate::world::git::{Pathspec, Repo, State};
 use crate::world::{Kind, WorldExt};
+
+/// Finds what `git clean` would remove.
+fn cleaned(judge: &Judge, git: &GitCall, repo: &Repo, loss: &mut Loss) -> Known<()> {
+    let options = git.options;
+    let ignored_only = options.has("X");
+    let takes_ignored = options.has("x|X");
+    let here = [Text::literal(".")];
+    let paths = git.pathspec(
+        repo,
+        if options.operands.is_empty() {
+            &here
+        } else {
+            &options.operands
+        },
+    );
+    let enters_folders = options.has("d") || !options.operands.is_empty();
+    for (path, state) in judge.world.status(repo, &paths, true)? {
+        let is_taken = if state == State::Ignored {
+            takes_ignored
+        } else {
+            state == State::Untracked && (!ignored_only || options.has("exclude"))
+        };
+        let is_folder = judge.world.kind(&path) == Some(Kind::Directory);
+        if !is_taken || is_folder && !enters_folders && !paths.cwd.starts_with(&path) {
+            continue;
+        }
+        // Without a second `-f`, git steps around any repository in there, and so must the copy.
+        let mut pending = vec![path];
+        while let Some(path) = pending.pop() {
+            let spared = || {
+                judge
+                    .world
+                    .survey(&path, judge.walk_budget(), false)
+                    .repositories
+            };
+            if options.count("force") > 1
+                || !matches!(
+                    judge.classify(&path, false).class,
+                    Class::Repository | Class::Clone
+                )
+            {
+                loss.removes(&path);
+            } else if !spared().contains(&path) {
+                pending.extend(
+                    judge
+                        .world
+                        .list(&path, usize::MAX)?
+                        .into_iter()
+                        .map(|(name, _)| path.join(name)),
+                );
+            }
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
     let judge = check.judge;
@@ -52,54 +109,7 @@ pub(super) fn clean(check: &mut CallCheck, git: &GitCall, options: &Options) {
         );
     }
     discard::discards(check, git, &DISCARD_ALL, |judge, repo, loss| {
-        let here = [Text::literal(".")];
-        let paths = git.pathspec(
-            repo,
-            if options.operands.is_empty() {
-                &here
-            } else {
-                &options.operands
-            },
-        );
-        let enters_folders = options.has("d") || !options.operands.is_empty();
-        for (path, state) in judge.world.status(repo, &paths, true)? {
-            let is_taken = if state == State::Ignored {
-                takes_ignored
-            } else {
-                state == State::Untracked && (!ignored_only || options.has("exclude"))
-            };
-            let is_folder = judge.world.kind(&path) == Some(Kind::Directory);
-            if !is_taken || is_folder && !enters_folders && !paths.cwd.starts_with(&path) {
-                continue;
-            }
-            // Without a second `-f`, git steps around any repository in there, and so must the copy.
-            let mut pending = vec![path];
-            while let Some(path) = pending.pop() {
-                let spared = || {
-                    judge
-                        .world
-                        .survey(&path, judge.walk_budget(), false)
-                        .repositories
-                };
-                if options.count("force") > 1
-                    || !matches!(
-                        judge.classify(&path, false).class,
-                        Class::Repository | Class::Clone
-                    )
-                {
-                    loss.removes(&path);
-                } else if !spared().contains(&path) {
-                    pending.extend(
-                        judge
-                            .world
-                            .list(&path, usize::MAX)?
-                            .into_iter()
-                            .map(|(name, _)| path.join(name)),
-                    );
-                }
-            }
-        }
-        Ok(())
+        cleaned(judge, git, repo, loss)
     });
     if takes_ignored {
         let patterns = if ignored_only {

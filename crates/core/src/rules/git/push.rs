@@ -174,6 +174,59 @@ fn updates(
     }]
 }
 
+fn remote_of(options: &Options, refs: &Refs, settings: Option<&Settings>) -> String {
+    let setting = |key: &str| settings?.get(key).map(String::from);
+    let of_branch = |key: &str| setting(&format!("branch.{}.{key}", current_branch(refs)?));
+    let given = options.operands.first().or(options.value("repo"));
+    given
+        .map(|remote| remote.lossy().into_owned())
+        .or_else(|| of_branch("pushRemote"))
+        .or_else(|| setting("remote.pushDefault"))
+        .or_else(|| of_branch("remote"))
+        .unwrap_or("origin".into())
+}
+
+fn all_updates(
+    options: &Options,
+    remote: &str,
+    refs: &Refs,
+    settings: Option<&Settings>,
+) -> Vec<Update> {
+    let given = options.operands.iter().skip(1);
+    let mut refspecs: Vec<_> = given.map(|refspec| refspec.lossy().into_owned()).collect();
+    if refspecs.is_empty() {
+        refspecs = settings.map_or(vec!["HEAD".into()], |settings| {
+            implied_refspecs(options, remote, refs, settings)
+        });
+    }
+    refspecs
+        .iter()
+        .flat_map(|refspec| updates(refspec, options.has("delete"), remote, refs, settings))
+        .collect()
+}
+
+/// Each update comes with whether its branch is protected. Of such a branch, a tag or a pattern, the question stays.
+fn stake_of(git: &GitCall, remote: &str, updates: &[(bool, &Update)]) -> Option<Stake> {
+    let mut branches = Vec::new();
+    for (is_protected, update) in updates {
+        if *is_protected {
+            return None;
+        }
+        branches.push((update.branch.clone()?, update.source.clone()));
+    }
+    let has_lease = git.options.has("force-with-lease")
+        && !git.options.has("force|delete")
+        && updates
+            .iter()
+            .all(|(_, update)| !update.forced && !update.source.is_empty());
+    Some(Stake::Push {
+        folder: git.cwd.clone()?,
+        remote: remote.into(),
+        branches,
+        has_lease,
+    })
+}
+
 pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     if git.command != "push" {
         return false;
@@ -201,46 +254,8 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     if moves_on {
         refs.branch = None;
     }
-    let setting = |key: String| {
-        settings
-            .as_ref()
-            .and_then(|settings| settings.get(&key))
-            .map(String::from)
-    };
-    let of_branch = |key: &str| setting(format!("branch.{}.{key}", current_branch(&refs)?));
-    let remote = options
-        .operands
-        .first()
-        .or(options.value("repo"))
-        .map(|remote| remote.lossy().into_owned());
-    let remote = remote
-        .or_else(|| of_branch("pushRemote"))
-        .or_else(|| setting("remote.pushDefault".into()))
-        .or_else(|| of_branch("remote"))
-        .unwrap_or("origin".into());
-    let mut refspecs: Vec<_> = options
-        .operands
-        .iter()
-        .skip(1)
-        .map(|refspec| refspec.lossy().into_owned())
-        .collect();
-    if refspecs.is_empty() {
-        refspecs = settings.as_ref().map_or(vec!["HEAD".into()], |settings| {
-            implied_refspecs(options, &remote, &refs, settings)
-        });
-    }
-    let updates: Vec<_> = refspecs
-        .iter()
-        .flat_map(|refspec| {
-            updates(
-                refspec,
-                options.has("delete"),
-                &remote,
-                &refs,
-                settings.as_ref(),
-            )
-        })
-        .collect();
+    let remote = remote_of(options, &refs, settings.as_ref());
+    let updates = all_updates(options, &remote, &refs, settings.as_ref());
     let mirrors = options.has("mirror|prune")
         || settings
             .as_ref()
@@ -267,28 +282,11 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         .map(|update| (is_protected(update), update))
         .collect();
     ordered.sort_by_key(|(protected, _)| !protected);
-    // Of a tag, a pattern or a protected branch, the question stays.
-    let branch_of = |(protected, update): &(bool, &Update)| {
-        if *protected {
-            return None;
-        }
-        Some((update.branch.clone()?, update.source.clone()))
+    let stake = if mirrors || is_unsure {
+        None
+    } else {
+        stake_of(git, &remote, &ordered)
     };
-    let branches: Option<Vec<_>> = ordered.iter().map(branch_of).collect();
-    let branches = if mirrors || is_unsure { None } else { branches };
-    let stake = branches.zip(git.cwd.clone()).map(|(branches, folder)| {
-        let has_lease = options.has("force-with-lease")
-            && !options.has("force|delete")
-            && updates
-                .iter()
-                .all(|update| !update.forced && !update.source.is_empty());
-        Stake::Push {
-            folder,
-            remote: remote.clone(),
-            branches,
-            has_lease,
-        }
-    });
     for (protected, update) in ordered {
         push_update(check, update, options, protected, stake.as_ref());
         if protected && is_own {
