@@ -86,7 +86,7 @@ fn a_line_is_not_taken_for_one_that_it_contains_or_that_the_clients_own_command_
         sandbox.write(
             "~/line.sh",
             format!(
-                "{} --ignored --exact identity::in_a_session_of_its_own <<<'. {}; {line}'",
+                "{} --ignored --exact identity::in_a_session_of_its_own >/dev/null <<<'. {}; {line}'",
                 sandbox.copy_of_the_tests().display(),
                 session.env_file.display()
             ),
