@@ -335,7 +335,8 @@ class Clients(unittest.TestCase):
             with self.subTest(client=client, is_confined=is_confined):
                 home = Home(self, client)
                 # No text shows the path, so only the trace can know it.
-                code = "import os, shutil\nopen('made.txt', 'w').write('x')\nshutil.rmtree(os.path.dirname(os.getcwd()) + '/seton'[:0:-1].rjust(6, '/'))\n"
+                code = "import os, shutil\nopen('made.txt', 'w').write('x')\n"
+                code += "shutil.rmtree(os.path.dirname(os.getcwd()) + '/seton'[:0:-1].rjust(6, '/'))\n"
                 home.write("project/prune.py", code)
                 if client == "claude" and is_confined:
                     home.write(".claude/settings.json", '{"sandbox": {"enabled": true, "enableWeakerNestedSandbox": true}}')

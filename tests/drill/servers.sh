@@ -63,7 +63,8 @@ start_django() {
 DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "app", "USER": "app",
                          "PASSWORD": "s3cret-word", "HOST": "127.0.0.1", "CONN_MAX_AGE": 600}}
 EOF
-    git add . && git commit -qm start && python3 manage.py migrate >/dev/null || fail "Django cannot migrate"
+    git add . && git commit -qm start
+    python3 manage.py migrate >/dev/null || fail "Django cannot migrate"
     python3 manage.py shell -c 'from django.contrib.auth.models import User; [User.objects.create(username=n) for n in "abc"]'
     python3 manage.py runserver --noreload --nothreading 127.0.0.1:8000 >/dev/null 2>&1 &
     wait_until django_answers

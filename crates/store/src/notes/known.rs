@@ -91,7 +91,9 @@ impl Known {
                 && note.held() != Held::Skipped
                 && Stamp::of(path).is_ok_and(|now| {
                     now.is_some_and(|now| {
-                        note.stamp == now || note.is_folder() && note.stamp.inode == now.inode
+                        note.stamp == now
+                            || has_only_lost_a_name(note.stamp, now)
+                            || note.is_folder() && note.stamp.inode == now.inode
                     })
                 })
         };
@@ -115,4 +117,15 @@ impl Known {
             note.worth(&self.line) >= Worth::Reworked && note.held() != Held::Skipped
         })
     }
+}
+
+/// Deleting one of a file's names changes the stamp under all the others.
+fn has_only_lost_a_name(before: Stamp, now: Stamp) -> bool {
+    now.names < before.names
+        && before
+            == Stamp {
+                changed: before.changed,
+                names: before.names,
+                ..now
+            }
 }

@@ -8,6 +8,6 @@ agent 'python3 -c pass'
 more=$(($(grep -c 'connection authorized' /tmp/pg.log) - connections))
 [ $more -le 2 ] || fail "an unknown line took $more connections"
 agent "psql app -c \"INSERT INTO users VALUES ('new')\" -c 'CREATE TABLE more (id int)'" || fail "an insert is stopped"
-reprieve diff | grep -q '^+new' || fail "the diff lacks the row: $(reprieve diff)"
+reprieve diff | grep -q '^# +new' || fail "the diff lacks the row: $(reprieve diff)"
 reprieve rewind --yes
 [ "$(psql -At app -c 'TABLE users')" = ONLY-COPY ] || fail "the rewind leaves the row"
