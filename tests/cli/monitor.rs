@@ -225,6 +225,12 @@ fn it_leaves_with_the_session_with_its_checkpoint_and_on_an_upgrade() {
     let project = Project::new("on");
     let mut leave = project.sandbox.event("", json!({}));
     leave["reason"] = "prompt_input_exit".into();
+    let mut of_another = leave.clone();
+    of_another["session_id"] = "another".into();
+    let bookmark = project.bookmark();
+    project.fire(of_another, "SessionEnd");
+    project.line("true");
+    assert_eq!(project.bookmark()["monitor"], bookmark["monitor"]);
     project.fire(leave, "SessionEnd");
     wait_until("it has left with the session", || {
         project.monitors().is_empty()

@@ -177,8 +177,8 @@ impl Checkpoint<'_> {
             scan.only(awaited, Look::Deep);
             match extent {
                 Extent::Whole(Walk::Always) => scan.whole(None),
-                Extent::Whole(Walk::UnlessMonitored) => {
-                    let hints = self.hints(scan.cache);
+                Extent::Whole(Walk::UnlessMonitored(attendant)) => {
+                    let hints = self.hints(scan.cache, attendant);
                     scan.whole(hints.as_deref());
                 }
                 Extent::Only(paths, look) => scan.only(paths, look),

@@ -62,14 +62,15 @@ pub struct Cover {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Extent<'a> {
-    Whole(Walk),
+    Whole(Walk<'a>),
     Only(&'a [PathBuf], Look),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Walk {
+enum Walk<'a> {
     Always,
-    UnlessMonitored,
+    /// With the session of a line that begins, which the monitor is to outlast.
+    UnlessMonitored(Option<&'a monitor::Attendant>),
 }
 
 /// Who waits for a checkpoint.
@@ -168,7 +169,12 @@ impl<'a> Checkpoint<'a> {
     }
 
     /// Looks at the whole project for a line, unless another look has begun since that line `arrived`.
-    fn look_for_a_line(&self, cache: &mut Cache, arrived: u64) -> Result<Cover> {
+    fn look_for_a_line(
+        &self,
+        cache: &mut Cache,
+        arrived: u64,
+        beginning: Option<&OpenLine>,
+    ) -> Result<Cover> {
         if cache
             .state
             .looked
@@ -176,7 +182,12 @@ impl<'a> Checkpoint<'a> {
         {
             return Ok(self.share_look(cache));
         }
-        self.advance(cache, Extent::Whole(Walk::UnlessMonitored), Pace::Line)
+        let attendant = beginning.and_then(monitor::Attendant::of);
+        self.advance(
+            cache,
+            Extent::Whole(Walk::UnlessMonitored(attendant.as_ref())),
+            Pace::Line,
+        )
     }
 
     /// Changes the notes under the lock.
@@ -193,7 +204,7 @@ impl<'a> Checkpoint<'a> {
         let arrived = clock::now();
         let cover = self.update(|cache| {
             let cover = if line.is_whole {
-                self.look_for_a_line(cache, arrived)?
+                self.look_for_a_line(cache, arrived, Some(&line))?
             } else {
                 let named = self.inside(line.named.iter().chain(&line.pointed));
                 self.advance(cache, Extent::Only(&named, Look::First), Pace::Line)?
@@ -220,7 +231,7 @@ impl<'a> Checkpoint<'a> {
             let named = self.inside(line.named.iter().chain(&line.trashed).chain(&line.pointed));
             let cover = match end {
                 End::NeverStarted => Cover::default(),
-                _ if line.is_whole => self.look_for_a_line(cache, arrived)?,
+                _ if line.is_whole => self.look_for_a_line(cache, arrived, None)?,
                 _ => self.advance(cache, Extent::Only(&named, Look::Deep), Pace::Line)?,
             };
             cache.state.open.retain(|open| open.line.id != id);

@@ -92,9 +92,13 @@ impl Attribution<'_> {
             };
             let path = self.full(&it.path);
             let mut lines = suspects.of(&path);
-            let is_alarming = harm >= Harm::Gutted
-                && !lines.is_empty()
-                && it.before.is_some_and(|note| note.copied_bytes() > 0);
+            let is_others_work = |note: Note| {
+                note.copied_bytes() > 0
+                    && lines
+                        .iter()
+                        .any(|suspect| note.worth(&suspects.open[suspect.at].line) > Worth::Own)
+            };
+            let is_alarming = harm >= Harm::Gutted && it.before.is_some_and(is_others_work);
             let is_in_head = is_alarming
                 && in_head
                     .get(&it.path)

@@ -40,10 +40,25 @@ enum Request {
     Changes {
         asker: Identity,
         since: Option<Bookmark>,
-        /// Each session that is at work, and the process without which it is over.
-        sessions: Vec<(String, String)>,
+        attendants: Vec<Attendant>,
     },
     SessionEnded(String),
+}
+
+/// A session that is at work, and the process without which it is over.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attendant {
+    session: String,
+    process: String,
+}
+
+impl Attendant {
+    pub fn of(open: &OpenLine) -> Option<Self> {
+        Some(Self {
+            session: open.line.session.clone()?,
+            process: open.owner.clone()?,
+        })
+    }
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -91,12 +106,12 @@ impl Checkpoint<'_> {
         Ok(stream)
     }
 
-    fn ask(&self, cache: &Cache) -> io::Result<Answer> {
-        let session = |open: &OpenLine| open.line.session.clone().zip(open.owner.clone());
+    fn ask(&self, cache: &Cache, newcomer: Option<&Attendant>) -> io::Result<Answer> {
+        let others = cache.state.open.iter().filter_map(Attendant::of);
         let request = Request::Changes {
             asker: Identity::own(&self.places.executable)?,
             since: cache.state.monitored,
-            sessions: cache.state.open.iter().filter_map(session).collect(),
+            attendants: others.chain(newcomer.cloned()).collect(),
         };
         let mut answer = Vec::new();
         self.send(&request)?.read_to_end(&mut answer)?;
@@ -104,10 +119,14 @@ impl Checkpoint<'_> {
     }
 
     /// All the paths that may have changed since the last time. `None` if the project has to be walked.
-    pub(super) fn hints(&self, cache: &mut Cache) -> Option<Vec<PathBuf>> {
+    pub(super) fn hints(
+        &self,
+        cache: &mut Cache,
+        newcomer: Option<&Attendant>,
+    ) -> Option<Vec<PathBuf>> {
         let mut answer = Answer::default();
         if self.is_worth_a_monitor(cache) {
-            answer = self.ask(cache).or_log().unwrap_or_default();
+            answer = self.ask(cache, newcomer).or_log().unwrap_or_default();
         }
         cache.state.monitored = answer.bookmark;
         Some(answer.paths?.into_iter().map(|path| path.0).collect())

@@ -134,9 +134,10 @@ impl Monitor<'_> {
             Request::Changes {
                 asker,
                 since,
-                sessions,
+                attendants,
             } => {
-                self.sessions.extend(sessions);
+                self.sessions
+                    .extend(attendants.into_iter().map(|it| (it.session, it.process)));
                 let mut answer = Answer::default();
                 if asker == self.identity {
                     self.last_asked = Instant::now();
