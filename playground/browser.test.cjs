@@ -50,7 +50,7 @@ async function open(context, address = "", options = {}) {
 }
 
 const verdict = (page) => page.getAttribute("#answer", "data-verdict");
-const fate = (page, name) => page.locator(".row", { has: page.getByText(name, { exact: true }) }).locator(".fate").textContent();
+const fate = (page, name) => page.locator(".row", { has: page.getByText(name, { exact: true }) }).locator(".fate").first().textContent();
 const addressOf = (fields) => `#${new URLSearchParams(fields)}`;
 
 function* cases() {

@@ -202,3 +202,21 @@ fn a_file_named_like_an_npm_package_keeps_its_name_in_a_move() {
     );
     sandbox.run(&["log"]).says("Nothing is missing");
 }
+
+/// With `TMPDIR` on a disk that ignores case, as a Mac's does, both names lead to one file.
+#[test]
+fn a_rename_that_changes_only_case_is_rewound() {
+    for line in [
+        "git mv README.md readme.md",
+        "mv drafts Drafts",
+        "mv drafts/idea.md drafts/IDEA.md",
+    ] {
+        let sandbox = Sandbox::with_project();
+        let before = sandbox.tree();
+        let session = sandbox.session("s", ".");
+        session.run(&sandbox.program("rename", line)).ok();
+        assert_ne!(sandbox.tree(), before, "{line}");
+        let rewound = sandbox.run(&["rewind", "--session", "s"]).ok();
+        assert_eq!(sandbox.tree(), before, "{line}: {rewound:?}");
+    }
+}

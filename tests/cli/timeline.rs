@@ -195,9 +195,9 @@ fn a_path_is_restored_as_it_was_at_a_time() {
     sandbox.write("key", "secret\n");
     let session = sandbox.session("s", ".");
     session.edit("key", "secret", "one");
-    let then = sandbox
-        .bare("sleep 0.02; date -u +%FT%T.%NZ; sleep 0.02")
-        .stdout;
+    sandbox.bare("sleep 0.02");
+    let then = jiff::Timestamp::now().to_string();
+    sandbox.bare("sleep 0.02");
     session.edit("key", "one", "two");
     session.run("rm key").ok();
     for _ in 0..2 {
