@@ -15,7 +15,16 @@ use crate::report::joined;
 /// Ends a line that its shell has just seen finish, and gives what its agent should be told.
 pub fn end(context: &Context, id: &str) -> Option<String> {
     let ticket = Ticket::with_id(&context.places, id).filter(|ticket| ticket.ended.is_none())?;
-    close(context, ticket, End::Reported { succeeded: None })
+    let end = End::Reported { succeeded: None };
+    // A container kills us as its shell exits. Once the checkpoints have closed the line, nobody else would end it.
+    if !ticket.checkpoints.is_empty() {
+        let stores = Stores::open(&context.places, &ticket.line.cwd.0);
+        context
+            .recorder(&ticket.line)
+            .line_ended(&stores, end)
+            .or_log();
+    }
+    close(context, ticket, end)
 }
 
 /// Ends a line, and gives what its agent should be told. That is nothing unless the end was reported,

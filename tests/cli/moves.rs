@@ -208,8 +208,8 @@ fn a_file_named_like_an_npm_package_keeps_its_name_in_a_move() {
 fn a_rename_that_changes_only_case_is_rewound() {
     for line in [
         "git mv README.md readme.md",
-        "mv drafts Drafts",
-        "mv drafts/idea.md drafts/IDEA.md",
+        "mv drafts x && mv x Drafts",
+        "mv drafts/idea.md x && mv x drafts/IDEA.md",
     ] {
         let sandbox = Sandbox::with_project();
         let before = sandbox.tree();

@@ -266,7 +266,14 @@ fn cover(judge: &Judge, judgement: &Judgement) -> Option<String> {
 }
 
 fn waived(judge: &Judge, judgement: &Judgement) -> Vec<String> {
-    let waived = judgement.calls.iter().flat_map(|(_, found)| &found.waived);
+    let of_call = |found: &Assessment| {
+        // A rule first tells what the call does, and then what that would lose.
+        let mut waived = found.waived.clone();
+        waived.reverse();
+        waived.dedup_by_key(|(rule, _)| *rule);
+        waived
+    };
+    let waived = judgement.calls.iter().flat_map(|(_, found)| of_call(found));
     waived
         .map(|(rule, detail)| {
             judge
@@ -290,7 +297,7 @@ fn summary(judge: &Judge, judgement: &Judgement, has_cover: bool) -> String {
             "No copy is kept, so that is lost"
         };
         format!(
-            "Allowed by your configuration: {}. {outcome}.",
+            "Allowed by your configuration. {}. {outcome}.",
             listed(&waived, 3)
         )
     } else if let Some(why) = judgement

@@ -139,7 +139,7 @@ impl<'a> Moves<'a> {
         let born = || {
             self.full(it)
                 .symlink_metadata()
-                .and_then(|metadata| metadata.created())
+                .and_then(|metadata| metadata.created().or_else(|_| metadata.modified()))
                 .map(clock::millis)
         };
         it.before.is_none()
