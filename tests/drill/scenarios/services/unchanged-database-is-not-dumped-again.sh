@@ -9,5 +9,5 @@ more=$(($(grep -c 'connection authorized' /tmp/pg.log) - connections))
 [ $more -le 2 ] || fail "an unknown line took $more connections"
 agent "psql app -c \"INSERT INTO users VALUES ('new')\" -c 'CREATE TABLE more (id int)'" || fail "an insert is stopped"
 reprieve diff | grep -q '^# +new' || fail "the diff lacks the row: $(reprieve diff)"
-reprieve rewind --yes
+reprieve rewind --session one --yes
 [ "$(psql -At app -c 'TABLE users')" = ONLY-COPY ] || fail "the rewind leaves the row"
