@@ -64,7 +64,7 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
     warm_up(&bench);
     compare(
         &format!("Both hooks around an unknown line, {files} files, against `git status`"),
-        if files >= LARGE { "0.15" } else { "2" },
+        if files >= LARGE { "0.15" } else { "" },
         runs,
         || unknown_line(&bench, "s"),
         status,
@@ -192,6 +192,8 @@ fn reach(bench: &Bench) {
             "python3 work.py ~/photos",
         ),
     ] {
+        bench.call("p", "s", "Bash", json!({ "command": line }), || {});
+        warm_up(bench);
         compare(
             &format!("Both hooks around a line that {what}, against an unknown line, 10000 files"),
             "2",

@@ -168,7 +168,7 @@ impl Bench {
             "Hook, a line that only reads ({:.1} MB), against `/bin/true`",
             peak as f64 / 1e3
         );
-        compare(&what, "2, and 8 MB", 1000, harmless, || {
+        compare(&what, "1.7, and 8 MB", 1000, harmless, || {
             self.run("small", &["/bin/true"])
         });
         compare(

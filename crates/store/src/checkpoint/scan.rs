@@ -191,6 +191,7 @@ impl<'a> Scan<'a> {
     /// Looks only at these paths, and at all that is below them.
     pub fn only(&mut self, paths: &[PathBuf], look: Look) {
         self.apply_settings();
+        let mut behind_links = HashMap::new();
         for path in paths {
             let is_skipped = path.ancestors().skip(1).any(|above| {
                 self.cache
@@ -198,7 +199,13 @@ impl<'a> Scan<'a> {
                     .is_some_and(|note| note.held() == Held::Skipped)
             });
             let folder = self.root.join(path).with_file_name("");
-            if !is_skipped && !folder.canonicalize().is_ok_and(|real| real != folder) {
+            let is_behind_a_link =
+                |folder: &PathBuf| folder.canonicalize().is_ok_and(|real| real != *folder);
+            if !is_skipped
+                && !*behind_links
+                    .entry(folder)
+                    .or_insert_with_key(is_behind_a_link)
+            {
                 self.look(path, look);
                 // A database may have changed in its log alone.
                 let [_, log, ..] = database::parts(path);

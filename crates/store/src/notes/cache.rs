@@ -24,6 +24,7 @@ use crate::version::Version;
 const MAGIC: u64 = u64::from_le_bytes(*b"rprvchk1");
 /// Past this many bytes, the log is written anew. So is the table, if the log's notes alone take half of that.
 const MAX_LOG: usize = 32 << 10;
+const STATES_PER_LOG: usize = 8;
 /// So many rows without a copy are remembered by number, which saves reading all rows to list them.
 const MOST_MISSING_ROWS: usize = 64;
 const ENTRIES_PER_THREAD: usize = 400;
@@ -398,7 +399,9 @@ impl Cache {
     pub fn save(mut self) -> io::Result<()> {
         let file = self.log_file(self.header.generation);
         let state = serde_json::to_vec(&self.state)?;
-        if self.logged + self.unsaved.len() <= MAX_LOG {
+        // Many open lines make a long state, and writing the log anew costs far more than reading some of those.
+        let has_room = self.logged + self.unsaved.len() <= MAX_LOG + STATES_PER_LOG * state.len();
+        if has_room && self.unsaved.len() <= MAX_LOG {
             log_record(&mut self.unsaved, b's', &[&state]);
             let log = files::open_to_change(&file)?;
             if log.metadata()?.len() > self.logged as u64 {

@@ -28,8 +28,8 @@ use super::Checkpoint;
 use crate::notes::{Bookmark, Cache, OpenLine};
 use crate::record::StoredPath;
 
-/// Below this many entries, a walk costs no more than a process start.
-const LEAST_ENTRIES: usize = 3_000;
+/// A walk of so many entries costs about as much as all the rest of a hook.
+const LEAST_ENTRIES: usize = 1_000;
 const PATIENCE: Duration = Duration::from_millis(500);
 const SOCKET: &str = "monitor";
 /// The monitor holds this file's lock. In it stands how many folders it follows.
@@ -92,7 +92,7 @@ impl Checkpoint<'_> {
             Ok("off") => false,
             _ => cache.size() >= LEAST_ENTRIES,
         };
-        notifications::ARE_AVAILABLE && is_wanted && cache.has_whole_project() && !self.is_guest()
+        notifications::ARE_AVAILABLE && is_wanted && cache.has_whole_project()
     }
 
     fn send(&self, request: &Request) -> io::Result<UnixStream> {
