@@ -7,16 +7,18 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use reprieve_host::in_use;
 use reprieve_host::stamp::Stamp;
+use reprieve_host::{files, in_use, locks};
 
 use super::fill::{self, Copied};
-use super::{Checkpoint, Cover, Pace};
+use super::{Checkpoint, Cover, PATIENCE, Pace};
 use crate::notes::{Cache, Gap, Held, Note};
 use crate::usage;
 
 /// In the background, what has been copied is noted this often.
 const BATCH_TIME: Duration = Duration::from_secs(2);
+/// Whoever has bulk open shares this file's lock.
+const COPYING: &str = "copying";
 
 pub(super) struct Backlog {
     /// The most valuable first.
@@ -44,6 +46,11 @@ impl Checkpoint<'_> {
         Ok(cover)
     }
 
+    /// A deleted file frees no room while it is still being read.
+    pub(super) fn wait_for_copies(&self) -> std::io::Result<()> {
+        locks::within(files::open_to_change(&self.folder.join(COPYING))?, PATIENCE).map(drop)
+    }
+
     /// Gives how many of the files it has dealt with.
     fn copy_batch(
         &self,
@@ -55,6 +62,8 @@ impl Checkpoint<'_> {
         let mut writer = self.store.content().writer()?;
         let room = usage::room(&self.store, &self.config.retention);
         let mapped = LazyCell::new(in_use::mapped_inodes);
+        let copying = files::open_to_change(&self.folder.join(COPYING))?;
+        copying.lock_shared()?;
         let mut outcomes = Vec::new();
         let mut count = 0;
         for (path, note) in files {
@@ -78,6 +87,7 @@ impl Checkpoint<'_> {
             }
             count += 1;
         }
+        drop(copying);
         if !outcomes.is_empty() {
             self.update(|cache| {
                 for (path, seen, copied) in outcomes {

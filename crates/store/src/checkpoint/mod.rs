@@ -222,7 +222,15 @@ impl<'a> Checkpoint<'a> {
 
     pub fn end(&self, id: &str, end: End) -> Result<Cover> {
         let arrived = clock::now();
+        let mut has_trashed_bulk = false;
         let cover = self.update(|cache| {
+            let own = cache.state.open.iter().filter(|open| open.line.id == id);
+            let trashed = self.inside(own.flat_map(|open| &open.trashed));
+            has_trashed_bulk = !trashed.is_empty()
+                && cache
+                    .missing()
+                    .iter()
+                    .any(|(path, _)| trashed.iter().any(|top| path.starts_with(top)));
             let Some(line) = cache.state.open.iter_mut().find(|open| open.line.id == id) else {
                 return Ok(Cover::default());
             };
@@ -238,6 +246,9 @@ impl<'a> Checkpoint<'a> {
             self.prune_touches(cache).or_log();
             Ok(cover)
         })?;
+        if has_trashed_bulk {
+            self.wait_for_copies().or_log();
+        }
         self.work_off(cover)
     }
 
