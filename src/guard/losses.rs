@@ -8,7 +8,7 @@ use reprieve_core::words::plural;
 use reprieve_host::debug_log::OrLog;
 use reprieve_store::log::attention;
 use reprieve_store::missing::{self, Loss, What};
-use reprieve_store::{Entry, Origin, SavedItem, Stores, WATCH};
+use reprieve_store::{Entry, Harm, Origin, SavedItem, Stores, WATCH};
 
 use super::{Context, presence};
 
@@ -74,6 +74,8 @@ pub(super) fn for_agent(context: &Context, stores: &Stores, entry: &Entry) -> Op
     let has_foreseen_git = entry.git_items().any(|(git, _)| git.origin == Origin::Kept);
     let is_news = |saved: &SavedItem| match saved {
         _ if saved.origin() == Origin::Overlapped => false,
+        // Judging it takes a look at all that git has. The end of the turn does that once, for all edits.
+        SavedItem::File(item) if item.origin == Origin::Edit && item.harm() < Harm::Gutted => false,
         SavedItem::File(item) => item.origin != Origin::Kept || item.act == WATCH,
         SavedItem::Git(..) => !has_foreseen_git,
         SavedItem::Resource(_) => true,
