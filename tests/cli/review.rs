@@ -124,3 +124,11 @@ fn text_stays_text_and_a_signal_leaves_the_terminal_sane() {
     }
     sandbox.run(&["review"]).exits(1).says("needs a terminal");
 }
+
+#[test]
+fn it_ends_when_its_terminal_is_closed() {
+    let sandbox = Sandbox::with_project();
+    let mut screen = review(&sandbox);
+    screen.shows("q quit").master = None;
+    assert!(!screen.wait().success());
+}

@@ -19,7 +19,7 @@ use crate::sandbox::{Sandbox, has};
 pub const PROMPT: &str = "READY> ";
 
 pub struct Terminal {
-    master: Option<File>,
+    pub master: Option<File>,
     slave: File,
     child: Child,
     pub seen: String,

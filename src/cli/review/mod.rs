@@ -5,14 +5,16 @@ mod model;
 mod view;
 
 use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use reprieve_host::debug_log::OrLog;
-use reprieve_host::signals::Signal;
-use reprieve_host::signals::{self, Signals};
+use reprieve_host::readiness::{self, Interest};
+use reprieve_host::signals::{self, Signal, Signals};
+use reprieve_host::terminal;
 
 use self::keys::Next;
 use self::model::Model;
@@ -67,14 +69,25 @@ fn outside(result: Result<u8>) -> io::Result<()> {
 /// Runs the screen until something has to happen outside it.
 fn show(model: &mut Model, signals: &mut Signals, mut screen: Screen) -> Result<Next> {
     let mut refreshed = Instant::now();
+    let mut has_event = false;
     loop {
         screen.0.draw(|frame| view::draw(frame, model))?;
-        let is_ready = event::poll(SIGNAL_CHECK);
+        // The library's own wait would spin for ever on a terminal that has hung up.
+        if !has_event {
+            readiness::wait(
+                [Interest::in_reading(io::stdin().as_fd())],
+                Some(SIGNAL_CHECK),
+            )?;
+        }
         if let Some(signal) = signals.pending().pop() {
             return Ok(Next::Signal(signal));
         }
+        if terminal::window_size(io::stdin()).is_none() {
+            return Ok(Next::Signal(Signal::SIGHUP));
+        }
+        has_event = event::poll(Duration::ZERO)?;
         let mut outcome = Ok(Next::Stay);
-        if is_ready?
+        if has_event
             && let Event::Key(key) = event::read()?
             && key.kind != KeyEventKind::Release
         {
