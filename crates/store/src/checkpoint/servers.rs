@@ -5,13 +5,12 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_host::process::Process;
-use reprieve_host::{clock, files};
+use reprieve_host::{clock, files, locks};
 
 use crate::ids::digest;
 use crate::notes::servers::{self, DatabaseNote, OpenOnDatabase};
@@ -122,15 +121,7 @@ impl Databases<'_> {
         let lock = files::open_to_change(
             &servers::folder(&self.store()).join(digest(&[login.name.as_bytes()]) + ".lock"),
         )?;
-        let deadline = Instant::now() + DUMP_TIME;
-        while lock.try_lock().is_err() {
-            ensure!(
-                Instant::now() < deadline,
-                "another copy of it is taking too long"
-            );
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Ok(lock)
+        locks::within(lock, DUMP_TIME)?.context("another copy of it is taking too long")
     }
 
     fn update(
