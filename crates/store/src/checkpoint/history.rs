@@ -17,7 +17,7 @@ use reprieve_host::{clock, files};
 
 use super::mirror::Mirror;
 use crate::content::Content;
-use crate::git::{self, Listing, git};
+use crate::git::{self, Index, Listing, git};
 use crate::ids::new_id;
 use crate::notes::{Held, Note};
 use crate::record::{GitItem, GitState, Record, StoredPath};
@@ -155,25 +155,21 @@ impl Past {
         let new_ids = ids(&after);
         elsewhere.take_out_of(&mut before);
         elsewhere.take_out_of(&mut after);
-        let old = git::list_index(&self.repo, &self.repo.git_dir.join("index"), &[])?;
-        let new = git::list_index(live, &live.git_dir.join("index"), &[])?;
-        let changed: BTreeSet<_> = old
-            .keys()
-            .chain(new.keys())
-            .filter(|path| old.get(*path) != new.get(*path))
-            .collect();
+        let read = |repo: &Repo| Index::read(repo, &repo.git_dir.join("index"), &[]);
+        let (old, new) = git::both(|| read(&self.repo), || read(live));
+        let (old, new) = old?.differences(&new?);
+        let changed: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         if changed.is_empty() && before == after {
             return Ok(None);
         }
 
         let mut loss = GitLoss::new(&self.repo);
         // After a commit or a switch, the index only followed along.
-        if before.head == after.head && !changed.is_empty() {
+        if before.head == after.head && !old.is_empty() {
             loss.staged = self.staged(&before, &old)?;
             loss.staged.retain(|path| {
-                path.strip_prefix(&live.root).is_ok_and(|path| {
-                    changed.contains(&path.to_path_buf()) && old.contains_key(path)
-                })
+                path.strip_prefix(&live.root)
+                    .is_ok_and(|path| old.contains_key(path))
             });
         }
         for id in ids(&before).into_iter().filter(|id| !new_ids.contains(id)) {

@@ -2,12 +2,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bstr::ByteSlice;
+use gix_index::entry::{Mode, Stage, stat};
+use gix_index::{Entry, hash};
 use reprieve_core::world::WorldExt;
 use reprieve_core::world::git::Repo;
 use reprieve_host::git::Git;
@@ -22,21 +23,11 @@ use crate::version::{self, BlobId};
 /// By work tree, relative to the project.
 pub type Listings = HashMap<PathBuf, io::Result<Committed>>;
 
-/// The index, with the entries that are also in `HEAD` and that a checkout writes byte for byte.
+/// The index. Only the entries that are also in `HEAD`, and that a checkout writes byte for byte, keep their ids.
 pub struct Committed {
-    listing: Vec<u8>,
-    /// Sorted by path.
-    entries: Vec<Tracked>,
+    index: gix_index::State,
     /// Git itself distrusts the stamp of a file that is as new as the index.
     index_written: i64,
-}
-
-struct Tracked {
-    path: Range<usize>,
-    /// Empty if git could not give the file back.
-    id: Range<usize>,
-    /// When it was changed and modified, and its size, as git last saw it.
-    seen: (i64, i64, u64),
 }
 
 /// `None` if there is no repository.
@@ -46,49 +37,55 @@ pub fn committed(root: &Path, deadline: Instant) -> Option<io::Result<Committed>
         .map(|repo| Committed::ask(&repo, deadline))
 }
 
+fn read_index(repo: &Repo, git: Git) -> io::Result<gix_index::State> {
+    let format = git.args(["rev-parse", "--show-object-format"]).output()?;
+    let kind = match format.trim_ascii() {
+        b"sha256" => hash::Kind::Sha256,
+        _ => hash::Kind::Sha1,
+    };
+    // Git does not verify the checksum when it reads the index either.
+    let skips_checksum = true;
+    let path = repo.git_dir.join("index");
+    gix_index::File::at_or_default(path, kind, skips_checksum, Default::default())
+        .map(Into::into)
+        .map_err(|error| io::Error::other(format!("git's index cannot be read: {error}")))
+}
+
+fn distrust(entry: &mut Entry) {
+    entry.id = entry.id.kind().null();
+}
+
+fn nanos(time: stat::Time) -> i64 {
+    i64::from(time.secs) * stamp::NANOS + i64::from(time.nsecs)
+}
+
 impl Committed {
     fn ask(repo: &Repo, deadline: Instant) -> io::Result<Self> {
         let git = || crate::git::git(repo).until(Some(deadline));
         let index_written =
             Stamp::of(&repo.git_dir.join("index"))?.map_or(0, |index| index.modified);
-        let (listing, staged) = std::thread::scope(|scope| {
-            let staged = scope.spawn(|| {
-                git()
-                    .args([
-                        "diff-index",
-                        "--cached",
-                        "--name-only",
-                        "--no-renames",
-                        "-z",
-                        "HEAD",
-                        "--",
-                    ])
-                    .output()
-            });
-            (
-                git().args(["ls-files", "-s", "--debug", "-z"]).output(),
-                staged
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            )
-        });
-        let listing = listing?;
+        let staged = git().args([
+            "diff-index",
+            "--cached",
+            "--name-only",
+            "--no-renames",
+            "-z",
+            "HEAD",
+            "--",
+        ]);
+        let (index, staged) = crate::git::both(|| read_index(repo, git()), || staged.output());
+        let mut index = index?;
         let staged = staged?;
         let staged: HashSet<_> = staged.split_str("\0").collect();
-        let mut entries = Vec::new();
-        let mut at = 0;
-        while at < listing.len() {
-            let (mut tracked, end) = parse_entry(&listing, at)
-                .ok_or_else(|| io::Error::other("git's listing of its index cannot be read"))?;
-            if staged.contains(&listing[tracked.path.clone()]) {
-                tracked.id = 0..0;
+        for (entry, path) in index.entries_mut_with_paths() {
+            let is_a_file =
+                [Mode::FILE, Mode::FILE_EXECUTABLE, Mode::SYMLINK].contains(&entry.mode);
+            if !is_a_file || entry.stage() != Stage::Unconflicted || staged.contains(&**path) {
+                distrust(entry);
             }
-            entries.push(tracked);
-            at = end;
         }
         let mut committed = Self {
-            listing,
-            entries,
+            index,
             index_written,
         };
         if committed.may_convert(repo) {
@@ -100,8 +97,13 @@ impl Committed {
         Ok(committed)
     }
 
-    fn path(&self, entry: &Tracked) -> &[u8] {
-        &self.listing[entry.path.clone()]
+    /// Sorted by path.
+    fn entries(&self) -> &[Entry] {
+        self.index.entries()
+    }
+
+    fn path(&self, entry: &Entry) -> &[u8] {
+        entry.path(&self.index)
     }
 
     fn may_convert(&self, repo: &Repo) -> bool {
@@ -117,7 +119,7 @@ impl Committed {
         ];
         files.iter().any(|file| file.exists())
             || self
-                .entries
+                .entries()
                 .iter()
                 .any(|entry| self.path(entry).ends_with(b"/.gitattributes"))
             || RealWorld::default().may_configure(repo, &["autocrlf", "attributesfile", "filter"])
@@ -126,7 +128,7 @@ impl Committed {
     /// A filter may change a file's bytes and keep its size.
     fn drop_filtered(&mut self, git: Git) -> io::Result<()> {
         let names = self
-            .entries
+            .entries()
             .iter()
             .flat_map(|entry| [self.path(entry), b"\0"].concat());
         let answer = git
@@ -134,9 +136,9 @@ impl Committed {
             .input(names.collect())
             .output()?;
         let values = answer.split_str("\0").skip(2).step_by(3);
-        for (entry, value) in self.entries.iter_mut().zip(values) {
+        for (entry, value) in self.index.entries_mut().iter_mut().zip(values) {
             if value != b"unspecified" && value != b"unset" {
-                entry.id = 0..0;
+                distrust(entry);
             }
         }
         Ok(())
@@ -144,23 +146,16 @@ impl Committed {
 
     /// Other line endings or another encoding make the file differ from its blob, and then so do their sizes.
     fn drop_converted(&mut self, git: Git) -> io::Result<()> {
-        let ids = self
-            .entries
-            .iter()
-            .filter(|entry| !entry.id.is_empty())
-            .flat_map(|entry| [&self.listing[entry.id.clone()], b"\n"].concat());
+        let mut trusted: Vec<_> = self.index.entries_mut().iter_mut().collect();
+        trusted.retain(|entry| !entry.id.is_null());
+        let ids: String = trusted.iter().map(|it| format!("{}\n", it.id)).collect();
         let sizes = git
             .args(["cat-file", "--buffer", "--batch-check=%(objectsize)"])
-            .input(ids.collect())
+            .input(ids.into_bytes())
             .output()?;
-        for (entry, size) in self
-            .entries
-            .iter_mut()
-            .filter(|entry| !entry.id.is_empty())
-            .zip(sizes.split_str("\n"))
-        {
-            if size != entry.seen.2.to_string().as_bytes() {
-                entry.id = 0..0;
+        for (entry, size) in trusted.into_iter().zip(sizes.split_str("\n")) {
+            if size != entry.stat.size.to_string().as_bytes() {
+                distrust(entry);
             }
         }
         Ok(())
@@ -169,10 +164,11 @@ impl Committed {
     pub fn at_or_below<'c>(&'c self, path: &'c Path) -> impl Iterator<Item = &'c Path> {
         let prefix = path.as_os_str().as_bytes();
         let from = self
-            .entries
+            .entries()
             .partition_point(|entry| self.path(entry) < prefix);
-        let names = self.entries[from..]
+        let names = self.entries()[from..]
             .iter()
+            .filter(|entry| !entry.mode.is_sparse())
             .map(|entry| self.path(entry))
             .take_while(move |name| name.starts_with(prefix));
         names
@@ -188,51 +184,28 @@ impl Committed {
         to_read: impl FnOnce() -> Option<PathBuf>,
     ) -> Option<BlobId> {
         let at = self
-            .entries
+            .entries()
             .binary_search_by(|entry| self.path(entry).cmp(path.as_os_str().as_bytes()));
-        let entry = &self.entries[at.ok()?];
-        if entry.id.is_empty() {
+        let entry = &self.entries()[at.ok()?];
+        if entry.id.is_null() {
             return None;
         }
-        let id = BlobId::parse(&self.listing[entry.id.clone()])?;
+        let id = BlobId::new(entry.id.as_bytes());
         let stamp = &note.stamp;
-        let is_vouched = entry.seen == (stamp.changed, stamp.modified, stamp.size)
+        let size = u64::from(entry.stat.size);
+        let is_vouched = nanos(entry.stat.ctime) == stamp.changed
+            && nanos(entry.stat.mtime) == stamp.modified
+            && size == stamp.size
             && stamp.changed < self.index_written;
         if is_vouched || note.held() == Held::Blob(id) {
             return Some(id);
         }
-        if entry.seen.2 != stamp.size && entry.seen.2 != 0 {
+        if size != stamp.size && size != 0 {
             return None;
         }
         let source = version::open(&to_read()?, stamp.mode).ok()?;
         id.names(source, stamp.size).then_some(id)
     }
-}
-
-/// One entry of `ls-files -s --debug -z`: `MODE ID STAGE\tPATH\0`, and five lines of labelled numbers.
-fn parse_entry(listing: &[u8], at: usize) -> Option<(Tracked, usize)> {
-    let tab = at + listing[at..].find_byte(b'\t')?;
-    let end = tab + listing[tab..].find_byte(0)?;
-    let next = end + listing[end..].find_iter("\n").nth(4)? + 1;
-    let digits = listing[end..next]
-        .split(|byte| !byte.is_ascii_digit())
-        .filter(|digits| !digits.is_empty());
-    let mut numbers = digits.map(|digits| {
-        digits.iter().fold(0_i64, |number, digit| {
-            number.wrapping_mul(10) + i64::from(digit - b'0')
-        })
-    });
-    let mut time = || Some(numbers.next()?.saturating_mul(stamp::NANOS) + numbers.next()?);
-    let seen = (time()?, time()?, numbers.nth(4)? as u64);
-    let is_plain = listing[..tab].ends_with(b" 0") && !listing[at..].starts_with(b"160000");
-    Some((
-        Tracked {
-            path: tab + 1..end,
-            id: if is_plain { at + 7..tab - 2 } else { 0..0 },
-            seen,
-        },
-        next,
-    ))
 }
 
 /// Those of `paths` that git ignores. Outside a repository, and where git fails, there are none.

@@ -172,7 +172,7 @@ impl Inquiry<'_> {
             return Ok(());
         };
         self.rely_on(path);
-        if committed.has_blob(&new) {
+        if committed.has_blob(path, &new) {
             tally.all += 1;
             return Ok(());
         }

@@ -309,7 +309,7 @@ impl Inquiry<'_> {
             let old = before(change).unwrap_or_default();
             let is_in_git = committed
                 .as_ref()
-                .is_some_and(|committed| committed.has(&old));
+                .is_some_and(|committed| committed.has(path, &old));
             if is_in_git || self.has_twin(path, &old)? {
                 on_disk.extend([b"\n", &old[..]].concat());
             }
@@ -398,7 +398,7 @@ impl Inquiry<'_> {
             || self.has_twin(path, &bytes)?
             || self
                 .committed(path, time)
-                .is_some_and(|git| git.has(&bytes)))
+                .is_some_and(|git| git.has(path, &bytes)))
     }
 
     fn of_content(&self, change: &Change, before: &Thing) -> io::Result<Option<What>> {

@@ -1,8 +1,10 @@
 //! What the store asks of git.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod index;
+
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +19,7 @@ use reprieve_host::files;
 use reprieve_host::git::Git;
 use reprieve_host::world::{RealWorld, only_in};
 
+pub use self::index::{INTENDED, Index, Listing, list_index};
 use crate::record::{GitItem, GitState};
 use crate::version::BlobId;
 
@@ -35,68 +38,20 @@ pub const OPERATION_STATE: [&str; 11] = [
     "sequencer",
 ];
 
-/// The stage of an entry that is only intended to be added, as by `git add -N`.
-pub const INTENDED: &str = " N";
-
-/// For each path, its entries as `MODE ID STAGE`.
-pub type Listing = BTreeMap<PathBuf, Vec<String>>;
-
 pub fn git(repo: &Repo) -> Git {
     RealWorld::default().git_without_hooks(repo)
 }
 
-pub fn list_index(repo: &Repo, index: &Path, paths: &[&Path]) -> Result<Listing> {
-    let git = git(repo).variable("GIT_INDEX_FILE", index).args([
-        "--literal-pathspecs",
-        "ls-files",
-        "-s",
-        "-z",
-        "--",
-    ]);
-    let mut listing = Listing::new();
-    for (entry, path) in git
-        .args(paths)
-        .output()?
-        .split_str("\0")
-        .filter_map(|record| record.split_once_str("\t"))
-    {
-        listing
-            .entry(OsStr::from_bytes(path).into())
-            .or_default()
-            .push(entry.to_str_lossy().into_owned());
-    }
-    for path in intended(repo, index)? {
-        for entry in listing.get_mut(&path).into_iter().flatten() {
-            entry.replace_range(entry.len() - 2.., INTENDED);
+/// Asks two questions at the same time.
+pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|scope| {
+        let second = scope.spawn(second);
+        let first = first();
+        match second.join() {
+            Ok(second) => (first, second),
+            Err(panic) => std::panic::resume_unwind(panic),
         }
-    }
-    Ok(listing)
-}
-
-fn intended(repo: &Repo, index: &Path) -> io::Result<Vec<PathBuf>> {
-    const FLAG: u32 = 1 << 29;
-    let mut header = [0; 8];
-    let read = files::open_plain(index).and_then(|mut file| file.read_exact(&mut header));
-    // Version 2 has no room for the flag.
-    if read.is_err() || header[7] == 2 {
-        return Ok(Vec::new());
-    }
-    let listing = git(repo)
-        .variable("GIT_INDEX_FILE", index)
-        .args(["ls-files", "--debug", "-z"])
-        .output()?;
-    let mut paths = Vec::new();
-    let mut rest = &listing[..];
-    while let Some((path, after)) = rest.split_once_str("\0")
-        && let Some((_, after)) = after.split_once_str("flags: ")
-        && let Some((flags, after)) = after.split_once_str("\n")
-    {
-        if u32::from_str_radix(&flags.to_str_lossy(), 16).is_ok_and(|flags| flags & FLAG != 0) {
-            paths.push(OsStr::from_bytes(path).into());
-        }
-        rest = after;
-    }
-    Ok(paths)
+    })
 }
 
 /// The rows that a command prints.
@@ -162,8 +117,14 @@ pub struct TreeChange {
 
 /// Runs a command that takes git's options for differences, and reads those.
 pub fn tree_changes(git: Git) -> io::Result<Vec<TreeChange>> {
+    tree_changes_at(git, None)
+}
+
+/// With a path, only the differences there.
+pub fn tree_changes_at(git: Git, only: Option<&Path>) -> io::Result<Vec<TreeChange>> {
     let output = git
         .args(["--raw", "--no-abbrev", "--no-renames", "-z"])
+        .args(only.into_iter().flat_map(|path| [Path::new("--"), path]))
         .output()?;
     let blob = |digits: &[u8]| {
         BlobId::parse(digits).filter(|id| id.as_bytes().iter().any(|byte| *byte != 0))
