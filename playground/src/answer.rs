@@ -31,6 +31,19 @@ pub struct Question {
     states: BTreeMap<String, GitState>,
 }
 
+/// A sample machine, with the states that the visitor has given its files.
+fn machine(name: &str, states: &BTreeMap<String, GitState>) -> Result<Declaration> {
+    let (_, text) = WORLDS
+        .iter()
+        .find(|(own, _)| *own == name)
+        .with_context(|| format!("there is no machine {name}"))?;
+    let mut declaration = Declaration::parse(text)?;
+    for (path, state) in states {
+        tree::set_state(&mut declaration, path.as_ref(), *state)?;
+    }
+    Ok(declaration)
+}
+
 pub fn to(question: Question) -> Result<Value> {
     let Question {
         command,
@@ -40,14 +53,7 @@ pub fn to(question: Question) -> Result<Value> {
         config,
         states,
     } = question;
-    let (_, text) = WORLDS
-        .iter()
-        .find(|(name, _)| *name == world)
-        .with_context(|| format!("there is no machine {world}"))?;
-    let mut declaration = Declaration::parse(text)?;
-    states
-        .iter()
-        .try_for_each(|(path, state)| tree::set_state(&mut declaration, path.as_ref(), *state))?;
+    let declaration = machine(&world, &states)?;
     let world = VirtualWorld::new(&declaration)?;
     let cwd = if cwd.is_empty() {
         world.cwd.clone()

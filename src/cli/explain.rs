@@ -71,61 +71,67 @@ fn line(words: &[OsString]) -> Result<Vec<u8>> {
     Ok(line)
 }
 
+/// The machine that a line is judged on: this one, or one that a file declares.
+struct Machine<'a> {
+    world: &'a dyn World,
+    places: &'a Places,
+    cwd: PathBuf,
+    config: &'a dyn Fn(&std::path::Path) -> Config,
+}
+
+fn explain(line: &[u8], machine: Machine, as_json: bool) -> Result<u8> {
+    let Machine {
+        world,
+        places,
+        cwd,
+        config,
+    } = machine;
+    ensure!(
+        world.is_folder(&cwd),
+        "{} is not a directory",
+        cwd.display()
+    );
+    let project = world.project(&cwd);
+    let config = config(&project);
+    if let Some(complaint) = config.complaint() {
+        warn_user!("{}", printable(&complaint));
+    }
+    let mut judge = Judge::new(world, &config, places, &project, Moment::Before);
+    judge.approved = approvals::standing(&config, line, &cwd);
+    let judgement = judge.line(
+        line,
+        &Scope {
+            cwd: Some(cwd),
+            ..judge.scope()
+        },
+    );
+    let explanation = Explanation::new(&judge, line, &judgement, COUNTED_ENTRIES);
+    let mut text = if as_json {
+        serde_json::to_string_pretty(&explanation)?
+    } else {
+        explanation.render(crate::report::paint())
+    };
+    // Where the command would run, programs need its text as it is.
+    if explanation.command.is_none() {
+        text = config.keywords.mask(&text);
+    }
+    say!("{}", text.trim_end());
+    Ok(0)
+}
+
 pub fn run(options: &Options) -> Result<u8> {
     let line = line(&options.command)?;
     let preset = options.preset.as_deref();
-    let explain = |world: &dyn World,
-                   places: &Places,
-                   cwd: PathBuf,
-                   config: &dyn Fn(&std::path::Path) -> Config|
-     -> Result<u8> {
-        ensure!(
-            world.is_folder(&cwd),
-            "{} is not a directory",
-            cwd.display()
-        );
-        let project = world.project(&cwd);
-        let config = config(&project);
-        config
-            .complaint()
-            .into_iter()
-            .for_each(|complaint| warn_user!("{}", printable(&complaint)));
-        let mut judge = Judge::new(world, &config, places, &project, Moment::Before);
-        judge.approved = approvals::standing(&config, &line, &cwd);
-        let judgement = judge.line(
-            &line,
-            &Scope {
-                cwd: Some(cwd),
-                ..judge.scope()
-            },
-        );
-        let explanation = Explanation::new(&judge, &line, &judgement, COUNTED_ENTRIES);
-        let text = if options.json {
-            serde_json::to_string_pretty(&explanation)?
-        } else {
-            explanation.render(crate::report::paint())
-        };
-        // Where the command would run, programs need its text as it is.
-        say!(
-            "{}",
-            if explanation.command.is_none() {
-                config.keywords.mask(&text)
-            } else {
-                text
-            }
-            .trim_end()
-        );
-        Ok(0)
-    };
     let chosen = options.cwd.clone().unwrap_or_default();
     let Some(file) = &options.world else {
         let places = reprieve_host::places::from_environment();
-        return explain(
-            &RealWorld::within(LOOK_TIME),
-            &places,
-            current_folder().join(chosen).components().collect(),
-            &|project| load_config(&places, project, preset),
-        );
+        let machine = Machine {
+            world: &RealWorld::within(LOOK_TIME),
+            places: &places,
+            cwd: current_folder().join(chosen).components().collect(),
+            config: &|project| load_config(&places, project, preset),
+        };
+        return explain(&line, machine, options.json);
     };
     let text_of = |file: &PathBuf| -> Result<String> {
         reprieve_host::files::read_text(file)?.context("there is no such file")
@@ -146,15 +152,21 @@ pub fn run(options: &Options) -> Result<u8> {
     } else {
         world.cwd.join(chosen).components().collect()
     };
-    explain(&world, &world.places, cwd, &|project| {
-        configured(
-            (settings.clone(), None),
-            &world,
-            &world.places.home,
-            project,
-            preset,
-        )
-    })
+    let machine = Machine {
+        world: &world,
+        places: &world.places,
+        cwd,
+        config: &|project| {
+            configured(
+                (settings.clone(), None),
+                &world,
+                &world.places.home,
+                project,
+                preset,
+            )
+        },
+    };
+    explain(&line, machine, options.json)
 }
 
 pub fn presets() -> clap::builder::PossibleValuesParser {

@@ -208,47 +208,7 @@ pub fn run(service: &Service, options: &Options) -> Result<u8> {
         return Ok(0);
     }
     for (entry, found) in &listed {
-        say!("  {}", headline(service, &entry.line));
-        entry.decisions.iter().for_each(|it| {
-            say!(
-                "      {}: {}",
-                decided(it),
-                printable(&shortened(&it.reason, 160))
-            )
-        });
-        let (count, most) = if found.is_empty() {
-            (entry.saved.len(), MAX_PATHS)
-        } else {
-            (found.len(), 4 * MAX_PATHS)
-        };
-        let unexplained = if found.is_empty() {
-            &entry.saved[..]
-        } else {
-            &[]
-        };
-        let all = unexplained
-            .iter()
-            .map(|saved| describe(service, entry, saved));
-        all.chain(found.iter().cloned())
-            .take(most)
-            .for_each(|detail| say!("      {detail}"));
-        if count > most {
-            say!(
-                "      … and {} more; see `reprieve show {}`",
-                count - most,
-                entry.line.id
-            );
-        }
-        let marks = [
-            (entry.approved, "approved by a person"),
-            (entry.denied, "turned down by a person"),
-            (entry.undone, "undone"),
-            (entry.pinned, "pinned"),
-        ];
-        marks
-            .iter()
-            .filter(|(is_set, _)| *is_set)
-            .for_each(|(_, mark)| say!("      {mark}"));
+        print_entry(service, entry, found);
     }
     match (listed.len(), &sought) {
         (0, Some(Sought::Path(path))) => say!("The log has nothing about {}.", service.show(path)),
@@ -258,4 +218,50 @@ pub fn run(service: &Service, options: &Options) -> Result<u8> {
         _ => {}
     }
     Ok(0)
+}
+
+/// `found` says what the entry did to the path that is sought. Without it, all that it kept is listed.
+fn print_entry(service: &Service, entry: &Entry, found: &[String]) {
+    say!("  {}", headline(service, &entry.line));
+    for decision in &entry.decisions {
+        say!(
+            "      {}: {}",
+            decided(decision),
+            printable(&shortened(&decision.reason, 160))
+        );
+    }
+    let (count, most) = if found.is_empty() {
+        (entry.saved.len(), MAX_PATHS)
+    } else {
+        (found.len(), 4 * MAX_PATHS)
+    };
+    let unexplained = if found.is_empty() {
+        &entry.saved[..]
+    } else {
+        &[]
+    };
+    let all = unexplained
+        .iter()
+        .map(|saved| describe(service, entry, saved));
+    for detail in all.chain(found.iter().cloned()).take(most) {
+        say!("      {detail}");
+    }
+    if count > most {
+        say!(
+            "      … and {} more; see `reprieve show {}`",
+            count - most,
+            entry.line.id
+        );
+    }
+    let marks = [
+        (entry.approved, "approved by a person"),
+        (entry.denied, "turned down by a person"),
+        (entry.undone, "undone"),
+        (entry.pinned, "pinned"),
+    ];
+    for (is_set, mark) in marks {
+        if is_set {
+            say!("      {mark}");
+        }
+    }
 }

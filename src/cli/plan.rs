@@ -189,15 +189,7 @@ fn counted(mut rows: Vec<String>) -> Vec<String> {
     rows
 }
 
-pub fn account(service: &Service, prepared: &Prepared, tense: Tense) -> Account {
-    let mut account = Account::default();
-    account.rows.extend(
-        prepared
-            .resumes
-            .as_ref()
-            .map(|id| format!("Finishing {id}, which was cut short.")),
-    );
-    account.rows.extend(opening(service, prepared, tense));
+fn add_steps(account: &mut Account, service: &Service, prepared: &Prepared) {
     let [mut plain, mut inferred, mut left, mut notable] = [const { Vec::new() }; 4];
     for step in &prepared.plan.steps {
         let text = describe(service, step);
@@ -231,6 +223,18 @@ pub fn account(service: &Service, prepared: &Prepared, tense: Tense) -> Account 
     if prepared.plan.steps.is_empty() {
         account.rows.push("  There was nothing to change.".into());
     }
+}
+
+pub fn account(service: &Service, prepared: &Prepared, tense: Tense) -> Account {
+    let mut account = Account::default();
+    account.rows.extend(
+        prepared
+            .resumes
+            .as_ref()
+            .map(|id| format!("Finishing {id}, which was cut short.")),
+    );
+    account.rows.extend(opening(service, prepared, tense));
+    add_steps(&mut account, service, prepared);
     if prepared.plan.steps.iter().any(|step| {
         matches!(
             step,

@@ -23,46 +23,11 @@ pub fn run(words: &[String], preset: Option<&str>, as_json: bool) -> Result<u8> 
     let places = reprieve_host::places::from_environment();
     let cwd = current_folder();
     let config = load_config(&places, &world.project(&cwd), preset);
-    config
-        .complaint()
-        .into_iter()
-        .for_each(|complaint| warn_user!("{}", printable(&complaint)));
+    if let Some(complaint) = config.complaint() {
+        warn_user!("{}", printable(&complaint));
+    }
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] | ["list"] if as_json => {
-            let own = config
-                .user_rules
-                .iter()
-                .map(|rule| (&*rule.id, response(rule), &*rule.reason));
-            let all = rules::all()
-                .map(|rule| (rule.id, config.action(rule, None).name(), rule.reason))
-                .chain(own);
-            say!(
-                "{:#}",
-                all.map(
-                    |(id, action, reason)| json!({ "id": id, "action": action, "reason": reason })
-                )
-                .collect::<Value>()
-            );
-        }
-        [] | ["list"] => {
-            say!("Preset: {}", config.preset);
-            rules::all().for_each(|rule| {
-                say!(
-                    "{:27} {:6} {}",
-                    rule.id,
-                    config.action(rule, None).name(),
-                    rule.reason
-                )
-            });
-            config.user_rules.iter().for_each(|rule| {
-                say!(
-                    "{:27} {:6} {}",
-                    printable(&rule.id),
-                    response(rule),
-                    printable(&rule.reason)
-                )
-            });
-        }
+        [] | ["list"] => list(&config, as_json),
         ["page"] => say!("{}", reference_page().trim_end()),
         ["test"] => {
             let judge = Judge::new(
@@ -72,28 +37,55 @@ pub fn run(words: &[String], preset: Option<&str>, as_json: bool) -> Result<u8> 
                 &world.project(&cwd),
                 Moment::Before,
             );
-            let own = config
-                .user_rules
-                .iter()
-                .flat_map(|rule| check(&judge, &cwd, &rule.id, &rule.fires, &rule.passes));
-            let results: Vec<_> = check_built_in()?.into_iter().chain(own).collect();
-            results
-                .iter()
-                .flatten()
-                .for_each(|failure| say!("FAILED {}", printable(failure)));
-            let failed = results.iter().flatten().count();
-            say!(
-                "{} of {} passed, for the built-in rules and {}.",
-                results.len() - failed,
-                plural(results.len(), "example"),
-                plural(config.user_rules.len(), "configured rule")
-            );
-            return Ok(u8::from(failed > 0 || !config.problems.is_empty()));
+            return test(&judge, &cwd);
         }
         ["show", id] | [id] => show(&config, id)?,
         _ => bail!("expected `list`, `show ID`, `test` or `page`"),
     }
     Ok(0)
+}
+
+fn list(config: &Config, as_json: bool) {
+    let own = config
+        .user_rules
+        .iter()
+        .map(|rule| (&*rule.id, response(rule), &*rule.reason));
+    let all = rules::all()
+        .map(|rule| (rule.id, config.action(rule, None).name(), rule.reason))
+        .chain(own);
+    if as_json {
+        say!(
+            "{:#}",
+            all.map(|(id, action, reason)| json!({ "id": id, "action": action, "reason": reason }))
+                .collect::<Value>()
+        );
+        return;
+    }
+    say!("Preset: {}", config.preset);
+    for (id, action, reason) in all {
+        say!("{:27} {action:6} {}", printable(id), printable(reason));
+    }
+}
+
+/// Runs every rule's examples.
+fn test(judge: &Judge, cwd: &Path) -> Result<u8> {
+    let config = judge.config;
+    let own = config
+        .user_rules
+        .iter()
+        .flat_map(|rule| check(judge, cwd, &rule.id, &rule.fires, &rule.passes));
+    let results: Vec<_> = check_built_in()?.into_iter().chain(own).collect();
+    for failure in results.iter().flatten() {
+        say!("FAILED {}", printable(failure));
+    }
+    let failed = results.iter().flatten().count();
+    say!(
+        "{} of {} passed, for the built-in rules and {}.",
+        results.len() - failed,
+        plural(results.len(), "example"),
+        plural(config.user_rules.len(), "configured rule")
+    );
+    Ok(u8::from(failed > 0 || !config.problems.is_empty()))
 }
 
 fn response(rule: &UserRule) -> &'static str {

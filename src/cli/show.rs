@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use reprieve_core::report::text::{Paint, printable};
 use reprieve_host::files;
-use reprieve_store::{SavedItem, Thing};
+use reprieve_store::{Entry, Item, SavedItem, Thing};
 
 use super::entries::decided;
 use super::entries::git_holding;
@@ -27,34 +27,8 @@ pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
         say!("{:#}", super::entries::as_json(service, &entry)?);
         return Ok(0);
     }
-    let line = &entry.line;
     let paint = crate::report::paint();
-    say!("{}  {}", paint.bold(&line.id), printable(&line.command));
-    say!(
-        "{}, by {}{}, in {}",
-        when(line.at),
-        printable(&line.client),
-        line.session
-            .as_ref()
-            .map(|session| format!(" (session {})", printable(session)))
-            .unwrap_or_default(),
-        service.show(&line.cwd.0)
-    );
-    let expiry = entry
-        .expired
-        .as_ref()
-        .map(|(at, why)| format!("Expired on {}, because {why}.", when(*at)));
-    let marks = [
-        (entry.pinned, "Pinned."),
-        (entry.undone, "Undone."),
-        (entry.approved, "Approved by a person."),
-    ]
-    .into_iter()
-    .filter(|(is_set, _)| *is_set);
-    marks
-        .map(|(_, mark)| mark.to_owned())
-        .chain(expiry)
-        .for_each(|mark| say!("{}", printable(&mark)));
+    print_heading(service, &entry, paint);
     for decision in &entry.decisions {
         say!("\n{}", decided(decision));
         let text = if decision.explanation.is_empty() {
@@ -62,7 +36,9 @@ pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
         } else {
             &decision.explanation
         };
-        text.lines().for_each(|line| say!("  {}", printable(line)));
+        for row in text.lines() {
+            say!("  {}", printable(row));
+        }
     }
     let mut budget = MAX_FILES;
     for saved in &entry.saved {
@@ -81,30 +57,7 @@ pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
                     paint.bold(&service.show(&item.path.0)),
                     amount_and_state(&entry, item)
                 );
-                if let Some(kept @ Thing::Stored(version, _)) = &Thing::before(item)
-                    && !version.is_folder()
-                    && budget > 0
-                {
-                    compare(service, kept, &item.path.0, paint)?;
-                    budget -= 1;
-                }
-                let Some(root) = item.location() else {
-                    continue;
-                };
-                for (kept, _) in files::walk(root)
-                    .flatten()
-                    .filter(|(_, metadata)| !metadata.is_dir())
-                    .take(budget)
-                {
-                    let today: PathBuf = item
-                        .path
-                        .0
-                        .components()
-                        .chain(kept.strip_prefix(root)?.components())
-                        .collect();
-                    compare(service, &Thing::OnDisk(kept, false), &today, paint)?;
-                    budget -= 1;
-                }
+                compare_item(service, item, paint, &mut budget)?;
             }
         }
     }
@@ -112,6 +65,62 @@ pub fn run(service: &Service, id: &str, as_json: bool) -> Result<u8> {
         say!("\nOnly the first {MAX_FILES} files were compared.");
     }
     Ok(0)
+}
+
+fn print_heading(service: &Service, entry: &Entry, paint: Paint) {
+    let line = &entry.line;
+    say!("{}  {}", paint.bold(&line.id), printable(&line.command));
+    say!(
+        "{}, by {}{}, in {}",
+        when(line.at),
+        printable(&line.client),
+        line.session
+            .as_ref()
+            .map(|session| format!(" (session {})", printable(session)))
+            .unwrap_or_default(),
+        service.show(&line.cwd.0)
+    );
+    for (is_set, mark) in [
+        (entry.pinned, "Pinned."),
+        (entry.undone, "Undone."),
+        (entry.approved, "Approved by a person."),
+    ] {
+        if is_set {
+            say!("{mark}");
+        }
+    }
+    if let Some((at, why)) = &entry.expired {
+        say!("Expired on {}, because {}.", when(*at), printable(why));
+    }
+}
+
+/// Compares what was kept with today's files, for as many as the budget has left.
+fn compare_item(service: &Service, item: &Item, paint: Paint, budget: &mut usize) -> Result<()> {
+    if let Some(kept @ Thing::Stored(version, _)) = &Thing::before(item)
+        && !version.is_folder()
+        && *budget > 0
+    {
+        compare(service, kept, &item.path.0, paint)?;
+        *budget -= 1;
+    }
+    let Some(root) = item.location() else {
+        return Ok(());
+    };
+    for (kept, _) in files::walk(root)
+        .flatten()
+        .filter(|(_, metadata)| !metadata.is_dir())
+        .take(*budget)
+    {
+        let today: PathBuf = item
+            .path
+            .0
+            .components()
+            .chain(kept.strip_prefix(root)?.components())
+            .collect();
+        compare(service, &Thing::OnDisk(kept, false), &today, paint)?;
+        *budget -= 1;
+    }
+    Ok(())
 }
 
 fn compare(service: &Service, kept: &Thing, today: &Path, paint: Paint) -> Result<()> {

@@ -39,6 +39,7 @@ pub const CLIENT: Client = Client {
     call_variable: Some("CODEX_TOOL_CALL_ID"),
     brings_shims: true,
     brings_watch: true,
+    needs_trust: true,
     user_folder: |places| folder("CODEX_HOME", places, ".codex"),
     hook_file: "hooks.json",
     layers: &[

@@ -57,12 +57,6 @@ impl Payload {
             )
         };
         let named = text(input, PATH_KEYS).map(path);
-        let other = || {
-            Event::Tool(ToolCall {
-                name: tool.into(),
-                arguments: arguments("", input),
-            })
-        };
         Ok(if tool.is_empty() {
             return Err("the hook's input names no tool".into());
         } else if among(tool, SHELL_TOOLS) {
@@ -94,37 +88,56 @@ impl Payload {
         } else if among(tool, SEARCH_TOOLS) {
             Event::Files(named.map(FileOperation::Search).into_iter().collect())
         } else if among(tool, DELETE_TOOLS) {
-            named.map_or_else(other, |path| {
-                Event::Files(vec![FileOperation::Change(Change::new(path, How::Remove))])
-            })
+            named.map_or_else(
+                || self.as_other_tool(),
+                |path| Event::Files(vec![FileOperation::Change(Change::new(path, How::Remove))]),
+            )
         } else if among(tool, WRITE_TOOLS) || among(tool, EDIT_TOOLS) {
-            let patch = input
-                .as_str()
-                .or_else(|| text(input, "command patchText patch input"))
-                .filter(|patch| patch.contains("*** Begin Patch"));
-            // Cline's editor replaces a file if it is told of no old text and no line.
-            let writes_whole = among(tool, WRITE_TOOLS)
-                || tool == "editor"
-                    && input["old_text"].is_null()
-                    && input["insert_line"].is_null();
-            let changes = patch.map_or_else(
-                || edits(input, named, writes_whole, &path),
-                |patch| patched(patch, &path),
-            );
-            // Text under keys that we do not know is another tool of the same name.
-            let has_text = input
-                .as_object()
-                .is_some_and(|fields| fields.values().any(Value::is_string));
-            match changes.is_empty() {
-                true if among(tool, WRITE_TOOLS) && !has_text => {
-                    return Err(format!("the input of the tool {tool} names no file"));
-                }
-                true => other(),
-                false => Event::Files(changes.into_iter().map(FileOperation::Change).collect()),
-            }
+            self.file_changes(named, &path)?
         } else {
-            other()
+            self.as_other_tool()
         })
+    }
+
+    fn as_other_tool(&self) -> Event {
+        Event::Tool(ToolCall {
+            name: self.tool.clone(),
+            arguments: arguments("", &self.input),
+        })
+    }
+
+    /// For a tool that writes or edits. `path` resolves a name that its input gives.
+    fn file_changes(
+        &self,
+        named: Option<PathBuf>,
+        path: &dyn Fn(&str) -> PathBuf,
+    ) -> Result<Event, String> {
+        let tool = &*self.tool;
+        let input = &self.input;
+        let patch = input
+            .as_str()
+            .or_else(|| text(input, "command patchText patch input"))
+            .filter(|patch| patch.contains("*** Begin Patch"));
+        // Cline's editor replaces a file if it is told of no old text and no line.
+        let writes_whole = among(tool, WRITE_TOOLS)
+            || tool == "editor" && input["old_text"].is_null() && input["insert_line"].is_null();
+        let changes = patch.map_or_else(
+            || edits(input, named, writes_whole, path),
+            |patch| patched(patch, path),
+        );
+        // Text under keys that we do not know is another tool of the same name.
+        let has_text = input
+            .as_object()
+            .is_some_and(|fields| fields.values().any(Value::is_string));
+        if !changes.is_empty() {
+            Ok(Event::Files(
+                changes.into_iter().map(FileOperation::Change).collect(),
+            ))
+        } else if among(tool, WRITE_TOOLS) && !has_text {
+            Err(format!("the input of the tool {tool} names no file"))
+        } else {
+            Ok(self.as_other_tool())
+        }
     }
 }
 

@@ -147,6 +147,8 @@ pub struct Client {
     pub brings_shims: bool,
     /// With `watch = true`, its shell enters the watch by itself.
     pub brings_watch: bool,
+    /// It runs only the hooks that Codex's own configuration lists as trusted.
+    pub needs_trust: bool,
     pub user_folder: fn(&Places) -> PathBuf,
     /// Empty if it takes no hooks from a project.
     pub project_folder: &'static str,
@@ -226,6 +228,7 @@ const USUAL: Client = Client {
     shims: Shims::Never,
     brings_shims: false,
     brings_watch: false,
+    needs_trust: false,
     user_folder: |places| places.home.clone(),
     project_folder: "",
     hook_file: "settings.json",

@@ -68,18 +68,50 @@ fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
     mended
 }
 
+fn body_of(bytes: &[u8]) -> Result<Value, String> {
+    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    // Cursor sends a patch bare.
+    if bytes.trim_ascii_start().starts_with(b"*** Begin Patch") {
+        return Ok(json!({
+            "cursor_version": "",
+            "hook_event_name": "preToolUse",
+            "tool_name": "ApplyPatch",
+            "tool_input": String::from_utf8_lossy(bytes),
+        }));
+    }
+    parse(bytes)
+        .or_else(|_| parse(&without_lone_surrogates(bytes)))
+        .map_err(|error| format!("the hook's input is not JSON ({error})"))
+}
+
+fn input_of(payload: &Value) -> Value {
+    let input = ["/tool_input", "/toolArgs", "/toolInput", "/output/args"]
+        .iter()
+        .find_map(|pointer| payload.pointer(pointer));
+    match input {
+        // Some versions of Copilot send the arguments as JSON inside a string.
+        Some(Value::String(inner)) if inner.starts_with('{') => {
+            serde_json::from_str(inner).unwrap_or(Value::String(inner.clone()))
+        }
+        input => input.cloned().unwrap_or_default(),
+    }
+}
+
+/// The client's working directory.
+fn folder_of(payload: &Value) -> Result<PathBuf, String> {
+    let given = text(payload, "cwd working_dir")
+        .filter(|cwd| !cwd.is_empty())
+        .or_else(|| payload.pointer("/workspace_roots/0")?.as_str())
+        .unwrap_or_default();
+    let given = Path::new(given.strip_prefix("file://").unwrap_or(given));
+    let folder = std::path::absolute(Path::new(".").join(given))
+        .map_err(|error| format!("its directory is not known ({error})"))?;
+    Ok(folder.components().collect())
+}
+
 impl Payload {
     pub fn read(bytes: &[u8], told: Option<&'static Client>) -> Result<Self, String> {
-        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-        let mut payload = match bytes.trim_ascii_start().starts_with(b"*** Begin Patch") {
-            // Cursor sends a patch bare.
-            true => {
-                json!({ "cursor_version": "", "hook_event_name": "preToolUse", "tool_name": "ApplyPatch", "tool_input": String::from_utf8_lossy(bytes) })
-            }
-            false => parse(bytes)
-                .or_else(|_| parse(&without_lone_surrogates(bytes)))
-                .map_err(|error| format!("the hook's input is not JSON ({error})"))?,
-        };
+        let mut payload = body_of(bytes)?;
         let client = super::sender(&payload, told);
         (client.translate)(&mut payload);
         let tool = text(&payload, "tool_name toolName")
@@ -90,29 +122,8 @@ impl Payload {
         let name = name
             .or(payload.get("sessionId").map(|_| ""))
             .ok_or("the hook's input names no event and no tool")?;
-        let input = ["/tool_input", "/toolArgs", "/toolInput", "/output/args"]
-            .iter()
-            .find_map(|pointer| payload.pointer(pointer));
-        let input = match input {
-            // Some versions of Copilot send the arguments as JSON inside a string.
-            Some(Value::String(inner)) if inner.starts_with('{') => {
-                serde_json::from_str(inner).unwrap_or(Value::String(inner.clone()))
-            }
-            input => input.cloned().unwrap_or_default(),
-        };
-        let given = text(&payload, "cwd working_dir")
-            .filter(|cwd| !cwd.is_empty())
-            .or_else(|| payload.pointer("/workspace_roots/0")?.as_str())
-            .unwrap_or_default();
-        let given = Path::new(given.strip_prefix("file://").unwrap_or(given));
-        let base: PathBuf = if given.is_absolute() {
-            given.into()
-        } else {
-            std::path::absolute(Path::new(".").join(given))
-                .map_err(|error| format!("its directory is not known ({error})"))?
-        }
-        .components()
-        .collect();
+        let input = input_of(&payload);
+        let base = folder_of(&payload)?;
         let tool = tool.unwrap_or_default();
         let per_call = if among(tool, SHELL_TOOLS) {
             text(&input, "dir_path workdir working_directory directory cwd")
@@ -154,6 +165,35 @@ impl Payload {
     /// For a subagent that has a session of its own, the one that started it.
     pub fn parent_session(&self) -> Option<&str> {
         text(&self.body, "parent_session_id parent_agent_id")
+    }
+
+    /// The tool runs its command on another machine.
+    pub fn is_remote(&self) -> bool {
+        self.body["tool_target_is_remote"] == true
+    }
+
+    /// Of Claude Code's tools that run commands, only one starts its shell with the session's file.
+    pub fn reads_session_file(&self) -> bool {
+        self.tool == "Bash" && !self.is_remote()
+    }
+
+    /// After a call, for a client that tells.
+    pub fn command_as_run(&self) -> Option<&str> {
+        if self.client.reports_rewrite {
+            self.input["command"].as_str()
+        } else {
+            None
+        }
+    }
+
+    pub fn command_count(&self) -> usize {
+        let commands = self.input.get("commands").unwrap_or(&self.input);
+        commands.as_array().map_or(1, Vec::len)
+    }
+
+    /// Qwen Code reports each return to the model as an empty prompt, and a subagent's prompt is not a person's.
+    pub fn may_be_a_persons_prompt(&self) -> bool {
+        self.prompt() != Some("") && self.subagent().is_none()
     }
 
     /// The subagent that this event is about, where it shares the session and its client reports when it stops.

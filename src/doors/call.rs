@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use reprieve_core::programs::{self, Effect, Link};
-use reprieve_core::rules::{Assessment, Expected};
+use reprieve_core::rules::Assessment;
 use reprieve_core::syntax::ast::Access;
 use reprieve_core::syntax::{Call, Redirection, Site, Text};
 use reprieve_host::programs as real;
@@ -186,17 +186,6 @@ pub(super) fn carry_out(
     recorder.forget_untouched();
     recorder.command_ended();
     recorder.finish();
-    // Overwrites are everyday work, and pass in silence.
-    if !found.git_losses.is_empty()
-        || found
-            .keeps
-            .iter()
-            .any(|keep| keep.expected == Expected::Gone)
-        || programs::effects(&guard.call)
-            .iter()
-            .any(|effect| matches!(effect, Effect::Write(write) if write.erases))
-    {
-        guard.announce(&recorder, found.git_summary.as_deref());
-    }
+    guard.announce_unless_routine(&recorder, found);
     real::relay_status(status)
 }

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use reprieve_core::programs::{self, Effect};
 use reprieve_core::report::text::{listed, printable, size};
-use reprieve_core::rules::{Class, Moment};
+use reprieve_core::rules::{Assessment, Class, Expected, Moment};
 use reprieve_core::world::{Kind, World, WorldExt};
 use reprieve_host::files;
 use reprieve_host::world::RealWorld;
@@ -22,6 +23,20 @@ fn holds_only_folders(path: &Path) -> bool {
 }
 
 impl GuardedCall {
+    /// Overwrites are everyday work, and pass in silence.
+    pub fn announce_unless_routine(&self, recorder: &Recorder, found: &Assessment) {
+        let erases = |effect: &Effect| matches!(effect, Effect::Write(write) if write.erases);
+        if !found.git_losses.is_empty()
+            || found
+                .keeps
+                .iter()
+                .any(|keep| keep.expected == Expected::Gone)
+            || programs::effects(&self.call).iter().any(erases)
+        {
+            self.announce(recorder, found.git_summary.as_deref());
+        }
+    }
+
     /// The one line on stderr. A script gets it once, and never for what it made itself or for empty folders.
     pub fn announce(&self, recorder: &Recorder, git_summary: Option<&str>) {
         let Context { places, config, .. } = &self.context;

@@ -141,22 +141,21 @@ pub(super) fn begin(
             Err(error) => failure = Some(note_failure(context, &error)),
         }
     }
-    // These are about places that the line most likely only reads, so only the log hears of them.
-    for gap in &pointed.gaps {
-        if presence::is_first_time(
-            &context.places,
-            &[
-                session.as_deref().unwrap_or_default().as_bytes(),
-                gap.as_bytes(),
-            ],
-        ) {
-            context.note_gap(gap);
-        }
-    }
+    note_new_gaps(context, session.as_deref(), &pointed.gaps);
     (
         roots,
         session.and_then(|session| news(context, &session, gap, failure)),
     )
+}
+
+/// These are about places that the line most likely only reads, so only the log hears of them.
+fn note_new_gaps(context: &Context, session: Option<&str>, gaps: &[String]) {
+    let session = session.unwrap_or_default();
+    for gap in gaps {
+        if presence::is_first_time(&context.places, &[session.as_bytes(), gap.as_bytes()]) {
+            context.note_gap(gap);
+        }
+    }
 }
 
 /// An agent hears of a gap once in its session. A `failure` is in the log already.

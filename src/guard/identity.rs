@@ -245,32 +245,7 @@ impl Running {
         by_shim: bool,
         variables: Variables,
     ) -> Self {
-        let is_line_part =
-            |process: &Process| among(&process.name, CARRIERS) || command_of(process).is_some();
-        let fence = text_of(variables, RUN_VARIABLE).and_then(|pid| {
-            lineage
-                .iter()
-                .position(|process| process.pid.to_string() == pid)
-        });
-        let in_session = below_shell(lineage).count();
-        let chain = 1 + lineage
-            .iter()
-            .skip(1)
-            .take_while(|process| is_line_part(process))
-            .count();
-        let count = match fence {
-            // What `reprieve run` started is one line if it is a script, and has many if it is an agent.
-            Some(fence) => in_session.min(
-                fence
-                    + usize::from(
-                        is_line_part(&lineage[fence]) || shell_arguments(&lineage[fence]).is_some(),
-                    ),
-            ),
-            // Clients start each line in a session of its own.
-            None if by_shim => in_session,
-            None => chain.min(in_session),
-        };
-        let own = &lineage[..count.max(1).min(lineage.len())];
+        let own = processes_of_line(lineage, by_shim, variables);
         let root = own.last();
         let key = root.map_or_else(
             || reprieve_host::process::parent_id().to_string(),
@@ -482,4 +457,38 @@ pub fn enclosing_line() -> Option<String> {
             .to_owned(),
     )
     .filter(|id| is_id(id))
+}
+
+/// The start of `lineage`, as far as it belongs to one line.
+fn processes_of_line<'l>(
+    lineage: &'l [Process],
+    by_shim: bool,
+    variables: Variables,
+) -> &'l [Process] {
+    let is_line_part =
+        |process: &Process| among(&process.name, CARRIERS) || command_of(process).is_some();
+    let fence = text_of(variables, RUN_VARIABLE).and_then(|pid| {
+        lineage
+            .iter()
+            .position(|process| process.pid.to_string() == pid)
+    });
+    let in_session = below_shell(lineage).count();
+    let chain = 1 + lineage
+        .iter()
+        .skip(1)
+        .take_while(|process| is_line_part(process))
+        .count();
+    let count = match fence {
+        // What `reprieve run` started is one line if it is a script, and has many if it is an agent.
+        Some(fence) => in_session.min(
+            fence
+                + usize::from(
+                    is_line_part(&lineage[fence]) || shell_arguments(&lineage[fence]).is_some(),
+                ),
+        ),
+        // Clients start each line in a session of its own.
+        None if by_shim => in_session,
+        None => chain.min(in_session),
+    };
+    &lineage[..count.max(1).min(lineage.len())]
 }

@@ -19,6 +19,11 @@ fn file_of(client: &Client) -> Result<&'static Path> {
         .context("it has no managed settings that reprieve knows; only claude and codex do")
 }
 
+/// Codex has its managed hooks in a TOML file. Other clients use their usual format.
+fn is_toml(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| ending == "toml")
+}
+
 pub fn install(places: &Places, selection: &Selection) -> Result<u8> {
     ensure!(!selection.has_shell(), "`shell` has no managed settings");
     let program = programs::lasting_name(&places.executable);
@@ -27,7 +32,7 @@ pub fn install(places: &Places, selection: &Selection) -> Result<u8> {
         let missing: Vec<_> = file.ancestors().take_while(|path| !path.exists()).collect();
         let holder = file.display().to_string();
         let (_, changed) = selection.editor(places).add(file, |text| {
-            if client.name == "codex" {
+            if is_toml(file) {
                 codex::with_managed_hooks(text, &|stage| {
                     client.hook_command(&program, stage, &holder)
                 })
@@ -69,7 +74,7 @@ pub fn uninstall(places: &Places, selection: &Selection) -> Result<u8> {
     Ok(for_each(&selection.clients(|_| false), |client| {
         let file = file_of(client)?;
         let was_there = selection.editor(places).remove(file, true, |text| {
-            if client.name == "codex" {
+            if is_toml(file) {
                 codex::without_managed_hooks(text).map(Some)
             } else {
                 hook_file::without_ours(text, client)

@@ -6,7 +6,7 @@ mod managed;
 mod uninstall;
 
 use reprieve_core::places::Places;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use reprieve_core::report::text::printable;
@@ -213,25 +213,14 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         !selection.project || !client.project_folder.is_empty(),
         "it takes no hooks from a project; leave out --project"
     );
-    // A project's settings are shared, and a path from this machine would mean nothing to anyone else.
-    let is_on_path = || {
-        programs::first_on_path("reprieve")
-            .and_then(|found| found.canonicalize().ok())
-            .as_ref()
-            == Some(&places.executable)
-    };
-    let program = if selection.project && is_on_path() {
-        "reprieve".into()
-    } else {
-        programs::lasting_name(&places.executable)
-    };
+    let program = program_name(places, selection.project);
     let holder = match file.strip_prefix(&context.project) {
         Ok(inside) if selection.project => inside.display().to_string(),
         _ => places.show(&file),
     };
     ensure_nothing_is_hidden(client, places, &file)?;
     let is_watched = options.watch || context.config.watch;
-    let was_trusted = client.name == "codex" && is_trusted_by_codex(places, &file);
+    let was_trusted = client.needs_trust && is_trusted_by_codex(places, &file);
     let (text, changed) = editor.add(&file, |text| {
         hook_file::with_ours(text, client, places, &program, &holder)
     })?;
@@ -245,23 +234,20 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
         client.title,
         printable(&places.show(&file))
     );
-    if client.name == "codex" {
+    if client.needs_trust {
         let hooks = codex::identities(&file, &hook_file::value(&text)?);
         let start_up = (!selection.project).then(|| {
             places
                 .installation()
                 .join(if is_watched { "watch.sh" } else { "path.sh" })
         });
+        let trusted = if options.trust || was_trusted {
+            &hooks[..]
+        } else {
+            &[]
+        };
         let (config, _) = editor.add(&codex::config_file(places), |text| {
-            codex::with_ours(
-                text,
-                if options.trust || was_trusted {
-                    &hooks
-                } else {
-                    &[]
-                },
-                start_up.as_deref(),
-            )
+            codex::with_ours(text, trusted, start_up.as_deref())
         })?;
         if !hooks
             .first()
@@ -272,6 +258,27 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
             );
         }
     }
+    tell_limits(context, client, is_watched);
+    Ok(())
+}
+
+/// A project's settings are shared, and a path from this machine would mean nothing to anyone else.
+fn program_name(places: &Places, is_for_project: bool) -> PathBuf {
+    let is_on_path = || {
+        programs::first_on_path("reprieve")
+            .and_then(|found| found.canonicalize().ok())
+            .as_ref()
+            == Some(&places.executable)
+    };
+    if is_for_project && is_on_path() {
+        "reprieve".into()
+    } else {
+        programs::lasting_name(&places.executable)
+    }
+}
+
+fn tell_limits(context: &Context, client: &Client, is_watched: bool) {
+    let places = &context.places;
     if let Some((file, setting)) = client.turned_off_by(places, &context.project) {
         say!(
             "  NOT ON YET: `{setting}` in {} turns the hook off. Remove that setting.",
@@ -284,11 +291,9 @@ fn install_client(context: &Context, client: &Client, options: &InstallOptions) 
             client.program
         );
     }
-    client
-        .limits
-        .iter()
-        .for_each(|limit| say!("  Limit: {limit}"));
-    Ok(())
+    for limit in client.limits {
+        say!("  Limit: {limit}");
+    }
 }
 
 /// A client with older hook files takes each event from one file, so adding ours could turn the user's own hook off.

@@ -70,7 +70,7 @@ fn take_out(editor: &Editor, client: &Client, project: Option<&Path>) -> Result<
     let places = editor.places;
     let mut removed = false;
     let file = client.hook_path(places, project);
-    if client.name == "codex" {
+    if client.needs_trust {
         let ours = edit::read(&file)?.filter(|text| text.contains("reprieve"));
         let hooks = ours.map_or(Ok(Vec::new()), |text| {
             hook_file::value(&text).map(|settings| codex::identities(&file, &settings))

@@ -181,22 +181,7 @@ fn act(model: &mut Model, key: char) -> Result<Next> {
         .map(|entry| entry.line.id.clone())
         .context("Select a command first.");
     match key {
-        'r' => {
-            let path = model.file().context("Select a file first.")?.path.clone();
-            let question = format!(
-                "Restore {} as it was before this command?",
-                view::name(model, &path)
-            );
-            preview(
-                model,
-                &question,
-                &Request::Restore {
-                    path: path.as_path().into(),
-                    version: Version::From(id?),
-                    to: None,
-                },
-            )?;
-        }
+        'r' => preview_restore(model, id)?,
         'u' => preview(
             model,
             "Undo this command?",
@@ -204,21 +189,7 @@ fn act(model: &mut Model, key: char) -> Result<Next> {
         )?,
         'w' => preview(model, "Rewind?", &Request::Rewind(range(model)?))?,
         'W' => return Ok(Next::ChooseHunks(range(model)?)),
-        't' => {
-            let event = model
-                .events
-                .get(model.at(Pane::Lines))
-                .context("Select a prompt first.")?;
-            let turn = Range {
-                turn: Some(event.id.clone()),
-                ..Range::default()
-            };
-            preview(
-                model,
-                "Take back this prompt's work?",
-                &Request::Rewind(turn),
-            )?;
-        }
+        't' => preview_turn(model)?,
         'x' => {
             service.dismiss(id?.as_ref())?;
             done(model, "Dismissed. It can still be restored.")?;
@@ -248,4 +219,37 @@ fn act(model: &mut Model, key: char) -> Result<Next> {
         _ => {}
     }
     Ok(Next::Stay)
+}
+
+fn preview_restore(model: &mut Model, id: Result<String>) -> Result<()> {
+    let path = model.file().context("Select a file first.")?.path.clone();
+    let question = format!(
+        "Restore {} as it was before this command?",
+        view::name(model, &path)
+    );
+    preview(
+        model,
+        &question,
+        &Request::Restore {
+            path: path.as_path().into(),
+            version: Version::From(id?),
+            to: None,
+        },
+    )
+}
+
+fn preview_turn(model: &mut Model) -> Result<()> {
+    let event = model
+        .events
+        .get(model.at(Pane::Lines))
+        .context("Select a prompt first.")?;
+    let turn = Range {
+        turn: Some(event.id.clone()),
+        ..Range::default()
+    };
+    preview(
+        model,
+        "Take back this prompt's work?",
+        &Request::Rewind(turn),
+    )
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout};
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, List, Paragraph, Wrap};
@@ -126,6 +126,65 @@ fn sessions_title(model: &Model) -> String {
     format!("Sessions (o: {})", listed(&names, 2))
 }
 
+fn block(pane: Pane, focus: Pane, title: &str) -> Block<'static> {
+    let block = Block::bordered().title(format!(" {} {title} ", pane as usize + 1));
+    if pane == focus {
+        block
+            .border_type(BorderType::Thick)
+            .border_style(coloured(Color::Green))
+    } else {
+        block.border_type(BorderType::Rounded)
+    }
+}
+
+fn commands_title(model: &Model) -> String {
+    let place = model.session().map_or(String::new(), |it| {
+        format!(
+            " in {}, {}",
+            model.service.show(&it.project),
+            plural(it.files, "file")
+        )
+    });
+    format!("Commands{place}")
+}
+
+fn files_title(model: &Model) -> String {
+    let Some(entry) = &model.entry else {
+        return "Files".into();
+    };
+    let pinned = if entry.pinned { ", pinned" } else { "" };
+    let undone = if entry.undone { ", undone" } else { "" };
+    format!("Files of {}{pinned}{undone}", entry.line.id)
+}
+
+fn draw_diff(frame: &mut Frame, model: &mut Model, diff: Rect) {
+    let mut text: Vec<_> = model
+        .shown_text()
+        .iter()
+        .skip(model.scroll)
+        .take(diff.height.into())
+        .map(toned)
+        .collect();
+    if model.sessions.is_empty() && text.is_empty() {
+        text.push(Line::from(
+            "No agent has been at work yet. Sessions appear here as they run.",
+        ));
+    }
+    let title = if model.message.is_some() {
+        "Message"
+    } else {
+        "Diff"
+    };
+    frame.render_widget(
+        Paragraph::new(text).wrap(Wrap { trim: false }).block(block(
+            Pane::Diff,
+            model.focus,
+            title,
+        )),
+        diff,
+    );
+}
+
 pub fn draw(frame: &mut Frame, model: &mut Model) {
     let [body, footer] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
@@ -140,37 +199,12 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
     let [sessions, lines] = split(left, model.sessions.len());
     let [files, diff] = split(right, model.files.len());
     let focus = model.focus;
-    let block = |pane: Pane, title: String| {
-        let block = Block::bordered().title(format!(" {} {title} ", pane as usize + 1));
-        if pane == focus {
-            block
-                .border_type(BorderType::Thick)
-                .border_style(coloured(Color::Green))
-        } else {
-            block.border_type(BorderType::Rounded)
-        }
-    };
-    let place = model.session().map_or(String::new(), |it| {
-        format!(
-            " in {}, {}",
-            model.service.show(&it.project),
-            plural(it.files, "file")
-        )
-    });
-    let marks = |entry: &reprieve_store::Entry| {
-        [(entry.pinned, ", pinned"), (entry.undone, ", undone")]
-            .map(|(is_set, mark)| if is_set { mark } else { "" })
-            .concat()
-    };
-    let owner = model.entry.as_ref().map_or(String::new(), |entry| {
-        format!(" of {}{}", entry.line.id, marks(entry))
-    });
     for (pane, area, title) in [
         (Pane::Sessions, sessions, sessions_title(model)),
-        (Pane::Lines, lines, format!("Commands{place}")),
-        (Pane::Files, files, format!("Files{owner}")),
+        (Pane::Lines, lines, commands_title(model)),
+        (Pane::Files, files, files_title(model)),
     ] {
-        let list = List::new(rows(model, pane)).block(block(pane, title));
+        let list = List::new(rows(model, pane)).block(block(pane, focus, &title));
         frame.render_stateful_widget(
             list.highlight_style(if pane == focus {
                 Style::new().reversed()
@@ -181,29 +215,7 @@ pub fn draw(frame: &mut Frame, model: &mut Model) {
             &mut model.lists[pane as usize],
         );
     }
-    let mut text: Vec<_> = model
-        .shown_text()
-        .iter()
-        .skip(model.scroll)
-        .take(diff.height.into())
-        .map(toned)
-        .collect();
-    text.extend(
-        (model.sessions.is_empty() && text.is_empty()).then(|| {
-            Line::from("No agent has been at work yet. Sessions appear here as they run.")
-        }),
-    );
-    let title = if model.message.is_some() {
-        "Message"
-    } else {
-        "Diff"
-    };
-    frame.render_widget(
-        Paragraph::new(text)
-            .wrap(Wrap { trim: false })
-            .block(block(Pane::Diff, title.into())),
-        diff,
-    );
+    draw_diff(frame, model, diff);
     let status = match &model.mode {
         Mode::Searching => Line::from(format!("/{}", printable(&model.search))),
         Mode::Confirming(question, _) => {

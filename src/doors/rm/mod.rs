@@ -64,61 +64,60 @@ fn rm_options(options: &Options) -> Option<(RmOptions, bool)> {
     Some((rm_options, asks_once))
 }
 
+/// The options, and whether `-I` asks once. `None` for a call that the real program would reject.
+fn accepted(name: &str, args: &[Text], options: &Options) -> Option<(RmOptions, bool)> {
+    if name == "unlink" {
+        let unlinking = RmOptions {
+            prompting: Prompting::Never,
+            ..RmOptions::named("unlink")
+        };
+        return (options.given.is_empty() && options.operands.len() == 1)
+            .then_some((unlinking, false));
+    }
+    let is_abbreviated =
+        |arg: &Text| arg.bytes.starts_with(b"--n") && b"--no-preserve-roo".starts_with(&arg.bytes);
+    if options.operands.is_empty()
+        || options.has("no-preserve-root") && args.iter().any(is_abbreviated)
+    {
+        return None;
+    }
+    rm_options(options)
+}
+
+/// The real program words the complaint, and is given no operand that it could delete.
+fn reject(name: &str, args: &[Text], options: &Options) -> u8 {
+    let is_unlink = name == "unlink";
+    let flags = args
+        .iter()
+        .take_while(|arg| !arg.is("--"))
+        .filter(|arg| matches!(arg.bytes[..], [b'-', _, ..]));
+    let extra = match &options.operands[..] {
+        [first, second, ..] if is_unlink => vec![first, second],
+        _ => Vec::new(),
+    }
+    .into_iter();
+    let words: Vec<OsString> = flags
+        .map(|flag| flag.os().into())
+        .chain(["--".into()])
+        .chain(extra.map(|operand| operand.os().into()))
+        .collect();
+    let program = if among(name, "unlink grm") {
+        name
+    } else {
+        "rm"
+    };
+    exec(program.as_ref(), &words)
+}
+
 pub fn run(guard: &mut GuardedCall) -> u8 {
-    let is_unlink = guard.call.program() == "unlink";
     let args = guard.call.arguments().to_vec();
     let name = guard.call.program();
     let options = Options::parse(
         programs::named(name).grammar_on(guard.call.system, name),
         &args,
     );
-    let is_abbreviated =
-        |arg: &Text| arg.bytes.starts_with(b"--n") && b"--no-preserve-roo".starts_with(&arg.bytes);
-    let read = match is_unlink {
-        true => (options.given.is_empty() && options.operands.len() == 1).then(|| {
-            (
-                RmOptions {
-                    prompting: Prompting::Never,
-                    ..RmOptions::named("unlink")
-                },
-                false,
-            )
-        }),
-        false => {
-            if options.operands.is_empty()
-                || options.has("no-preserve-root") && args.iter().any(is_abbreviated)
-            {
-                None
-            } else {
-                rm_options(&options)
-            }
-        }
-    };
-    let Some((rm_options, asks_once)) = read else {
-        // The real program words the complaint, and is given no operand that it could delete.
-        let flags = args
-            .iter()
-            .take_while(|arg| !arg.is("--"))
-            .filter(|arg| matches!(arg.bytes[..], [b'-', _, ..]));
-        let extra = match &options.operands[..] {
-            [first, second, ..] if is_unlink => vec![first, second],
-            _ => Vec::new(),
-        }
-        .into_iter();
-        let words: Vec<OsString> = flags
-            .map(|flag| flag.os().into())
-            .chain(["--".into()])
-            .chain(extra.map(|operand| operand.os().into()))
-            .collect();
-        return exec(
-            if among(guard.call.program(), "unlink grm") {
-                guard.call.program()
-            } else {
-                "rm"
-            }
-            .as_ref(),
-            &words,
-        );
+    let Some((rm_options, asks_once)) = accepted(name, &args, &options) else {
+        return reject(name, &args, &options);
     };
     let Some(found) = guard.judge(|judge, call| judge.call(call)) else {
         return REFUSED;
@@ -144,11 +143,9 @@ pub fn run(guard: &mut GuardedCall) -> u8 {
             return 0;
         }
     }
-    options
-        .operands
-        .iter()
-        .enumerate()
-        .for_each(|(at, operand)| remover.operand(at, operand.path()));
+    for (at, operand) in options.operands.iter().enumerate() {
+        remover.operand(at, operand.path());
+    }
     remover.finish()
 }
 

@@ -275,9 +275,17 @@ impl<'a> Remover<'a> {
             path,
             metadata,
         };
-        if !visit.metadata.is_dir() {
+        if visit.metadata.is_dir() {
+            self.folder_operand(&visit, trimmed);
+        } else {
             self.visit(&visit);
-        } else if !(self.rm_options.recursive
+        }
+    }
+
+    /// `trimmed` is the operand without any slashes at its end.
+    fn folder_operand(&mut self, visit: &Visit, trimmed: &[u8]) {
+        let shown = &*visit.shown;
+        if !(self.rm_options.recursive
             || self.rm_options.empty_folders && is_empty_folder(&visit.path))
         {
             self.cannot_remove(
@@ -317,7 +325,7 @@ impl<'a> Remover<'a> {
         } else {
             // `rm -r link/` empties the folder, and then fails to remove the link as one.
             self.folder(
-                &visit,
+                visit,
                 Path::new(std::ffi::OsStr::from_bytes(trimmed)).is_symlink(),
             );
         }

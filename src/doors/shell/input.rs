@@ -19,7 +19,7 @@ use reprieve_host::world::RealWorld;
 
 use super::context_at;
 use super::keys::Keys;
-use super::lines::Shell;
+use super::lines::{Shell, Vetted};
 use super::output::{Mark, visible};
 use super::reader::{Reader, Readers, Role};
 use super::state::ShellState;
@@ -266,17 +266,10 @@ impl Input {
                     continue;
                 }
                 let Some(reader) = self.settled_reader(master, slave) else {
-                    // A signal key jumps the queue, and discards it as the terminal would.
-                    let Some(at) = self
-                        .queue
-                        .iter()
-                        .rposition(|byte| SIGNAL_KEYS.contains(byte))
-                    else {
-                        return;
-                    };
-                    self.queue.drain(..at);
-                    self.held_since = None;
-                    continue;
+                    if self.skip_to_signal_key() {
+                        continue;
+                    }
+                    return;
                 };
                 replacement = reader.and_then(|reader| self.vet(&reader, &line));
             }
@@ -296,6 +289,20 @@ impl Input {
                 return;
             }
         }
+    }
+
+    /// A signal key jumps the queue, and discards it as the terminal would. False if there is none.
+    fn skip_to_signal_key(&mut self) -> bool {
+        let Some(at) = self
+            .queue
+            .iter()
+            .rposition(|byte| SIGNAL_KEYS.contains(byte))
+        else {
+            return false;
+        };
+        self.queue.drain(..at);
+        self.held_since = None;
+        true
     }
 
     fn forward(&mut self, length: usize) {
@@ -354,19 +361,7 @@ impl Input {
         }
         self.expects_data = false;
         let text = [&earlier[..], line, b"\n"].concat();
-        let cwd = reader.process.cwd().unwrap_or_else(current_folder);
-        let project = project_of(&self.places, &cwd, Some(&self.session.project.0));
-        let shell = Shell {
-            name: reader.process.name.clone(),
-            context: Context::new(self.places.clone(), project),
-            is_endless: false,
-            wraps_shells: false,
-            typed: None,
-            unhooked: Some(self.session.id.clone()),
-            cwd,
-            installation: self.installation.clone(),
-            shimmed: Vec::new(),
-        };
+        let shell = self.shell_of(reader);
         let complete = if reader.role == Role::Sql {
             reprieve_core::syntax::sql::complete_sql_length(&text)
         } else {
@@ -385,6 +380,41 @@ impl Input {
         if whole.is_empty() {
             return None;
         }
+        let vetted = self.vet_commands(&shell, reader, whole);
+        let replaced = [
+            vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text),
+            b"\n",
+            open,
+        ]
+        .concat();
+        if replaced == text {
+            return None;
+        }
+        if let Some(last) = replaced.strip_prefix(&earlier[..]) {
+            return Some([&[ERASE_LINE], last].concat());
+        }
+        self.replay = Some(replaced);
+        Some(vec![INTERRUPT])
+    }
+
+    fn shell_of(&self, reader: &Reader) -> Shell {
+        let cwd = reader.process.cwd().unwrap_or_else(current_folder);
+        let project = project_of(&self.places, &cwd, Some(&self.session.project.0));
+        Shell {
+            name: reader.process.name.clone(),
+            context: Context::new(self.places.clone(), project),
+            is_endless: false,
+            wraps_shells: false,
+            typed: None,
+            unhooked: Some(self.session.id.clone()),
+            cwd,
+            installation: self.installation.clone(),
+            shimmed: Vec::new(),
+        }
+    }
+
+    /// Ends the last line, and begins one with these whole commands.
+    fn vet_commands(&mut self, shell: &Shell, reader: &Reader, whole: &[u8]) -> Vetted {
         self.end_line();
         let host = if reader.role == Role::Relay {
             Host::Remote
@@ -409,19 +439,6 @@ impl Input {
             Some(line) if vetted.is_open => Some((line.id.clone(), Instant::now())),
             _ => None,
         };
-        let replaced = [
-            vetted.text.strip_suffix(b"\n").unwrap_or(&vetted.text),
-            b"\n",
-            open,
-        ]
-        .concat();
-        if replaced == text {
-            return None;
-        }
-        if let Some(last) = replaced.strip_prefix(&earlier[..]) {
-            return Some([&[ERASE_LINE], last].concat());
-        }
-        self.replay = Some(replaced);
-        Some(vec![INTERRUPT])
+        vetted
     }
 }

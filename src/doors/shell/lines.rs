@@ -1,5 +1,6 @@
 //! Vetting one command of a running shell. Every verdict becomes text, so `$?`, `&&` and the prompt behave as usual.
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;
 use reprieve_core::rules::{Finding, Spelling};
 use reprieve_core::syntax::Host;
+use reprieve_core::syntax::ast::Span;
 use reprieve_core::syntax::parse::parse;
 use reprieve_core::syntax::splice::{self, Edit};
 use reprieve_core::walk::Scope;
@@ -17,7 +19,6 @@ use reprieve_host::process::Process;
 use reprieve_store::{Decider, Line, Outcome, Stores};
 
 use super::{context_at, logical_folder, syntax_error};
-use crate::doors::shell::OsString;
 use crate::guard::begin::{Reply, Request, Subject, Tracer};
 use crate::guard::identity::{self, LINE_VARIABLE};
 use crate::guard::session::Channel;
@@ -114,29 +115,9 @@ impl Shell {
         let mut text = text.to_vec();
         // What is left of the line once the offending commands are out of it still has to be vetted.
         for attempt in 0..3 {
-            let mut request = Request::new(&self.context, &self.cwd, "shell");
-            request.shell.shimmed = self.shimmed.clone();
-            request.shell.installation = self.installation.clone();
-            request.door.wraps_shells = self.wraps_shells;
-            request.part.command = self.typed.clone();
-            request.life.is_endless = self.is_endless;
-            request.shell.shares_environment = self.unhooked.is_none();
-            request.shell.tracer = if self.unhooked.is_some()
-                || std::env::var_os(reprieve_trace::wire::VARIABLE).is_some()
-            {
-                Tracer::Shell
-            } else {
-                Tracer::Absent
-            };
-
-            if let Some(session) = &self.unhooked {
-                request.session = Some(session.clone());
-                request.call.channels = vec![Channel::of_session(session)];
-                request.shell.is_handed_down = false;
-                request.life.owner = &Process::own;
-            }
+            let request = self.request();
             let reply = catching(|| request.begin(&Subject::Line(&text, adjust)));
-            let (refusal, mut offenders) = match reply {
+            let (refusal, offenders) = match reply {
                 Ok(Reply::Run(allowed) | Reply::Ask(_, allowed)) => {
                     let reads_a_line = allowed
                         .calls
@@ -155,32 +136,14 @@ impl Shell {
                 Err(cause) => (Refusal::plain(failure("shell", &cause)), Vec::new()),
             };
             let stand_in = self.refusing(&refusal, host);
-            offenders.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
-            offenders.dedup_by(|inner, outer| inner.0.end <= outer.0.end);
-            // A here-document's operator stays, or its body would be read as commands.
-            let edit = |(span, documents): &(_, Vec<_>)| {
-                let operators = documents
-                    .iter()
-                    .map(|operator: &std::ops::Range<usize>| text[operator.clone()].to_vec());
-                Edit {
-                    span: std::ops::Range::clone(span),
-                    text: [stand_in.clone()]
-                        .into_iter()
-                        .chain(operators)
-                        .collect::<Vec<_>>()
-                        .join(&b' '),
-                }
+            let spliced = if attempt < 2 {
+                with_stand_in(&text, offenders, &stand_in)
+            } else {
+                None
             };
-            let is_located = attempt < 2
-                && !offenders.is_empty()
-                && offenders.iter().all(|(span, _)| !span.is_empty());
-            let spliced = is_located
-                .then(|| splice::apply(&text, offenders.iter().map(edit).collect()))
-                .flatten()
-                .filter(|(edited, _)| parse(edited).is_ok());
             refused = Some((stand_in, refusal.message));
             match spliced {
-                Some((edited, _)) => text = edited,
+                Some(edited) => text = edited,
                 None => break,
             }
         }
@@ -193,6 +156,30 @@ impl Shell {
             is_open: false,
             gap: None,
         }
+    }
+
+    fn request(&self) -> Request<'_> {
+        let mut request = Request::new(&self.context, &self.cwd, "shell");
+        request.shell.shimmed = self.shimmed.clone();
+        request.shell.installation = self.installation.clone();
+        request.door.wraps_shells = self.wraps_shells;
+        request.part.command = self.typed.clone();
+        request.life.is_endless = self.is_endless;
+        request.shell.shares_environment = self.unhooked.is_none();
+        request.shell.tracer = if self.unhooked.is_some()
+            || std::env::var_os(reprieve_trace::wire::VARIABLE).is_some()
+        {
+            Tracer::Shell
+        } else {
+            Tracer::Absent
+        };
+        if let Some(session) = &self.unhooked {
+            request.session = Some(session.clone());
+            request.call.channels = vec![Channel::of_session(session)];
+            request.shell.is_handed_down = false;
+            request.life.owner = &Process::own;
+        }
+        request
     }
 }
 
@@ -262,4 +249,28 @@ pub fn ended(args: &[OsString]) -> u8 {
             .for_each(|note| warn_user!("{note}"));
     }
     0
+}
+
+/// `text` with each offending command replaced. `None` if they cannot be located, or the result does not parse.
+fn with_stand_in(
+    text: &[u8],
+    mut offenders: Vec<(Span, Vec<Span>)>,
+    stand_in: &[u8],
+) -> Option<Vec<u8>> {
+    offenders.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+    offenders.dedup_by(|inner, outer| inner.0.end <= outer.0.end);
+    if offenders.is_empty() || offenders.iter().any(|(span, _)| span.is_empty()) {
+        return None;
+    }
+    // A here-document's operator stays, or its body would be read as commands.
+    let edit = |(span, documents): (Span, Vec<Span>)| {
+        let operators = documents.into_iter().map(|operator| &text[operator]);
+        let words: Vec<_> = [stand_in].into_iter().chain(operators).collect();
+        Edit {
+            span,
+            text: words.join(&b' '),
+        }
+    };
+    let (edited, _) = splice::apply(text, offenders.into_iter().map(edit).collect())?;
+    parse(&edited).is_ok().then_some(edited)
 }

@@ -213,6 +213,11 @@ impl Wrapper {
             self.run_script(&mut command);
         }
         command.args(&self.args);
+        self.become_shell(command, needs_proxy.then_some(session))
+    }
+
+    /// With a session, the shell runs on a terminal of its own, and what is typed is vetted on its way there.
+    fn become_shell(&self, mut command: Command, relayed: Option<Session>) -> u8 {
         let line = command
             .get_envs()
             .find(|(name, _)| *name == LINE_VARIABLE)
@@ -227,16 +232,14 @@ impl Wrapper {
             watch::is_wanted(&self.context, self.is_watched).then_some((watch::VARIABLE, "1")),
         );
         // If no terminal can be opened, the shell still starts, with its shims.
-        let proxied = needs_proxy
-            .then(|| {
-                proxy::run(
-                    &mut command,
-                    self.context.places.clone(),
-                    self.installation.clone(),
-                    session,
-                )
-            })
-            .flatten();
+        let proxied = relayed.and_then(|session| {
+            proxy::run(
+                &mut command,
+                self.context.places.clone(),
+                self.installation.clone(),
+                session,
+            )
+        });
         proxied.unwrap_or_else(|| cannot_start(self.program.as_os_str(), &command.exec()))
     }
 
@@ -308,7 +311,29 @@ impl Wrapper {
         if within.is_none() {
             self.complain();
         }
-        let prefix = client_prefix::command(&text);
+        let mut request = self.request(&text, within, is_whole_line);
+        request.session = Session::id_by_caller();
+        let adjust = |scope| self.scope(&text, scope);
+        let allowed = match request.begin(&Subject::Line(&text, &adjust)) {
+            Reply::Run(allowed) => allowed,
+            Reply::Ask(message, _) => return Err(message),
+            Reply::Refuse(refusal, _) => return Err(refusal.message),
+        };
+        self.follow(&allowed, command);
+        let starts_reader = allowed.calls.iter().any(|call| {
+            call.stdin.is_none()
+                && matches!(named(call.program()).role, Role::SqlClient | Role::Relay)
+        });
+        command.env(
+            LINE_VARIABLE,
+            identity::variable(&allowed.line, began, starts_reader),
+        );
+        self.args[at] = self.with_shims(allowed.rewritten.unwrap_or(text));
+        Ok(starts_reader)
+    }
+
+    fn request(&self, text: &[u8], within: Option<Running>, is_whole_line: bool) -> Request<'_> {
+        let prefix = client_prefix::command(text);
         // Start-up files and a client's snapshot may define functions by the shims' names.
         let reads_files = self.login || self.options.has(b'i');
         let is_reached =
@@ -327,46 +352,29 @@ impl Wrapper {
         request.shell.shares_environment = !reads_files;
         request.shell.tracer = Tracer::Door;
         request.life.owner = &Process::own;
-        request.session = Session::id_by_caller();
+        request
+    }
 
-        let mut positional: Vec<_> = self.args[at + 1..]
+    /// What the string after `-c` starts out with.
+    fn scope(&self, text: &[u8], scope: Scope) -> Scope {
+        let mut positional: Vec<_> = self.args[self.options.operands + 1..]
             .iter()
             .map(|arg| arg.as_bytes().to_vec())
             .collect();
-        positional.extend(
-            positional
-                .is_empty()
-                .then(|| self.name.clone().into_bytes()),
-        );
-        let adjust = |scope| {
-            let scope = Scope {
-                dialect: Dialect::of(&self.name),
-                positional: Some(positional.clone()),
-                declarations: self.options.declarations(),
-                ..scope
-            };
-            if self.login {
-                scope
-            } else {
-                exported(&text, scope)
-            }
+        if positional.is_empty() {
+            positional.push(self.name.clone().into_bytes());
+        }
+        let scope = Scope {
+            dialect: Dialect::of(&self.name),
+            positional: Some(positional),
+            declarations: self.options.declarations(),
+            ..scope
         };
-        let allowed = match request.begin(&Subject::Line(&text, &adjust)) {
-            Reply::Run(allowed) => allowed,
-            Reply::Ask(message, _) => return Err(message),
-            Reply::Refuse(refusal, _) => return Err(refusal.message),
-        };
-        self.follow(&allowed, command);
-        let starts_reader = allowed.calls.iter().any(|call| {
-            call.stdin.is_none()
-                && matches!(named(call.program()).role, Role::SqlClient | Role::Relay)
-        });
-        command.env(
-            LINE_VARIABLE,
-            identity::variable(&allowed.line, began, starts_reader),
-        );
-        self.args[at] = self.with_shims(allowed.rewritten.unwrap_or(text));
-        Ok(starts_reader)
+        if self.login {
+            scope
+        } else {
+            exported(text, scope)
+        }
     }
 
     /// This process becomes the shell, and so cannot end the line itself.

@@ -49,6 +49,24 @@ struct Proxy {
     title: Option<PaneTitle>,
 }
 
+fn duplicate(stream: &dyn AsFd) -> Option<File> {
+    stream.as_fd().try_clone_to_owned().ok().map(File::from)
+}
+
+/// The caller's terminal, to write to.
+fn screen() -> Option<File> {
+    if io::stdout().is_terminal() {
+        duplicate(&io::stdout())
+    } else if io::stderr().is_terminal() {
+        duplicate(&io::stderr())
+    } else {
+        File::options()
+            .write(true)
+            .open(terminal::name(io::stdin())?)
+            .ok()
+    }
+}
+
 /// Runs the command on a terminal of its own. `None` if that could not be set up, and nothing has been started.
 pub fn run(
     command: &mut Command,
@@ -58,19 +76,8 @@ pub fn run(
 ) -> Option<u8> {
     let stdin = io::stdin();
     let (master, slave) = terminal::open_like(&stdin).ok()?;
-    let duplicate = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from);
-    let output = if io::stdout().is_terminal() {
-        duplicate(&io::stdout())
-    } else if io::stderr().is_terminal() {
-        duplicate(&io::stderr())
-    } else {
-        File::options()
-            .write(true)
-            .open(terminal::name(&stdin)?)
-            .ok()
-    };
     let input = duplicate(&stdin)?;
-    let output = output?;
+    let output = screen()?;
     let token = reprieve_store::new_id();
     let signals =
         Signals::catch(&[&PASSED_ON[..], &[Signal::SIGCHLD, Signal::SIGWINCH]].concat()).ok()?;

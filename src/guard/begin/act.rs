@@ -32,6 +32,16 @@ impl Subject<'_> {
     }
 }
 
+/// Whether it may change something, or is otherwise of interest to the log.
+fn is_worth_a_line(judgement: &Judgement) -> bool {
+    notable_in(judgement).next().is_some()
+        || judgement.reach() > Reach::Reads
+        || judgement
+            .calls
+            .iter()
+            .any(|(call, _)| call.program() == "reprieve")
+}
+
 fn refuse(refusal: Refusal, judgement: &Judgement, is_offender: fn(&Assessment) -> bool) -> Reply {
     let offenders = judgement
         .calls
@@ -182,13 +192,7 @@ impl Request<'_> {
     ) -> Reply {
         let context = self.context;
         let duties = self.duties(judge, &judgement);
-        let is_noted = duties.is_eventful
-            || notable_in(&judgement).next().is_some()
-            || judgement.reach() > Reach::Reads
-            || judgement
-                .calls
-                .iter()
-                .any(|(call, _)| call.program() == "reprieve");
+        let is_noted = duties.is_eventful || is_worth_a_line(&judgement);
         let line = self.line(if is_noted {
             context.masked(text)
         } else {
@@ -235,13 +239,11 @@ impl Request<'_> {
         if let Some(ticket) = ticket {
             self.issue(ticket, &judgement, &owner);
         }
+        let plan = judgement.verdict.plan();
+        let rewritten = plan.and_then(|plan| plan.rewritten.as_ref());
         let allowed = Allowed {
             line,
-            rewritten: judgement
-                .verdict
-                .plan()
-                .and_then(|plan| plan.rewritten.clone())
-                .map(|(text, _)| text),
+            rewritten: rewritten.map(|(text, _)| text.clone()),
             finding: judgement.verdict.finding().cloned(),
             is_open,
             trace,

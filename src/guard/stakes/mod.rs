@@ -8,7 +8,6 @@ mod push;
 mod upload;
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use reprieve_core::programs::databases::is_client;
@@ -52,23 +51,18 @@ pub fn try_before(context: &Context, judgement: &Judgement, shell: Shell) -> Opt
     let sources_a_file =
         calls().any(|(call, _)| programs::named(call.program()).role == Role::Source);
     let check = |(call, at): &(&Call, &AtStake)| match &at.stake {
-        Stake::Push {
-            folder,
-            remote,
-            branches,
-            has_lease,
-        } => {
+        Stake::Push(push) => {
             let will_be_seen = if call.via.is_empty() {
                 shell.can_rewrite || shell.reaches_gits_shim
             } else {
                 shell.reaches_gits_shim
             };
             ensure!(
-                will_be_seen || *has_lease,
+                will_be_seen || push.has_lease,
                 "reprieve would not see the push as it runs"
             );
-            match push::check_ahead(folder, remote, branches, *has_lease) {
-                Err(error) if *has_lease && !error.is::<OthersWork>() => Ok(()),
+            match push::check_ahead(push) {
+                Err(error) if push.has_lease && !error.is::<OthersWork>() => Ok(()),
                 checked => checked,
             }
         }
@@ -164,20 +158,8 @@ impl Prepared {
                 self.resources.extend(caches.iter().map(Login::resource));
                 self.databases.extend(others);
             }
-            Stake::Push {
-                folder,
-                remote,
-                branches,
-                has_lease,
-            } => {
-                let push = push::prepare(
-                    context,
-                    call,
-                    Path::new(folder),
-                    remote,
-                    branches,
-                    *has_lease,
-                )?;
+            Stake::Push(push) => {
+                let push = push::prepare(context, call, push)?;
                 self.resources
                     .extend(push.branches.into_iter().map(Resource::RemoteBranch));
                 self.arguments = push.arguments;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use bstr::ByteSlice;
+use reprieve_core::rules::Push;
 use reprieve_core::syntax::Call;
 use reprieve_core::words::plural;
 use reprieve_store::resources::RemoteBranch;
@@ -18,7 +19,7 @@ const FORMER_TIPS: &str = "500";
 #[error("{0}")]
 pub struct OthersWork(String);
 
-pub struct Push {
+pub struct KeptPush {
     pub branches: Vec<RemoteBranch>,
     pub arguments: Option<Vec<OsString>>,
 }
@@ -124,15 +125,17 @@ fn ensure_own(branch: &RemoteBranch, old: &str, source: &str, has_lease: bool) -
 }
 
 /// Before the line runs, by what this clone last saw of the remote.
-pub fn check_ahead(
-    folder: &Path,
-    remote: &str,
-    branches: &[(String, String)],
-    has_lease: bool,
-) -> Result<()> {
+pub fn check_ahead(push: &Push) -> Result<()> {
+    let Push {
+        folder,
+        remote,
+        branches,
+        ..
+    } = push;
+    let has_lease = push.has_lease;
     for (name, source) in branches {
         let branch = RemoteBranch {
-            folder: folder.into(),
+            folder: folder.as_path().into(),
             remote: remote.into(),
             branch: name.clone(),
         };
@@ -151,19 +154,19 @@ pub fn check_ahead(
 }
 
 /// As the push runs, by what the remote itself says.
-pub fn prepare(
-    context: &Context,
-    call: &Call,
-    folder: &Path,
-    remote: &str,
-    branches: &[(String, String)],
-    has_lease: bool,
-) -> Result<Push> {
+pub fn prepare(context: &Context, call: &Call, push: &Push) -> Result<KeptPush> {
+    let Push {
+        folder,
+        remote,
+        branches,
+        ..
+    } = push;
+    let has_lease = push.has_lease;
     let mut kept = Vec::new();
     let mut leases = Vec::new();
     for (name, source) in branches {
         let branch = RemoteBranch {
-            folder: folder.into(),
+            folder: folder.as_path().into(),
             remote: remote.into(),
             branch: name.clone(),
         };
@@ -188,7 +191,7 @@ pub fn prepare(
     } else {
         Some(under_leases(call, leases)?)
     };
-    Ok(Push {
+    Ok(KeptPush {
         branches: kept,
         arguments,
     })

@@ -7,7 +7,7 @@ use crate::guard::{Context, restoring};
 use bstr::ByteSlice;
 use reprieve_core::programs::How;
 use reprieve_core::rules::watched::PathChange;
-use reprieve_core::rules::{Assessment, Expected, Judge, Moment};
+use reprieve_core::rules::{Assessment, Expected, Judge, Keep, Moment};
 use reprieve_core::world::WorldExt;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::files;
@@ -318,13 +318,26 @@ impl<'a> WatchedLine<'a> {
                     .then(|| context.refusal(line, finding, decision()).message),
             );
         }
+        if found.keeps.is_empty() {
+            return Outcome::Allowed;
+        }
+        self.keep_before(change, &found.keeps, text, is_certain)
+    }
+
+    /// `is_certain` says that the change destroys what is there, and does not just open it for writing.
+    fn keep_before(
+        &mut self,
+        change: &PathChange,
+        keeps: &[Keep],
+        text: &[u8],
+        is_certain: bool,
+    ) -> Outcome {
+        let context = &self.context;
+        let line = &self.running.line;
         let file = change
             .path
             .symlink_metadata()
             .map(|metadata| (change.path.clone(), files::identity(&metadata)));
-        if found.keeps.is_empty() {
-            return Outcome::Allowed;
-        }
         let Some(file) = file.ok() else {
             return Outcome::Allowed;
         };
@@ -340,7 +353,7 @@ impl<'a> WatchedLine<'a> {
                 context.places.show(&change.path)
             ))
         } else {
-            self.recorder.keep_all(&found.keeps)
+            self.recorder.keep_all(keeps)
         };
         match kept {
             Ok(()) => {}

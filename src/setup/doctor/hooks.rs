@@ -209,12 +209,15 @@ impl Doctor<'_> {
         let title = client.title;
         let is_present = client.is_present(places);
         // Two clients share a file, and the second is reported only where it is in use.
-        (is_present
-            || client.shares_file_with.is_none()
+        let has_project_hook = || {
+            client.shares_file_with.is_none()
                 && client
                     .hook_path(places, Some(&self.context.project))
-                    .exists())
-        .then_some(())?;
+                    .exists()
+        };
+        if !is_present && !has_project_hook() {
+            return None;
+        }
         let sources = self.sources(client);
         let hooks = |event| {
             sources.iter().flat_map(move |source| {
@@ -236,12 +239,13 @@ impl Doctor<'_> {
             })
         };
         let Some((first, _)) = ours.first() else {
-            is_present.then(|| {
-                self.warning(
-                    &format!("{title} is on this machine, and has no hook."),
-                    &format!("Run `reprieve install {}`.", client.name),
-                )
-            })?;
+            if !is_present {
+                return None;
+            }
+            self.warning(
+                &format!("{title} is on this machine, and has no hook."),
+                &format!("Run `reprieve install {}`.", client.name),
+            );
             return standing(Found::Missing);
         };
         if let Some((file, setting)) = client.turned_off_by(places, &self.context.project) {
@@ -269,6 +273,24 @@ impl Doctor<'_> {
                 &first.fix,
             );
         }
+        let is_displaced = self.rivals(client, &ours, &others);
+        let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);
+        self.use_and_limits(client, last_call);
+        standing(if works && is_current && !is_displaced && !is_bypassed {
+            Found::On
+        } else {
+            Found::Off
+        })
+    }
+
+    /// Reports other hooks that get in the way of ours. True if they take its place.
+    fn rivals(
+        &mut self,
+        client: &Client,
+        ours: &[(&Source, Hook)],
+        others: &[(&Source, Hook)],
+    ) -> bool {
+        let title = client.title;
         let is_projects = |source: &Source| source.file.starts_with(&self.context.project);
         let rival = others.iter().find(|(source, _)| is_projects(source));
         let is_displaced = client.prefers_project_hooks
@@ -283,24 +305,22 @@ impl Doctor<'_> {
             );
         }
         if client.can_rewrite {
-            for (source, hook) in &others {
+            for (source, hook) in others {
                 self.warn_of_rival(title, &source.file, &hook.command);
             }
         }
-        let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);
+        is_displaced
+    }
+
+    fn use_and_limits(&mut self, client: &Client, last_call: Option<u64>) {
+        let title = client.title;
         let called = last_call.map_or("has not called the hook yet".into(), |at| {
             format!("last called the hook at {}", when(at))
         });
         self.line("", AnsiColor::White, &format!("{title} {called}."));
-        client
-            .limits
-            .iter()
-            .for_each(|limit| self.line("", AnsiColor::White, &format!("Limit: {limit}")));
-        standing(if works && is_current && !is_displaced && !is_bypassed {
-            Found::On
-        } else {
-            Found::Off
-        })
+        for limit in client.limits {
+            self.line("", AnsiColor::White, &format!("Limit: {limit}"));
+        }
     }
 
     fn works(
@@ -326,7 +346,7 @@ impl Doctor<'_> {
         match try_hook(command, event) {
             Err(error) => self.problem(&format!("{hook} does not work: {error:#}."), fix),
             Ok(())
-                if client.name == "codex"
+                if client.needs_trust
                     && Some(&*source.file) != client.managed_path()
                     && !is_trusted_by_codex(places, &source.file) =>
             {

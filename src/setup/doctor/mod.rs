@@ -393,6 +393,10 @@ impl Doctor<'_> {
                 "Mount a volume at ~/.local. A project on its own mount has its own store, which is safe.",
             );
         }
+        self.guard_failures(&stores);
+    }
+
+    fn guard_failures(&mut self, stores: &Stores) {
         let recent = stores.recent(Filter {
             kinds: &[Kind::Refusal],
             since: clock::now().saturating_sub(clock::DAY),

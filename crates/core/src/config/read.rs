@@ -9,6 +9,23 @@ use super::fields::{Field, Problem, Read, suggestion};
 use super::{Actions, Base, Config, Exception, PRESETS, Response, UserRule};
 use crate::rule::{Level, Rule};
 
+/// The last four give a call's shape.
+const RULE_KEYS: [&str; 13] = [
+    "id",
+    "program",
+    "args",
+    "action",
+    "with",
+    "reason",
+    "alternative",
+    "fires",
+    "passes",
+    "words",
+    "options",
+    "given",
+    "unless",
+];
+
 /// Each key, and whether a project's file may set it.
 const KEYS: &[(&str, bool)] = &[
     ("version", true),
@@ -171,6 +188,24 @@ impl Reader<'_> {
             self.actions().by_rule.insert(id.into(), action);
             return Ok(());
         }
+        self.ensure_settable(field)?;
+        match &*field.key {
+            "version" if field.count()? > 1 => {
+                return Err(field.problem("this file is for a newer reprieve"));
+            }
+            "version" => {}
+            "preset" => self.preset(field.choice(&PRESETS)?.0),
+            "override" => self.narrow_action(field)?,
+            "misplaced" => self.misplaced(field)?,
+            "rule" => self.user_rule(field)?,
+            "tool" => self.tool(field)?,
+            "exception" => self.exception(field)?,
+            _ => self.setting(field)?,
+        }
+        Ok(())
+    }
+
+    fn ensure_settable(&self, field: &Field) -> Read<()> {
         let in_project = self.origin == Origin::Project;
         match KEYS.iter().find(|(key, _)| *key == field.key) {
             None if let Some((
@@ -178,36 +213,47 @@ impl Reader<'_> {
                 _,
             )) = field.key.split_once('.') =>
             {
-                return Err(field.problem(format!(
+                Err(field.problem(format!(
                     "write its heading as [[{list}]], with two brackets"
-                )));
+                )))
             }
-            None => {
-                return Err(field.problem(format!(
-                    "unknown key{}",
-                    suggestion(&field.key, KEYS.iter().map(|(key, _)| *key))
-                )));
+            None => Err(field.problem(format!(
+                "unknown key{}",
+                suggestion(&field.key, KEYS.iter().map(|(key, _)| *key))
+            ))),
+            Some((_, is_open_to_projects))
+                if in_project && (!is_open_to_projects || self.loosens(field)?) =>
+            {
+                Err(field.problem(ONLY_TIGHTEN))
             }
-            Some((_, false)) if in_project => return Err(field.problem(ONLY_TIGHTEN)),
-            Some(_) => {}
+            Some(_) => Ok(()),
         }
+    }
+
+    /// Whether its value would guard less than the settings so far do.
+    fn loosens(&self, field: &Field) -> Read<bool> {
+        let config = &*self.config;
+        Ok(match &*field.key {
+            "trash" => field.flag()? && !config.trash,
+            "sessions.titles" => field.flag()? && !config.session_titles,
+            "checkpoint.enabled" | "checkpoint.databases" | "trace" => !field.flag()?,
+            "checkpoint.size" => field.size()? < config.checkpoint.bytes,
+            "limits.glob_matches" => field.count()? as usize > config.limits.glob_matches,
+            "limits.scratch_glob_matches" => {
+                field.count()? as usize > config.limits.scratch_glob_matches
+            }
+            _ => false,
+        })
+    }
+
+    /// A key that holds one value, or a list of them.
+    fn setting(&mut self, field: &Field) -> Read<()> {
+        let in_project = self.origin == Origin::Project;
         let config = &mut *self.config;
         let base = self.base;
         let paths = || field.each(|item| item.path_pattern(base));
         let texts = || field.each(Field::text);
-        let lowered = |limit: usize| match field.count()? as usize {
-            given if in_project && given > limit => Err(field.problem(ONLY_TIGHTEN)),
-            given => Ok(given),
-        };
         match &*field.key {
-            "version" if field.count()? > 1 => {
-                return Err(field.problem("this file is for a newer reprieve"));
-            }
-            "version" => {}
-            "preset" => self.preset(field.choice(&PRESETS)?.0),
-            "trash" if in_project && field.flag()? && !config.trash => {
-                return Err(field.problem(ONLY_TIGHTEN));
-            }
             "trash" => config.trash = field.flag()?,
             "shell" if field.text()?.contains('/') => config.shell = Some(field.path(base)?),
             "shell" => config.shell = Some(field.text()?.into()),
@@ -222,35 +268,21 @@ impl Reader<'_> {
             "paths.regenerable" => config.regenerable.extend(paths()?),
             "paths.allowed_folders" => config.allowed_folders.extend(paths()?),
             "programs.banned" => config.banned.extend(texts()?),
-            "limits.glob_matches" => {
-                config.limits.glob_matches = lowered(config.limits.glob_matches)?
-            }
+            "limits.glob_matches" => config.limits.glob_matches = field.count()? as usize,
             "limits.scratch_glob_matches" => {
-                config.limits.scratch_glob_matches = lowered(config.limits.scratch_glob_matches)?
+                config.limits.scratch_glob_matches = field.count()? as usize
             }
             "limits.walk_entries" => config.limits.walk_entries = field.count()? as usize,
             "limits.look_ms" => config.limits.look_ms = field.count()?,
             "limits.deadline_ms" => config.limits.deadline_ms = field.count()?,
             "retention.days" => config.retention.days = field.count()?,
             "retention.size" => config.retention.bytes = field.size()?,
-            "checkpoint.enabled" | "checkpoint.databases" if in_project && !field.flag()? => {
-                return Err(field.problem(ONLY_TIGHTEN));
-            }
             "checkpoint.enabled" => config.checkpoint.enabled = field.flag()?,
             "checkpoint.databases" => config.checkpoint.databases = field.flag()?,
-            "checkpoint.size" if in_project && field.size()? < config.checkpoint.bytes => {
-                return Err(field.problem(ONLY_TIGHTEN));
-            }
             "checkpoint.size" => config.checkpoint.bytes = field.size()?,
             "checkpoint.exclude" => config.checkpoint.exclude.extend(paths()?),
-            "sessions.titles" if in_project && field.flag()? && !config.session_titles => {
-                return Err(field.problem(ONLY_TIGHTEN));
-            }
             "sessions.titles" => config.session_titles = field.flag()?,
             "watch" => config.watch = field.flag()?,
-            "trace" if in_project && !field.flag()? => {
-                return Err(field.problem(ONLY_TIGHTEN));
-            }
             "trace" => config.trace = field.flag()?,
             "notify" => config.notify = Some(field.text()?),
             "terminal.tools" => config.terminal_tools.extend(texts()?),
@@ -261,33 +293,32 @@ impl Reader<'_> {
                 .keywords
                 .allowed_origins
                 .extend(field.each(Field::pattern)?),
-            "override" => self.narrow_action(field)?,
-            "misplaced" => {
-                let [pattern, belongs] = field.members(["pattern", "belongs"])?;
-                let belongs = field.required(belongs, "belongs")?.text()?;
-                let patterns = field
-                    .required(pattern, "pattern")?
-                    .each(|item| item.path_pattern(base))?;
-                config.misplaced.extend(
-                    patterns
-                        .into_iter()
-                        .map(|pattern| (pattern, belongs.clone())),
-                );
-            }
-            "rule" => self.user_rule(field)?,
-            "tool" => self.tool(field)?,
-            "exception" => {
-                let [rules, command, digest, directory] =
-                    field.members(["rules", "command", "digest", "directory"])?;
-                config.exceptions.push(Exception {
-                    rules: field.required(rules, "rules")?.each(Field::text)?,
-                    command: field.required(command, "command")?.text()?,
-                    digest: digest.map(|digest| digest.text()).transpose()?,
-                    directory: field.required(directory, "directory")?.path(base)?,
-                });
-            }
             _ => return Err(field.problem("expected a table of rule ids and actions")),
         }
+        Ok(())
+    }
+
+    fn misplaced(&mut self, field: &Field) -> Read<()> {
+        let [pattern, belongs] = field.members(["pattern", "belongs"])?;
+        let belongs = field.required(belongs, "belongs")?.text()?;
+        let patterns = field
+            .required(pattern, "pattern")?
+            .each(|item| item.path_pattern(self.base))?;
+        for pattern in patterns {
+            self.config.misplaced.push((pattern, belongs.clone()));
+        }
+        Ok(())
+    }
+
+    fn exception(&mut self, field: &Field) -> Read<()> {
+        let [rules, command, digest, directory] =
+            field.members(["rules", "command", "digest", "directory"])?;
+        self.config.exceptions.push(Exception {
+            rules: field.required(rules, "rules")?.each(Field::text)?,
+            command: field.required(command, "command")?.text()?,
+            digest: digest.map(|digest| digest.text()).transpose()?,
+            directory: field.required(directory, "directory")?.path(self.base)?,
+        });
         Ok(())
     }
 
@@ -353,21 +384,6 @@ impl Reader<'_> {
     }
 
     fn user_rule(&mut self, field: &Field) -> Read<()> {
-        let keys = [
-            "id",
-            "program",
-            "args",
-            "action",
-            "with",
-            "reason",
-            "alternative",
-            "fires",
-            "passes",
-            "words",
-            "options",
-            "given",
-            "unless",
-        ];
         let [
             id,
             program,
@@ -378,68 +394,19 @@ impl Reader<'_> {
             alternative,
             fires,
             passes,
-            words,
-            options,
-            given,
-            unless,
-        ] = field.members(keys)?;
+            shape @ ..,
+        ] = field.members(RULE_KEYS)?;
         let id = field.required(id, "id")?;
         let programs = field.required(program, "program")?.each(Field::text)?;
         let action = field.required(action, "action")?;
         if self.built_in(&id.text()?).is_some() {
             return Err(id.problem("a built-in rule has this id"));
         }
-        let response = match action
-            .choice(&[
-                ("block", Some(Level::Block)),
-                ("ask", Some(Level::Ask)),
-                ("swap", None),
-            ])?
-            .1
-        {
-            Some(action) => Response::Refuse(action),
-            None if self.origin == Origin::Project => return Err(action.problem(ONLY_TIGHTEN)),
-            None => Response::Swap(field.required(with, "with")?.text()?),
-        };
+        let response = self.response(field, &action, with)?;
         let text_or =
             |member: Option<Field>, usual: String| member.map_or(Ok(usual), |member| member.text());
-        let texts = |member: Option<Field>| {
-            member.map_or(Ok(Vec::new()), |member| member.each(Field::text))
-        };
-        let has_shape = [&words, &options, &given, &unless]
-            .iter()
-            .any(|member| member.is_some());
-        let names = |member| {
-            texts(member).map(|all| {
-                all.iter()
-                    .map(|name| {
-                        name.split('|')
-                            .map(|alias| alias.trim_start_matches('-'))
-                            .collect::<Vec<_>>()
-                            .join("|")
-                    })
-                    .collect::<Vec<_>>()
-            })
-        };
-        let options = names(options)?;
-        let given = names(given)?;
-        let unless = names(unless)?;
-        // An option that is only named takes a value if one is asked for.
-        let named = given.iter().chain(&unless).map(|name| {
-            name.split_inclusive('=')
-                .next()
-                .unwrap_or_default()
-                .to_owned()
-        });
-        let grammar: Vec<_> = options.into_iter().chain(named).collect();
-        let shape = [
-            texts(words)?.join(" "),
-            grammar.join(" "),
-            given.join("|"),
-            unless.join("|"),
-        ];
         self.config.user_rules.push(UserRule {
-            shape: has_shape.then_some(shape),
+            shape: shape_of(shape)?,
             id: id.text()?,
             args: args.map_or(Ok(Vec::new()), |args| args.each(Field::pattern))?,
             reason: text_or(
@@ -450,11 +417,61 @@ impl Reader<'_> {
                 ),
             )?,
             alternative: text_or(alternative, "Ask the user how they want this done.".into())?,
-            fires: texts(fires)?,
-            passes: texts(passes)?,
+            fires: texts_of(fires)?,
+            passes: texts_of(passes)?,
             programs,
             response,
         });
         Ok(())
     }
+
+    fn response(&self, rule: &Field, action: &Field, with: Option<Field>) -> Read<Response> {
+        let choices = [
+            ("block", Some(Level::Block)),
+            ("ask", Some(Level::Ask)),
+            ("swap", None),
+        ];
+        match action.choice(&choices)?.1 {
+            Some(level) => Ok(Response::Refuse(level)),
+            None if self.origin == Origin::Project => Err(action.problem(ONLY_TIGHTEN)),
+            None => Ok(Response::Swap(rule.required(with, "with")?.text()?)),
+        }
+    }
+}
+
+fn texts_of(member: Option<Field>) -> Read<Vec<String>> {
+    member.map_or(Ok(Vec::new()), |member| member.each(Field::text))
+}
+
+/// Options as a grammar spells them: without their dashes.
+fn option_names(member: Option<Field>) -> Read<Vec<String>> {
+    let bare = |name: &String| {
+        let aliases = name.split('|').map(|alias| alias.trim_start_matches('-'));
+        aliases.collect::<Vec<_>>().join("|")
+    };
+    Ok(texts_of(member)?.iter().map(bare).collect())
+}
+
+fn shape_of(members: [Option<Field>; 4]) -> Read<Option<[String; 4]>> {
+    if members.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    let [words, options, given, unless] = members;
+    let options = option_names(options)?;
+    let given = option_names(given)?;
+    let unless = option_names(unless)?;
+    // An option that is only named takes a value if one is asked for.
+    let named = given.iter().chain(&unless).map(|name| {
+        name.split_inclusive('=')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    });
+    let grammar: Vec<_> = options.into_iter().chain(named).collect();
+    Ok(Some([
+        texts_of(words)?.join(" "),
+        grammar.join(" "),
+        given.join("|"),
+        unless.join("|"),
+    ]))
 }

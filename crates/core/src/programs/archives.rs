@@ -127,11 +127,6 @@ fn tar(call: &Invocation) -> Vec<Effect> {
     }
     let options: &Options = call.options;
     let archive = options.value("file").filter(|file| !file.is("-"));
-    let below =
-        |folder: Text, step: &Text| match step.bytes.starts_with(b"/") || step.is_fresh_path() {
-            true => step.clone(),
-            false => Text::join(&[folder, step.clone()], "/"),
-        };
     let into = options
         .values("directory|one-top-level")
         .fold(Text::literal("."), below);
@@ -155,33 +150,46 @@ fn tar(call: &Invocation) -> Vec<Effect> {
     } else if options.has("append|update|catenate") {
         effects.extend(writes(How::Extend, archive));
     } else if options.has("extract") && !options.has("O") {
-        // What it adds is not told by its arguments.
-        effects.push(Effect::Unknown);
-        effects.extend(writes(
-            How::Extend,
-            options.has("directory").then_some(&into),
-        ));
-        let strip = options
-            .value("strip-components")
-            .and_then(|count| count.lossy().parse().ok())
-            .or(Some(0));
-        let how = if options.has("overwrite") {
-            How::Truncate
-        } else {
-            How::Replace
-        };
-        let unpacking = Unpacking {
-            format: Archive::Tar,
-            archive: archive.cloned(),
-            into,
-            chosen: options.operands.clone(),
-            strip,
-            how,
-        };
-        effects.extend(
-            (!options.has("k|skip-old-files|to-command")).then_some(Effect::Unpack(unpacking)),
-        );
+        effects.extend(tar_extraction(options, archive, into));
     }
+    effects
+}
+
+fn below(folder: Text, step: &Text) -> Text {
+    if step.bytes.starts_with(b"/") || step.is_fresh_path() {
+        step.clone()
+    } else {
+        Text::join(&[folder, step.clone()], "/")
+    }
+}
+
+fn tar_extraction(options: &Options, archive: Option<&Text>, into: Text) -> Vec<Effect> {
+    // What it adds is not told by its arguments.
+    let mut effects = vec![Effect::Unknown];
+    effects.extend(writes(
+        How::Extend,
+        options.has("directory").then_some(&into),
+    ));
+    if options.has("k|skip-old-files|to-command") {
+        return effects;
+    }
+    let strip = options
+        .value("strip-components")
+        .and_then(|count| count.lossy().parse().ok())
+        .or(Some(0));
+    let how = if options.has("overwrite") {
+        How::Truncate
+    } else {
+        How::Replace
+    };
+    effects.push(Effect::Unpack(Unpacking {
+        format: Archive::Tar,
+        archive: archive.cloned(),
+        into,
+        chosen: options.operands.clone(),
+        strip,
+        how,
+    }));
     effects
 }
 

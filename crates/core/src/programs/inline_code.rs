@@ -150,6 +150,78 @@ pub enum Language {
     Other,
 }
 
+fn write(path: &[u8], how: How) -> Effect {
+    Effect::Write(Write {
+        erases: how == How::Remove,
+        ..Write::new(&Text::literal(path), how)
+    })
+}
+
+impl Reader<'_> {
+    /// awk's `print > "FILE"`.
+    fn redirection(&self, at: usize) -> Option<Effect> {
+        match &self.tokens[at..] {
+            [
+                Token::Name(_) | Token::Literal(_) | Token::Mark(b')'),
+                Token::Mark(b'>'),
+                Token::Literal(path),
+                ..,
+            ] => Some(write(path, How::Truncate)),
+            _ => None,
+        }
+    }
+
+    /// What the function that is named at `at` does to files.
+    fn file_effects(&self, at: usize) -> Vec<Effect> {
+        let name = self.name(Some(at));
+        let owner = self.name(at.checked_sub(2));
+        let first_argument = || self.arguments(at).first().copied();
+        if among(name, REMOVERS) || QUALIFIED_REMOVERS.contains(&(owner, name)) {
+            let paths = self
+                .receiver(at)
+                .map_or_else(|| self.arguments(at), |path| vec![path]);
+            paths
+                .into_iter()
+                .map(|path| write(path, How::Remove))
+                .collect()
+        } else if among(name, WRITERS) || (owner, name) == ("File", "write") {
+            let mut path = self.receiver(at);
+            // The argument of `write_text` is the text.
+            if !name.starts_with("write_") {
+                path = path.or_else(first_argument);
+            }
+            Vec::from_iter(path.map(|path| write(path, How::Truncate)))
+        } else if name == "open"
+            && let [path, [b'w', ..], ..] = self.arguments(at)[..]
+        {
+            vec![write(path, How::Truncate)]
+        } else if name == "open"
+            && let [path, [b'a', ..], ..] = self.arguments(at)[..]
+        {
+            vec![write(path, How::Extend)]
+        } else if among(name, READERS) {
+            let read = self.receiver(at).or_else(first_argument);
+            Vec::from_iter(read.map(|path| Effect::Read(Text::literal(path))))
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn command(&self, at: usize) -> Option<Effect> {
+        match &self.arguments(at)[..] {
+            [] => None,
+            [line] => Some(Effect::Runs(line.to_vec())),
+            words => Some(Effect::Runs(
+                words
+                    .iter()
+                    .map(|word| quote(word))
+                    .collect::<Vec<_>>()
+                    .join(&b' '),
+            )),
+        }
+    }
+}
+
 pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
     let tokens = tokens(
         &code.bytes,
@@ -164,12 +236,6 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
         variables: BTreeMap::new(),
     };
     let mut effects = Vec::new();
-    let write = |path: &[u8], how| {
-        Effect::Write(Write {
-            erases: how == How::Remove,
-            ..Write::new(&Text::literal(path), how)
-        })
-    };
     // In JavaScript, `exec` is also a method of regular expressions.
     let can_start_programs = language != Language::JavaScript
         || ["child_process", "execSync", "shelljs"]
@@ -177,17 +243,8 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
             .any(|name| code.bytes.contains_str(name));
     for at in 0..tokens.len() {
         let name = reader.name(Some(at));
-        let owner = reader.name(at.checked_sub(2));
-        // awk's `print > "FILE"`.
-        if let [
-            Token::Name(_) | Token::Literal(_) | Token::Mark(b')'),
-            Token::Mark(b'>'),
-            Token::Literal(path),
-            ..,
-        ] = &tokens[at..]
-            && language == Language::Awk
-        {
-            effects.push(write(path, How::Truncate));
+        if language == Language::Awk {
+            effects.extend(reader.redirection(at));
         }
         if name.is_empty() {
             continue;
@@ -197,48 +254,10 @@ pub fn effects(code: &Text, language: Language) -> Vec<Effect> {
                 Some((value, _)) => reader.variables.insert(name, value),
                 None => reader.variables.remove(name),
             };
-        } else if among(name, REMOVERS) || QUALIFIED_REMOVERS.contains(&(owner, name)) {
-            let paths = reader
-                .receiver(at)
-                .map_or_else(|| reader.arguments(at), |path| vec![path]);
-            effects.extend(paths.into_iter().map(|path| write(path, How::Remove)));
-        } else if among(name, WRITERS) || (owner, name) == ("File", "write") {
-            let path = reader.receiver(at).or_else(|| {
-                if name.starts_with("write_") {
-                    None
-                } else {
-                    reader.arguments(at).first().copied()
-                }
-            });
-            effects.extend(path.map(|path| write(path, How::Truncate)));
-        } else if name == "open"
-            && let [path, mode @ [b'w' | b'a', ..], ..] = reader.arguments(at)[..]
-        {
-            effects.push(write(
-                path,
-                if mode[0] == b'w' {
-                    How::Truncate
-                } else {
-                    How::Extend
-                },
-            ));
-        } else if among(name, READERS) {
-            let read = reader
-                .receiver(at)
-                .or_else(|| reader.arguments(at).first().copied());
-            effects.extend(read.map(|path| Effect::Read(Text::literal(path))));
         } else if among(name, SHELL_CALLS) && can_start_programs {
-            effects.extend(match &reader.arguments(at)[..] {
-                [] => None,
-                [line] => Some(Effect::Runs(line.to_vec())),
-                words => Some(Effect::Runs(
-                    words
-                        .iter()
-                        .map(|word| quote(word))
-                        .collect::<Vec<_>>()
-                        .join(&b' '),
-                )),
-            });
+            effects.extend(reader.command(at));
+        } else {
+            effects.extend(reader.file_effects(at));
         }
     }
     effects

@@ -34,7 +34,7 @@ use self::wrappers::Wrapper;
 use crate::places::System;
 use crate::rule::Level;
 use crate::syntax::ast::Access;
-use crate::syntax::{Call, Options, Route, Text};
+use crate::syntax::{Call, Options, Redirection, Route, Text};
 
 pub use self::archives::Unpacking;
 pub use self::copies::{Carrier, Transfer, far_path};
@@ -253,19 +253,32 @@ pub fn link_of(name: &str) -> Link {
     }
 }
 
+fn of_redirection(redirection: &Redirection) -> Vec<Effect> {
+    let how = match redirection.access {
+        Access::Read => return Vec::new(),
+        Access::Truncate => How::Truncate,
+        Access::Extend => How::Extend,
+    };
+    let content = redirection.content.as_ref().map(Text::value);
+    vec![Effect::Write(Write {
+        content,
+        ..Write::new(&redirection.target, how)
+    })]
+}
+
+/// Whether a program in this folder is the one that its name stands for.
+fn is_the_usual_one(folder: &std::path::Path) -> bool {
+    folder.as_os_str().is_empty()
+        || ["/bin", "/usr/bin", "/usr/local/bin"]
+            .iter()
+            .any(|usual| folder.as_os_str() == *usual)
+        || folder.iter().any(|name| name == "reprieve")
+}
+
 /// All that a call may do, by any reading of its options.
 pub fn effects(call: &Call) -> Vec<Effect> {
     if let Some(redirection) = &call.redirection {
-        let how = match redirection.access {
-            Access::Read => return Vec::new(),
-            Access::Truncate => How::Truncate,
-            Access::Extend => How::Extend,
-        };
-        let content = redirection.content.as_ref().map(Text::value);
-        return vec![Effect::Write(Write {
-            content,
-            ..Write::new(&redirection.target, how)
-        })];
+        return of_redirection(redirection);
     }
     let Some(word) = call.args.first() else {
         return Vec::new();
@@ -314,13 +327,6 @@ pub fn effects(call: &Call) -> Vec<Effect> {
             .any(|wrapper| wrapper.writes_log(program, call.arguments()));
         effects.extend(writes_log.then_some(Effect::Unknown));
     }
-    let is_the_usual_one = |folder: &std::path::Path| {
-        folder.as_os_str().is_empty()
-            || ["/bin", "/usr/bin", "/usr/local/bin"]
-                .iter()
-                .any(|usual| folder.as_os_str() == *usual)
-            || folder.iter().any(|name| name == "reprieve")
-    };
     if !word.is_proven() || !word.path().parent().is_some_and(is_the_usual_one) {
         effects.push(Effect::Unknown);
     }

@@ -11,7 +11,7 @@ use crate::programs::Reach;
 use crate::rules::{Assessment, Class, Judge, Judgement, Keeping, Target, Verdict};
 use crate::syntax::ast::{Access, Span};
 use crate::syntax::splice::quote_str;
-use crate::syntax::{Call, Host, Text};
+use crate::syntax::{Call, Host, Site, Text};
 use crate::words::plural;
 use crate::world::{Kind, WorldExt};
 
@@ -129,25 +129,22 @@ fn explain_target(
     }
 }
 
-fn explain_call(
-    judge: &Judge,
-    call: &Call,
-    found: &Assessment,
-    budget: &mut usize,
-) -> ExplainedCall {
-    let spelled = |word: &Text| {
-        if word.is_known() && word.bytes.iter().any(|byte| b" '\"\n;&|<>$".contains(byte)) {
-            // Masking finds a secret by its quotes, so those inside the word stay as they are.
-            if word.bytes.contains(&b'\'') {
-                format!("\"{}\"", word.lossy())
-            } else {
-                quote_str(&word.lossy())
-            }
-        } else {
-            word.display()
-        }
-    };
-    let (args, site): (Vec<_>, _) = match &call.redirection {
+fn spelled(word: &Text) -> String {
+    let needs_quotes =
+        word.is_known() && word.bytes.iter().any(|byte| b" '\"\n;&|<>$".contains(byte));
+    if !needs_quotes {
+        word.display()
+    } else if word.bytes.contains(&b'\'') {
+        // Masking finds a secret by its quotes, so those inside the word stay as they are.
+        format!("\"{}\"", word.lossy())
+    } else {
+        quote_str(&word.lossy())
+    }
+}
+
+/// A call's words, and where the first of them is written.
+fn words_of(call: &Call) -> (Vec<Text>, Option<&Site>) {
+    match &call.redirection {
         Some(redirection) => {
             let operator = match redirection.access {
                 Access::Read => "<",
@@ -165,19 +162,25 @@ fn explain_call(
                 .first()
                 .and_then(|word| Some(&word.word.as_ref()?.0)),
         ),
-    };
-    let heading: Vec<_> = args
-        .iter()
-        .enumerate()
-        .take(100)
-        .map(|(at, word)| {
-            if at == 0 {
-                word.display()
-            } else {
-                spelled(word)
-            }
-        })
-        .collect();
+    }
+}
+
+fn heading(args: &[Text]) -> String {
+    const WIDTH: usize = 100;
+    // No more words than that can show.
+    let mut words = args.iter().take(WIDTH);
+    let program = words.next().map(Text::display);
+    let words: Vec<_> = program.into_iter().chain(words.map(spelled)).collect();
+    shortened(&words.join(" "), WIDTH)
+}
+
+fn explain_call(
+    judge: &Judge,
+    call: &Call,
+    found: &Assessment,
+    budget: &mut usize,
+) -> ExplainedCall {
+    let (args, site) = words_of(call);
     let finding = found.refusal().or(found.deferral.as_ref());
     let place = match (call.host, call.cwd.known()) {
         (Host::Remote, _) => "on another host".into(),
@@ -209,7 +212,7 @@ fn explain_call(
             .iter()
             .map(|target| explain_target(judge, call, target, budget))
             .collect(),
-        heading: shortened(&heading.join(" "), 100),
+        heading: heading(&args),
         place: if call.via.is_empty() {
             place
         } else {

@@ -73,9 +73,82 @@ fn value_in(text: &str) -> std::ops::Range<usize> {
     }
 }
 
+fn is_scheme(word: &str) -> bool {
+    ["bearer", "basic", "token"]
+        .iter()
+        .any(|scheme| word.eq_ignore_ascii_case(scheme))
+}
+
+/// One word of a text, with what stands around it.
+struct Word<'a> {
+    text: &'a str,
+    before: &'a str,
+    word: &'a str,
+    after: &'a str,
+    /// The text names a client whose `-p` gives a password.
+    takes_password: bool,
+}
+
+impl Word<'_> {
+    /// Whether the word that follows it after some spaces is a secret.
+    fn announces_secret(&self, next: &str) -> bool {
+        let word = self.word;
+        let takes_next = word.starts_with("--") && names_secret(word)
+            || word == "-p" && self.takes_password
+            || SECRET_FLAGS
+                .iter()
+                .any(|(flag, program)| word == *flag && self.text.contains(program));
+        let is_sql = ["password", "by"]
+            .iter()
+            .any(|keyword| word.eq_ignore_ascii_case(keyword))
+            && next.starts_with('\'');
+        let is_header_value =
+            is_scheme(word) && self.before.trim_end().ends_with(':') || word == "Bearer";
+        let is_login = ["-u", "--user"].contains(&word) && next[value_in(next)].contains(':');
+        takes_next || is_sql || is_header_value || is_login
+    }
+
+    /// How far from the word's start a secret value begins.
+    fn secret_offset(&self) -> Option<usize> {
+        let Self { word, after, .. } = *self;
+        let gap = after.len() - after.trim_start_matches(' ').len();
+        if word.len() >= 16
+            && SECRET_PREFIXES
+                .iter()
+                .any(|prefix| word.starts_with(prefix))
+        {
+            Some(0)
+        } else if word.len() > 2 && word.starts_with("-p") && self.takes_password {
+            Some(2)
+        } else if after.starts_with('=') && names_secret(word) {
+            Some(word.len() + 1)
+        } else if gap > 0 && self.announces_secret(&after[gap..]) {
+            Some(word.len() + gap)
+        } else if after.starts_with("://") {
+            None
+        } else {
+            let value = after.trim_start_matches(['"', '\'']).strip_prefix(':')?;
+            let value = value.trim_start_matches(' ');
+            let is_secret =
+                names_secret(word) && !is_scheme(value.split(' ').next().unwrap_or_default());
+            is_secret.then(|| word.len() + after.len() - value.len())
+        }
+    }
+}
+
+/// Where the password lies in what follows a URL's scheme. Without one, the user's name is taken for a token.
+fn password_in_address(after: &str) -> Option<std::ops::Range<usize>> {
+    const SEPARATOR: &str = "://";
+    let address = after.strip_prefix(SEPARATOR)?;
+    let authority = &address[value_in(address)];
+    let end = authority.split('/').next()?.rfind('@')?;
+    let start = authority[..end].find(':').map_or(0, |colon| colon + 1);
+    Some(SEPARATOR.len() + start..SEPARATOR.len() + end)
+}
+
 pub fn credentials(text: &str) -> String {
     let is_word_part = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    let attached_password = ["mysql", "mariadb", "sshpass", "mongo", " login", "twine"]
+    let takes_password = ["mysql", "mariadb", "sshpass", "mongo", " login", "twine"]
         .iter()
         .any(|client| text.contains(client));
     let mut masked = String::new();
@@ -84,63 +157,21 @@ pub fn credentials(text: &str) -> String {
         masked.push_str(&rest[..start]);
         rest = &rest[start..];
         let (word, after) = rest.split_at(rest.find(|c| !is_word_part(c)).unwrap_or(rest.len()));
-        let gap = after.len() - after.trim_start_matches(' ').len();
-        let is_scheme = |word: &str| {
-            ["bearer", "basic", "token"]
-                .iter()
-                .any(|scheme| word.eq_ignore_ascii_case(scheme))
-        };
-        let takes_next = word.starts_with("--") && names_secret(word)
-            || word == "-p" && attached_password
-            || SECRET_FLAGS
-                .iter()
-                .any(|(flag, program)| word == *flag && text.contains(program));
-        let is_sql = ["password", "by"]
-            .iter()
-            .any(|keyword| word.eq_ignore_ascii_case(keyword))
-            && after[gap..].starts_with('\'');
-        let is_header_value =
-            is_scheme(word) && masked.trim_end().ends_with(':') || word == "Bearer";
-        let is_login =
-            ["-u", "--user"].contains(&word) && after[gap..][value_in(&after[gap..])].contains(':');
-        let key_end = after
-            .trim_start_matches(['"', '\''])
-            .strip_prefix(':')
-            .map(|value| after.len() - value.trim_start_matches(' ').len());
-        // How far past the word a secret value starts.
-        let offset = if word.len() >= 16
-            && SECRET_PREFIXES
-                .iter()
-                .any(|prefix| word.starts_with(prefix))
+        let offset = Word {
+            text,
+            before: &masked,
+            word,
+            after,
+            takes_password,
+        }
+        .secret_offset();
+        if offset.is_none()
+            && let Some(password) = password_in_address(after)
         {
-            Some(0)
-        } else if word.len() > 2 && word.starts_with("-p") && attached_password {
-            Some(2)
-        } else if after.starts_with('=') && names_secret(word) {
-            Some(word.len() + 1)
-        } else if gap > 0 && (takes_next || is_sql || is_header_value || is_login) {
-            Some(word.len() + gap)
-        } else if let Some(address) = after.strip_prefix("://") {
-            let authority = &address[value_in(address)];
-            if let Some(at) = authority
-                .split('/')
-                .next()
-                .and_then(|authority| authority.rfind('@'))
-            {
-                let user = authority[..at].find(':').map_or(0, |colon| colon + 1);
-                masked.extend([word, "://", &authority[..user], MASK]);
-                rest = &after[3 + at..];
-                continue;
-            }
-            None
-        } else {
-            key_end
-                .filter(|end| {
-                    names_secret(word)
-                        && !is_scheme(after[*end..].split(' ').next().unwrap_or_default())
-                })
-                .map(|end| word.len() + end)
-        };
+            masked.extend([word, &after[..password.start], MASK]);
+            rest = &after[password.end..];
+            continue;
+        }
         let value = offset
             .map(|offset| (offset, value_in(&rest[offset..])))
             .filter(|(offset, value)| {

@@ -13,6 +13,10 @@ use crate::world::{Kind, Survey, WorldExt};
 /// After this many questions about one repository, one about all of it is cheaper.
 const NARROW_QUESTIONS: usize = 3;
 
+fn only_copy(why: &str) -> (Class, String) {
+    (Class::OnlyCopy, why.to_owned())
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Class {
     Missing,
@@ -242,35 +246,14 @@ impl Judge<'_> {
         prove_committed: bool,
         fresh: bool,
     ) -> (Class, String) {
-        let only_copy = |why: &str| (Class::OnlyCopy, why.to_owned());
         if kind == Kind::Unreadable {
             return only_copy("cannot be looked at");
         }
         let repo = path
             .parent()
             .and_then(|parent| self.world.repository(parent));
-        let is_root = kind == Kind::Directory && self.world.stat(&path.join(".git")).is_some();
-        if let Some(repo) = repo.as_ref()
-            && !is_root
-            && let Some(name) = self.build_output(path, repo)
-            && self.is_ignored(path, repo)
-        {
-            return (
-                Class::Regenerable,
-                format!("is build output ({name}) that git ignores"),
-            );
-        }
-        if let Some(folder) = self.evident_build_output(path)
-            && repo.is_none()
-            && !is_root
-        {
-            return (
-                Class::Regenerable,
-                format!(
-                    "is build output ({})",
-                    folder.file_name().unwrap_or_default().display()
-                ),
-            );
+        if let Some(why) = self.why_regenerable(path, kind, repo.as_ref()) {
+            return (Class::Regenerable, why);
         }
         let scratch = self.scratch_root(path);
         let prove_committed = prove_committed && scratch.is_none();
@@ -283,23 +266,7 @@ impl Judge<'_> {
                 repo.map(|repo| repo.root)
                     .filter(|around| around.starts_with(&root) && *around != root),
             );
-            return match survey.repositories.iter().find(|root| {
-                if fresh && self.scripted {
-                    !self.is_made_in_line(root)
-                } else {
-                    self.has_unsaved_work(root, true)
-                }
-            }) {
-                Some(root) => only_copy(&format!(
-                    "has unsaved work in the repository at {}",
-                    self.show(root)
-                )),
-                None if let Some(gap) = survey.gap => only_copy(&gap.to_string()),
-                None => (
-                    Class::Scratch,
-                    format!("is inside {}", self.places.show(&root)),
-                ),
-            };
+            return self.worth_in_scratch(&root, &survey, fresh);
         }
         let is_linked = |root: &Path| self.world.kind(&root.join(".git")) == Some(Kind::File);
         if let Some(root) = survey
@@ -336,6 +303,42 @@ impl Judge<'_> {
                 Some(why) => only_copy(&why),
                 None => (Class::Committed, "is committed and unchanged".into()),
             },
+        }
+    }
+
+    fn why_regenerable(&self, path: &Path, kind: Kind, repo: Option<&Repo>) -> Option<String> {
+        let is_root = kind == Kind::Directory && self.world.stat(&path.join(".git")).is_some();
+        if is_root {
+            return None;
+        }
+        let Some(repo) = repo else {
+            let folder = self.evident_build_output(path)?;
+            let name = folder.file_name().unwrap_or_default();
+            return Some(format!("is build output ({})", name.display()));
+        };
+        let name = self.build_output(path, repo)?;
+        self.is_ignored(path, repo)
+            .then(|| format!("is build output ({name}) that git ignores"))
+    }
+
+    fn worth_in_scratch(&self, scratch: &Path, survey: &Survey, fresh: bool) -> (Class, String) {
+        let holds_work = |root: &&PathBuf| {
+            if fresh && self.scripted {
+                !self.is_made_in_line(root)
+            } else {
+                self.has_unsaved_work(root, true)
+            }
+        };
+        match survey.repositories.iter().find(holds_work) {
+            Some(root) => only_copy(&format!(
+                "has unsaved work in the repository at {}",
+                self.show(root)
+            )),
+            None if let Some(gap) = &survey.gap => only_copy(&gap.to_string()),
+            None => (
+                Class::Scratch,
+                format!("is inside {}", self.places.show(scratch)),
+            ),
         }
     }
 

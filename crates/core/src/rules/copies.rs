@@ -41,15 +41,7 @@ pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transf
         let is_link =
             !transfer.enters_link && check.judge.world.kind(&destination) == Some(Kind::Symlink);
         let into = check.judge.world.is_folder(&destination) && !is_link && transfer.enters_folder;
-        // If the line has taken that folder away by then, the source gets its very name.
-        let may_be_gone = (check.earlier.wrote || check.earlier.deleted)
-            && !check
-                .call
-                .cwd
-                .candidates()
-                .iter()
-                .any(|cwd| cwd.starts_with(check.judge.world.resolve_existing(&destination)));
-        if into && may_be_gone && *carrier != Carrier::Copy {
+        if into && *carrier != Carrier::Copy && may_be_gone(check, &destination) {
             changes.arrivals.extend(
                 check
                     .judge
@@ -64,27 +56,31 @@ pub(super) fn copies(check: &CallCheck, changes: &mut Changes, transfer: &Transf
                 None => {}
             }
         }
-        let may_grow = |source: &Text| {
-            source.glob_matches > 0 || source.bytes.contains(&b'*') || transfer.recursive
-        };
-        let is_occupied = || {
-            check
-                .judge
-                .world
-                .list(&check.judge.world.resolve_existing(&destination), 0)
-                .is_err()
-        };
-        if can_lose
-            && check.earlier.wrote
-            && sources.iter().any(may_grow)
-            && is_occupied()
-            && !check.judge.is_disposable(&destination.join("x"))
-        {
+        if can_lose && may_gain_sources(check, transfer, &destination) {
             changes.gap.get_or_insert_with(|| {
                 "An earlier part of the line may add to what is copied".into()
             });
         }
     }
+}
+
+/// If the line has taken that folder away by then, the source gets its very name.
+fn may_be_gone(check: &CallCheck, folder: &Path) -> bool {
+    let is_inside = |cwd: &PathBuf| cwd.starts_with(check.judge.world.resolve_existing(folder));
+    (check.earlier.wrote || check.earlier.deleted)
+        && !check.call.cwd.candidates().iter().any(is_inside)
+}
+
+/// Whether files that the line makes first may be among the sources, and land on something of worth.
+fn may_gain_sources(check: &CallCheck, transfer: &Transfer, destination: &Path) -> bool {
+    let world = check.judge.world;
+    let may_grow = |source: &Text| {
+        source.glob_matches > 0 || source.bytes.contains(&b'*') || transfer.recursive
+    };
+    check.earlier.wrote
+        && transfer.sources.iter().any(may_grow)
+        && world.list(&world.resolve_existing(destination), 0).is_err()
+        && !check.judge.is_disposable(&destination.join("x"))
 }
 
 /// The path that a source ends up at.

@@ -7,7 +7,7 @@ use glob::{MatchOptions, Pattern};
 
 use super::changes::{Change, unresolved};
 use super::check::CallCheck;
-use super::{Class, Disposal, Target};
+use super::{Class, Disposal, Judge, Target};
 use crate::programs::find::Sweep;
 use crate::programs::{Deletion, How};
 use crate::rules::file_access;
@@ -149,24 +149,7 @@ fn form_rules(check: &mut CallCheck, operands: &[Text], form: Form) {
                 .unwrap_or_else(|| judge.world.resolve_existing(&path))
         })
     };
-    let cwd = check
-        .call
-        .cwd
-        .known()
-        .map(|cwd| judge.world.resolve_existing(cwd));
-    let is_afar = |target: &&Target| {
-        // A `cd` in the line does not move the agent's working directory out of its project.
-        let is_near = cwd
-            .iter()
-            .chain([&judge.anchors().project])
-            .all(|folder| target.path.starts_with(folder));
-        !is_near
-            && !matches!(
-                target.class,
-                Class::Unresolved | Class::Scratch | Class::Missing
-            )
-    };
-    if form >= Form::Recursive || check.found.targets.iter().any(|target| is_afar(&target)) {
+    if form >= Form::Recursive || has_distant_target(check) {
         let first = operands.first().and_then(place);
         check.fire(
             &SWEEPING,
@@ -197,6 +180,49 @@ fn form_rules(check: &mut CallCheck, operands: &[Text], form: Form) {
     }
 }
 
+fn has_distant_target(check: &CallCheck) -> bool {
+    let judge = check.judge;
+    let cwd = check
+        .call
+        .cwd
+        .known()
+        .map(|cwd| judge.world.resolve_existing(cwd));
+    check.found.targets.iter().any(|target| {
+        // A `cd` in the line does not move the agent's working directory out of its project.
+        let is_near = cwd
+            .iter()
+            .chain([&judge.anchors().project])
+            .all(|folder| target.path.starts_with(folder));
+        !is_near
+            && !matches!(
+                target.class,
+                Class::Unresolved | Class::Scratch | Class::Missing
+            )
+    })
+}
+
+/// `None` if the deletion would refuse it, as `rm` does a folder.
+fn target_of(
+    judge: &Judge,
+    removal: &Deletion,
+    word: &Text,
+    path: &Path,
+    prove_committed: bool,
+) -> Option<Target> {
+    let Some(path) = judge.world.locate(path) else {
+        return Some(Target {
+            class: Class::Missing,
+            why: "is not there".into(),
+            disposal: Disposal::Delete,
+            ..Target::unresolved(word)
+        });
+    };
+    let is_spared = !removal.recursive
+        && judge.world.kind(&path) == Some(Kind::Directory)
+        && !(removal.empty_folders && judge.world.list(&path, 0).is_ok());
+    (!is_spared).then(|| judge.classify(&path, prove_committed))
+}
+
 pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
     let judge = check.judge;
     if check.is_before() && removal.operands.len() > MAX_OPERANDS {
@@ -217,23 +243,8 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
         if removal.recursive {
             renamed_history(check, &path);
         }
-        let located = judge.world.locate(&path);
-        let is_spared = |path: &Path| {
-            !removal.recursive
-                && judge.world.kind(path) == Some(Kind::Directory)
-                && !(removal.empty_folders && judge.world.list(path, 0).is_ok())
-        };
-        if located.as_deref().is_some_and(is_spared) {
+        let Some(mut target) = target_of(judge, removal, word, &path, prove_committed) else {
             continue;
-        }
-        let mut target = match located {
-            Some(located) => judge.classify(&located, prove_committed),
-            None => Target {
-                class: Class::Missing,
-                why: "is not there".into(),
-                disposal: Disposal::Delete,
-                ..Target::unresolved(word)
-            },
         };
         target.operand = operand;
         weigh(check, &mut target);
@@ -256,11 +267,9 @@ pub(super) fn remove(check: &mut CallCheck, removal: &Deletion) {
             .iter()
             .all(|target| target.class.loses_nothing())
     {
-        check
-            .found
-            .targets
-            .iter_mut()
-            .for_each(|target| target.disposal = Disposal::Delete);
+        for target in &mut check.found.targets {
+            target.disposal = Disposal::Delete;
+        }
     }
     if removal.recursive {
         emptied_folders(check, &removal.operands);

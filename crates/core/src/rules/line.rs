@@ -210,12 +210,12 @@ impl Judge<'_> {
         let mut earlier = EarlierInLine::default();
         let mut anywhere = EarlierInLine::default();
         let effects: Vec<_> = calls.iter().map(programs::effects).collect();
-        calls
-            .iter()
-            .zip(&effects)
-            .for_each(|(call, effects)| anywhere.add(call, effects));
+        for (call, effects) in calls.iter().zip(&effects) {
+            anywhere.add(call, effects);
+        }
         anywhere.moved |= effects.iter().flatten().any(Effect::moves_files);
-        let assess = |(call, effects): (Call, &Vec<Effect>)| {
+        let mut assessed = Vec::with_capacity(calls.len());
+        for (call, effects) in calls.into_iter().zip(&effects) {
             let mut found = self.assess(
                 &call,
                 effects,
@@ -233,64 +233,35 @@ impl Judge<'_> {
             found.sweeps = effects
                 .iter()
                 .any(|effect| matches!(effect, Effect::Sweep(_)));
-            earlier.arrivals.append(&mut found.arrivals);
-            earlier.departures.append(&mut found.departures);
-            earlier.departures.truncate(MAX_ARRIVALS);
-            earlier.renames.extend_from_slice(&found.renames);
-            earlier.renames.truncate(MAX_ARRIVALS);
-            if earlier.arrivals.len() > MAX_ARRIVALS
-                || effects.iter().any(Effect::moves_files) && found.deferral.is_some()
-            {
-                earlier.moved = true;
-                earlier.arrivals = Vec::new();
-            }
+            note_moves(&mut earlier, &mut found, effects);
             if call.timing == Timing::Dormant {
-                // It does not run now. A shim would judge it when it does, and so can a rewrite.
-                let refusal = found.refusals.drain(..).next().map(|finding| Finding {
-                    action: Level::Keep,
-                    ..finding
-                });
-                found = Assessment {
-                    uncertain: vec!["/".into()],
-                    deferral: if programs::link_of(call.program()) == Link::Shim
-                        && call.host != crate::syntax::Host::Remote
-                    {
-                        found.deferral.or(refusal)
-                    } else {
-                        None
-                    },
-                    ..Assessment::default()
-                };
+                found = put_off(&call, found);
             }
-            (call, found)
-        };
-        let mut assessed: Vec<_> = calls.into_iter().zip(&effects).map(assess).collect();
-        // One undo brings back all that a line deletes, so beside a real loss committed files go to the trash too.
+            assessed.push((call, found));
+        }
+        self.trash_committed_beside_a_loss(&mut assessed);
+        assessed
+    }
 
-        let loss = assessed.iter().find_map(|(_, found)| {
-            if found.deletes
-                && found
-                    .targets
-                    .iter()
-                    .any(|target| target.class == Class::OnlyCopy)
+    /// One undo brings back all that a line deletes, so beside a real loss committed files go to the trash too.
+    fn trash_committed_beside_a_loss(&self, assessed: &mut [(Call, Assessment)]) {
+        let deletes = |found: &Assessment, class: Class| {
+            found.deletes && found.targets.iter().any(|target| target.class == class)
+        };
+        let mut losses = assessed
+            .iter()
+            .filter(|(_, found)| deletes(found, Class::OnlyCopy));
+        let Some(loss) = losses.find_map(|(_, found)| found.deferral.clone()) else {
+            return;
+        };
+        for (call, found) in assessed {
+            if deletes(found, Class::Committed)
+                && found.deferral.is_none()
+                && self.spelling.edits(call).is_some()
             {
-                found.deferral.clone()
-            } else {
-                None
-            }
-        });
-        for (call, found) in assessed.iter_mut().filter(|(_, found)| {
-            found.deletes
-                && found
-                    .targets
-                    .iter()
-                    .any(|target| target.class == Class::Committed)
-        }) {
-            if found.deferral.is_none() && loss.is_some() && self.spelling.edits(call).is_some() {
-                found.deferral = loss.clone();
+                found.deferral = Some(loss.clone());
             }
         }
-        assessed
     }
 
     pub(super) fn conclude(
@@ -329,5 +300,39 @@ impl Judge<'_> {
             (None, _) => Verdict::Allow(plan),
         };
         Judgement { verdict, calls }
+    }
+}
+
+/// Past `MAX_ARRIVALS`, anything may have moved anywhere.
+fn note_moves(earlier: &mut EarlierInLine, found: &mut Assessment, effects: &[Effect]) {
+    earlier.arrivals.append(&mut found.arrivals);
+    earlier.departures.append(&mut found.departures);
+    earlier.departures.truncate(MAX_ARRIVALS);
+    earlier.renames.extend_from_slice(&found.renames);
+    earlier.renames.truncate(MAX_ARRIVALS);
+    if earlier.arrivals.len() > MAX_ARRIVALS
+        || effects.iter().any(Effect::moves_files) && found.deferral.is_some()
+    {
+        earlier.moved = true;
+        earlier.arrivals = Vec::new();
+    }
+}
+
+/// For a call that does not run now. A shim would judge it when it does, and so can a rewrite.
+fn put_off(call: &Call, mut found: Assessment) -> Assessment {
+    let refusal = found.refusals.drain(..).next().map(|finding| Finding {
+        action: Level::Keep,
+        ..finding
+    });
+    Assessment {
+        uncertain: vec!["/".into()],
+        deferral: if programs::link_of(call.program()) == Link::Shim
+            && call.host != crate::syntax::Host::Remote
+        {
+            found.deferral.or(refusal)
+        } else {
+            None
+        },
+        ..Assessment::default()
     }
 }

@@ -53,7 +53,7 @@ pub use self::delete::PROTECTED;
 pub use self::line::{CANNOT_KEEP, FAILURE, may_be_guarded};
 pub use self::permit::Permit;
 pub use self::rewrite::{Spelling, command_word_edit};
-pub use self::stakes::{AtStake, Keeping, Stake};
+pub use self::stakes::{AtStake, Keeping, Push, Stake};
 pub use self::tools::ToolCall;
 pub use self::verdict::{
     Assessment, Disposal, Expected, Finding, GitLoss, Judgement, Keep, Plan, Target, Verdict,

@@ -1,6 +1,6 @@
 //! Overwrites: too common to rewrite, so a resolved target is allowed with a copy to keep.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::changes::Change;
 use super::check::CallCheck;
@@ -129,19 +129,7 @@ pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) 
     let can_defer = check.is_before()
         && !check.in_code
         && (check.call.redirection.is_some() || !check.call.args.is_empty());
-    // A link on the way may have been pointed elsewhere.
-    let is_rerouted = |above: &Path| {
-        judge
-            .world
-            .locate(above)
-            .is_some_and(|link| check.earlier.arrivals.contains(&link))
-    };
-    let unsettled = check.earlier.may_have_filled(&path)
-        || !check.earlier.arrivals.is_empty() && change.path.ancestors().any(is_rerouted)
-        || check.earlier.restored_work && kind.is_some()
-        || (change.how == How::MoveAway || change.carrier == Carrier::Move)
-            && check.earlier.departures.contains(&path);
-    if !change.how.replaces_nothing() && can_defer && unsettled {
+    if !change.how.replaces_nothing() && can_defer && is_unsettled(check, change, &path, kind) {
         check.defer(
             rule,
             &format!(
@@ -150,17 +138,7 @@ pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) 
             ),
         );
     }
-    if change.how == How::MoveAway {
-        check.found.departures.push(path.clone());
-        check.found.renames.extend(
-            change
-                .other
-                .as_ref()
-                .map(|landing| (path.clone(), judge.world.resolve_existing(landing))),
-        );
-    } else if change.carrier != Carrier::Copy {
-        check.found.arrivals.push(path.clone());
-    }
+    note_move(check, change, &path);
     let is_filled_folder = change.how.replaces_nothing()
         && kind == Some(Kind::Directory)
         && judge.world.list(&path, 0).is_err();
@@ -178,6 +156,49 @@ pub(super) fn judge_change(check: &mut CallCheck, change: &Change, rule: &Rule) 
     };
     if at_stake {
         keep_if_only_copy(check, change, &path, rule, can_defer);
+    }
+}
+
+/// Whether what is at `path` may be something else by the time of the change.
+fn is_unsettled(check: &CallCheck, change: &Change, path: &PathBuf, kind: Option<Kind>) -> bool {
+    let judge = check.judge;
+    // A link on the way may have been pointed elsewhere.
+    let is_rerouted = |above: &Path| {
+        judge
+            .world
+            .locate(above)
+            .is_some_and(|link| check.earlier.arrivals.contains(&link))
+    };
+    check.earlier.may_have_filled(path)
+        || !check.earlier.arrivals.is_empty() && change.path.ancestors().any(is_rerouted)
+        || check.earlier.restored_work && kind.is_some()
+        || (change.how == How::MoveAway || change.carrier == Carrier::Move)
+            && check.earlier.departures.contains(path)
+}
+
+fn note_move(check: &mut CallCheck, change: &Change, path: &Path) {
+    if change.how == How::MoveAway {
+        check.found.departures.push(path.into());
+        if let Some(landing) = &change.other {
+            let landing = check.judge.world.resolve_existing(landing);
+            check.found.renames.push((path.into(), landing));
+        }
+    } else if change.carrier != Carrier::Copy {
+        check.found.arrivals.push(path.into());
+    }
+}
+
+/// What the change will leave at its path.
+fn expected_after(judge: &Judge, change: &Change) -> Expected {
+    match (change.how, &change.content, &change.other) {
+        (How::Remove, ..) => Expected::Gone,
+        (How::MoveAway, ..) => Expected::MovedAway,
+        (_, Some(content), _) if content.is_proven() => Expected::Content(content.bytes.clone()),
+        (_, _, Some(origin)) if change.carrier == Carrier::Move => {
+            Expected::MovedFrom(judge.world.locate(origin).unwrap_or(origin.clone()))
+        }
+        (_, _, Some(origin)) => Expected::CopyOf(origin.clone()),
+        _ => Expected::Unknown,
     }
 }
 
@@ -235,16 +256,7 @@ fn keep_if_only_copy(
             &format!("{detail}, and only the command itself may read it"),
         );
     }
-    let expected = match (change.how, &change.content, &change.other) {
-        (How::Remove, ..) => Expected::Gone,
-        (How::MoveAway, ..) => Expected::MovedAway,
-        (_, Some(content), _) if content.is_proven() => Expected::Content(content.bytes.clone()),
-        (_, _, Some(origin)) if change.carrier == Carrier::Move => {
-            Expected::MovedFrom(judge.world.locate(origin).unwrap_or(origin.clone()))
-        }
-        (_, _, Some(origin)) => Expected::CopyOf(origin.clone()),
-        _ => Expected::Unknown,
-    };
+    let expected = expected_after(judge, change);
     let linkable = change.how != How::Truncate;
     check.found.keeps.push(Keep {
         fresh,

@@ -81,62 +81,64 @@ impl Spelling {
         }
     }
 
+    /// The edits that have a redirection's target kept before the shell opens it.
+    fn redirection_edits(&self, word: &Site) -> Option<Vec<Edit>> {
+        let opening = [&b"\"$("[..], &self.reprieve("keep -- ")].concat();
+        let written = &word.source.bytes[word.span.clone()];
+        let assigns = written.contains_str("$((")
+            || written.contains_str("$[")
+            || written.contains_str("${") && written.contains(&b'=');
+        if assigns {
+            return Some(vec![self.check_beside(word, written)?]);
+        }
+        if !written.contains(&0)
+            && let Some(whole) = word.replace(&[&opening, written, b")\""].concat())
+        {
+            return Some(vec![whole]);
+        }
+        Some(vec![word.prefix(&opening)?, word.suffix(b")\"")?])
+    }
+
+    /// An assignment in the word must happen in the shell itself, so there the word stays and is checked first.
+    fn check_beside(&self, word: &Site, written: &[u8]) -> Option<Edit> {
+        if written.contains(&0) {
+            return None;
+        }
+        let check = |target: &[u8]| {
+            [
+                &b"\"$("[..],
+                &self.reprieve("keep --check -- "),
+                target,
+                b")\"",
+            ]
+            .concat()
+        };
+        let runs_commands =
+            |word: &[u8]| word.contains(&b'`') || word.replace("$((", "").contains_str("$(");
+        // A command must run only once, so such a word is checked afterwards, by the value that it has set.
+        if runs_commands(written) {
+            let value = without_default(written)?;
+            if runs_commands(&value) {
+                return None;
+            }
+            return word.suffix(&check(&value));
+        }
+        let home = if written.starts_with(b"~") {
+            written.find_byte(b'/')? + 1
+        } else {
+            0
+        };
+        let rest = Site {
+            span: word.span.start + home..word.span.end,
+            ..word.clone()
+        };
+        rest.prefix(&check(written))
+    }
+
     /// The edits that send `call` through the second moment.
     pub(super) fn edits(&self, call: &Call) -> Option<Vec<Edit>> {
         if let Some(redirection) = &call.redirection {
-            let opening = [&b"\"$("[..], &self.reprieve("keep -- ")].concat();
-            let written = &redirection.word.source.bytes[redirection.word.span.clone()];
-            // An assignment in the word must happen in the shell itself, so there the word stays and is checked first.
-            let assigns = written.contains_str("$((")
-                || written.contains_str("$[")
-                || written.contains_str("${") && written.contains(&b'=');
-            if assigns {
-                let runs_commands = |word: &[u8]| {
-                    word.contains(&b'`') || word.replace("$((", "").contains_str("$(")
-                };
-                // A command must run only once, so such a word is checked afterwards, by the value that it has set.
-                if runs_commands(written) {
-                    let check = [
-                        &b"\"$("[..],
-                        &self.reprieve("keep --check -- "),
-                        &without_default(written)?,
-                        b")\"",
-                    ]
-                    .concat();
-                    return (!runs_commands(&without_default(written)?) && !written.contains(&0))
-                        .then(|| Some(vec![redirection.word.suffix(&check)?]))?;
-                }
-                let check = [
-                    &b"\"$("[..],
-                    &self.reprieve("keep --check -- "),
-                    written,
-                    b")\"",
-                ]
-                .concat();
-                let (head, _) = written.split_at(if written.starts_with(b"~") {
-                    written.find_byte(b'/')? + 1
-                } else {
-                    0
-                });
-                let rest = Site {
-                    span: redirection.word.span.start + head.len()..redirection.word.span.end,
-                    ..redirection.word.clone()
-                };
-                return (!written.contains(&0)).then(|| Some(vec![rest.prefix(&check)?]))?;
-            }
-            let whole = if written.contains(&0) {
-                None
-            } else {
-                redirection
-                    .word
-                    .replace(&[&opening, written, b")\""].concat())
-            };
-            return whole.map(|edit| vec![edit]).or_else(|| {
-                Some(vec![
-                    redirection.word.prefix(&opening)?,
-                    redirection.word.suffix(b")\"")?,
-                ])
-            });
+            return self.redirection_edits(&redirection.word);
         }
         let word = call.args.first()?;
         let program = call.program();

@@ -18,14 +18,17 @@ pub enum Stake {
     Databases {
         sql: Vec<u8>,
     },
-    /// Branches of a remote, each with the local name that is pushed to it. That is empty for a deletion.
-    Push {
-        folder: PathBuf,
-        remote: String,
-        branches: Vec<(String, String)>,
-        has_lease: bool,
-    },
+    Push(Push),
     Upload,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Push {
+    pub folder: PathBuf,
+    pub remote: String,
+    /// The remote's branches, each with the local name that is pushed to it. That is empty for a deletion.
+    pub branches: Vec<(String, String)>,
+    pub has_lease: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

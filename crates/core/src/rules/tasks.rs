@@ -194,44 +194,43 @@ impl Judge<'_> {
             || runner.cwd.known().map(Path::to_path_buf),
             |folder| runner.cwd.resolve_one(folder),
         )?;
-        if let TaskFile::Commands = task.file {
-            let command = |word: &Text| {
-                word.bytes
-                    .strip_prefix(b"npm:")
-                    .map_or_else(|| word.bytes.to_vec(), |name| [b"npm run ", name].concat())
-            };
-            return Some((
-                folder,
-                task.words
-                    .iter()
-                    .filter(|word| word.is_known())
-                    .map(command)
-                    .collect(),
-            ));
+        match &task.file {
+            TaskFile::Commands => {
+                let command = |word: &Text| {
+                    word.bytes
+                        .strip_prefix(b"npm:")
+                        .map_or_else(|| word.bytes.to_vec(), |name| [b"npm run ", name].concat())
+                };
+                let known = task.words.iter().filter(|word| word.is_known());
+                Some((folder, known.map(command).collect()))
+            }
+            TaskFile::Makefile(named) => {
+                let commands = self.make_commands(&folder, named.as_ref(), &task.words)?;
+                Some((folder, commands))
+            }
+            _ => self.package_commands(&folder, task),
         }
-        if let TaskFile::Makefile(named) = &task.file {
-            let read = |file: PathBuf| self.task_file(&file);
-            let usual = || {
-                ["GNUmakefile", "makefile", "Makefile"]
-                    .iter()
-                    .find_map(|name| read(folder.join(name)))
-            };
-            let text = named
-                .as_ref()
-                .map_or_else(usual, |file| read(folder.join(file.path())))?;
-            let words: Vec<_> = task
-                .words
+    }
+
+    fn make_commands(
+        &self,
+        folder: &Path,
+        named: Option<&Text>,
+        words: &[Text],
+    ) -> Option<Vec<Vec<u8>>> {
+        let read = |file: PathBuf| self.task_file(&file);
+        let usual = || {
+            ["GNUmakefile", "makefile", "Makefile"]
                 .iter()
-                .map(|word| word.lossy().into_owned())
-                .collect();
-            return Some((
-                folder,
-                makefile::commands(&text, &words)
-                    .into_iter()
-                    .map(String::into_bytes)
-                    .collect(),
-            ));
-        }
+                .find_map(|name| read(folder.join(name)))
+        };
+        let text = named.map_or_else(usual, |file| read(folder.join(file.path())))?;
+        let words: Vec<_> = words.iter().map(|word| word.lossy().into_owned()).collect();
+        let commands = makefile::commands(&text, &words).into_iter();
+        Some(commands.map(String::into_bytes).collect())
+    }
+
+    fn package_commands(&self, folder: &Path, task: &Task) -> Option<(PathBuf, Vec<Vec<u8>>)> {
         let (root, package) = folder.ancestors().find_map(|root| match &task.file {
             TaskFile::Member(name) => self.member(root, &name.lossy()),
             _ => self.package(root.into()),

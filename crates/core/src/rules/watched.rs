@@ -15,7 +15,7 @@ use crate::rule::Level;
 use crate::syntax::{Call, Host, Timing};
 use crate::words::among;
 use crate::world::git::{Pathspec, Repo};
-use crate::world::{Kind, WorldExt};
+use crate::world::{Kind, Node, WorldExt};
 
 rules! {
     SUDO = "watch.sudo" Block,
@@ -114,6 +114,21 @@ pub(super) fn privileges(check: &mut CallCheck) {
         && call.timing != Timing::Dormant
     {
         check.fire(&SUDO, None, &format!("It runs `{}`", call.program()));
+    }
+}
+
+impl PathChange {
+    /// Whether nothing of it stays at a place of worth.
+    fn takes_away(&self) -> bool {
+        self.how == How::Remove || self.how == How::MoveAway && self.other.is_some()
+    }
+
+    fn verb(&self) -> &'static str {
+        match self.how {
+            _ if self.takes_away() => "deletes",
+            How::MoveAway => "moves",
+            _ => "overwrites",
+        }
     }
 }
 
@@ -308,8 +323,7 @@ impl Judge<'_> {
         {
             return check.found;
         }
-        let goes =
-            change.how == How::Remove || change.how == How::MoveAway && change.other.is_some();
+        let goes = change.takes_away();
         let is_fixed = in_store
             || self.is_configured_protected(path)
             || self.stores_under(path).next().is_some();
@@ -317,13 +331,7 @@ impl Judge<'_> {
         if (is_fixed || goes && !is_routine_in_history)
             && let Some(why) = self.protection(path, node)
         {
-            let verb = if goes {
-                "deletes"
-            } else if change.how == How::MoveAway {
-                "moves"
-            } else {
-                "overwrites"
-            };
+            let verb = change.verb();
             check.fire(
                 &delete::PROTECTED,
                 Some(path),
@@ -340,6 +348,21 @@ impl Judge<'_> {
         {
             return check.found;
         }
+        let is_routine = is_log(path) || is_object || is_routine_in_history;
+        self.keep_watched(&mut check, change, node, is_routine);
+        check.found
+    }
+
+    /// `is_routine` says that programs replace such a file all the time, so that it is nobody's loss.
+    fn keep_watched(
+        &self,
+        check: &mut CallCheck,
+        change: &PathChange,
+        node: Node,
+        is_routine: bool,
+    ) {
+        let path = &*change.path;
+        let goes = change.takes_away();
         let rule = if goes {
             &delete::ONLY_COPY
         } else {
@@ -350,34 +373,25 @@ impl Judge<'_> {
             node.kind == Kind::Directory && change.how == How::Remove
                 || self.classify(path, true).class == Class::Committed
         };
-        if !(would_refuse && is_replaceable())
-            && check.would_lose(
-                rule,
-                Some(path),
-                &format!(
-                    "A program destroys {}, which may exist nowhere else",
-                    self.show(path)
-                ),
-            )
-        {
-            let expected = self.expected_after(change);
-            let is_linkable = change.how != How::Truncate && node.kind != Kind::Directory;
-            // As in a local clone that the line has made: the file lives on under its older name.
-            let is_spare_name = goes
-                && node.kind == Kind::File
-                && node.names > 1
-                && path
-                    .parent()
-                    .is_some_and(|folder| self.is_born_in_line(folder));
-            check.found.keeps.push(Keep {
-                fresh: is_log(path)
-                    || is_object
-                    || is_spare_name
-                    || is_routine_in_history
-                    || self.is_a_programs_state(call, path),
-                ..Keep::new(path.into(), is_linkable, expected)
-            });
+        let detail = format!(
+            "A program destroys {}, which may exist nowhere else",
+            self.show(path)
+        );
+        if would_refuse && is_replaceable() || !check.would_lose(rule, Some(path), &detail) {
+            return;
         }
-        check.found
+        let expected = self.expected_after(change);
+        let is_linkable = change.how != How::Truncate && node.kind != Kind::Directory;
+        // As in a local clone that the line has made: the file lives on under its older name.
+        let is_spare_name = goes
+            && node.kind == Kind::File
+            && node.names > 1
+            && path
+                .parent()
+                .is_some_and(|folder| self.is_born_in_line(folder));
+        check.found.keeps.push(Keep {
+            fresh: is_routine || is_spare_name || self.is_a_programs_state(check.call, path),
+            ..Keep::new(path.into(), is_linkable, expected)
+        });
     }
 }

@@ -7,9 +7,6 @@ use serde_json::Value;
 use super::Judge;
 use crate::world::Kind;
 
-/// The others stay unknown programs, whose tools meet their shims.
-const MAX_MEMBERS: usize = 200;
-
 impl Judge<'_> {
     /// The folders of the members of the workspace that `folder` lies in.
     pub(super) fn members_around(&self, folder: &Path) -> Vec<PathBuf> {
@@ -26,7 +23,6 @@ impl Judge<'_> {
             .flat_map(|pattern| self.folders_matching(root, pattern));
         folders
             .filter(|folder| self.world.stat(&folder.join("package.json")).is_some())
-            .take(MAX_MEMBERS)
             .collect()
     }
 

@@ -89,40 +89,38 @@ impl Makefile {
                     let (needs, inline) = rest
                         .split_once(';')
                         .map_or((rest, None), |(needs, inline)| (needs, Some(inline)));
-                    let words = |text: &str| {
-                        file.expand(text, 0)
-                            .split_whitespace()
-                            .map(String::from)
-                            .collect::<Vec<_>>()
-                    };
-                    let needs = words(needs);
-                    targets = words(&code[..at]);
                     recipe = inline;
-                    file.first = file.first.or_else(|| {
-                        targets
-                            .iter()
-                            .find(|target| !target.starts_with('.') && !target.contains('%'))
-                            .cloned()
-                    });
-                    targets.iter().for_each(|target| {
-                        file.rules
-                            .entry(target.clone())
-                            .or_default()
-                            .0
-                            .extend(needs.clone())
-                    });
+                    targets = file.add_rule(&code[..at], needs);
                 }
                 _ => {}
             }
-            targets.iter().for_each(|target| {
-                file.rules
-                    .entry(target.clone())
-                    .or_default()
-                    .1
-                    .extend(recipe.map(String::from))
-            });
+            for target in &targets {
+                let (_, recipes) = file.rules.entry(target.clone()).or_default();
+                recipes.extend(recipe.map(String::from));
+            }
         }
         file
+    }
+
+    /// Gives the rule's targets.
+    fn add_rule(&mut self, targets: &str, needs: &str) -> Vec<String> {
+        let words = |text: &str| {
+            self.expand(text, 0)
+                .split_whitespace()
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        let needs = words(needs);
+        let targets = words(targets);
+        if self.first.is_none() {
+            let is_ordinary = |target: &&String| !target.starts_with('.') && !target.contains('%');
+            self.first = targets.iter().find(is_ordinary).cloned();
+        }
+        for target in &targets {
+            let (known, _) = self.rules.entry(target.clone()).or_default();
+            known.extend_from_slice(&needs);
+        }
+        targets
     }
 
     /// Of several assignments, a condition may choose any.

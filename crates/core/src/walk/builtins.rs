@@ -27,30 +27,8 @@ impl Walker<'_> {
             {
                 return Some(self.builtin_or_program(rest.to_vec()));
             }
-            "eval" => {
-                let code = Text::join(
-                    rest.iter()
-                        .position(|arg| !arg.is("--"))
-                        .map_or(&[], |at| &rest[at..]),
-                    " ",
-                );
-                let hidden = !code.is_known();
-                self.record(args.iter().map(Text::as_argument).collect(), Route::Path)
-                    .transparent = true;
-                self.through("eval", |walker| walker.code(code));
-                if hidden {
-                    self.state.forget_all();
-                }
-            }
-            "source" | "." => {
-                self.record(args.to_vec(), Route::Path);
-                self.may_have_made = true;
-                self.may_have_removed = true;
-                if let Some(code) = rest.first().and_then(|file| self.content_of(file)) {
-                    self.through("source", |walker| walker.code(code));
-                }
-                self.state.forget_all();
-            }
+            "eval" => self.eval(args),
+            "source" | "." => self.source_file(args),
             "trap" => {
                 if let [code, _, ..] = &Options::parse("+", rest).operands[..] {
                     self.later("trap", |walker| walker.code(code.clone()));
@@ -63,12 +41,12 @@ impl Walker<'_> {
             }
             "read" | "mapfile" | "readarray" | "getopts" | "wait" => {
                 self.record(args.to_vec(), Route::Path);
-                rest.iter()
-                    .filter(|arg| !arg.bytes.starts_with(b"-"))
-                    .for_each(|arg| self.state.forget(&arg.lossy()));
-                ["REPLY", "MAPFILE", "OPTARG"]
-                    .iter()
-                    .for_each(|implied| self.state.forget(implied));
+                for name in rest.iter().filter(|arg| !arg.bytes.starts_with(b"-")) {
+                    self.state.forget(&name.lossy());
+                }
+                for implied in ["REPLY", "MAPFILE", "OPTARG"] {
+                    self.state.forget(implied);
+                }
             }
             "printf"
                 if rest
@@ -81,57 +59,89 @@ impl Walker<'_> {
             "let" => self.state.forget_assigned_in(&Text::join(rest, " ").bytes),
             "unset" => self.unset(&Options::parse("+", rest)),
             "set" => self.set_options(rest),
-            "shopt" | "setopt" | "unsetopt" => {
-                let disables = rest.first().is_some_and(|option| option.is("-u"));
-                self.state.auto_cd |= rest
-                    .iter()
-                    .any(|option| option.bytes.to_ascii_lowercase().replace("_", "") == b"autocd");
-                if !disables
-                    && rest.iter().any(|option| {
-                        option.bytes.to_ascii_lowercase().contains_str("glob")
-                            && !option.is("extglob")
-                    })
-                {
-                    self.state.globbing = Globbing::Unknown;
-                }
-            }
-            "shift" => {
-                let count = rest
-                    .first()
-                    .map_or(Some(1), |count| count.lossy().parse::<usize>().ok());
-                let known = self
-                    .state
-                    .positional
-                    .take()
-                    .filter(|all| all.iter().skip(1).all(Text::is_known));
-                self.state.positional = known.zip(count).and_then(|(all, count)| {
-                    Some(
-                        [all.get(..1)?, all.get(count.checked_add(1)?..)?]
-                            .concat()
-                            .into(),
-                    )
-                });
-            }
-            "alias" => {
-                for (name, value) in rest
-                    .iter()
-                    .filter_map(|definition| definition.bytes.split_once_str("="))
-                {
-                    // Only an interactive shell expands them, and that one declares them before the line.
-                    if self.context.statement.is_none() {
-                        Rc::make_mut(&mut self.state.aliases).insert(
-                            name.to_vec(),
-                            Alias {
-                                value: value.to_vec(),
-                                is_global: rest[0].is("-g"),
-                            },
-                        );
-                    }
-                }
-            }
+            "shopt" | "setopt" | "unsetopt" => self.set_named_options(rest),
+            "shift" => self.shift(rest),
+            "alias" => self.define_aliases(rest),
             _ => return None,
         }
         Some(self.state.clone())
+    }
+
+    fn eval(&mut self, args: &[Text]) {
+        let rest = &args[1..];
+        let code = Text::join(
+            rest.iter()
+                .position(|arg| !arg.is("--"))
+                .map_or(&[], |at| &rest[at..]),
+            " ",
+        );
+        let hidden = !code.is_known();
+        self.record(args.iter().map(Text::as_argument).collect(), Route::Path)
+            .transparent = true;
+        self.through("eval", |walker| walker.code(code));
+        if hidden {
+            self.state.forget_all();
+        }
+    }
+
+    fn source_file(&mut self, args: &[Text]) {
+        self.record(args.to_vec(), Route::Path);
+        self.may_have_made = true;
+        self.may_have_removed = true;
+        if let Some(code) = args.get(1).and_then(|file| self.content_of(file)) {
+            self.through("source", |walker| walker.code(code));
+        }
+        self.state.forget_all();
+    }
+
+    fn set_named_options(&mut self, rest: &[Text]) {
+        let disables = rest.first().is_some_and(|option| option.is("-u"));
+        self.state.auto_cd |= rest
+            .iter()
+            .any(|option| option.bytes.to_ascii_lowercase().replace("_", "") == b"autocd");
+        if !disables
+            && rest.iter().any(|option| {
+                option.bytes.to_ascii_lowercase().contains_str("glob") && !option.is("extglob")
+            })
+        {
+            self.state.globbing = Globbing::Unknown;
+        }
+    }
+
+    fn shift(&mut self, rest: &[Text]) {
+        let count = rest
+            .first()
+            .map_or(Some(1), |count| count.lossy().parse::<usize>().ok());
+        let known = self
+            .state
+            .positional
+            .take()
+            .filter(|all| all.iter().skip(1).all(Text::is_known));
+        self.state.positional = known.zip(count).and_then(|(all, count)| {
+            Some(
+                [all.get(..1)?, all.get(count.checked_add(1)?..)?]
+                    .concat()
+                    .into(),
+            )
+        });
+    }
+
+    fn define_aliases(&mut self, rest: &[Text]) {
+        for (name, value) in rest
+            .iter()
+            .filter_map(|definition| definition.bytes.split_once_str("="))
+        {
+            // Only an interactive shell expands them, and that one declares them before the line.
+            if self.context.statement.is_none() {
+                Rc::make_mut(&mut self.state.aliases).insert(
+                    name.to_vec(),
+                    Alias {
+                        value: value.to_vec(),
+                        is_global: rest[0].is("-g"),
+                    },
+                );
+            }
+        }
     }
 
     fn unset(&mut self, options: &Options) {

@@ -21,22 +21,7 @@ impl Walker<'_> {
             Form::If {
                 branches,
                 otherwise,
-            } => {
-                self.branches();
-                let mut after = State {
-                    unreachable: true,
-                    ..State::default()
-                };
-                let mut certainty = Certainty::Sure;
-                for (condition, body) in branches {
-                    let untaken = self.with_certainty(certainty, |walker| walker.script(condition));
-                    certainty = Certainty::Maybe;
-                    self.branch(certainty, body);
-                    after.merge(&replace(&mut self.state, untaken));
-                }
-                self.branch(certainty, otherwise);
-                self.state.merge(&after);
-            }
+            } => self.conditional(branches, otherwise),
             Form::Loop { condition, body } => self.repeat(|walker| {
                 walker.both_ways(|walker| walker.script(condition));
                 let leaving = walker.state.clone();
@@ -49,20 +34,7 @@ impl Walker<'_> {
                 exhaustive,
                 body,
             } => self.iterate(name, words.as_deref(), *exhaustive, body),
-            Form::Case { subject, arms } => {
-                self.branches();
-                let mut choice = Choice::of(self.joined(&subject.parts));
-                // An arm may be skipped, or fall through to the next.
-                for (patterns, body) in arms {
-                    let patterns: Vec<_> = patterns
-                        .iter()
-                        .map(|word| self.joined(&word.parts))
-                        .collect();
-                    let skipped = self.state.clone();
-                    self.branch(choice.next_arm(&patterns), body);
-                    self.state.merge(&skipped);
-                }
-            }
+            Form::Case { subject, arms } => self.case(subject, arms),
             Form::Test(words) => {
                 self.as_statement(command, |walker| {
                     words.iter().for_each(|word| _ = walker.joined(&word.parts))
@@ -83,6 +55,38 @@ impl Walker<'_> {
             Form::Simple { .. } => {}
         }
         self.state.clone()
+    }
+
+    fn conditional(&mut self, branches: &[(Script, Script)], otherwise: &Script) {
+        self.branches();
+        let mut after = State {
+            unreachable: true,
+            ..State::default()
+        };
+        let mut certainty = Certainty::Sure;
+        for (condition, body) in branches {
+            let untaken = self.with_certainty(certainty, |walker| walker.script(condition));
+            certainty = Certainty::Maybe;
+            self.branch(certainty, body);
+            after.merge(&replace(&mut self.state, untaken));
+        }
+        self.branch(certainty, otherwise);
+        self.state.merge(&after);
+    }
+
+    fn case(&mut self, subject: &Word, arms: &[(Vec<Word>, Script)]) {
+        self.branches();
+        let mut choice = Choice::of(self.joined(&subject.parts));
+        // An arm may be skipped, or fall through to the next.
+        for (patterns, body) in arms {
+            let patterns: Vec<_> = patterns
+                .iter()
+                .map(|word| self.joined(&word.parts))
+                .collect();
+            let skipped = self.state.clone();
+            self.branch(choice.next_arm(&patterns), body);
+            self.state.merge(&skipped);
+        }
     }
 
     fn branch(&mut self, certainty: Certainty, body: &Script) {

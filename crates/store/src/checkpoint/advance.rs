@@ -56,6 +56,14 @@ fn find_those_over(open: &mut [OpenLine]) -> Vec<OpenLine> {
         .collect()
 }
 
+/// True if there were any.
+fn drop_dead_restorers(cache: &mut Cache) -> bool {
+    let restoring = &mut cache.state.restoring;
+    let count = restoring.len();
+    restoring.retain(|(process, _)| Process::is_running(process));
+    restoring.len() < count
+}
+
 impl Checkpoint<'_> {
     /// The cover that this gives may have a backlog, for [`Self::work_off`].
     pub(super) fn advance(
@@ -65,12 +73,7 @@ impl Checkpoint<'_> {
         pace: Pace,
     ) -> Result<Cover> {
         let silent = cache.state.being_restored();
-        let restorers = cache.state.restoring.len();
-        cache
-            .state
-            .restoring
-            .retain(|(process, _)| Process::is_running(process));
-        let was_cut_short = cache.state.restoring.len() < restorers && cache.has_whole_project();
+        let was_cut_short = drop_dead_restorers(cache) && cache.has_whole_project();
         let over = find_those_over(&mut cache.state.open);
         if was_cut_short || over.iter().any(|line| line.is_whole) {
             extent = Extent::Whole(Walk::Always);

@@ -29,8 +29,8 @@ pub struct Ranked {
 }
 
 impl Scan<'_> {
-    /// The most valuable first, and of equals the smallest.
-    pub(super) fn rank(&self, files: Vec<(PathBuf, Note)>) -> Vec<Ranked> {
+    /// Those of the files, and of the folders above them, that git ignores.
+    fn ignored_among(&self, files: &[(PathBuf, Note)]) -> HashSet<PathBuf> {
         let paths = || {
             files
                 .iter()
@@ -47,7 +47,12 @@ impl Scan<'_> {
             paths().filter(|path| path.parent().is_none_or(|folder| !ignored.contains(folder)));
         let ignored_files = repository::ignored(self.root, elsewhere, self.deadline);
         ignored.extend(ignored_files);
+        ignored
+    }
 
+    /// The most valuable first, and of equals the smallest.
+    pub(super) fn rank(&self, files: Vec<(PathBuf, Note)>) -> Vec<Ranked> {
+        let ignored = self.ignored_among(&files);
         let mut crowds = HashMap::<&Path, usize>::new();
         let tops: Vec<_> = files
             .iter()

@@ -64,6 +64,14 @@ impl Change {
         }
     }
 
+    /// Empty if there was no file, and `None` if it was no text.
+    fn text_before(&self, path: &Path) -> Option<Vec<u8>> {
+        match Thing::before_at(&self.item, path)? {
+            Thing::Absent => Some(Vec::new()),
+            thing => thing.text(),
+        }
+    }
+
     fn left(&self) -> Option<Version> {
         match self.item.left {
             Observed::Version(left) => Some(left),
@@ -123,6 +131,92 @@ fn is_state_of_a_program(changes: &[Change]) -> bool {
     };
     rewrites(true) >= 2 && rewrites(false) >= 2
 }
+fn in_order(changes: Vec<Change>, path: &Path) -> Vec<Change> {
+    // What a checkpoint saw of a line spans all that its calls kept.
+    let start = |change: &Change| {
+        let same_line = changes
+            .iter()
+            .filter(|other| Rc::ptr_eq(&other.indexed, &change.indexed));
+        let kept = same_line.filter(|other| other.item.origin == Origin::Kept);
+        kept.map(|other| other.item.seq)
+            .fold(change.item.seq, u64::min)
+    };
+    let is_mixed = |change: &Change| {
+        change.item.origin != Origin::Kept
+            && change
+                .indexed
+                .items
+                .get(path)
+                .is_some_and(|all| all.len() > 1)
+    };
+    let order: Vec<_> = changes
+        .iter()
+        .map(|it| (if is_mixed(it) { start(it) } else { it.item.seq }, it.at))
+        .collect();
+    let mut ordered: Vec<_> = order.into_iter().zip(changes).collect();
+    ordered.sort_by_key(|(order, _)| *order);
+    ordered.into_iter().map(|(_, change)| change).collect()
+}
+
+fn without_repeats(ordered: Vec<Change>) -> Vec<Change> {
+    let mut changes: Vec<Change> = Vec::new();
+    for change in ordered {
+        // A checkpoint that was not open for a line finds its change later, and takes it for nobody's.
+        let is_echo = |last: &Change| last.item.left == change.item.left;
+        if change.entry().line.client == NOBODY && changes.last().is_some_and(is_echo) {
+            continue;
+        }
+        let is_same = |last: &Change| {
+            (last.author() == Author::Perhaps || change.author() == Author::Perhaps)
+                && last.item.left == change.item.left
+                && last.item.existed() == change.item.existed()
+        };
+        match changes.last_mut().filter(|last| is_same(last)) {
+            Some(last)
+                if last.is_open() && (change.author() == Author::Agent || !change.is_open()) =>
+            {
+                *last = change
+            }
+            Some(_) => {}
+            None => changes.push(change),
+        }
+    }
+    changes
+}
+
+/// Follows a text through its changes. Gives each step of the ledger, with the hash of what it left.
+fn follow<'c>(
+    path: &Path,
+    changes: &'c [Change],
+    today: &[u8],
+) -> (Ledger, Vec<(&'c Change, blake3::Hash)>) {
+    let mut ledger = Ledger::default();
+    let mut followed = Vec::new();
+    for (at, change) in changes.iter().enumerate() {
+        let Some(old) = change.text_before(path) else {
+            continue;
+        };
+        // Where nobody saw what it left, what was found next stands in.
+        let new = match Thing::after(&change.item) {
+            Some(after) => after.text().unwrap_or_default(),
+            None => changes
+                .get(at + 1)
+                .and_then(|next| next.text_before(path))
+                .unwrap_or_else(|| today.to_vec()),
+        };
+        let item = &change.item;
+        let is_counted = item.path.0 == path && !item.is_expired && item.harm() != Harm::None;
+        ledger.add(&Step {
+            before: &old,
+            after: &new,
+            author: change.author(),
+            held_others_work: item.worth >= Worth::Reworked && !item.fresh,
+            is_excused: !is_counted || change.entry().is_settled(&item.key, path),
+        });
+        followed.push((change, blake3::hash(&new)));
+    }
+    (ledger, followed)
+}
 
 impl Inquiry<'_> {
     /// Oldest first. A change that several lines may have made is there once, as the one that surely did.
@@ -149,53 +243,7 @@ impl Inquiry<'_> {
                 }
             }
         }
-        // What a checkpoint saw of a line spans all that its calls kept.
-        let start = |change: &Change| {
-            let same_line = changes
-                .iter()
-                .filter(|other| Rc::ptr_eq(&other.indexed, &change.indexed));
-            let kept = same_line.filter(|other| other.item.origin == Origin::Kept);
-            kept.map(|other| other.item.seq)
-                .fold(change.item.seq, u64::min)
-        };
-        let is_mixed = |change: &Change| {
-            change.item.origin != Origin::Kept
-                && change
-                    .indexed
-                    .items
-                    .get(path)
-                    .is_some_and(|all| all.len() > 1)
-        };
-        let order: Vec<_> = changes
-            .iter()
-            .map(|it| (if is_mixed(it) { start(it) } else { it.item.seq }, it.at))
-            .collect();
-        let mut ordered: Vec<_> = order.into_iter().zip(changes).collect();
-        ordered.sort_by_key(|(order, _)| *order);
-
-        let mut changes: Vec<Change> = Vec::new();
-        for (_, change) in ordered {
-            // A checkpoint that was not open for a line finds its change later, and takes it for nobody's.
-            let is_echo = |last: &Change| last.item.left == change.item.left;
-            if change.entry().line.client == NOBODY && changes.last().is_some_and(is_echo) {
-                continue;
-            }
-            let is_same = |last: &Change| {
-                (last.author() == Author::Perhaps || change.author() == Author::Perhaps)
-                    && last.item.left == change.item.left
-                    && last.item.existed() == change.item.existed()
-            };
-            match changes.last_mut().filter(|last| is_same(last)) {
-                Some(last)
-                    if last.is_open()
-                        && (change.author() == Author::Agent || !change.is_open()) =>
-                {
-                    *last = change
-                }
-                Some(_) => {}
-                None => changes.push(change),
-            }
-        }
+        let mut changes = without_repeats(in_order(changes, path));
         mark_what_was_swept_away(&mut changes);
         Ok(changes)
     }
@@ -248,38 +296,10 @@ impl Inquiry<'_> {
     }
 
     fn of_text(&self, path: &Path, changes: &[Change]) -> io::Result<Option<Loss>> {
-        let text_of = |thing: Option<Thing>| match thing? {
-            Thing::Absent => Some(Vec::new()),
-            thing => thing.text(),
-        };
         let now = Thing::at(path)?;
         let today = now.bytes(16 * MAX_TEXT)?.unwrap_or_default();
-        let before = |change: &Change| text_of(Thing::before_at(&change.item, path));
-        let mut ledger = Ledger::default();
-        let mut followed = Vec::new();
-        for (at, change) in changes.iter().enumerate() {
-            let Some(old) = before(change) else {
-                continue;
-            };
-            // Where nobody saw what it left, what was found next stands in.
-            let new = match Thing::after(&change.item) {
-                Some(after) => after.text().unwrap_or_default(),
-                None => changes
-                    .get(at + 1)
-                    .and_then(before)
-                    .unwrap_or_else(|| today.clone()),
-            };
-            let item = &change.item;
-            let is_counted = item.path.0 == path && !item.is_expired && item.harm() != Harm::None;
-            ledger.add(&Step {
-                before: &old,
-                after: &new,
-                author: change.author(),
-                held_others_work: item.worth >= Worth::Reworked && !item.fresh,
-                is_excused: !is_counted || change.entry().is_settled(&item.key, path),
-            });
-            followed.push((change, blake3::hash(&new)));
-        }
+        let before = |change: &Change| change.text_before(path);
+        let (ledger, followed) = follow(path, changes, &today);
         if !ledger.lacks_any(&text::rows(&today)) {
             return Ok(None);
         }

@@ -214,25 +214,16 @@ impl Planner<'_> {
         let Some(folded) = fold(changes, &git.now) else {
             return Ok(Landing::Stays);
         };
-        let is_under_way = MERGE_MARKS
-            .iter()
-            .chain(&REBASE_MARKS)
-            .any(|name| self.present.exists(&git.repo.git_dir.join(name)));
-        let first_index = changes
-            .iter()
-            .rev()
-            .flat_map(|(item, _)| &item.index_changes)
-            .map(|(path, before, _)| (path, before));
-        let began_in_conflict = first_index
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-            .any(|entries| entries.len() > 1);
         let is_in_use = folded
             .keys()
             .copied()
             .chain(&start.branch)
             .any(|name| git.in_use.contains(name));
-        if is_under_way || began_in_conflict || is_in_use || self.is_built_on(git, &folded, made)? {
+        if is_in_use
+            || self.is_mid_operation(git)
+            || began_in_conflict(changes)
+            || self.is_built_on(git, &folded, made)?
+        {
             return Ok(Landing::Stays);
         }
         let mut planned = git.now.clone();
@@ -273,6 +264,13 @@ impl Planner<'_> {
         self.describe_landing(git, &planned, &folded);
         git.planned = planned;
         Ok(landing)
+    }
+
+    fn is_mid_operation(&self, git: &GitPlan) -> bool {
+        MERGE_MARKS
+            .iter()
+            .chain(&REBASE_MARKS)
+            .any(|name| self.present.exists(&git.repo.git_dir.join(name)))
     }
 
     /// Whether a remote, or a branch of someone else's, has one of the commits that would be taken away.
@@ -432,4 +430,16 @@ impl Planner<'_> {
         }
         self.plan.steps.extend(steps.into_iter().map(Step::Git));
     }
+}
+
+fn began_in_conflict(changes: &[Seen]) -> bool {
+    let first_index = changes
+        .iter()
+        .rev()
+        .flat_map(|(item, _)| &item.index_changes)
+        .map(|(path, before, _)| (path, before));
+    first_index
+        .collect::<BTreeMap<_, _>>()
+        .into_values()
+        .any(|entries| entries.len() > 1)
 }

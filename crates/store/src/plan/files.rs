@@ -295,23 +295,7 @@ impl Planner<'_> {
                 || self.is_placed(path)
                 || context.first.get(path).is_some_and(is_foreseen));
 
-        let mode_of = |thing: &Thing| {
-            present
-                .outline(thing)
-                .map(|outline| outline.map(|version| version.mode))
-        };
-        let present_mode = mode_of(&now)?;
-        let left_mode = reversal
-            .after
-            .as_ref()
-            .and_then(|after| mode_of(after).ok()?);
-        // A mode that has been changed since stays.
-        let later_mode =
-            present_mode.filter(|now| left_mode.map_or(!reversal.is_own, |left| left != *now));
-        let mode = later_mode
-            .or(mode_of(&reversal.before)?)
-            .unwrap_or_default();
-        let changes_mode = present_mode != Some(mode);
+        let (mode, changes_mode) = self.mode_to_give(&reversal, &now)?;
         if present.is_folder(&reversal.before) && present.is_folder(&now) {
             return self.put_back_folder(path, &destination, reversal, changes_mode);
         } else if context.restoring == Restoring::OnlyMissing && !now.is_absent() {
@@ -349,6 +333,27 @@ impl Planner<'_> {
         self.want(&destination, thing);
         self.plan.steps.push(step);
         Ok(true)
+    }
+
+    /// The mode that the path is to have, and whether it differs from the present one.
+    fn mode_to_give(&self, reversal: &Reversal, now: &Thing) -> Result<(u32, bool)> {
+        let mode_of = |thing: &Thing| {
+            self.present
+                .outline(thing)
+                .map(|outline| outline.map(|version| version.mode))
+        };
+        let present_mode = mode_of(now)?;
+        let left_mode = reversal
+            .after
+            .as_ref()
+            .and_then(|after| mode_of(after).ok()?);
+        // A mode that has been changed since stays.
+        let later_mode =
+            present_mode.filter(|now| left_mode.map_or(!reversal.is_own, |left| left != *now));
+        let mode = later_mode
+            .or(mode_of(&reversal.before)?)
+            .unwrap_or_default();
+        Ok((mode, present_mode != Some(mode)))
     }
 
     fn put_back_folder(

@@ -136,18 +136,7 @@ impl Planner<'_> {
             git.packs.push(pack);
         }
         if self.landings.is_settled(&item.root.0) {
-            let returning: Vec<_> = git
-                .planned
-                .refs
-                .keys()
-                .filter(|name| !git.now.refs.contains_key(*name))
-                .cloned()
-                .collect();
-            returning
-                .iter()
-                .for_each(|name| git.restore_settings(item, name));
-            self.plan_refs(git, change, None, |name| !name.starts_with("refs/heads/"));
-            self.plan_stashes(git, change);
+            self.plan_beside_branches(git, change);
             return Ok(true);
         }
         let repositories = self.present.git();
@@ -197,6 +186,22 @@ impl Planner<'_> {
         Ok(!own_refs
             .iter()
             .any(|name| item.tips.contains(&item.before.refs[*name])))
+    }
+
+    /// Where the branches have been planned already, for all of the lines at once.
+    fn plan_beside_branches(&mut self, git: &mut GitPlan, change: GitChange) {
+        let returning: Vec<_> = git
+            .planned
+            .refs
+            .keys()
+            .filter(|name| !git.now.refs.contains_key(*name))
+            .cloned()
+            .collect();
+        for name in &returning {
+            git.restore_settings(change.item, name);
+        }
+        self.plan_refs(git, change, None, |name| !name.starts_with("refs/heads/"));
+        self.plan_stashes(git, change);
     }
 
     fn plan_refs(
@@ -457,15 +462,7 @@ impl Planner<'_> {
                 if staged.contains(&full)
                     && let Some(id) = before.last().and_then(|entry| entry.split(' ').nth(1))
                 {
-                    let spare = self.spare_name(
-                        &full,
-                        &format!("staged-{}", entry.line.id),
-                        &Thing::Absent,
-                    )?;
-                    git.spares.push((id.into(), spare.clone()));
-                    self.plan
-                        .steps
-                        .push(Step::Alongside(full, spare, Reason::ChangedSince));
+                    self.put_staged_alongside(git, full, id, &entry.line.id)?;
                 }
                 continue;
             }
@@ -493,6 +490,21 @@ impl Planner<'_> {
                 && self.present.git().listing(&git.repo, &kept)? == git.planned_index;
             git.index_file = is_whole.then_some(kept);
         }
+        Ok(())
+    }
+
+    fn put_staged_alongside(
+        &mut self,
+        git: &mut GitPlan,
+        path: PathBuf,
+        blob: &str,
+        line: &str,
+    ) -> Result<()> {
+        let spare = self.spare_name(&path, &format!("staged-{line}"), &Thing::Absent)?;
+        git.spares.push((blob.into(), spare.clone()));
+        self.plan
+            .steps
+            .push(Step::Alongside(path, spare, Reason::ChangedSince));
         Ok(())
     }
 }

@@ -255,6 +255,10 @@ fn doomed<'e>(
     Ok(doomed)
 }
 
+fn is_disposable(saved: &SavedItem) -> bool {
+    matches!(saved, SavedItem::File(item) if item.worth == crate::version::Worth::Disposable)
+}
+
 pub fn sweep(
     places: &Places,
     stores: &Stores,
@@ -295,12 +299,9 @@ pub fn sweep(
     }
 
     let remaining = holdings.used();
-    let is_worth_telling = |items: &[&SavedItem]| {
-        items.iter().any(|saved| !matches!(saved, SavedItem::File(item) if item.worth == crate::version::Worth::Disposable))
-    };
     let told: HashSet<_> = doomed
         .iter()
-        .filter(|(_, (_, items))| is_worth_telling(items))
+        .filter(|(_, (_, items))| items.iter().any(|saved| !is_disposable(saved)))
         .map(|((id, _), _)| id)
         .collect();
     let swept = Swept {

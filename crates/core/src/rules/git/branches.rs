@@ -32,18 +32,7 @@ rules! {
 pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
     match git.command {
         "branch" => branch(check, git, git.options),
-        "tag" => {
-            let options = git.options;
-            match &options.operands[..] {
-                names if options.has("delete") => {
-                    deletes_refs(check, git, &DISCARD, "refs/tags/", names)
-                }
-                [name, start @ ..] if options.has("force") => {
-                    moves_ref(check, git, &DISCARD, "refs/tags/", name, start.first())
-                }
-                _ => {}
-            }
-        }
+        "tag" => tag(check, git),
         "update-ref" | "reflog"
             if (git.options.has("d") || git.read.is_verb("delete"))
                 && git.args.iter().any(|arg| {
@@ -54,34 +43,14 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
                 loss.drops_stashes(None)
             });
         }
-        "fetch" => {
-            let destinations = git.args.iter().filter_map(|arg| {
-                Some(arg.after(arg.bytes.iter().position(|byte| *byte == b':')? + 1))
-            });
-            let names: Vec<_> = destinations
-                .map(|name| {
-                    format!(
-                        "refs/heads/{}",
-                        name.lossy().trim_start_matches("refs/heads/")
-                    )
-                })
-                .collect();
-            if !names.is_empty() {
-                discard::discards(check, git, &DISCARD, |_, _, loss| {
-                    loss.moves_refs(&names, None)
-                });
+        "fetch" => fetch(check, git),
+        "update-ref" => match &git.options.operands[..] {
+            [name, ..] if git.options.has("d") => {
+                deletes_refs(check, git, &DISCARD, "", std::slice::from_ref(name))
             }
-        }
-        "update-ref" => {
-            let options = git.options;
-            match &options.operands[..] {
-                [name, ..] if options.has("d") => {
-                    deletes_refs(check, git, &DISCARD, "", std::slice::from_ref(name))
-                }
-                [name, value, ..] => moves_ref(check, git, &DISCARD, "", name, Some(value)),
-                _ => {}
-            }
-        }
+            [name, value, ..] => moves_ref(check, git, &DISCARD, "", name, Some(value)),
+            _ => {}
+        },
         "refs" => match &git.options.operands[..] {
             [verb, name, ..] if verb.is("delete") => {
                 deletes_refs(check, git, &DISCARD, "", std::slice::from_ref(name))
@@ -100,31 +69,7 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         "history" => {}
         "filter-branch" | "filter-repo" | "reflog" | "gc" | "prune" | "repack" | "maintenance"
         | "config" => {
-            let options = git.options;
-            let rewrites = match git.command {
-                "reflog" => options
-                    .operands
-                    .first()
-                    .is_some_and(|action| action.is("expire") || action.is("drop")),
-                "gc" | "maintenance" | "config" => {
-                    expiries(check, git).iter().any(|age| is_recent(age))
-                }
-                "prune" => !git.args.iter().any(|arg| {
-                    arg.lossy()
-                        .strip_prefix("--expire=")
-                        .is_some_and(|age| !is_recent(age))
-                }),
-                "repack" => {
-                    let age = options.value("cruft-expiration|unpack-unreachable");
-                    options.has("d")
-                        && age.map_or(
-                            options.has("a") && !options.has("A|keep-unreachable|cruft"),
-                            |age| is_recent(&age.lossy()),
-                        )
-                }
-                _ => true,
-            };
-            if rewrites && !options.has("dry-run|analyze|version") {
+            if rewrites_history(check, git) && !git.options.has("dry-run|analyze|version") {
                 check.fire(&REWRITE_HISTORY, None, &check.quoted());
             }
         }
@@ -135,6 +80,63 @@ pub(super) fn branch_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         _ => return false,
     }
     true
+}
+
+fn tag(check: &mut CallCheck, git: &GitCall) {
+    let options = git.options;
+    match &options.operands[..] {
+        names if options.has("delete") => deletes_refs(check, git, &DISCARD, "refs/tags/", names),
+        [name, start @ ..] if options.has("force") => {
+            moves_ref(check, git, &DISCARD, "refs/tags/", name, start.first())
+        }
+        _ => {}
+    }
+}
+
+fn fetch(check: &mut CallCheck, git: &GitCall) {
+    let destinations = git
+        .args
+        .iter()
+        .filter_map(|arg| Some(arg.after(arg.bytes.iter().position(|byte| *byte == b':')? + 1)));
+    let names: Vec<_> = destinations
+        .map(|name| {
+            format!(
+                "refs/heads/{}",
+                name.lossy().trim_start_matches("refs/heads/")
+            )
+        })
+        .collect();
+    if !names.is_empty() {
+        discard::discards(check, git, &DISCARD, |_, _, loss| {
+            loss.moves_refs(&names, None)
+        });
+    }
+}
+
+/// For a command that may do so: whether it rewrites history, or drops what a recovery would need.
+fn rewrites_history(check: &CallCheck, git: &GitCall) -> bool {
+    let options = git.options;
+    match git.command {
+        "reflog" => options
+            .operands
+            .first()
+            .is_some_and(|action| action.is("expire") || action.is("drop")),
+        "gc" | "maintenance" | "config" => expiries(check, git).iter().any(|age| is_recent(age)),
+        "prune" => !git.args.iter().any(|arg| {
+            arg.lossy()
+                .strip_prefix("--expire=")
+                .is_some_and(|age| !is_recent(age))
+        }),
+        "repack" => {
+            let age = options.value("cruft-expiration|unpack-unreachable");
+            options.has("d")
+                && age.map_or(
+                    options.has("a") && !options.has("A|keep-unreachable|cruft"),
+                    |age| is_recent(&age.lossy()),
+                )
+        }
+        _ => true,
+    }
 }
 
 /// The ages at which the call has git drop what is unreachable, by an option, a setting or a variable.

@@ -232,36 +232,7 @@ pub(super) fn stash(check: &mut CallCheck, git: &GitCall) {
             });
         }
         _ if options.has("all") && !git.args.is_empty() => {
-            let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
-            // `save` takes a message where `push` takes paths.
-            if let [save, message @ ..] = words
-                && save.is("save")
-            {
-                args = ["push".into()]
-                    .into_iter()
-                    .chain(
-                        args.into_iter()
-                            .filter(|arg| arg.as_encoded_bytes().starts_with(b"-")),
-                    )
-                    .collect();
-                args.extend(
-                    message
-                        .first()
-                        .into_iter()
-                        .flat_map(|_| ["-m".into(), Text::join(message, " ").os().into()]),
-                );
-            }
-            args.extend(options.before_dashes.is_none().then(|| "--".into()));
-            args.push(format!(":(top,exclude){PROJECT_STORE}").into());
-            if let Some(Repo { root, .. }) = &git.repo {
-                let stores = check
-                    .judge
-                    .stores_under(root)
-                    .filter_map(|store| store.strip_prefix(root).ok());
-                args.extend(stores.map(|store| {
-                    OsString::from_iter([":(top,exclude)".as_ref(), store.as_os_str()])
-                }));
-            }
+            let args = stash_args_sparing_stores(check, git, words);
             spare_store(check, git, git.with_args(args));
         }
         _ if !options.has("include-untracked")
@@ -273,4 +244,33 @@ pub(super) fn stash(check: &mut CallCheck, git: &GitCall) {
         }
         _ => {}
     }
+}
+
+/// `words` are the operands before any `--`.
+fn stash_args_sparing_stores(check: &CallCheck, git: &GitCall, words: &[Text]) -> Vec<OsString> {
+    let mut args: Vec<OsString> = git.args.iter().map(|arg| arg.os().into()).collect();
+    // `save` takes a message where `push` takes paths.
+    if let [save, message @ ..] = words
+        && save.is("save")
+    {
+        args.retain(|arg| arg.as_encoded_bytes().starts_with(b"-"));
+        args.insert(0, "push".into());
+        if !message.is_empty() {
+            args.extend(["-m".into(), Text::join(message, " ").os().into()]);
+        }
+    }
+    if git.options.before_dashes.is_none() {
+        args.push("--".into());
+    }
+    args.push(format!(":(top,exclude){PROJECT_STORE}").into());
+    if let Some(Repo { root, .. }) = &git.repo {
+        let stores = check
+            .judge
+            .stores_under(root)
+            .filter_map(|store| store.strip_prefix(root).ok());
+        args.extend(
+            stores.map(|store| OsString::from_iter([":(top,exclude)".as_ref(), store.as_os_str()])),
+        );
+    }
+    args
 }

@@ -142,23 +142,13 @@ fn updates(
     } else {
         spec.split_once(':').unwrap_or((spec, spec))
     };
-    let mut destination = if among(destination, "HEAD @") {
+    let destination = if among(destination, "HEAD @") {
         current_branch(refs)
-    } else {
+    } else if deletes || spec.contains(':') {
         Some(destination)
+    } else {
+        upstream_followed(settings, destination).or(Some(destination))
     };
-    let follows_upstream = |settings: &&Settings| {
-        !spec.contains(':')
-            && !deletes
-            && matches!(settings.get("push.default"), Some("upstream" | "tracking"))
-    };
-    if let Some(settings) = settings.filter(follows_upstream)
-        && !among(spec, "HEAD @")
-    {
-        destination = destination
-            .and_then(|name| settings.get(&format!("branch.{name}.merge")))
-            .or(destination);
-    }
     let is_tag = |name: &&str| {
         name.starts_with("refs/tags/") || refs.all.contains_key(&format!("refs/tags/{name}"))
     };
@@ -172,6 +162,14 @@ fn updates(
         branch,
         forced,
     }]
+}
+
+/// Where a branch that is pushed by its name alone goes, if the settings send it to its upstream.
+fn upstream_followed<'s>(settings: Option<&'s Settings>, branch: &str) -> Option<&'s str> {
+    match settings?.get("push.default")? {
+        "upstream" | "tracking" => settings?.get(&format!("branch.{branch}.merge")),
+        _ => None,
+    }
 }
 
 fn remote_of(options: &Options, refs: &Refs, settings: Option<&Settings>) -> String {
@@ -219,12 +217,12 @@ fn stake_of(git: &GitCall, remote: &str, updates: &[(bool, &Update)]) -> Option<
         && updates
             .iter()
             .all(|(_, update)| !update.forced && !update.source.is_empty());
-    Some(Stake::Push {
+    Some(Stake::Push(crate::rules::Push {
         folder: git.cwd.clone()?,
         remote: remote.into(),
         branches,
         has_lease,
-    })
+    }))
 }
 
 pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
@@ -267,7 +265,31 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
             &format!("It deletes every branch on {remote} that is not here"),
         );
     }
-    let own = world
+    judge_updates(check, git, &remote, &updates, !mirrors && !is_unsure);
+    renewed_lease(check, options, settings.as_ref(), &remote, &updates);
+    if let Some(repo) = git.repo.as_ref()
+        && !check.judge.config.is_off(&PUSH_SECRET)
+        && secrets(check, repo, &refs, &remote, &updates).is_err()
+    {
+        check.defer(
+            &PUSH_SECRET,
+            "What the push carries is known only as it runs",
+        );
+    }
+    true
+}
+
+/// `is_exact` says that these updates are all that the push does, so that what they replace can be kept.
+fn judge_updates(
+    check: &mut CallCheck,
+    git: &GitCall,
+    remote: &str,
+    updates: &[Update],
+    is_exact: bool,
+) {
+    let own = check
+        .judge
+        .world
         .repository(&check.judge.anchors().project)
         .map(|repo| repo.common_dir);
     let is_own = own.is_some() && own == git.repo.as_ref().map(|repo| repo.common_dir.clone());
@@ -282,13 +304,13 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
         .map(|update| (is_protected(update), update))
         .collect();
     ordered.sort_by_key(|(protected, _)| !protected);
-    let stake = if mirrors || is_unsure {
-        None
+    let stake = if is_exact {
+        stake_of(git, remote, &ordered)
     } else {
-        stake_of(git, &remote, &ordered)
+        None
     };
     for (protected, update) in ordered {
-        push_update(check, update, options, protected, stake.as_ref());
+        push_update(check, update, git.options, protected, stake.as_ref());
         if protected && is_own {
             check.fire(
                 &PUSH_PROTECTED,
@@ -297,17 +319,6 @@ pub(super) fn push_rules(check: &mut CallCheck, git: &GitCall) -> bool {
             );
         }
     }
-    renewed_lease(check, options, settings.as_ref(), &remote, &updates);
-    if let Some(repo) = git.repo.as_ref()
-        && !check.judge.config.is_off(&PUSH_SECRET)
-        && secrets(check, repo, &refs, &remote, &updates).is_err()
-    {
-        check.defer(
-            &PUSH_SECRET,
-            "What the push carries is known only as it runs",
-        );
-    }
-    true
 }
 
 /// A fetch earlier in the line renews a lease that names no commit.

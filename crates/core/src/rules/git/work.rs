@@ -149,15 +149,11 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
     };
     let find = |judge: &Judge, repo: &Repo, loss: &mut Loss| {
         let (mut revision, mut paths) = revision_and_paths(judge, repo, options)?;
-        if let ([name], None, false) = (paths, &revision, names_paths) {
-            // A branch that only a remote has so far.
-            let refs = judge.world.refs(repo)?;
-            let remote = refs.all.into_iter().find(|(full, _)| {
-                full.strip_prefix("refs/remotes/")
-                    .and_then(|rest| rest.split_once('/'))
-                    .is_some_and(|(_, branch)| name.is(branch))
-            });
-            (revision, paths) = remote.map_or((None, paths), |(_, id)| (Some(id), &[]));
+        if let ([name], None, false) = (paths, &revision, names_paths)
+            && let Some(id) = remote_branch(judge, repo, name)?
+        {
+            revision = Some(id);
+            paths = &[];
         }
         if may_name_paths && (!paths.is_empty() || names_paths) {
             let paths = git.pathspec(repo, paths);
@@ -175,31 +171,52 @@ fn checkout(check: &mut CallCheck, git: &GitCall, options: &Options) {
             reset_work_tree(loss)?;
             recurse(judge, git, options, loss)?;
         }
-        let refs = judge.world.refs(repo)?;
-        let Some(destination) = revision.or(refs.head.clone()) else {
-            return Ok(());
-        };
-        if Some(&destination) != refs.head.as_ref() {
-            loss.replaces_tracked(&destination, &Pathspec::all(repo))?;
-            loss.collisions(&destination, &Pathspec::all(repo), false)?;
-        }
-        let reset = options
-            .value("B|force-create")
-            .map(|name| format!("refs/heads/{}", name.lossy()));
-        let left: Vec<_> = reset
-            .into_iter()
-            .chain(refs.branch.is_none().then(|| "HEAD".into()))
-            .collect();
-        if left.is_empty() {
-            Ok(())
-        } else {
-            loss.moves_refs(&left, Some(&destination))
-        }
+        switch_to(judge, repo, options, revision, loss)
     };
     if is_plain_switch {
         brings_in(check, git, find)
     } else {
         discards(check, git, rule, find)
+    }
+}
+
+/// The commit of a branch that only a remote has so far.
+fn remote_branch(judge: &Judge, repo: &Repo, name: &Text) -> Known<Option<String>> {
+    let refs = judge.world.refs(repo)?;
+    let remote = refs.all.into_iter().find(|(full, _)| {
+        full.strip_prefix("refs/remotes/")
+            .and_then(|rest| rest.split_once('/'))
+            .is_some_and(|(_, branch)| name.is(branch))
+    });
+    Ok(remote.map(|(_, id)| id))
+}
+
+fn switch_to(
+    judge: &Judge,
+    repo: &Repo,
+    options: &Options,
+    revision: Option<String>,
+    loss: &mut Loss,
+) -> Known<()> {
+    let refs = judge.world.refs(repo)?;
+    let Some(destination) = revision.or(refs.head.clone()) else {
+        return Ok(());
+    };
+    if Some(&destination) != refs.head.as_ref() {
+        loss.replaces_tracked(&destination, &Pathspec::all(repo))?;
+        loss.collisions(&destination, &Pathspec::all(repo), false)?;
+    }
+    let reset = options
+        .value("B|force-create")
+        .map(|name| format!("refs/heads/{}", name.lossy()));
+    let left: Vec<_> = reset
+        .into_iter()
+        .chain(refs.branch.is_none().then(|| "HEAD".into()))
+        .collect();
+    if left.is_empty() {
+        Ok(())
+    } else {
+        loss.moves_refs(&left, Some(&destination))
     }
 }
 

@@ -91,37 +91,13 @@ pub fn expand(
             continue;
         }
         let pattern = compile(component).ok_or(Doubt::Pattern)?;
-        // How many bytes `?` takes depends on the shell's locale.
-        let counts_characters = component
-            .iter()
-            .any(|(byte, active)| *active && b"?[".contains(byte));
         let mut matches = Vec::new();
         for parent in found {
             let Some(folder) = world.follow(&on_disk(&parent)) else {
                 continue;
             };
-            let entries = world.list(&folder, *budget).map_err(|why| {
-                if why == Unknown::OverBudget {
-                    Doubt::GlobBudget
-                } else {
-                    Doubt::Pattern
-                }
-            })?;
-            *budget = budget
-                .checked_sub(entries.len() + 1)
-                .ok_or(Doubt::GlobBudget)?;
-            for name in entries.iter().map(|(name, _)| name.as_encoded_bytes()) {
-                if counts_characters && !name.is_ascii() {
-                    let bytewise: String = name.iter().map(|byte| char::from(*byte)).collect();
-                    if pattern.matches(&bytewise) != pattern.matches(&name.to_str_lossy()) {
-                        return Err(Doubt::Pattern);
-                    }
-                }
-                if (name[0] != b'.' || component[0].0 == b'.')
-                    && pattern.matches(&name.to_str_lossy())
-                {
-                    matches.push([&parent, name].concat());
-                }
+            for name in matching_names(component, &pattern, &folder, world, budget)? {
+                matches.push([&parent[..], &name].concat());
             }
         }
         found = matches;
@@ -142,4 +118,40 @@ pub fn expand(
     }
     found.sort();
     Ok(found)
+}
+
+fn matching_names(
+    component: &Marked,
+    pattern: &Pattern,
+    folder: &Path,
+    world: &dyn World,
+    budget: &mut usize,
+) -> Result<Vec<Vec<u8>>, Doubt> {
+    // How many bytes `?` takes depends on the shell's locale.
+    let counts_characters = component
+        .iter()
+        .any(|(byte, active)| *active && b"?[".contains(byte));
+    let entries = world.list(folder, *budget).map_err(|why| {
+        if why == Unknown::OverBudget {
+            Doubt::GlobBudget
+        } else {
+            Doubt::Pattern
+        }
+    })?;
+    *budget = budget
+        .checked_sub(entries.len() + 1)
+        .ok_or(Doubt::GlobBudget)?;
+    let mut names = Vec::new();
+    for name in entries.iter().map(|(name, _)| name.as_encoded_bytes()) {
+        if counts_characters && !name.is_ascii() {
+            let bytewise: String = name.iter().map(|byte| char::from(*byte)).collect();
+            if pattern.matches(&bytewise) != pattern.matches(&name.to_str_lossy()) {
+                return Err(Doubt::Pattern);
+            }
+        }
+        if (name[0] != b'.' || component[0].0 == b'.') && pattern.matches(&name.to_str_lossy()) {
+            names.push(name.to_vec());
+        }
+    }
+    Ok(names)
 }

@@ -242,20 +242,10 @@ impl Walker<'_> {
                     fields.push(&Text::literal(&bytes[used..]), false);
                 }
                 Part::Expanded(span, quoting) => {
-                    let text = match &mut fields.open {
-                        Some(open) if fields_before == previous.0 => Some(&mut open.text),
-                        _ => None,
-                    };
-                    if let Some(text) = text.filter(|text| {
-                        start < text.bytes.len()
-                            && text.pieces.last().is_none_or(|last| last.span.end <= start)
-                    }) {
-                        text.pieces.push(Piece {
-                            span: start..text.bytes.len(),
-                            written: self.site(span.clone()),
-                            quoting: *quoting,
-                            is_value: true,
-                        });
+                    if fields_before == previous.0
+                        && let Some(open) = &mut fields.open
+                    {
+                        self.mark_value(&mut open.text, start, span, *quoting);
                     }
                 }
                 Part::Parameter(parameter) => self.parameter(
@@ -263,38 +253,66 @@ impl Walker<'_> {
                     parts.get(index + 1 + usize::from(parameter.quoted)),
                     fields,
                 ),
-                Part::Substitution { script, quoted } => {
-                    let output = self.capture(|walker| _ = walker.script(script));
-                    self.push_output(&output, *quoted, fields);
-                }
-                Part::Backticks { text, quoted } => {
-                    let code = self.joined(text);
-                    let output = self.capture(|walker| walker.code(code));
-                    self.push_output(&output, *quoted, fields);
-                }
-                Part::Process { script, output } => {
-                    let content =
-                        self.capture(|walker| walker.unordered(|walker| _ = walker.script(script)));
-                    fields.push(&Text::literal("/dev/fd/63"), true);
-                    fields.field().text.content = (!output).then(|| Rc::new(content));
-                }
-                Part::Array(words) => {
-                    words.iter().for_each(|word| _ = self.fields(word));
-                    fields.push(&Text::unknown(Doubt::Variable), true);
-                }
-                Part::Opaque(inner) => {
-                    let text = self.joined(inner);
-                    self.state.forget_assigned_in(&text.bytes);
-                    fields.push(&Text::unknown(Doubt::Variable), true);
-                }
-                Part::Unparsed(span) => {
-                    self.unparsed(
-                        &source.bytes[span.clone()],
-                        "a substitution in a here-document is not closed",
-                    );
-                    fields.push(&Text::unknown(Doubt::Substitution), true);
-                }
+                _ => self.expand_computed(part, fields),
             }
+        }
+    }
+
+    /// Notes that `text`, from `start` on, is the value of what is written at `span`.
+    fn mark_value(&self, text: &mut Text, start: usize, span: &Span, quoting: Quoting) {
+        if start < text.bytes.len() && text.pieces.last().is_none_or(|last| last.span.end <= start)
+        {
+            text.pieces.push(Piece {
+                span: start..text.bytes.len(),
+                written: self.site(span.clone()),
+                quoting,
+                is_value: true,
+            });
+        }
+    }
+
+    /// The parts whose value comes from running or calculating something.
+    fn expand_computed(&mut self, part: &Part, fields: &mut Fields) {
+        match part {
+            Part::Substitution { script, quoted } => {
+                let output = self.capture(|walker| _ = walker.script(script));
+                self.push_output(&output, *quoted, fields);
+            }
+            Part::Backticks { text, quoted } => {
+                let code = self.joined(text);
+                let output = self.capture(|walker| walker.code(code));
+                self.push_output(&output, *quoted, fields);
+            }
+            Part::Process { script, output } => {
+                let content =
+                    self.capture(|walker| walker.unordered(|walker| _ = walker.script(script)));
+                fields.push(&Text::literal("/dev/fd/63"), true);
+                fields.field().text.content = (!output).then(|| Rc::new(content));
+            }
+            Part::Array(words) => {
+                for word in words.iter() {
+                    self.fields(word);
+                }
+                fields.push(&Text::unknown(Doubt::Variable), true);
+            }
+            Part::Opaque(inner) => {
+                let text = self.joined(inner);
+                self.state.forget_assigned_in(&text.bytes);
+                fields.push(&Text::unknown(Doubt::Variable), true);
+            }
+            Part::Unparsed(span) => {
+                let source = self.source.clone();
+                self.unparsed(
+                    &source.bytes[span.clone()],
+                    "a substitution in a here-document is not closed",
+                );
+                fields.push(&Text::unknown(Doubt::Substitution), true);
+            }
+            Part::Text(..)
+            | Part::Escape(..)
+            | Part::Generated(_)
+            | Part::Expanded(..)
+            | Part::Parameter(_) => {}
         }
     }
 

@@ -68,6 +68,17 @@ impl Walker<'_> {
                 .iter_mut()
                 .for_each(|value| value.add_doubt(Some(Doubt::Dialect)));
         }
+        self.push_values(values, spread, parameter.quoted, fields);
+    }
+
+    /// With `spread`, as for `$@`, each value starts a field.
+    fn push_values(
+        &mut self,
+        mut values: Vec<Text>,
+        spread: bool,
+        quoted: bool,
+        fields: &mut Fields,
+    ) {
         if (!spread || !fields.splitting) && values.len() != 1 {
             values = vec![Text::join(
                 &values,
@@ -83,7 +94,7 @@ impl Walker<'_> {
             if index > 0 {
                 fields.close();
             }
-            self.push_value(value, parameter.quoted, fields);
+            self.push_value(value, quoted, fields);
         }
     }
 

@@ -48,6 +48,54 @@ pub(super) struct History {
     refs: Refs,
 }
 
+fn refs_of(declared: &RepositoryDeclaration) -> Result<Refs> {
+    let mut refs = Refs::default();
+    let main = BranchDeclaration {
+        name: "main".into(),
+        adds: Vec::new(),
+        pushed: declared.pushed,
+    };
+    for branch in declared.branches.iter().chain([&main]) {
+        let id = if branch.adds.is_empty() {
+            FIRST_COMMIT.to_owned()
+        } else {
+            format!("commit:{}", branch.name)
+        };
+        refs.all.extend(
+            branch
+                .pushed
+                .then(|| (format!("refs/remotes/origin/{}", branch.name), id.clone())),
+        );
+        refs.all.insert(format!("refs/heads/{}", branch.name), id);
+    }
+    let branch = format!("refs/heads/{}", declared.head.as_deref().unwrap_or("main"));
+    refs.head = Some(
+        refs.all
+            .get(&branch)
+            .context("`head` names no branch")?
+            .clone(),
+    );
+    refs.branch = Some(branch);
+    Ok(refs)
+}
+
+/// Gives the worktree's own folder in its repository.
+fn link_worktree(main: &Path, root: &Path, world: &mut VirtualWorld) -> PathBuf {
+    let git_dir = main
+        .join(".git/worktrees")
+        .join(root.file_name().unwrap_or_default());
+    world.add(
+        root.join(".git"),
+        Entry::File(format!("gitdir: {}\n", git_dir.display()).into_bytes()),
+    );
+    world.add(
+        git_dir.join("gitdir"),
+        Entry::File(root.join(".git").into_os_string().into_encoded_bytes()),
+    );
+    world.add(git_dir.join("commondir"), Entry::File(b"../..\n".to_vec()));
+    git_dir
+}
+
 impl History {
     pub fn new(
         own: &RepositoryDeclaration,
@@ -81,52 +129,14 @@ impl History {
                 settings,
                 ..declared
             };
-            git_dir = main
-                .root
-                .join(".git/worktrees")
-                .join(root.file_name().unwrap_or_default());
-            world.add(
-                root.join(".git"),
-                Entry::File(format!("gitdir: {}\n", git_dir.display()).into_bytes()),
-            );
-            world.add(
-                git_dir.join("gitdir"),
-                Entry::File(root.join(".git").into_os_string().into_encoded_bytes()),
-            );
-            world.add(git_dir.join("commondir"), Entry::File(b"../..\n".to_vec()));
+            git_dir = link_worktree(&main.root.clone(), &root, world);
         } else {
             ["objects", "refs/heads"]
                 .iter()
                 .for_each(|folder| world.add(git_dir.join(folder), Entry::Folder));
         }
         world.add_named(git_dir.join("HEAD"), "HEAD");
-        let mut refs = Refs::default();
-        let main = BranchDeclaration {
-            name: "main".into(),
-            adds: Vec::new(),
-            pushed: declared.pushed,
-        };
-        for branch in declared.branches.iter().chain([&main]) {
-            let id = if branch.adds.is_empty() {
-                FIRST_COMMIT.to_owned()
-            } else {
-                format!("commit:{}", branch.name)
-            };
-            refs.all.extend(
-                branch
-                    .pushed
-                    .then(|| (format!("refs/remotes/origin/{}", branch.name), id.clone())),
-            );
-            refs.all.insert(format!("refs/heads/{}", branch.name), id);
-        }
-        let branch = format!("refs/heads/{}", declared.head.as_deref().unwrap_or("main"));
-        refs.head = Some(
-            refs.all
-                .get(&branch)
-                .context("`head` names no branch")?
-                .clone(),
-        );
-        refs.branch = Some(branch);
+        let refs = refs_of(&declared)?;
         let history = Self {
             root,
             declared,

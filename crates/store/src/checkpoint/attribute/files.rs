@@ -10,10 +10,10 @@ use reprieve_host::stamp::Stamp;
 
 use super::blobs::{self, Fetched};
 use super::moves::Moves;
-use super::suspects::Suspects;
+use super::suspects::{Suspect, Suspects};
 use super::{Attribution, Changed, ShareOfGit};
 use crate::entry::Entry;
-use crate::notes::{Note, writer_tag};
+use crate::notes::{Note, OpenLine, writer_tag};
 use crate::record::{Item, Line, Origin, Record};
 use crate::store::Store;
 use crate::version::{self, Harm, MAX_TEXT, Version, Worth};
@@ -56,6 +56,31 @@ impl Facts<'_> {
     }
 }
 
+/// What the open lines have kept by themselves, which must not be recorded twice.
+#[derive(Default)]
+struct AlreadyKept(HashMap<usize, Foreseen>);
+
+impl AlreadyKept {
+    fn has_it(
+        &mut self,
+        store: &Store,
+        suspect: &Suspect,
+        open: &OpenLine,
+        facts: &Facts,
+    ) -> io::Result<bool> {
+        let kept = match self.0.entry(suspect.at) {
+            Occupied(known) => known.into_mut(),
+            Vacant(place) => place.insert(Foreseen::of(store, &open.line)?),
+        };
+        let is_trashed = suspect.has_named_it
+            && open
+                .trashed
+                .iter()
+                .any(|trashed| facts.path.starts_with(&trashed.0));
+        Ok(is_trashed || kept.has(&facts.path, facts.before, facts.after))
+    }
+}
+
 impl Attribution<'_> {
     pub(super) fn record_files(
         &mut self,
@@ -77,7 +102,7 @@ impl Attribution<'_> {
         let in_head = LazyCell::new(|| blobs::in_head(&checkpoint.root, changed));
         let inner_projects = self.inner_projects();
         let mut nobody = checkpoint.nobodys_recorder();
-        let mut foreseen = HashMap::new();
+        let mut foreseen = AlreadyKept::default();
         // An undo goes through these backwards: it takes away what is new from the bottom up, and restores from the top down.
         let (new, old): (Vec<_>, Vec<_>) = changed.iter().partition(|it| it.before.is_none());
         for it in old.into_iter().rev().chain(new) {
@@ -113,7 +138,6 @@ impl Attribution<'_> {
             };
             let is_anothers = inner_projects.iter().any(|root| it.path.starts_with(root));
             let mut evidence = Item::new(&facts.path, "", after.into());
-
             for suspect in &mut lines {
                 let open = &suspects.open[suspect.at];
                 let is_stranger = moves.is_brought_in_unnamed(it, open);
@@ -122,16 +146,7 @@ impl Attribution<'_> {
                 {
                     suspect.origin = Origin::Overlapped;
                 }
-                let kept = match foreseen.entry(suspect.at) {
-                    Occupied(known) => known.into_mut(),
-                    Vacant(place) => place.insert(Foreseen::of(store, &open.line)?),
-                };
-                let is_trashed = suspect.has_named_it
-                    && open
-                        .trashed
-                        .iter()
-                        .any(|trashed| facts.path.starts_with(&trashed.0));
-                if is_trashed || kept.has(&facts.path, before, after) {
+                if foreseen.has_it(store, suspect, open, &facts)? {
                     continue;
                 }
                 evidence.origin = suspect.origin;

@@ -20,6 +20,37 @@ use crate::notes::{Gap, Held, Note};
 use crate::record::{GitItem, Item, Observed, Origin, Record, StoredPath};
 use crate::version::{Harm, MAX_TEXT, Worth};
 
+impl Changes {
+    fn in_git(&self, path: &Path) -> Option<&Changed> {
+        self.of_git.iter().find(|it| it.path == path)
+    }
+
+    /// The files whose former content has gone into new commits or stashes, as they were.
+    fn swept_into(&self, root: &Path, committed: &[git::TreeChange]) -> Vec<(PathBuf, Note)> {
+        let committed: HashSet<_> = committed.iter().map(|it| root.join(&it.path)).collect();
+        let edited = self
+            .of_files
+            .iter()
+            .filter(|it| it.is_saved || committed.contains(&it.path));
+        let unedited = self
+            .newly_committed
+            .iter()
+            .filter(|(path, _)| committed.contains(path));
+        edited
+            .filter_map(|it| Some((it.path.clone(), it.before?)))
+            .chain(unedited.cloned())
+            .collect()
+    }
+}
+
+/// For a path in git's common folder.
+fn holds_refs(path: &Path) -> bool {
+    let parts = ["refs/heads", "refs/tags", "packed-refs", "reftable"];
+    parts.iter().any(|part| path.starts_with(part))
+        || path.ends_with("HEAD")
+        || path.ends_with("stash")
+}
+
 impl Attribution<'_> {
     /// What was in a repository's common folder at the last checkpoint, relative to that folder.
     fn files_before(&self, common: &Path, of_git: &[Changed]) -> Vec<(PathBuf, Note)> {
@@ -107,26 +138,15 @@ impl Attribution<'_> {
         changes: &mut Changes,
         suspects: &Suspects,
     ) -> Result<()> {
-        let dot_git = self.former_git_dir(root, &changes.of_files);
         let lines = suspects.of(&self.full(&root.join(".git")));
-        let change_of = |name: &str| {
-            changes
-                .of_git
-                .iter()
-                .find(|it| it.path == dot_git.join(name))
-        };
-        // `git init` writes a new description, and nothing else does.
-        let modified = |note: Option<Note>| note.map(|note| note.stamp.modified);
-        let is_replaced = change_of("description")
-            .is_some_and(|it| it.before.is_some() && modified(it.before) != modified(it.after))
-            && Mirror::of(&self.checkpoint.folder, root)
-                .has_more_than(&self.full(&dot_git).join("objects"));
-        if is_replaced
-            || change_of("HEAD").is_some_and(|head| head.before.is_some() && head.after.is_none())
+        let dot_git = self.former_git_dir(root, &changes.of_files);
+        let head = changes.in_git(&dot_git.join("HEAD"));
+        if head.is_some_and(|head| head.before.is_some() && head.after.is_none())
+            || self.is_replaced(root, &dot_git, changes)
         {
             return self.record_destroyed(root, changes, lines.first().map(|line| line.at));
         }
-        let is_new = change_of("HEAD").is_some_and(|head| head.before.is_none());
+        let is_new = head.is_some_and(|head| head.before.is_none());
         let Some(live) = RealWorld::default().repository_at(&self.full(root)) else {
             return Ok(());
         };
@@ -135,12 +155,7 @@ impl Attribution<'_> {
             .iter()
             .filter_map(|it| it.path.strip_prefix(self.common_dir(&live)).ok());
         let own: Vec<_> = own.filter(|path| !path.starts_with("modules")).collect();
-        let has_moved = own.iter().any(|path| {
-            let holds_refs = ["refs/heads", "refs/tags", "packed-refs", "reftable"]
-                .iter()
-                .any(|part| path.starts_with(part));
-            holds_refs || path.ends_with("HEAD") || path.ends_with("stash")
-        });
+        let has_moved = own.iter().any(|path| holds_refs(path));
         let is_anothers = live.git_dir != live.common_dir
             && self.inner_projects().iter().any(|inner| inner == root);
         if lines.is_empty()
@@ -167,19 +182,7 @@ impl Attribution<'_> {
         if has_moved {
             self.find_saved(&change, &live, &mut changes.of_files)?;
         }
-        let committed: HashSet<_> = committed.iter().map(|it| root.join(&it.path)).collect();
-        let edited = changes
-            .of_files
-            .iter()
-            .filter(|it| it.is_saved || committed.contains(&it.path));
-        let unedited = changes
-            .newly_committed
-            .iter()
-            .filter(|(path, _)| committed.contains(path));
-        let swept: Vec<_> = edited
-            .filter_map(|it| Some((it.path.clone(), it.before?)))
-            .chain(unedited.cloned())
-            .collect();
+        let swept = changes.swept_into(root, &committed);
         for line in lines {
             let of_others = swept
                 .iter()
@@ -202,6 +205,17 @@ impl Attribution<'_> {
             )?;
         }
         Ok(())
+    }
+
+    /// Whether a new repository stands where one with more history was.
+    fn is_replaced(&self, root: &Path, dot_git: &Path, changes: &Changes) -> bool {
+        // `git init` writes a new description, and nothing else does.
+        let modified = |note: Option<Note>| note.map(|note| note.stamp.modified);
+        changes
+            .in_git(&dot_git.join("description"))
+            .is_some_and(|it| it.before.is_some() && modified(it.before) != modified(it.after))
+            && Mirror::of(&self.checkpoint.folder, root)
+                .has_more_than(&self.full(dot_git).join("objects"))
     }
 
     fn elsewhere(&self, live: &Repo) -> Result<Elsewhere> {

@@ -117,23 +117,11 @@ impl Parameters {
         *field = value.into();
     }
 
-    /// Fills in what the engine's client would take from its environment.
-    pub fn login(
-        mut self,
-        engine: Engine,
-        variables: &Variables,
-        folder: &Path,
-    ) -> Result<(Login, String), String> {
-        let (names, usual_port) = match engine {
-            Engine::Postgres => (
-                ["PGHOSTADDR PGHOST", "PGPORT", "PGUSER", "PGDATABASE"],
-                5432,
-            ),
-            Engine::Mariadb => (
-                ["MYSQL_HOST MYSQL_UNIX_PORT", "MYSQL_TCP_PORT", "", ""],
-                3306,
-            ),
-            Engine::Redis => ([""; 4], 6379),
+    fn fill_from(&mut self, engine: Engine, variables: &Variables) -> Result<(), String> {
+        let names = match engine {
+            Engine::Postgres => ["PGHOSTADDR PGHOST", "PGPORT", "PGUSER", "PGDATABASE"],
+            Engine::Mariadb => ["MYSQL_HOST MYSQL_UNIX_PORT", "MYSQL_TCP_PORT", "", ""],
+            Engine::Redis => [""; 4],
         };
         if engine == Engine::Postgres
             && let Some(name) = ["PGSERVICE", "PGCLUSTER", "PGHOSTADDR"]
@@ -159,6 +147,17 @@ impl Parameters {
                     .unwrap_or_default();
             }
         }
+        Ok(())
+    }
+
+    /// Fills in what the engine's client would take from its environment.
+    pub fn login(
+        mut self,
+        engine: Engine,
+        variables: &Variables,
+        folder: &Path,
+    ) -> Result<(Login, String), String> {
+        self.fill_from(engine, variables)?;
         if [&self.host, &self.port, &self.user, &self.name]
             .iter()
             .any(|field| field.contains(['\0', '$', '<', '{', '%']))
@@ -166,7 +165,11 @@ impl Parameters {
             return Err("its database is known only as it runs".into());
         }
         let port = if self.port.is_empty() {
-            usual_port
+            match engine {
+                Engine::Postgres => 5432,
+                Engine::Mariadb => 3306,
+                Engine::Redis => 6379,
+            }
         } else {
             self.port
                 .parse()
