@@ -38,7 +38,7 @@ fn project(bench: &Bench, files: usize) -> Bench {
     bench.commit("p");
     bench.sh(
         "p",
-        "git gc -q; for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> src/m0/f$n.js; echo $n > new$n.js; done; sync",
+        "git repack -dq; for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> src/m0/f$n.js; echo $n > new$n.js; done; sync",
     );
     bench
 }

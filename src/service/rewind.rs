@@ -100,8 +100,16 @@ impl Service {
                 Some((Moment::Time(time), _)) => line_at >= *time,
                 None => true,
             });
+            let is_earlier = match &start {
+                Some((Moment::Before(seq), _)) => entry.seq < *seq,
+                Some((Moment::Time(time), _)) => line_at < *time,
+                None => false,
+            };
+            if is_earlier {
+                entry.added_worktrees.clear();
+            }
         }
-        entries.retain(|entry| entry.line.is_an_agents() && entry.pending().next().is_some());
+        entries.retain(|entry| entry.line.is_an_agents());
         Ok(entries)
     }
 
@@ -118,6 +126,11 @@ impl Service {
     pub(super) fn plan_rewind(&self, range: &Range) -> Result<Prepared> {
         let mut range = range.clone();
         let mut entries = self.entries_in(&mut range)?;
+        let added_worktrees = entries
+            .iter()
+            .flat_map(|entry| entry.added_worktrees.clone())
+            .collect();
+        entries.retain(|entry| entry.pending().next().is_some());
         let is_lost = |saved: &SavedItem| saved.is_expired() && saved.origin() != Origin::Followed;
         let expired = entries
             .iter()
@@ -132,6 +145,7 @@ impl Service {
             takes_doubtful: range.takes_doubtful,
             // Without all its files, a branch cannot go back.
             keeps_commits: range.keeps_commits || expired > 0,
+            added_worktrees,
         };
         let disk = Disk::default();
         let plan = Planner::rewind(&disk, entries.clone(), &scope);

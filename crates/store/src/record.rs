@@ -86,6 +86,10 @@ pub enum Record {
     Worktree {
         of: StoredPath,
     },
+    /// The line has added a linked worktree there.
+    WorktreeAdded {
+        root: StoredPath,
+    },
     /// The entry is a person's prompt, and no command.
     Turn {
         title: Option<String>,

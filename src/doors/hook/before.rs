@@ -4,7 +4,6 @@ use super::Hook;
 use crate::clients::replace_command;
 use reprieve_core::rules::ToolCall;
 use std::cell::LazyCell;
-use std::io::Read;
 use std::path::Path;
 
 use bstr::ByteSlice;

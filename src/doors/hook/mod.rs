@@ -11,7 +11,6 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bstr::ByteSlice;
 use reprieve_core::config::Config;
 use reprieve_core::places::Places;
 use reprieve_core::report::text::printable;

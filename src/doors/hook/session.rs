@@ -1,7 +1,6 @@
 //! The other events of a session: its start, its prompts, and the ends of its calls and turns.
 
 use super::{Hook, last_call_marker};
-use std::io::Read;
 
 use reprieve_core::report::text::printable;
 use reprieve_core::rules::Moment;

@@ -34,8 +34,8 @@ impl Subject<'_> {
 
 /// Whether it may change something, or is otherwise of interest to the log.
 fn is_worth_a_line(judgement: &Judgement) -> bool {
-    notable_in(judgement).next().is_some()
-        || judgement.reach() > Reach::Reads
+    judgement.reach() > Reach::Reads
+        || notable_in(judgement).next().is_some()
         || judgement
             .calls
             .iter()

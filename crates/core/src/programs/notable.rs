@@ -47,8 +47,9 @@ fn operands(call: &Call) -> Vec<String> {
 }
 
 fn is_in(table: &Table, call: &Call) -> bool {
+    let program = call.program();
     table.iter().any(|(programs, verbs)| {
-        among(call.program(), programs)
+        among(program, programs)
             && (verbs.is_empty()
                 || operands(call)
                     .first()

@@ -3,7 +3,8 @@
 //! Those are the folders that it changes to, the paths among its arguments, the paths that stand in its inline code or
 //! its scripts, and the home's start-up files. Code in any language is only searched for text that names a path.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -24,6 +25,8 @@ const KEY_ENDINGS: &str = "pem key p12 pfx jks keystore kdbx ppk env";
 const MAX_CODE: usize = 128 << 10;
 /// So many candidates are looked up for one line.
 const MAX_LOOKED_UP: usize = 2_000;
+/// For more names than this in one folder, listing it is quicker than looking at each.
+const FEW_NAMES: usize = 64;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Pointers {
@@ -56,12 +59,16 @@ impl Judge<'_> {
         };
         let mut candidates = BTreeSet::new();
         let mut runs_a_program = false;
+        let mut arguments = Vec::new();
+        let mut last_folder = None;
         for (call, found) in &judgement.calls {
             if !is_unknown(call, found.reach) {
                 continue;
             }
             // What these do to the paths that they name is known, and kept.
-            if !among(call.program(), "chmod chown chgrp") {
+            if !among(call.program(), "chmod chown chgrp")
+                && last_folder.replace(&call.cwd) != Some(&call.cwd)
+            {
                 candidates.extend(call.cwd.candidates());
             }
             if programs::named(call.program()).nature == programs::Nature::Unknown
@@ -69,8 +76,11 @@ impl Judge<'_> {
             {
                 runs_a_program = true;
                 self.add_named(call, &mut candidates);
+                let known = call.arguments().iter().filter(|arg| arg.is_known());
+                arguments.extend(known.filter_map(|arg| call.cwd.resolve_one(arg)));
             }
         }
+        self.add_leading_outside(&arguments, &mut candidates);
         let home = &self.anchors().home;
         let mut pointers = Pointers {
             is_cut_short: candidates.len() > MAX_LOOKED_UP,
@@ -102,16 +112,52 @@ impl Judge<'_> {
         path.starts_with(&self.anchors().project) && self.can_walk_project()
     }
 
+    /// A path in the project is covered with it, unless it is a link.
+    fn add_leading_outside(&self, paths: &[PathBuf], candidates: &mut BTreeSet<PathBuf>) {
+        let mut by_folder = HashMap::<&OsStr, Vec<&PathBuf>>::new();
+        for path in paths {
+            by_folder
+                .entry(path.parent().unwrap_or(path).as_os_str())
+                .or_default()
+                .push(path);
+        }
+        for (folder, paths) in by_folder {
+            let links = if paths.len() > FEW_NAMES {
+                self.links_in(folder.as_ref())
+            } else {
+                None
+            };
+            let leads_outside = |path: &&PathBuf| match (&links, path.file_name()) {
+                (Some(links), Some(name)) => links.contains(name),
+                _ => {
+                    !self.is_in_walked_project(path) || self.world.kind(path) == Some(Kind::Symlink)
+                }
+            };
+            candidates.extend(paths.into_iter().filter(leads_outside).cloned());
+        }
+    }
+
+    /// `None` unless it is a folder of the project that can be listed.
+    fn links_in(&self, folder: &Path) -> Option<HashSet<OsString>> {
+        if !self.is_in_walked_project(folder) {
+            return None;
+        }
+        let entries = self
+            .world
+            .list(&self.world.follow(folder)?, self.walk_budget())
+            .ok()?;
+        let links = entries
+            .into_iter()
+            .filter(|(_, kind)| *kind == Kind::Symlink);
+        Some(links.map(|(name, _)| name).collect())
+    }
+
     fn add_named(&self, call: &Call, candidates: &mut BTreeSet<PathBuf>) {
         let cwd = call.cwd.known();
         for arg in call.arguments().iter().filter(|arg| arg.is_known()) {
             let word = arg.lossy();
             let value = word.split_once('=').map_or(&*word, |(_, value)| value);
             candidates.extend(self.placed(value, cwd));
-            // A plain name lies in the working directory, which is a candidate itself. It may be a link, though.
-            candidates.extend(call.cwd.resolve_one(arg).filter(|path| {
-                !self.is_in_walked_project(path) || self.world.kind(path) == Some(Kind::Symlink)
-            }));
             if word.contains(['"', '\'']) {
                 self.add_from_code(&word, cwd, candidates);
             }

@@ -108,11 +108,12 @@ impl Judge<'_> {
     /// What is made of a call that was read ahead, and that may not happen as foreseen.
     pub(super) fn as_forecast(&self, call: &Call, found: &mut Assessment) {
         // A test suite may do anything to the repositories that it makes. Git's shim will know which those are.
-        let is_in_place = call
-            .cwd
-            .known()
-            .is_some_and(|cwd| self.world.is_folder(cwd));
-        if call.is_conditional || call.program() == "git" && !is_in_place {
+        let is_in_place = || {
+            call.cwd
+                .known()
+                .is_some_and(|cwd| self.world.is_folder(cwd))
+        };
+        if call.is_conditional || call.program() == "git" && !is_in_place() {
             found.refusals.clear();
             found.overruled.clear();
             found.stakes.clear();

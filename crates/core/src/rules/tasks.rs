@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 4;
 /// How many scripts and tasks are read for one call. The others stay unknown programs.
 const MAX_TEXTS: usize = 32;
 const MAX_FILE: usize = 256 << 10;
+/// Of one make target. Its later commands are judged as they meet their shims.
 const MAX_COMMANDS: usize = 200;
 
 /// House rules are only about what the agent writes itself.

@@ -205,10 +205,11 @@ impl Text {
             .and_then(|package| package.split_once_str("/cli"))
             .filter(|(_, version)| matches!(version, [] | [b'@', ..]));
         let path = scope.map_or(&self.bytes[..], |(scope, _)| scope);
-        path.rsplit(|byte| *byte == b'/')
-            .next()
-            .and_then(|name| name.to_str().ok())
-            .unwrap_or_default()
+        let start = path
+            .iter()
+            .rposition(|byte| *byte == b'/')
+            .map_or(0, |at| at + 1);
+        std::str::from_utf8(&path[start..]).ok().unwrap_or_default()
     }
 
     /// For people: an unknown value shows as it was written where that is at hand, else as an ellipsis.

@@ -16,6 +16,7 @@ mod wrappers;
 
 use std::collections::BTreeSet;
 use std::mem::replace;
+use std::ops::Bound;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -373,24 +374,12 @@ impl<'w> Walker<'w> {
     }
 
     fn record(&mut self, args: Vec<Text>, route: Route) -> &mut Call {
-        let steering = STEERING.into_iter().flat_map(|prefix| {
-            let from = (
-                std::ops::Bound::Included(prefix),
-                std::ops::Bound::Unbounded,
-            );
-            self.state
-                .variables
-                .range::<str, _>(from)
-                .take_while(move |(name, _)| name.starts_with(prefix))
-        });
-        let environment = steering.filter_map(|(name, variable)| {
-            Some((name.to_string(), variable.elements.first()?.clone()))
-        });
+        let environment = self.steering_variables();
         self.found.calls.push(Call {
             args,
             redirection: None,
             cwd: self.state.cwd.clone(),
-            environment: environment.collect(),
+            environment,
             stdin: self.context.stdin.clone(),
             via: self.context.via.clone(),
             host: self.context.host,
@@ -404,6 +393,33 @@ impl<'w> Walker<'w> {
         });
         let last = self.found.calls.len() - 1;
         &mut self.found.calls[last]
+    }
+
+    fn steering_variables(&self) -> Vec<(String, Text)> {
+        let variables = &self.state.variables;
+        let steers = |name: &str| STEERING.iter().any(|prefix| name.starts_with(prefix));
+        // To search for each prefix pays only among many variables.
+        let steering: Vec<_> = if variables.len() <= STEERING.len() {
+            variables.iter().filter(|(name, _)| steers(name)).collect()
+        } else {
+            let with_prefix = |prefix: &'static str| {
+                let from = (Bound::Included(prefix), Bound::Unbounded);
+                variables
+                    .range::<str, _>(from)
+                    .take_while(move |(name, _)| name.starts_with(prefix))
+            };
+            STEERING.into_iter().flat_map(with_prefix).collect()
+        };
+        let mut found = Vec::new();
+        for (name, variable) in steering {
+            found.extend(
+                variable
+                    .elements
+                    .first()
+                    .map(|value| (name.to_string(), value.clone())),
+            );
+        }
+        found
     }
 
     fn cwd_text(&self) -> Text {

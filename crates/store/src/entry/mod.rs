@@ -72,6 +72,7 @@ pub struct Entry {
     pub last_seq: u64,
     /// For a line in a linked worktree, the main one.
     pub main_worktree: Option<PathBuf>,
+    pub added_worktrees: Vec<PathBuf>,
     pub end: Option<End>,
     pub notable: Vec<Notable>,
     /// When a person first saw its losses listed, and the paths below which they do not want them back.
@@ -242,6 +243,7 @@ impl Entry {
             }
             Record::Ended { how } => self.end = Some(how),
             Record::Worktree { of } => self.main_worktree = Some(of.0),
+            Record::WorktreeAdded { root } => self.added_worktrees.push(root.0),
             Record::Turn { title } => self.role = Role::Turn(title),
             Record::Mark { name } => self.role = Role::Mark(name),
             Record::Subagent { of } => self.role = Role::SubagentOf(of),

@@ -203,6 +203,19 @@ pub fn other_worktrees(repo: &Repo) -> io::Result<Vec<(PathBuf, Option<String>)>
     Ok(worktrees)
 }
 
+/// Whether it is the file by which a repository knows where one of its linked worktrees is.
+pub fn is_worktree_pointer(path: &Path) -> bool {
+    let records = path.ancestors().nth(2);
+    path.ends_with("gitdir") && records.is_some_and(|all| all.ends_with(".git/worktrees"))
+}
+
+/// `None` if that worktree is gone already.
+pub fn worktree_named_by(pointer: &Path) -> Option<PathBuf> {
+    let text = files::read_plain(pointer).ok()?;
+    let dot_git = pointer.with_file_name(OsStr::from_bytes(text.trim_ascii_end()));
+    dot_git.parent()?.canonicalize().ok()
+}
+
 /// The branches that any worktree is rebasing.
 pub fn branches_being_rebased(repo: &Repo) -> Result<HashSet<String>> {
     let linked = repo.common_dir.join("worktrees");

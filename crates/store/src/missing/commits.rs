@@ -58,7 +58,7 @@ impl Inquiry<'_> {
                 let is_dropped = is_dropped(item, after.as_ref(), tip);
                 // If git has pruned it, it is certainly gone.
                 if self
-                    .is_missed(&committed, tip, is_dropped)
+                    .is_missed(&committed, entry, tip, is_dropped)
                     .unwrap_or(is_dropped)
                 {
                     names.push(name_of(item, tip));
@@ -77,7 +77,13 @@ impl Inquiry<'_> {
         Ok(losses)
     }
 
-    fn is_missed(&self, committed: &Committed, tip: &String, is_dropped: bool) -> io::Result<bool> {
+    fn is_missed(
+        &self,
+        committed: &Committed,
+        entry: &Entry,
+        tip: &String,
+        is_dropped: bool,
+    ) -> io::Result<bool> {
         let repo = &committed.repo;
         git(repo).args(["cat-file", "-e", tip]).output()?;
         let lost = git::commits_only_in(repo, std::slice::from_ref(tip), &reachable(repo)?)?;
@@ -103,7 +109,9 @@ impl Inquiry<'_> {
         }
         let mut tally = Tally::default();
         for (path, (old, new)) in net {
-            self.count(committed, &path, (old, new), &[], &mut tally)?;
+            if !self.is_lost_as_a_file(entry, &path)? {
+                self.count(committed, &path, (old, new), &[], &mut tally)?;
+            }
         }
         // Resolving a conflict changes a few rows.
         Ok(tally.gone > 0 && (is_dropped || tally.gone * 2 > tally.all))

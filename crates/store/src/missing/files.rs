@@ -295,6 +295,22 @@ impl Inquiry<'_> {
         Ok(losses)
     }
 
+    /// Whether `entry` wrote the file, as by popping a stash, and what became of it later is accounted for already.
+    pub(super) fn is_lost_as_a_file(&self, entry: &Entry, path: &Path) -> io::Result<bool> {
+        let mut own = entry.items().filter(|item| item.path.0 == path);
+        let Some(written) = own.find(|item| item.left != Observed::Nothing) else {
+            return Ok(false);
+        };
+        let is_settled = |change: &Change| {
+            change.item.seq > entry.last_seq && change.entry().is_settled(&change.item.key, path)
+        };
+        Ok(self
+            .losses_at(path)?
+            .iter()
+            .any(|loss| loss.seq > written.seq && loss.line.id != entry.line.id)
+            || self.changes_to(path)?.iter().any(is_settled))
+    }
+
     fn of_text(&self, path: &Path, changes: &[Change]) -> io::Result<Option<Loss>> {
         let now = Thing::at(path)?;
         let today = now.bytes(16 * MAX_TEXT)?.unwrap_or_default();

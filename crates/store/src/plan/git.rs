@@ -119,7 +119,10 @@ impl Planner<'_> {
                 ..Entry::default()
             });
         } else {
-            let lost_nothing = self.plan.mode == Mode::Rewind && entry.main_worktree.is_some();
+            let records = item.git_dir.0.parent();
+            let is_linked = entry.main_worktree.is_some()
+                || records.is_some_and(|all| all.ends_with("worktrees"));
+            let lost_nothing = self.plan.mode == Mode::Rewind && is_linked;
             ensure!(
                 lost_nothing,
                 "there is no longer a repository at {}",

@@ -21,6 +21,8 @@ pub struct Scope {
     /// Also what someone else may have done.
     pub takes_doubtful: bool,
     pub keeps_commits: bool,
+    /// The worktrees that the lines themselves have added.
+    pub added_worktrees: Vec<PathBuf>,
 }
 
 /// The pending changes, latest first, in runs that each belong to one entry.
@@ -75,6 +77,7 @@ impl<'p> Planner<'p> {
     pub fn rewind(present: &'p dyn Present, mut entries: Vec<Entry>, scope: &Scope) -> Plan {
         let mut planner = Self::in_mode(present, Mode::Rewind);
         planner.takes_doubtful = scope.takes_doubtful;
+        planner.drop_passing_worktrees(&mut entries, &scope.added_worktrees);
         planner.follow_merged_worktrees(&mut entries);
         planner.churn = Churn::of(&entries);
         planner.plan_commits(&entries, scope);
@@ -109,6 +112,30 @@ impl<'p> Planner<'p> {
         planner.drop_records_of_absent_work_trees();
         planner.settle();
         planner.finish()
+    }
+
+    /// A worktree that the lines added and removed again comes back only for someone else's work in it.
+    fn drop_passing_worktrees(&self, entries: &mut [Entry], added: &[PathBuf]) {
+        for worktree in added {
+            let has_harmed_others = |entry: &Entry| {
+                entry
+                    .items()
+                    .any(|item| item.path.0.starts_with(worktree) && item.is_at_stake(&entry.line))
+            };
+            let is_a_project = |entry: &Entry| entry.line.project.0 == *worktree;
+            if self.present.exists(worktree)
+                || entries
+                    .iter()
+                    .any(|entry| has_harmed_others(entry) || is_a_project(entry))
+            {
+                continue;
+            }
+            for entry in entries.iter_mut() {
+                entry
+                    .saved
+                    .retain(|saved| !saved.path().starts_with(worktree));
+            }
+        }
     }
 
     /// What was done in a worktree that has since been merged and removed is now in the main one.
@@ -180,19 +207,12 @@ impl<'p> Planner<'p> {
 
     /// Without its folder, git's record of a linked work tree only locks a branch.
     fn drop_records_of_absent_work_trees(&mut self) {
-        let is_a_pointer = |path: &Path| {
-            path.ends_with("gitdir")
-                && path
-                    .ancestors()
-                    .nth(2)
-                    .is_some_and(|all| all.ends_with(".git/worktrees"))
-        };
         let mut records = Vec::new();
         for (path, thing) in self
             .plan
             .wanted
             .iter()
-            .filter(|(path, _)| is_a_pointer(path))
+            .filter(|(path, _)| crate::git::is_worktree_pointer(path))
         {
             let target = self
                 .present

@@ -218,6 +218,31 @@ impl Attribution<'_> {
                 .has_more_than(&self.full(dot_git).join("objects"))
     }
 
+    pub(super) fn record_added_worktrees(
+        &mut self,
+        of_git: &[Changed],
+        suspects: &Suspects,
+    ) -> io::Result<()> {
+        for it in of_git
+            .iter()
+            .filter(|it| it.before.is_none() && git::is_worktree_pointer(&it.path))
+        {
+            let pointer = self.full(&it.path);
+            let Some(root) = git::worktree_named_by(&pointer) else {
+                continue;
+            };
+            for line in suspects.of(&pointer) {
+                if line.origin != Origin::Overlapped {
+                    let added = Record::WorktreeAdded {
+                        root: root.as_path().into(),
+                    };
+                    self.recorders[line.at].write(&self.checkpoint.store, added)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn elsewhere(&self, live: &Repo) -> Result<Elsewhere> {
         let others = git::other_worktrees(live)?;
         Ok(Elsewhere {

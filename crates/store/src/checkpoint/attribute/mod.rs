@@ -158,6 +158,7 @@ impl<'a> Attribution<'a> {
                 }
             }
         }
+        self.record_added_worktrees(&changes.of_git, &suspects)?;
         add_records_of_work_trees(&changes.of_git, &mut changes.of_files);
         self.add_settings(&mut changes);
         self.add_database_mates(&mut changes.of_files);
