@@ -1,10 +1,11 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, shell, journal, trash, large, checkpoint, timeline, trace, watch, night, database
+//!     cargo bench -- hook shell    some groups: hook, status, shell, journal, trash, large, checkpoint, timeline, trace, watch, night, database
 //!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
-//! `REPRIEVE=PATH` measures another build. All of it happens in a temp tree with its own home.
+//! `REPRIEVE=PATH` measures another build, and `REPRIEVE_AGAINST=PATH` makes a build the baseline of every row.
+//! All of it happens in a temp tree with its own home.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 mod checkpoints;
 mod databases;
 mod night;
+mod pair;
 mod programs;
 mod timeline;
 
@@ -44,6 +46,9 @@ fn compare(
     mut ours: impl FnMut() -> f64,
     mut baseline: impl FnMut() -> f64,
 ) {
+    if pair::is_on() {
+        return pair::compare(what, runs, ours);
+    }
     let (ours, baseline): (Vec<_>, Vec<_>) = (0..runs).map(|_| (ours(), baseline())).unzip();
     let (ours, baseline) = (median(ours), median(baseline));
     println!(
@@ -171,13 +176,6 @@ impl Bench {
         compare(&what, "1.7, and 8 MB", 1000, harmless, || {
             self.run("small", &["/bin/true"])
         });
-        compare(
-            "`status --short`, against `/bin/true`",
-            "3",
-            500,
-            || self.run("small", &[&self.reprieve, "status", "--short"]),
-            || self.run("small", &["/bin/true"]),
-        );
         let git = ["/usr/local/bin/git", "/usr/bin/git"]
             .into_iter()
             .find(|path| Path::new(path).exists())
@@ -224,6 +222,17 @@ impl Bench {
         );
     }
 
+    fn status(&self) {
+        self.sh("quiet", "git init -q");
+        compare(
+            "`status --short`, against `/bin/true`",
+            "3",
+            500,
+            || self.run("quiet", &[&self.reprieve, "status", "--short"]),
+            || self.run("quiet", &["/bin/true"]),
+        );
+    }
+
     fn large(&self) {
         make_files(&self.home.join("large"), 500, 100);
         self.commit("large");
@@ -238,24 +247,13 @@ impl Bench {
             ("huge", "rm tree/*/*"),
             ("huge", "cp -r tree/d1/. tree; mv tree /tmp/x"),
         ];
-        let times = lines.map(|(project, line)| {
-            (
-                median(
-                    std::iter::repeat_with(self.hook(project, line))
-                        .take(5)
-                        .collect(),
-                ),
-                line,
-            )
-        });
-        let (slowest, line) = times
-            .into_iter()
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .unwrap();
-        println!(
-            "| Hook, the slowest of {} lines on 50,000 tracked or 1,000,000 other files (`{line}`) | {slowest:.2} | | | 250 ms |",
-            lines.len()
-        );
+        if pair::is_on() {
+            for (project, line) in lines {
+                pair::compare(&format!("Hook, `{line}`"), 5, self.hook(project, line));
+            }
+        } else {
+            self.slowest_hook(&lines);
+        }
         let reset = |prefix: &[&str]| {
             self.sh(
                 "large",
@@ -269,6 +267,24 @@ impl Bench {
             15,
             || reset(&[&self.reprieve, "exec"]),
             || reset(&[]),
+        );
+    }
+
+    fn slowest_hook(&self, lines: &[(&str, &str)]) {
+        let time = |project, line| {
+            median(
+                std::iter::repeat_with(self.hook(project, line))
+                    .take(5)
+                    .collect(),
+            )
+        };
+        let times = lines
+            .iter()
+            .map(|(project, line)| (time(project, line), line));
+        let (slowest, line) = times.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        println!(
+            "| Hook, the slowest of {} lines on 50,000 tracked or 1,000,000 other files (`{line}`) | {slowest:.2} | | | 250 ms |",
+            lines.len()
         );
     }
 
@@ -475,11 +491,6 @@ fn main() {
     let folder = tempfile::tempdir().unwrap();
     let reprieve =
         std::env::var("REPRIEVE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_reprieve").into());
-    let bench = Bench {
-        home: folder.path().join("home"),
-        reprieve,
-    };
-    fs::create_dir(&bench.home).unwrap();
     let chosen: Vec<_> = std::env::args()
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
@@ -487,6 +498,7 @@ fn main() {
     println!("| Work | ms | Baseline, ms | Ratio | Target, at most |\n|---|---|---|---|---|");
     let groups = [
         ("hook", Bench::hooks as fn(&Bench)),
+        ("status", Bench::status),
         ("shell", Bench::shell),
         ("journal", Bench::journal),
         ("trash", Bench::trash),
@@ -499,10 +511,20 @@ fn main() {
         ("database", databases::run),
         ("scale", checkpoints::at_scale),
     ];
-    groups
-        .iter()
-        .filter(|(name, _)| {
-            chosen.is_empty() && *name != "scale" || chosen.iter().any(|given| given == name)
-        })
-        .for_each(|(_, group)| group(&bench));
+    let run = |name: &str, reprieve: &str| {
+        let bench = Bench {
+            home: folder.path().join(name),
+            reprieve: reprieve.into(),
+        };
+        fs::create_dir(&bench.home).unwrap();
+        for (name, group) in groups {
+            if chosen.is_empty() && name != "scale" || chosen.iter().any(|given| given == name) {
+                group(&bench);
+            }
+        }
+    };
+    match std::env::var("REPRIEVE_AGAINST") {
+        Ok(other) => pair::run(|side| run(["this", "that"][side], [&reprieve, &other][side])),
+        Err(_) => run("home", &reprieve),
+    }
 }

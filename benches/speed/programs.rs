@@ -73,7 +73,7 @@ fn run(bench: &Bench, net: &str, options: &[&str], targets: [&str; 5]) {
     both(
         "six modules of CPython's test suite",
         targets[2],
-        3,
+        7,
         &|| {},
         &format!("{SUITE} || :"),
     );

@@ -3,7 +3,9 @@
 /// Whether `word` is one of the space-separated `words`.
 pub fn among(word: &str, words: &str) -> bool {
     // Most words are in no list, which the substring search finds out far sooner.
-    words.contains(word) && words.split_ascii_whitespace().any(|listed| listed == word)
+    !word.is_empty()
+        && words.contains(word)
+        && words.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 pub fn plural(count: usize, noun: &str) -> String {

@@ -17,8 +17,18 @@ use crate::world::{Kind, WorldExt};
 
 const START_UP_FILES: &str = ".bashrc .bash_profile .profile .zshrc .zshenv .zprofile .gitconfig .config/git/config .config/fish/config.fish";
 const SYSTEM: &str = "bin boot dev etc lib lib32 lib64 libx32 nix proc run sbin snap sys usr Applications Library System private";
-const KEY_FOLDERS: &str =
-    ".ssh .gnupg .aws .azure .kube .docker .password-store gcloud keyrings Keychains";
+const KEY_FOLDERS: [&str; 10] = [
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".password-store",
+    "gcloud",
+    "keyrings",
+    "Keychains",
+];
 const KEY_FILES: &str = ".netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .vault-token .claude.json hosts.yml auth.json token tokens.json \
     kubeconfig logins.json key4.db rclone.conf";
 const KEY_ENDINGS: &str = "pem key p12 pfx jks keystore kdbx ppk env";
@@ -42,8 +52,12 @@ pub struct Pointers {
 pub fn is_credential(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    path.iter()
-        .any(|part| among(&part.to_string_lossy(), KEY_FOLDERS))
+    // This is asked of every file in a tree of build output, so it compares bytes.
+    let mut parts = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .split(|byte| *byte == b'/');
+    parts.any(|part| KEY_FOLDERS.iter().any(|folder| folder.as_bytes() == part))
         || among(&name, KEY_FILES)
         || among(ending, KEY_ENDINGS)
         || name.contains("credentials")
