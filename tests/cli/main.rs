@@ -13,6 +13,7 @@ mod history;
 mod hook;
 mod identity;
 mod install;
+mod manual;
 mod model;
 #[cfg(target_os = "linux")]
 mod monitor;
