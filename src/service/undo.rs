@@ -46,10 +46,9 @@ impl Service {
         {
             return Ok(entry.line.id);
         }
-        let mut losses = missing::all(&self.stores, project)?.into_iter();
-        if let Some(loss) =
-            losses.find(|loss| loss.has_copy && self.is_callers(loss.line.session.as_deref()))
-        {
+        let can_be_undone =
+            |loss: &missing::Loss| loss.has_copy && self.is_callers(loss.line.session.as_deref());
+        if let Some(loss) = missing::latest(&self.stores, project, can_be_undone)? {
             return Ok(loss.line.id);
         }
         // What a script made and cleaned up is rarely what anyone misses.

@@ -116,8 +116,11 @@ impl Hook<'_> {
             rewritten,
             finding,
             gap,
+            calls,
             ..
         } = allowed;
+        // The hook is about to exit, and to free a long line's calls one by one would take a tenth of its time.
+        std::mem::forget(calls);
         let Some(command) = rewritten else {
             return Answer {
                 objection,

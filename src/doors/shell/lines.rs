@@ -122,7 +122,7 @@ impl Shell {
                     let reads_a_line = allowed
                         .calls
                         .iter()
-                        .any(|call| call.program() == "read" && call.stdin.is_none());
+                        .any(|(call, _)| call.program() == "read" && call.stdin.is_none());
                     return Vetted {
                         reads_a_line,
                         is_open: allowed.is_open,

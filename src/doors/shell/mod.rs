@@ -320,7 +320,7 @@ impl Wrapper {
             Reply::Refuse(refusal, _) => return Err(refusal.message),
         };
         self.follow(&allowed, command);
-        let starts_reader = allowed.calls.iter().any(|call| {
+        let starts_reader = allowed.calls.iter().any(|(call, _)| {
             call.stdin.is_none()
                 && matches!(named(call.program()).role, Role::SqlClient | Role::Relay)
         });

@@ -248,7 +248,7 @@ impl Request<'_> {
             is_open,
             trace,
             gap,
-            calls: judgement.calls.into_iter().map(|(call, _)| call).collect(),
+            calls: judgement.calls,
         };
         match question {
             Some(question) => Reply::Ask(question, allowed),

@@ -120,7 +120,7 @@ pub struct Allowed {
     pub rewritten: Option<Vec<u8>>,
     /// Why it goes through the second moment, if it does.
     pub finding: Option<Finding>,
-    pub calls: Vec<Call>,
+    pub calls: Vec<(Call, Assessment)>,
     /// It has an end to report.
     pub is_open: bool,
     pub trace: Option<Trace>,

@@ -59,15 +59,16 @@ fn is_in(table: &Table, call: &Call) -> bool {
 
 /// Whether it sends something off the machine that no undo takes back.
 pub fn is_outbound(call: &Call) -> bool {
-    let is_a_trial = call
-        .arguments()
-        .iter()
-        .any(|word| word.bytes.starts_with(b"--dry-run") || word.is("--help"));
+    let is_a_trial = || {
+        call.arguments()
+            .iter()
+            .any(|word| word.bytes.starts_with(b"--dry-run") || word.is("--help"))
+    };
     let changes_a_forge = among(call.program(), FORGES)
         && operands(call)
             .get(1)
             .is_some_and(|verb| among(verb, FORGE_VERBS));
-    !is_a_trial && (changes_a_forge || is_in(OUTBOUND, call))
+    (changes_a_forge || is_in(OUTBOUND, call)) && !is_a_trial()
 }
 
 /// Whether it runs tests or a build.

@@ -90,8 +90,11 @@ impl Judge<'_> {
             {
                 runs_a_program = true;
                 self.add_named(call, &mut candidates);
-                let known = call.arguments().iter().filter(|arg| arg.is_known());
-                arguments.extend(known.filter_map(|arg| call.cwd.resolve_one(arg)));
+                let operands = call
+                    .arguments()
+                    .iter()
+                    .filter(|arg| !arg.bytes.starts_with(b"--"));
+                arguments.extend(operands.filter_map(|arg| call.cwd.resolve_one(arg)));
             }
         }
         self.add_leading_outside(&arguments, &mut candidates);

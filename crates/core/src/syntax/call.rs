@@ -160,6 +160,11 @@ impl Directory {
 
     /// The one absolute path that `word` means here.
     pub fn resolve_one(&self, word: &Text) -> Option<PathBuf> {
-        self.resolve(word).filter(|paths| paths.len() == 1)?.pop()
+        match self {
+            Self::Known(cwd) if word.is_known() && !word.bytes.is_empty() => {
+                Some(cwd.join(word.path()))
+            }
+            _ => self.resolve(word).filter(|paths| paths.len() == 1)?.pop(),
+        }
     }
 }

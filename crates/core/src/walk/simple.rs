@@ -50,7 +50,8 @@ impl Walker<'_> {
             self.expanding_aliases.truncate(expanding);
             return failed;
         }
-        let mut args = self.fields(&words[0]);
+        let mut args = Vec::with_capacity(words.len());
+        self.add_fields(&words[0], &mut args);
         if args.len() == 1 && DECLARERS.iter().any(|declarer| args[0].is(declarer)) {
             self.declare(&args[0].lossy(), &words[1..]);
             let lists = words[1..]
@@ -64,7 +65,7 @@ impl Walker<'_> {
             });
         }
         for word in &words[1..] {
-            args.extend(self.fields(word));
+            self.add_fields(word, &mut args);
         }
         self.redirected(command, |walker| {
             if assignments.is_empty() {

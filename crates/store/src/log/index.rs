@@ -464,7 +464,7 @@ fn insert_changes(index: &Connection, entry: &Entry, family: &Path) -> rusqlite:
     )?;
     let mut stake = index.prepare("INSERT INTO stakes VALUES (?1, ?2, ?3, ?4, NULL) ON CONFLICT DO UPDATE SET seq = max(seq, ?4)")?;
     let mut doubt = index.prepare(
-        "UPDATE stakes SET verdict = NULL WHERE subject = ?1 OR subject > ?2 AND subject < ?3",
+        "UPDATE stakes SET verdict = NULL, seq = max(seq, ?4) WHERE subject = ?1 OR subject > ?2 AND subject < ?3",
     )?;
     for item in entry.items() {
         let path = bytes(&item.path.0);
@@ -485,7 +485,7 @@ fn insert_changes(index: &Connection, entry: &Entry, family: &Path) -> rusqlite:
             stake.execute(params![path, bytes(family), false, item.seq as i64])?;
         }
         let [first, last] = below(&item.path.0);
-        doubt.execute(params![path, first, last])?;
+        doubt.execute(params![path, first, last, item.seq as i64])?;
     }
     for item in entry.resource_items() {
         if item.is_at_stake(&entry.line) {

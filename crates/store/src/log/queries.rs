@@ -21,6 +21,8 @@ const PAGE: usize = 64;
 pub(crate) struct Stake {
     pub subject: Subject,
     pub family: PathBuf,
+    /// The number of the latest change to it.
+    pub seq: u64,
     /// What was last made of it.
     pub verdict: Option<String>,
 }
@@ -190,7 +192,7 @@ impl Stores {
     pub(crate) fn stakes(&self, project: Option<&Path>) -> io::Result<Vec<Stake>> {
         self.refresh()?;
         let family = project.map(family_of);
-        let query = "SELECT subject, is_git, family, verdict FROM stakes WHERE ?1 IS NULL OR family = ?1 ORDER BY seq DESC";
+        let query = "SELECT subject, is_git, family, verdict, seq FROM stakes WHERE ?1 IS NULL OR family = ?1 ORDER BY seq DESC";
         let read = |row: &rusqlite::Row| {
             let subject: Vec<u8> = row.get(0)?;
             Ok(Stake {
@@ -201,6 +203,7 @@ impl Stores {
                 },
                 family: path_from(row.get(2)?),
                 verdict: row.get(3)?,
+                seq: row.get::<_, i64>(4)? as u64,
             })
         };
         self.ask(|index| {

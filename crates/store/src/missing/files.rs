@@ -502,7 +502,7 @@ fn mark_what_was_swept_away(changes: &mut [Change]) {
         for change in earlier
             .iter_mut()
             .rev()
-            .take_while(|it| it.item.at > line.at)
+            .take_while(|it| it.item.at > line.at && it.item.left != Observed::Nothing)
         {
             change.is_swept_away |= change.entry().line.session != line.session;
         }

@@ -91,13 +91,37 @@ struct Inquiry<'a> {
 
 /// Of a project and its worktrees, or of all. Newest first.
 pub fn all(stores: &Stores, project: Option<&Path>) -> io::Result<Vec<Loss>> {
+    back_to(stores, project, |_| false)
+}
+
+/// The newest of those that `is_wanted` picks. What is older is not judged.
+pub fn latest(
+    stores: &Stores,
+    project: Option<&Path>,
+    is_wanted: impl Fn(&Loss) -> bool,
+) -> io::Result<Option<Loss>> {
+    Ok(back_to(stores, project, &is_wanted)?
+        .into_iter()
+        .find(is_wanted))
+}
+
+/// Newest first, and at least as far back as the newest that `is_enough` picks.
+fn back_to(
+    stores: &Stores,
+    project: Option<&Path>,
+    is_enough: impl Fn(&Loss) -> bool,
+) -> io::Result<Vec<Loss>> {
     let inquiry = Inquiry::new(stores);
     let stakes = stores.stakes(project)?;
     let state = stores.index_state()?;
     let mut losses: Vec<Loss> = Vec::new();
     let mut renewed = Vec::new();
     let mut seen = std::collections::HashSet::new();
+    let mut enough = None;
     for mut stake in stakes {
+        if enough > Some(stake.seq) {
+            break;
+        }
         let remembered = stake
             .verdict
             .as_ref()
@@ -117,6 +141,8 @@ pub fn all(stores: &Stores, project: Option<&Path>) -> io::Result<Vec<Loss>> {
                 verdict
             }
         };
+        let picked = verdict.losses.iter().filter(|loss| is_enough(loss));
+        enough = enough.max(picked.map(|loss| loss.seq).max());
         // A file outside any project may be at stake in several.
         losses.extend(
             verdict

@@ -78,6 +78,42 @@ impl Walker<'_> {
     /// The arguments that a word becomes.
     pub(super) fn fields(&mut self, word: &Word) -> Vec<Text> {
         let mut texts = Vec::with_capacity(1);
+        self.add_fields(word, &mut texts);
+        texts
+    }
+
+    pub(super) fn add_fields(&mut self, word: &Word, texts: &mut Vec<Text>) {
+        let start = texts.len();
+        match self.plain(word) {
+            Some(text) => texts.extend(self.spend(1 + text.bytes.len() / 256).then_some(text)),
+            None => texts.extend(self.expanded(word)),
+        }
+        let only = texts.len() == start + 1;
+        if let Some(first) = texts.get_mut(start) {
+            first.word = Some((self.site(word.span.clone()), only));
+        }
+    }
+
+    /// Most words have nothing in them to expand.
+    fn plain(&self, word: &Word) -> Option<Text> {
+        let [Part::Text(span, Quoting::Bare)] = &word.parts[..] else {
+            return None;
+        };
+        let bytes = &self.source.bytes[span.clone()];
+        let is_inert = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./=:+".contains(byte);
+        bytes.iter().all(is_inert).then(|| Text {
+            pieces: vec![Piece {
+                span: 0..bytes.len(),
+                written: self.site(span.clone()),
+                quoting: Quoting::Bare,
+                is_value: false,
+            }],
+            ..Text::literal(bytes)
+        })
+    }
+
+    fn expanded(&mut self, word: &Word) -> Vec<Text> {
+        let mut texts = Vec::with_capacity(1);
         match braces::expand(&word.parts, &self.source.bytes) {
             Braces::None => self.split_and_glob(&word.parts, &mut texts),
             Braces::TooMany => {
@@ -95,10 +131,7 @@ impl Walker<'_> {
                 }
             }
         }
-        let only = texts.len() == 1;
-        if let Some(first) = texts.first_mut() {
-            first.word = Some((self.site(word.span.clone()), only));
-        }
+
         texts
     }
 
