@@ -499,7 +499,8 @@ fn main() {
     let groups = [
         ("hook", Bench::hooks as fn(&Bench)),
         ("status", Bench::status),
-        ("shell", Bench::shell),
+        // The hook's rows leave thousands of lines open, which the wrapper would look through.
+        ("shell", |bench| bench.with_home("wrapper").shell()),
         ("journal", Bench::journal),
         ("trash", Bench::trash),
         ("large", Bench::large),

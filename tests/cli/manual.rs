@@ -122,3 +122,16 @@ fn the_users_options_for_a_sanitizer_stay() {
         .says("detect_leaks=0")
         .says("verify_asan_link_order=0");
 }
+
+#[test]
+fn a_sessions_counts_follow_it_between_listings() {
+    let sandbox = Sandbox::with_project();
+    for count in 1..4 {
+        sandbox.agent(&format!("echo new > file{count}")).ok();
+        for _ in 0..2 {
+            let listed = sandbox.run(&["sessions", "--json"]).json();
+            assert_eq!(listed[0]["lines"], count);
+            assert_eq!(listed[0]["files"], count);
+        }
+    }
+}

@@ -373,6 +373,13 @@ impl Program {
             || self.rows.iter().any(|row| row.rule.default > Level::Keep)
     }
 
+    /// Whether no call of it has an effect that a rule is about, or runs code that could be read.
+    pub fn is_of_no_concern(&self) -> bool {
+        self.effects.is_none()
+            && self.rows.is_empty()
+            && !matches!(self.role, Role::Shell | Role::Source | Role::Relay)
+    }
+
     pub fn grammar_on(&self, system: System, name: &str) -> &'static str {
         match self.bsd {
             Some(bsd) if system == System::MacOs && name == self.name() => bsd,

@@ -70,7 +70,7 @@ impl Judge<'_> {
         let is_nested = depth_left < MAX_DEPTH;
         let mut noted = Vec::new();
         for mut call in calls {
-            if call.timing == Timing::Dormant {
+            if call.timing == Timing::Dormant || self.needs_no_look(&call, scope) {
                 continue;
             }
             call.statement = runner.statement.clone();
@@ -93,6 +93,20 @@ impl Judge<'_> {
             noted.extend(deeper);
         }
         noted
+    }
+
+    /// Most calls of a script are of programs that no rule names.
+    fn needs_no_look(&self, call: &Call, scope: &Scope) -> bool {
+        let name = call.program();
+        let mut user_rules = self.config.user_rules.iter();
+        call.args
+            .first()
+            .is_some_and(|word| word.is_proven() && word.is(name))
+            && call.environment.is_empty()
+            && scope.functions.is_empty()
+            && programs::named(name).is_of_no_concern()
+            && !self.barred.contains(&name)
+            && !user_rules.any(|rule| rule.programs.iter().any(|own| own == name))
     }
 
     fn calls_of(&self, runner: &Call, task: &Task) -> Vec<Call> {

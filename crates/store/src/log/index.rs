@@ -26,7 +26,7 @@ use crate::store::{Locked, Store, sequence_row};
 
 const FILE: &str = "index.sqlite";
 /// Goes up with every change to the tables, or to what is derived into them.
-const EDITION: u32 = 1;
+const EDITION: u32 = 2;
 const SCHEMA: &str = "
     CREATE TABLE basis (text TEXT, uptime INTEGER);
     CREATE TABLE sequences (root BLOB PRIMARY KEY, start BLOB, length INTEGER, last_id TEXT, last_length INTEGER);
@@ -40,7 +40,7 @@ const SCHEMA: &str = "
     CREATE INDEX waiting ON entries (last_seq) WHERE kinds & 16;
     CREATE INDEX marks ON entries (seq) WHERE role = 'mark';
     CREATE INDEX unfinished ON entries (seq) WHERE is_unfinished;
-    CREATE TABLE sessions (id TEXT PRIMARY KEY, parent TEXT, last_seq INTEGER) WITHOUT ROWID;
+    CREATE TABLE sessions (id TEXT PRIMARY KEY, parent TEXT, last_seq INTEGER, totals TEXT) WITHOUT ROWID;
     CREATE INDEX sessions_by_order ON sessions (last_seq);
     CREATE INDEX subagents ON sessions (parent) WHERE parent IS NOT NULL;
     CREATE TABLE changes (
@@ -391,6 +391,11 @@ fn remove(index: &Connection, id: &str) -> rusqlite::Result<()> {
         "UPDATE stakes SET verdict = NULL WHERE subject = ?",
         [id.as_bytes()],
     )?;
+    run(
+        index,
+        "UPDATE sessions SET totals = NULL WHERE id = (SELECT session FROM entries WHERE id = ?)",
+        [id],
+    )?;
     run(index, "DELETE FROM changes WHERE id = ?", [id])?;
     run(index, "DELETE FROM entries WHERE id = ?", [id])
 }
@@ -445,8 +450,8 @@ fn insert(index: &Connection, entry: &Entry) -> rusqlite::Result<()> {
         } else {
             None
         };
-        let upsert = "INSERT INTO sessions VALUES (?1, ?2, ?3)
-            ON CONFLICT DO UPDATE SET parent = coalesce(parent, ?2), last_seq = max(last_seq, ?3)";
+        let upsert = "INSERT INTO sessions VALUES (?1, ?2, ?3, NULL)
+            ON CONFLICT DO UPDATE SET parent = coalesce(parent, ?2), last_seq = max(last_seq, ?3), totals = NULL";
         run(
             index,
             upsert,

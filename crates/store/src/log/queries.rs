@@ -214,27 +214,39 @@ impl Stores {
         })
     }
 
-    /// Verdicts only save work, so they are dropped if they cannot be stored, or if another reader has found news.
     pub(crate) fn remember(&self, stakes: &[Stake], state: i64) {
+        if stakes.is_empty() {
+            return;
+        }
+        self.note_in_index(state, |index| {
+            let mut set =
+                index.prepare("UPDATE stakes SET verdict = ? WHERE subject = ? AND family = ?")?;
+            for stake in stakes {
+                set.execute(params![
+                    stake.verdict,
+                    stake.subject.as_bytes(),
+                    bytes(&stake.family)
+                ])?;
+            }
+            Ok(())
+        });
+    }
+
+    /// Such notes only save work, so they are dropped if they cannot be stored, or if another reader has found news.
+    pub(super) fn note_in_index(
+        &self,
+        state: i64,
+        write: impl Fn(&rusqlite::Connection) -> rusqlite::Result<()>,
+    ) {
         let store = |index: &rusqlite::Connection| {
             let update = index.unchecked_transaction()?;
             if update.pragma_query_value(None, "data_version", |row| row.get::<_, i64>(0))? == state
             {
-                let mut set = update
-                    .prepare("UPDATE stakes SET verdict = ? WHERE subject = ? AND family = ?")?;
-                for stake in stakes {
-                    set.execute(params![
-                        stake.verdict,
-                        stake.subject.as_bytes(),
-                        bytes(&stake.family)
-                    ])?;
-                }
+                write(&update)?;
             }
             update.commit()
         };
-        if !stakes.is_empty() {
-            self.ask(store).or_log();
-        }
+        self.ask(store).or_log();
     }
 
     /// A number that changes when another process changes the index.

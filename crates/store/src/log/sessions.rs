@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use reprieve_core::places::Places;
 use reprieve_host::files;
-use rusqlite::params;
+use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 
 use super::index::bytes;
 use super::queries::path_from;
@@ -32,6 +33,16 @@ pub struct Summary {
     pub latest: u64,
     pub lines: usize,
     pub files: usize,
+}
+
+/// What takes a look at all of a session's entries. The index remembers it until the session changes.
+#[derive(Serialize, Deserialize)]
+struct Totals {
+    title: Option<String>,
+    began: u64,
+    latest: u64,
+    lines: usize,
+    files: usize,
 }
 
 /// A turn or a line.
@@ -114,18 +125,29 @@ impl Stores {
             ORDER BY last_seq DESC LIMIT ?2 OFFSET ?3";
         let mut found = Vec::new();
         let mut seen = HashSet::new();
+        let state = self.index_state()?;
+        let mut counted = Vec::new();
         for offset in (0..).map(|page| page * PAGE) {
             let ids: Vec<String> =
                 self.column(query, params![family.as_deref().map(bytes), PAGE, offset])?;
             for id in &ids {
                 let root = self.root_of(id)?;
                 if found.len() < most && seen.insert(root.clone()) {
-                    found.extend(self.summary(&root)?.filter(&is_wanted));
+                    found.extend(self.summary(&root, &mut counted)?.filter(&is_wanted));
                 }
             }
             if found.len() >= most || ids.len() < PAGE as usize {
                 break;
             }
+        }
+        if !counted.is_empty() {
+            self.note_in_index(state, |index| {
+                let mut set = index.prepare("UPDATE sessions SET totals = ? WHERE id = ?")?;
+                for (id, totals) in &counted {
+                    set.execute([totals, id])?;
+                }
+                Ok(())
+            });
         }
         Ok(found)
     }
@@ -133,49 +155,88 @@ impl Stores {
     /// The sessions whose ids begin so. A whole id is only that one.
     pub fn sessions_starting(&self, start: &str) -> io::Result<Vec<Summary>> {
         self.refresh()?;
-        if let Some(summary) = self.summary(&self.root_of(start)?)? {
+        if let Some(summary) = self.summary(&self.root_of(start)?, &mut Vec::new())? {
             return Ok(vec![summary]);
         }
         let query = "SELECT id FROM sessions WHERE substr(id, 1, length(?1)) = ?1 AND ?1 != ''";
         let mut found = Vec::new();
         for id in self.column::<String>(query, params![start])? {
             if self.root_of(&id)? == id {
-                found.extend(self.summary(&id)?);
+                found.extend(self.summary(&id, &mut Vec::new())?);
             }
         }
         Ok(found)
     }
 
-    fn summary(&self, id: &str) -> io::Result<Option<Summary>> {
-        let own = "FROM entries WHERE session IN members";
-        let query = format!(
-            "{MEMBERS} SELECT client, project, family,
-                (SELECT label FROM entries WHERE session = ?1 AND role = 'turn' AND label IS NOT NULL ORDER BY seq LIMIT 1),
-                totals.*,
-                (SELECT count(DISTINCT path) FROM changes WHERE is_counted = 1 AND id IN (SELECT id {own}))
-             FROM (SELECT * FROM entries WHERE session = ?1 ORDER BY seq LIMIT 1),
-                (SELECT min(at), max(at), sum(role = 'command') {own}) AS totals"
-        );
+    /// Adds to `counted` the totals that it had to work out.
+    fn summary(
+        &self,
+        id: &str,
+        counted: &mut Vec<(String, String)>,
+    ) -> io::Result<Option<Summary>> {
+        // A subagent's entries do not clear its parent's totals.
+        let query = "SELECT client, project, family,
+            (SELECT totals FROM sessions WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE parent = ?1))
+        FROM entries WHERE session = ?1 ORDER BY seq LIMIT 1";
         let read = |row: &rusqlite::Row| {
-            Ok(Summary {
+            let start = Summary {
                 id: id.into(),
                 client: row.get(0)?,
                 project: path_from(row.get(1)?),
                 family: path_from(row.get(2)?),
-                title: row.get(3)?,
-                began: row.get::<_, i64>(4)? as u64,
-                latest: row.get::<_, i64>(5)? as u64,
-                lines: row.get::<_, i64>(6)? as usize,
-                files: row.get::<_, i64>(7)? as usize,
+                ..Summary::default()
+            };
+            Ok((start, row.get::<_, Option<String>>(3)?))
+        };
+        let Some((start, remembered)) =
+            self.ask(|index| index.query_row(query, [id], read).optional())?
+        else {
+            return Ok(None);
+        };
+        let totals = match remembered.and_then(|text| serde_json::from_str(&text).ok()) {
+            Some(totals) => totals,
+            None => {
+                let totals = self.totals(id)?;
+                counted.push((id.into(), serde_json::to_string(&totals)?));
+                totals
+            }
+        };
+        let Totals {
+            title,
+            began,
+            latest,
+            lines,
+            files,
+        } = totals;
+        Ok(Some(Summary {
+            title,
+            began,
+            latest,
+            lines,
+            files,
+            ..start
+        }))
+    }
+
+    fn totals(&self, id: &str) -> io::Result<Totals> {
+        let own = "FROM entries WHERE session IN members";
+        let query = format!(
+        "{MEMBERS} SELECT
+                (SELECT label FROM entries WHERE session = ?1 AND role = 'turn' AND label IS NOT NULL ORDER BY seq LIMIT 1),
+                coalesce(min(at), 0), coalesce(max(at), 0), coalesce(sum(role = 'command'), 0),
+                (SELECT count(DISTINCT path) FROM changes WHERE is_counted = 1 AND id IN (SELECT id {own}))
+             {own}"
+    );
+        let read = |row: &rusqlite::Row| {
+            Ok(Totals {
+                title: row.get(0)?,
+                began: row.get::<_, i64>(1)? as u64,
+                latest: row.get::<_, i64>(2)? as u64,
+                lines: row.get::<_, i64>(3)? as usize,
+                files: row.get::<_, i64>(4)? as usize,
             })
         };
-        self.ask(|index| {
-            index
-                .prepare(&query)?
-                .query_map([id], read)?
-                .next()
-                .transpose()
-        })
+        self.ask(|index| index.query_row(&query, [id], read))
     }
 
     /// The turns and lines of a session and its subagents, newest first. Each line is above the turn that set it off.
