@@ -131,7 +131,7 @@ fn a_sessions_counts_follow_it_between_listings() {
         for _ in 0..2 {
             let listed = sandbox.run(&["sessions", "--json"]).json();
             assert_eq!(listed[0]["lines"], count);
-            assert_eq!(listed[0]["files"], count);
+            assert_eq!(listed[0]["files_changed"], count);
         }
     }
 }
