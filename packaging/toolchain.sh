@@ -20,8 +20,8 @@ use_rust_for() {
     # A folder of its own, or each compiler would throw away the other's work.
     export PATH=$tools/rust/bin:$PATH CARGO_TARGET_DIR=$PWD/target/cross
     cargo_options+=(--ignore-rust-version)
-    # What the source needs from Rust 1.95.
-    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(if_let_guard)'
+    # What the source and its dependencies need from Rust 1.95.
+    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(if_let_guard,ptr_as_ref_unchecked,cfg_select,atomic_try_update)'
 }
 
 # maturin makes wheels, and zig compiles and links for macOS without Apple's SDK.
