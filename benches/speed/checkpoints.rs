@@ -26,10 +26,19 @@ fn file(at: usize) -> String {
 
 fn project(bench: &Bench, files: usize) -> Bench {
     let bench = bench.with_home(&format!("tracked-{files}"));
+    let mut blobs = String::new();
     for at in 0..files {
+        let text = source(at, 0);
+        blobs += &format!("blob\ndata {}\n{text}\n", text.len());
         fs::create_dir_all(bench.home.join(file(at)).with_file_name("")).unwrap();
-        fs::write(bench.home.join(file(at)), source(at, 0)).unwrap();
+        fs::write(bench.home.join(file(at)), text).unwrap();
     }
+    // Half a million loose objects would take very long to pack.
+    fs::write(bench.home.join("blobs"), blobs).unwrap();
+    bench.sh(
+        "p",
+        "git init -q; git fast-import --quiet --depth=0 < ~/blobs; rm ~/blobs",
+    );
     make_files(&bench.home.join("p/node_modules"), 1000, 20);
     bench.sh(
         "p",
@@ -38,7 +47,7 @@ fn project(bench: &Bench, files: usize) -> Bench {
     bench.commit("p");
     bench.sh(
         "p",
-        "git repack -dq; for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> src/m0/f$n.js; echo $n > new$n.js; done; sync",
+        "git repack -dq --window=0; for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> src/m0/f$n.js; echo $n > new$n.js; done; sync",
     );
     bench
 }

@@ -95,7 +95,7 @@ impl Bench {
 
     fn commit(&self, project: &str) {
         // The pause keeps git from rechecking files that are as new as its index.
-        self.sh(project, "git init -q; git -c core.bigFileThreshold=1 add .; git -c gc.auto=0 -c user.name=a -c user.email=a@b commit -qm a; sleep 1.1; git status");
+        self.sh(project, "git init -q; git add .; git -c gc.auto=0 -c user.name=a -c user.email=a@b commit -qm a; sleep 1.1; git status");
     }
 
     fn hook<'a>(&'a self, project: &'a str, line: &str) -> impl FnMut() -> f64 + use<'a> {
