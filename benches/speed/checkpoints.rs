@@ -52,8 +52,7 @@ fn project(bench: &Bench, files: usize) -> Bench {
     bench
 }
 
-fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
-    let bench = project(bench, files);
+fn first_checkpoint(bench: &Bench, files: usize, runs: usize) {
     let status = || bench.run("p", &["git", "status"]);
     let first = || {
         bench.sh(
@@ -69,6 +68,15 @@ fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
         first,
         status,
     );
+}
+
+fn measure(bench: &Bench, files: usize, runs: usize) -> Bench {
+    let bench = project(bench, files);
+    let status = || bench.run("p", &["git", "status"]);
+    // A larger project's first checkpoint goes on in the background, so it cannot be repeated like this.
+    if files <= LARGE {
+        first_checkpoint(&bench, files, runs);
+    }
     bench.run("p", &[&bench.reprieve, "checkpoint"]);
     warm_up(&bench);
     compare(
@@ -292,5 +300,4 @@ pub fn at_scale(bench: &Bench) {
     against_small(&huge, HUGE, &project(&bench.with_home("beside"), SMALL));
     #[cfg(target_os = "linux")]
     monitor(&huge, HUGE);
-    memory(&huge, HUGE);
 }
