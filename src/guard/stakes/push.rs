@@ -124,21 +124,20 @@ fn ensure_own(branch: &RemoteBranch, old: &str, source: &str, has_lease: bool) -
     Ok(())
 }
 
+fn branch_of(push: &Push, name: &str) -> RemoteBranch {
+    RemoteBranch {
+        folder: push.folder.as_path().into(),
+        remote: push.remote.clone(),
+        branch: name.into(),
+    }
+}
+
 /// Before the line runs, by what this clone last saw of the remote.
 pub fn check_ahead(push: &Push) -> Result<()> {
-    let Push {
-        folder,
-        remote,
-        branches,
-        ..
-    } = push;
+    let Push { folder, remote, .. } = push;
     let has_lease = push.has_lease;
-    for (name, source) in branches {
-        let branch = RemoteBranch {
-            folder: folder.as_path().into(),
-            remote: remote.into(),
-            branch: name.clone(),
-        };
+    for (name, source) in &push.branches {
+        let branch = branch_of(push, name);
         if let Ok(old) = git(
             folder,
             &[
@@ -155,21 +154,12 @@ pub fn check_ahead(push: &Push) -> Result<()> {
 
 /// As the push runs, by what the remote itself says.
 pub fn prepare(context: &Context, call: &Call, push: &Push) -> Result<KeptPush> {
-    let Push {
-        folder,
-        remote,
-        branches,
-        ..
-    } = push;
+    let Push { folder, remote, .. } = push;
     let has_lease = push.has_lease;
     let mut kept = Vec::new();
     let mut leases = Vec::new();
-    for (name, source) in branches {
-        let branch = RemoteBranch {
-            folder: folder.as_path().into(),
-            remote: remote.into(),
-            branch: name.clone(),
-        };
+    for (name, source) in &push.branches {
+        let branch = branch_of(push, name);
         ensure!(
             !context.config.is_protected_branch(name),
             "{name} is protected"
