@@ -1,4 +1,4 @@
-//! Links the program statically where glibc allows it, so that no start pays for the dynamic loader.
+//! Links the program statically where glibc allows it, so that no start pays for the dynamic loader, and orders its code.
 //!
 //! `-C target-feature=+crt-static` would do the same, but cannot be set from a package, and so not for `cargo install`.
 
@@ -56,12 +56,34 @@ fn main() -> std::io::Result<()> {
         "-no-pie".into(),
     ];
     std::fs::write(folder.join("probe.rs"), PROBE)?;
-    if works(&folder, &arguments) {
-        arguments
-            .iter()
-            .for_each(|argument| println!("cargo::rustc-link-arg-bins={argument}"));
+    link_with(&folder, &arguments);
+    if variable("PROFILE") == "release" {
+        let script = folder.join("order.ld");
+        std::fs::write(&script, ordering_script())?;
+        link_with(&folder, &[format!("-T{}", script.display())]);
     }
     Ok(())
+}
+
+/// Puts the code that short runs need side by side, so that they map few pages. `packaging/link-order` writes the list.
+fn ordering_script() -> String {
+    let mut script = String::from("SECTIONS { .text.common : {\n");
+    for name in include_str!("packaging/link-order.txt").lines() {
+        script += &if name.ends_with(".o") {
+            format!("*libc.a:{name}(.text .text.*)\n")
+        } else {
+            format!("*(.text.{name} .text.unlikely.{name})\n")
+        };
+    }
+    script + "} } INSERT BEFORE .text;\n"
+}
+
+fn link_with(folder: &Path, arguments: &[String]) {
+    if works(folder, arguments) {
+        for argument in arguments {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
+    }
 }
 
 /// Linkers and C libraries differ, so nothing is used that has not built a program that runs.

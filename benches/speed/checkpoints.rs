@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::{Bench, compare, make_files, median};
+use crate::{Bench, compare, make_files, median, pair};
 
 const SMALL: usize = 2_000;
 const LARGE: usize = 80_000;
@@ -139,10 +139,12 @@ fn crowd(bench: &Bench) {
         || hooks(16),
         || hooks(1),
     );
-    bench.sh(
-        "p",
-        &format!("! {} status | grep 'no checkpoint'", bench.reprieve),
-    );
+    if !pair::is_the_other_build() {
+        bench.sh(
+            "p",
+            &format!("! {} status | grep 'no checkpoint'", bench.reprieve),
+        );
+    }
 }
 
 /// Only where jj is installed.

@@ -34,6 +34,10 @@ pub fn is_on() -> bool {
     SIDE.get().is_some()
 }
 
+pub fn is_the_other_build() -> bool {
+    SIDE.get() == Some(1)
+}
+
 pub fn compare(what: &str, runs: usize, mut step: impl FnMut() -> f64) {
     let side = SIDE.get().expect("two builds are being measured");
     let mut times = Vec::new();

@@ -22,6 +22,7 @@ pub struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Set up the guard in agent clients such as Claude Code, or set up a guarded shell
     #[command(after_help = examples!("reprieve install", "reprieve install codex --trust", "reprieve install claude --project --dry-run", "reprieve install shell"))]

@@ -92,7 +92,7 @@ fn keep_and_print(words: &[OsString], output: &[u8]) -> u8 {
     guarded(|| {
         let mut guard = GuardedCall::new(
             Call {
-                redirection: Some(redirection),
+                redirection: Some(Box::new(redirection)),
                 ..Call::default()
             },
             false,

@@ -156,14 +156,21 @@ impl Running {
     /// The line that this process, making `call`, is part of.
     pub fn current(places: &Places, cwd: &Path, call: &Call, by_shim: bool) -> Self {
         let lineage = std::cell::LazyCell::new(Process::lineage);
-        let by_path = || {
-            links::line_arrived_through()
-                .and_then(|id| Self::with_ticket(Ticket::with_id(places, &id)?, &lineage))
-        };
-        by_path()
-            .or_else(|| Self::inherited(places, cwd))
-            .or_else(|| Self::by_channel(places, &lineage, call, OWN))
+        Self::opened_by_a_door(places, cwd, call, &lineage)
             .unwrap_or_else(|| Self::by_ancestry(places, &lineage, cwd, by_shim, OWN))
+    }
+
+    /// The same, if a hook or the wrapper has begun that line.
+    pub fn opened_by_a_door(
+        places: &Places,
+        cwd: &Path,
+        call: &Call,
+        lineage: &impl std::ops::Deref<Target = Vec<Process>>,
+    ) -> Option<Self> {
+        links::line_arrived_through()
+            .and_then(|id| Self::with_ticket(Ticket::with_id(places, &id)?, lineage))
+            .or_else(|| Self::inherited(places, cwd))
+            .or_else(|| Self::by_channel(places, lineage, call, OWN))
     }
 
     /// The same for a watched process. A daemon that has left its line's session still belongs to that line.

@@ -33,7 +33,8 @@ pub enum Caller {
 
 impl Caller {
     pub fn of_this_process(places: &Places, cwd: &Path) -> Self {
-        let mut sessions: Vec<String> = session_of_own_line(places, cwd).into_iter().collect();
+        let lineage = Process::lineage();
+        let mut sessions = Vec::from_iter(session_of_own_line(places, cwd, &lineage));
         let mut is_wrapped = false;
         let mut consult = |variables: Variables| {
             sessions.extend(sessions_named_by(places, variables));
@@ -42,7 +43,7 @@ impl Caller {
                 .any(|name| variables(name).is_some());
         };
         consult(OWN);
-        for environment in ancestors_environments() {
+        for environment in ancestors_environments(&lineage) {
             let variables = |name: &str| variable_in(&environment, name);
             // An ancestor with another home is guarded for another store.
             if variables("HOME").is_some_and(|home| Path::new(&home) == places.home) {
@@ -81,14 +82,14 @@ impl Caller {
     }
 }
 
-fn session_of_own_line(places: &Places, cwd: &Path) -> Option<String> {
+fn session_of_own_line(places: &Places, cwd: &Path, lineage: &Vec<Process>) -> Option<String> {
     let own = Call {
         args: std::env::args_os()
             .map(|arg| Text::literal(arg.as_bytes()))
             .collect(),
         ..Call::at(cwd)
     };
-    let line = Running::current(places, cwd, &own, true).line;
+    let line = Running::opened_by_a_door(places, cwd, &own, &lineage)?.line;
     if line.client == "shell" {
         return None;
     }
@@ -105,9 +106,9 @@ fn sessions_named_by(places: &Places, variables: Variables) -> Vec<String> {
     sessions
 }
 
-fn ancestors_environments() -> impl Iterator<Item = Vec<u8>> {
-    Process::lineage()
-        .into_iter()
+fn ancestors_environments(lineage: &[Process]) -> impl Iterator<Item = Vec<u8>> {
+    lineage
+        .iter()
         .skip(1)
         .take_while(|process| !LOGINS.contains(&process.name.as_str()))
         .filter_map(|process| process.environment())

@@ -48,8 +48,8 @@ impl Service {
         }
         let can_be_undone =
             |loss: &missing::Loss| loss.has_copy && self.is_callers(loss.line.session.as_deref());
-        if let Some(loss) = missing::latest(&self.stores, project, can_be_undone)? {
-            return Ok(loss.line.id);
+        if let Some(line) = missing::latest(&self.stores, project, can_be_undone)? {
+            return Ok(line.id);
         }
         // What a script made and cleaned up is rarely what anyone misses.
         for kind in [Kind::Overwrite, Kind::ScriptsOwn] {

@@ -13,6 +13,7 @@ mod history;
 mod hook;
 mod identity;
 mod install;
+mod long_night;
 mod manual;
 mod model;
 #[cfg(target_os = "linux")]

@@ -200,6 +200,31 @@ fn one_that_does_not_answer_costs_no_cover() {
 }
 
 #[test]
+fn monitors_together_leave_half_of_the_watches_and_miss_nothing() {
+    let project = Project::new("on");
+    let most = reprieve_host::notifications::most_subscriptions().unwrap();
+    // It stands for the monitor of a vast project, which leaves three folders to this one.
+    let other = project.checkpoint().with_file_name("other/monitor.lock");
+    project.sandbox.write(&other, (most / 2 - 3).to_string());
+    let claim = fs::File::open(&other).unwrap();
+    claim.lock().unwrap();
+    let first = project.bookmark()["monitor"].clone();
+    project.signal(Signal::SIGKILL);
+    wait_until("another monitor answers", || {
+        project.line("true");
+        !project.bookmark().is_null() && project.bookmark()["monitor"] != first
+    });
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", project.monitors()[0])).unwrap();
+    let details = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+    assert_eq!(
+        details.collect::<String>().matches("inotify wd:").count(),
+        3
+    );
+    project.line("for d in a b a/c a/c/d pad; do echo other > $d/x; done");
+    assert_eq!(project.history()[0].matches("+other").count(), 5);
+}
+
+#[test]
 fn the_end_of_a_turn_finds_what_gave_no_notice() {
     let project = Project::new("on");
     project

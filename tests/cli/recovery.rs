@@ -475,3 +475,76 @@ fn what_the_line_made_again_is_not_later_work() {
     sandbox.run(&["undo"]).ok();
     assert_eq!(sandbox.read(".env"), "secret\n");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_access_control_list_comes_back() {
+    use reprieve_host::attributes;
+
+    // The kernel's own form: a version, then a kind, permissions and an id for each entry. User 4242 may read.
+    let mut list = 2_u32.to_le_bytes().to_vec();
+    for (kind, permissions, id) in [
+        (1_u16, 6_u16, !0_u32),
+        (2, 4, 4242),
+        (4, 0, !0),
+        (16, 4, !0),
+        (32, 0, !0),
+    ] {
+        list.extend(
+            [
+                &kind.to_le_bytes()[..],
+                &permissions.to_le_bytes(),
+                &id.to_le_bytes(),
+            ]
+            .concat(),
+        );
+    }
+    let length = (list.len() as u32).to_le_bytes();
+    let packed = [&b"system.posix_acl_access\0"[..], &length, &list].concat();
+    for line in ["opaque -c '/bin/rm .env'", "echo other > new; mv new .env"] {
+        let sandbox = Sandbox::with_project();
+        let path = sandbox.path(".env");
+        attributes::write(&path, &packed);
+        // Not every disk has such lists.
+        if attributes::read(&path).unwrap().is_empty() {
+            return;
+        }
+        sandbox.agent(line).ok();
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(attributes::read(&path).unwrap(), packed, "{line}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn below_a_path_that_is_too_long_nothing_is_lost() {
+    let sandbox = Sandbox::with_project();
+    let name = "d".repeat(200);
+    let descend = format!("for _ in $(seq 21); do mkdir -p {name}; cd {name}; done");
+    sandbox.bare(&format!("{descend}; echo only > draft")).ok();
+    let read = || sandbox.bare(&format!("{descend}; cat draft")).stdout;
+    assert_ne!(
+        sandbox
+            .bare(&format!("{descend}; reprieve rm draft"))
+            .status,
+        0
+    );
+    assert_eq!(read(), "only\n");
+    sandbox.agent(&format!("rm -r {name}")).ok();
+    sandbox.run(&["undo"]).ok();
+    assert_eq!(read(), "only\n");
+}
+
+#[test]
+fn times_are_shown_in_the_local_zone() {
+    let sandbox = Sandbox::with_project();
+    sandbox.agent("rm .env").ok();
+    let at = sandbox.run(&["log", "--json"]).json()[0]["time"].clone();
+    let at: jiff::Timestamp = at.as_str().unwrap().parse().unwrap();
+    let zone = jiff::tz::TimeZone::posix("EAST-5:45").unwrap();
+    let shown = at
+        .to_zoned_datetime(zone)
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string();
+    sandbox.bare("TZ=EAST-5:45 reprieve log").says(&shown);
+}

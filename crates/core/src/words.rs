@@ -2,9 +2,9 @@
 
 /// Whether `word` is one of the space-separated `words`.
 pub fn among(word: &str, words: &str) -> bool {
-    // Most words are in no list, which the substring search finds out far sooner.
-    !word.is_empty()
-        && words.contains(word)
+    // Most words are in no list, which in a long one the substring search finds out far sooner.
+    const SHORT_LIST: usize = 32;
+    (words.len() <= SHORT_LIST || words.contains(word))
         && words.split_ascii_whitespace().any(|listed| listed == word)
 }
 

@@ -22,10 +22,22 @@ pub fn local(time: u64, format: &str) -> String {
         .ok()
         .and_then(|time| jiff::Timestamp::from_millisecond(time).ok())
         .unwrap_or_default();
+    let zone = jiff::tz::TimeZone::fixed(offset_at(timestamp));
     timestamp
-        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .to_zoned_datetime(zone)
         .strftime(format)
         .to_string()
+}
+
+/// The C library reads one file for this. Jiff would first list all the world's zones, which takes a millisecond.
+fn offset_at(time: jiff::Timestamp) -> jiff::tz::Offset {
+    // SAFETY: `tm` is plain data, and the call writes nothing else.
+    let seconds = unsafe {
+        let mut fields: nix::libc::tm = std::mem::zeroed();
+        nix::libc::localtime_r(&time.as_second(), &mut fields);
+        fields.tm_gmtoff
+    };
+    jiff::tz::Offset::from_seconds(seconds as i32).unwrap_or(jiff::tz::Offset::UTC)
 }
 
 pub fn iso(time: u64) -> Option<String> {

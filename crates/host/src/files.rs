@@ -90,18 +90,30 @@ pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// A regular file's content. A FIFO or a link planted in its place is refused.
 pub fn read_plain(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, length) = open_regular(path)?;
+    read_whole(file, length as usize)
+}
+
+/// `File::read_to_end` would ask the system for the length and the position again.
+pub(crate) fn read_whole(file: File, likely_length: usize) -> io::Result<Vec<u8>> {
     let mut content = Vec::new();
-    open_plain(path)?.read_to_end(&mut content)?;
+    content.try_reserve_exact(likely_length + 1)?;
+    file.take(u64::MAX).read_to_end(&mut content)?;
     Ok(content)
 }
 
 pub fn open_plain(path: &Path) -> io::Result<File> {
+    open_regular(path).map(|(file, _)| file)
+}
+
+fn open_regular(path: &Path) -> io::Result<(File, u64)> {
     let file = OpenOptions::new()
         .read(true)
         .custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits())
         .open(path)?;
-    if file.metadata()?.is_file() {
-        Ok(file)
+    let metadata = file.metadata()?;
+    if metadata.is_file() {
+        Ok((file, metadata.len()))
     } else {
         Err(io::Error::other("not a regular file"))
     }

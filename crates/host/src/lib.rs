@@ -12,6 +12,7 @@ pub mod in_use;
 pub mod listeners;
 pub mod locks;
 pub mod mailbox;
+pub mod memory;
 #[cfg_attr(not(target_os = "linux"), path = "notifications/elsewhere.rs")]
 pub mod notifications;
 pub mod places;

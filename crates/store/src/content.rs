@@ -147,7 +147,7 @@ impl Content {
     }
 
     fn unpacked(&self, hash: Hash) -> io::Result<Option<(u8, Vec<u8>)>> {
-        let stored = files::read_plain(&self.path(hash))?;
+        let mut stored = files::read_plain(&self.path(hash))?;
         Ok(match stored.split_first() {
             Some((&COMPRESSED, packed)) => {
                 let mut chunk = vec![
@@ -161,7 +161,8 @@ impl Content {
                     .and_then(|block| lz4_flex::decompress_into(block, &mut chunk).ok())
                     .map(|_| (RAW, chunk))
             }
-            other => other.map(|(kind, bytes)| (*kind, bytes.to_vec())),
+            Some(_) => Some((stored.remove(0), stored)),
+            None => None,
         })
     }
 
@@ -220,6 +221,41 @@ impl Content {
             Some((chunk, _)) => Ok(self.object(chunk)?.1),
             None => Ok(bytes),
         }
+    }
+
+    /// Whether `longer` starts with all of `shorter`. The chunks that both have in the same place are not read.
+    pub(crate) fn extends(&self, longer: Hash, shorter: Hash) -> io::Result<bool> {
+        let (new, old) = (self.chunks(longer)?, self.chunks(shorter)?);
+        let shared = new.iter().zip(&old).take_while(|(a, b)| a == b).count();
+        // Adding to a file can only move the cut after its last chunk. A file of one object has not been cut yet.
+        let rest = match old[shared..] {
+            [] => return Ok(true),
+            [last] => self.bytes_of(last)?,
+            _ => return Ok(false),
+        };
+        let mut in_its_place = Vec::new();
+        for chunk in &new[shared..] {
+            if in_its_place.len() >= rest.len() {
+                break;
+            }
+            in_its_place.extend(self.bytes_of(*chunk)?);
+        }
+        Ok(in_its_place.starts_with(&rest))
+    }
+
+    /// Each with its length.
+    fn chunks(&self, hash: Hash) -> io::Result<Vec<(Hash, usize)>> {
+        Ok(match self.object(hash)? {
+            (LIST, list) => listed(&list).collect(),
+            (_, bytes) => vec![(hash, bytes.len())],
+        })
+    }
+
+    fn bytes_of(&self, (chunk, length): (Hash, usize)) -> io::Result<Vec<u8>> {
+        if chunk == ZEROS {
+            return Ok(vec![0; length.min(CHUNK_SIZES.2)]);
+        }
+        Ok(self.object(chunk)?.1)
     }
 
     /// The objects that a file of this size is made of.

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use reprieve_host::files;
 use rusqlite::backup::{Backup, StepResult};
+use rusqlite::serialize::Data;
 use rusqlite::{Connection, MAIN_DB, OpenFlags};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -64,13 +65,24 @@ fn open(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-pub fn image(path: &Path) -> io::Result<Vec<u8>> {
-    let read = || -> rusqlite::Result<Vec<u8>> {
-        let mut connection = open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        connection.execute_batch("PRAGMA cache_size = 16; BEGIN; PRAGMA schema_version")?;
-        Ok(connection.serialize(MAIN_DB)?.to_vec())
-    };
-    read().map_err(io::Error::other)
+/// In SQLite's own memory, since a second copy would cost as much as the first.
+pub struct Image(Data<'static>);
+
+impl AsRef<[u8]> for Image {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub fn image(path: &Path) -> io::Result<Image> {
+    let mut connection = open(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(io::Error::other)?;
+    connection
+        .execute_batch("PRAGMA cache_size = 16; BEGIN; PRAGMA schema_version")
+        .map_err(io::Error::other)?;
+    match connection.serialize(MAIN_DB).map_err(io::Error::other)? {
+        Data::Owned(pages) => Ok(Image(Data::Owned(pages))),
+        Data::Shared(_) => Err(io::Error::other("it is no database on a disk")),
+    }
 }
 
 fn in_memory(image: &[u8]) -> rusqlite::Result<Connection> {

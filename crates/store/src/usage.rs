@@ -8,6 +8,7 @@ use reprieve_core::places::Places;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::{clock, detached, files};
 
+use crate::content;
 use crate::ids::project_tag;
 use crate::store::Store;
 
@@ -34,6 +35,16 @@ pub(crate) fn account(store: &Store, bytes: u64) {
     if bytes > 0 {
         files::append(&store.root.join("usage"), format!("{bytes}\n").as_bytes()).or_log();
     }
+}
+
+/// The room that the log and the notes about lines take. It grows with each line, even if that keeps nothing.
+pub(crate) fn of_records(store: &Store) -> u64 {
+    let parts =
+        ["journal", "tickets", "sequence", "index.sqlite"].map(|name| store.root.join(name));
+    let files = parts.iter().flat_map(|part| files::walk(part)).flatten();
+    files
+        .map(|(_, metadata)| content::room(metadata.len()))
+        .sum()
 }
 
 pub fn is_nearly_full(path: &Path) -> bool {

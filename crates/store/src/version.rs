@@ -194,7 +194,7 @@ impl Source {
             if database::is_closed(path, &start) {
                 source.reading = Reading::Image;
             } else if let Some(image) = database::image(path).or_log() {
-                source.size = image.len() as u64;
+                source.size = image.as_ref().len() as u64;
                 source.reading = Reading::Image;
                 source.bytes = Box::new(io::Cursor::new(image));
                 return Ok(source);
@@ -349,27 +349,26 @@ impl Harm {
             Some(after) if after.is_file() == before.is_file() && !after.is_folder() => after,
             _ => return Self::Gone,
         };
-        let is_small = before.size.max(after.size) <= MAX_TEXT && before.reading != Reading::Image;
-        let read = |version: &Version| {
-            version.content.and_then(|hash| {
-                if is_small {
-                    content.read(hash)
-                } else {
-                    content.start_of(hash)
-                }
-                .ok()
-            })
+        if after.size < before.size / 4 || after.size == 0 {
+            return Self::Gutted;
+        }
+        let (Some(old), Some(new)) = (before.content, after.content) else {
+            return Self::Edited;
         };
-        match (read(before), read(after)) {
-            _ if after.size < before.size / 4 || after.size == 0 => Self::Gutted,
-            (Some(old), Some(new))
-                if after.size > before.size
-                    && new.starts_with(&old)
-                    && before.reading != Reading::Image =>
-            {
-                Self::None
+        let is_database = before.reading == Reading::Image;
+        if after.size > before.size && !is_database && content.extends(new, old).unwrap_or(false) {
+            return Self::None;
+        }
+        let is_small = before.size.max(after.size) <= MAX_TEXT && !is_database;
+        let read = |hash| {
+            if is_small {
+                content.read(hash)
+            } else {
+                content.start_of(hash)
             }
-            (Some(old), Some(new))
+        };
+        match (read(old), read(new)) {
+            (Ok(old), Ok(new))
                 if database::may_have_lost_rows(&old, &new)
                     || is_small && is_text(&old) && has_lost_most_words(&old, &new) =>
             {

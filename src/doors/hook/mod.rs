@@ -17,7 +17,7 @@ use reprieve_core::report::text::printable;
 use reprieve_core::walk::MAX_LINE_BYTES;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::places::absolute_variable;
-use reprieve_host::{files, signals};
+use reprieve_host::{files, memory, signals};
 use reprieve_store::log::sessions;
 use serde_json::Value;
 
@@ -32,6 +32,9 @@ const BLOCKED: u8 = 2;
 /// Leaves time to start, and to report that we ran out of it, before the client gives up on the hook.
 const LONGEST_RUN: Duration = Duration::from_secs(crate::clients::TIMEOUT_SECONDS - 4);
 const MAX_PAYLOAD: u64 = 4 * MAX_LINE_BYTES as u64;
+const LONG_PAYLOAD: usize = 64 << 10;
+/// What judging takes for a line of many short commands, which is the most.
+const MEMORY_PER_BYTE: usize = 150;
 /// The session of `doctor`'s sample events, which are answered and not logged.
 pub const TRIAL_SESSION: &str = "reprieve-doctor";
 
@@ -91,6 +94,9 @@ fn read_payload(told: Option<&'static Client>) -> Result<Payload, String> {
             "its input is larger than {} MiB",
             MAX_PAYLOAD >> 20
         ));
+    }
+    if input.len() > LONG_PAYLOAD {
+        memory::prepare_for((input.len() * MEMORY_PER_BYTE).min(1 << 30));
     }
     Payload::read(&input, told)
 }

@@ -283,18 +283,12 @@ pub fn effects(call: &Call) -> Vec<Effect> {
     let Some(word) = call.args.first() else {
         return Vec::new();
     };
-    let program = named(call.program());
-    let read = |system| {
-        program.effects_of(
-            call.program(),
-            call.arguments(),
-            call.stdin.as_deref(),
-            system,
-        )
-    };
+    let name = call.program();
+    let program = named(name);
+    let read = |system| program.effects_of(name, call.arguments(), call.stdin.as_deref(), system);
     let mut effects = read(call.system);
     // Sent to a Windows host, this is cmd's own `rmdir`.
-    if call.program() == "rmdir"
+    if name == "rmdir"
         && call
             .args
             .iter()
@@ -307,9 +301,8 @@ pub fn effects(call: &Call) -> Vec<Effect> {
         && program.bsd.is_some()
         && !(program.link == Link::Shim && call.route == Route::Guarded)
     {
-        let operands = |system| {
-            Options::parse(program.grammar_on(system, call.program()), call.arguments()).operands
-        };
+        let operands =
+            |system| Options::parse(program.grammar_on(system, name), call.arguments()).operands;
         if !operands(System::MacOs)
             .iter()
             .map(|it| &it.bytes)
@@ -394,7 +387,7 @@ impl Program {
         stdin: Option<&Text>,
         system: System,
     ) -> Vec<Effect> {
-        let mut effects = Vec::new();
+        let mut effects = Vec::with_capacity(if self.effects.is_some() { 2 } else { 1 });
         let mut is_unknown = self.nature == Nature::Unknown;
         if let Some(effects_of) = self.effects {
             for options in &Options::readings(self.grammar_on(system, name), args) {
@@ -447,8 +440,12 @@ impl Invocation<'_> {
 }
 
 fn writes<'a>(how: How, paths: impl IntoIterator<Item = &'a Text>) -> Vec<Effect> {
-    paths
-        .into_iter()
-        .map(|path| Effect::Write(Write::new(path, how)))
-        .collect()
+    // Most calls write one file, and room for four effects is a slow allocation.
+    let mut effects = Vec::with_capacity(1);
+    effects.extend(
+        paths
+            .into_iter()
+            .map(|path| Effect::Write(Write::new(path, how))),
+    );
+    effects
 }

@@ -66,6 +66,12 @@ pub fn is_credential(path: &Path) -> bool {
             .any(|start| name.starts_with(start))
 }
 
+/// A slash after a letter or a digit only goes further down.
+fn may_lead_outside(row: &str) -> bool {
+    let mut pairs = row.as_bytes().windows(2);
+    row.starts_with('/') || pairs.any(|pair| pair[1] == b'/' && !pair[0].is_ascii_alphanumeric())
+}
+
 impl Judge<'_> {
     pub fn pointers(&self, judgement: &Judgement) -> Pointers {
         let is_unknown = |call: &Call, reach| {
@@ -221,15 +227,19 @@ impl Judge<'_> {
         let lowered = code.to_ascii_lowercase();
         let knows_home = lowered.contains("home") || lowered.contains("expanduser");
         for (row, lowered) in code.lines().zip(lowered.lines()) {
-            let strings: Vec<_> = row.split(['"', '\'', '`']).skip(1).step_by(2).collect();
-            if row.contains('/') {
+            let strings = || row.split(['"', '\'', '`']).skip(1).step_by(2);
+            let names_home = knows_home && lowered.contains("home");
+            if names_home || may_lead_outside(row) {
                 let words = row
                     .split(|letter: char| letter.is_whitespace() || "\"'`=,;<>|".contains(letter));
-                let texts = strings.iter().copied().chain(words);
-                candidates.extend(texts.filter_map(|text| self.placed(text, cwd)));
+                candidates.extend(
+                    strings()
+                        .chain(words)
+                        .filter_map(|text| self.placed(text, cwd)),
+                );
             }
-            if knows_home && (lowered.contains("home") || strings.contains(&"~")) {
-                candidates.extend(self.joined_to_home(&strings));
+            if names_home || knows_home && strings().any(|text| text == "~") {
+                candidates.extend(self.joined_to_home(&strings().collect::<Vec<_>>()));
             }
         }
     }

@@ -30,6 +30,7 @@ impl Judge<'_> {
         };
         let scope = Scope {
             cwd: caller.cwd.known().map(Path::to_path_buf),
+            is_never_rewritten: true,
             ..scope
         };
         walk(&code, &scope, self.world).calls

@@ -130,6 +130,7 @@ impl Judge<'_> {
         };
         let scope = Scope {
             cwd: Some(folder),
+            is_never_rewritten: true,
             ..self.scope()
         };
         let commands = commands.iter().take(MAX_COMMANDS);
@@ -140,10 +141,10 @@ impl Judge<'_> {
 
     fn in_task(&self, call: &Call) -> Assessment {
         let mut effects = programs::effects(call);
-        let is_elsewhere = call
-            .cwd
-            .known()
-            .is_some_and(|cwd| !cwd.starts_with(&self.anchors().project));
+        let project = &self.anchors().project;
+        let is_inside =
+            |cwd: &Path| cwd.as_os_str() == project.as_os_str() || cwd.starts_with(project);
+        let is_elsewhere = call.cwd.known().is_some_and(|cwd| !is_inside(cwd));
         // To judge these would ask git, and the checkpoint has them.
         effects.retain(|effect| match effect {
             _ if call.host == Host::Remote => true,
@@ -183,7 +184,7 @@ impl Judge<'_> {
             .extend(trashed.map(|target| Keep::new(target.path.clone(), true, Expected::Gone)));
         found
             .keeps
-            .retain(|keep| self.config.trash && !keep.path.starts_with(&self.anchors().project));
+            .retain(|keep| self.config.trash && !keep.path.starts_with(project));
         let Assessment {
             refusals,
             overruled,

@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 pub type Span = Range<usize>;
 pub type Script = Vec<Statement>;
 
@@ -110,7 +112,8 @@ pub enum Access {
 
 #[derive(Debug, Clone, Default)]
 pub struct Word {
-    pub parts: Vec<Part>,
+    /// Most words have one part.
+    pub parts: SmallVec<[Part; 1]>,
     pub span: Span,
 }
 

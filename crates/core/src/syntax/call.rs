@@ -11,7 +11,7 @@ use crate::places::System;
 pub struct Call {
     /// The program and its arguments, behind any wrappers. Empty for a redirection.
     pub args: Vec<Text>,
-    pub redirection: Option<Redirection>,
+    pub redirection: Option<Box<Redirection>>,
     pub cwd: Directory,
     /// The variables that the line sets for it, of those that steer git, a database's client or reprieve.
     pub environment: Vec<(String, Text)>,

@@ -26,10 +26,13 @@ pub struct Given {
 
 impl Given {
     pub fn is(&self, names: &str) -> bool {
-        self.names
-            .split('|')
-            .any(|own| names.split('|').any(|name| name == own))
+        aliases(&self.names).any(|own| aliases(names).any(|name| name == own))
     }
+}
+
+/// As bytes, since these are far too short for a search in text to pay.
+fn aliases(names: &str) -> impl Iterator<Item = &[u8]> {
+    names.as_bytes().split(|byte| *byte == b'|')
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,30 +43,27 @@ pub enum Takes {
 }
 
 fn entries(grammar: &str) -> impl Iterator<Item = (&str, Takes)> {
-    grammar
-        .trim_start_matches(['+', '-'])
-        .split_whitespace()
-        .map(|entry| match entry.split_once('=') {
-            None => (entry, Takes::Nothing),
-            Some((names, "")) => (names, Takes::Value),
-            Some((names, _)) => (names, Takes::AttachedValue),
-        })
+    let listed = grammar.trim_start_matches(['+', '-']);
+    listed.split_ascii_whitespace().map(|entry| {
+        if let Some(names) = entry.strip_suffix("=") {
+            (names, Takes::Value)
+        } else if let Some(names) = entry.strip_suffix("=?") {
+            (names, Takes::AttachedValue)
+        } else {
+            (entry, Takes::Nothing)
+        }
+    })
 }
 
 pub fn look_up<'g>(grammar: &'g str, name: &str, long: bool) -> Option<(&'g str, Takes)> {
-    let exact = entries(grammar).find(|(names, _)| {
-        names
-            .split('|')
-            .any(|own| own == name && long == (own.len() > 1))
-    });
+    let name = name.as_bytes();
+    let is_exact = |own: &[u8]| own == name && long == (own.len() > 1);
+    let exact = entries(grammar).find(|(names, _)| aliases(names).any(is_exact));
     if exact.is_some() || !long || name.is_empty() {
         return exact;
     }
-    let mut abbreviated = entries(grammar).filter(|(names, _)| {
-        names
-            .split('|')
-            .any(|own| own.len() > 1 && own.starts_with(name))
-    });
+    let is_longer = |own: &[u8]| own.len() > 1 && own.starts_with(name);
+    let mut abbreviated = entries(grammar).filter(|(names, _)| aliases(names).any(is_longer));
     match (abbreviated.next(), abbreviated.next()) {
         (only, None) => only,
         _ => None,
@@ -80,6 +80,9 @@ impl Options {
     pub fn readings(grammar: &str, args: &[Text]) -> Vec<Self> {
         const MAX_GUESSES: u32 = 5;
         let first = Reading::of(grammar, args, 0);
+        if first.guesses == 0 {
+            return vec![first.options];
+        }
         let choices = (1..1 << first.guesses.min(MAX_GUESSES))
             .chain((first.guesses > MAX_GUESSES).then_some(u32::MAX));
         [first.options]

@@ -196,6 +196,16 @@ impl Text {
         Path::new(self.os())
     }
 
+    /// `None` for a bare name.
+    pub fn folder(&self) -> Option<&Path> {
+        if !self.bytes.contains(&b'/') {
+            return None;
+        }
+        self.path()
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+    }
+
     /// The last path component, which names a program however it is spelled.
     pub fn base_name(&self) -> &str {
         // The npm package `@railway/cli` is the program `railway`.
@@ -315,13 +325,10 @@ impl Text {
         }
     }
 
-    /// What the rules need of a word, which is all but its pieces.
-    pub fn as_argument(&self) -> Text {
-        Text {
-            word: self.word.clone(),
-            content: self.content.clone(),
-            ..self.value()
-        }
+    /// Leaves what the rules need of a word.
+    pub fn forget_pieces(&mut self) {
+        self.pieces = Vec::new();
+        self.files = None;
     }
 
     pub fn join(texts: &[Text], separator: &str) -> Text {

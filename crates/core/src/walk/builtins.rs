@@ -76,8 +76,7 @@ impl Walker<'_> {
             " ",
         );
         let hidden = !code.is_known();
-        self.record(args.iter().map(Text::as_argument).collect(), Route::Path)
-            .transparent = true;
+        self.record(args.to_vec(), Route::Path).transparent = true;
         self.through("eval", |walker| walker.code(code));
         if hidden {
             self.state.forget_all();

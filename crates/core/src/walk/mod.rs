@@ -48,6 +48,8 @@ pub struct Scope {
     pub functions: Vec<Vec<u8>>,
     pub positional: Option<Vec<Vec<u8>>>,
     pub glob_entries: usize,
+    /// The code is read ahead, so the walk need not note where each part of it was written.
+    pub is_never_rewritten: bool,
 }
 
 #[derive(Debug, Default)]
@@ -109,6 +111,7 @@ pub(super) struct Walker<'w> {
     pub source: Rc<Source>,
     pub state: State,
     pub glob_budget: usize,
+    is_never_rewritten: bool,
     found: Walk,
     context: Context,
     /// What has been printed, while a pipe, a substitution or a file is listening.
@@ -170,9 +173,11 @@ impl<'w> Walker<'w> {
             source: Rc::default(),
             state,
             glob_budget: scope.glob_entries,
+            is_never_rewritten: scope.is_never_rewritten,
             found: Walk::default(),
             context: Context {
                 host: scope.host,
+                statement: scope.is_never_rewritten.then(Rc::default),
                 ..Context::default()
             },
             stdout: None,
@@ -220,7 +225,12 @@ impl<'w> Walker<'w> {
     fn parse_and_walk(&mut self) {
         let source = self.source.clone();
         match parse(&source.bytes) {
-            Ok(script) => self.both_ways(|walker| walker.script(&script)),
+            // Each statement is dropped once it is walked, so that its memory serves for the calls.
+            Ok(script) => {
+                for statement in script {
+                    self.both_ways(|walker| walker.statement(&statement));
+                }
+            }
             Err(error @ ParseError::TooDeep) => self.found.exceeded = Some(error.to_string()),
             Err(error) => self.unparsed(&source.bytes, &error.to_string()),
         }

@@ -174,13 +174,8 @@ impl Walker<'_> {
             && self.spend(fields.len() / 16)
         {
             let target = fields.pop()?;
-            let word = self.site(word.span.clone());
-            self.record(Vec::new(), route).redirection = Some(Redirection {
-                access,
-                target,
-                word,
-                content: None,
-            });
+
+            self.record_redirection(access, target, word, route);
         }
         let target = if fields.len() > 1 {
             Text::unknown(Doubt::Dialect)
@@ -195,14 +190,18 @@ impl Walker<'_> {
         if is_descriptor || target.is("/dev/null") || target.is("/dev/fd/63") {
             return target.content;
         }
-        let word = self.site(word.span.clone());
         self.may_have_made |= access != Access::Read;
-        self.record(Vec::new(), route).redirection = Some(Redirection {
+        self.record_redirection(access, target, word, route);
+        None
+    }
+
+    fn record_redirection(&mut self, access: Access, target: Text, word: &Word, route: Route) {
+        let redirection = Redirection {
             access,
             target,
-            word,
+            word: self.site(word.span.clone()),
             content: None,
-        });
-        None
+        };
+        self.record(Vec::new(), route).redirection = Some(Box::new(redirection));
     }
 }

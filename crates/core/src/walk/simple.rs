@@ -241,7 +241,7 @@ impl Walker<'_> {
     }
 
     /// Runs an external program, looking through it if it only starts another.
-    pub(super) fn program(&mut self, args: Vec<Text>, route: Route) {
+    pub(super) fn program(&mut self, mut args: Vec<Text>, route: Route) {
         let Some(first) = args.first() else { return };
         if self.context.via.len() > super::MAX_DEPTH {
             self.found.exceeded = Some(format!(
@@ -252,11 +252,7 @@ impl Walker<'_> {
         if !self.spend(1 + args.len() / 16) {
             return;
         }
-        let folder = first
-            .path()
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty());
-        let route = route.max(match folder {
+        let route = route.max(match first.folder() {
             Some(folder) if is_folder_of_links(folder) => Route::Guarded,
             None if !self.state.path_changed => Route::Path,
             _ => Route::Direct,
@@ -266,15 +262,18 @@ impl Walker<'_> {
         }
         let program = programs::named(first.base_name());
         let index = self.found.calls.len();
-        self.record(args.iter().map(Text::as_argument).collect(), route);
+        // It comes before the calls that it starts, and gets its words once those are done with them.
+        self.record(Vec::new(), route);
         if self.wrapper(program, &args, route) || self.shell(program, &args) {
             self.found.calls[index].transparent = true;
-            return;
+        } else {
+            self.may_have_made |= program.nature != Nature::Reads;
+            self.may_have_removed |= !program.leaves_files_alone();
+            self.print(program.prints, &args);
+            self.started_by(program, &args);
         }
-        self.may_have_made |= program.nature != Nature::Reads;
-        self.may_have_removed |= !program.leaves_files_alone();
-        self.print(program.prints, &args);
-        self.started_by(program, &args);
+        args.iter_mut().for_each(Text::forget_pieces);
+        self.found.calls[index].args = args;
     }
 
     /// Our own second moment, which a line may already go through.

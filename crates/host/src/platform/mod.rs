@@ -75,7 +75,10 @@ pub fn mount_points() -> &'static [PathBuf] {
 }
 
 /// Differs after the machine was started again, where the system tells. Otherwise it is empty.
-pub fn boot_id() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
-        .map_or(String::new(), |id| id.trim().into())
+pub fn boot_id() -> &'static str {
+    static ID: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+            .map_or(String::new(), |id| id.trim().into())
+    });
+    &ID
 }

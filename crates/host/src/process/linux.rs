@@ -1,5 +1,4 @@
 use std::fs;
-use std::io::Read;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -14,15 +13,15 @@ const POLL_CALLS: &[i64] = if cfg!(target_arch = "x86_64") {
     &[22, 72, 73, 441]
 };
 
+/// Such a file claims to be empty, so without room it would be read in many small steps.
+fn read_about(pid: i32, name: &str) -> Option<Vec<u8>> {
+    let file = fs::File::open(format!("/proc/{pid}/{name}")).ok()?;
+    crate::files::read_whole(file, 1000).ok()
+}
+
 impl Process {
     pub fn with_id(pid: i32) -> Option<Self> {
-        // The file claims to be empty, so without room it would be read in six steps.
-        let mut stat = Vec::with_capacity(1024);
-        fs::File::open(format!("/proc/{pid}/stat"))
-            .ok()?
-            .take(1024)
-            .read_to_end(&mut stat)
-            .ok()?;
+        let stat = read_about(pid, "stat")?;
         let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
         let fields: Vec<_> = rest.to_str().ok()?.split(' ').collect();
         let number = |at: usize| fields.get(at)?.parse::<i32>().ok();
@@ -53,7 +52,7 @@ impl Process {
     }
 
     pub fn arguments(&self) -> Vec<Vec<u8>> {
-        let Ok(line) = fs::read(format!("/proc/{}/cmdline", self.pid)) else {
+        let Some(line) = read_about(self.pid, "cmdline") else {
             return Vec::new();
         };
         line.strip_suffix(b"\0")
@@ -64,7 +63,7 @@ impl Process {
     }
 
     pub fn environment(&self) -> Option<Vec<u8>> {
-        fs::read(format!("/proc/{}/environ", self.pid)).ok()
+        read_about(self.pid, "environ")
     }
 
     pub fn cwd(&self) -> Option<PathBuf> {

@@ -43,6 +43,9 @@ impl Process {
         // Unlike `successors`, this reads no process before it is wanted.
         let mut parent = self.parent;
         let ancestors = std::iter::from_fn(move || {
+            if parent == 0 {
+                return None;
+            }
             Self::with_id(parent).inspect(|found| parent = found.parent)
         });
         std::iter::once(self).chain(ancestors).take(MAX_ANCESTORS)

@@ -6,7 +6,7 @@ use crate::record::{
     Decider, Decision, GitItem, Item, Line, NOBODY, Observed, Origin, Outcome, ResourceItem,
 };
 use crate::trash;
-use crate::version::{Harm, Version, Worth};
+use crate::version::{Harm, Reading, Version, Worth};
 use reprieve_host::copy::same_content;
 use reprieve_host::files;
 use std::fs::Metadata;
@@ -176,11 +176,17 @@ impl Item {
 
     /// Whether an agent may have destroyed a person's work here. The judge of what is missing decides whether it has.
     pub fn is_at_stake(&self, line: &Line) -> bool {
+        // A database in use changes all the time. Where rows may be gone, the harm is greater.
+        let is_database_at_work = self.harm == Some(Harm::Edited)
+            && self
+                .saved
+                .is_some_and(|saved| saved.reading == Reading::Image);
         line.is_an_agents()
             && self.existed()
             && !self.fresh
             && self.worth >= Worth::Reworked
             && self.harm() != Harm::None
+            && !is_database_at_work
     }
 
     /// Whether it is `path`, holds it, or lies inside it.

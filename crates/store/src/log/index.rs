@@ -7,26 +7,23 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use reprieve_core::report::text::shortened;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::{files, platform};
 use rusqlite::{
     Connection, ErrorCode, MAIN_DB, OpenFlags, OptionalExtension, TransactionBehavior, params,
 };
 
-use super::{Stores, family_of, import};
-use crate::entry::{Entry, Kind, Role};
-use crate::record::{End, Item, Notable, Observed, Origin};
+use super::rows::{self, bytes};
+use super::{Stores, import};
 use crate::store::{Locked, Store, sequence_row};
 
 const FILE: &str = "index.sqlite";
 /// Goes up with every change to the tables, or to what is derived into them.
-const EDITION: u32 = 2;
+const EDITION: u32 = 3;
 const SCHEMA: &str = "
     CREATE TABLE basis (text TEXT, uptime INTEGER);
     CREATE TABLE sequences (root BLOB PRIMARY KEY, start BLOB, length INTEGER, last_id TEXT, last_length INTEGER);
@@ -44,7 +41,8 @@ const SCHEMA: &str = "
     CREATE INDEX sessions_by_order ON sessions (last_seq);
     CREATE INDEX subagents ON sessions (parent) WHERE parent IS NOT NULL;
     CREATE TABLE changes (
-        path BLOB, id TEXT, seq INTEGER, is_tree INTEGER, is_counted INTEGER, result BLOB, PRIMARY KEY (path, id)
+        path BLOB, id TEXT, seq INTEGER, is_tree INTEGER, is_counted INTEGER, result BLOB, is_agents_writing INTEGER,
+        PRIMARY KEY (path, id)
     ) WITHOUT ROWID;
     CREATE INDEX changes_by_entry ON changes (id, is_counted);
     CREATE INDEX changes_by_result ON changes (result) WHERE result IS NOT NULL;
@@ -56,6 +54,8 @@ const SCHEMA: &str = "
 pub struct Index {
     pub connection: Connection,
     is_in_memory: bool,
+    /// For each store, how far this process has seen to it that the index is up to date.
+    seen: Vec<Position>,
 }
 
 /// How far a store's `sequence` has been read. Its last entry may be added to with no further row.
@@ -65,22 +65,6 @@ struct Position {
     length: i64,
     last_id: String,
     last_length: i64,
-}
-
-pub fn bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
-}
-
-/// The bounds between which all paths below `folder` sort.
-pub fn below(folder: &Path) -> [Vec<u8>; 2] {
-    let folder = bytes(folder).strip_suffix(b"/").unwrap_or(bytes(folder));
-    [b"/", b"0"].map(|after| [folder, after].concat())
-}
-
-pub fn mask(kinds: impl IntoIterator<Item = Kind>) -> u32 {
-    kinds
-        .into_iter()
-        .fold(0, |mask, kind| mask | 1 << kind as u32)
 }
 
 fn is_damage(error: &io::Error) -> bool {
@@ -180,20 +164,37 @@ impl Stores {
 
     fn caught_up(&self, mut index: Index) -> io::Result<Index> {
         let mut catch_up = || -> Result<(), Failure> {
-            if self.news(&index.connection, index.is_in_memory)?.is_none() {
+            if self.has_seen_all(&index)? {
                 return Ok(());
             }
-            let update = index
-                .connection
-                .transaction_with_behavior(TransactionBehavior::Immediate)?;
-            // Another reader may have done it meanwhile.
-            if let Some(news) = self.news(&update, index.is_in_memory)? {
-                self.take_in(&update, news)?;
+            let mut news = self.news(&index.connection, index.is_in_memory)?;
+            if !news.is_empty() {
+                let update = index
+                    .connection
+                    .transaction_with_behavior(TransactionBehavior::Immediate)?;
+                // Another reader may have done it meanwhile.
+                news = self.news(&update, index.is_in_memory)?;
+                self.take_in(&update, &mut news)?;
+                update.commit()?;
             }
-            Ok(update.commit()?)
+            index.seen = news.ends;
+            Ok(())
         };
         catch_up().map_err(|Failure(error)| error)?;
         Ok(index)
+    }
+
+    /// One command refreshes many times, and this is far quicker than to ask SQLite.
+    fn has_seen_all(&self, index: &Index) -> io::Result<bool> {
+        if index.seen.is_empty() || self.all.iter().any(import::is_due) {
+            return Ok(false);
+        }
+        for (store, seen) in self.all.iter().zip(&index.seen) {
+            if changes_since(store, Some(seen))?.0 != *seen {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// What the index must have been built under, to be of use.
@@ -201,7 +202,7 @@ impl Stores {
         format!("{EDITION} {} {}", self.moves.len(), platform::boot_id())
     }
 
-    fn news(&self, index: &Connection, is_in_memory: bool) -> Result<Option<News>, Failure> {
+    fn news(&self, index: &Connection, is_in_memory: bool) -> Result<News, Failure> {
         let has_tables = index.table_exists(None, "basis")?;
         let is_sound = has_tables && {
             let query = "SELECT count(*) FROM basis WHERE text = ? AND uptime <= ?";
@@ -224,13 +225,14 @@ impl Stores {
             let (now, changed) = changes_since(store, known.as_ref())?;
             if known.as_ref() != Some(&now) {
                 news.ids.extend(changed);
-                news.positions.push((store.root.clone(), now));
+                news.positions.push((store.root.clone(), now.clone()));
             }
+            news.ends.push(now);
         }
-        Ok((news.starts_afresh || !news.positions.is_empty()).then_some(news))
+        Ok(news)
     }
 
-    fn take_in(&self, index: &Connection, mut news: News) -> Result<(), Failure> {
+    fn take_in(&self, index: &Connection, news: &mut News) -> Result<(), Failure> {
         if news.starts_afresh {
             for store in self.all.iter().filter(|store| import::is_due(store)) {
                 // Until this succeeds, old sessions have no titles.
@@ -256,20 +258,14 @@ impl Stores {
         }
         for id in &news.ids {
             if !news.starts_afresh {
-                remove(index, id)?;
+                rows::remove(index, id)?;
             }
             if let Some(entry) = self.read(id)? {
-                insert(index, &entry)?;
+                rows::insert(index, &entry)?;
             }
         }
-        for (root, at) in news.positions {
-            let row = params![
-                bytes(&root),
-                at.start,
-                at.length,
-                at.last_id,
-                at.last_length
-            ];
+        for (root, at) in &news.positions {
+            let row = params![bytes(root), at.start, at.length, at.last_id, at.last_length];
             index.execute(
                 "INSERT OR REPLACE INTO sequences VALUES (?, ?, ?, ?, ?)",
                 row,
@@ -283,7 +279,16 @@ impl Stores {
 struct News {
     starts_afresh: bool,
     ids: HashSet<String>,
+    /// Those that have moved on, by their stores' roots.
     positions: Vec<(PathBuf, Position)>,
+    /// One for each store.
+    ends: Vec<Position>,
+}
+
+impl News {
+    fn is_empty(&self) -> bool {
+        !self.starts_afresh && self.positions.is_empty()
+    }
 }
 
 impl Index {
@@ -297,13 +302,14 @@ impl Index {
             )?;
             connection.busy_timeout(Duration::from_secs(5))?;
             connection.execute_batch(
-                "PRAGMA synchronous = OFF; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY",
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY",
             )?;
             Ok(connection)
         };
         Ok(Self {
             connection: open().map_err(|Failure(error)| error)?,
             is_in_memory: false,
+            seen: Vec::new(),
         })
     }
 
@@ -318,6 +324,7 @@ impl Index {
         Ok(Self {
             connection: open().map_err(io::Error::other)?,
             is_in_memory: true,
+            seen: Vec::new(),
         })
     }
 }
@@ -374,152 +381,4 @@ fn changes_since(store: &Store, known: Option<&Position>) -> io::Result<(Positio
         .metadata()
         .map_or(0, |journal| journal.len() as i64);
     Ok((now, if known.is_some() { ids } else { store.ids()? }))
-}
-
-fn run(index: &Connection, statement: &str, values: impl rusqlite::Params) -> rusqlite::Result<()> {
-    index.prepare(statement)?.execute(values).map(drop)
-}
-
-fn remove(index: &Connection, id: &str) -> rusqlite::Result<()> {
-    run(
-        index,
-        "UPDATE stakes SET verdict = NULL WHERE subject IN (SELECT path FROM changes WHERE id = ?)",
-        [id],
-    )?;
-    run(
-        index,
-        "UPDATE stakes SET verdict = NULL WHERE subject = ?",
-        [id.as_bytes()],
-    )?;
-    run(
-        index,
-        "UPDATE sessions SET totals = NULL WHERE id = (SELECT session FROM entries WHERE id = ?)",
-        [id],
-    )?;
-    run(index, "DELETE FROM changes WHERE id = ?", [id])?;
-    run(index, "DELETE FROM entries WHERE id = ?", [id])
-}
-
-fn insert(index: &Connection, entry: &Entry) -> rusqlite::Result<()> {
-    let line = &entry.line;
-    let family = entry
-        .main_worktree
-        .clone()
-        .unwrap_or_else(|| family_of(&line.project.0));
-    let (role, label) = match &entry.role {
-        Role::Command => ("command", Some(shortened(&line.command, 200))),
-        Role::Turn(title) => ("turn", title.clone()),
-        Role::Mark(name) => ("mark", Some(name.clone())),
-        Role::SubagentOf(_) => ("subagent", None),
-    };
-    let is_answered = entry.approved || entry.denied;
-    let kinds = entry.kinds().map(|kind| match kind {
-        Kind::Waiting | Kind::Refusal if is_answered => Kind::Passage,
-        other => other,
-    });
-    let has_started = entry.end != Some(End::NeverStarted);
-    let notable = if entry.notable.contains(&Notable::Outbound) {
-        Some("outbound")
-    } else {
-        entry.notable.first().map(|_| "verification")
-    };
-    let row = params![
-        line.id,
-        entry.seq as i64,
-        entry.last_seq as i64,
-        line.at as i64,
-        entry.latest() as i64,
-        bytes(&family),
-        bytes(&line.project.0),
-        line.session,
-        line.client,
-        mask(kinds),
-        role,
-        label,
-        has_started.then_some(notable),
-        entry.request.is_some() && entry.end.is_none(),
-    ];
-    run(
-        index,
-        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        row,
-    )?;
-    if let Some(session) = &line.session {
-        let parent = if let Role::SubagentOf(parent) = &entry.role {
-            Some(parent)
-        } else {
-            None
-        };
-        let upsert = "INSERT INTO sessions VALUES (?1, ?2, ?3, NULL)
-            ON CONFLICT DO UPDATE SET parent = coalesce(parent, ?2), last_seq = max(last_seq, ?3), totals = NULL";
-        run(
-            index,
-            upsert,
-            params![session, parent, entry.last_seq as i64],
-        )?;
-    }
-    insert_changes(index, entry, &family)
-}
-
-fn insert_changes(index: &Connection, entry: &Entry, family: &Path) -> rusqlite::Result<()> {
-    let id = &entry.line.id;
-    let mut change = index.prepare(
-        "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
-         SET seq = max(seq, ?3), is_tree = is_tree OR ?4, is_counted = is_counted OR ?5, result = coalesce(?6, result)",
-    )?;
-    let mut stake = index.prepare("INSERT INTO stakes VALUES (?1, ?2, ?3, ?4, NULL) ON CONFLICT DO UPDATE SET seq = max(seq, ?4)")?;
-    let mut doubt = index.prepare(
-        "UPDATE stakes SET verdict = NULL, seq = max(seq, ?4) WHERE subject = ?1 OR subject > ?2 AND subject < ?3",
-    )?;
-    for item in entry.items() {
-        let path = bytes(&item.path.0);
-        let result = match item.left {
-            Observed::Version(left) if left.size > 0 => left.content.map(|hash| hash.0),
-            _ => None,
-        };
-        let is_counted = entry.line.is_an_agents() && is_a_files_change(item);
-        change.execute(params![
-            path,
-            id,
-            item.seq as i64,
-            item.kept.is_some(),
-            is_counted,
-            result
-        ])?;
-        if item.is_at_stake(&entry.line) {
-            stake.execute(params![path, bytes(family), false, item.seq as i64])?;
-        }
-        let [first, last] = below(&item.path.0);
-        doubt.execute(params![path, first, last, item.seq as i64])?;
-    }
-    for item in entry.resource_items() {
-        if item.is_at_stake(&entry.line) {
-            stake.execute(params![id.as_bytes(), bytes(family), true, item.seq as i64])?;
-        }
-    }
-    for (git, _) in entry.git_items() {
-        for name in &git.made {
-            run(
-                index,
-                "INSERT OR IGNORE INTO commits VALUES (?, ?)",
-                [name, id],
-            )?;
-        }
-        if git.is_at_stake(&entry.line) {
-            stake.execute(params![id.as_bytes(), bytes(family), true, git.seq as i64])?;
-        }
-        // What git has may have changed.
-        run(
-            index,
-            "UPDATE stakes SET verdict = NULL WHERE family = ?",
-            [bytes(family)],
-        )?;
-    }
-    Ok(())
-}
-
-fn is_a_files_change(item: &Item) -> bool {
-    let is_folder =
-        item.versions().next().is_some() && item.versions().all(|version| version.is_folder());
-    !item.fresh && !is_folder && item.origin != Origin::Followed
 }

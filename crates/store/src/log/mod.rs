@@ -4,6 +4,7 @@ pub mod attention;
 mod import;
 mod index;
 mod queries;
+mod rows;
 pub mod sessions;
 
 use std::cell::RefCell;

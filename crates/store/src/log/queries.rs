@@ -9,7 +9,7 @@ use reprieve_host::debug_log::OrLog;
 use rusqlite::types::FromSql;
 use rusqlite::{Params, params};
 
-use super::index::{below, bytes, mask};
+use super::rows::{below, bytes, mask};
 use super::{Filter, Stores, family_of};
 use crate::content::Hash;
 use crate::entry::Entry;
@@ -128,8 +128,8 @@ impl Stores {
     pub(crate) fn ids_around(&self, path: &Path, with_below: bool) -> io::Result<Vec<String>> {
         let mut found: Vec<(i64, String)> = self.ask(|index| {
             let pair = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?));
-            let mut at =
-                index.prepare("SELECT seq, id FROM changes WHERE path = ? AND (? OR is_tree)")?;
+            let mut at = index
+                .prepare_cached("SELECT seq, id FROM changes WHERE path = ? AND (? OR is_tree)")?;
             let mut found = Vec::new();
             for above in path.ancestors() {
                 found.extend(at.query_map(params![bytes(above), above == path], pair)?);
@@ -149,6 +149,21 @@ impl Stores {
             .map(|(_, id)| id)
             .filter(|id| seen.insert(id.clone()))
             .collect())
+    }
+
+    /// Whether an agent has ever left anything at this path, or at a folder above it.
+    pub(crate) fn has_an_agent_written(&self, path: &Path) -> io::Result<bool> {
+        self.ask(|index| {
+            let mut at = index.prepare(
+                "SELECT 1 FROM changes WHERE path = ? AND is_agents_writing AND (? OR is_tree)",
+            )?;
+            for above in path.ancestors() {
+                if at.exists(params![bytes(above), above == path])? {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
     }
 
     /// The paths at which some change has left this content.

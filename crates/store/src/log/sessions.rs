@@ -9,8 +9,8 @@ use reprieve_host::files;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::index::bytes;
 use super::queries::path_from;
+use super::rows::bytes;
 use super::{Stores, family_of};
 use crate::ids::id_of;
 use crate::record::{Line, Notable, Record};

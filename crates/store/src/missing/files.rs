@@ -1,108 +1,25 @@
 //! What is missing at one path.
 
-use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use reprieve_core::rules::watched::is_log;
 use reprieve_host::files;
 
+use super::changes::{Change, is_state_of_a_program};
 use super::text::{self, Author, Ledger, Manner, Step};
-use super::{Indexed, Inquiry, Loss, What};
+use super::{Inquiry, Loss, What};
 use crate::content::Hash;
 use crate::database;
-use crate::entry::{Entry, SavedItem};
-use crate::record::{Item, NOBODY, Observed, Origin};
+use crate::entry::Entry;
+use crate::record::{Observed, Origin};
 use crate::thing::Thing;
-use crate::version::{Harm, MAX_TEXT, Reading, Version, Worth};
+use crate::version::{Harm, MAX_TEXT, Version, Worth};
 
 /// A larger file is not read to see whether it has a twin.
 const MAX_COMPARED: u64 = 64 << 20;
-
-/// One change to the path in hand, or to a tree above it.
-struct Change {
-    indexed: Rc<Indexed>,
-    at: usize,
-    item: Item,
-    /// Another session's command was running by then, and went on to delete the file. So this was not its own work.
-    is_swept_away: bool,
-}
-
-impl Change {
-    fn entry(&self) -> &Entry {
-        &self.indexed.entry
-    }
-
-    fn author(&self) -> Author {
-        if !self.entry().line.is_an_agents() {
-            Author::Other
-        } else if self.item.origin == Origin::Overlapped
-            || self.item.is_brought_in
-            || self.is_swept_away
-        {
-            Author::Perhaps
-        } else {
-            Author::Agent
-        }
-    }
-
-    /// It destroyed something that is still wanted, and whose copy nobody has deleted.
-    fn is_open(&self) -> bool {
-        let item = &self.item;
-        let was_never_kept = item.saved.is_some_and(|saved| !saved.is_kept());
-        item.is_at_stake(&self.entry().line)
-            && !self.entry().is_settled(&item.key, &item.path.0)
-            && !item.is_expired
-            && (item.is_available() || was_never_kept)
-    }
-
-    fn loss(&self, what: What) -> Loss {
-        Loss {
-            has_copy: self.item.is_available(),
-            ..Loss::new(self.entry(), &self.entry().saved[self.at], what)
-        }
-    }
-
-    /// Empty if there was no file, and `None` if it was no text.
-    fn text_before(&self, path: &Path) -> Option<Vec<u8>> {
-        match Thing::before_at(&self.item, path)? {
-            Thing::Absent => Some(Vec::new()),
-            thing => thing.text(),
-        }
-    }
-
-    fn left(&self) -> Option<Version> {
-        match self.item.left {
-            Observed::Version(left) => Some(left),
-            _ => None,
-        }
-    }
-
-    /// Whether it was seen to write most of the file anew.
-    fn is_a_rewrite(&self) -> bool {
-        let Some((before, after)) = self.item.saved.zip(self.left()) else {
-            return false;
-        };
-        let shares_little = || {
-            let parts =
-                |version: Version| self.item.content.parts(version.content?, version.size).ok();
-            let Some((old, new)) = parts(before).zip(parts(after)) else {
-                return false;
-            };
-            let new: HashSet<_> = new.into_iter().collect();
-            let is_text = self
-                .item
-                .content
-                .start_of(old[0])
-                .is_ok_and(|start| crate::version::is_text(&start));
-            !is_text && old.iter().filter(|part| new.contains(part)).count() * 2 < old.len()
-        };
-        before.reading != Reading::Image
-            && (self.item.harm() == Harm::Gutted
-                || self.item.harm() == Harm::Edited && shares_little())
-    }
-}
+/// So many entries of a long history are read first, to see whether a line needs judging at all.
+const LATEST_ENTRIES: usize = 24;
 
 /// Git's own files are of no use one by one. A few are written by people.
 fn is_gits_own(path: &Path) -> bool {
@@ -117,71 +34,6 @@ fn is_gits_own(path: &Path) -> bool {
         .iter()
         .any(|name| path.starts_with(top.join(name)));
     path != top.join("objects") && !(is_a_persons && files::exists(&top.join("HEAD")))
-}
-
-/// A running program keeps rewriting it, whether or not an agent is at work.
-fn is_state_of_a_program(changes: &[Change]) -> bool {
-    let rewrites = |is_between: bool| {
-        let seen = changes
-            .iter()
-            .rev()
-            .filter(|change| change.item.origin != Origin::Kept && !change.item.is_named);
-        let alike = seen.filter(|change| (change.entry().line.client == NOBODY) == is_between);
-        alike.take(8).filter(|change| change.is_a_rewrite()).count()
-    };
-    rewrites(true) >= 2 && rewrites(false) >= 2
-}
-fn in_order(changes: Vec<Change>, path: &Path) -> Vec<Change> {
-    // What a checkpoint saw of a line spans all that its calls kept.
-    let start = |change: &Change| {
-        let same_line = changes
-            .iter()
-            .filter(|other| Rc::ptr_eq(&other.indexed, &change.indexed));
-        let kept = same_line.filter(|other| other.item.origin == Origin::Kept);
-        kept.map(|other| other.item.seq)
-            .fold(change.item.seq, u64::min)
-    };
-    let is_mixed = |change: &Change| {
-        change.item.origin != Origin::Kept
-            && change
-                .indexed
-                .items
-                .get(path)
-                .is_some_and(|all| all.len() > 1)
-    };
-    let order: Vec<_> = changes
-        .iter()
-        .map(|it| (if is_mixed(it) { start(it) } else { it.item.seq }, it.at))
-        .collect();
-    let mut ordered: Vec<_> = order.into_iter().zip(changes).collect();
-    ordered.sort_by_key(|(order, _)| *order);
-    ordered.into_iter().map(|(_, change)| change).collect()
-}
-
-fn without_repeats(ordered: Vec<Change>) -> Vec<Change> {
-    let mut changes: Vec<Change> = Vec::new();
-    for change in ordered {
-        // A checkpoint that was not open for a line finds its change later, and takes it for nobody's.
-        let is_echo = |last: &Change| last.item.left == change.item.left;
-        if change.entry().line.client == NOBODY && changes.last().is_some_and(is_echo) {
-            continue;
-        }
-        let is_same = |last: &Change| {
-            (last.author() == Author::Perhaps || change.author() == Author::Perhaps)
-                && last.item.left == change.item.left
-                && last.item.existed() == change.item.existed()
-        };
-        match changes.last_mut().filter(|last| is_same(last)) {
-            Some(last)
-                if last.is_open() && (change.author() == Author::Agent || !change.is_open()) =>
-            {
-                *last = change
-            }
-            Some(_) => {}
-            None => changes.push(change),
-        }
-    }
-    changes
 }
 
 /// Follows a text through its changes. Gives each step of the ledger, with the hash of what it left.
@@ -219,33 +71,34 @@ fn follow<'c>(
 }
 
 impl Inquiry<'_> {
-    /// Oldest first. A change that several lines may have made is there once, as the one that surely did.
-    fn changes_to(&self, path: &Path) -> io::Result<Vec<Change>> {
-        let mut changes = Vec::new();
-        for id in self.stores.ids_around(path, false)? {
-            let Some(indexed) = self.entry(&id)? else {
+    /// Whether the end of a long history shows by itself that `entry` lost nothing here.
+    /// So a line costs no more at the end of a night, even if each line changes the same file.
+    pub(super) fn is_plainly_harmless(&self, entry: &Entry, path: &Path) -> io::Result<bool> {
+        let ids = self.stores.ids_around(path, false)?;
+        if ids.len() <= LATEST_ENTRIES || !ids[..LATEST_ENTRIES].contains(&entry.line.id) {
+            return Ok(false);
+        }
+        let changes = self.changes_among(&ids[..LATEST_ENTRIES], path)?;
+        let is_own = |change: &Change| change.entry().line.id == entry.line.id;
+        let is_routine = is_log(path) || is_state_of_a_program(&changes);
+        let mut has_text = false;
+        for change in changes.iter().filter(|change| is_own(change)) {
+            if is_routine && change.is_left_to_a_program() {
                 continue;
-            };
-            for at in path
-                .ancestors()
-                .filter_map(|above| indexed.items.get(above))
-                .flatten()
-            {
-                if let SavedItem::File(item) = &indexed.entry.saved[*at]
-                    && (item.path.0 == path || item.kept.is_some())
-                {
-                    changes.push(Change {
-                        indexed: indexed.clone(),
-                        at: *at,
-                        item: item.clone(),
-                        is_swept_away: false,
-                    });
-                }
+            }
+            if change.text_before(path).is_some() {
+                has_text = true;
+            } else if change.destroys_content() {
+                return Ok(false);
             }
         }
-        let mut changes = without_repeats(in_order(changes, path));
-        mark_what_was_swept_away(&mut changes);
-        Ok(changes)
+        if !has_text {
+            return Ok(true);
+        }
+        // Without the earlier history more rows count as a person's, so this errs towards a full look.
+        let today = Thing::at(path)?.bytes(16 * MAX_TEXT)?.unwrap_or_default();
+        let (ledger, followed) = follow(path, &changes, &today);
+        Ok(!ledger.droppers().any(|step| is_own(followed[step].0)))
     }
 
     pub(super) fn losses_at(&self, path: &Path) -> io::Result<Vec<Loss>> {
@@ -253,12 +106,34 @@ impl Inquiry<'_> {
             return Ok(Vec::new());
         }
         self.rely_on(path);
-        let changes = self.changes_to(path)?;
+        self.losses_in(&self.changes_to(path)?, path)
+    }
+
+    /// The loss that the latest change makes by itself, where it deleted a file that no agent has ever written.
+    /// All of that file was a person's, so its history, which may be long, could only add older losses.
+    pub(super) fn plain_deletion(&self, path: &Path) -> io::Result<Vec<Loss>> {
+        if is_gits_own(path) || self.stores.has_an_agent_written(path)? {
+            return Ok(Vec::new());
+        }
+        let mut ids = self.stores.ids_around(path, false)?;
+        ids.truncate(1);
+        let changes = self.changes_among(&ids, path)?;
+        let losses = match &changes[..] {
+            [only] if only.item.origin == Origin::Kept && only.item.left == Observed::Nothing => {
+                self.losses_in(&changes, path)
+            }
+            _ => Ok(Vec::new()),
+        };
+        self.grounds.take();
+        losses
+    }
+
+    fn losses_in(&self, changes: &[Change], path: &Path) -> io::Result<Vec<Loss>> {
         let is_own = |change: &Change| change.item.path.0 == path && change.is_open();
         if !changes.iter().any(is_own) {
             return Ok(Vec::new());
         }
-        let is_routine = is_log(path) || is_state_of_a_program(&changes);
+        let is_routine = is_log(path) || is_state_of_a_program(changes);
         let mut losses = Vec::new();
         let mut has_text = false;
         for (at, change) in changes
@@ -271,9 +146,8 @@ impl Inquiry<'_> {
             if let Some(kept) = item.location() {
                 self.rely_on(kept);
             }
-            let is_deletion = item.left == Observed::Nothing;
             let what = match Thing::before(item) {
-                _ if is_routine && !is_deletion && item.origin != Origin::Kept => None,
+                _ if is_routine && change.is_left_to_a_program() => None,
                 None => (item.harm() >= Harm::Gutted).then_some(What::File),
                 Some(Thing::OnDisk(kept, _)) if files::is_folder(&kept) => {
                     self.of_tree(change, &kept)?
@@ -281,7 +155,7 @@ impl Inquiry<'_> {
                 // Rows are followed through all the changes at once.
                 Some(before) if !has_text && before.text().is_some() => {
                     has_text = true;
-                    losses.extend(self.of_text(path, &changes)?);
+                    losses.extend(self.of_text(path, changes)?);
                     None
                 }
                 Some(_) if has_text => None,
@@ -441,16 +315,14 @@ impl Inquiry<'_> {
         let item = &change.item;
         let path = &item.path.0;
         let now = Thing::at(path)?;
-        let is_database = item
-            .saved
-            .is_some_and(|saved| saved.reading == Reading::Image);
-        if is_database && item.harm() == Harm::Gutted && !now.is_absent() {
+        if change.is_to_a_database() && item.harm() == Harm::Gutted && !now.is_absent() {
             self.rely_on(&database::parts(path)[1]);
             return Ok(lost_rows(before, Thing::after(item).as_ref(), &now).map(What::Rows));
         }
-        let is_destroyed = item.harm() >= Harm::Gutted
-            || !is_database && (item.is_replacement || change.is_a_rewrite());
-        if !is_destroyed || before.holds_same(&now) || self.is_elsewhere(path, before, item.at)? {
+        if !change.destroys_content()
+            || before.holds_same(&now)
+            || self.is_elsewhere(path, before, item.at)?
+        {
             return Ok(None);
         }
         Ok(Some(if now.is_absent() {
@@ -488,24 +360,6 @@ impl Inquiry<'_> {
             }
         }
         Ok(None)
-    }
-}
-
-fn mark_what_was_swept_away(changes: &mut [Change]) {
-    for at in 1..changes.len() {
-        let (earlier, later) = changes.split_at_mut(at);
-        let deletion = &later[0];
-        if deletion.item.left != Observed::Nothing || deletion.author() != Author::Agent {
-            continue;
-        }
-        let line = &deletion.entry().line;
-        for change in earlier
-            .iter_mut()
-            .rev()
-            .take_while(|it| it.item.at > line.at && it.item.left != Observed::Nothing)
-        {
-            change.is_swept_away |= change.entry().line.session != line.session;
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! It is worked out from the log and from today's files whenever it is asked for. Nothing in the journal says that
 //! something is a loss. A verdict is remembered in the index only while all that it rests on has the same stamps.
 
+mod changes;
 mod commits;
 mod committed;
 mod files;
@@ -94,15 +95,23 @@ pub fn all(stores: &Stores, project: Option<&Path>) -> io::Result<Vec<Loss>> {
     back_to(stores, project, |_| false)
 }
 
-/// The newest of those that `is_wanted` picks. What is older is not judged.
+/// The line of the newest loss that `is_wanted` picks. What is older is not judged.
 pub fn latest(
     stores: &Stores,
     project: Option<&Path>,
     is_wanted: impl Fn(&Loss) -> bool,
-) -> io::Result<Option<Loss>> {
-    Ok(back_to(stores, project, &is_wanted)?
-        .into_iter()
-        .find(is_wanted))
+) -> io::Result<Option<Line>> {
+    let stakes = stores.stakes(project)?;
+    if let Some(newest) = stakes.first()
+        && let Subject::Path(path) = &newest.subject
+    {
+        let mut losses = Inquiry::new(stores).plain_deletion(path)?.into_iter();
+        if let Some(loss) = losses.find(|loss| loss.seq == newest.seq && is_wanted(loss)) {
+            return Ok(Some(loss.line));
+        }
+    }
+    let losses = back_to(stores, project, &is_wanted)?;
+    Ok(losses.into_iter().find(is_wanted).map(|loss| loss.line))
 }
 
 /// Newest first, and at least as far back as the newest that `is_enough` picks.
@@ -136,8 +145,11 @@ fn back_to(
             Some(verdict) => verdict,
             None => {
                 let verdict = inquiry.judge(&stake.subject)?;
-                stake.verdict = Some(serde_json::to_string(&verdict)?);
-                renewed.push(stake);
+                // One that is picked is about to be mended, which would spoil it.
+                if !verdict.losses.iter().any(&is_enough) {
+                    stake.verdict = Some(serde_json::to_string(&verdict)?);
+                    renewed.push(stake);
+                }
                 verdict
             }
         };
@@ -221,6 +233,11 @@ pub fn of_entry(
     for subject in subjects {
         if deadline.is_some_and(|deadline| Instant::now() > deadline) && !losses.is_empty() {
             return Ok((losses, true));
+        }
+        if let Subject::Path(path) = &subject
+            && inquiry.is_plainly_harmless(entry, path)?
+        {
+            continue;
         }
         let found = inquiry.judge(&subject)?.losses.into_iter();
         losses.extend(found.filter(|loss| loss.sources.iter().any(|(id, _)| *id == entry.line.id)));

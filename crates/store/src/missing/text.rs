@@ -104,6 +104,11 @@ impl Ledger {
         self.steps += 1;
     }
 
+    /// The steps that have dropped a person's row.
+    pub fn droppers(&self) -> impl Iterator<Item = usize> {
+        self.theirs.values().filter_map(|(_, by)| *by)
+    }
+
     /// Whether an agent has dropped a row that `present` lacks.
     pub fn lacks_any(&self, present: &HashSet<Row>) -> bool {
         self.theirs

@@ -112,6 +112,8 @@ pub(crate) fn make_room(
 struct Holdings {
     collections: Vec<Collection>,
     whole_bytes: u64,
+    /// The room that the log takes.
+    records: u64,
 }
 
 impl Holdings {
@@ -121,6 +123,23 @@ impl Holdings {
             .map(|collection| collection.used)
             .sum::<u64>()
             + self.whole_bytes
+            + self.records
+    }
+
+    /// Deletes what nothing refers to, and notes each store's new size. `counted` has the old ones.
+    fn settle(mut self, stores: &Stores, counted: &[u64], limits: &Limits) -> io::Result<()> {
+        let is_full = self.used() > limits.roomy;
+        self.whole_bytes += self.records;
+        for ((store, collection), counted) in stores.all.iter().zip(self.collections).zip(counted) {
+            if !store.root.is_dir() {
+                continue;
+            }
+            let bytes = collection.used + std::mem::take(&mut self.whole_bytes);
+            collection.finish()?;
+            let kept_meanwhile = usage::of(store).saturating_sub(*counted);
+            tidy(store, bytes + kept_meanwhile, is_full, limits);
+        }
+        Ok(())
     }
 
     fn each_version(
@@ -279,6 +298,7 @@ pub fn sweep(
         .flat_map(|loss| &loss.sources)
         .map(|(_, key)| &**key)
         .collect();
+    let counted: Vec<_> = stores.all.iter().map(usage::of).collect();
     let mut holdings = Holdings {
         collections: stores
             .all
@@ -286,11 +306,19 @@ pub fn sweep(
             .map(Collection::begin)
             .collect::<io::Result<_>>()?,
         whole_bytes: 0,
+        records: 0,
     };
+    // Under a tiny limit, the log must not leave copies no room at all.
+    let records: u64 = stores.all.iter().map(usage::of_records).sum();
+    holdings.records = records.min(retention.bytes / 4);
     let entries = stores.every_entry()?;
     let mut candidates = candidates(&entries, stores, &lost, &mut holdings)?;
     let before = holdings.used();
-    let limits = limits(stores, retention, occasion, &entries, before);
+    let mut limits = limits(stores, retention, occasion, &entries, before);
+    if !matches!(occasion, Occasion::Room(_)) {
+        // Only what is worth little gives way to the log.
+        limits.bytes = limits.bytes.saturating_add(holdings.records);
+    }
     order::thin(&mut candidates);
     order::sort(&mut candidates, limits.bytes);
     let doomed = doomed(&candidates, &limits, &mut holdings)?;
@@ -309,17 +337,7 @@ pub fn sweep(
         freed: before - remaining,
         remaining,
     };
-    let mut whole_bytes = holdings.whole_bytes;
-    for (store, collection) in stores
-        .all
-        .iter()
-        .zip(holdings.collections)
-        .filter(|(store, _)| store.root.is_dir())
-    {
-        let bytes = collection.used + std::mem::take(&mut whole_bytes);
-        collection.finish()?;
-        tidy(store, bytes, remaining > limits.roomy, &limits);
-    }
+    holdings.settle(stores, &counted, &limits)?;
     forget_empty(
         stores,
         &entries,

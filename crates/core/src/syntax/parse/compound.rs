@@ -44,7 +44,7 @@ impl Parser<'_> {
         let start = self.at;
         let parts = vec![Part::Opaque(self.enclosed(b'(', b')')?.into())];
         Ok(Word {
-            parts,
+            parts: parts.into(),
             span: start..self.at,
         })
     }
@@ -178,7 +178,7 @@ impl Parser<'_> {
             let start = self.at;
             if in_regex && self.peek() == Some(b'(') {
                 words.push(Word {
-                    parts: self.enclosed(b'(', b')')?,
+                    parts: self.enclosed(b'(', b')')?.into(),
                     span: start..self.at,
                 });
             } else if let Some(word) = self.word()? {

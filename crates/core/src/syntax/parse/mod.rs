@@ -186,7 +186,15 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline]
     fn sees_keyword(&self, keyword: &str) -> bool {
+        // Nearly every word differs in its first byte.
+        if self
+            .peek()
+            .is_none_or(|next| next != keyword.as_bytes()[0] && next != b'\\')
+        {
+            return false;
+        }
         self.end_of(keyword).is_some_and(|end| {
             self.source
                 .get(self.past_continuations(end))
@@ -245,10 +253,13 @@ impl<'a> Parser<'a> {
     }
 
     fn at_script_end(&self) -> bool {
-        matches!(self.peek(), None | Some(b')'))
-            || self.sees(";;")
-            || self.sees(";&")
-            || CLOSERS.iter().any(|closer| self.sees_keyword(closer))
+        match self.source.get(self.past_continuations(self.at)) {
+            Some(b';') => self.sees(";;") || self.sees(";&"),
+            Some(next) if CLOSERS.iter().any(|closer| closer.as_bytes()[0] == *next) => {
+                CLOSERS.iter().any(|closer| self.sees_keyword(closer))
+            }
+            _ => matches!(self.peek(), None | Some(b')')),
+        }
     }
 
     fn script(&mut self) -> Parsed<Script> {

@@ -108,7 +108,10 @@ impl Parser<'_> {
             } else {
                 parts
             };
-            here.body.get_or_init(|| Word { parts, span });
+            here.body.get_or_init(|| Word {
+                parts: parts.into(),
+                span,
+            });
         }
         Ok(())
     }

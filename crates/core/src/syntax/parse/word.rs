@@ -44,6 +44,9 @@ impl Context {
 
 impl Parser<'_> {
     pub(super) fn word(&mut self) -> Parsed<Option<Word>> {
+        if matches!(self.peek(), None | Some(b'\n' | b';' | b'&' | b'|')) {
+            return Ok(None);
+        }
         let start = self.at;
         let mut parts = Vec::with_capacity(1);
         loop {
@@ -79,7 +82,7 @@ impl Parser<'_> {
                 }
                 _ => {
                     return Ok((self.at > start).then_some(Word {
-                        parts,
+                        parts: parts.into(),
                         span: start..self.at,
                     }));
                 }
@@ -102,12 +105,12 @@ impl Parser<'_> {
         let start = self.at;
         if self.peek() == Some(b'(') {
             return Ok(Word {
-                parts: vec![Part::Array(self.array()?.into())],
+                parts: vec![Part::Array(self.array()?.into())].into(),
                 span: start..self.at,
             });
         }
         Ok(self.word()?.unwrap_or(Word {
-            parts: Vec::new(),
+            parts: Vec::new().into(),
             span: start..start,
         }))
     }

@@ -100,16 +100,20 @@ impl Walker<'_> {
             return None;
         };
         let bytes = &self.source.bytes[span.clone()];
-        let is_inert = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./=:+".contains(byte);
-        bytes.iter().all(is_inert).then(|| Text {
-            pieces: vec![Piece {
+        let is_inert = |byte: &u8| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'-'..=b':' | b'_' | b'=' | b'+');
+        if !bytes.iter().all(is_inert) {
+            return None;
+        }
+        let mut text = Text::literal(bytes);
+        if !self.is_never_rewritten {
+            text.pieces = vec![Piece {
                 span: 0..bytes.len(),
                 written: self.site(span.clone()),
                 quoting: Quoting::Bare,
                 is_value: false,
-            }],
-            ..Text::literal(bytes)
-        })
+            }];
+        }
+        Some(text)
     }
 
     fn expanded(&mut self, word: &Word) -> Vec<Text> {

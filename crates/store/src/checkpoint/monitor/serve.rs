@@ -42,6 +42,11 @@ impl Checkpoint<'_> {
         else {
             return Ok(());
         };
+        // The line that started us still holds the lock, and has yet to save its notes.
+        let cache = self.lock().and_then(|_alone| Cache::load(&self.folder))?;
+        // Monitors that start together take their shares in turn.
+        let all_checkpoints = File::open(self.folder.with_file_name(""))?;
+        all_checkpoints.lock()?;
         let mut monitor = Monitor {
             checkpoint: self,
             identity: Identity::own(&self.places.executable)?,
@@ -51,9 +56,8 @@ impl Checkpoint<'_> {
             last_asked: Instant::now(),
             is_done: false,
         };
-        // The line that started us still holds the lock, and has yet to save its notes.
-        let cache = self.lock().and_then(|_alone| Cache::load(&self.folder))?;
         monitor.follow(cache)?;
+        drop(all_checkpoints);
         let socket = self.folder.join(SOCKET);
         files::remove(&socket)?;
         let listener = UnixListener::bind(notifications::short_path(
