@@ -86,12 +86,7 @@ fn state_of(entry: &Entry) -> (&str, usize, usize, bool, bool) {
 impl<'a> Model<'a> {
     pub fn new(service: &'a Service) -> Result<Self> {
         let own = family_of(&service.context.project);
-        let mut others: BTreeSet<_> = service
-            .stores
-            .sessions(None, READ_AHEAD, |_| true)?
-            .into_iter()
-            .map(|session| session.family)
-            .collect();
+        let mut others = BTreeSet::from_iter(service.stores.families_of_latest(READ_AHEAD as u32)?);
         let has_own =
             others.remove(&own) || !service.stores.sessions(Some(&own), 1, |_| true)?.is_empty();
         let mut model = Self {

@@ -18,7 +18,7 @@ use reprieve_host::debug_log::OrLog;
 use reprieve_host::files;
 
 use self::index::Index;
-pub(crate) use self::queries::Subject;
+pub(crate) use self::queries::{Stake, Subject};
 use crate::entry::{Entry, Kind};
 use crate::git::main_worktree;
 use crate::ids::{is_id, project_tag};

@@ -55,10 +55,25 @@ impl Stores {
     ) -> io::Result<Vec<T>> {
         self.ask(|index| {
             index
-                .prepare(query)?
+                .prepare_cached(query)?
                 .query_map(values, |row| row.get(0))?
                 .collect()
         })
+    }
+
+    /// For many small queries, each of which would otherwise lock the index and check it for changes.
+    pub(super) fn in_one_read<T>(&self, queries: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.ask(|index| index.execute_batch("BEGIN"))?;
+        let result = queries();
+        // One that was found damaged has been replaced meanwhile.
+        self.ask(|index| {
+            if index.is_autocommit() {
+                Ok(())
+            } else {
+                index.execute_batch("COMMIT")
+            }
+        })?;
+        result
     }
 
     /// Entries by their latest activity, newest first.
@@ -204,10 +219,11 @@ impl Stores {
             .transpose()
     }
 
+    /// Newest first.
     pub(crate) fn stakes(&self, project: Option<&Path>) -> io::Result<Vec<Stake>> {
         self.refresh()?;
         let family = project.map(family_of);
-        let query = "SELECT subject, is_git, family, verdict, seq FROM stakes WHERE ?1 IS NULL OR family = ?1 ORDER BY seq DESC";
+        let query = "SELECT subject, is_git, family, verdict, seq FROM stakes WHERE ?1 IS NULL OR family = ?1";
         let read = |row: &rusqlite::Row| {
             let subject: Vec<u8> = row.get(0)?;
             Ok(Stake {
@@ -221,12 +237,14 @@ impl Stores {
                 seq: row.get::<_, i64>(4)? as u64,
             })
         };
-        self.ask(|index| {
+        let mut stakes: Vec<Stake> = self.ask(|index| {
             index
                 .prepare(query)?
                 .query_map([family.as_deref().map(bytes)], read)?
                 .collect()
-        })
+        })?;
+        stakes.sort_by_key(|stake| std::cmp::Reverse(stake.seq));
+        Ok(stakes)
     }
 
     pub(crate) fn remember(&self, stakes: &[Stake], state: i64) {

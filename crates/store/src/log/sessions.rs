@@ -123,23 +123,29 @@ impl Stores {
         let query = "SELECT id FROM sessions
             WHERE ?1 IS NULL OR EXISTS (SELECT 1 FROM entries WHERE session = sessions.id AND family = ?1)
             ORDER BY last_seq DESC LIMIT ?2 OFFSET ?3";
-        let mut found = Vec::new();
-        let mut seen = HashSet::new();
         let state = self.index_state()?;
         let mut counted = Vec::new();
-        for offset in (0..).map(|page| page * PAGE) {
-            let ids: Vec<String> =
-                self.column(query, params![family.as_deref().map(bytes), PAGE, offset])?;
-            for id in &ids {
-                let root = self.root_of(id)?;
-                if found.len() < most && seen.insert(root.clone()) {
-                    found.extend(self.summary(&root, &mut counted)?.filter(&is_wanted));
+        let found = self.in_one_read(|| {
+            let mut found = Vec::new();
+            let mut seen = HashSet::new();
+            for offset in (0..).map(|page| page * PAGE) {
+                let ids: Vec<String> =
+                    self.column(query, params![family.as_deref().map(bytes), PAGE, offset])?;
+                for id in &ids {
+                    if found.len() == most {
+                        return Ok(found);
+                    }
+                    let root = self.root_of(id)?;
+                    if seen.insert(root.clone()) {
+                        found.extend(self.summary(&root, &mut counted)?.filter(&is_wanted));
+                    }
+                }
+                if ids.len() < PAGE as usize {
+                    break;
                 }
             }
-            if found.len() >= most || ids.len() < PAGE as usize {
-                break;
-            }
-        }
+            Ok(found)
+        })?;
         if !counted.is_empty() {
             self.note_in_index(state, |index| {
                 let mut set = index.prepare("UPDATE sessions SET totals = ? WHERE id = ?")?;
@@ -150,6 +156,15 @@ impl Stores {
             });
         }
         Ok(found)
+    }
+
+    /// The project under which each of the latest sessions is listed.
+    pub fn families_of_latest(&self, sessions: u32) -> io::Result<Vec<PathBuf>> {
+        self.refresh()?;
+        let query = "SELECT (SELECT family FROM entries WHERE session = sessions.id ORDER BY seq LIMIT 1) AS family
+            FROM sessions WHERE family IS NOT NULL ORDER BY last_seq DESC LIMIT ?";
+        let families = self.column(query, params![sessions])?;
+        Ok(families.into_iter().map(path_from).collect())
     }
 
     /// The sessions whose ids begin so. A whole id is only that one.
@@ -188,8 +203,12 @@ impl Stores {
             };
             Ok((start, row.get::<_, Option<String>>(3)?))
         };
-        let Some((start, remembered)) =
-            self.ask(|index| index.query_row(query, [id], read).optional())?
+        let Some((start, remembered)) = self.ask(|index| {
+            index
+                .prepare_cached(query)?
+                .query_row([id], read)
+                .optional()
+        })?
         else {
             return Ok(None);
         };

@@ -12,6 +12,7 @@ mod text;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use self::committed::Committed;
 use crate::entry::{Entry, SavedItem};
-use crate::log::{Filter, Stores, Subject, Waiting, attention};
+use crate::log::{Filter, Stake, Stores, Subject, Waiting, attention};
 use crate::record::{Line, Origin, StoredPath};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -74,6 +75,27 @@ fn mark_of(path: &Path) -> String {
     stamp.map_or(String::new(), |it| {
         format!("{} {} {}", it.inode, it.size, it.changed)
     })
+}
+
+/// The files' marks as they are now. Most verdicts rest on the same files of git's.
+#[derive(Default)]
+struct Marks(HashMap<OsString, String>);
+
+impl Marks {
+    /// What was last made of it, if that still holds.
+    fn remembered(&mut self, stake: &Stake) -> Option<Verdict> {
+        let verdict: Verdict = serde_json::from_str(stake.verdict.as_ref()?).ok()?;
+        for (path, then) in &verdict.grounds {
+            let now = self
+                .0
+                .entry(path.0.clone().into())
+                .or_insert_with(|| mark_of(&path.0));
+            if now != then {
+                return None;
+            }
+        }
+        Some(verdict)
+    }
 }
 
 /// An entry, with the places of its items by their paths.
@@ -127,21 +149,12 @@ fn back_to(
     let mut renewed = Vec::new();
     let mut seen = std::collections::HashSet::new();
     let mut enough = None;
+    let mut marks = Marks::default();
     for mut stake in stakes {
         if enough > Some(stake.seq) {
             break;
         }
-        let remembered = stake
-            .verdict
-            .as_ref()
-            .and_then(|text| serde_json::from_str::<Verdict>(text).ok());
-        let holds = |verdict: &Verdict| {
-            verdict
-                .grounds
-                .iter()
-                .all(|(path, mark)| mark_of(&path.0) == *mark)
-        };
-        let verdict = match remembered.filter(holds) {
+        let verdict = match marks.remembered(&stake) {
             Some(verdict) => verdict,
             None => {
                 let verdict = inquiry.judge(&stake.subject)?;
