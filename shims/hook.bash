@@ -67,11 +67,11 @@ __reprieve_on_prompt() {
     return "$status"
 }
 
-# Adds to __reprieve_functions those that $1 may call, and those that they may. Each comes after a \2.
+# Adds to __reprieve_functions those that $1 may call, and those that they may. Each comes after a \2. It prints their names.
 __reprieve_list_functions() {
     local __reprieve_name __reprieve_body
     for __reprieve_name in ${1//[^A-Za-z0-9_.:-]/ }; do
-        if [[ $__reprieve_listed != *" $__reprieve_name "* ]] && declare -F -- "$__reprieve_name" >/dev/null; then
+        if [[ $__reprieve_listed != *" $__reprieve_name "* ]] && declare -F -- "$__reprieve_name"; then
             __reprieve_listed+="$__reprieve_name "
             __reprieve_body=`declare -f -- "$__reprieve_name"`
             if ((${#__reprieve_body} < 16384 && ${#__reprieve_listed} < 400)); then
@@ -91,7 +91,7 @@ __reprieve_ask() {
         fi
     done
     __reprieve_all=${__reprieve_all:0:8192}
-    __reprieve_list_functions "$__reprieve_all"
+    __reprieve_list_functions "$__reprieve_all" >/dev/null
     __reprieve_all+=${__reprieve_functions:0:8192}
     if [[ $__reprieve_all == *'$'* ]]; then
         for __reprieve_name in ${__reprieve_all//[^A-Za-z0-9_]/ }; do
@@ -102,8 +102,8 @@ __reprieve_ask() {
         done
     fi
     for __reprieve_name in @SHIMMED@; do
-        if declare -F "$__reprieve_name" >/dev/null; then __reprieve_known+=": function $__reprieve_name"$'\n'; fi
-    done
+        if declare -F "$__reprieve_name"; then __reprieve_known+=": function $__reprieve_name"$'\n'; fi
+    done >/dev/null
     __reprieve_known+=$4$__reprieve_functions
     __reprieve_reply=`exec "$__reprieve" vet "$1" <<<"$__reprieve_known"$'\1'"$2"$'\1'"$3"`
 }

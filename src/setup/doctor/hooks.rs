@@ -206,7 +206,6 @@ impl Doctor<'_> {
     /// `None` if the client is not on this machine and has no hook.
     pub(super) fn client(&mut self, client: &'static Client) -> Option<Standing> {
         let places = &self.context.places;
-        let title = client.title;
         let is_present = client.is_present(places);
         // Two clients share a file, and the second is reported only where it is in use.
         let has_project_hook = || {
@@ -218,6 +217,27 @@ impl Doctor<'_> {
         if !is_present && !has_project_hook() {
             return None;
         }
+        let last_call = modified(&last_call_marker(places, client));
+        let hook = self.hook_of(client, last_call);
+        if matches!(hook, Found::Missing) {
+            if !is_present {
+                return None;
+            }
+            self.warning(
+                &format!("{} is on this machine, and has no hook.", client.title),
+                &format!("Run `reprieve install {}`.", client.name),
+            );
+        }
+        Some(Standing {
+            client,
+            hook,
+            last_call,
+        })
+    }
+
+    fn hook_of(&mut self, client: &'static Client, last_call: Option<u64>) -> Found {
+        let places = &self.context.places;
+        let title = client.title;
         let sources = self.sources(client);
         let hooks = |event| {
             sources.iter().flat_map(move |source| {
@@ -229,40 +249,22 @@ impl Doctor<'_> {
         };
         let (ours, others): (Vec<_>, Vec<_>) =
             hooks(client.events[0].0).partition(|(_, hook)| hook.is_ours);
-        let last_call = modified(&last_call_marker(places, client));
-        let event = sample_event(client, self.cwd);
-        let standing = |hook| {
-            Some(Standing {
-                client,
-                hook,
-                last_call,
-            })
-        };
         let Some((first, _)) = ours.first() else {
-            if !is_present {
-                return None;
-            }
-            self.warning(
-                &format!("{title} is on this machine, and has no hook."),
-                &format!("Run `reprieve install {}`.", client.name),
-            );
-            return standing(Found::Missing);
+            return Found::Missing;
         };
         if let Some((file, setting)) = client.turned_off_by(places, &self.context.project) {
+            let name = places.show(&file);
             self.problem(
-                &format!(
-                    "{title}: {} turns all hooks off, or ours.",
-                    places.show(&file)
-                ),
+                &format!("{title}: {name} turns all hooks off, or ours."),
                 &format!("Remove `{setting}` from it."),
             );
-            return standing(Found::Off);
+            return Found::Off;
         }
-        let works = ours
-            .iter()
-            .filter(|(source, hook)| self.works(client, source, hook, &event))
-            .count()
-            > 0;
+        let event = sample_event(client, self.cwd);
+        let mut works = false;
+        for (source, hook) in &ours {
+            works |= self.works(client, source, hook, &event);
+        }
         let is_heard = |event| hooks(event).any(|(_, hook)| hook.is_ours);
         let is_current = client.events.iter().all(|(event, _)| is_heard(event))
             && ours.iter().all(|(_, hook)| hook.fails_closed);
@@ -276,11 +278,11 @@ impl Doctor<'_> {
         let is_displaced = self.rivals(client, &ours, &others);
         let is_bypassed = works && self.was_bypassed(client, &first.file, last_call);
         self.use_and_limits(client, last_call);
-        standing(if works && is_current && !is_displaced && !is_bypassed {
+        if works && is_current && !is_displaced && !is_bypassed {
             Found::On
         } else {
             Found::Off
-        })
+        }
     }
 
     /// Reports other hooks that get in the way of ours. True if they take its place.

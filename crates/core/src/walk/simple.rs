@@ -35,18 +35,7 @@ impl Walker<'_> {
         }
         let expanding = self.expanding_aliases.len();
         if let Some(expansion) = self.alias(words) {
-            let failed = self.redirected(command, |walker| {
-                let outer = walker.context.alias.take();
-                let site = walker.site(words[0].span.clone());
-                let alias = walker
-                    .state
-                    .aliases
-                    .get(&site.source.bytes[site.span.clone()]);
-                walker.context.alias = alias.map(|alias| Rc::new((site, alias.value.clone())));
-                walker.code(expansion);
-                walker.context.alias = outer;
-                walker.state.clone()
-            });
+            let failed = self.redirected(command, |walker| walker.run_alias(&words[0], expansion));
             self.expanding_aliases.truncate(expanding);
             return failed;
         }
@@ -67,22 +56,37 @@ impl Walker<'_> {
         for word in &words[1..] {
             self.add_fields(word, &mut args);
         }
-        self.redirected(command, |walker| {
-            if assignments.is_empty() {
-                return walker.run(args);
-            }
-            let before = walker.state.clone();
-            assignments
-                .iter()
-                .for_each(|assignment| walker.assign(assignment, true));
-            let mut failed = walker.run(args);
-            for state in [&mut walker.state, &mut failed] {
-                assignments
-                    .iter()
-                    .for_each(|assignment| state.restore(&assignment.name, &before));
-            }
-            failed
-        })
+        self.redirected(command, |walker| walker.run_with(assignments, args))
+    }
+
+    /// The assignments hold for this one command.
+    fn run_with(&mut self, assignments: &[Assignment], args: Vec<Text>) -> State {
+        if assignments.is_empty() {
+            return self.run(args);
+        }
+        let before = self.state.clone();
+        for assignment in assignments {
+            self.assign(assignment, true);
+        }
+        let mut failed = self.run(args);
+        for assignment in assignments {
+            self.state.restore(&assignment.name, &before);
+            failed.restore(&assignment.name, &before);
+        }
+        failed
+    }
+
+    fn run_alias(&mut self, name: &Word, expansion: Text) -> State {
+        let outer = self.context.alias.take();
+        let site = self.site(name.span.clone());
+        let alias = self
+            .state
+            .aliases
+            .get(&site.source.bytes[site.span.clone()]);
+        self.context.alias = alias.map(|alias| Rc::new((site, alias.value.clone())));
+        self.code(expansion);
+        self.context.alias = outer;
+        self.state.clone()
     }
 
     /// The command with its aliases put in, which are then marked as being expanded.

@@ -13,18 +13,9 @@ use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::RealWorld;
 
 use super::Inquiry;
+use super::grounds::Ground;
 use crate::git::{self, git};
 use crate::version::BlobId;
-
-/// Whatever makes a commit reachable or not changes one of these.
-const WITNESSES: [&str; 6] = [
-    "packed-refs",
-    "refs/heads",
-    "refs/tags",
-    "refs/stash",
-    "logs/refs/stash",
-    "reftable",
-];
 
 /// After so many questions about single paths, one listing of the whole repository is the cheaper way.
 const NARROW_QUESTIONS: usize = 6;
@@ -150,12 +141,7 @@ impl Inquiry<'_> {
     /// Of the repository around `path`, as far back as a change at `time` needs.
     pub(super) fn committed(&self, path: &Path, time: u64) -> Option<Rc<Committed>> {
         let repo = git::repositories_around(&[path.into()]).next()?;
-        for name in WITNESSES {
-            self.rely_on(&repo.common_dir.join(name));
-        }
-        for name in ["HEAD", "logs/HEAD", "index"] {
-            self.rely_on(&repo.git_dir.join(name));
-        }
+        self.rest_on(Ground::of_git(&repo));
         let since = time.saturating_sub(clock::DAY);
         let mut known = self.repositories.borrow_mut();
         if known

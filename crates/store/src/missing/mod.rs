@@ -7,22 +7,22 @@ mod changes;
 mod commits;
 mod committed;
 mod files;
+mod grounds;
 mod resources;
 mod text;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
 use reprieve_core::places::Places;
-use reprieve_host::stamp::Stamp;
 use serde::{Deserialize, Serialize};
 
 use self::committed::Committed;
+use self::grounds::{Ground, Marks};
 use crate::entry::{Entry, SavedItem};
 use crate::log::{Filter, Stake, Stores, Subject, Waiting, attention};
 use crate::record::{Line, Origin, StoredPath};
@@ -66,36 +66,14 @@ pub enum What {
 #[derive(Default, Serialize, Deserialize)]
 struct Verdict {
     losses: Vec<Loss>,
-    /// The files that were looked at, and their stamps then.
-    grounds: Vec<(StoredPath, String)>,
+    /// What was looked at, and its mark then.
+    grounds: Vec<(Ground, u64)>,
 }
 
-fn mark_of(path: &Path) -> String {
-    let stamp = Stamp::of(path).ok().flatten();
-    stamp.map_or(String::new(), |it| {
-        format!("{} {} {}", it.inode, it.size, it.changed)
-    })
-}
-
-/// The files' marks as they are now. Most verdicts rest on the same files of git's.
-#[derive(Default)]
-struct Marks(HashMap<OsString, String>);
-
-impl Marks {
-    /// What was last made of it, if that still holds.
-    fn remembered(&mut self, stake: &Stake) -> Option<Verdict> {
-        let verdict: Verdict = serde_json::from_str(stake.verdict.as_ref()?).ok()?;
-        for (path, then) in &verdict.grounds {
-            let now = self
-                .0
-                .entry(path.0.clone().into())
-                .or_insert_with(|| mark_of(&path.0));
-            if now != then {
-                return None;
-            }
-        }
-        Some(verdict)
-    }
+/// What was last found missing there, if that still holds.
+fn remembered(stake: &Stake, marks: &mut Marks) -> Option<Vec<Loss>> {
+    let Verdict { losses, grounds } = serde_json::from_str(stake.verdict.as_ref()?).ok()?;
+    marks.are_as(grounds).then_some(losses)
 }
 
 /// An entry, with the places of its items by their paths.
@@ -109,7 +87,7 @@ struct Inquiry<'a> {
     entries: RefCell<HashMap<String, Option<Rc<Indexed>>>>,
     repositories: RefCell<HashMap<PathBuf, Rc<Committed>>>,
     /// What the verdict in hand has looked at.
-    grounds: RefCell<Vec<(StoredPath, String)>>,
+    grounds: RefCell<Vec<(Ground, u64)>>,
 }
 
 /// Of a project and its worktrees, or of all. Newest first.
@@ -154,8 +132,8 @@ fn back_to(
         if enough > Some(stake.seq) {
             break;
         }
-        let verdict = match marks.remembered(&stake) {
-            Some(verdict) => verdict,
+        let found = match remembered(&stake, &mut marks) {
+            Some(found) => found,
             None => {
                 let verdict = inquiry.judge(&stake.subject)?;
                 // One that is picked is about to be mended, which would spoil it.
@@ -163,15 +141,14 @@ fn back_to(
                     stake.verdict = Some(serde_json::to_string(&verdict)?);
                     renewed.push(stake);
                 }
-                verdict
+                verdict.losses
             }
         };
-        let picked = verdict.losses.iter().filter(|loss| is_enough(loss));
+        let picked = found.iter().filter(|loss| is_enough(loss));
         enough = enough.max(picked.map(|loss| loss.seq).max());
         // A file outside any project may be at stake in several.
         losses.extend(
-            verdict
-                .losses
+            found
                 .into_iter()
                 .filter(|loss| seen.insert((loss.path.0.clone(), loss.sources.clone()))),
         );
@@ -292,7 +269,12 @@ impl<'a> Inquiry<'a> {
 
     /// Comes before the look itself, so that a change meanwhile spoils the verdict.
     fn rely_on(&self, path: &Path) {
-        self.grounds.borrow_mut().push((path.into(), mark_of(path)));
+        self.rest_on(Ground::File(path.into()));
+    }
+
+    fn rest_on(&self, ground: Ground) {
+        let mark = ground.mark();
+        self.grounds.borrow_mut().push((ground, mark));
     }
 
     fn entry(&self, id: &str) -> io::Result<Option<Rc<Indexed>>> {

@@ -10,8 +10,9 @@
 mod calendar;
 mod collect;
 mod order;
+mod periods;
+mod tidy;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
@@ -26,20 +27,14 @@ use reprieve_host::{clock, files};
 
 use self::collect::Collection;
 use self::order::{Candidate, Rank};
-use crate::entry::{Entry, Role, SavedItem};
+use self::periods::LOG_AFTERLIFE;
+pub use self::periods::{GRACE, LONGEST_LINE};
+use crate::entry::{Entry, SavedItem};
 use crate::log::Stores;
 use crate::record::{Decider, Decision, Line, Origin, Record};
-use crate::store::{Store, shorten_sequence};
+use crate::store::Store;
 use crate::version::Version;
-use crate::{missing, notes, trash, usage};
-
-/// Nothing of a person's expires before they have had a weekend to notice.
-pub const GRACE: u64 = 72 * clock::HOUR;
-/// A line whose end has not come by now is taken to be over.
-pub const LONGEST_LINE: u64 = 12 * clock::HOUR;
-/// How long the log remembers an entry after its content would have expired, and how many such entries.
-const LOG_AFTERLIFE: u64 = 30 * clock::DAY;
-const MAX_EMPTY_ENTRIES: usize = 10_000;
+use crate::{missing, trash, usage};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -110,6 +105,8 @@ pub(crate) fn make_room(
 
 /// What the stores hold, kept up to date as copies are given up.
 struct Holdings {
+    /// What each store was taken to hold when the sweep began.
+    counted: Vec<u64>,
     collections: Vec<Collection>,
     whole_bytes: u64,
     /// The room that the log takes.
@@ -117,6 +114,20 @@ struct Holdings {
 }
 
 impl Holdings {
+    /// With only what checkpoints hold, so far.
+    fn of(stores: &Stores, retention: &Retention) -> io::Result<Self> {
+        let counted = stores.all.iter().map(usage::of).collect();
+        let collections = stores.all.iter().map(Collection::begin);
+        let records: u64 = stores.all.iter().map(usage::of_records).sum();
+        Ok(Self {
+            counted,
+            collections: collections.collect::<io::Result<_>>()?,
+            whole_bytes: 0,
+            // Under a tiny limit, the log must not leave copies no room at all.
+            records: records.min(retention.bytes / 4),
+        })
+    }
+
     fn used(&self) -> u64 {
         self.collections
             .iter()
@@ -126,18 +137,21 @@ impl Holdings {
             + self.records
     }
 
-    /// Deletes what nothing refers to, and notes each store's new size. `counted` has the old ones.
-    fn settle(mut self, stores: &Stores, counted: &[u64], limits: &Limits) -> io::Result<()> {
+    /// Deletes what nothing refers to, and notes each store's new size.
+    fn settle(mut self, stores: &Stores, limits: &Limits) -> io::Result<()> {
         let is_full = self.used() > limits.roomy;
+        let unused_since = limits.now.saturating_sub(limits.lifetime.max(GRACE));
         self.whole_bytes += self.records;
-        for ((store, collection), counted) in stores.all.iter().zip(self.collections).zip(counted) {
+        for ((store, collection), counted) in
+            stores.all.iter().zip(self.collections).zip(&self.counted)
+        {
             if !store.root.is_dir() {
                 continue;
             }
             let bytes = collection.used + std::mem::take(&mut self.whole_bytes);
             collection.finish()?;
             let kept_meanwhile = usage::of(store).saturating_sub(*counted);
-            tidy(store, bytes + kept_meanwhile, is_full, limits);
+            tidy::store(store, bytes + kept_meanwhile, is_full, unused_since);
         }
         Ok(())
     }
@@ -298,19 +312,7 @@ pub fn sweep(
         .flat_map(|loss| &loss.sources)
         .map(|(_, key)| &**key)
         .collect();
-    let counted: Vec<_> = stores.all.iter().map(usage::of).collect();
-    let mut holdings = Holdings {
-        collections: stores
-            .all
-            .iter()
-            .map(Collection::begin)
-            .collect::<io::Result<_>>()?,
-        whole_bytes: 0,
-        records: 0,
-    };
-    // Under a tiny limit, the log must not leave copies no room at all.
-    let records: u64 = stores.all.iter().map(usage::of_records).sum();
-    holdings.records = records.min(retention.bytes / 4);
+    let mut holdings = Holdings::of(stores, retention)?;
     let entries = stores.every_entry()?;
     let mut candidates = candidates(&entries, stores, &lost, &mut holdings)?;
     let before = holdings.used();
@@ -337,15 +339,15 @@ pub fn sweep(
         freed: before - remaining,
         remaining,
     };
-    holdings.settle(stores, &counted, &limits)?;
-    forget_empty(
+    holdings.settle(stores, &limits)?;
+    tidy::forget_empty(
         stores,
         &entries,
         limits
             .now
             .saturating_sub(limits.lifetime.saturating_add(LOG_AFTERLIFE)),
     )?;
-    remove_old_notes(places, limits.now);
+    tidy::remove_old_notes(places, limits.now);
     leave_notice(stores, &swept).or_log();
     Ok(swept)
 }
@@ -442,80 +444,6 @@ fn measured<'e>(entry: &'e Entry, stores: &Stores) -> Vec<(&'e SavedItem, u64)> 
         .filter(|saved| !saved.is_expired())
         .map(measure)
         .collect()
-}
-
-/// All of this only saves work or room, and a full disk may refuse it.
-fn tidy(store: &Store, bytes: u64, is_full: bool, limits: &Limits) {
-    files::replace(&store.root.join("usage"), format!("{bytes}\n").as_bytes()).or_log();
-    let marker = store.root.join("full");
-    if is_full {
-        files::append(&marker, b"")
-    } else {
-        files::remove(&marker)
-    }
-    .or_log();
-    shorten_sequence(store).or_log();
-    notes::drop_unused(store, limits.now.saturating_sub(limits.lifetime.max(GRACE))).or_log();
-    let content = store.content();
-    let is_there = |hash, size| {
-        content
-            .parts(hash, size)
-            .is_ok_and(|parts| parts.into_iter().all(|part| content.has(part)))
-    };
-    notes::distrust_copies(store, is_there).or_log();
-}
-
-/// Drops the entries that hold nothing, if they are from before `since` or too many.
-fn forget_empty(stores: &Stores, entries: &[Entry], since: u64) -> io::Result<()> {
-    let holds = |entry: &Entry| entry.keeps() && entry.expired.is_none();
-    let held: HashSet<_> = entries
-        .iter()
-        .filter(|entry| holds(entry))
-        .filter_map(|entry| entry.line.session.as_ref())
-        .collect();
-    let is_needed = |entry: &Entry| {
-        entry.role != Role::Command
-            && entry
-                .line
-                .session
-                .as_ref()
-                .is_some_and(|session| held.contains(session))
-    };
-    let mut empty: Vec<_> = entries
-        .iter()
-        .filter(|entry| !holds(entry) && !is_needed(entry))
-        .collect();
-    empty.sort_by_key(|entry| Reverse(entry.last_seq));
-    for (newer, entry) in empty.into_iter().enumerate() {
-        // A line that is still running may have kept something since it was read.
-        let is_over = entry.latest() + LONGEST_LINE < clock::now() || entry.end.is_some();
-        if entry.latest() < since || newer >= MAX_EMPTY_ENTRIES && is_over {
-            stores.forget(&entry.line.id)?;
-        }
-    }
-    Ok(())
-}
-
-/// What lines and sessions left for each other, and approvals that were never used.
-fn remove_old_notes(places: &Places, now: u64) {
-    let lasting = [
-        "approvals",
-        "live",
-        "told",
-        "trace/helpers",
-        "trace/sessions",
-    ]
-    .map(|name| (places.home_store().join(name), LOG_AFTERLIFE));
-    let brief = ["tickets", "names"].map(|name| (places.home_store().join(name), GRACE));
-    let links = (places.installation().join("lines"), LOG_AFTERLIFE);
-    for (folder, lifetime) in lasting.into_iter().chain(brief).chain([links]) {
-        for note in folder.read_dir().into_iter().flatten().flatten() {
-            let modified = note.metadata().and_then(|metadata| metadata.modified());
-            if modified.is_ok_and(|at| clock::millis(at) + lifetime < now) {
-                files::remove(&note.path()).or_log();
-            }
-        }
-    }
 }
 
 fn leave_notice(stores: &Stores, swept: &Swept) -> io::Result<()> {

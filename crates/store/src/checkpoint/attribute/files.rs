@@ -27,9 +27,29 @@ struct Facts<'c> {
     harm: Harm,
     /// `HEAD` has what the file held before.
     is_in_head: bool,
+    /// It lies in a project inside this one.
+    is_anothers: bool,
 }
 
 impl Facts<'_> {
+    /// Whether it may have destroyed work that one of these lines did not write.
+    fn is_alarming(&self, lines: &[Suspect], suspects: &Suspects) -> bool {
+        let is_others_work = |note: Note| {
+            let mut worths = lines
+                .iter()
+                .map(|suspect| note.worth(&suspects.open[suspect.at].line));
+            note.copied_bytes() > 0 && worths.any(|worth| worth > Worth::Own)
+        };
+        self.harm >= Harm::Gutted && self.changed.before.is_some_and(is_others_work)
+    }
+
+    fn evidence(&self, origin: Origin) -> Item {
+        Item {
+            origin,
+            ..Item::new(&self.path, "", self.after.into())
+        }
+    }
+
     fn items(&self, line: &Line, evidence: Item) -> Vec<Item> {
         let is_in_git = self.changed.is_saved || self.is_in_head;
         let worth = match self.changed.before {
@@ -89,7 +109,6 @@ impl Attribution<'_> {
         suspects: &Suspects,
     ) -> io::Result<()> {
         let checkpoint = self.checkpoint;
-        let store = &checkpoint.store;
         let attributes = self.cache.state.attributes.clone();
         let version = |note: Note| {
             let mut version = note.version_with(&attributes);
@@ -106,64 +125,21 @@ impl Attribution<'_> {
         // An undo goes through these backwards: it takes away what is new from the bottom up, and restores from the top down.
         let (new, old): (Vec<_>, Vec<_>) = changed.iter().partition(|it| it.before.is_none());
         for it in old.into_iter().rev().chain(new) {
-            let before = it.before.map(version);
-            let after = it.after.map(version);
-            let heir = after.or_else(|| moves.successor(it).map(version));
-            let harm = match before {
-                Some(before) if !moves.lives_on(it, &before) => {
-                    Harm::of(&before, heir.as_ref(), &self.writer.content)
-                }
-                _ => Harm::None,
-            };
-            let path = self.full(&it.path);
-            let mut lines = suspects.of(&path);
-            let is_others_work = |note: Note| {
-                note.copied_bytes() > 0
-                    && lines
-                        .iter()
-                        .any(|suspect| note.worth(&suspects.open[suspect.at].line) > Worth::Own)
-            };
-            let is_alarming = harm >= Harm::Gutted && it.before.is_some_and(is_others_work);
-            let is_in_head = is_alarming
+            let mut facts = self.facts_of(it, &moves, &version);
+            let mut lines = suspects.of(&facts.path);
+            facts.is_in_head = facts.is_alarming(&lines, suspects)
                 && in_head
                     .get(&it.path)
                     .is_some_and(|id| self.was_blob(it, *id));
-            let facts = Facts {
-                changed: it,
-                path,
-                before,
-                after,
-                harm,
-                is_in_head,
-            };
-            let is_anothers = inner_projects.iter().any(|root| it.path.starts_with(root));
-            let mut evidence = Item::new(&facts.path, "", after.into());
+            facts.is_anothers = inner_projects.iter().any(|root| it.path.starts_with(root));
             for suspect in &mut lines {
-                let open = &suspects.open[suspect.at];
-                let is_stranger = moves.is_brought_in_unnamed(it, open);
-                if is_stranger && !suspects.has_moved_within(suspect.at, &facts.path)
-                    || is_anothers && !suspect.has_named_it
-                {
-                    suspect.origin = Origin::Overlapped;
-                }
-                if foreseen.has_it(store, suspect, open, &facts)? {
-                    continue;
-                }
-                evidence.origin = suspect.origin;
-                evidence.is_named = suspect.has_named_it;
-                evidence.is_brought_in = is_stranger
-                    || moves
-                        .former_writer(it)
-                        .is_some_and(|writer| writer != (writer_tag(&open.line), true));
-                for item in facts.items(&open.line, evidence.clone()) {
-                    self.recorders[suspect.at].write(store, Record::Item(item))?;
-                }
+                self.put_down_to(suspect, &facts, suspects, &moves, &mut foreseen)?;
             }
-            if lines.is_empty() && !is_anothers {
-                evidence.origin = Origin::Seen;
+            if lines.is_empty() && !facts.is_anothers {
+                let mut evidence = facts.evidence(Origin::Seen);
                 evidence.since = self.cache.state.looked;
                 for item in facts.items(&nobody.line, evidence) {
-                    nobody.write(store, Record::Item(item))?;
+                    nobody.write(&checkpoint.store, Record::Item(item))?;
                 }
             }
             let author = match lines[..] {
@@ -171,6 +147,64 @@ impl Attribution<'_> {
                 _ => None,
             };
             self.note_writer(&facts, author, &moves);
+        }
+        Ok(())
+    }
+
+    fn facts_of<'c>(
+        &self,
+        changed: &'c Changed,
+        moves: &Moves,
+        version: &impl Fn(Note) -> Version,
+    ) -> Facts<'c> {
+        let before = changed.before.map(version);
+        let after = changed.after.map(version);
+        let heir = after.or_else(|| moves.successor(changed).map(version));
+        let harm = match before {
+            Some(before) if !moves.lives_on(changed, &before) => {
+                Harm::of(&before, heir.as_ref(), &self.writer.content)
+            }
+            _ => Harm::None,
+        };
+        Facts {
+            changed,
+            path: self.full(&changed.path),
+            before,
+            after,
+            harm,
+            is_in_head: false,
+            is_anothers: false,
+        }
+    }
+
+    /// Records the change in this line's entry. It may turn out to be less surely that line's doing.
+    fn put_down_to(
+        &mut self,
+        suspect: &mut Suspect,
+        facts: &Facts,
+        suspects: &Suspects,
+        moves: &Moves,
+        foreseen: &mut AlreadyKept,
+    ) -> io::Result<()> {
+        let store = &self.checkpoint.store;
+        let open = &suspects.open[suspect.at];
+        let is_stranger = moves.is_brought_in_unnamed(facts.changed, open);
+        if is_stranger && !suspects.has_moved_within(suspect.at, &facts.path)
+            || facts.is_anothers && !suspect.has_named_it
+        {
+            suspect.origin = Origin::Overlapped;
+        }
+        if foreseen.has_it(store, suspect, open, facts)? {
+            return Ok(());
+        }
+        let mut evidence = facts.evidence(suspect.origin);
+        evidence.is_named = suspect.has_named_it;
+        evidence.is_brought_in = is_stranger
+            || moves
+                .former_writer(facts.changed)
+                .is_some_and(|writer| writer != (writer_tag(&open.line), true));
+        for item in facts.items(&open.line, evidence) {
+            self.recorders[suspect.at].write(store, Record::Item(item))?;
         }
         Ok(())
     }
