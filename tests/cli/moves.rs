@@ -28,10 +28,9 @@ fn a_rewind_leaves_what_a_program_has_brought_in() {
         .run(&sandbox.program("script", "mv ~/notes/todo.txt .; cp -p README.md made"))
         .ok();
     sandbox.run(&["rewind", "--session", "s"]).ok();
-    assert_eq!(
-        (sandbox.exists("todo.txt"), sandbox.exists("made")),
-        (has_birth_times, false)
-    );
+    assert!(sandbox.exists("todo.txt"));
+    // Without birth times, a copy that has kept an old time cannot be told from a file that was moved in.
+    assert_eq!(sandbox.exists("made"), !has_birth_times);
 }
 
 #[test]
