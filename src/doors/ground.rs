@@ -4,12 +4,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use reprieve_core::programs::How;
 use reprieve_core::rules::Moment;
 use reprieve_core::rules::watched::{Ground, PathChange, is_upkeep_of_history};
-use reprieve_host::process::{Process, program_name};
+use reprieve_host::process::{Process, program, program_name};
 use reprieve_host::trapped::{Act, Target, Writing};
 use reprieve_host::world::RealWorld;
 use reprieve_host::{clock, files, platform};
@@ -24,8 +25,12 @@ const MEMORY: Duration = Duration::from_secs(10);
 
 /// reprieve has judged what it does itself, and what it has git do.
 pub fn is_reprieves(thread: i32) -> bool {
+    // This very file may have been installed under another name.
+    static OWN: LazyLock<Option<PathBuf>> = LazyLock::new(|| program(std::process::id() as i32));
     let is_ours = |pid| {
-        pid != std::process::id() as i32 && program_name(pid).is_some_and(|name| name == "reprieve")
+        pid != std::process::id() as i32
+            && program(pid)
+                .is_some_and(|file| file.ends_with("reprieve") || OWN.as_ref() == Some(&file))
     };
     is_ours(thread)
         || Process::with_id(thread)

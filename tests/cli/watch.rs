@@ -374,6 +374,16 @@ fn a_program_that_run_starts_is_watched_with_no_shell_at_all() {
 }
 
 #[test]
+fn installed_under_another_name_it_does_not_stop_itself() {
+    let sandbox = Sandbox::with_project();
+    let ran = sandbox.bare(
+        "cp $(command -v reprieve) ~/guard-0.3; chmod 755 ~/guard-0.3
+        ~/guard-0.3 run --watch -- true && stat -c %a ~/guard-0.3",
+    );
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("755\n", ""));
+}
+
+#[test]
 fn install_has_claude_codes_shell_enter_the_watch_and_sudo_is_explained() {
     let sandbox = Sandbox::with_project();
     sandbox

@@ -211,12 +211,8 @@ pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()>
         return Ok(());
     }
     if unlock {
-        let _ = nix::sys::stat::fchmodat(
-            &folder,
-            name,
-            Mode::S_IRWXU,
-            nix::sys::stat::FchmodatFlags::FollowSymlink,
-        );
+        // If this fails, so does the deletion, with a better error.
+        let _ = unlock_folder(&folder, name);
     }
     let mut inner = nix::dir::Dir::openat(
         &folder,
@@ -246,6 +242,16 @@ pub fn remove_at(folder: impl AsFd, name: &Path, unlock: bool) -> io::Result<()>
         }
     }
     Ok(unlinkat(&folder, name, UnlinkatFlags::RemoveDir)?)
+}
+
+/// A link that could not be deleted must not pass the new mode on to its target.
+fn unlock_folder(above: impl AsFd, name: &Path) -> nix::Result<()> {
+    use nix::sys::stat::{FchmodatFlags, SFlag, fchmodat, fstatat};
+    let found = fstatat(&above, name, nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW)?;
+    if found.st_mode & SFlag::S_IFMT.bits() != SFlag::S_IFDIR.bits() {
+        return Err(Errno::ENOTDIR);
+    }
+    fchmodat(&above, name, Mode::S_IRWXU, FchmodatFlags::FollowSymlink)
 }
 
 /// Deletes something of ours, whatever the modes of the folders in it.
@@ -416,4 +422,23 @@ pub fn make_pipe(path: &Path) -> io::Result<()> {
 #[cfg(target_os = "linux")]
 pub fn flush_disk(file: &File) -> io::Result<()> {
     Ok(nix::unistd::syncfs(file)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    #[test]
+    fn unlocking_changes_the_mode_of_no_links_target() {
+        let top = tempfile::tempdir().unwrap();
+        let (folder, link) = (top.path().join("folder"), top.path().join("link"));
+        std::fs::create_dir(&folder).unwrap();
+        super::set_attributes(&folder, Some(0o555), 0).unwrap();
+        symlink(&folder, &link).unwrap();
+        let mode = || folder.metadata().unwrap().mode() & 0o777;
+        assert!(super::unlock_folder(super::WORKING_FOLDER, &link).is_err());
+        assert_eq!(mode(), 0o555);
+        super::unlock_folder(super::WORKING_FOLDER, &folder).unwrap();
+        assert_eq!(mode(), 0o700);
+    }
 }
