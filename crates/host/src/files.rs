@@ -431,7 +431,8 @@ mod tests {
     #[test]
     fn unlocking_changes_the_mode_of_no_links_target() {
         let top = tempfile::tempdir().unwrap();
-        let (folder, link) = (top.path().join("folder"), top.path().join("link"));
+        let folder = top.path().join("folder");
+        let link = top.path().join("link");
         std::fs::create_dir(&folder).unwrap();
         super::set_attributes(&folder, Some(0o555), 0).unwrap();
         symlink(&folder, &link).unwrap();

@@ -225,7 +225,8 @@ impl Content {
 
     /// Whether `longer` starts with all of `shorter`. The chunks that both have in the same place are not read.
     pub(crate) fn extends(&self, longer: Hash, shorter: Hash) -> io::Result<bool> {
-        let (new, old) = (self.chunks(longer)?, self.chunks(shorter)?);
+        let new = self.chunks(longer)?;
+        let old = self.chunks(shorter)?;
         let shared = new.iter().zip(&old).take_while(|(a, b)| a == b).count();
         // Adding to a file can only move the cut after its last chunk. A file of one object has not been cut yet.
         let rest = match old[shared..] {

@@ -118,14 +118,12 @@ impl Inquiry<'_> {
         let mut ids = self.stores.ids_around(path, false)?;
         ids.truncate(1);
         let changes = self.changes_among(&ids, path)?;
-        let losses = match &changes[..] {
+        match &changes[..] {
             [only] if only.item.origin == Origin::Kept && only.item.left == Observed::Nothing => {
                 self.losses_in(&changes, path)
             }
             _ => Ok(Vec::new()),
-        };
-        self.grounds.take();
-        losses
+        }
     }
 
     fn losses_in(&self, changes: &[Change], path: &Path) -> io::Result<Vec<Loss>> {
