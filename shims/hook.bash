@@ -91,7 +91,12 @@ __reprieve_ask() {
         fi
     done
     __reprieve_all=${__reprieve_all:0:8192}
-    __reprieve_list_functions "$__reprieve_all" >/dev/null
+    {
+        __reprieve_list_functions "$__reprieve_all"
+        for __reprieve_name in @SHIMMED@; do
+            if declare -F "$__reprieve_name"; then __reprieve_known+=": function $__reprieve_name"$'\n'; fi
+        done
+    } >/dev/null
     __reprieve_all+=${__reprieve_functions:0:8192}
     if [[ $__reprieve_all == *'$'* ]]; then
         for __reprieve_name in ${__reprieve_all//[^A-Za-z0-9_]/ }; do
@@ -101,9 +106,6 @@ __reprieve_ask() {
             fi
         done
     fi
-    for __reprieve_name in @SHIMMED@; do
-        if declare -F "$__reprieve_name"; then __reprieve_known+=": function $__reprieve_name"$'\n'; fi
-    done >/dev/null
     __reprieve_known+=$4$__reprieve_functions
     __reprieve_reply=`exec "$__reprieve" vet "$1" <<<"$__reprieve_known"$'\1'"$2"$'\1'"$3"`
 }

@@ -71,7 +71,9 @@ unsafe fn can_load(name: &CStr, search: Search, block: Block) -> bool {
     } else {
         Sight::Opaque
     };
-    if sight != Sight::Clear || !is_in_reach || library.is_none() || variable(VARIABLE).is_none() {
+    let is_seen =
+        sight == Sight::Clear && is_in_reach && library.is_some() && variable(VARIABLE).is_some();
+    if !is_seen && !is_a_link_to_reprieve(program) {
         exchange::ask(
             Call::Blind,
             0,
@@ -83,6 +85,13 @@ unsafe fn can_load(name: &CStr, search: Search, block: Block) -> bool {
         );
     }
     is_in_reach && sight != Sight::Foreign
+}
+
+/// Each shim is one. The helper would only say that it needs no tracing.
+#[inline(never)]
+fn is_a_link_to_reprieve(program: &CStr) -> bool {
+    sys::read_link(program, &mut [0; LONGEST_PATH])
+        .is_some_and(|target| target.ends_with(b"/reprieve"))
 }
 
 #[inline(never)]

@@ -26,6 +26,7 @@ const CLOSE: Number = [3, 57];
 const FCNTL: Number = [72, 25];
 const CLOCK_GETTIME: Number = [228, 113];
 const OPENAT: Number = [257, 56];
+const READLINKAT: Number = [267, 78];
 const FACCESSAT: Number = [269, 48];
 const PPOLL: Number = [271, 73];
 const STATX: Number = [332, 291];
@@ -197,6 +198,27 @@ pub fn can_read(path: &CStr) -> bool {
             [AT_FDCWD as usize, path.as_ptr() as usize, R_OK, 0, 0],
         ) == 0
     }
+}
+
+/// A link's target, unless that is longer than `buffer`.
+pub fn read_link<'b>(path: &CStr, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    // SAFETY: the path is a C string, and the buffer has that length.
+    let length = unsafe {
+        call(
+            READLINKAT,
+            [
+                AT_FDCWD as usize,
+                path.as_ptr() as usize,
+                buffer.as_mut_ptr() as usize,
+                buffer.len(),
+                0,
+            ],
+        )
+    };
+    let length = checked(length)
+        .ok()
+        .filter(|length| *length < buffer.len())?;
+    buffer.get(..length)
 }
 
 /// Seconds and nanoseconds since boot.
