@@ -1,7 +1,7 @@
 //! Every speed figure in `docs/performance.md`: whole processes, medians, interleaved with their baseline.
 //!
 //!     cargo bench                  everything, in a few minutes
-//!     cargo bench -- hook shell    some groups: hook, status, shell, journal, trash, large, checkpoint, timeline, trace, watch, night, database
+//!     cargo bench -- hook shell    some groups: hook, status, shell, journal, trash, large, checkpoint, timeline, rewind, trace, watch, night, database
 //!     cargo bench -- scale         a project of 500,000 files, which is left out otherwise
 //!
 //! `REPRIEVE=PATH` measures another build, and `REPRIEVE_AGAINST=PATH` makes a build the baseline of every row.
@@ -506,6 +506,7 @@ fn main() {
         ("large", Bench::large),
         ("checkpoint", checkpoints::run),
         ("timeline", timeline::run),
+        ("rewind", timeline::rewind),
         ("trace", programs::traced),
         ("watch", programs::watched),
         ("night", night::run),

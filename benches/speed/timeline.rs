@@ -107,7 +107,9 @@ pub fn run(bench: &Bench) {
         || first_frame(&long),
         || first_frame(&short),
     );
+}
 
+pub fn rewind(bench: &Bench) {
     let bench = bench.with_home("rewind");
     bench.sh("p", "for n in $(seq 0 999); do seq $n 1200 > f$n; done");
     bench.commit("p");
