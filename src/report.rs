@@ -1,6 +1,7 @@
 //! What people and models read.
 
 use std::io::IsTerminal;
+use std::sync::LazyLock;
 
 use reprieve_core::report::text::{self, Paint};
 use reprieve_core::rule::Level;
@@ -58,12 +59,13 @@ pub fn question(finding: &Finding, id: Option<&str>) -> String {
 }
 
 pub fn paint() -> Paint {
-    let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
-    Paint(
+    static HAS_COLOURS: LazyLock<bool> = LazyLock::new(|| {
+        let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
         std::io::stdout().is_terminal()
             && variable("NO_COLOR").is_empty()
-            && variable("TERM") != "dumb",
-    )
+            && variable("TERM") != "dumb"
+    });
+    Paint(*HAS_COLOURS)
 }
 
 /// On a terminal, as much of a row as fits on one line.

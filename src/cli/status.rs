@@ -1,9 +1,12 @@
 //! The morning's report, on one screen: what is missing, what waits, what was not covered, and who was at work.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use reprieve_core::report::text::{printable, shortened};
 use reprieve_core::words::plural;
 use reprieve_core::world::WorldExt;
+use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::RealWorld;
 use reprieve_store::log::attention;
 use reprieve_store::missing::{self, Loss};
@@ -29,11 +32,17 @@ pub enum Length {
 }
 
 /// Prints as many groups as fit in `rows`, or as were asked for, and gives how many those were.
-fn section(title: &str, groups: &[Vec<String>], mut rows: usize, length: Length) -> usize {
-    if !groups.is_empty() {
+fn section(
+    title: &str,
+    groups: impl ExactSizeIterator<Item = Vec<String>>,
+    mut rows: usize,
+    length: Length,
+) -> usize {
+    let count = groups.len();
+    if count > 0 {
         say!("{}", paint().bold(title));
     }
-    for (at, group) in groups.iter().enumerate() {
+    for (at, group) in groups.enumerate() {
         let is_full = if let Length::Entries(most) = length {
             at >= most
         } else {
@@ -48,27 +57,34 @@ fn section(title: &str, groups: &[Vec<String>], mut rows: usize, length: Length)
             say!("{}", fitted(&format!("  {row}")));
         }
     }
-    groups.len()
+    count
+}
+
+fn by_command(losses: &[Loss]) -> Vec<Vec<&Loss>> {
+    let mut groups: Vec<Vec<&Loss>> = Vec::new();
+    let mut places = HashMap::new();
+    for loss in losses {
+        let place = *places.entry(&loss.line.id).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some(group) => group.push(loss),
+            None => groups.push(vec![loss]),
+        }
+    }
+    groups
 }
 
 fn print_losses(service: &Service, report: &Report, length: Length) {
-    let mut by_command: Vec<Vec<&Loss>> = Vec::new();
-    for loss in &report.losses {
-        match by_command
-            .iter_mut()
-            .rfind(|group| group[0].line.id == loss.line.id)
-        {
-            Some(group) => group.push(loss),
-            None => by_command.push(vec![loss]),
-        }
-    }
+    let by_command = by_command(&report.losses);
     let most = if let Length::Entries(_) = length {
         20
     } else {
         3
     };
     let rows = |losses: &Vec<&Loss>| {
-        let mut rows = vec![headline(service, &losses[0].line)];
+        let id = &losses[0].line.id;
+        // A sweep may have taken the entry meanwhile.
+        let entry = service.stores.read(id).or_log().flatten();
+        let mut rows = vec![entry.map_or(id.clone(), |entry| headline(service, &entry.line))];
         for loss in losses.iter().take(most) {
             let name = if length == Length::Status {
                 service.context.near(&loss.path.0)
@@ -90,22 +106,20 @@ fn print_losses(service: &Service, report: &Report, length: Length) {
         }
         if losses.len() > most {
             rows.push(format!(
-                "    … and {} more; `reprieve show {}` lists them",
-                losses.len() - most,
-                losses[0].line.id
+                "    … and {} more; `reprieve show {id}` lists them",
+                losses.len() - most
             ));
         }
         rows
     };
-    let groups: Vec<_> = by_command.iter().map(rows).collect();
     let shown = section(
         "Still missing (`reprieve undo ID` brings it back; `dismiss ID` lets it go)",
-        &groups,
+        by_command.iter().map(rows),
         8,
         length,
     );
     service.mark_as_shown(by_command[..shown].iter().flatten().copied());
-    if groups.is_empty() {
+    if by_command.is_empty() {
         say!(
             "Nothing is missing{}.",
             if report.gaps.is_empty() {
@@ -199,14 +213,10 @@ pub fn print(service: &Service, query: &Query, length: Length) -> Result<u8> {
     let report = service.report(query, most.saturating_add(1))?;
     print_losses(service, &report, length);
 
-    let waiting: Vec<_> = report
-        .waiting
-        .iter()
-        .map(|waiting| waits(service, waiting))
-        .collect();
+    let waiting = report.waiting.iter().map(|waiting| waits(service, waiting));
     if section(
         "Waiting for approval (`reprieve allow ID --run`, or `reprieve deny ID`)",
-        &waiting,
+        waiting,
         4,
         length,
     ) == 0
@@ -218,7 +228,13 @@ pub fn print(service: &Service, query: &Query, length: Length) -> Result<u8> {
         .iter()
         .map(|text| vec![printable(&format!("Warning: {text}."))]);
     let gaps: Vec<_> = warnings.chain(report.gaps.iter().map(notice)).collect();
-    if section("Not fully protected (`reprieve doctor`)", &gaps, 2, length) == 0 {
+    if section(
+        "Not fully protected (`reprieve doctor`)",
+        gaps.into_iter(),
+        2,
+        length,
+    ) == 0
+    {
         say!("The guard has not failed.");
     }
     let mut groups = Vec::new();
@@ -240,14 +256,13 @@ pub fn print(service: &Service, query: &Query, length: Length) -> Result<u8> {
     };
     section(
         "Sessions (`reprieve review`; `diff` or `rewind --session ID`)",
-        &groups,
+        groups.into_iter(),
         rows,
         length,
     );
-    let blocked: Vec<_> = report.blocked.iter().map(notice).collect();
     section(
         "Blocked by a rule, and notices (`reprieve show ID`)",
-        &blocked,
+        report.blocked.iter().map(notice),
         2,
         length,
     );

@@ -60,12 +60,14 @@ pub struct Deeds {
 
 impl Service {
     pub fn is_within(&self, query: &Query, line: &Line) -> bool {
+        self.is_asked_for(query, line.at, line.session.as_deref())
+    }
+
+    fn is_asked_for(&self, query: &Query, at: u64, session: Option<&str>) -> bool {
         let is_sessions = |wanted: &str| {
-            line.session
-                .as_ref()
-                .is_some_and(|own| self.stores.root_of(own).is_ok_and(|root| root == wanted))
+            session.is_some_and(|own| self.stores.root_of(own).is_ok_and(|root| root == wanted))
         };
-        query.until.is_none_or(|until| line.at <= until) && query.session.is_none_or(is_sessions)
+        query.until.is_none_or(|until| at <= until) && query.session.is_none_or(is_sessions)
     }
 
     /// It has `most` sessions at most.
@@ -78,7 +80,9 @@ impl Service {
         };
         let mut losses = missing::all(&self.stores, query.project)?;
         let sessions = self.sessions_with(&losses, query, most)?;
-        losses.retain(|loss| loss.line.at >= query.since && self.is_within(query, &loss.line));
+        losses.retain(|Loss { line, .. }| {
+            line.at >= query.since && self.is_asked_for(query, line.at, line.session.as_deref())
+        });
         let mut waiting = self.stores.waiting(filter)?;
         waiting.retain(|waiting| waiting.lines.iter().any(|line| self.is_within(query, line)));
         let mut warnings: Vec<_> = self
@@ -171,7 +175,12 @@ impl Service {
             .filter_map(|loss| loss.line.session.as_ref())
             .collect();
         for id in ids {
-            let root = self.stores.root_of(id)?;
+            let is_listed = sessions.iter().any(|session| session.summary.id == *id);
+            let root = if is_listed {
+                id.clone()
+            } else {
+                self.stores.root_of(id)?
+            };
             if let Some(session) = sessions
                 .iter_mut()
                 .find(|session| session.summary.id == root)

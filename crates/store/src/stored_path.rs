@@ -4,35 +4,26 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use bstr::BString;
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A path as a JSON string, or as an array of bytes if it is not UTF-8.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "Spelled", into = "Spelled")]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(from = "BString")]
 pub struct StoredPath(pub PathBuf);
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Spelled {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl From<Spelled> for StoredPath {
-    fn from(spelled: Spelled) -> Self {
-        match spelled {
-            Spelled::Text(text) => Self(text.into()),
-            Spelled::Bytes(bytes) => Self(OsString::from_vec(bytes).into()),
+impl Serialize for StoredPath {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.to_str() {
+            Some(text) => serializer.serialize_str(text),
+            None => serializer.serialize_bytes(self.0.as_os_str().as_bytes()),
         }
     }
 }
 
-impl From<StoredPath> for Spelled {
-    fn from(path: StoredPath) -> Self {
-        path.0.to_str().map_or_else(
-            || Self::Bytes(path.0.as_os_str().as_bytes().into()),
-            |text| Self::Text(text.into()),
-        )
+impl From<BString> for StoredPath {
+    fn from(bytes: BString) -> Self {
+        Self(OsString::from_vec(bytes.into()).into())
     }
 }
 

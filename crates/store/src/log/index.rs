@@ -13,6 +13,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::{files, platform};
+use rusqlite::config::DbConfig;
 use rusqlite::{
     Connection, ErrorCode, MAIN_DB, OpenFlags, OptionalExtension, TransactionBehavior, params,
 };
@@ -23,18 +24,19 @@ use crate::store::{Locked, Store, sequence_row};
 
 const FILE: &str = "index.sqlite";
 /// Goes up with every change to the tables, or to what is derived into them.
-const EDITION: u32 = 3;
+const EDITION: u32 = 4;
+/// A session's entries lie side by side, so that few pages hold them all. An entry with no session has an empty blob.
 const SCHEMA: &str = "
     CREATE TABLE basis (text TEXT, uptime INTEGER);
     CREATE TABLE sequences (root BLOB PRIMARY KEY, start BLOB, length INTEGER, last_id TEXT, last_length INTEGER);
     CREATE TABLE entries (
-        id TEXT PRIMARY KEY, seq INTEGER, last_seq INTEGER, at INTEGER, latest INTEGER, family BLOB, project BLOB,
-        session TEXT, client TEXT, kinds INTEGER, role TEXT, label TEXT, notable TEXT, is_unfinished INTEGER
+        id TEXT, seq INTEGER, last_seq INTEGER, at INTEGER, latest INTEGER, family BLOB, project BLOB, session TEXT,
+        client TEXT, kinds INTEGER, role TEXT, label TEXT, notable TEXT, is_unfinished INTEGER, PRIMARY KEY (session, seq, id)
     ) WITHOUT ROWID;
-    CREATE INDEX by_order ON entries (last_seq);
-    CREATE INDEX by_session ON entries (session, seq);
-    CREATE INDEX refusals ON entries (last_seq) WHERE kinds & 8;
-    CREATE INDEX waiting ON entries (last_seq) WHERE kinds & 16;
+    CREATE UNIQUE INDEX by_id ON entries (id);
+    CREATE INDEX by_order ON entries (last_seq, id);
+    CREATE INDEX refusals ON entries (last_seq, id) WHERE kinds & 8;
+    CREATE INDEX waiting ON entries (last_seq, id) WHERE kinds & 16;
     CREATE INDEX marks ON entries (seq) WHERE role = 'mark';
     CREATE INDEX unfinished ON entries (seq) WHERE is_unfinished;
     CREATE TABLE sessions (id TEXT PRIMARY KEY, parent TEXT, last_seq INTEGER, totals TEXT) WITHOUT ROWID;
@@ -48,7 +50,7 @@ const SCHEMA: &str = "
     CREATE INDEX changes_by_result ON changes (result) WHERE result IS NOT NULL;
     CREATE TABLE commits (name TEXT, id TEXT, PRIMARY KEY (name, id)) WITHOUT ROWID;
     CREATE TABLE stakes (
-        subject BLOB, family BLOB, is_git INTEGER, seq INTEGER, verdict TEXT, PRIMARY KEY (subject, family)
+        subject BLOB, family BLOB, is_git INTEGER, seq INTEGER, verdict BLOB, PRIMARY KEY (subject, family)
     ) WITHOUT ROWID;";
 
 pub struct Index {
@@ -65,6 +67,20 @@ struct Position {
     length: i64,
     last_id: String,
     last_length: i64,
+}
+
+impl Position {
+    fn is_the_end_of(&self, store: &Store) -> bool {
+        length_of(&store.sequence()) == self.length && self.is_the_end_of_its_entry(store)
+    }
+
+    fn is_the_end_of_its_entry(&self, store: &Store) -> bool {
+        length_of(&store.journal(&self.last_id)) == self.last_length
+    }
+}
+
+fn length_of(file: &Path) -> i64 {
+    file.metadata().map_or(0, |file| file.len() as i64)
 }
 
 fn is_damage(error: &io::Error) -> bool {
@@ -107,6 +123,9 @@ impl Stores {
 
     /// Brings the index up to date with the journals.
     pub fn refresh(&self) -> io::Result<()> {
+        if self.has_seen_all() {
+            return Ok(());
+        }
         self.all.iter().try_for_each(Store::ensure_understood)?;
         let held = self.index.borrow_mut().take();
         let current = match held {
@@ -164,10 +183,9 @@ impl Stores {
 
     fn caught_up(&self, mut index: Index) -> io::Result<Index> {
         let mut catch_up = || -> Result<(), Failure> {
-            if self.has_seen_all(&index)? {
-                return Ok(());
-            }
-            let mut news = self.news(&index.connection, index.is_in_memory)?;
+            let look = index.connection.transaction()?;
+            let mut news = self.news(&look, index.is_in_memory)?;
+            look.commit()?;
             if !news.is_empty() {
                 let update = index
                     .connection
@@ -185,16 +203,11 @@ impl Stores {
     }
 
     /// One command refreshes many times, and this is far quicker than to ask SQLite.
-    fn has_seen_all(&self, index: &Index) -> io::Result<bool> {
-        if index.seen.is_empty() || self.all.iter().any(import::is_due) {
-            return Ok(false);
-        }
-        for (store, seen) in self.all.iter().zip(&index.seen) {
-            if changes_since(store, Some(seen))?.0 != *seen {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    fn has_seen_all(&self) -> bool {
+        self.index.borrow().as_ref().is_some_and(|index| {
+            let mut stores = self.all.iter().zip(&index.seen);
+            stores.all(|(store, seen)| seen.is_the_end_of(store) && !import::is_due(store))
+        })
     }
 
     /// What the index must have been built under, to be of use.
@@ -206,11 +219,11 @@ impl Stores {
         let has_tables = index.table_exists(None, "basis")?;
         let is_sound = has_tables && {
             let query = "SELECT count(*) FROM basis WHERE text = ? AND uptime <= ?";
-            index.query_row(
-                query,
-                params![self.basis(), platform::uptime() as i64],
-                |row| row.get(0),
-            )?
+            index
+                .prepare_cached(query)?
+                .query_row(params![self.basis(), platform::uptime() as i64], |row| {
+                    row.get(0)
+                })?
         };
         let mut news = News {
             starts_afresh: !is_sound || !is_in_memory && self.all.iter().any(import::is_due),
@@ -301,6 +314,8 @@ impl Index {
                 OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
             )?;
             connection.busy_timeout(Duration::from_secs(5))?;
+            // Otherwise some statements are compiled again for each value that they are given.
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
             connection.execute_batch(
                 "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY",
             )?;
@@ -340,7 +355,8 @@ fn position_of(index: &Connection, store: &Store) -> rusqlite::Result<Option<Pos
         })
     };
     index
-        .query_row(query, [bytes(&store.root)], read)
+        .prepare_cached(query)?
+        .query_row([bytes(&store.root)], read)
         .optional()
 }
 
@@ -369,16 +385,15 @@ fn changes_since(store: &Store, known: Option<&Position>) -> io::Result<(Positio
     (&sequence).seek(SeekFrom::Start(from as u64))?;
     (&sequence).read_to_end(&mut rows)?;
 
-    let mut ids: Vec<_> = known.iter().map(|known| known.last_id.clone()).collect();
-    ids.extend(
-        rows.lines()
-            .filter_map(sequence_row)
-            .map(|(_, id)| id.to_owned()),
-    );
-    now.last_id = ids.last().cloned().unwrap_or_default();
-    now.last_length = store
-        .journal(&now.last_id)
-        .metadata()
-        .map_or(0, |journal| journal.len() as i64);
-    Ok((now, if known.is_some() { ids } else { store.ids()? }))
+    let listed = rows.lines().filter_map(sequence_row);
+    let mut ids: Vec<_> = listed.map(|(_, id)| id.to_owned()).collect();
+    let last_id = ids.last().or(known.map(|known| &known.last_id));
+    now.last_id = last_id.cloned().unwrap_or_default();
+    now.last_length = length_of(&store.journal(&now.last_id));
+    match known {
+        None => ids = store.ids()?,
+        Some(known) if known.is_the_end_of_its_entry(store) => {}
+        Some(known) => ids.push(known.last_id.clone()),
+    }
+    Ok((now, ids))
 }

@@ -1,5 +1,6 @@
 //! What the index is asked about entries and paths.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use reprieve_host::debug_log::OrLog;
 use rusqlite::types::FromSql;
-use rusqlite::{Params, params};
+use rusqlite::{Connection, Params, params};
 
 use super::rows::{below, bytes, mask};
 use super::{Filter, Stores, family_of};
@@ -20,11 +21,10 @@ const PAGE: usize = 64;
 /// Something of a person's that an agent may have destroyed.
 pub(crate) struct Stake {
     pub subject: Subject,
-    pub family: PathBuf,
     /// The number of the latest change to it.
     pub seq: u64,
     /// What was last made of it.
-    pub verdict: Option<String>,
+    pub verdict: Option<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -62,15 +62,18 @@ impl Stores {
     }
 
     /// For many small queries, each of which would otherwise lock the index and check it for changes.
-    pub(super) fn in_one_read<T>(&self, queries: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        self.ask(|index| index.execute_batch("BEGIN"))?;
+    pub(crate) fn in_one_read<T>(&self, queries: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        if !self.ask(|index| Ok(index.is_autocommit()))? {
+            return queries();
+        }
+        self.ask(|index| index.prepare_cached("BEGIN")?.execute([]))?;
         let result = queries();
         // One that was found damaged has been replaced meanwhile.
         self.ask(|index| {
             if index.is_autocommit() {
                 Ok(())
             } else {
-                index.execute_batch("COMMIT")
+                index.prepare_cached("COMMIT")?.execute([]).map(drop)
             }
         })?;
         result
@@ -96,7 +99,7 @@ impl Stores {
             let values = params![seq, id, since, family.as_deref().map(bytes)];
             let page: io::Result<Vec<(i64, String)>> = self.ask(|index| {
                 index
-                    .prepare(&query)?
+                    .prepare_cached(&query)?
                     .query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?
                     .collect()
             });
@@ -141,7 +144,7 @@ impl Stores {
     }
 
     pub(crate) fn ids_around(&self, path: &Path, with_below: bool) -> io::Result<Vec<String>> {
-        let mut found: Vec<(i64, String)> = self.ask(|index| {
+        let query = |index: &Connection| {
             let pair = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?));
             let mut at = index
                 .prepare_cached("SELECT seq, id FROM changes WHERE path = ? AND (? OR is_tree)")?;
@@ -156,7 +159,8 @@ impl Stores {
                 found.extend(inside.query_map(below(path), pair)?);
             }
             found.into_iter().collect()
-        })?;
+        };
+        let mut found: Vec<(i64, String)> = self.in_one_read(|| self.ask(query))?;
         found.sort_by(|a, b| b.cmp(a));
         let mut seen = std::collections::HashSet::new();
         Ok(found
@@ -192,16 +196,26 @@ impl Stores {
 
     /// The files that an entry, or its session just before or after it, has changed.
     pub(crate) fn paths_changed_near(&self, entry: &Entry) -> io::Result<Vec<PathBuf>> {
-        let query = "SELECT DISTINCT path FROM changes WHERE is_counted AND result IS NOT NULL AND id IN (
-            SELECT ?1
-            UNION SELECT * FROM (SELECT id FROM entries WHERE session = ?2 AND seq < ?3 ORDER BY seq DESC LIMIT 10)
-            UNION SELECT * FROM (SELECT id FROM entries WHERE session = ?2 AND seq > ?3 ORDER BY seq LIMIT 10))
-            LIMIT 200";
-        let paths = self.column(
-            query,
-            params![entry.line.id, entry.line.session, entry.seq as i64],
-        )?;
-        Ok(paths.into_iter().map(path_from).collect())
+        const MOST: usize = 200;
+        const NEIGHBOURS: [&str; 2] = [
+            "SELECT id FROM entries WHERE session = ? AND seq < ? ORDER BY seq DESC LIMIT 10",
+            "SELECT id FROM entries WHERE session = ? AND seq > ? ORDER BY seq LIMIT 10",
+        ];
+        self.in_one_read(|| {
+            let mut ids = vec![entry.line.id.clone()];
+            if let Some(session) = &entry.line.session {
+                for query in NEIGHBOURS {
+                    ids.extend(self.column(query, params![session, entry.seq as i64])?);
+                }
+            }
+            let query = "SELECT path FROM changes WHERE id = ? AND is_counted AND result IS NOT NULL LIMIT ?";
+            let mut paths = BTreeSet::new();
+            for id in ids {
+                let room = (MOST - paths.len()) as i64;
+                paths.extend(self.column::<Vec<u8>>(query, params![id, room])?);
+            }
+            Ok(paths.into_iter().map(path_from).collect())
+        })
     }
 
     /// The entries in which this commit came into being.
@@ -223,7 +237,9 @@ impl Stores {
     pub(crate) fn stakes(&self, project: Option<&Path>) -> io::Result<Vec<Stake>> {
         self.refresh()?;
         let family = project.map(family_of);
-        let query = "SELECT subject, is_git, family, verdict, seq FROM stakes WHERE ?1 IS NULL OR family = ?1";
+        // A file outside any project may be at stake in several.
+        let query = "SELECT subject, is_git, verdict, max(seq) FROM stakes
+            WHERE ?1 IS NULL OR family = ?1 GROUP BY subject";
         let read = |row: &rusqlite::Row| {
             let subject: Vec<u8> = row.get(0)?;
             Ok(Stake {
@@ -232,9 +248,8 @@ impl Stores {
                 } else {
                     Subject::Path(path_from(subject))
                 },
-                family: path_from(row.get(2)?),
-                verdict: row.get(3)?,
-                seq: row.get::<_, i64>(4)? as u64,
+                verdict: row.get(2)?,
+                seq: row.get::<_, i64>(3)? as u64,
             })
         };
         let mut stakes: Vec<Stake> = self.ask(|index| {
@@ -252,14 +267,9 @@ impl Stores {
             return;
         }
         self.note_in_index(state, |index| {
-            let mut set =
-                index.prepare("UPDATE stakes SET verdict = ? WHERE subject = ? AND family = ?")?;
+            let mut set = index.prepare("UPDATE stakes SET verdict = ? WHERE subject = ?")?;
             for stake in stakes {
-                set.execute(params![
-                    stake.verdict,
-                    stake.subject.as_bytes(),
-                    bytes(&stake.family)
-                ])?;
+                set.execute(params![stake.verdict, stake.subject.as_bytes()])?;
             }
             Ok(())
         });
@@ -269,9 +279,9 @@ impl Stores {
     pub(super) fn note_in_index(
         &self,
         state: i64,
-        write: impl Fn(&rusqlite::Connection) -> rusqlite::Result<()>,
+        write: impl Fn(&Connection) -> rusqlite::Result<()>,
     ) {
-        let store = |index: &rusqlite::Connection| {
+        let store = |index: &Connection| {
             let update = index.unchecked_transaction()?;
             if update.pragma_query_value(None, "data_version", |row| row.get::<_, i64>(0))? == state
             {

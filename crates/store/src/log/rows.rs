@@ -4,7 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use reprieve_core::report::text::shortened;
-use rusqlite::{Connection, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::family_of;
 use crate::entry::{Entry, Kind, Role};
@@ -31,21 +32,23 @@ fn run(index: &Connection, statement: &str, values: impl rusqlite::Params) -> ru
 }
 
 pub fn remove(index: &Connection, id: &str) -> rusqlite::Result<()> {
-    run(
-        index,
-        "UPDATE stakes SET verdict = NULL WHERE subject IN (SELECT path FROM changes WHERE id = ?)",
-        [id],
-    )?;
-    run(
-        index,
-        "UPDATE stakes SET verdict = NULL WHERE subject = ?",
-        [id.as_bytes()],
-    )?;
-    run(
-        index,
-        "UPDATE sessions SET totals = NULL WHERE id = (SELECT session FROM entries WHERE id = ?)",
-        [id],
-    )?;
+    let mut find = index.prepare_cached("SELECT session FROM entries WHERE id = ?")?;
+    let Some(session) = find.query_row([id], |row| row.get(0)).optional()? else {
+        return Ok(());
+    };
+    if let Value::Text(session) = session {
+        run(
+            index,
+            "UPDATE sessions SET totals = NULL WHERE id = ?",
+            [session],
+        )?;
+    }
+    let mut doubt = index.prepare_cached("UPDATE stakes SET verdict = NULL WHERE subject = ?")?;
+    doubt.execute([id.as_bytes()])?;
+    let mut paths = index.prepare_cached("SELECT path FROM changes WHERE id = ?")?;
+    for path in paths.query_map([id], |row| row.get::<_, Vec<u8>>(0))? {
+        doubt.execute([path?])?;
+    }
     run(index, "DELETE FROM changes WHERE id = ?", [id])?;
     run(index, "DELETE FROM entries WHERE id = ?", [id])
 }
@@ -91,7 +94,7 @@ pub fn insert(index: &Connection, entry: &Entry) -> rusqlite::Result<()> {
     ];
     run(
         index,
-        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, coalesce(?, x''), ?, ?, ?, ?, ?, ?)",
         row,
     )?;
     if let Some(session) = &line.session {
@@ -119,8 +122,10 @@ fn insert_changes(index: &Connection, entry: &Entry, family: &Path) -> rusqlite:
          is_agents_writing = is_agents_writing OR ?7",
     )?;
     let mut stake = index.prepare_cached("INSERT INTO stakes VALUES (?1, ?2, ?3, ?4, NULL) ON CONFLICT DO UPDATE SET seq = max(seq, ?4)")?;
+    // As one range, since SQLite would join two in a temporary table.
     let mut doubt = index.prepare_cached(
-        "UPDATE stakes SET verdict = NULL, seq = max(seq, ?4) WHERE subject = ?1 OR subject > ?2 AND subject < ?3",
+        "UPDATE stakes SET verdict = NULL, seq = max(seq, ?4)
+         WHERE subject >= ?1 AND subject < ?3 AND NOT (subject > ?1 AND subject <= ?2)",
     )?;
     for item in entry.items() {
         let path = bytes(&item.path.0);

@@ -13,7 +13,7 @@ use reprieve_host::debug_log::OrLog;
 use reprieve_host::world::RealWorld;
 
 use super::Inquiry;
-use super::grounds::Ground;
+use super::premises::Premise;
 use crate::git::{self, git};
 use crate::version::BlobId;
 
@@ -141,7 +141,7 @@ impl Inquiry<'_> {
     /// Of the repository around `path`, as far back as a change at `time` needs.
     pub(super) fn committed(&self, path: &Path, time: u64) -> Option<Rc<Committed>> {
         let repo = git::repositories_around(&[path.into()]).next()?;
-        self.rest_on(Ground::of_git(&repo));
+        self.rest_on(Premise::of_git(&repo));
         let since = time.saturating_sub(clock::DAY);
         let mut known = self.repositories.borrow_mut();
         if known

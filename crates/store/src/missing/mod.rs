@@ -7,7 +7,7 @@ mod changes;
 mod commits;
 mod committed;
 mod files;
-mod grounds;
+mod premises;
 mod resources;
 mod text;
 
@@ -22,15 +22,15 @@ use reprieve_core::places::Places;
 use serde::{Deserialize, Serialize};
 
 use self::committed::Committed;
-use self::grounds::{Ground, Marks};
+use self::premises::{Marks, Premise};
 use crate::entry::{Entry, SavedItem};
 use crate::log::{Filter, Stake, Stores, Subject, Waiting, attention};
-use crate::record::{Line, Origin, StoredPath};
+use crate::record::{Origin, StoredPath};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Loss {
     /// The line that destroyed it, or the last of several.
-    pub line: Line,
+    pub line: Culprit,
     pub seq: u64,
     /// The file or the folder, or a repository's work tree.
     pub path: StoredPath,
@@ -44,8 +44,15 @@ pub struct Loss {
     pub is_in_doubt: bool,
 }
 
+/// Enough of a line to pick and count losses by. Its entry has the rest.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Culprit {
+    pub id: String,
+    pub at: u64,
+    pub session: Option<String>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum What {
     File,
     Folder,
@@ -67,13 +74,13 @@ pub enum What {
 struct Verdict {
     losses: Vec<Loss>,
     /// What was looked at, and its mark then.
-    grounds: Vec<(Ground, u64)>,
+    premises: Vec<(Premise, u64)>,
 }
 
 /// What was last found missing there, if that still holds.
 fn remembered(stake: &Stake, marks: &mut Marks) -> Option<Vec<Loss>> {
-    let Verdict { losses, grounds } = serde_json::from_str(stake.verdict.as_ref()?).ok()?;
-    marks.are_as(grounds).then_some(losses)
+    let Verdict { losses, premises } = postcard::from_bytes(stake.verdict.as_ref()?).ok()?;
+    marks.are_as(premises).then_some(losses)
 }
 
 /// An entry, with the places of its items by their paths.
@@ -87,12 +94,12 @@ struct Inquiry<'a> {
     entries: RefCell<HashMap<String, Option<Rc<Indexed>>>>,
     repositories: RefCell<HashMap<PathBuf, Rc<Committed>>>,
     /// What the verdict in hand has looked at.
-    grounds: RefCell<Vec<(Ground, u64)>>,
+    premises: RefCell<Vec<(Premise, u64)>>,
 }
 
 /// Of a project and its worktrees, or of all. Newest first.
 pub fn all(stores: &Stores, project: Option<&Path>) -> io::Result<Vec<Loss>> {
-    back_to(stores, project, |_| false)
+    back_to(stores, stores.stakes(project)?, |_| false)
 }
 
 /// The line of the newest loss that `is_wanted` picks. What is older is not judged.
@@ -100,7 +107,7 @@ pub fn latest(
     stores: &Stores,
     project: Option<&Path>,
     is_wanted: impl Fn(&Loss) -> bool,
-) -> io::Result<Option<Line>> {
+) -> io::Result<Option<Culprit>> {
     let stakes = stores.stakes(project)?;
     if let Some(newest) = stakes.first()
         && let Subject::Path(path) = &newest.subject
@@ -110,22 +117,20 @@ pub fn latest(
             return Ok(Some(loss.line));
         }
     }
-    let losses = back_to(stores, project, &is_wanted)?;
+    let losses = back_to(stores, stakes, &is_wanted)?;
     Ok(losses.into_iter().find(is_wanted).map(|loss| loss.line))
 }
 
 /// Newest first, and at least as far back as the newest that `is_enough` picks.
 fn back_to(
     stores: &Stores,
-    project: Option<&Path>,
+    stakes: Vec<Stake>,
     is_enough: impl Fn(&Loss) -> bool,
 ) -> io::Result<Vec<Loss>> {
     let inquiry = Inquiry::new(stores);
-    let stakes = stores.stakes(project)?;
     let state = stores.index_state()?;
     let mut losses: Vec<Loss> = Vec::new();
     let mut renewed = Vec::new();
-    let mut seen = std::collections::HashSet::new();
     let mut enough = None;
     let mut marks = Marks::default();
     for mut stake in stakes {
@@ -138,7 +143,8 @@ fn back_to(
                 let verdict = inquiry.judge(&stake.subject)?;
                 // One that is picked is about to be mended, which would spoil it.
                 if !verdict.losses.iter().any(&is_enough) {
-                    stake.verdict = Some(serde_json::to_string(&verdict)?);
+                    stake.verdict =
+                        Some(postcard::to_allocvec(&verdict).map_err(io::Error::other)?);
                     renewed.push(stake);
                 }
                 verdict.losses
@@ -146,12 +152,7 @@ fn back_to(
         };
         let picked = found.iter().filter(|loss| is_enough(loss));
         enough = enough.max(picked.map(|loss| loss.seq).max());
-        // A file outside any project may be at stake in several.
-        losses.extend(
-            found
-                .into_iter()
-                .filter(|loss| seen.insert((loss.path.0.clone(), loss.sources.clone()))),
-        );
+        losses.extend(found);
     }
     stores.remember(&renewed, state);
     losses.sort_by(|a, b| (b.seq, &a.path).cmp(&(a.seq, &b.path)));
@@ -249,7 +250,7 @@ impl<'a> Inquiry<'a> {
             stores,
             entries: RefCell::default(),
             repositories: RefCell::default(),
-            grounds: RefCell::default(),
+            premises: RefCell::default(),
         }
     }
 
@@ -260,21 +261,21 @@ impl<'a> Inquiry<'a> {
                 .losses_in_git(id)
                 .and_then(|losses| Ok([losses, self.losses_in_resources(id)?].concat())),
         };
-        let grounds = self.grounds.take();
+        let premises = self.premises.take();
         Ok(Verdict {
             losses: losses?,
-            grounds,
+            premises,
         })
     }
 
     /// Comes before the look itself, so that a change meanwhile spoils the verdict.
     fn rely_on(&self, path: &Path) {
-        self.rest_on(Ground::File(path.into()));
+        self.rest_on(Premise::File(path.into()));
     }
 
-    fn rest_on(&self, ground: Ground) {
-        let mark = ground.mark();
-        self.grounds.borrow_mut().push((ground, mark));
+    fn rest_on(&self, premise: Premise) {
+        let mark = premise.mark();
+        self.premises.borrow_mut().push((premise, mark));
     }
 
     fn entry(&self, id: &str) -> io::Result<Option<Rc<Indexed>>> {
@@ -299,7 +300,11 @@ impl<'a> Inquiry<'a> {
 impl Loss {
     fn new(entry: &Entry, saved: &SavedItem, what: What) -> Self {
         Self {
-            line: entry.line.clone(),
+            line: Culprit {
+                id: entry.line.id.clone(),
+                at: entry.line.at,
+                session: entry.line.session.clone(),
+            },
             seq: saved.seq(),
             path: saved.path().into(),
             what,
