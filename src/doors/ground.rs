@@ -63,7 +63,7 @@ impl<'a> Folders<'a> {
         Self {
             context,
             net,
-            began: platform::file_clock(),
+            began: platform::latest_file_time(),
             since: Instant::now(),
             single: HashMap::new(),
             trees: HashMap::new(),
@@ -73,7 +73,7 @@ impl<'a> Folders<'a> {
 
     /// For a line's beginning: whatever is there by now may be a person's.
     pub fn start_afresh(&mut self) {
-        self.began = platform::file_clock();
+        self.began = platform::latest_file_time();
         self.forget();
     }
 

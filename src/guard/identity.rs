@@ -49,7 +49,7 @@ pub fn variable(line: &Line, began: Option<u64>, any_session: bool) -> OsString 
     let fields = format!(
         "{} {} {} ",
         line.id,
-        began.unwrap_or_else(platform::file_clock),
+        began.unwrap_or_else(platform::latest_file_time),
         if any_session { -1 } else { session() }
     );
     OsString::from_vec([fields.as_bytes(), line.project.0.as_os_str().as_bytes()].concat())

@@ -55,7 +55,20 @@ fn each_way_to_destroy_a_file_beyond_the_project_is_undone() {
         assert_ne!(sandbox.tree(), before, "{code}");
         sandbox.run(&["undo"]).ok();
         assert_eq!(sandbox.tree(), before, "{code}");
-        std::thread::sleep(Duration::from_millis(30));
+    }
+}
+
+#[test]
+fn what_was_saved_an_instant_before_a_line_is_not_the_lines_own() {
+    let sandbox = Sandbox::with_project();
+    let line = hidden(&sandbox, "destroy", "truncate -s 0 \"$notes\"/*/draft");
+    for round in 0..12 {
+        let name = format!("~/notes/{round}/draft");
+        sandbox.write(&name, "the only copy");
+        sandbox.wrapped(&line).ok();
+        sandbox.run(&["undo"]).ok();
+        assert_eq!(sandbox.read(&name), "the only copy", "round {round}");
+        sandbox.bare(&format!("rm -r ~/notes/{round}")).ok();
     }
 }
 

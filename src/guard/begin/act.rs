@@ -8,6 +8,7 @@ use reprieve_core::programs::{How, Reach};
 use reprieve_core::rule::Level;
 use reprieve_core::rules::{Assessment, FileOperation, Finding, Judge, Judgement, Keep, Verdict};
 use reprieve_host::debug_log::OrLog;
+use reprieve_host::platform;
 use reprieve_store::checkpoint::{OpenLine, Tracing};
 use reprieve_store::{Decider, End, Line, Record, Stores};
 use std::path::PathBuf;
@@ -193,16 +194,20 @@ impl Request<'_> {
         let context = self.context;
         let duties = self.duties(judge, &judgement);
         let is_noted = duties.is_eventful || is_worth_a_line(&judgement);
-        let line = self.line(if is_noted {
+        let is_open = is_noted && !self.door.is_trial && self.part.within.is_none();
+        let mut line = self.line(if is_noted {
             context.masked(text)
         } else {
             String::new()
         });
+        if is_open {
+            // What was made an instant ago must not pass for the line's own.
+            line.at = platform::next_file_time();
+        }
         let question = match self.question(judge, subject, text, &line, &judgement) {
             Ok(question) => question,
             Err(refusal) => return refuse(refusal, &judgement, |found| !found.refusals.is_empty()),
         };
-        let is_open = is_noted && !self.door.is_trial && self.part.within.is_none();
         let owner = std::cell::LazyCell::new(self.life.owner);
         let (trace, tracing) = if is_open || self.part.within.is_some() {
             self.start_trace(&judgement, &owner)

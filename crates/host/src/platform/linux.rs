@@ -3,13 +3,14 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::time::{ClockId, clock_gettime};
 
 pub fn resolved_executable() -> Option<PathBuf> {
@@ -113,6 +114,32 @@ fn millis(clock: ClockId) -> nix::Result<u64> {
 /// The time by the clock that stamps new files, which lags the precise one by up to a tick.
 pub fn file_clock() -> u64 {
     millis(ClockId::CLOCK_REALTIME_COARSE).unwrap_or_else(|_| crate::clock::now())
+}
+
+/// The stamp that a file would get now. No file has a later one, though it may be ahead of the [`file_clock`].
+pub fn latest_file_time() -> u64 {
+    let stamp = || stamp_of(&file_in_memory()?);
+    stamp().unwrap_or_else(|_| crate::clock::now())
+}
+
+/// The same, after asking the kernel for a precise stamp. Since Linux 6.13 it gives one for a file whose times have just been read.
+pub fn precise_file_time() -> u64 {
+    let stamp = || {
+        let file = file_in_memory()?;
+        stamp_of(&file)?;
+        file.set_modified(SystemTime::UNIX_EPOCH)?;
+        stamp_of(&file)
+    };
+    stamp().unwrap_or_else(|_| crate::clock::now())
+}
+
+fn file_in_memory() -> io::Result<File> {
+    Ok(memfd_create(c"clock", MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+fn stamp_of(file: &File) -> io::Result<u64> {
+    let status = file.metadata()?;
+    Ok((status.ctime() * 1000 + status.ctime_nsec() / 1_000_000) as u64)
 }
 
 /// Milliseconds since boot, the clock of a process's start time.

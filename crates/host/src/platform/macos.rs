@@ -9,7 +9,9 @@ use nix::errno::Errno;
 use nix::{NixPath, libc};
 
 /// New files and new processes are both stamped by the wall clock.
-pub use crate::clock::{now as file_clock, now as uptime};
+pub use crate::clock::{
+    now as file_clock, now as latest_file_time, now as precise_file_time, now as uptime,
+};
 
 pub fn resolved_executable() -> Option<PathBuf> {
     invoked_path()?.canonicalize().ok()

@@ -8,14 +8,29 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use nix::fcntl::{AT_FDCWD, AtFlags, renameat};
 use nix::unistd::AccessFlags;
 
 pub use self::native::{
-    create_clone, file_clock, invoked_path, nameless_file, processors, spelling, system_trash,
-    uptime,
+    create_clone, file_clock, invoked_path, latest_file_time, nameless_file, processors, spelling,
+    system_trash, uptime,
 };
+
+/// A time that parts all files: those stamped so far are older, and those stamped from now on are not.
+/// It waits for the stamps to move on, which takes a tick at most.
+pub fn next_file_time() -> u64 {
+    let latest = latest_file_time();
+    loop {
+        let now = native::precise_file_time();
+        // The clock may also have been set back.
+        if now != latest {
+            return now.max(file_clock());
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+}
 
 /// This program's own file, with every link resolved.
 pub fn executable() -> Option<PathBuf> {
