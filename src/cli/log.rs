@@ -17,7 +17,7 @@ use crate::service::report::Query;
 
 const MAX_PATHS: usize = 5;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Options {
     /// Tell what happened to this file or folder, or to any whose name matches this pattern
     path: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! The command line. The doors that run before every command are reached without the argument parser.
+//! The command line. The doors, and the commonest commands, are reached without the argument parser.
 
 mod allow;
 mod arguments;
@@ -125,6 +125,9 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
         ("keep", _) => call::keep(after_dashes),
         ("shell", _) => shell::run(None, false, rest),
         ("status", [only]) if only == "--short" => status_of(status::short()),
+        ("undo", []) => status_of(run(Command::Undo(recover::UndoOptions::default()))),
+        ("log", []) => status_of(run(Command::Log(log::Options::default()))),
+        ("review", []) => status_of(run(Command::Review)),
         // These are steps of the doors, and no commands for people.
         ("watched", _) => crate::doors::watch::run(rest)?,
         ("hook-failed", _) => hook::report_failure(word?),

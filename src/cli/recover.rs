@@ -12,7 +12,7 @@ use super::{can_ask, confirm, time};
 use crate::report::say;
 use crate::service::{Error, Request, Service, Version};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct UndoOptions {
     /// With none, this project's latest loss
     id: Option<String>,

@@ -16,6 +16,8 @@ use crate::content::Hash;
 use crate::entry::Entry;
 use crate::ids::is_id;
 
+/// Often only the newest entry is wanted, so the first page is short.
+const FIRST_PAGE: usize = 2;
 const PAGE: usize = 64;
 
 /// Something of a person's that an agent may have destroyed.
@@ -90,13 +92,14 @@ impl Stores {
         // The mask is spelled out, so that SQLite can use the small indexes of the rare kinds.
         let query = format!(
             "SELECT last_seq, id FROM entries WHERE kinds & {} AND last_seq <= ?1 AND (last_seq, id) < (?1, ?2)
-             AND latest >= ?3 AND (?4 IS NULL OR family = ?4) ORDER BY last_seq DESC, id DESC LIMIT {PAGE}",
+             AND latest >= ?3 AND (?4 IS NULL OR family = ?4) ORDER BY last_seq DESC, id DESC LIMIT ?5",
             mask(filter.kinds.iter().copied())
         );
         let mut after = Some((i64::MAX, String::new()));
-        let pages = std::iter::from_fn(move || {
+        let lengths = std::iter::once(FIRST_PAGE).chain(std::iter::repeat(PAGE));
+        let pages = lengths.map_while(move |length| {
             let (seq, id) = after.take()?;
-            let values = params![seq, id, since, family.as_deref().map(bytes)];
+            let values = params![seq, id, since, family.as_deref().map(bytes), length as i64];
             let page: io::Result<Vec<(i64, String)>> = self.ask(|index| {
                 index
                     .prepare_cached(&query)?
@@ -106,7 +109,7 @@ impl Stores {
             after = page
                 .as_ref()
                 .ok()
-                .and_then(|page| page.get(PAGE - 1).cloned());
+                .and_then(|page| page.get(length - 1).cloned());
             Some(page)
         });
         let ids = pages.flat_map(|page| match page {

@@ -187,7 +187,6 @@ impl Inquiry<'_> {
     fn of_text(&self, path: &Path, changes: &[Change]) -> io::Result<Option<Loss>> {
         let now = Thing::at(path)?;
         let today = now.bytes(16 * MAX_TEXT)?.unwrap_or_default();
-        let before = |change: &Change| change.text_before(path);
         let (ledger, followed) = follow(path, changes, &today);
         if !ledger.lacks_any(&text::rows(&today)) {
             return Ok(None);
@@ -214,8 +213,9 @@ impl Inquiry<'_> {
             return Ok(None);
         };
         let mut on_disk = today.clone();
+        let mut old = Vec::new();
         for (change, _) in finding.steps.iter().map(|step| &followed[*step]) {
-            let old = before(change).unwrap_or_default();
+            old = change.text_before(path).unwrap_or_default();
             let is_in_git = committed
                 .as_ref()
                 .is_some_and(|committed| committed.has(path, &old));
@@ -224,12 +224,7 @@ impl Inquiry<'_> {
             }
         }
         let latest = followed[finding.steps[finding.steps.len() - 1]].0;
-        self.add_moved_rows(
-            path,
-            latest,
-            &before(latest).unwrap_or_default(),
-            &mut on_disk,
-        )?;
+        self.add_moved_rows(path, latest, &old, &mut on_disk)?;
         let Some(finding) = ledger.judge(&committed_rows, &on_disk, manner) else {
             return Ok(None);
         };

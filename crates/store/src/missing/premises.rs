@@ -1,10 +1,12 @@
 //! What a verdict rests on. It holds while each of its premises has the same *mark*.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 
 use reprieve_core::world::git::Repo;
-use reprieve_host::stamp::Stamp;
+use reprieve_host::stamp::{self, Stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::record::StoredPath;
@@ -37,24 +39,27 @@ impl Premise {
     }
 
     pub fn mark(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        let mut add = |file: &Path| {
-            let stamp = Stamp::of(file).ok().flatten().unwrap_or_default();
-            (stamp.inode, stamp.size, stamp.changed).hash(&mut hasher);
-        };
         match self {
-            Self::File(path) => add(&path.0),
+            Self::File(path) => mark_of([Stamp::of(&path.0)]),
             Self::Git(common, own) => {
-                for name in OF_ALL_WORKTREES {
-                    add(&common.0.join(name));
-                }
-                for name in OF_ONE_WORKTREE {
-                    add(&own.as_ref().unwrap_or(common).0.join(name));
-                }
+                let own = own.as_ref().unwrap_or(common);
+                let shared = OF_ALL_WORKTREES.map(|name| common.0.join(name));
+                let files = shared
+                    .into_iter()
+                    .chain(OF_ONE_WORKTREE.map(|name| own.0.join(name)));
+                mark_of(files.map(|file| Stamp::of(&file)))
             }
         }
-        hasher.finish()
     }
+}
+
+fn mark_of(stamps: impl IntoIterator<Item = io::Result<Option<Stamp>>>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for stamp in stamps {
+        let stamp = stamp.ok().flatten().unwrap_or_default();
+        (stamp.inode, stamp.size, stamp.changed).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// The marks as they are now.
@@ -62,6 +67,8 @@ impl Premise {
 pub struct Marks {
     /// Most verdicts in a repository share these.
     of_git: Vec<(Premise, u64)>,
+    /// Files that were lost together often share a folder, and a name is looked up faster than a path.
+    last_folder: Option<(PathBuf, OwnedFd)>,
 }
 
 impl Marks {
@@ -71,8 +78,8 @@ impl Marks {
     }
 
     fn of(&mut self, premise: Premise) -> u64 {
-        if let Premise::File(_) = premise {
-            return premise.mark();
+        if let Premise::File(path) = &premise {
+            return self.of_file(&path.0).unwrap_or_else(|| premise.mark());
         }
         if let Some((_, mark)) = self.of_git.iter().find(|(known, _)| *known == premise) {
             return *mark;
@@ -80,5 +87,16 @@ impl Marks {
         let mark = premise.mark();
         self.of_git.push((premise, mark));
         mark
+    }
+
+    fn of_file(&mut self, path: &Path) -> Option<u64> {
+        let folder = path.parent()?;
+        self.last_folder
+            .take_if(|(last, _)| last.as_os_str() != folder.as_os_str());
+        if self.last_folder.is_none() {
+            self.last_folder = Some((folder.into(), stamp::open_folder(folder).ok()?));
+        }
+        let (_, open) = self.last_folder.as_ref()?;
+        Some(mark_of([Stamp::within(open, path.file_name()?.as_ref())]))
     }
 }
