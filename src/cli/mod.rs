@@ -167,6 +167,12 @@ fn by_first_word(args: &[OsString]) -> Option<u8> {
             .or_log()
             .is_none()
             .into(),
+        ("index", []) => Service::at(current_folder())
+            .stores
+            .refresh()
+            .or_log()
+            .is_none()
+            .into(),
         ("refuse", _) => lines::refuse(word?),
         _ => return None,
     })

@@ -48,6 +48,7 @@ pub(super) fn close(context: &Context, mut ticket: Ticket, end: End) -> Option<S
     // Where this fails, undo takes the line's changes for later work, and replaces nothing.
     recorder.line_ended(&stores, end).or_log();
     recorder.finish();
+    reprieve_store::log::index_if_behind(places);
 
     // A line that stays on its channels is ended again with its turn. So a busy checkpoint gets a second try.
     ticket.ended = Some(platform::uptime());

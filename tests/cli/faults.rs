@@ -199,6 +199,20 @@ fn a_torn_journal_loses_only_the_torn_record() {
 }
 
 #[test]
+fn the_index_follows_a_long_session_with_no_reader() {
+    let sandbox = Sandbox::with_project();
+    sandbox.agent("touch first").ok();
+    sandbox.run(&["trash", "expire"]).ok();
+    // As many bytes as some hundred entries would add.
+    sandbox
+        .bare("printf '\\n%5000s' '' >> ~/.local/state/reprieve/sequence")
+        .ok();
+    sandbox.agent("touch second").ok();
+    let is_indexed = "grep -aq 'touch second' ~/.local/state/reprieve/index.sqlite";
+    sandbox.bare(&crate::sandbox::eventually(is_indexed)).ok();
+}
+
+#[test]
 fn no_damage_to_a_journal_makes_a_reader_crash() {
     let sandbox = Sandbox::with_project();
     let id = sandbox

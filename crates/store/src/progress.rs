@@ -1,24 +1,36 @@
 //! Progress of long work, shown only on a terminal, and only once it has taken a while.
 
+use std::cell::{Cell, LazyCell};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reprieve_core::report::text::printable;
 use reprieve_host::copy::{Method, copy_tree};
 
 const QUIET_START: Duration = Duration::from_millis(500);
 
-pub struct Progress(ProgressBar);
+pub struct Progress {
+    began: Instant,
+    done: Cell<u64>,
+    bar: LazyCell<ProgressBar, Box<dyn FnOnce() -> ProgressBar>>,
+}
 
 impl Progress {
-    fn new(template: &str, what: String, total: u64) -> Self {
-        let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
-            .with_finish(ProgressFinish::AndClear);
-        bar.set_style(
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
-        );
-        Self(bar.with_message(what))
+    fn new(template: &'static str, what: String, total: u64) -> Self {
+        let show = move || {
+            let style = ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            ProgressBar::new(total)
+                .with_finish(ProgressFinish::AndClear)
+                .with_style(style)
+                .with_message(what)
+        };
+        Self {
+            began: Instant::now(),
+            done: Cell::new(0),
+            bar: LazyCell::new(Box::new(show)),
+        }
     }
 
     pub fn of_steps(what: &str, total: usize) -> Self {
@@ -41,10 +53,10 @@ impl Progress {
     }
 
     pub fn advance(&self, by: u64) {
-        if self.0.is_hidden() && self.0.elapsed() > QUIET_START {
-            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        self.done.update(|done| done + by);
+        if self.began.elapsed() > QUIET_START {
+            self.bar.set_position(self.done.get());
         }
-        self.0.inc(by);
     }
 }
 

@@ -154,9 +154,14 @@ impl Store {
         self.base.is_none() || self.seal().is_ok_and(is_sealed_with)
     }
 
-    /// Opens a line's entry, and begins it if it is new.
-    pub(crate) fn open(&self, line: &Line) -> io::Result<(Journal, bool)> {
+    /// Adds one record to a line's entry.
+    pub(crate) fn add(&self, line: &Line, record: Record) -> io::Result<()> {
         self.create()?;
+        self.begin_entry(line)?.0.append(record)
+    }
+
+    /// Opens a line's entry, and begins it if it is new. The store must be there.
+    pub(crate) fn begin_entry(&self, line: &Line) -> io::Result<(Journal, bool)> {
         let mut journal = self.open_entry(&line.id)?;
         let is_new = journal.file.metadata()?.len() == 0;
         if is_new {

@@ -1,10 +1,10 @@
 //! One state of one path, what it is worth, and how much of it a change has left.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
+use foldhash::HashSet;
 use reprieve_host::debug_log::OrLog;
 use reprieve_host::stamp::Stamp;
 use reprieve_host::{attributes, files};
@@ -356,24 +356,25 @@ impl Harm {
             return Self::Edited;
         };
         let is_database = before.reading == Reading::Image;
-        if after.size > before.size && !is_database && content.extends(new, old).unwrap_or(false) {
+        let is_small = before.size.max(after.size) <= MAX_TEXT && !is_database;
+        let may_be_appended_to = after.size > before.size && !is_database;
+        if is_small {
+            return match (content.read(old), content.read(new)) {
+                (Ok(old), Ok(new)) if new.starts_with(&old) && may_be_appended_to => Self::None,
+                (Ok(old), Ok(new))
+                    if database::may_have_lost_rows(&old, &new)
+                        || is_text(&old) && has_lost_most_words(&old, &new) =>
+                {
+                    Self::Gutted
+                }
+                _ => Self::Edited,
+            };
+        }
+        if may_be_appended_to && content.extends(new, old).unwrap_or(false) {
             return Self::None;
         }
-        let is_small = before.size.max(after.size) <= MAX_TEXT && !is_database;
-        let read = |hash| {
-            if is_small {
-                content.read(hash)
-            } else {
-                content.start_of(hash)
-            }
-        };
-        match (read(old), read(new)) {
-            (Ok(old), Ok(new))
-                if database::may_have_lost_rows(&old, &new)
-                    || is_small && is_text(&old) && has_lost_most_words(&old, &new) =>
-            {
-                Self::Gutted
-            }
+        match (content.start_of(old), content.start_of(new)) {
+            (Ok(old), Ok(new)) if database::may_have_lost_rows(&old, &new) => Self::Gutted,
             _ => Self::Edited,
         }
     }
@@ -381,11 +382,12 @@ impl Harm {
 
 /// A formatter moves words about, and a template or a truncation does away with them.
 fn has_lost_most_words(old: &[u8], new: &[u8]) -> bool {
-    fn words(text: &[u8]) -> HashSet<&[u8]> {
+    fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric())
             .filter(|word| !word.is_empty())
-            .collect()
     }
-    let old = words(old);
-    old.intersection(&words(new)).count() * 3 < old.len()
+    let mut sought: HashSet<_> = words(old).collect();
+    let enough = sought.len().div_ceil(3);
+    let found = words(new).filter(|word| sought.remove(word));
+    found.take(enough).count() < enough
 }

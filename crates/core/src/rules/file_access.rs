@@ -1,6 +1,7 @@
 //! House rules about which files may be touched, for shell commands and file tools alike.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 
@@ -266,11 +267,13 @@ pub(super) fn client_settings(check: &mut CallCheck, path: &Path, takes_away: bo
             });
         holds_it || path.ancestors().any(|part| part.ends_with(file))
     };
-    let is_near_client_file = path.iter().any(|name| {
-        CLIENT_FILES
-            .split_whitespace()
-            .any(|file| file.split('/').next().is_some_and(|first| name == first))
+    static FIRST_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let files = CLIENT_FILES.split_whitespace();
+        files.filter_map(|file| file.split('/').next()).collect()
     });
+    let is_near_client_file = path
+        .iter()
+        .any(|name| FIRST_NAMES.iter().any(|first| name == *first));
     let is_elsewhere = judge.scripted
         && !path.starts_with(&judge.anchors().home)
         && !path.starts_with(&judge.anchors().project);

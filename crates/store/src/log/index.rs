@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::ByteSlice;
+use reprieve_core::places::Places;
 use reprieve_host::debug_log::OrLog;
-use reprieve_host::{files, platform};
+use reprieve_host::{detached, files, platform};
 use rusqlite::config::DbConfig;
 use rusqlite::{
     Connection, ErrorCode, MAIN_DB, OpenFlags, OptionalExtension, TransactionBehavior, params,
@@ -114,6 +115,24 @@ impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
         Self(io::Error::other(error))
     }
+}
+
+/// Starts a reader in the background whenever many entries have been added, so that no command finds much to take in.
+pub fn index_if_behind(places: &Places) {
+    /// In bytes of `sequence`. That is about 150 entries.
+    const STEP: u64 = 4096;
+    let store = Store::home(places);
+    let length = length_of(&store.sequence()) as u64;
+    // It holds nothing, and is as long as `sequence` was the last time.
+    let marker = store.root.join("indexed");
+    if length.abs_diff(length_of(&marker) as u64) < STEP {
+        return;
+    }
+    // If it cannot start, the next reader does its work.
+    files::open_to_change(&marker)
+        .and_then(|marker| marker.set_len(length))
+        .and_then(|()| detached::start(detached::command(places).arg("index").current_dir("/")))
+        .or_log();
 }
 
 impl Stores {

@@ -18,6 +18,7 @@ use reprieve_host::debug_log::OrLog;
 use reprieve_host::files;
 
 use self::index::Index;
+pub use self::index::index_if_behind;
 pub(crate) use self::queries::{Stake, Subject};
 use crate::entry::{Entry, Kind};
 use crate::git::main_worktree;

@@ -70,7 +70,7 @@ pub struct Mark {
 }
 
 fn write(places: &Places, line: &Line, record: Record) -> io::Result<()> {
-    Store::home(places).open(line)?.0.append(record)
+    Store::home(places).add(line, record)
 }
 
 /// `line` says whose turn begins, where and when.

@@ -47,6 +47,10 @@ pub struct Recorder<'a> {
     pub line: Line,
     pub act: String,
     parts: Vec<Part>,
+    /// The stores that have been set up, each with the project that it has been told of.
+    ready: Vec<(Store, PathBuf)>,
+    /// By each store's root, the mount that it is on.
+    mounts: HashMap<PathBuf, PathBuf>,
     /// The next report has been told to look at this line's project.
     has_asked_for_attention: bool,
     /// The usable trashes for each mount, best first, as far as they have been tried.
@@ -69,6 +73,8 @@ impl<'a> Recorder<'a> {
             retention,
             act: new_id(),
             parts: Vec::new(),
+            ready: Vec::new(),
+            mounts: HashMap::new(),
             has_asked_for_attention: false,
             bins: HashMap::new(),
             names: HashSet::new(),
@@ -91,20 +97,31 @@ impl<'a> Recorder<'a> {
         (base.parent().is_some() && base.is_dir()).then(|| Store::in_project(self.places, base))
     }
 
+    fn set_up(&mut self, store: &Store) -> io::Result<()> {
+        let project = &self.line.project.0;
+        let pair = (store.clone(), project.clone());
+        if !self.ready.contains(&pair) {
+            store.create()?;
+            Stores::register(self.places, store.base.as_ref().unwrap_or(project));
+            self.ready.push(pair);
+        }
+        Ok(())
+    }
+
     fn open(&mut self, store: &Store) -> io::Result<&mut Part> {
         let at = self
             .parts
             .iter()
             .position(|part| part.journal.store == *store);
         if at.is_none() {
-            let (mut journal, is_new) = store.open(&self.line)?;
+            self.set_up(store)?;
+            let (mut journal, is_new) = store.begin_entry(&self.line)?;
             let project = &self.line.project.0;
             if is_new && let Some(main) = main_worktree(project) {
                 journal.append(Record::Worktree {
                     of: main.as_path().into(),
                 })?;
             }
-            Stores::register(self.places, store.base.as_ref().unwrap_or(project));
             self.parts.push(Part {
                 journal,
                 writer: None,
@@ -231,11 +248,14 @@ impl<'a> Recorder<'a> {
 
     /// A recorder for adding to another line's entry.
     pub fn for_line(&self, line: &Line) -> Self {
-        Self::new(self.places, self.retention, line.clone())
+        Self {
+            ready: self.ready.clone(),
+            ..Self::new(self.places, self.retention, line.clone())
+        }
     }
 
     /// The stores to try for something at `path`: those on its mount first.
-    pub(crate) fn stores_for(&self, path: &Path) -> Vec<(Store, bool)> {
+    pub(crate) fn stores_for(&mut self, path: &Path) -> Vec<(Store, bool)> {
         let mount = platform::mount_point(path);
         let stores = [
             Some(Store::home(self.places)),
@@ -243,10 +263,12 @@ impl<'a> Recorder<'a> {
         ]
         .into_iter()
         .flatten();
-        let mut stores: Vec<_> = stores
-            .map(|store| (is_on(&store.root, &mount), store))
-            .map(|(near, store)| (store, near))
-            .collect();
+        let with_nearness = |store: Store| {
+            let own = self.mounts.entry(store.root.clone());
+            let is_near = *own.or_insert_with(|| mount_of(&store.root)) == mount;
+            (store, is_near)
+        };
+        let mut stores: Vec<_> = stores.map(with_nearness).collect();
         stores.sort_by_key(|(_, near)| !near);
         stores
     }
@@ -289,5 +311,9 @@ impl<'a> Recorder<'a> {
 }
 
 pub(crate) fn is_on(store: &Path, mount: &Path) -> bool {
-    platform::mount_point(&RealWorld::default().resolve_existing(store)) == mount
+    mount_of(store) == mount
+}
+
+fn mount_of(store: &Path) -> PathBuf {
+    platform::mount_point(&RealWorld::default().resolve_existing(store))
 }

@@ -462,7 +462,7 @@ fn leave_notice(stores: &Stores, swept: &Swept) -> io::Result<()> {
         size(swept.freed)
     );
     let notice = Record::Decision(Decision::notice(&line, &reason, Decider::Rule));
-    let write = |store: &Store| store.open(&line)?.0.append(notice.clone());
+    let write = |store: &Store| store.add(&line, notice.clone());
     stores
         .all
         .iter()
