@@ -122,7 +122,7 @@ pub fn latest_file_time() -> u64 {
     stamp().unwrap_or_else(|_| crate::clock::now())
 }
 
-/// The same, after asking the kernel for a precise stamp. Since Linux 6.13 it gives one for a file whose times have just been read.
+/// The same, but precise where the kernel can be: since Linux 6.13, for a file whose times have just been read.
 pub fn precise_file_time() -> u64 {
     let stamp = || {
         let file = file_in_memory()?;

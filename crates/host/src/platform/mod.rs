@@ -21,15 +21,19 @@ pub use self::native::{
 /// A time that parts all files: those stamped so far are older, and those stamped from now on are not.
 /// It waits for the stamps to move on, which takes a tick at most.
 pub fn next_file_time() -> u64 {
+    const PAUSE: Duration = Duration::from_micros(100);
+    /// Twice the longest tick. A clock that stands still for longer is a faked one.
+    const MOST_PAUSES: usize = 200;
     let latest = latest_file_time();
-    loop {
+    for _ in 0..MOST_PAUSES {
         let now = native::precise_file_time();
         // The clock may also have been set back.
         if now != latest {
             return now.max(file_clock());
         }
-        std::thread::sleep(Duration::from_micros(100));
+        std::thread::sleep(PAUSE);
     }
+    latest + 1
 }
 
 /// This program's own file, with every link resolved.
