@@ -203,11 +203,9 @@ impl<'a> Folders<'a> {
     }
 
     fn destroys_target(&mut self, target: &Target, how: How) -> Option<PathChange> {
-        if target.is_as_we_see_it() {
-            self.destroys(&target.path, how)
-        } else {
-            None
-        }
+        // This needs no look at the disk for most of what is deleted, so it comes first.
+        let change = self.destroys(&target.path, how)?;
+        target.is_as_we_see_it().then_some(change)
     }
 
     /// SQLite removes a log once the database has taken it in.
