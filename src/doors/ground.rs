@@ -265,7 +265,16 @@ impl<'a> Folders<'a> {
                         ..change
                     });
                 }
-                (changes, vec![from, to])
+                // `mv a folder` tries this first. It fails, and says nothing of who wrote that folder's files.
+                let will_fail = !replaces && files::exists(&to.path);
+                (
+                    changes,
+                    if will_fail {
+                        Vec::new()
+                    } else {
+                        vec![from, to]
+                    },
+                )
             }
             Act::Exchange(one, other) => (
                 self.moves(one, other)

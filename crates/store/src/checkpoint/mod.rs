@@ -243,7 +243,7 @@ impl<'a> Checkpoint<'a> {
                 _ => self.advance(cache, Extent::Only(&named, Look::Deep), Pace::Line)?,
             };
             cache.state.open.retain(|open| open.line.id != id);
-            self.prune_touches(cache).or_log();
+            self.prune_touches(cache, id).or_log();
             Ok(cover)
         })?;
         if has_trashed_bulk {
@@ -252,12 +252,13 @@ impl<'a> Checkpoint<'a> {
         self.work_off(cover)
     }
 
-    /// A touch by a line that is over still counts until a whole look has come after it, and while its process runs.
-    fn prune_touches(&self, cache: &Cache) -> io::Result<()> {
+    /// A touch by a line that is over counts while its process runs, and until a look has come after it.
+    /// For the line that has `ended` that is so now, and what happens at its paths next is someone else's doing.
+    fn prune_touches(&self, cache: &Cache, ended: &str) -> io::Result<()> {
         let open = cache.state.open.iter().map(|open| &*open.line.id).collect();
         let mut running = HashMap::new();
         Touches::prune(&self.folder, &open, |touch| {
-            cache.state.looked.is_some_and(|looked| touch.at > looked)
+            touch.line != ended && cache.state.looked.is_some_and(|looked| touch.at > looked)
                 || *running
                     .entry(touch.process.clone())
                     .or_insert_with(|| Process::is_running(&touch.process))
