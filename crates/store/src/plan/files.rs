@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::Result;
-use reprieve_core::rules::watched::is_log;
 
 use super::context::{Context, Database};
 use super::{Mode, Planner, Reason, Restoring, Step};
@@ -15,14 +14,16 @@ use crate::thing::Thing;
 use crate::version::{Harm, MAX_TEXT, Reading, Version};
 
 /// One path's change, to be taken back.
-struct Reversal<'a> {
-    before: Thing,
-    after: Option<Thing>,
+pub(super) struct Reversal<'a> {
+    pub before: Thing,
+    pub after: Option<Thing>,
     /// What is there now is the line's own doing.
     is_own: bool,
+    /// The line left a folder of its own there, in a mode that nobody noted.
+    has_left_a_tree: bool,
     /// A program changed it in passing, and destroyed little.
-    is_incidental: bool,
-    context: &'a Context<'a>,
+    pub is_incidental: bool,
+    pub context: &'a Context<'a>,
 }
 
 /// What the present is, beside the two versions of a change.
@@ -55,6 +56,7 @@ impl Planner<'_> {
                 .are_same(&Thing::Stored(*left, item.content.clone()), now),
             Observed::Stamp(left) | Observed::Moved { stamp: left, .. } => {
                 matches!(now, Thing::OnDisk(path, _) if self.present.summary(path).as_ref() == Some(left))
+                    && self.is_nothing_coming_below(&item.path.0)
             }
             Observed::Content { digest: left, .. } => self
                 .present
@@ -63,7 +65,7 @@ impl Planner<'_> {
         }
     }
 
-    fn leave(&mut self, path: &Path, reason: Reason) -> bool {
+    pub(super) fn leave(&mut self, path: &Path, reason: Reason) -> bool {
         self.plan.steps.push(Step::Left(path.into(), reason));
         false
     }
@@ -107,7 +109,7 @@ impl Planner<'_> {
             && context.restoring != Restoring::OnlyMissing
             && self.now(&from.0)?.is_absent()
         {
-            self.want(&from.0, now);
+            self.want(&from.0, now)?;
             self.plan
                 .steps
                 .push(Step::MovedBack(path.clone(), from.0.clone()));
@@ -116,49 +118,13 @@ impl Planner<'_> {
             before,
             after: Thing::after(item),
             is_own,
+            has_left_a_tree: matches!(item.left, Observed::Stamp(_)),
             is_incidental: item.origin != Origin::Kept
                 && !item.is_named
                 && item.harm() < Harm::Gutted,
             context,
         };
         self.put_back(path, reversal)
-    }
-
-    fn put_database_alongside(
-        &mut self,
-        part: &Path,
-        before: Thing,
-        context: &Context,
-    ) -> Result<bool> {
-        if before.is_absent() {
-            return Ok(false);
-        }
-        let parts = database::parts(part);
-        let spare = match self.diverted.get(&parts[0]) {
-            Some(spare) => spare.clone(),
-            None => self.spare_name(
-                &parts[0],
-                &format!("restored-{}", context.id),
-                &Thing::Absent,
-            )?,
-        };
-        self.diverted.insert(parts[0].clone(), spare.clone());
-        let reason = self
-            .present
-            .user_of(&parts[0])
-            .map_or(Reason::ChangedSince, Reason::InUse);
-        for (own, spare) in parts.iter().zip(database::parts(&spare)) {
-            if own == part {
-                self.want(&spare, before.clone());
-                self.plan
-                    .steps
-                    .push(Step::Alongside(part.into(), spare, reason.clone()));
-            } else if !context.first.get(&**own).is_some_and(|item| item.existed()) {
-                // A later line's log does not fit this version.
-                self.plan.wanted.remove(&spare);
-            }
-        }
-        Ok(true)
     }
 
     /// Copies one part of an item to `destination`.
@@ -182,6 +148,7 @@ impl Planner<'_> {
             before,
             after: None,
             is_own: false,
+            has_left_a_tree: false,
             is_incidental: false,
             context,
         };
@@ -223,7 +190,7 @@ impl Planner<'_> {
             if item.origin == Origin::Kept && is_folder {
                 self.plan.wanted.retain(|below, _| !below.starts_with(path));
             }
-            self.want(path, Thing::Absent);
+            self.want(path, Thing::Absent)?;
             self.plan.steps.push(Step::Removed(path.clone()));
         }
         Ok(true)
@@ -262,7 +229,8 @@ impl Planner<'_> {
         let is_blank = has_rows == Some(false)
             || present
                 .outline(now)?
-                .is_some_and(|now| now.is_file() && now.size == 0);
+                .is_some_and(|now| now.is_file() && now.size == 0)
+            || reversal.has_left_a_tree && present.is_folder(now) && self.is_emptied(path)?;
         let holds_later_files = present.is_folder(now)
             && matches!(reversal.after, Some(Thing::Stored(..)))
             && !self.is_emptied(path)?;
@@ -307,8 +275,10 @@ impl Planner<'_> {
             Now::Absent => Step::Alongside(path.into(), destination.clone(), Reason::ChangedSince),
             Now::Replaceable => Step::Replaced(path.into()),
             Now::AsBefore => {
-                self.drop_later_spare(path, path);
-                self.plan.steps.push(Step::Unchanged(path.into()));
+                self.drop_later_spare(path, path, reversal.after.as_ref());
+                if matches!(&now, Thing::OnDisk(own, _) if *own == destination) {
+                    self.plan.steps.push(Step::Unchanged(path.into()));
+                }
                 return Ok(true);
             }
             Now::Mergeable(merged) if present.text(&now).as_ref() == Some(&merged) => {
@@ -324,14 +294,18 @@ impl Planner<'_> {
             }
             Now::InTheWay(reason) => return self.put_alongside(path, reversal, reason),
         };
+        self.plan.steps.push(step);
+        if self.lay_bare_folder(&destination, &reversal.before)? {
+            return self.put_back_entries(path, reversal);
+        }
         let thing = match reversal.before {
             Thing::Stored(old, content) if old.mode >> 12 == mode >> 12 => {
                 Thing::Stored(Version { mode, ..old }, content)
             }
             before => before,
         };
-        self.want(&destination, thing);
-        self.plan.steps.push(step);
+        self.drop_twin_spare(&destination, &thing);
+        self.want(&destination, thing)?;
         Ok(true)
     }
 
@@ -348,8 +322,8 @@ impl Planner<'_> {
             .as_ref()
             .and_then(|after| mode_of(after).ok()?);
         // A mode that has been changed since stays.
-        let later_mode =
-            present_mode.filter(|now| left_mode.map_or(!reversal.is_own, |left| left != *now));
+        let is_own = reversal.is_own || reversal.has_left_a_tree && self.present.is_folder(now);
+        let later_mode = present_mode.filter(|now| left_mode.map_or(!is_own, |left| left != *now));
         let mode = later_mode
             .or(mode_of(&reversal.before)?)
             .unwrap_or_default();
@@ -367,9 +341,14 @@ impl Planner<'_> {
             && reversal.context.restoring != Restoring::OnlyMissing
             && let Some(old) = self.present.outline(&reversal.before)?
         {
-            self.want(destination, Thing::Stored(old, Content::default()));
+            self.want(destination, Thing::Stored(old, Content::default()))?;
             self.plan.steps.push(Step::Replaced(destination.into()));
         }
+        self.put_back_entries(path, reversal)
+    }
+
+    /// Brings back one by one what is in a kept tree.
+    pub(super) fn put_back_entries(&mut self, path: &Path, reversal: Reversal) -> Result<bool> {
         let Thing::OnDisk(kept, is_movable) = &reversal.before else {
             return Ok(true);
         };
@@ -385,42 +364,5 @@ impl Planner<'_> {
             is_mended &= self.put_back(&path.join(name), inside)?;
         }
         Ok(is_mended)
-    }
-
-    fn put_alongside(&mut self, path: &Path, reversal: Reversal, reason: Reason) -> Result<bool> {
-        if self.plan.mode == Mode::Rewind
-            && reversal.is_incidental
-            && (is_log(path) || self.present.is_ignored(path))
-        {
-            return Ok(self.leave(path, Reason::Generated));
-        }
-        let spare = self.spare_name(
-            path,
-            &format!("restored-{}", reversal.context.id),
-            &reversal.before,
-        )?;
-        if self.present.is_folder(&reversal.before) {
-            self.diverted.insert(path.into(), spare.clone());
-        }
-        if self.now(&spare)?.is_absent() {
-            self.plan.wanted.insert(spare.clone(), reversal.before);
-        }
-        self.drop_later_spare(path, &spare);
-        self.spares.insert(path.into(), spare.clone());
-        self.plan
-            .steps
-            .push(Step::Alongside(path.into(), spare, reason));
-        Ok(true)
-    }
-
-    /// Of the versions that a rewind passes through, only the oldest is wanted, which is now to be at `place`.
-    fn drop_later_spare(&mut self, path: &Path, place: &Path) {
-        if let Some(later) = self.spares.remove(path)
-            && self.plan.mode == Mode::Rewind
-            && later != place
-            && matches!(self.plan.wanted.get(&later), Some(Thing::Stored(version, _)) if version.is_file())
-        {
-            self.plan.wanted.remove(&later);
-        }
     }
 }

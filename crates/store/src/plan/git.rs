@@ -479,7 +479,7 @@ impl Planner<'_> {
             let is_clean =
                 !git.edited.contains(&full) && (!now.is_empty() || !self.present.exists(&full));
             if item.rewrites_files && !has_moved_on && !is_planned && is_clean {
-                self.want(&full, Thing::FromIndex);
+                self.want(&full, Thing::FromIndex)?;
             }
             self.placed.insert(in_index);
             git.set_entries(&path, before);

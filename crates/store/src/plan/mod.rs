@@ -23,6 +23,7 @@ mod overlay;
 mod present;
 mod resources;
 mod rewind;
+mod spares;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -133,6 +134,7 @@ impl<'p> Planner<'p> {
     }
 
     pub fn finish(mut self) -> Plan {
+        self.reopen_folders();
         self.plan
             .undone
             .retain(|line| !self.unmended.contains(&line.id));

@@ -1,11 +1,17 @@
-//! The files as they will be if the plan so far is applied, and free names among them.
+//! The files as they will be if the plan so far is applied.
+//!
+//! Invariants:
+//!
+//! - A tree comes back in one piece only where the disk has no folder, and nothing else is planned below it.
+//! - Below a path that is to be a folder, what is not planned stays as it is on the disk.
+//! - Once the plan is finished, nothing comes back below a path that is to be anything else.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use super::Planner;
+use super::{Planner, Step};
 use crate::content::Content;
 use crate::thing::Thing;
 use crate::version::Version;
@@ -27,7 +33,7 @@ impl Planner<'_> {
             return self.now(path);
         }
         let stays_a_folder = self.present.is_folder(&self.plan.wanted[&above])
-            && self.present.is_folder(&self.present.at(&above)?);
+            && self.is_a_folder_on_disk(&above)?;
         if stays_a_folder {
             self.present.at(path)
         } else {
@@ -45,6 +51,9 @@ impl Planner<'_> {
             return Ok(false);
         };
         for name in self.present.names_in(kept)? {
+            if self.placed.contains(path) {
+                self.placed.insert(path.join(&name));
+            }
             self.plan.wanted.insert(
                 path.join(&name),
                 Thing::OnDisk(kept.join(name), *is_movable),
@@ -56,100 +65,116 @@ impl Planner<'_> {
         Ok(true)
     }
 
-    pub(super) fn want(&mut self, path: &Path, thing: Thing) {
+    /// Plans `thing` for `path`, on behalf of the entry in hand.
+    pub(super) fn want(&mut self, path: &Path, thing: Thing) -> io::Result<()> {
+        self.lay(path, thing)?;
         self.placed.insert(path.into());
+        Ok(())
+    }
+
+    pub(super) fn lay(&mut self, path: &Path, thing: Thing) -> io::Result<()> {
+        if self.present.is_folder(&thing) {
+            self.spell_out(path)?;
+        } else {
+            let below = self.planned_below(path);
+            let coming = below.filter(|(_, thing)| !thing.is_absent());
+            for below in coming.map(|(below, _)| below.clone()).collect::<Vec<_>>() {
+                self.plan.wanted.insert(below, Thing::Absent);
+            }
+        }
         self.plan.wanted.insert(path.into(), thing);
+        Ok(())
+    }
+
+    /// The last step of planning. A folder that was to go stays after all, if something is to be in it.
+    pub(super) fn reopen_folders(&mut self) {
+        let wanted = &self.plan.wanted;
+        let coming = wanted.iter().filter(|(_, thing)| !thing.is_absent());
+        let parents: HashSet<_> = coming.filter_map(|(path, _)| path.parent()).collect();
+        let above = parents.into_iter().flat_map(Path::ancestors);
+        let needed: BTreeSet<_> = above.map(PathBuf::from).collect();
+        for folder in needed {
+            if let Err(error) = self.reopen(&folder) {
+                self.plan
+                    .steps
+                    .push(Step::Failed(folder, error.to_string()));
+            }
+        }
+    }
+
+    fn reopen(&mut self, folder: &Path) -> io::Result<()> {
+        if self.plan.wanted.get(folder).is_some_and(Thing::is_absent)
+            && self.is_a_folder_on_disk(folder)?
+        {
+            let outcome = self.spell_out(folder);
+            self.plan.wanted.remove(folder);
+            self.plan
+                .steps
+                .retain(|step| *step != Step::Removed(folder.into()));
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Plans for each entry of a folder what has so far followed from the plan for the folder as a whole.
+    fn spell_out(&mut self, folder: &Path) -> io::Result<()> {
+        self.take_apart(folder)?;
+        let planned = self.plan.wanted.get(folder);
+        let is_to_go = planned.is_some_and(|thing| !self.present.is_folder(thing));
+        if is_to_go && self.is_a_folder_on_disk(folder)? {
+            for name in self.present.names_in(folder)? {
+                let entry = self.plan.wanted.entry(folder.join(name));
+                entry.or_insert(Thing::Absent);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_a_folder_on_disk(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.present.is_folder(&self.present.at(path)?))
+    }
+
+    fn planned_below<'s>(
+        &'s self,
+        folder: &'s Path,
+    ) -> impl Iterator<Item = (&'s PathBuf, &'s Thing)> {
+        let after = (Bound::Excluded(folder), Bound::Unbounded);
+        let later = self.plan.wanted.range::<Path, _>(after);
+        later.take_while(move |(path, _)| path.starts_with(folder))
+    }
+
+    pub(super) fn is_nothing_coming_below(&self, folder: &Path) -> bool {
+        self.planned_below(folder)
+            .all(|(_, thing)| thing.is_absent())
+    }
+
+    /// If `kept` is a tree that cannot come to `path` in one piece, plans just its top folder and gives true.
+    pub(super) fn lay_bare_folder(&mut self, path: &Path, kept: &Thing) -> io::Result<bool> {
+        if !matches!(kept, Thing::OnDisk(..)) {
+            return Ok(false);
+        }
+        let Some(folder) = self.present.outline(kept)?.filter(Version::is_folder) else {
+            return Ok(false);
+        };
+        if self.planned_below(path).next().is_none() && !self.is_a_folder_on_disk(path)? {
+            return Ok(false);
+        }
+        self.lay(path, Thing::Stored(folder, Content::default()))?;
+        Ok(true)
     }
 
     pub(super) fn is_placed(&self, path: &Path) -> bool {
-        self.plan.wanted.contains_key(path)
-            && path.ancestors().any(|above| self.placed.contains(above))
+        self.plan.wanted.contains_key(path) && self.placed.contains(path)
     }
 
     pub(super) fn is_emptied(&mut self, folder: &Path) -> io::Result<bool> {
         self.take_apart(folder)?;
-        let is_there = self.present.is_folder(&self.present.at(folder)?);
-        let on_disk = if is_there {
+        let on_disk = if self.is_a_folder_on_disk(folder)? {
             self.present.names_in(folder)?
         } else {
             Vec::new()
         };
-        let wanted = &self.plan.wanted;
-        let planned = wanted
-            .range(folder.to_path_buf()..)
-            .take_while(|(path, _)| path.starts_with(folder));
-        Ok(planned
-            .filter(|(path, _)| *path != folder)
-            .all(|(_, thing)| thing.is_absent())
-            && on_disk
-                .iter()
-                .all(|name| wanted.contains_key(&folder.join(name))))
-    }
-
-    /// `path`, or its like below a spare name if something other than a folder is in the way.
-    pub(super) fn reachable(&mut self, path: &Path, id: &str) -> io::Result<PathBuf> {
-        for above in path.ancestors().skip(1) {
-            if self.diverted.contains_key(above) {
-                break;
-            }
-            let now = self.now(above)?;
-            if now.is_absent() {
-                continue;
-            }
-            let is_diverted = |path: &Path| self.diverted.keys().any(|top| path.starts_with(top));
-            if self.present.is_folder(&now)
-                || !self.plan.wanted.contains_key(above)
-                    && self.present.leads_to_folder(above)
-                    && !is_diverted(path)
-            {
-                break;
-            }
-            if !is_diverted(above) {
-                let spare = self.spare_name(above, &format!("restored-{id}"), &Thing::Absent)?;
-                self.diverted.insert(above.into(), spare);
-                break;
-            }
-        }
-        let mut diverted = path.ancestors().skip(1).filter_map(|above| {
-            Some(
-                self.diverted
-                    .get(above)?
-                    .join(path.strip_prefix(above).ok()?),
-            )
-        });
-        Ok(diverted.next().unwrap_or(path.into()))
-    }
-
-    /// A name beside `path` that keeps its extension. It is free, or an earlier run has put this very thing there.
-    pub(super) fn spare_name(
-        &mut self,
-        path: &Path,
-        label: &str,
-        thing: &Thing,
-    ) -> io::Result<PathBuf> {
-        let extension = path.extension().filter(|extension| extension.len() <= 16);
-        let stem = if extension.is_some() {
-            path.file_stem()
-        } else {
-            path.file_name()
-        };
-        let stem = stem.unwrap_or_default().as_bytes();
-        let mut attempt = 1;
-        loop {
-            let mut name: OsString = OsStr::from_bytes(&stem[..stem.len().min(200)]).into();
-            name.push(format!(".{label}"));
-            if attempt > 1 {
-                name.push(format!("-{attempt}"));
-            }
-            if let Some(extension) = extension {
-                name.extend([".".as_ref(), extension]);
-            }
-            let spare = path.with_file_name(name);
-            let there = self.now(&spare)?;
-            if there.is_absent() || self.present.are_same(&there, thing) {
-                return Ok(spare);
-            }
-            attempt += 1;
-        }
+        let is_planned = |name| self.plan.wanted.contains_key(&folder.join(name));
+        Ok(self.is_nothing_coming_below(folder) && on_disk.iter().all(is_planned))
     }
 }

@@ -235,6 +235,7 @@ impl<'p> Planner<'p> {
 
     /// Drops what the entries' changes cancel out, and leaves one step for each path.
     fn settle(&mut self) {
+        self.reopen_folders();
         let present = self.present;
         let plan = &mut self.plan;
         let mode = |thing: &crate::thing::Thing| {

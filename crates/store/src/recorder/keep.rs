@@ -105,7 +105,9 @@ impl Recorder<'_> {
             origin: Origin::Seen,
             harm: Some(Harm::None),
             ..Item::new(path, &self.act, Observed::Version(left))
-        }))
+        }))?;
+        self.has_changed_a_folder = true;
+        Ok(())
     }
 
     /// After the command has run: drops the copies of what it left alone, as a failed command leaves everything.

@@ -62,6 +62,7 @@ pub struct Recorder<'a> {
     pub items: Vec<(Store, Item)>,
     pub(crate) snapshots: Vec<(Store, GitItem)>,
     pub(crate) resources: Vec<(Store, ResourceItem)>,
+    has_changed_a_folder: bool,
     /// The project's last checkpoint, once it has been asked about.
     known: OnceCell<Option<Known>>,
 }
@@ -84,6 +85,7 @@ impl<'a> Recorder<'a> {
             items: Vec::new(),
             snapshots: Vec::new(),
             resources: Vec::new(),
+            has_changed_a_folder: false,
             known: OnceCell::new(),
         }
     }
@@ -306,7 +308,10 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn has_kept(&self) -> bool {
-        !self.items.is_empty() || !self.snapshots.is_empty() || !self.resources.is_empty()
+        !self.items.is_empty()
+            || !self.snapshots.is_empty()
+            || !self.resources.is_empty()
+            || self.has_changed_a_folder
     }
 }
 

@@ -72,6 +72,10 @@ impl Disk {
         Ok(!names.contains(name) && names.iter().any(|other| other.eq_ignore_ascii_case(name)))
     }
 
+    pub(super) fn was_absent(&self, path: &Path) -> bool {
+        self.seen.borrow().get(path) == Some(&None)
+    }
+
     /// Whether a file has been written, made or replaced since the planner looked at it.
     pub(super) fn has_changed(&self, path: &Path) -> io::Result<bool> {
         let facts = |stamp: Stamp| {

@@ -117,11 +117,14 @@ impl<'a, 'r> Placing<'a, 'r> {
     }
 
     fn put(&mut self, path: &Path, thing: &Thing) -> Result<()> {
+        let wanted = thing.outline()?;
+        let is_a_tree =
+            matches!(thing, Thing::OnDisk(..)) && wanted.is_some_and(|it| it.is_folder());
+        let is_taken = is_a_tree && self.disk.was_absent(path) && files::exists(path);
         ensure!(
-            !self.disk.has_changed(path)?,
+            !is_taken && !self.disk.has_changed(path)?,
             "it has changed since the plan was made"
         );
-        let wanted = thing.outline()?;
         let reading = wanted.map_or(Reading::Plain, |wanted| wanted.reading);
         if reading == Reading::Unsure {
             self.remarks.push(Step::Unsound(
@@ -203,7 +206,7 @@ impl<'a, 'r> Placing<'a, 'r> {
     fn replace_in_place(&mut self, path: &Path, thing: &Thing, stamp: &Stamp) -> Result<bool> {
         let now = Version::new(stamp, None);
         let wanted = thing.outline()?;
-        if now.is_folder() && thing.is_folder() {
+        if now.is_folder() && matches!(thing, Thing::Stored(version, _) if version.is_folder()) {
             if let Some(wanted) = wanted.filter(|wanted| wanted.mode != now.mode) {
                 self.recorder.changed_folder(path, Some(now), wanted)?;
             }

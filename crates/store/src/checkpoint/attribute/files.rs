@@ -14,11 +14,12 @@ use super::suspects::{Suspect, Suspects};
 use super::{Attribution, Changed, ShareOfGit};
 use crate::entry::Entry;
 use crate::notes::{Note, OpenLine, writer_tag};
-use crate::record::{Item, Line, Origin, Record};
+use crate::record::{Item, Line, Origin, Record, StoredPath};
 use crate::store::Store;
 use crate::version::{self, Harm, MAX_TEXT, Version, Worth};
 
 /// A change, with all that is the same whoever made it.
+#[derive(Clone)]
 struct Facts<'c> {
     changed: &'c Changed,
     path: PathBuf,
@@ -80,24 +81,52 @@ impl Facts<'_> {
 #[derive(Default)]
 struct AlreadyKept(HashMap<usize, Foreseen>);
 
+/// How much of a change is still to be recorded.
+enum Unrecorded {
+    Nothing,
+    /// It is new, in a folder that the line has deleted and made again.
+    Creation,
+    All,
+}
+
 impl AlreadyKept {
-    fn has_it(
+    fn leaves(
         &mut self,
         store: &Store,
         suspect: &Suspect,
         open: &OpenLine,
         facts: &Facts,
-    ) -> io::Result<bool> {
+    ) -> io::Result<Unrecorded> {
         let kept = match self.0.entry(suspect.at) {
             Occupied(known) => known.into_mut(),
             Vacant(place) => place.insert(Foreseen::of(store, &open.line)?),
         };
-        let is_trashed = suspect.has_named_it
-            && open
-                .trashed
-                .iter()
-                .any(|trashed| facts.path.starts_with(&trashed.0));
-        Ok(is_trashed || kept.has(&facts.path, facts.before, facts.after))
+        let holds_it = |top: &StoredPath| facts.path.starts_with(&top.0);
+        // Nobody looked there before the line began, so the checkpoint's old version may be stale.
+        let was_left_to_the_trash = suspect.has_named_it
+            && open.trashed.iter().any(holds_it)
+            && !open.named.iter().any(holds_it);
+        if !was_left_to_the_trash {
+            let is_kept = kept.has(&facts.path, facts.before, facts.after);
+            return Ok(if is_kept {
+                Unrecorded::Nothing
+            } else {
+                Unrecorded::All
+            });
+        }
+        let Some(tree) = kept
+            .trashed_above(&facts.path)
+            .filter(|_| facts.after.is_some())
+        else {
+            return Ok(Unrecorded::Nothing);
+        };
+        Ok(match facts.before {
+            _ if tree.version_of(&facts.path).is_none() => Unrecorded::Creation,
+            Some(before) if before.is_kept() && is_in_tree(tree, &facts.path, &before) => {
+                Unrecorded::All
+            }
+            _ => Unrecorded::Nothing,
+        })
     }
 }
 
@@ -194,9 +223,15 @@ impl Attribution<'_> {
         {
             suspect.origin = Origin::Overlapped;
         }
-        if foreseen.has_it(store, suspect, open, facts)? {
-            return Ok(());
-        }
+        let facts = match foreseen.leaves(store, suspect, open, facts)? {
+            Unrecorded::Nothing => return Ok(()),
+            Unrecorded::Creation => &Facts {
+                before: None,
+                harm: Harm::None,
+                ..facts.clone()
+            },
+            Unrecorded::All => facts,
+        };
         let mut evidence = facts.evidence(suspect.origin);
         evidence.is_named = suspect.has_named_it;
         evidence.is_brought_in = is_stranger
@@ -247,6 +282,11 @@ impl Foreseen {
         ))
     }
 
+    fn trashed_above(&self, path: &Path) -> Option<&Item> {
+        let mut above = path.ancestors().skip(1);
+        above.find_map(|above| self.0.get(above).filter(|item| item.trashed))
+    }
+
     /// Whether a record of this change would only repeat one of those.
     fn has(&self, path: &Path, before: Option<Version>, after: Option<Version>) -> bool {
         let item = path
@@ -258,12 +298,16 @@ impl Foreseen {
         if let Some(saved) = item.saved {
             return saved.holds_same(&before) && saved.mode == before.mode || !before.is_kept();
         }
-        let is_same = |kept: Stamp| {
-            before.is_folder() && version::is_folder(kept.mode)
-                || (kept.size, kept.modified) == (before.size, before.modified)
-        };
-        let is_in_tree =
-            |kept: PathBuf| Stamp::of(&kept).is_ok_and(|kept| kept.is_some_and(is_same));
-        (after.is_none() || item.path.0 == path) && item.version_of(path).is_some_and(is_in_tree)
+        (after.is_none() || item.path.0 == path) && is_in_tree(item, path, &before)
     }
+}
+
+/// Whether the tree that `item` kept has this version of `path`.
+fn is_in_tree(item: &Item, path: &Path, version: &Version) -> bool {
+    let is_same = |kept: Stamp| {
+        version.is_folder() && version::is_folder(kept.mode)
+            || (kept.size, kept.modified) == (version.size, version.modified)
+    };
+    item.version_of(path)
+        .is_some_and(|kept| Stamp::of(&kept).is_ok_and(|kept| kept.is_some_and(is_same)))
 }
