@@ -23,6 +23,7 @@ mod trash;
 use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::io::{BufRead, IsTerminal, Write};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -224,13 +225,17 @@ fn confirm(question: &str) -> Result<bool> {
 }
 
 fn run(command: Command) -> Result<u8> {
-    let service = LazyCell::new(|| {
+    /// What reading the index takes at the least.
+    const HEAP: usize = 400 << 10;
+    // The process ends with the command, and that closes the index sooner than SQLite would.
+    let service = ManuallyDrop::new(LazyCell::new(|| {
+        reprieve_host::memory::map_ahead(HEAP);
         let service = Service::at(current_folder());
         if let Some(complaint) = service.context.config.complaint() {
             warn_user!("{}", printable(&complaint));
         }
         service
-    });
+    }));
     match command {
         Command::Hook { agent, plugin } => {
             Ok(hook::run(agent.as_deref().and_then(clients::named), plugin))

@@ -84,13 +84,18 @@ fn length_of(file: &Path) -> i64 {
     file.metadata().map_or(0, |file| file.len() as i64)
 }
 
+fn sqlite_cause(error: &io::Error) -> Option<&rusqlite::Error> {
+    error.get_ref()?.downcast_ref()
+}
+
+fn sqlite_code(error: &io::Error) -> Option<ErrorCode> {
+    sqlite_cause(error)?.sqlite_error_code()
+}
+
 fn is_damage(error: &io::Error) -> bool {
-    let cause = error
-        .get_ref()
-        .and_then(|cause| cause.downcast_ref::<rusqlite::Error>());
-    cause.is_some_and(|cause| {
-        !matches!(
-            cause.sqlite_error_code(),
+    sqlite_cause(error).is_some()
+        && !matches!(
+            sqlite_code(error),
             Some(
                 ErrorCode::ReadOnly
                     | ErrorCode::DiskFull
@@ -99,7 +104,6 @@ fn is_damage(error: &io::Error) -> bool {
                     | ErrorCode::SystemIoFailure
             )
         )
-    })
 }
 
 /// Lets `?` take both kinds of error.
@@ -201,24 +205,32 @@ impl Stores {
     }
 
     fn caught_up(&self, mut index: Index) -> io::Result<Index> {
-        let mut catch_up = || -> Result<(), Failure> {
-            let look = index.connection.transaction()?;
-            let mut news = self.news(&look, index.is_in_memory)?;
-            look.commit()?;
-            if !news.is_empty() {
-                let update = index
-                    .connection
-                    .transaction_with_behavior(TransactionBehavior::Immediate)?;
-                // Another reader may have done it meanwhile.
-                news = self.news(&update, index.is_in_memory)?;
-                self.take_in(&update, &mut news)?;
-                update.commit()?;
-            }
-            index.seen = news.ends;
-            Ok(())
+        // Mostly no other reader is at it, and one look serves. Otherwise this one waits its turn, and looks again.
+        let is_done = match self.catch_up(&mut index, Turn::IfFree) {
+            Err(Failure(error)) if sqlite_code(&error) == Some(ErrorCode::DatabaseBusy) => false,
+            outcome => outcome.map_err(|Failure(error)| error)?,
         };
-        catch_up().map_err(|Failure(error)| error)?;
+        if !is_done {
+            self.catch_up(&mut index, Turn::Awaited)
+                .map_err(|Failure(error)| error)?;
+        }
         Ok(index)
+    }
+
+    /// False if there is so much to do that it must have its turn first.
+    fn catch_up(&self, index: &mut Index, turn: Turn) -> Result<bool, Failure> {
+        let update = index.connection.transaction_with_behavior(match turn {
+            Turn::IfFree => TransactionBehavior::Deferred,
+            Turn::Awaited => TransactionBehavior::Immediate,
+        })?;
+        let mut news = self.news(&update, index.is_in_memory)?;
+        if news.starts_afresh && turn == Turn::IfFree {
+            return Ok(false);
+        }
+        self.take_in(&update, &mut news)?;
+        update.commit()?;
+        index.seen = news.ends;
+        Ok(true)
     }
 
     /// One command refreshes many times, and this is far quicker than to ask SQLite.
@@ -317,10 +329,11 @@ struct News {
     ends: Vec<Position>,
 }
 
-impl News {
-    fn is_empty(&self) -> bool {
-        !self.starts_afresh && self.positions.is_empty()
-    }
+/// How a reader gets to write to the index.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    IfFree,
+    Awaited,
 }
 
 impl Index {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use reprieve_core::places::Places;
 use reprieve_host::files;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::queries::path_from;
@@ -120,24 +120,32 @@ impl Stores {
     ) -> io::Result<Vec<Summary>> {
         self.refresh()?;
         let family = project.map(family_of);
-        let query = "SELECT id FROM sessions
+        let query = "SELECT id, parent IS NOT NULL FROM sessions
             WHERE ?1 IS NULL OR EXISTS (SELECT 1 FROM entries WHERE session = sessions.id AND family = ?1)
             ORDER BY last_seq DESC LIMIT ?2 OFFSET ?3";
-        let state = self.index_state()?;
+        let page = |index: &Connection, offset: i64| {
+            let values = params![family.as_deref().map(bytes), PAGE, offset];
+            let mut listing = index.prepare_cached(query)?;
+            let rows = listing.query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?;
+            rows.collect()
+        };
         let mut counted = Vec::new();
-        let found = self.in_one_read(|| {
+        let find = |counted: &mut Vec<_>| -> io::Result<_> {
             let mut found = Vec::new();
             let mut seen = HashSet::new();
             for offset in (0..).map(|page| page * PAGE) {
-                let ids: Vec<String> =
-                    self.column(query, params![family.as_deref().map(bytes), PAGE, offset])?;
-                for id in &ids {
+                let ids: Vec<(String, bool)> = self.ask(|index| page(index, offset))?;
+                for (id, has_parent) in &ids {
                     if found.len() == most {
                         return Ok(found);
                     }
-                    let root = self.root_of(id)?;
+                    let root = if *has_parent {
+                        self.root_of(id)?
+                    } else {
+                        id.clone()
+                    };
                     if seen.insert(root.clone()) {
-                        found.extend(self.summary(&root, &mut counted)?.filter(&is_wanted));
+                        found.extend(self.summary(&root, counted)?.filter(&is_wanted));
                     }
                 }
                 if ids.len() < PAGE as usize {
@@ -145,8 +153,13 @@ impl Stores {
                 }
             }
             Ok(found)
+        };
+        let (found, state) = self.in_one_read(|| {
+            let found = find(&mut counted)?;
+            let state = (!counted.is_empty()).then(|| self.index_state());
+            Ok((found, state.transpose()?))
         })?;
-        if !counted.is_empty() {
+        if let Some(state) = state {
             self.note_in_index(state, |index| {
                 let mut set = index.prepare("UPDATE sessions SET totals = ? WHERE id = ?")?;
                 for (id, totals) in &counted {

@@ -1,5 +1,6 @@
 //! The changes to one path, in their order and each with its author.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::io;
 use std::path::Path;
@@ -19,6 +20,8 @@ pub(super) struct Change {
     pub item: Item,
     /// Another session's command was running by then, and went on to delete the file. So this was not its own work.
     is_swept_away: bool,
+    /// Finding it in a trash takes several reads.
+    before: OnceCell<Option<Thing>>,
 }
 
 impl Change {
@@ -46,19 +49,34 @@ impl Change {
         item.is_at_stake(&self.entry().line)
             && !self.entry().is_settled(&item.key, &item.path.0)
             && !item.is_expired
-            && (item.is_available() || was_never_kept)
+            && (self.has_copy() || was_never_kept)
+    }
+
+    /// What was at the item's own path. `None` if that can no longer be had.
+    pub fn before(&self) -> Option<&Thing> {
+        let before = self.before.get_or_init(|| Thing::before(&self.item));
+        before.as_ref()
+    }
+
+    fn has_copy(&self) -> bool {
+        !self.item.is_expired && self.before().is_some_and(|thing| !thing.is_absent())
     }
 
     pub fn loss(&self, what: What) -> Loss {
         Loss {
-            has_copy: self.item.is_available(),
+            has_copy: self.has_copy(),
             ..Loss::new(self.entry(), &self.entry().saved[self.at], what)
         }
     }
 
     /// Empty if there was no file, and `None` if it was no text.
     pub fn text_before(&self, path: &Path) -> Option<Vec<u8>> {
-        match Thing::before_at(&self.item, path)? {
+        let before = if self.item.path.0 == path {
+            self.before()?
+        } else {
+            &Thing::before_at(&self.item, path)?
+        };
+        match before {
             Thing::Absent => Some(Vec::new()),
             thing => thing.text(),
         }
@@ -137,6 +155,7 @@ impl Inquiry<'_> {
                         at: *at,
                         item: item.clone(),
                         is_swept_away: false,
+                        before: OnceCell::new(),
                     });
                 }
             }

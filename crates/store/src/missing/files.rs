@@ -142,14 +142,14 @@ impl Inquiry<'_> {
             .filter(|(_, change)| is_own(change))
         {
             let item = &change.item;
-            if let Some(kept) = item.location() {
+            if let Some(Thing::OnDisk(kept, _)) = change.before() {
                 self.rely_on(kept);
             }
-            let what = match Thing::before(item) {
+            let what = match change.before() {
                 _ if is_routine && change.is_left_to_a_program() => None,
                 None => (item.harm() >= Harm::Gutted).then_some(What::File),
-                Some(Thing::OnDisk(kept, _)) if files::is_folder(&kept) => {
-                    self.of_tree(change, &kept)?
+                Some(Thing::OnDisk(kept, _)) if files::is_folder(kept) => {
+                    self.of_tree(change, kept)?
                 }
                 // Rows are followed through all the changes at once.
                 Some(before) if !has_text && before.text().is_some() => {
@@ -160,8 +160,8 @@ impl Inquiry<'_> {
                 Some(_) if has_text => None,
                 // Of several whole versions, the latest is the one that is missed.
                 Some(_) if !losses.is_empty() => None,
-                Some(before) if is_by_agents(&changes[..at], &before) => None,
-                Some(before) => self.of_content(change, &before)?,
+                Some(before) if is_by_agents(&changes[..at], before) => None,
+                Some(before) => self.of_content(change, before)?,
             };
             losses.extend(what.map(|what| change.loss(what)));
         }

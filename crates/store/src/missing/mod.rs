@@ -128,7 +128,7 @@ fn back_to(
     is_enough: impl Fn(&Loss) -> bool,
 ) -> io::Result<Vec<Loss>> {
     let inquiry = Inquiry::new(stores);
-    let state = stores.index_state()?;
+    let mut state = None;
     let mut losses: Vec<Loss> = Vec::new();
     let mut renewed = Vec::new();
     let mut enough = None;
@@ -140,6 +140,9 @@ fn back_to(
         let found = match remembered(&stake, &mut marks) {
             Some(found) => found,
             None => {
+                if state.is_none() {
+                    state = Some(stores.index_state()?);
+                }
                 let verdict = inquiry.judge(&stake.subject)?;
                 // One that is picked is about to be mended, which would spoil it.
                 if !verdict.losses.iter().any(&is_enough) {
@@ -154,7 +157,9 @@ fn back_to(
         enough = enough.max(picked.map(|loss| loss.seq).max());
         losses.extend(found);
     }
-    stores.remember(&renewed, state);
+    if let Some(state) = state {
+        stores.remember(&renewed, state);
+    }
     losses.sort_by(|a, b| (b.seq, &a.path).cmp(&(a.seq, &b.path)));
     Ok(losses)
 }
