@@ -22,15 +22,17 @@ impl Judge<'_> {
     /// Whether it is deleted on the strength of a name or a place alone.
     pub fn lacks_evidence(&self, target: &Target) -> bool {
         let path = &*target.path;
-        let is_empty = target.node.is_none_or(|node| match node.kind {
-            Kind::File => node.size == 0,
-            Kind::Directory => self.world.list(path, 0).is_ok(),
-            _ => true,
-        });
+        let is_empty = || {
+            target.node.is_none_or(|node| match node.kind {
+                Kind::File => node.size == 0,
+                Kind::Directory => self.world.list(path, 0).is_ok(),
+                _ => true,
+            })
+        };
         matches!(target.class, Class::Scratch | Class::Regenerable)
-            && !is_empty
             && !target.fresh
             && !self.is_proven_disposable(path)
+            && !is_empty()
             && !self.is_made_by_session(path)
     }
 
