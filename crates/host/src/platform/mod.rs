@@ -93,11 +93,10 @@ pub fn mount_points() -> &'static [PathBuf] {
     MOUNTS.get_or_init(|| native::mount_points().unwrap_or_default())
 }
 
-/// Differs after the machine was started again, where the system tells. Otherwise it is empty.
-pub fn boot_id() -> &'static str {
-    static ID: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-        std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
-            .map_or(String::new(), |id| id.trim().into())
+/// Differs after the machine was started again. `None` where the system does not tell.
+pub fn boot_id() -> Option<&'static str> {
+    static ID: std::sync::LazyLock<Option<String>> = std::sync::LazyLock::new(|| {
+        std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
     });
-    &ID
+    ID.as_deref()
 }

@@ -16,7 +16,7 @@ const POLL_CALLS: &[i64] = if cfg!(target_arch = "x86_64") {
 /// Such a file claims to be empty, so without room it would be read in many small steps.
 fn read_about(pid: i32, name: &str) -> Option<Vec<u8>> {
     let file = fs::File::open(format!("/proc/{pid}/{name}")).ok()?;
-    crate::files::read_whole(file, 1000).ok()
+    crate::files::read_whole(file, 4000).ok()
 }
 
 impl Process {
@@ -106,12 +106,12 @@ pub fn children(pid: i32) -> Vec<i32> {
     }
 }
 
-/// Tells apart equal process ids in different sandboxes, and after a reboot.
+/// Tells apart equal process ids in different sandboxes, and after a reboot. Stored keys have this spelling.
 pub fn namespace() -> &'static str {
     static NAMESPACE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
         format!(
             "{:?}{:?}",
-            fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
+            crate::platform::boot_id(),
             fs::read_link("/proc/self/ns/pid").ok()
         )
     });

@@ -243,7 +243,7 @@ impl Stores {
 
     /// What the index must have been built under, to be of use.
     fn basis(&self) -> String {
-        format!("{EDITION} {} {}", self.moves.len(), platform::boot_id())
+        format!("{EDITION} {} {:?}", self.moves.len(), platform::boot_id())
     }
 
     fn news(&self, index: &Connection, is_in_memory: bool) -> Result<News, Failure> {

@@ -173,19 +173,25 @@ impl Stores {
             .collect())
     }
 
-    /// Whether an agent has ever left anything at this path, or at a folder above it.
-    pub(crate) fn has_an_agent_written(&self, path: &Path) -> io::Result<bool> {
-        self.ask(|index| {
+    /// The latest entry that changed `path` or kept a tree above it, unless an agent has ever left anything there.
+    pub(crate) fn latest_where_no_agent_wrote(&self, path: &Path) -> io::Result<Option<String>> {
+        let query = |index: &Connection| {
+            // SQLite takes the id from the row that has the maximum.
             let mut at = index.prepare(
-                "SELECT 1 FROM changes WHERE path = ? AND is_agents_writing AND (? OR is_tree)",
+                "SELECT max(seq), id, total(is_agents_writing) > 0 FROM changes WHERE path = ? AND (? OR is_tree)",
             )?;
+            let mut latest: (Option<i64>, Option<String>) = (None, None);
             for above in path.ancestors() {
-                if at.exists(params![bytes(above), above == path])? {
-                    return Ok(true);
+                let (seq, id, has_an_agent_written) =
+                    at.query_row(params![bytes(above), above == path], |row| row.try_into())?;
+                if has_an_agent_written {
+                    return Ok(None);
                 }
+                latest = latest.max((seq, id));
             }
-            Ok(false)
-        })
+            Ok(latest.1)
+        };
+        self.in_one_read(|| self.ask(query))
     }
 
     /// The paths at which some change has left this content.

@@ -112,13 +112,11 @@ impl Inquiry<'_> {
     /// The loss that the latest change makes by itself, where it deleted a file that no agent has ever written.
     /// All of that file was a person's, so its history, which may be long, could only add older losses.
     pub(super) fn plain_deletion(&self, path: &Path) -> io::Result<Vec<Loss>> {
-        let ids = self.stores.in_one_read(|| {
-            if is_gits_own(path) || self.stores.has_an_agent_written(path)? {
-                return Ok(Vec::new());
-            }
-            self.stores.ids_around(path, false)
-        })?;
-        let changes = self.changes_among(&ids[..ids.len().min(1)], path)?;
+        if is_gits_own(path) {
+            return Ok(Vec::new());
+        }
+        let latest = self.stores.latest_where_no_agent_wrote(path)?;
+        let changes = self.changes_among(latest.as_slice(), path)?;
         match &changes[..] {
             [only] if only.item.origin == Origin::Kept && only.item.left == Observed::Nothing => {
                 self.losses_in(&changes, path)
