@@ -108,6 +108,7 @@ impl Planner<'_> {
             && is_own
             && context.restoring != Restoring::OnlyMissing
             && self.now(&from.0)?.is_absent()
+            && self.is_nothing_coming_below(&from.0)
         {
             self.want(&from.0, now)?;
             self.plan
@@ -205,7 +206,11 @@ impl Planner<'_> {
     ) -> Result<Now> {
         let present = self.present;
         if now.is_absent() {
-            return Ok(Now::Absent);
+            return Ok(if self.has_room_for(path, &reversal.before) {
+                Now::Absent
+            } else {
+                Now::InTheWay(Reason::ChangedSince)
+            });
         } else if present.are_same(&reversal.before, now) {
             return Ok(if changes_mode {
                 Now::Replaceable

@@ -471,6 +471,7 @@ impl Planner<'_> {
             }
             // A file that matches its index entry holds nobody's work, and follows the entry back.
             let is_planned = kept.contains(&full)
+                || !self.is_nothing_coming_below(&full)
                 || self
                     .plan
                     .wanted

@@ -148,6 +148,11 @@ impl Planner<'_> {
             .all(|(_, thing)| thing.is_absent())
     }
 
+    /// For a path at which nothing is planned: a file that comes back below it still makes it a folder.
+    pub(super) fn has_room_for(&self, path: &Path, thing: &Thing) -> bool {
+        self.is_nothing_coming_below(path) || self.present.is_folder(thing)
+    }
+
     /// If `kept` is a tree that cannot come to `path` in one piece, plans just its top folder and gives true.
     pub(super) fn lay_bare_folder(&mut self, path: &Path, kept: &Thing) -> io::Result<bool> {
         if !matches!(kept, Thing::OnDisk(..)) {
