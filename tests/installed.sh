@@ -17,8 +17,10 @@ for crate in reprieve reprieve-{core,host,store,trace}; do
     [ "$crate" = reprieve ] || patches+=(--config "patch.crates-io.$crate.path='$work/$crate-$version'")
 done
 cd "$work"
-cargo install --quiet --debug --root from-crate --path "reprieve-$version" "${patches[@]}"
-cargo install --quiet --debug --locked --root from-git --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)" reprieve
+# With the flags of the checkout, these reuse what the tests have built.
+install=(cargo install --quiet --debug --config "$checkout/.cargo/config.toml")
+"${install[@]}" --root from-crate --path "reprieve-$version" "${patches[@]}"
+"${install[@]}" --locked --root from-git --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)" reprieve
 rm -r reprieve-*/
 
 (cd "$dist" && sha256sum --check --quiet SHA256SUMS)
