@@ -196,6 +196,17 @@ fn where_nobody_saw_what_was_left_nothing_is_replaced() {
 }
 
 #[test]
+fn a_file_does_not_displace_a_folder_that_only_its_files_bring_back() {
+    let present = Memory::default();
+    let entries = [
+        line("y", [present.change(2, "/a/b", Some("second"), None)]),
+        line("x", [present.change(1, "/a", Some("first"), None)]),
+    ];
+    let plan = Planner::new(&present).undo(&entries);
+    assert_eq!(present.after(&plan), ["/a/b=second", "/a.restored-x=first"]);
+}
+
+#[test]
 fn a_file_that_a_program_has_open_stays() {
     let present = Memory {
         in_use: vec!["/a".into()],
