@@ -18,7 +18,7 @@ const FILES: [&str; 5] = ["one", "two", "lib/three", "lib/four", "notes"];
 const STORE: &str = "~/.local/state/reprieve";
 const LIMIT_IN_KIB: u64 = 4096;
 
-/// `$W` is a new word, and `$A` and `$B` are files.
+/// `$W` is a new word, `$U` is the author, and `$A` and `$B` are files.
 const COMMANDS: [&str; 20] = [
     "echo $W >> $A",
     "echo $W >> $A",
@@ -39,7 +39,8 @@ const COMMANDS: [&str; 20] = [
     "git stash pop -q || git reset -q",
     "git reset -q --hard",
     "git worktree add -q ~/tree; echo $W >> ~/tree/one",
-    "head -c 700000 /dev/urandom > bulk.bin",
+    // The record knows only words, so nobody replaces another's bulk.
+    "head -c 700000 /dev/urandom > $U.bin",
 ];
 
 #[derive(Debug, Clone)]
@@ -128,7 +129,7 @@ impl Night<'_> {
         match *step {
             Step::Run { author, command, files: [a, b], is_opaque, is_end_lost } => {
                 let word = format!("{}-{at}", AUTHORS[author]);
-                let line = command.replace("$W", &word).replace("$A", a).replace("$B", b).replace("$N", &at.to_string());
+                let line = command.replace("$W", &word).replace("$U", AUTHORS[author]).replace("$A", a).replace("$B", b).replace("$N", &at.to_string());
                 let line = format!("mkdir -p lib; {line}");
                 if author == PERSON {
                     sandbox.bare(&line);
