@@ -267,14 +267,8 @@ impl<'a> Folders<'a> {
                 }
                 // `mv a folder` tries this first. It fails, and says nothing of who wrote that folder's files.
                 let will_fail = !replaces && files::exists(&to.path);
-                (
-                    changes,
-                    if will_fail {
-                        Vec::new()
-                    } else {
-                        vec![from, to]
-                    },
-                )
+                let targets = if will_fail { vec![] } else { vec![from, to] };
+                (changes, targets)
             }
             Act::Exchange(one, other) => (
                 self.moves(one, other)

@@ -174,9 +174,12 @@ impl Planner<'_> {
             }
             let spare = path.with_file_name(name);
             let there = self.now(&spare)?;
-            let is_free =
-                there.is_absent() && (thing.is_absent() || self.has_room_for(&spare, thing));
-            if is_free || !there.is_absent() && self.present.are_same(&there, thing) {
+            let is_usable = if there.is_absent() {
+                thing.is_absent() || self.has_room_for(&spare, thing)
+            } else {
+                self.present.are_same(&there, thing)
+            };
+            if is_usable {
                 return Ok(spare);
             }
             attempt += 1;

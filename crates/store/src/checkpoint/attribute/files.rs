@@ -114,10 +114,10 @@ impl AlreadyKept {
                 Unrecorded::All
             });
         }
-        let Some(tree) = kept
-            .trashed_above(&facts.path)
-            .filter(|_| facts.after.is_some())
-        else {
+        if facts.after.is_none() {
+            return Ok(Unrecorded::Nothing);
+        }
+        let Some(tree) = kept.trashed_above(&facts.path) else {
             return Ok(Unrecorded::Nothing);
         };
         Ok(match facts.before {
